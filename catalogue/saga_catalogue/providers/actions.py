@@ -1,0 +1,129 @@
+"""What each action asks for, and when it is refused.
+
+Only an idempotency key stops a repeat. Without one, a second release frees the stock again and a
+second capture charges again, so a caller's mistake shows in the ledger.
+"""
+
+from decimal import Decimal
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from saga_catalogue.providers.ledger import Ledger
+from saga_catalogue.providers.wire import Effect, Money, Quantity
+
+
+class Refusal(Exception):
+    """The action's own rules forbid it."""
+
+
+class Action(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    noun: ClassVar[str]
+    order: str
+
+    def apply(self, ledger: Ledger) -> None:
+        """Check the rules, then change whatever there is to change beside the list of effects."""
+
+    def _earlier(self, ledger: Ledger, noun: str, effect_id: str, *unless: str) -> Effect:
+        """This order's effect `effect_id`, if no action in `unless` has acted on it."""
+        effects = ledger.effects(self.order)
+        for effect in effects:
+            if effect.action in unless and effect.args[noun] == effect_id:
+                raise Refusal(f"{effect_id} was ended by {effect.id}")
+        for effect in effects:
+            if effect.id == effect_id and ACTIONS[effect.action].noun == noun:
+                return effect
+        raise Refusal(f"order {self.order!r} has no {noun} {effect_id!r}")
+
+
+def _within(amount: Decimal, payment: Effect) -> None:
+    if amount > Decimal(str(payment.args["amount"])):
+        raise Refusal(f"{amount} is more than the {payment.args['amount']} of {payment.id}")
+
+
+class Reserve(Action):
+    noun = "reservation"
+    sku: str
+    qty: Quantity
+
+    def apply(self, ledger: Ledger) -> None:
+        available = ledger.stock().get(self.sku, 0)
+        if available < self.qty:
+            raise Refusal(f"{self.qty} of {self.sku!r} wanted, {available} in stock")
+        ledger.set_stock(self.sku, available - self.qty)
+
+
+class Release(Action):
+    noun = "release"
+    reservation: str
+
+    def apply(self, ledger: Ledger) -> None:
+        effect = self._earlier(ledger, "reservation", self.reservation, "shipment.create")
+        held = Reserve.model_validate(effect.args)
+        ledger.set_stock(held.sku, ledger.stock()[held.sku] + held.qty)
+
+
+class Authorise(Action):
+    noun = "authorisation"
+    amount: Money
+
+
+class Void(Action):
+    noun = "void"
+    authorisation: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "authorisation", self.authorisation, "payment.capture")
+
+
+class Capture(Action):
+    noun = "charge"
+    authorisation: str
+    amount: Money
+
+    def apply(self, ledger: Ledger) -> None:
+        held = self._earlier(ledger, "authorisation", self.authorisation, "payment.void")
+        _within(self.amount, held)
+
+
+class Refund(Action):
+    noun = "refund"
+    charge: str
+    amount: Money
+
+    def apply(self, ledger: Ledger) -> None:
+        _within(self.amount, self._earlier(ledger, "charge", self.charge))
+
+
+class Ship(Action):
+    noun = "shipment"
+    reservation: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "reservation", self.reservation, "stock.release")
+
+
+class Confirm(Action):
+    noun = "email"
+    to: str
+
+
+class Page(Action):
+    noun = "page"
+    event: str
+    text: str
+
+
+ACTIONS: dict[str, type[Action]] = {
+    "stock.reserve": Reserve,
+    "stock.release": Release,
+    "payment.authorise": Authorise,
+    "payment.void": Void,
+    "payment.capture": Capture,
+    "payment.refund": Refund,
+    "shipment.create": Ship,
+    "email.confirm": Confirm,
+    "pager.page": Page,
+}

@@ -1,0 +1,123 @@
+"""A typed client for the providers. It never retries: that is the engine's decision."""
+
+import os
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import httpx
+from pydantic_core import to_jsonable_python
+
+from saga_catalogue.providers.wire import FaultKind, Payment, Receipt, Records, Reservation
+
+R = TypeVar("R", bound=Receipt)
+
+
+class Declined(Exception):
+    """The provider refused this call, and did nothing."""
+
+
+class Down(Exception):
+    """The call never reached the provider, or was turned away for now."""
+
+
+class Providers:
+    """Any error but `Declined` and `Down` leaves the outcome unknown."""
+
+    def __init__(self, url: str, timeout: float = 30) -> None:
+        self.url = url
+        self._timeout = timeout
+        self._clients: dict[int, httpx.Client] = {}
+
+    def reserve(self, order: str, sku: str, qty: int, *, key: str | None) -> Reservation:
+        return self._do("stock.reserve", Reservation, key, order=order, sku=sku, qty=qty)
+
+    def release(self, order: str, reservation: str, *, key: str | None) -> Receipt:
+        return self._do("stock.release", Receipt, key, order=order, reservation=reservation)
+
+    def authorise(self, order: str, amount: Decimal, *, key: str | None) -> Payment:
+        return self._do("payment.authorise", Payment, key, order=order, amount=amount)
+
+    def void(self, order: str, authorisation: str, *, key: str | None) -> Receipt:
+        return self._do("payment.void", Receipt, key, order=order, authorisation=authorisation)
+
+    def capture(
+        self, order: str, authorisation: str, amount: Decimal, *, key: str | None
+    ) -> Payment:
+        return self._do(
+            "payment.capture", Payment, key, order=order, authorisation=authorisation, amount=amount
+        )
+
+    def refund(self, order: str, charge: str, amount: Decimal, *, key: str | None) -> Payment:
+        return self._do("payment.refund", Payment, key, order=order, charge=charge, amount=amount)
+
+    def ship(self, order: str, reservation: str, *, key: str | None) -> Receipt:
+        return self._do("shipment.create", Receipt, key, order=order, reservation=reservation)
+
+    def confirm(self, order: str, to: str, *, key: str | None) -> Receipt:
+        return self._do("email.confirm", Receipt, key, order=order, to=to)
+
+    def page(self, order: str, event: str, text: str, *, key: str | None) -> Receipt:
+        return self._do("pager.page", Receipt, key, order=order, event=event, text=text)
+
+    def look_up(self, action: str, model: type[R], *, order: str, key: str) -> R | None:
+        """What `action` did with that key, if anything."""
+        found = self._send("GET", f"/actions/{action}", params={"order": order, "key": key})
+        return None if found["receipt"] is None else model.model_validate(found["receipt"])
+
+    def ledger(self, order: str | None = None, action: str | None = None) -> Records:
+        params = _given(order=order, action=action)
+        return Records.model_validate(self._send("GET", "/ledger", params=params))
+
+    def stock(self) -> dict[str, int]:
+        return dict(self._send("GET", "/stock"))
+
+    def set_stock(self, sku: str, available: int) -> None:
+        self._send("PUT", "/stock", json={sku: available})
+
+    def fault(
+        self,
+        action: str,
+        kind: FaultKind,
+        *,
+        order: str | None = None,
+        times: int | None = 1,
+        seconds: float | None = None,
+    ) -> None:
+        fault = _given(action=action, kind=kind, order=order, seconds=seconds)
+        self._send("POST", "/faults", json={**fault, "times": times})
+
+    def clear_faults(self, order: str | None = None) -> None:
+        self._send("DELETE", "/faults", params=_given(order=order))
+
+    def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def _do(self, action: str, model: type[R], key: str | None, **args: object) -> R:
+        headers = {"Idempotency-Key": key} if key else {}
+        body = to_jsonable_python(args)
+        reply = self._send("POST", f"/actions/{action}", json=body, headers=headers)
+        return model.model_validate(reply)
+
+    def _send(self, method: str, path: str, **request: Any) -> Any:
+        try:
+            response = self._client().request(method, path, **request)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
+            raise Down(f"no connection to {self.url}: {error}") from error
+        if response.status_code == 503:
+            raise Down(response.json()["error"])
+        # A 409 says that the key was used before, so something may have landed under it.
+        if response.is_client_error and response.status_code != 409:
+            raise Declined(f"{response.status_code}: {response.json()['error']}")
+        return response.raise_for_status().json()
+
+    def _client(self) -> httpx.Client:
+        # A forked pool process must not share its parent's connections.
+        if (pid := os.getpid()) not in self._clients:
+            client = httpx.Client(base_url=self.url, timeout=self._timeout, trust_env=False)
+            self._clients.setdefault(pid, client)
+        return self._clients[pid]
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,110 @@
+"""One call from arrival to reply: its fault, its key, its effect. No HTTP here."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from saga_catalogue.providers.actions import Action, Refusal
+from saga_catalogue.providers.ledger import Ledger, Reply
+from saga_catalogue.providers.wire import Fault, FaultKind, Outcome
+
+LOOKUP = ".lookup"
+
+# These answer before the key is read, as a gateway in front of the provider would.
+_TURNED_AWAY: dict[FaultKind | None, tuple[Outcome, Reply]] = {
+    "unauthorised": ("unauthorised", Reply(401, {"error": "the credentials were refused"})),
+    "unavailable": ("unavailable", Reply(503, {"error": "try again later"})),
+    "error": ("error", Reply(500, {"error": "internal error"})),
+}
+
+
+@dataclass
+class _Armed:
+    fault: Fault
+    used: int = 0
+    cleared: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def stall(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.cleared.wait(), self.fault.seconds)
+
+
+class Service:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._faults: dict[str | None, list[_Armed]] = {}
+
+    def add_fault(self, fault: Fault) -> None:
+        self._faults.setdefault(fault.order, []).append(_Armed(fault))
+
+    def clear_faults(self, order: str | None = None) -> None:
+        """Drop one order's faults, or all, and let the calls that they stalled go on."""
+        for scope in list(self._faults) if order is None else [order]:
+            for armed in self._faults.pop(scope, []):
+                armed.cleared.set()
+
+    async def perform(self, name: str, action: Action, key: str | None) -> Reply | None:
+        """The reply, or `None` to cut the connection."""
+        return await self._serve(
+            name, action.order, key, lambda fault: self._apply(name, action, key, fault)
+        )
+
+    async def look_up(self, name: str, order: str, key: str) -> Reply | None:
+        def find(_: FaultKind | None) -> tuple[Outcome, Reply]:
+            known = self.ledger.recall(name, key)
+            if known and known[1].status == 200:
+                return "found", Reply(200, {"receipt": known[1].body})
+            # Not a 404, which a wrong address would give as well.
+            return "not_found", Reply(200, {"receipt": None})
+
+        return await self._serve(name + LOOKUP, order, key, find)
+
+    async def _serve(
+        self,
+        name: str,
+        order: str,
+        key: str | None,
+        work: Callable[[FaultKind | None], tuple[Outcome, Reply]],
+    ) -> Reply | None:
+        with self.ledger.transaction():
+            call = self.ledger.open_call(name, order, key)
+        armed = self._take_fault(name, order)
+        kind = armed.fault.kind if armed else None
+        if armed and kind == "delay":
+            await armed.stall()
+        with self.ledger.transaction():
+            outcome, reply = _TURNED_AWAY.get(kind) or work(kind)
+            self.ledger.close_call(call, outcome)
+        if armed and kind == "hold":
+            await armed.stall()
+        return None if kind == "drop" else reply
+
+    def _take_fault(self, name: str, order: str) -> _Armed | None:
+        for armed in self._faults.get(order, []) + self._faults.get(None, []):
+            if armed.fault.action == name and armed.used != armed.fault.times:
+                armed.used += 1
+                return armed
+        return None
+
+    def _apply(
+        self, name: str, action: Action, key: str | None, fault: FaultKind | None
+    ) -> tuple[Outcome, Reply]:
+        args = action.model_dump(mode="json")
+        honoured = None if fault == "ignore_keys" else key
+        if honoured and (known := self.ledger.recall(name, honoured)):
+            if known[0] != args:
+                return "key_reused", Reply(409, {"error": "the key came with other arguments"})
+            return "replayed", known[1]
+        outcome: Outcome
+        try:
+            if fault == "reject":
+                raise Refusal("declined")
+            action.apply(self.ledger)
+            effect_id = self.ledger.add_effect(name, action.noun, key, args)
+            outcome, reply = "applied", Reply(200, {"id": effect_id, **args})
+        except Refusal as refusal:
+            outcome, reply = "rejected", Reply(422, {"error": str(refusal)})
+        if honoured:
+            self.ledger.remember(name, honoured, args, reply)
+        return outcome, reply

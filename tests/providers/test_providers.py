@@ -1,0 +1,241 @@
+"""The provider service, over real HTTP. Other tests trust its ledger, so it must be able to
+show a duplicate."""
+
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from decimal import Decimal
+
+import httpx
+import pytest
+
+from saga_catalogue.providers.client import Declined, Down, Providers
+from saga_catalogue.providers.wire import Payment
+from sagas.store.local import free_port
+
+COMMAND = [sys.executable, "-m", "saga_catalogue.providers"]
+TEN = Decimal(10)
+
+
+@contextmanager
+def serving(folder, *flags):
+    command = [*COMMAND, "--port", "0", *flags]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            with closing(Providers(process.stdout.readline().split()[-1])) as client:
+                yield process, client
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("providers")) as (_, client):
+        yield client
+
+
+@pytest.fixture
+def providers(shared):
+    yield shared
+    shared.clear_faults()
+
+
+@pytest.fixture
+def order():
+    return uuid.uuid4().hex
+
+
+def outcomes(providers, order):
+    return [call.outcome for call in providers.ledger(order).calls]
+
+
+def test_a_key_gives_one_effect_and_the_same_reply(providers, order):
+    providers.set_stock(order, 5)
+    first, second = (providers.reserve(order, order, 2, key=order) for _ in range(2))
+    records = providers.ledger(order)
+    assert first == second
+    assert [(call.key, call.outcome) for call in records.calls] == [
+        (order, "applied"),
+        (order, "replayed"),
+    ]
+    assert [effect.id for effect in records.effects] == [first.id]
+    assert records.calls[0].at <= records.effects[0].at <= records.calls[1].at
+    assert providers.stock()[order] == 3
+
+
+def test_a_key_replays_its_rejection(providers, order):
+    for available in (0, 5):
+        providers.set_stock(order, available)
+        with pytest.raises(Declined, match="0 in stock"):
+            providers.reserve(order, order, 1, key=order)
+    providers.reserve(order, order, 1, key=f"{order}-2")
+    assert outcomes(providers, order) == ["rejected", "replayed", "applied"]
+
+
+def test_a_key_with_other_arguments_is_neither_applied_nor_a_rejection(providers, order):
+    providers.authorise(order, TEN, key=order)
+    with pytest.raises(httpx.HTTPStatusError, match="409"):
+        providers.authorise(order, TEN + 1, key=order)
+    assert outcomes(providers, order) == ["applied", "key_reused"]
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_with_no_key_or_an_ignored_one_a_repeat_is_applied_again(providers, order, keyed):
+    providers.set_stock(order, 5)
+    held = providers.reserve(order, order, 2, key=None)
+    if keyed:
+        providers.fault("stock.release", "ignore_keys", times=None)
+    for _ in range(2):
+        providers.release(order, held.id, key=order if keyed else None)
+    assert len(providers.ledger(order, "stock.release").effects) == 2
+    assert providers.stock()[order] == 7
+
+
+def test_a_look_up_finds_only_what_landed(providers, order):
+    providers.fault("payment.authorise", "reject")
+    with pytest.raises(Declined):
+        providers.authorise(order, TEN, key=f"{order}-rejected")
+    landed = providers.authorise(order, TEN, key=order)
+    found = [
+        providers.look_up("payment.authorise", Payment, order=order, key=key)
+        for key in (order, f"{order}-rejected", f"{order}-unseen")
+    ]
+    assert found == [landed, None, None]
+    providers.fault("payment.authorise.lookup", "unavailable")
+    with pytest.raises(Down):
+        providers.look_up("payment.authorise", Payment, order=order, key=order)
+
+
+def test_payments_follow_their_rules(providers, order):
+    paid, voided = (providers.authorise(order, TEN, key=None).id for _ in range(2))
+    providers.void(order, voided, key=None)
+    charge = providers.capture(order, paid, TEN, key=None).id
+    for refused, why in [
+        (lambda: providers.capture(order, voided, TEN, key=None), "ended by void"),
+        (lambda: providers.capture(order, paid, TEN + 1, key=None), "more than the 10"),
+        (lambda: providers.capture("another", paid, TEN, key=None), "has no authorisation"),
+        (lambda: providers.void(order, paid, key=None), "ended by charge"),
+        (lambda: providers.refund(order, paid, TEN, key=None), "has no charge"),
+        (lambda: providers.refund(order, charge, TEN + 1, key=None), "more than the 10"),
+    ]:
+        with pytest.raises(Declined, match=why):
+            refused()
+    assert providers.refund(order, charge, TEN, key=None).amount == TEN
+
+
+def test_a_reservation_is_shipped_or_released_but_not_both(providers, order):
+    shipped, released = (providers.reserve(order, "kettle", 1, key=None).id for _ in range(2))
+    providers.ship(order, shipped, key=None)
+    providers.release(order, released, key=None)
+    with pytest.raises(Declined, match="ended by shipment"):
+        providers.release(order, shipped, key=None)
+    with pytest.raises(Declined, match="ended by release"):
+        providers.ship(order, released, key=None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "error", "outcome", "effects"),
+    [
+        ("reject", Declined, "rejected", 0),
+        ("unauthorised", Declined, "unauthorised", 0),
+        ("unavailable", Down, "unavailable", 0),
+        ("error", httpx.HTTPStatusError, "error", 0),
+        ("drop", httpx.RemoteProtocolError, "applied", 2),
+    ],
+)
+def test_a_fault_hits_its_order_as_often_as_asked(providers, order, kind, error, outcome, effects):
+    providers.fault("email.confirm", kind, order=order, times=2)
+    providers.confirm("another", "ada@example.com", key=None)
+    for _ in range(2):
+        with pytest.raises(error):
+            providers.confirm(order, "ada@example.com", key=None)
+    assert len(providers.ledger(order).effects) == effects
+    providers.confirm(order, "ada@example.com", key=None)
+    assert outcomes(providers, order) == [outcome, outcome, "applied"]
+
+
+@pytest.mark.parametrize(("kind", "meanwhile"), [("hold", "applied"), ("delay", "pending")])
+def test_a_stalled_call_lands_though_its_caller_gave_up(providers, order, kind, meanwhile):
+    providers.fault("payment.authorise", kind, order=order)
+    with closing(Providers(providers.url, timeout=0.2)) as hasty, pytest.raises(httpx.ReadTimeout):
+        hasty.authorise(order, TEN, key=order)
+    providers.clear_faults("another")
+    assert outcomes(providers, order) == [meanwhile]
+    providers.clear_faults(order)
+    while outcomes(providers, order) != ["applied"]:
+        time.sleep(0.01)
+    assert len(providers.ledger(order).effects) == 1
+
+
+def test_delayed_calls_with_one_key_land_once_after_their_seconds(providers, order):
+    providers.fault("payment.authorise", "delay", times=4, seconds=0.2)
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: providers.authorise(order, TEN, key=order), range(4)))
+    records = providers.ledger(order)
+    (effect,) = records.effects
+    assert {reply.id for reply in replies} == {effect.id}
+    assert effect.at - records.calls[0].at >= 0.19
+
+
+def test_text_stays_text(providers):
+    order = " '; DROP TABLE calls; -- &action=x#\x01é "
+    providers.confirm(order, order, key=None)
+    assert [effect.args["to"] for effect in providers.ledger(order).effects] == [order]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "cause"),
+    [
+        ("POST", "/actions/stock.reserve", '{"order": "1", "sku": "a", "qty": 0}', 400, "qty"),
+        ("POST", "/actions/payment.authorise", '{"order": "1", "amount": "NaN"}', 400, "amount"),
+        ("POST", "/actions/stock.reserve", "{", 400, "Invalid JSON"),
+        ("POST", "/actions/stock.steal", "{}", 404, "no action 'stock.steal'; there are stock."),
+        ("GET", "/actions/stock.reserve", "", 400, "key"),
+        ("POST", "/faults", '{"action": "stock.reserve", "kind": "explode"}', 400, "kind"),
+        ("POST", "/faults", '{"action": "%s", "kind": "error"}', 404, "no action '%s'"),
+        ("POST", "/faults", '{"action": "payment.void.lookup", "kind": "reject"}', 400, "look-up"),
+        ("PUT", "/stock", '{"kettle": -1}', 400, "kettle"),
+    ],
+)
+def test_a_bad_request_is_told_why(providers, method, path, body, status, cause):
+    response = httpx.request(method, providers.url + path, content=body, trust_env=False)
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+
+
+def test_an_unreachable_provider_is_down():
+    with closing(Providers(f"http://127.0.0.1:{free_port()}")) as nobody, pytest.raises(Down):
+        nobody.authorise("1", TEN, key="k")
+
+
+def test_the_ledger_and_its_keys_outlive_a_kill(tmp_path):
+    with serving(tmp_path, "--ledger", "books.db") as (process, providers):
+        assert providers.url.startswith("http://127.0.0.1:")
+        first = providers.reserve("1", "kettle", 1, key="k")
+        process.kill()
+    with serving(tmp_path, "--ledger", "books.db", "--host", "localhost") as (process, providers):
+        assert providers.reserve("1", "kettle", 1, key="k") == first
+        assert providers.stock()["kettle"] == 999
+    assert process.returncode == 0
+    assert (tmp_path / "books.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ((), "Address already in use"),
+        (("--port", "0", "--ledger", "missing/books.db"), "Can't keep a ledger in missing"),
+        (("--host", ""), "expected an address"),
+    ],
+)
+def test_a_start_that_fails_says_why(tmp_path, flags, cause):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [*COMMAND, "--port", str(taken.getsockname()[1]), *flags]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode != 0
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
