@@ -1,0 +1,79 @@
+# The reference shop. Nothing here has a password, so every port is published on loopback only.
+name: sagas
+
+x-checked: &checked
+  interval: 10s
+  timeout: 10s
+  retries: 3
+  start_period: 30s
+
+x-python: &python
+  build:
+    context: .
+    dockerfile: ops/Dockerfile
+  init: true
+  restart: unless-stopped
+
+x-celery: &celery
+  <<: *python
+  environment:
+    SHOP_STORE: redis://redis:6379/0
+    SHOP_PROVIDERS: http://providers:8471
+  depends_on:
+    redis: { condition: service_healthy }
+    providers: { condition: service_healthy }
+  # Longer than a step's timeout, so that a stopping worker finishes its call and records it.
+  stop_grace_period: 45s
+
+services:
+  redis:
+    image: redis:7.4
+    command: >-
+      redis-server --bind 0.0.0.0 --port 6379 --protected-mode no --dir /data
+      --appendonly yes --appendfsync always --maxmemory-policy noeviction --save ""
+    restart: unless-stopped
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      <<: *checked
+      test: redis-cli -e -p 6379 ping
+
+  providers:
+    <<: *python
+    command: >-
+      python -m saga_catalogue.providers --host 0.0.0.0 --port 8471 --ledger /data/ledger.sqlite3
+    ports: ["127.0.0.1:8471:8471"]
+    volumes: ["ledger:/data"]
+    healthcheck:
+      <<: *checked
+      test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:8471/health')"
+
+  payments:
+    <<: *celery
+    command: >-
+      celery -A saga_workers.app worker --hostname payments@%h --queues payments
+      --concurrency 2 --task-events --loglevel INFO
+    healthcheck:
+      <<: *checked
+      test: celery -A saga_workers.app inspect ping --timeout 5 -d payments@$$(uname -n)
+
+  fulfilment:
+    <<: *celery
+    command: >-
+      celery -A saga_workers.app worker --hostname fulfilment@%h --queues fulfilment
+      --concurrency 4 --task-events --loglevel INFO
+    healthcheck:
+      <<: *checked
+      test: celery -A saga_workers.app inspect ping --timeout 5 -d fulfilment@$$(uname -n)
+
+  flower:
+    <<: *celery
+    command: celery -A saga_workers.app flower --address=0.0.0.0 --port=5555
+    ports: ["127.0.0.1:5555:5555"]
+    healthcheck:
+      <<: *checked
+      test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:5555/healthcheck')"
+
+volumes:
+  redis:
+  ledger:
