@@ -1,0 +1,1 @@
+"""Plans, state and the protocol, as pure functions: no I/O, no clock, no chance."""

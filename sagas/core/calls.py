@@ -1,0 +1,86 @@
+"""What a step's code receives, returns and raises."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Generic, TypeVar
+
+from sagas.core.errors import InvalidPlan
+
+R_co = TypeVar("R_co", covariant=True)
+Duration = float | timedelta
+
+_CENTURY_SECONDS = 100 * 365 * 86_400
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+def to_milliseconds(duration: object, name: str, *, allow_zero: bool = False) -> int:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise InvalidPlan(f"{name} takes seconds or a timedelta, not {duration!r}.")
+    if not 0 <= seconds <= _CENTURY_SECONDS or (seconds == 0 and not allow_zero):
+        least = "zero or more" if allow_zero else "above zero"
+        raise InvalidPlan(f"{name} must be {least} and at most 100 years, not {duration!r}.")
+    return math.ceil(round(seconds * 1000, 6))
+
+
+def to_datetime(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Ctx:
+    """The first argument of every step, undo, remedy and probe."""
+
+    key: str = "key"
+    """The idempotency key, the same on every attempt. In a probe, the key being asked about."""
+    run_id: str = "run"
+    step_id: str = "step"
+    attempt: int = 1
+    deadline: datetime = _NEVER
+    """When this attempt's timeout passes, on the worker's own clock."""
+    do_key: str | None = None
+    """In an undo or remedy, and in their probes: the key that the step ran with."""
+
+
+@dataclass(frozen=True)
+class Landed(Generic[R_co]):
+    """A probe's answer: the call landed, with this output."""
+
+    output: R_co
+
+
+@dataclass(frozen=True)
+class NotLanded:
+    """A probe's answer: the provider has no trace of the key."""
+
+
+class Rejected(Exception):
+    """Raise this when the call did not happen and never will."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message)
+
+
+class Unavailable(Exception):
+    """Raise this when this try certainly did nothing, and another may work."""
+
+    def __init__(self, message: str = "", retry_after: Duration | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True, slots=True)
+class RetryPolicy:
+    """`times` tries after the first, each after `backoff * 2**n` but at most `cap`."""
+
+    times: int = 3
+    backoff: Duration = 1
+    cap: Duration = 300
+    jitter: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.times, bool) or not isinstance(self.times, int) or self.times < 0:
+            raise InvalidPlan(f"RetryPolicy's times takes a count, 0 or more, not {self.times!r}.")
+        to_milliseconds(self.backoff, "RetryPolicy's backoff", allow_zero=True)
+        to_milliseconds(self.cap, "RetryPolicy's cap", allow_zero=True)

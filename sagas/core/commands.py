@@ -1,0 +1,128 @@
+"""What workers, keepers and people ask of a run."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from sagas.core.state import Ref
+from sagas.core.words import Answer, Operation, Outcome
+
+
+class Tick(Struct, frozen=True):
+    """A keeper's visit. No lease is expired before `calm_until`."""
+
+    calm_until: int = 0
+
+
+class Slot(Struct, frozen=True):
+    """One attempt or one probe of an operation."""
+
+    step: str
+    operation: Operation
+    number: int
+    probe: bool = False
+
+
+class Ask(Struct, frozen=True):
+    role: str | None
+    expires: int
+
+
+class Take(Struct, frozen=True):
+    """A worker wants to make the queued call; `ask` says that it needs approval."""
+
+    slot: Slot
+    worker: str
+    task: str
+    args: Ref | None = None
+    ask: Ask | None = None
+
+
+class Miss(Struct, frozen=True):
+    """A worker lacks the step, or declares it differently."""
+
+    slot: Slot
+    worker: str
+    note: Ref
+
+
+class Balk(Struct, frozen=True):
+    """A worker can't make the call's arguments: from recorded data, or from new ones."""
+
+    slot: Slot
+    note: Ref
+    recorded: bool
+
+
+class Tell(Struct, frozen=True):
+    """A worker's report of its attempt."""
+
+    slot: Slot
+    task: str
+    outcome: Outcome
+    output: Ref | None = None
+    note: Ref | None = None
+    retry_after: int = 0
+
+
+class Reply(Struct, frozen=True):
+    """A worker's report of its probe."""
+
+    slot: Slot
+    generation: int
+    answer: Answer
+    output: Ref | None = None
+    note: Ref | None = None
+
+
+class Died(Struct, frozen=True):
+    """A worker saw the pool process that ran `task` die."""
+
+    slot: Slot
+    task: str
+    note: Ref
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """Something that a person decides."""
+
+    by: str
+    reason: Ref | None = None
+    if_version: int | None = None
+
+
+class Approve(Decision, frozen=True):
+    request: str
+
+
+class Deny(Decision, frozen=True):
+    request: str
+
+
+class Cancel(Decision, frozen=True):
+    pass
+
+
+class Abandon(Decision, frozen=True):
+    pass
+
+
+class Retry(Decision, frozen=True):
+    step: str
+
+
+class Probe(Decision, frozen=True):
+    step: str
+
+
+class Skip(Decision, frozen=True):
+    step: str
+
+
+class Resolve(Decision, frozen=True):
+    step: str
+    landed: bool
+    output: Ref | None = None
+
+
+Command: TypeAlias = Tick | Take | Miss | Balk | Tell | Reply | Died | Decision

@@ -1,0 +1,94 @@
+"""`decide(state, command, now)`: the whole protocol, with no I/O.
+
+A command only records a fact. What follows from the facts is worked out afresh each time, by
+the same rules, so the order in which news arrives needs no cases of its own.
+"""
+
+from collections.abc import Mapping
+
+from sagas.core import commands as c
+from sagas.core.decide import control, forward, operation, repair, status, unwind, workers
+from sagas.core.decide.draft import Draft
+from sagas.core.errors import Conflict
+from sagas.core.events import Started, StatusChanged
+from sagas.core.evolve import begin
+from sagas.core.plan import RunPlan
+from sagas.core.state import State
+
+
+def decide_start(plan: RunPlan, started: Started) -> Draft:
+    draft = Draft(begin(plan, started), started.at, {})
+    draft.events.append(started)
+    _advance(draft, None)
+    return draft
+
+
+def decide(state: State, command: c.Command, now: int, leases: Mapping[str, int]) -> Draft:
+    """The events that the command leads to. Raises a `SagaError` if it is turned down."""
+    draft = Draft(state, now, leases)
+    if isinstance(command, c.Decision) and command.if_version not in (None, state.header.version):
+        raise Conflict(
+            f"the run is at version {state.header.version}, not {command.if_version}. "
+            "Look at it again."
+        )
+    if isinstance(command, c.Take | c.Decision):
+        # A deadline that has passed counts, whether or not a keeper has been by.
+        _advance(draft, None)
+    _record(draft, command)
+    _advance(draft, command if isinstance(command, c.Tick) else None)
+    return draft
+
+
+def _record(draft: Draft, command: c.Command) -> None:
+    match command:
+        case c.Take():
+            workers.take(draft, command)
+        case c.Tell():
+            workers.tell(draft, command, draft.now)
+        case c.Reply():
+            workers.reply(draft, command)
+        case c.Miss():
+            workers.miss(draft, command)
+        case c.Balk():
+            workers.balk(draft, command)
+        case c.Died():
+            workers.died(draft, command)
+        case c.Approve() | c.Deny():
+            control.answer_request(draft, command)
+        case c.Cancel():
+            control.cancel(draft, command)
+        case c.Abandon():
+            control.abandon(draft, command)
+        case c.Retry():
+            repair.retry(draft, command)
+        case c.Probe():
+            repair.probe(draft, command)
+        case c.Resolve():
+            repair.resolve(draft, command)
+        case c.Skip():
+            repair.skip(draft, command)
+
+
+def _advance(draft: Draft, tick: c.Tick | None) -> None:
+    """Apply the rules until none has anything to add. The last pass sets the timer."""
+    while True:
+        draft.wake_at = None
+        if draft.header.abandoned or not _apply_first_rule(draft, tick):
+            break
+    now, cause = status.derive(draft.state)
+    if (now, cause) != (draft.header.status, draft.header.cause):
+        draft.emit(StatusChanged(draft.now, now, cause))
+    if now.ended:
+        draft.wake_at = None
+
+
+def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
+    before = len(draft.events)
+    forward.keep_deadline(draft)
+    for step_id, kind, op in draft.state.active_ops():
+        if len(draft.events) > before:
+            return True
+        operation.drive(draft, step_id, kind, op, tick)
+    if len(draft.events) == before:
+        (unwind.unwind if draft.header.unwinding else forward.go_forward)(draft)
+    return len(draft.events) > before

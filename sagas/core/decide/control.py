@@ -1,0 +1,70 @@
+"""People's decisions about a whole run: approve, deny, cancel and abandon."""
+
+from sagas.core import events as e
+from sagas.core.commands import Abandon, Approve, Cancel, Deny
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.operation import give_up_claim, start_unwinding
+from sagas.core.errors import Conflict, NotFound, Refused
+from sagas.core.names import request_id, step_of_request
+from sagas.core.state import AT_REST, Cause, Phase, Wall
+from sagas.core.words import Operation, ReasonCode, Status
+
+
+def answer_request(draft: Draft, command: Approve | Deny) -> None:
+    plan, request = draft.state.plan, command.request
+    step_id = step_of_request(plan, request)
+    op = draft.state.step(step_id).do if step_id else None
+    numbers = range(1, op.approval.number + 1) if op and op.approval else ()
+    made = [request_id(plan, draft.header.run_id, step_id or "", number) for number in numbers]
+    if request not in made:
+        raise NotFound(f"this run has no approval request {request!r:.80}.")
+    assert step_id and op and op.approval
+    if request != made[-1]:
+        raise Conflict(f"request {request} is over; a newer one, {made[-1]}, took its place.")
+    if op.phase is not Phase.AWAITING_APPROVAL:
+        if op.approval.granted:
+            fate = "was already approved"
+        elif op.refusal is ReasonCode.APPROVAL_DENIED:
+            fate = "was already denied"
+        elif op.refusal is ReasonCode.APPROVAL_EXPIRED:
+            fate = "has expired"
+        else:
+            fate = "is no longer pending"
+        raise Conflict(f"request {request} for {step_id} {fate}.")
+    event = e.Approved if isinstance(command, Approve) else e.Denied
+    draft.emit(event(draft.now, step_id, Operation.DO, command.by, command.reason, request))
+
+
+def cancel(draft: Draft, command: Cancel) -> None:
+    header = draft.header
+    if header.status.ended or header.abandoned:
+        raise Refused(f"the run has ended ({header.status}), so there is nothing to cancel.")
+    if header.unwinding:
+        raise Refused("the run is already unwinding, and a cancel never stops an undo.")
+    if header.wall is not Wall.AHEAD:
+        verb = "has landed" if header.wall is Wall.PASSED else "may have landed"
+        raise Refused(
+            f"{draft.state.plan.wall} {verb}, and nothing is undone automatically past that "
+            "wall. Let the run finish, or abandon it."
+        )
+    draft.emit(e.Cancelled(draft.now, command.by, command.reason))
+    start_unwinding(draft, Cause(ReasonCode.CANCELLED, note=command.reason))
+
+
+def abandon(draft: Draft, command: Abandon) -> None:
+    status = draft.header.status
+    if status is Status.ABANDONED:
+        raise Conflict("the run was already abandoned.")
+    if status.ended:
+        raise Refused(f"the run has ended ({status}), so there is nothing to abandon.")
+    draft.emit(e.Abandoned(draft.now, command.by, command.reason))
+    for step_id, operation, op in draft.state.active_ops():
+        if op.claim:
+            give_up_claim(draft, step_id, operation, op)
+    for step_id, operation, op in draft.state.active_ops():
+        if op.phase in AT_REST or op.phase is Phase.PARKED:
+            continue
+        if op.in_doubt:
+            draft.emit(e.Parked(draft.now, step_id, operation, ReasonCode.UNKNOWN_OUTCOME))
+        else:
+            draft.emit(e.Withdrawn(draft.now, step_id, operation))

@@ -1,0 +1,125 @@
+"""People's decisions about one step: retry, probe, resolve and skip."""
+
+import difflib
+
+from sagas.core import events as e
+from sagas.core.calls import to_datetime
+from sagas.core.commands import Probe, Resolve, Retry, Skip
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.timing import key_outlasts
+from sagas.core.errors import Conflict, NotFound, Refused
+from sagas.core.names import call_name
+from sagas.core.state import Op, Phase, State, Wall
+from sagas.core.words import Operation, ReasonCode
+
+_BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
+_REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
+
+
+def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
+    """The step's newest operation; when settling, the newest that needs it."""
+    if step_id not in state.plan.index:
+        nearest = difflib.get_close_matches(step_id[:200], state.plan.index, n=1)
+        hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
+        raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
+    ops = state.step(step_id).ops()
+    if not ops:
+        raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
+    unsettled = [entry for entry in ops if entry[1].unknown or entry[1].bad_output]
+    return unsettled[-1] if settling and unsettled else ops[-1]
+
+
+def _open(
+    draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
+) -> tuple[Operation, Op, str]:
+    operation, op = target(draft.state, step_id, settling=settling)
+    name = call_name(step_id, operation)
+    disputed = any(other.dispute for _, other in draft.state.step(step_id).ops())
+    if draft.header.abandoned and not (disputed and draft.header.reopened):
+        raise Refused("the run was abandoned, so it can't be repaired.")
+    if disputed and not disputes:
+        raise Refused(f"a late report contradicts the record of {step_id}. Resolve it first.")
+    return operation, op, name
+
+
+def _require_no_call(draft: Draft, step_id: str) -> None:
+    for operation, op in draft.state.step(step_id).ops():
+        if op.phase is Phase.RUNNING and op.claim:
+            raise Refused(
+                f"{call_name(step_id, operation)} is still running on {op.claim.worker}. "
+                "Wait for its report, or stop that worker."
+            )
+
+
+def retry(draft: Draft, command: Retry) -> None:
+    operation, op, name = _open(draft, command.step, settling=False)
+    if op.hung:
+        _require_no_call(draft, command.step)
+    if op.phase is not Phase.PARKED:
+        raise Conflict(f"{name} is not waiting for a retry: it is {op.phase}.")
+    policy = draft.state.policy(command.step, operation)
+    if op.in_doubt and not (
+        policy.idempotent and key_outlasts(draft.header, op, policy, draft.now)
+    ):
+        why = "its key has outlived key_ttl" if policy.idempotent else "it is not idempotent"
+        raise Refused(
+            f"{name} may have landed and {why}, so a retry could repeat it. "
+            "Settle it with probe or resolve."
+        )
+    # Providers replay a rejection for its key, so a call that certainly failed gets a new one.
+    fresh_key = op.parked in _REFUSED_BY_PROVIDER and not op.in_doubt
+    waives = draft.overdue and draft.header.wall is Wall.PASSED
+    decision = (draft.now, command.step, operation, command.by, command.reason)
+    draft.emit(e.Retried(*decision, op.generation + fresh_key, waives))
+
+
+def probe(draft: Draft, command: Probe) -> None:
+    operation, op, name = _open(draft, command.step, settling=True)
+    _require_no_call(draft, command.step)
+    if not op.in_doubt:
+        raise Conflict(f"{name} is not in doubt, so there is nothing to ask.")
+    if op.phase in (Phase.PROBE_QUEUED, Phase.PROBING):
+        raise Conflict(f"a probe of {name} is already under way.")
+    draft.emit(e.ProbeRequested(draft.now, command.step, operation, command.by, command.reason))
+
+
+def resolve(draft: Draft, command: Resolve) -> None:
+    operation, op, name = _open(draft, command.step, settling=True, disputes=True)
+    _require_no_call(draft, command.step)
+    if not (op.in_doubt or op.dispute):
+        _require_output_to_mend(draft, command, op, name)
+    if command.landed:
+        needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
+        if needed and not (command.output or op.output):
+            raise Refused(f"the plan uses the output of {name}, so give it too.")
+    elif draft.now < op.quiet_at:
+        raise Refused(
+            f"a request for {name} may still be on its way until "
+            f"{to_datetime(op.quiet_at):%H:%M:%S} UTC, {(op.quiet_at - draft.now) / 1000:.1f} s "
+            "from now. Look at the provider again after that."
+        )
+    decision = (draft.now, command.step, operation, command.by, command.reason)
+    draft.emit(e.Resolved(*decision, command.landed, command.output))
+
+
+def _require_output_to_mend(draft: Draft, command: Resolve, op: Op, name: str) -> None:
+    """With nothing in doubt, resolve serves only to put a landed call's output right."""
+    cause = draft.header.cause if not draft.header.status.ended else None
+    stuck_on_data = cause is not None and cause.code in _BAD_DATA and command.output is not None
+    if not (op.landed and command.landed and (op.bad_output or stuck_on_data)):
+        known = "landed" if op.landed else "has not landed"
+        raise Conflict(f"{name} is not in doubt: it {known}.")
+
+
+def skip(draft: Draft, command: Skip) -> None:
+    operation, op, name = _open(draft, command.step, settling=True)
+    if op.unknown:
+        raise Refused(f"{name} may have landed, so it can't be skipped. Probe or resolve it.")
+    if op.phase is not Phase.PARKED:
+        raise Conflict(f"{name} is not waiting for a decision: it is {op.phase}.")
+    if operation is Operation.DO:
+        if draft.header.wall is not Wall.PASSED:
+            raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
+        if command.step in draft.state.plan.referenced:
+            raise Refused(f"the plan uses the output of {name}. Retry it, or abandon the run.")
+    draft.emit(e.Skipped(draft.now, command.step, operation, command.by, command.reason))

@@ -1,0 +1,50 @@
+"""Unwinding: a cursor walks back through the plan, one step at a time.
+
+A plan lists each step after all that it depends on, so walking back undoes dependents first.
+"""
+
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.status import blocker, is_passed_over
+from sagas.core.events import Intent, Unwound
+from sagas.core.state import AT_REST, Phase, StepRecord, Wall
+from sagas.core.words import Operation
+
+
+def unwind(draft: Draft) -> None:
+    while draft.header.cursor >= 0 and not blocker(draft.state):
+        step_id = draft.state.plan.steps[draft.header.cursor].id
+        if not _deal_with(draft, step_id):
+            return
+        draft.emit(Unwound(draft.now, step_id))
+
+
+def _deal_with(draft: Draft, step_id: str) -> bool:
+    """Start what the step needs next, and say whether unwinding may pass it."""
+    step = draft.state.step(step_id)
+    if step.do is None:
+        return True
+    for operation, op in step.ops():
+        if is_passed_over(draft.state, step_id, operation, op):
+            return draft.reached(op.quiet_at)
+        if op.phase not in AT_REST:
+            return False
+    counter = _counter(draft, step_id, step)
+    if counter is None:
+        return True
+    if draft.reached(step.do.quiet_at):
+        withdrawn = step.op(counter)
+        draft.emit(Intent(draft.now, step_id, counter, withdrawn.attempts + 1 if withdrawn else 1))
+    return False
+
+
+def _counter(draft: Draft, step_id: str, step: StepRecord) -> Operation | None:
+    assert step.do
+    if not (step.do.landed or step.do.in_doubt) or draft.header.wall is Wall.PASSED:
+        return None
+    declared = draft.state.plan.declaration(step_id)
+    if declared.undo and (step.undo is None or step.undo.phase is Phase.WITHDRAWN):
+        return Operation.UNDO
+    no_inverse = step.undo is None or step.undo.phase is Phase.FAILED
+    if declared.remedy and no_inverse and step.remedy is None:
+        return Operation.REMEDY
+    return None

@@ -1,0 +1,175 @@
+"""What workers say: claims, reports, late reports and probes' answers."""
+
+from sagas.core import events as e
+from sagas.core.commands import Ask, Balk, Died, Miss, Reply, Slot, Take, Tell
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.timing import backoff, quiet_after
+from sagas.core.state import Doubt, Op, Phase, State
+from sagas.core.words import Answer, Kind, Operation, Outcome, ReasonCode
+
+# At the default lease these span three and a half minutes: time for a rolling deploy.
+MAX_MISSES = 12
+
+
+def is_queued(state: State, slot: Slot) -> bool:
+    """The attempt's number is the fencing token: any other message is a stale copy."""
+    op = state.step(slot.step).op(slot.operation)
+    if op is None or state.header.abandoned:
+        return False
+    if slot.probe:
+        return op.phase is Phase.PROBE_QUEUED and slot.number == op.probes
+    return op.phase is Phase.QUEUED and slot.number == op.attempts + 1
+
+
+def _holds(op: Op, slot: Slot) -> bool:
+    phase = Phase.PROBING if slot.probe else Phase.RUNNING
+    return op.phase is phase and op.claim is not None and op.claim.number == slot.number
+
+
+def _where(draft: Draft, slot: Slot) -> tuple[int, str, Operation]:
+    return draft.now, slot.step, slot.operation
+
+
+def take(draft: Draft, command: Take) -> None:
+    slot, where = command.slot, _where(draft, command.slot)
+    if not is_queued(draft.state, slot):
+        return
+    if slot.probe:
+        draft.emit(e.ProbeClaimed(*where, slot.number, command.worker, command.task))
+        return
+    recorded = draft.state.step(slot.step).args
+    if ask := _approval_needed(draft, command):
+        args = recorded or command.args
+        assert args
+        draft.emit(e.ApprovalRequested(*where, args, ask.role, draft.now + ask.expires))
+    else:
+        args = None if recorded else command.args
+        draft.emit(e.Claimed(*where, slot.number, command.worker, command.task, args))
+
+
+def _approval_needed(draft: Draft, command: Take) -> Ask | None:
+    op = draft.state.op(command.slot.step, command.slot.operation)
+    if command.slot.operation is not Operation.DO or op.attempts:
+        return None
+    if op.approval and op.approval.granted:
+        return None
+    declared = draft.state.plan.declaration(command.slot.step)
+    # Once asked, always asked: a changed rule must not turn a denial into a permit.
+    if op.approval or declared.approval == "always":
+        return command.ask or Ask(declared.role, declared.approval_expires)
+    return command.ask
+
+
+def miss(draft: Draft, command: Miss) -> None:
+    slot, where = command.slot, _where(draft, command.slot)
+    if not is_queued(draft.state, slot):
+        return
+    misses, lease = draft.state.op(slot.step, slot.operation).misses, draft.header.lease
+    undeclared = slot.probe and not draft.state.policy(slot.step, slot.operation).probe
+    gave_up = undeclared or misses + 1 >= MAX_MISSES
+    retry_at = draft.now + min((lease << misses) // 10, 3 * lease)
+    draft.emit(e.StepMissing(*where, command.worker, command.note, retry_at, gave_up))
+    if gave_up and not slot.probe:
+        draft.emit(e.Parked(*where, ReasonCode.STEP_MISSING))
+
+
+def balk(draft: Draft, command: Balk) -> None:
+    where = _where(draft, command.slot)
+    if not is_queued(draft.state, command.slot):
+        return
+    if command.recorded or draft.state.step(command.slot.step).args:
+        draft.emit(e.Parked(*where, ReasonCode.INVALID_RECORD, command.note))
+    else:
+        draft.emit(e.ArgumentsRefused(*where, command.note))
+
+
+def tell(draft: Draft, command: Tell, ended_at: int) -> None:
+    slot, outcome = command.slot, command.outcome
+    op = draft.state.op(slot.step, slot.operation)
+    policy = draft.state.policy(slot.step, slot.operation)
+    quiet_at = quiet_after(ended_at, policy) if outcome is Outcome.UNKNOWN else 0
+    report = (*_where(draft, slot), slot.number, outcome, command.output, command.note)
+    may_have_landed = outcome in (Outcome.LANDED, Outcome.UNKNOWN)
+    if op.claim and _holds(op, slot) and op.claim.task == command.task:
+        retry_at = 0
+        if outcome in (Outcome.UNAVAILABLE, Outcome.UNKNOWN):
+            wait = backoff(draft.header, slot.step, policy, op.attempts - op.spent)
+            retry_at = draft.now + max(wait, command.retry_after)
+        draft.emit(e.Reported(*report, retry_at, quiet_at))
+    elif doubt := _unreported(op, slot, command.task):
+        disputed = may_have_landed and _too_late(draft, slot, op, doubt)
+        draft.emit(e.LateReport(*report, quiet_at, disputed))
+    elif may_have_landed and _claim_was_lost(draft, slot, op):
+        draft.emit(e.Unclaimed(*report))
+
+
+def _unreported(op: Op, slot: Slot, task: str) -> Doubt | None:
+    silent = (doubt for doubt in op.doubts if doubt.silent)
+    return next((d for d in silent if (d.number, d.task) == (slot.number, task)), None)
+
+
+def _claim_was_lost(draft: Draft, slot: Slot, op: Op) -> bool:
+    """Whether a worker reports a call that the store has no claim for, or gave to another."""
+    if draft.state.plan.declaration(slot.step).kind is Kind.READONLY:
+        return False
+    return slot.number > op.attempts or _holds(op, slot)
+
+
+def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:
+    """Whether the engine has since acted as if this attempt could no longer land."""
+    if draft.state.plan.declaration(slot.step).kind is Kind.READONLY:
+        return False
+    if doubt.written_off:
+        return True
+    if draft.now < doubt.quiet_at:
+        return False
+    step = draft.state.step(slot.step)
+    countered = slot.operation is Operation.DO and any(
+        counter and counter.attempts for counter in (step.undo, step.remedy)
+    )
+    key_ttl = draft.state.policy(slot.step, slot.operation).key_ttl
+    return countered or draft.now >= op.first_claim + key_ttl
+
+
+def reply(draft: Draft, command: Reply) -> None:
+    slot, answer = command.slot, command.answer
+    op, where = draft.state.op(slot.step, slot.operation), _where(draft, slot)
+    if answer is Answer.LANDED:
+        if op.landed and command.generation == op.generation:
+            return
+        written_off = not op.in_doubt or command.generation != op.generation
+        disputed = command.generation if written_off else None
+        draft.emit(
+            e.ProbeAnswered(*where, slot.number, answer, command.output, command.note, 0, disputed)
+        )
+    elif _holds(op, slot):
+        assert op.claim
+        retry_at = 0
+        if answer is Answer.ERROR:
+            policy = draft.state.policy(slot.step, slot.operation)
+            retry_at = draft.now + backoff(draft.header, slot.step, policy, op.probe_failures + 1)
+        elif op.claim.at < op.quiet_at:
+            # A probe that began before the attempt went quiet may have overtaken the request.
+            answer = Answer.TOO_EARLY
+        draft.emit(e.ProbeAnswered(*where, slot.number, answer, None, command.note, retry_at))
+
+
+def died(draft: Draft, command: Died) -> None:
+    slot = command.slot
+    op = draft.state.step(slot.step).op(slot.operation)
+    if op is None:
+        return
+    # The dead process may have held a mere copy of the message, while another has the claim.
+    if _holds(op, slot) and op.claim and op.claim.task == command.task:
+        claimed_at = op.claim.at
+    elif not slot.probe and (doubt := _unreported(op, slot, command.task)):
+        claimed_at = doubt.claimed_at
+    else:
+        return
+    if slot.probe:
+        reply(draft, Reply(slot, op.generation, Answer.ERROR, note=command.note))
+        return
+    # Nobody saw the request end, so it is given its whole timeout.
+    timeout = draft.state.policy(slot.step, slot.operation).timeout
+    ended_at = max(draft.now, claimed_at + timeout)
+    tell(draft, Tell(slot, command.task, Outcome.UNKNOWN, note=command.note), ended_at)

@@ -1,0 +1,237 @@
+"""What the journal records.
+
+Events are stored as arrays, so a field may be added at the end, with a default, but never moved.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from sagas.core.state import Cause, Ref
+from sagas.core.words import Answer, Operation, Outcome, ReasonCode, Status
+from sagas.core.words import EventType as Type
+
+
+class _Event(Struct, frozen=True, array_like=True, omit_defaults=True):
+    at: int
+
+
+class OpEvent(_Event, frozen=True):
+    step: str
+    operation: Operation
+
+
+class Started(_Event, frozen=True, tag=Type.STARTED.value):
+    run_id: str
+    key: str | None
+    plan: str
+    input: Ref
+    lease: int
+    by: str | None = None
+    reason: Ref | None = None
+
+
+class Intent(OpEvent, frozen=True, tag=Type.INTENT.value):
+    attempt: int
+
+
+class Recalled(OpEvent, frozen=True, tag=Type.RECALLED.value):
+    """What was queued is no longer what should happen next."""
+
+
+class ApprovalRequested(OpEvent, frozen=True, tag=Type.APPROVAL_REQUESTED.value):
+    args: Ref
+    role: str | None
+    expires_at: int
+
+
+class ApprovalExpired(OpEvent, frozen=True, tag=Type.APPROVAL_EXPIRED.value):
+    pass
+
+
+class Claimed(OpEvent, frozen=True, tag=Type.CLAIMED.value):
+    attempt: int
+    worker: str
+    task: str
+    args: Ref | None = None
+
+
+class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
+    attempt: int
+    outcome: Outcome
+    output: Ref | None = None
+    note: Ref | None = None
+    retry_at: int = 0
+    quiet_at: int = 0
+
+
+class LeaseLost(OpEvent, frozen=True, tag=Type.LEASE_LOST.value):
+    attempt: int
+    silent_at: int
+    retry_at: int
+    quiet_at: int
+
+
+class Hung(OpEvent, frozen=True, tag=Type.HUNG.value):
+    attempt: int
+
+
+class LateReport(OpEvent, frozen=True, tag=Type.LATE_REPORT.value):
+    attempt: int
+    outcome: Outcome
+    output: Ref | None
+    note: Ref | None
+    quiet_at: int
+    disputed: bool
+
+
+class Unclaimed(OpEvent, frozen=True, tag=Type.UNCLAIMED.value):
+    """A report of a call whose claim the store acknowledged and then lost."""
+
+    attempt: int
+    outcome: Outcome
+    output: Ref | None
+    note: Ref | None
+
+
+class ProbeIntent(OpEvent, frozen=True, tag=Type.PROBE_INTENT.value):
+    probe: int
+
+
+class ProbeClaimed(OpEvent, frozen=True, tag=Type.PROBE_CLAIMED.value):
+    probe: int
+    worker: str
+    task: str
+
+
+class ProbeAnswered(OpEvent, frozen=True, tag=Type.PROBE_ANSWERED.value):
+    probe: int
+    answer: Answer
+    output: Ref | None = None
+    note: Ref | None = None
+    retry_at: int = 0
+    disputed_generation: int | None = None
+
+
+class StepMissing(OpEvent, frozen=True, tag=Type.STEP_MISSING.value):
+    worker: str
+    note: Ref
+    retry_at: int
+    gave_up: bool = False
+
+
+class ArgumentsRefused(OpEvent, frozen=True, tag=Type.ARGUMENTS_REFUSED.value):
+    note: Ref
+
+
+class Failed(OpEvent, frozen=True, tag=Type.FAILED.value):
+    code: ReasonCode
+
+
+class PresumedFailed(OpEvent, frozen=True, tag=Type.PRESUMED_FAILED.value):
+    """Still in doubt, but its undo is safe either way."""
+
+
+class Withdrawn(OpEvent, frozen=True, tag=Type.WITHDRAWN.value):
+    pass
+
+
+class Parked(OpEvent, frozen=True, tag=Type.PARKED.value):
+    code: ReasonCode
+    note: Ref | None = None
+
+
+class Unwinding(_Event, frozen=True, tag=Type.UNWINDING.value):
+    cause: Cause
+
+
+class Unwound(_Event, frozen=True, tag=Type.UNWOUND.value):
+    """Unwinding has nothing more to wait for at this step, and moves to the one before."""
+
+    step: str
+
+
+class StatusChanged(_Event, frozen=True, tag=Type.STATUS.value):
+    status: Status
+    cause: Cause | None = None
+
+
+class _RunDecision(_Event, frozen=True):
+    by: str
+    reason: Ref | None
+
+
+class Cancelled(_RunDecision, frozen=True, tag=Type.CANCELLED.value):
+    pass
+
+
+class Abandoned(_RunDecision, frozen=True, tag=Type.ABANDONED.value):
+    pass
+
+
+class _OpDecision(OpEvent, frozen=True):
+    by: str
+    reason: Ref | None
+
+
+class Approved(_OpDecision, frozen=True, tag=Type.APPROVED.value):
+    request: str
+
+
+class Denied(_OpDecision, frozen=True, tag=Type.DENIED.value):
+    request: str
+
+
+class Retried(_OpDecision, frozen=True, tag=Type.RETRIED.value):
+    generation: int
+    waives_deadline: bool = False
+
+
+class ProbeRequested(_OpDecision, frozen=True, tag=Type.PROBE_REQUESTED.value):
+    pass
+
+
+class Resolved(_OpDecision, frozen=True, tag=Type.RESOLVED.value):
+    landed: bool
+    output: Ref | None = None
+
+
+class Skipped(_OpDecision, frozen=True, tag=Type.SKIPPED.value):
+    pass
+
+
+Event: TypeAlias = (
+    Started
+    | Intent
+    | Recalled
+    | ApprovalRequested
+    | ApprovalExpired
+    | Claimed
+    | Reported
+    | LeaseLost
+    | Hung
+    | LateReport
+    | Unclaimed
+    | ProbeIntent
+    | ProbeClaimed
+    | ProbeAnswered
+    | StepMissing
+    | ArgumentsRefused
+    | Failed
+    | PresumedFailed
+    | Withdrawn
+    | Parked
+    | Unwinding
+    | Unwound
+    | StatusChanged
+    | Cancelled
+    | Abandoned
+    | Approved
+    | Denied
+    | Retried
+    | ProbeRequested
+    | Resolved
+    | Skipped
+)
+
+PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason")

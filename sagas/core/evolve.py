@@ -1,0 +1,142 @@
+"""The fold: the one way in which a state comes to be, live and in replay alike."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from sagas.core import events as e
+from sagas.core.evolve_op import evolve_op, write_off
+from sagas.core.plan import RunPlan
+from sagas.core.state import Cause, Header, Op, Phase, State, StepRecord, Wall
+from sagas.core.words import Kind, Operation, ReasonCode
+
+
+def begin(plan: RunPlan, event: e.Started) -> State:
+    deadline = plan.document.deadline
+    header = Header(
+        run_id=event.run_id,
+        key=event.key,
+        saga=plan.document.saga,
+        plan=event.plan,
+        input=event.input,
+        lease=event.lease,
+        started_at=event.at,
+        updated_at=event.at,
+        deadline=None if deadline is None else event.at + deadline,
+        version=1,
+        ready=plan.roots,
+    )
+    return State(plan, header, {})
+
+
+def evolve(state: State, event: e.Event) -> State:
+    header, changed = _apply(state, event)
+    steps = state.steps | changed if changed else state.steps
+    return State(state.plan, header, steps, state.complete)
+
+
+def replay(plan: RunPlan, events: Iterable[e.Event]) -> State:
+    first, *rest = events
+    if not isinstance(first, e.Started):
+        raise ValueError("the journal does not begin with the run's start")
+    state = begin(plan, first)
+    # One table serves the whole fold: a copy for each event would make it quadratic.
+    steps = state.steps
+    for event in rest:
+        header, changed = _apply(state, event)
+        steps.update(changed)
+        state = State(plan, header, steps)
+    return state
+
+
+def _apply(state: State, event: e.Event) -> tuple[Header, dict[str, StepRecord]]:
+    header = replace(state.header, version=state.header.version + 1, updated_at=event.at)
+    match event:
+        case e.OpEvent():
+            before = state.step(event.step)
+            after = _evolve_step(state.plan, before, event, header.version)
+            return _follow_step(state.plan, header, event, before, after), {event.step: after}
+        case e.StatusChanged():
+            header = replace(header, status=event.status, cause=event.cause)
+        case e.Unwinding():
+            header = replace(header, unwinding=event.cause, cursor=header.reach, ready=())
+        case e.Unwound():
+            header = replace(header, cursor=state.plan.index[event.step] - 1)
+        case e.Abandoned():
+            cause = Cause(ReasonCode.ABANDONED, note=event.reason)
+            header = replace(header, abandoned=cause, reopened=False, ready=())
+    return header, {}
+
+
+def _evolve_step(plan: RunPlan, step: StepRecord, event: e.OpEvent, version: int) -> StepRecord:
+    readonly = plan.declaration(event.step).kind is Kind.READONLY
+    before = step.op(event.operation) or Op(Phase.PENDING)
+    op = evolve_op(before, event, version, readonly=readonly)
+    step = replace(step, **{event.operation.value: op})
+    if isinstance(event, e.Claimed | e.ApprovalRequested) and step.args is None:
+        step = replace(step, args=event.args)
+    if event.operation is Operation.UNDO and op.landed and step.do and step.do.in_doubt:
+        step = replace(step, do=write_off(step.do))
+    if isinstance(event, e.Resolved) and event.landed and before.dispute and _overtook(step, event):
+        step = replace(step, outlived=True)
+    return step
+
+
+def _overtook(step: StepRecord, event: e.OpEvent) -> bool:
+    """Whether the step's undo or remedy may have come before the late call."""
+    counters = (op for op in (step.undo, step.remedy) if op)
+    return event.operation is Operation.DO and any(
+        op.landed or op.in_doubt or op.phase is Phase.RUNNING for op in counters
+    )
+
+
+def _follow_step(
+    plan: RunPlan, header: Header, event: e.OpEvent, before: StepRecord, after: StepRecord
+) -> Header:
+    """Keep the header's summaries true, so that no decision has to read every step."""
+    step_id, position = event.step, plan.index[event.step]
+    active, ready = header.active, header.ready
+    if after.active != (step_id in active):
+        active = (*active, step_id) if after.active else _without(active, step_id)
+    if before.do is None:
+        ready = _without(ready, step_id)
+    if after.done and not before.done and not header.unwinding and not header.abandoned:
+        ready += tuple(later for later in plan.successors[step_id] if later not in ready)
+    traces = header.traces
+    if plan.declaration(step_id).kind is not Kind.READONLY:
+        traces += _leaves_trace(after) - _leaves_trace(before)
+    header = replace(
+        header,
+        active=active,
+        ready=ready,
+        traces=traces,
+        reach=max(header.reach, position),
+        wall=_wall(after) if step_id == plan.wall else header.wall,
+    )
+    if header.unwinding and _leaves_trace(after) and not _leaves_trace(before):
+        # An effect that turns up behind the cursor still has to be undone.
+        header = replace(header, cursor=max(header.cursor, position))
+    if isinstance(event, e.Retried) and event.waives_deadline:
+        header = replace(header, deadline=None)
+    if header.abandoned and _disputes(after) - _disputes(before):
+        header = replace(header, reopened=True)
+    return header
+
+
+def _without(step_ids: tuple[str, ...], step_id: str) -> tuple[str, ...]:
+    return tuple(other for other in step_ids if other != step_id)
+
+
+def _disputes(step: StepRecord) -> set[object]:
+    return {op.dispute for _, op in step.ops() if op.dispute}
+
+
+def _leaves_trace(step: StepRecord) -> bool:
+    return bool(step.do and step.do.landed) and not step.undone
+
+
+def _wall(step: StepRecord) -> Wall:
+    assert step.do
+    if step.do.landed:
+        return Wall.PASSED
+    return Wall.MAYBE if step.do.unknown or step.do.phase is Phase.RUNNING else Wall.AHEAD

@@ -1,0 +1,149 @@
+"""Why a run is where it is, with the evidence and the commands that move it on."""
+
+import shlex
+from collections.abc import Iterator
+
+from sagas.core.calls import to_datetime
+from sagas.core.decide.timing import key_outlasts
+from sagas.core.names import call_name
+from sagas.core.reading import Reading
+from sagas.core.state import AT_REST, Op, Phase, Wall
+from sagas.core.words import Operation, ReasonCode, Status
+
+
+def explain(reading: Reading) -> list[str]:
+    """The lines of `sagas why`. They may hold users' text, which the caller must escape."""
+    report, state = reading.report(), reading.state
+    lines = [f"{report.status}: {report.reason.text}." if report.reason else f"{report.status}."]
+    advice: list[str] = []
+    for step_id, operation, op in state.active_ops():
+        if op.phase in AT_REST and not op.trouble:
+            continue
+        lines += (f"  {line}" for line in _evidence(reading, step_id, operation, op))
+        if op.trouble and report.status is not Status.ABANDONED:
+            advice += _advice(reading, step_id, operation, op)
+    for label, step_ids in (
+        ("Standing", report.standing),
+        ("Remedied, not reversed", report.remedied),
+        ("Unknown", report.unknown),
+    ):
+        if step_ids:
+            lines.append(f"  {label}: {', '.join(step_ids)}.")
+    if report.status is Status.COMPENSATED:
+        lines.append("  Nothing stands.")
+    for request in report.approvals:
+        advice.append(f"To decide on {request.step_id}:")
+        advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))
+    return lines + advice
+
+
+def _command(reading: Reading, verb: str, *words: str) -> str:
+    header = reading.state.header
+    key = header.key or ""
+    # A key that would need quoting, or could pass for an option, gives way to the id.
+    name = key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id
+    return " ".join(("sagas", verb, name, *words))
+
+
+def _time(reading: Reading, at: int) -> str:
+    then = to_datetime(at)
+    today = then.date() == to_datetime(reading.now).date()
+    return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    name, policy = call_name(step_id, operation), reading.state.policy(step_id, operation)
+    for doubt in op.doubts if op.unknown else ():
+        if doubt.written_off and not op.dispute:
+            continue
+        end = "the worker went silent" if doubt.silent else "it ended with no sure outcome"
+        yield (
+            f"{name} was called at {_time(reading, doubt.claimed_at)} by {doubt.worker} with key "
+            f"{reading.key(step_id, operation, doubt.generation)}; {end} at "
+            f"{_time(reading, doubt.ended_at)}."
+        )
+    if op.dispute:
+        news = "that it landed" if op.dispute.landed else "that it may have landed"
+        yield (
+            f"At {_time(reading, op.dispute.at)} came word {news}, under key "
+            f"{reading.key(step_id, operation, op.dispute.generation)}. "
+            "By then the run had gone on as if it could not."
+        )
+    elif op.parked is ReasonCode.UNKNOWN_OUTCOME:
+        yield _why_unsettled(reading, step_id, operation, op)
+    elif op.claim:
+        doing = "being probed" if op.phase is Phase.PROBING else "running"
+        yield (
+            f"{name} has been {doing} on {op.claim.worker} since {_time(reading, op.claim.at)}, "
+            f"with key {reading.key(step_id, operation)}."
+        )
+    elif op.queued_at:
+        what = f"A probe of {name}" if op.phase is Phase.PROBE_QUEUED else name
+        queue = f'queue "{policy.queue}"' if policy.queue else "the app's default route"
+        yield f"{what} has been queued since {_time(reading, op.queued_at)}, on {queue}."
+        if (step_id, operation) in reading.stalled():
+            yield "It is stalled: check that a worker consumes that queue."
+    elif op.approval and op.phase is Phase.AWAITING_APPROVAL:
+        role = f" from {op.approval.role}" if op.approval.role else ""
+        yield f"{name} needs approval{role} by {_time(reading, op.approval.expires_at)}."
+    elif op.phase is Phase.PENDING:
+        last = f" The last try said: {reading.value(op.note)}" if op.note else ""
+        waits_for = "a probe or a retry" if op.in_doubt else "its next attempt"
+        yield f"{name} is waiting for {waits_for}.{last}"
+
+
+def _repeatable(reading: Reading, step_id: str, operation: Operation, op: Op) -> bool:
+    policy = reading.state.policy(step_id, operation)
+    return policy.idempotent and key_outlasts(reading.state.header, op, policy, reading.now)
+
+
+def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op) -> str:
+    policy = reading.state.policy(step_id, operation)
+    if not policy.idempotent:
+        repeat = "It is not idempotent"
+    elif op.refusal:
+        repeat = "A retry was rejected, which says nothing of the earlier call,"
+    elif not _repeatable(reading, step_id, operation, op):
+        repeat = "Its key is too old to repeat"
+    else:
+        repeat = "It has no attempts left"
+    probe = "its probe gave no answer" if op.probe_failures else "it has no probe"
+    if reading.state.header.abandoned:
+        return "It was not settled before the run was abandoned."
+    return f"{repeat} and {probe}, so it was not called again."
+
+
+def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    state = reading.state
+    wants_output = operation is Operation.DO and state.plan.needs_output(step_id) and not op.output
+    landed = _command(reading, "resolve", step_id, "--landed")
+    landed += " --output FILE" if wants_output else ""
+    not_landed = _command(reading, "resolve", step_id, "--not-landed")
+    retry = _command(reading, "retry", step_id)
+    if op.hung:
+        yield "Wait for its report, or stop that worker: the call is then settled as unknown."
+    elif op.dispute:
+        yield "See at the provider what that call left, and reverse any duplicate by hand. Then:"
+        yield f"  {landed}    # its effect is still there"
+        yield f"  {not_landed}    # nothing of that call remains"
+    elif op.bad_output:
+        yield f"Look up key {reading.key(step_id, operation)} at the provider, then:"
+        yield f"  {landed}"
+    elif op.in_doubt:
+        yield "Look the key up at the provider, then:"
+        yield f"  {landed}"
+        yield f"  {not_landed}"
+        if state.policy(step_id, operation).probe:
+            yield f"  {_command(reading, 'probe', step_id)}    # or ask its probe again"
+        if _repeatable(reading, step_id, operation, op):
+            yield f"  {retry}    # or call again with the same key"
+    else:
+        yield "Put the cause right, then:"
+        yield f"  {retry}"
+        if operation is not Operation.DO:
+            yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"
+        elif state.header.wall is not Wall.PASSED:
+            yield f"  {_command(reading, 'cancel')}    # or unwind the run"
+        elif step_id not in state.plan.referenced:
+            yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
+        yield f"  {_command(reading, 'abandon')}    # or give the run up"

@@ -1,0 +1,75 @@
+"""Where an argument comes from. A literal is always wrapped, so it can't pass for a reference."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+
+class _Expression(Struct, frozen=True, omit_defaults=True, tag_field="from"):
+    pass
+
+
+class Constant(_Expression, frozen=True, tag="literal"):
+    value: Any
+
+
+class Reference(_Expression, frozen=True, tag="reference"):
+    """A part of a step's output or, with no step, of the run's input."""
+
+    step: str | None = None
+    path: tuple[str | int, ...] = ()
+
+    def __str__(self) -> str:
+        root = "input" if self.step is None else f"output of {self.step}"
+        return root + "".join(f"[{part!r}]" for part in self.path)
+
+
+class ListOf(_Expression, frozen=True, tag="list"):
+    items: tuple["Expression", ...]
+
+
+class DictOf(_Expression, frozen=True, tag="dict"):
+    items: dict[str, "Expression"]
+
+
+Expression: TypeAlias = Constant | Reference | ListOf | DictOf
+
+
+class Unresolved(Exception):
+    """A recorded value lacks the part that the plan refers to."""
+
+
+def references(expression: Expression) -> Iterator[Reference]:
+    match expression:
+        case Reference():
+            yield expression
+        case ListOf():
+            for item in expression.items:
+                yield from references(item)
+        case DictOf():
+            for item in expression.items.values():
+                yield from references(item)
+
+
+def evaluate(expression: Expression, source: Callable[[str | None], Any]) -> Any:
+    """The JSON value. `source` gives a step's output, or the input for `None`."""
+    match expression:
+        case Constant():
+            return expression.value
+        case ListOf():
+            return [evaluate(item, source) for item in expression.items]
+        case DictOf():
+            return {name: evaluate(item, source) for name, item in expression.items.items()}
+    value = source(expression.step)
+    for part in expression.path:
+        try:
+            if isinstance(value, dict):
+                value = value[str(part)]
+            elif isinstance(value, list) and isinstance(part, int):
+                value = value[part]
+            else:
+                raise LookupError
+        except LookupError:
+            raise Unresolved(f"there is no {expression}") from None
+    return value

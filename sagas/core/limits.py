@@ -1,0 +1,20 @@
+"""The format version and the stated limits."""
+
+from sagas.core.errors import Refused
+
+FORMAT = 1
+
+MAX_VALUE_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+MAX_STEPS = 10_000
+MAX_NAME_LENGTH = 100
+MAX_KEY_LENGTH = 200
+MAX_TEXT_LENGTH = 2_000
+
+
+def require_known_format(found: int, what: str) -> None:
+    if found > FORMAT:
+        raise Refused(
+            f"{what} has format {found}, and this release reads up to format {FORMAT}. "
+            "Upgrade celery-sagas."
+        )

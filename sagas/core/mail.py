@@ -1,0 +1,91 @@
+"""The messages and alerts that a commit owes. They carry ids, never values."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from sagas.core import events as e
+from sagas.core.commands import Slot
+from sagas.core.names import call_name
+from sagas.core.state import Cause, Phase, State
+from sagas.core.words import Operation, ReasonCode, Status
+
+COMPENSATION_FAILED = "compensation_failed"
+TOPICS = (*Status, COMPENSATION_FAILED)
+
+
+class CallMail(Struct, frozen=True, array_like=True, tag="call"):
+    run_id: str
+    key: str | None
+    task: str
+    queue: str | None
+    step: str
+    operation: Operation
+    number: int
+    probe: bool
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.step, self.operation, self.number, self.probe)
+
+
+class AlertMail(Struct, frozen=True, array_like=True, tag="alert"):
+    run_id: str
+    key: str | None
+    version: int
+    topic: str
+    saga: str
+    status: Status
+    cause: Cause | None
+
+
+Mail: TypeAlias = CallMail | AlertMail
+
+encode_mail = msgspec.json.Encoder().encode
+decode_mail = msgspec.json.Decoder(Mail).decode
+
+
+def queued_calls(state: State) -> set[CallMail]:
+    """One message for each queued attempt or probe. It is owed until the state moves on."""
+    calls = set()
+    for step_id, operation, op in state.active_ops():
+        if op.phase in (Phase.QUEUED, Phase.PROBE_QUEUED):
+            probe = op.phase is Phase.PROBE_QUEUED
+            calls.add(
+                CallMail(
+                    state.header.run_id,
+                    state.header.key,
+                    call_name(state.plan.step(step_id).step, operation, probe=probe),
+                    state.policy(step_id, operation).queue,
+                    step_id,
+                    operation,
+                    op.probes if probe else op.attempts + 1,
+                    probe,
+                )
+            )
+    return calls
+
+
+def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMail]:
+    header, found = after.header, []
+    for version, event in enumerate(events, header.version - len(events) + 1):
+        topic: str
+        match event:
+            case e.Started():
+                topic, status, cause = Status.RUNNING.value, Status.RUNNING, None
+            case e.StatusChanged():
+                topic, status, cause = event.status.value, event.status, event.cause
+            case e.Parked(code=ReasonCode.COMPENSATION_FAILED | ReasonCode.UNKNOWN_OUTCOME) if (
+                event.operation is not Operation.DO and not header.abandoned
+            ):
+                note = after.op(event.step, event.operation).note
+                cause = Cause(event.code, event.step, event.operation, note)
+                topic, status = COMPENSATION_FAILED, header.status
+            case _:
+                continue
+        found.append(
+            AlertMail(header.run_id, header.key, version, topic, header.saga, status, cause)
+        )
+    return found

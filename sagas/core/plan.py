@@ -1,0 +1,125 @@
+"""A plan: a graph of steps with their declarations. Durations are milliseconds."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from sagas.core.expressions import Constant, Expression, references
+from sagas.core.limits import FORMAT, require_known_format
+from sagas.core.words import Kind, Operation
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """How one do, undo or remedy is called."""
+
+    idempotent: bool = False
+    key_ttl: int = 86_400_000
+    queue: str | None = None
+    timeout: int = 30_000
+    settle: int = 5_000
+    retries: int = 3
+    backoff: int = 1_000
+    cap: int = 300_000
+    jitter: bool = False
+    probe: bool = False
+    takes_result: bool = False
+    when_unknown: bool = False
+    on_failure: Literal["halt", "continue"] = "halt"
+
+
+class Declaration(Struct, frozen=True, kw_only=True):
+    """All that the engine knows of a catalogue step, so it can decide without the code."""
+
+    kind: Kind
+    do: Policy = Policy()
+    undo: Policy | None = None
+    remedy: Policy | None = None
+    scope: tuple[str, ...] = ()
+    approval: Literal["never", "always", "rule"] = "never"
+    role: str | None = None
+    approval_expires: int = 86_400_000
+
+    def policy(self, operation: Operation) -> Policy:
+        policy: Policy | None = getattr(self, operation)
+        if policy is None:
+            raise KeyError(operation)
+        return policy
+
+
+class PlanStep(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    step: str
+    after: tuple[str, ...] = ()
+    args: dict[str, Expression] = {}
+
+
+class PlanDocument(Struct, frozen=True, kw_only=True):
+    """The stored form. A step is listed after every step that it comes after."""
+
+    format: int = FORMAT
+    saga: str
+    version: int | str = 1
+    deadline: int | None = None
+    steps: tuple[PlanStep, ...]
+    catalogue: dict[str, Declaration]
+    result: Expression = Constant(None)
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class RunPlan:
+    """A document with its look-up tables, built once and shared by its runs."""
+
+    def __init__(self, document: PlanDocument, text: bytes | None = None) -> None:
+        self.document = document
+        self.text = text or msgspec.json.encode(document, order="deterministic")
+        self.hash = hashlib.sha256(self.text).hexdigest()[:32]
+        self.steps = document.steps
+        self.index = {step.id: position for position, step in enumerate(self.steps)}
+        self.successors: dict[str, list[str]] = {step.id: [] for step in self.steps}
+        for step in self.steps:
+            for earlier in step.after:
+                self.successors[earlier].append(step.id)
+        self.roots = tuple(step.id for step in self.steps if not step.after)
+        self.wall = find_wall(document)
+        self.referenced = frozenset(self._referenced())
+
+    @classmethod
+    def decode(cls, text: bytes) -> "RunPlan":
+        require_known_format(msgspec.json.decode(text, type=_Versioned).format, "The plan")
+        return cls(msgspec.json.decode(text, type=PlanDocument), text)
+
+    def step(self, step_id: str) -> PlanStep:
+        return self.steps[self.index[step_id]]
+
+    def declaration(self, step_id: str) -> Declaration:
+        return self.document.catalogue[self.step(step_id).step]
+
+    def before_wall(self, step_id: str) -> bool:
+        return self.wall is None or self.index[step_id] < self.index[self.wall]
+
+    def needs_output(self, step_id: str) -> bool:
+        """Whether a later step, the result, an undo or a remedy reads this step's output."""
+        declared = self.declaration(step_id)
+        return step_id in self.referenced or any(
+            policy and policy.takes_result for policy in (declared.undo, declared.remedy)
+        )
+
+    def _referenced(self) -> Iterator[str]:
+        arguments = (argument for step in self.steps for argument in step.args.values())
+        for expression in (*arguments, self.document.result):
+            yield from (ref.step for ref in references(expression) if ref.step is not None)
+
+
+def find_wall(document: PlanDocument) -> str | None:
+    """The pivot or, in a plan with none, the first retriable step."""
+    for kind in (Kind.PIVOT, Kind.RETRIABLE):
+        for step in document.steps:
+            if document.catalogue[step.step].kind is kind:
+                return step.id
+    return None

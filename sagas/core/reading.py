@@ -1,0 +1,230 @@
+"""Reading a state and its payloads into reports."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+
+from sagas.core import events as e
+from sagas.core.calls import to_datetime
+from sagas.core.expressions import Expression, Unresolved, evaluate
+from sagas.core.names import idempotency_key, request_id
+from sagas.core.reasons import describe
+from sagas.core.report import (
+    ApprovalRequest,
+    Effect,
+    Event,
+    Impact,
+    ImpactStep,
+    Report,
+    StepReport,
+    Summary,
+)
+from sagas.core.state import AT_REST, Phase, Ref, State, StepRecord
+from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
+
+STALLED_LEASES = 30
+
+_STATE_OF_PHASE = {
+    Phase.PENDING: StepState.RETRYING,
+    Phase.QUEUED: StepState.QUEUED,
+    Phase.AWAITING_APPROVAL: StepState.AWAITING_APPROVAL,
+    Phase.RUNNING: StepState.RUNNING,
+    Phase.PARKED: StepState.FAILED,
+    Phase.LANDED: StepState.LANDED,
+    Phase.FAILED: StepState.FAILED,
+    Phase.PRESUMED_FAILED: StepState.UNDONE,
+    Phase.WITHDRAWN: StepState.WITHDRAWN,
+    Phase.SKIPPED: StepState.SKIPPED,
+}
+_BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLINE_PASSED)
+
+
+def step_state(step: StepRecord) -> StepState:
+    if step.do is None:
+        return StepState.PENDING
+    if any(op.unknown for _, op in step.ops()):
+        return StepState.UNKNOWN
+    counter = step.remedy or step.undo
+    if counter and counter.landed and not step.outlived:
+        return StepState.REMEDIED if step.remedy else StepState.UNDONE
+    if counter and counter.phase is Phase.PARKED:
+        return StepState.COMPENSATION_FAILED
+    if counter and counter.phase not in AT_REST:
+        return StepState.COMPENSATING
+    if step.do.landed:
+        return StepState.LANDED
+    if step.do.parked in _BLOCKS:
+        return StepState.BLOCKED
+    if step.do.phase is Phase.PENDING and not step.do.attempts:
+        return StepState.PENDING
+    return _STATE_OF_PHASE[step.do.phase]
+
+
+class Reading:
+    """A state, with a way to get each payload's JSON value."""
+
+    def __init__(self, namespace: str, state: State, load: Callable[[Ref], Any], now: int) -> None:
+        self.namespace, self.state, self.now = namespace, state, now
+        self._load = load
+
+    def value(self, ref: Ref | None) -> Any:
+        return None if ref is None else self._load(ref)
+
+    def key(self, step_id: str, operation: Operation, generation: int | None = None) -> str:
+        if generation is None:
+            generation = self.state.op(step_id, operation).generation
+        run_id = self.state.header.run_id
+        return idempotency_key(self.namespace, run_id, step_id, operation, generation)
+
+    def evaluate(self, expression: Expression) -> Any:
+        return evaluate(expression, self._source)
+
+    def _source(self, step_id: str | None) -> Any:
+        if step_id is None:
+            return self.value(self.state.header.input)
+        do = self.state.step(step_id).do
+        if do is None or not do.landed or do.output is None:
+            raise Unresolved(f"there is no output of {step_id}")
+        return self.value(do.output)
+
+    def stalled(self) -> list[tuple[str, Operation]]:
+        limit = self.now - STALLED_LEASES * self.state.header.lease
+        ops = self.state.active_ops()
+        return [(step_id, kind) for step_id, kind, op in ops if 0 < op.queued_at < limit]
+
+    def summary(self) -> Summary:
+        header, cause = self.state.header, self.state.header.cause
+        return Summary(
+            run_id=header.run_id,
+            key=header.key,
+            saga=header.saga,
+            version=header.version,
+            status=header.status,
+            reason=describe(cause, self.value(cause.note)) if cause else None,
+            stalled=bool(self.stalled()),
+            started_at=to_datetime(header.started_at),
+            updated_at=to_datetime(header.updated_at),
+        )
+
+    def report(self) -> Report[Any]:
+        plan = self.state.plan
+        steps, standing, remedied, unknown = [], [], [], []
+        for planned in plan.steps:
+            record, kind = self.state.step(planned.id), plan.declaration(planned.id).kind
+            state, attempts = step_state(record), record.do.attempts if record.do else 0
+            steps.append(
+                StepReport(
+                    id=planned.id, step=planned.step, kind=kind, state=state, attempts=attempts
+                )
+            )
+            if state is StepState.UNKNOWN and kind is not Kind.READONLY:
+                unknown.append(planned.id)
+            elif state is StepState.REMEDIED:
+                remedied.append(planned.id)
+            elif record.do and record.do.landed and not record.undone and kind is not Kind.READONLY:
+                standing.append(planned.id)
+        result = None
+        if self.state.header.status is Status.COMPLETED:
+            with suppress(Unresolved):
+                result = self.evaluate(plan.document.result)
+        return Report(
+            **vars(self.summary()),
+            result=result,
+            steps=steps,
+            effects=self._effects(),
+            standing=standing,
+            remedied=remedied,
+            unknown=unknown,
+            approvals=self._approvals(standing),
+        )
+
+    def _effects(self) -> list[Effect]:
+        landed = sorted(
+            (op.landed, step_id, operation)
+            for step_id, record in self.state.steps.items()
+            for operation, op in record.ops()
+            if op.landed and self.state.plan.declaration(step_id).kind is not Kind.READONLY
+        )
+        return [
+            Effect(
+                step_id=step_id,
+                operation=operation,
+                key=self.key(step_id, operation),
+                args=self.value(self.state.step(step_id).args),
+                output=self.value(self.state.op(step_id, operation).output),
+            )
+            for _, step_id, operation in landed
+        ]
+
+    def _approvals(self, standing: list[str]) -> list[ApprovalRequest]:
+        plan, run_id = self.state.plan, self.state.header.run_id
+        return [
+            ApprovalRequest(
+                id=request_id(plan, run_id, step_id, op.approval.number),
+                step_id=step_id,
+                args=self.value(self.state.step(step_id).args),
+                role=op.approval.role,
+                expires_at=to_datetime(op.approval.expires_at),
+                impact=self._impact(step_id, standing),
+            )
+            for step_id, _, op in self.state.active_ops()
+            if op.approval and op.phase is Phase.AWAITING_APPROVAL
+        ]
+
+    def _impact(self, asking: str, standing: list[str]) -> Impact:
+        reached = {asking: None}
+        for planned in self.state.plan.steps:
+            if any(earlier in reached for earlier in planned.after):
+                reached[planned.id] = None
+        stands = [self._impact_step(step_id) for step_id in standing]
+        follows = [self._impact_step(step_id) for step_id in reached]
+        lasting = [step.id for step in stands + follows if step.reversal in ("remedy", "none")]
+        return Impact(standing=stands, follows=follows, irreversible=lasting)
+
+    def _impact_step(self, step_id: str) -> ImpactStep:
+        planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
+        args = self.value(self.state.step(step_id).args)
+        if args is None:
+            args = {}
+            for name, expression in planned.args.items():
+                with suppress(Unresolved):
+                    args[name] = self.evaluate(expression)
+        reversal: Literal["undo", "remedy", "none", "readonly"] = "readonly"
+        if declared.kind is not Kind.READONLY:
+            reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
+        return ImpactStep(
+            id=step_id,
+            step=planned.step,
+            kind=declared.kind,
+            scope=list(declared.scope),
+            args=args,
+            reversal=reversal,
+        )
+
+    def journal(self, events: Sequence[e.Event]) -> list[Event]:
+        return [self._event(version, event) for version, event in enumerate(events, 1)]
+
+    def _event(self, version: int, event: e.Event) -> Event:
+        data: dict[str, Any] = {}
+        for name, value in msgspec.structs.asdict(event).items():
+            if value is None or name in ("at", "step", "operation"):
+                continue
+            if name in e.PAYLOAD_FIELDS:
+                data[name] = self.value(value)
+            elif name == "cause":
+                reason = describe(value, self.value(value.note))
+                data |= {"code": reason.code.value, "text": reason.text}
+            elif name.endswith("_at"):
+                data |= {name: to_datetime(value).isoformat()} if value else {}
+            else:
+                data[name] = value / 1000 if name == "lease" else msgspec.to_builtins(value)
+        return Event(
+            version=version,
+            at=to_datetime(event.at),
+            type=EventType(str(event.__struct_config__.tag)),
+            step_id=getattr(event, "step", None),
+            operation=getattr(event, "operation", None),
+            data=data,
+        )

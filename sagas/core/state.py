@@ -1,0 +1,255 @@
+"""A run's state: a small header, and one record for each step that has begun.
+
+Times are the store's, in milliseconds. A `Ref` is the digest of a payload that is stored apart.
+"""
+
+from enum import StrEnum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from sagas.core.plan import Policy, RunPlan
+from sagas.core.words import Operation, ReasonCode, Status
+
+Ref: TypeAlias = str
+
+
+class Phase(StrEnum):
+    """What an operation is doing. What is known of its effect is recorded apart from this."""
+
+    PENDING = "pending"
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting_approval"
+    RUNNING = "running"
+    PROBE_QUEUED = "probe_queued"
+    PROBING = "probing"
+    PARKED = "parked"
+    LANDED = "landed"
+    FAILED = "failed"
+    PRESUMED_FAILED = "presumed_failed"
+    WITHDRAWN = "withdrawn"
+    SKIPPED = "skipped"
+
+
+AT_REST = frozenset(
+    {Phase.LANDED, Phase.FAILED, Phase.PRESUMED_FAILED, Phase.WITHDRAWN, Phase.SKIPPED}
+)
+
+
+class Wall(StrEnum):
+    AHEAD = "ahead"
+    MAYBE = "maybe"
+    PASSED = "passed"
+
+
+class _Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Claim(_Record, frozen=True):
+    """A worker's hold on the attempt or probe under way."""
+
+    number: int
+    worker: str
+    task: str
+    at: int
+    hung: bool = False
+
+
+class Doubt(_Record, frozen=True):
+    """An attempt that ended with no known outcome."""
+
+    number: int
+    generation: int
+    worker: str
+    task: str
+    claimed_at: int
+    ended_at: int
+    quiet_at: int
+    silent: bool = False
+    written_off: bool = False
+
+
+class Dispute(_Record, frozen=True):
+    """News that contradicts what the engine has acted on."""
+
+    generation: int
+    at: int
+    landed: bool
+
+
+class Approval(_Record, frozen=True):
+    number: int
+    role: str | None
+    expires_at: int
+    granted: bool = False
+
+
+class Op(_Record, frozen=True):
+    """One do, undo or remedy."""
+
+    phase: Phase
+    queued_at: int = 0
+    not_before: int = 0
+    generation: int = 0
+    attempts: int = 0
+    spent: int = 0
+    """Attempts made before a person last granted fresh ones."""
+    first_claim: int = 0
+    claim: Claim | None = None
+    doubts: tuple[Doubt, ...] = ()
+    landed: int = 0
+    """The run's version when this landed, which orders the effects; 0 if it has not."""
+    output: Ref | None = None
+    bad_output: bool = False
+    note: Ref | None = None
+    refusal: ReasonCode | None = None
+    parked: ReasonCode | None = None
+    dispute: Dispute | None = None
+    approval: Approval | None = None
+    probes: int = 0
+    probe_failures: int = 0
+    probe_not_before: int = 0
+    probe_at_quiet: bool = False
+    probe_wanted: bool = False
+    misses: int = 0
+
+    @property
+    def in_doubt(self) -> bool:
+        return not self.landed and any(not doubt.written_off for doubt in self.doubts)
+
+    @property
+    def hung(self) -> bool:
+        return self.claim is not None and self.claim.hung
+
+    @property
+    def unknown(self) -> bool:
+        return self.in_doubt or self.dispute is not None or (self.hung and not self.landed)
+
+    @property
+    def quiet_at(self) -> int:
+        return max((doubt.quiet_at for doubt in self.doubts), default=0)
+
+    @property
+    def trouble(self) -> ReasonCode | None:
+        """Why this needs a person, if it does."""
+        if self.dispute:
+            return ReasonCode.LATE_REPORT
+        if self.hung:
+            return ReasonCode.HUNG
+        return ReasonCode.INVALID_OUTPUT if self.bad_output else self.parked
+
+
+class StepRecord(_Record, frozen=True):
+    args: Ref | None = None
+    do: Op | None = None
+    undo: Op | None = None
+    remedy: Op | None = None
+    outlived: bool = False
+    """A person confirmed that a late call put the effect back after its undo."""
+
+    def op(self, operation: Operation) -> Op | None:
+        op: Op | None = getattr(self, operation)
+        return op
+
+    def ops(self) -> list[tuple[Operation, Op]]:
+        """The operations that have begun, oldest first."""
+        every = zip(_OPERATIONS, (self.do, self.undo, self.remedy), strict=True)
+        return [(operation, op) for operation, op in every if op]
+
+    @property
+    def active(self) -> bool:
+        return any(op.phase not in AT_REST or op.trouble for _, op in self.ops())
+
+    @property
+    def done(self) -> bool:
+        """Whether the steps after this one may start."""
+        return self.do is not None and self.do.phase in (Phase.LANDED, Phase.SKIPPED)
+
+    @property
+    def undone(self) -> bool:
+        return bool(self.undo and self.undo.landed) and not self.outlived
+
+
+_OPERATIONS = tuple(Operation)
+
+
+class Cause(_Record, frozen=True):
+    code: ReasonCode
+    step: str | None = None
+    operation: Operation = Operation.DO
+    note: Ref | None = None
+
+
+class Header(_Record, frozen=True, kw_only=True):
+    run_id: str
+    key: str | None = None
+    saga: str
+    plan: str
+    input: Ref
+    lease: int
+    started_at: int
+    updated_at: int
+    deadline: int | None = None
+    version: int = 0
+    status: Status = Status.RUNNING
+    cause: Cause | None = None
+    active: tuple[str, ...] = ()
+    """The steps that are under way or need a person. These are always loaded."""
+    ready: tuple[str, ...] = ()
+    """Steps not begun that come right after one that is done."""
+    reach: int = -1
+    """The position of the furthest step that has begun."""
+    wall: Wall = Wall.AHEAD
+    traces: int = 0
+    """How many steps have landed an effect that was not inverted."""
+    unwinding: Cause | None = None
+    cursor: int = -1
+    """While unwinding, the position of the step being dealt with."""
+    abandoned: Cause | None = None
+    reopened: bool = False
+    """A late report came after the run was abandoned."""
+
+
+class NotLoaded(Exception):
+    """The decision needs a step's record that was left in the store."""
+
+    def __init__(self, step_id: str) -> None:
+        super().__init__(step_id)
+        self.step_id = step_id
+
+
+_BLANK = StepRecord()
+
+
+class State(Struct, frozen=True):
+    """`steps` may be partial, so that a step costs the same in a run of any length."""
+
+    plan: RunPlan
+    header: Header
+    steps: dict[str, StepRecord]
+    complete: bool = True
+
+    def step(self, step_id: str) -> StepRecord:
+        record = self.steps.get(step_id)
+        if record is not None:
+            return record
+        if self.complete or self.plan.index[step_id] > self.header.reach:
+            return _BLANK
+        raise NotLoaded(step_id)
+
+    def op(self, step_id: str, operation: Operation) -> Op:
+        op = self.step(step_id).op(operation)
+        if op is None:
+            raise KeyError((step_id, operation))
+        return op
+
+    def policy(self, step_id: str, operation: Operation) -> Policy:
+        return self.plan.declaration(step_id).policy(operation)
+
+    def active_ops(self) -> list[tuple[str, Operation, Op]]:
+        return [
+            (step_id, operation, op)
+            for step_id in self.header.active
+            for operation, op in self.steps[step_id].ops()
+        ]

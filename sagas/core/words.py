@@ -1,0 +1,139 @@
+"""The vocabulary. These values are stored, so they may grow but never change."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """What can be done about a step once it has landed."""
+
+    READONLY = "readonly"
+    COMPENSABLE = "compensable"
+    IRREVERSIBLE = "irreversible"
+    PIVOT = "pivot"
+    RETRIABLE = "retriable"
+
+
+class Operation(StrEnum):
+    """Which of a step's calls is meant. Each has its own idempotency key."""
+
+    DO = "do"
+    UNDO = "undo"
+    REMEDY = "remedy"
+
+
+class Outcome(StrEnum):
+    """What one attempt is known to have done."""
+
+    LANDED = "landed"
+    REJECTED = "rejected"
+    UNAVAILABLE = "unavailable"
+    UNKNOWN = "unknown"
+
+
+class Answer(StrEnum):
+    """What a probe said."""
+
+    LANDED = "landed"
+    NOT_LANDED = "not_landed"
+    TOO_EARLY = "too_early"
+    ERROR = "error"
+
+
+class Status(StrEnum):
+    """Where a run is."""
+
+    RUNNING = "running"
+    AWAITING_APPROVAL = "awaiting_approval"
+    COMPENSATING = "compensating"
+    NEEDS_HUMAN = "needs_human"
+    COMPLETED = "completed"
+    COMPENSATED = "compensated"
+    PARTLY_COMPENSATED = "partly_compensated"
+    ABANDONED = "abandoned"
+
+    @property
+    def ended(self) -> bool:
+        return self in _ENDED
+
+    @property
+    def settled(self) -> bool:
+        """Ended, or waiting for a person."""
+        return self not in (Status.RUNNING, Status.COMPENSATING)
+
+
+_ENDED = {Status.COMPLETED, Status.COMPENSATED, Status.PARTLY_COMPENSATED, Status.ABANDONED}
+
+
+class ReasonCode(StrEnum):
+    """Why a run is unwinding, has unwound, or waits for a person."""
+
+    STEP_FAILED = "step_failed"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    APPROVAL_DENIED = "approval_denied"
+    APPROVAL_EXPIRED = "approval_expired"
+    CANCELLED = "cancelled"
+    DEADLINE_PASSED = "deadline_passed"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    HUNG = "hung"
+    LATE_REPORT = "late_report"
+    COMPENSATION_FAILED = "compensation_failed"
+    INVALID_OUTPUT = "invalid_output"
+    INVALID_RECORD = "invalid_record"
+    STEP_MISSING = "step_missing"
+    ABANDONED = "abandoned"
+
+
+class StepState(StrEnum):
+    """Where one step of a run is."""
+
+    PENDING = "pending"
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting_approval"
+    RUNNING = "running"
+    RETRYING = "retrying"
+    BLOCKED = "blocked"
+    UNKNOWN = "unknown"
+    LANDED = "landed"
+    FAILED = "failed"
+    WITHDRAWN = "withdrawn"
+    SKIPPED = "skipped"
+    COMPENSATING = "compensating"
+    COMPENSATION_FAILED = "compensation_failed"
+    UNDONE = "undone"
+    REMEDIED = "remedied"
+
+
+class EventType(StrEnum):
+    """The kinds of entry in a run's journal."""
+
+    STARTED = "started"
+    INTENT = "intent"
+    RECALLED = "recalled"
+    APPROVAL_REQUESTED = "approval_requested"
+    APPROVED = "approved"
+    DENIED = "denied"
+    APPROVAL_EXPIRED = "approval_expired"
+    CLAIMED = "claimed"
+    REPORTED = "reported"
+    LEASE_LOST = "lease_lost"
+    HUNG = "hung"
+    LATE_REPORT = "late_report"
+    UNCLAIMED = "unclaimed"
+    PROBE_INTENT = "probe_intent"
+    PROBE_CLAIMED = "probe_claimed"
+    PROBE_ANSWERED = "probe_answered"
+    STEP_MISSING = "step_missing"
+    ARGUMENTS_REFUSED = "arguments_refused"
+    FAILED = "failed"
+    PRESUMED_FAILED = "presumed_failed"
+    WITHDRAWN = "withdrawn"
+    PARKED = "parked"
+    UNWINDING = "unwinding"
+    UNWOUND = "unwound"
+    STATUS = "status"
+    CANCELLED = "cancelled"
+    ABANDONED = "abandoned"
+    RETRIED = "retried"
+    PROBE_REQUESTED = "probe_requested"
+    RESOLVED = "resolved"
+    SKIPPED = "skipped"
