@@ -1,0 +1,1 @@
+"""Decorators and tracing: user code in, inert definitions out."""

@@ -1,0 +1,1 @@
+"""Load, decide, commit; running one call; the keeper. This layer owns the ports."""

@@ -1,0 +1,1 @@
+"""The Redis store and the memory store, behind the engine's one port."""

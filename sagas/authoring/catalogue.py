@@ -1,0 +1,109 @@
+"""A set of steps, with the five decorators that declare them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack
+
+from sagas.authoring.definition import Action, Definition, Function
+from sagas.authoring.options import StepOptions, choice, read_options, read_scope
+from sagas.authoring.signatures import read_signature
+from sagas.authoring.step import Step
+from sagas.authoring.values import Codec
+from sagas.core.calls import Ctx
+from sagas.core.errors import InvalidPlan
+from sagas.core.plan import Declaration, Policy
+from sagas.core.validation import require_name
+from sagas.core.words import Kind
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_RESERVED_ENDINGS = (".undo", ".remedy", ".probe")
+_RETRIABLE_RETRIES = 10
+
+
+class StepDecorator(Protocol):
+    def __call__(self, function: Callable[Concatenate[Ctx, P], R], /) -> Step[P, R]: ...
+
+
+class Catalogue:
+    """Steps that need no Celery app. `Sagas.include` adds them to one."""
+
+    def __init__(self) -> None:
+        self._definitions: dict[str, Definition] = {}
+        self._includers: list[Catalogue] = []
+
+    def readonly(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
+        """A step with no effect. It is retried freely, and never undone."""
+        return self._decorator(Kind.READONLY, name, options)
+
+    def compensable(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
+        """A step with an inverse, which its `.undo()` declares."""
+        return self._decorator(Kind.COMPENSABLE, name, options)
+
+    def irreversible(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
+        """A step with no inverse. Unwinding passes it, and runs its remedy if it has one."""
+        return self._decorator(Kind.IRREVERSIBLE, name, options)
+
+    def pivot(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
+        """The point of no return: once it may have landed, nothing is undone automatically."""
+        return self._decorator(Kind.PIVOT, name, options)
+
+    def retriable(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
+        """A step after the pivot, which must succeed in the end."""
+        return self._decorator(Kind.RETRIABLE, name, options)
+
+    def include(self, catalogue: "Catalogue") -> None:
+        """Add another catalogue's steps, and any that it gains later."""
+        if not isinstance(catalogue, Catalogue):
+            raise InvalidPlan(f"include takes a Catalogue, not {catalogue!r:.80}.")
+        for definition in list(catalogue._definitions.values()):
+            self._add(definition)
+        catalogue._includers.append(self)
+
+    def _add(self, definition: Definition) -> None:
+        existing = self._definitions.get(definition.name)
+        if existing is definition:
+            return
+        if existing:
+            first = existing.actions[next(iter(existing.actions))].function.call
+            raise InvalidPlan(
+                f'step "{definition.name}" is declared twice, first by '
+                f"{first.__module__}.{first.__qualname__}. Give one another name."
+            )
+        self._definitions[definition.name] = definition
+        self._adopt(definition)
+        for includer in self._includers:
+            includer._add(definition)
+
+    def _adopt(self, definition: Definition) -> None:
+        """Called once for each step that joins this catalogue."""
+
+    def _decorator(self, kind: Kind, name: str, options: Mapping[str, Any]) -> StepDecorator:
+        if callable(name):
+            raise InvalidPlan(f'a step needs a name: write @catalogue.{kind}("its.name").')
+        label = f'step "{require_name(name, "the name of a step")}"'
+        if name.endswith(_RESERVED_ENDINGS):
+            raise InvalidPlan(
+                f"{label} would share its task's name with another step's undo, remedy or "
+                f'probe. Call it "{"_".join(name.rsplit(".", 1))}".'
+            )
+        base = Policy(retries=_RETRIABLE_RETRIES) if kind is Kind.RETRIABLE else Policy()
+        settings = read_options(options, StepOptions, label, base)
+        try:
+            approval, scope = choice(options, "approval", "never", "always"), read_scope(options)
+        except InvalidPlan as error:
+            raise InvalidPlan(f"{label}: {error}") from None
+        if kind is Kind.READONLY and approval == "always":
+            raise InvalidPlan(f"{label} is readonly, so it has no effect to approve.")
+        declaration = Declaration(kind=kind, do=settings.policy, scope=scope, approval=approval)
+
+        def declare(function: Callable[Concatenate[Ctx, P], R], /) -> Step[P, R]:
+            signature = read_signature(function, label, takes_ctx=True)
+            output = Codec(signature.returns, f"the output of {label}")
+            do = Action(Function(function, signature), settings, output)
+            definition = Definition(name, declaration, do)
+            definition.approval_declared = "approval" in options
+            self._add(definition)
+            return Step(definition)
+
+        return declare

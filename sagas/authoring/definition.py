@@ -1,0 +1,176 @@
+"""A catalogue step as the engine sees it: its declaration, and its functions behind JSON."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from sagas.authoring.options import Settings
+from sagas.authoring.signatures import Signature
+from sagas.authoring.values import Codec
+from sagas.core.calls import Ctx, Rejected, Unavailable
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.names import call_name
+from sagas.core.plan import Declaration
+from sagas.core.words import Kind, Operation, Outcome
+
+_split_args = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Function(NamedTuple):
+    call: Callable[..., Any]
+    signature: Signature
+
+
+@dataclass
+class Action:
+    """A do, undo or remedy."""
+
+    function: Function
+    settings: Settings
+    output: Codec
+    probe: Function | None = None
+
+
+class TaskSpec(NamedTuple):
+    name: str
+    timeout: float
+    rate_limit: str | float | None
+
+
+class Definition:
+    def __init__(self, name: str, declaration: Declaration, do: Action) -> None:
+        self.name = name
+        self.declaration = declaration
+        self.actions = {Operation.DO: do}
+        self.parameters = do.function.signature.parameters
+        self.codecs = {
+            parameter: Codec(spec.annotation, f'argument "{parameter}" of step "{name}"')
+            for parameter, spec in self.parameters.items()
+        }
+        self.rule: Function | None = None
+        self.approval_declared = False
+        self.listeners: list[Callable[[Definition], None]] = []
+
+    def redeclare(self, **changes: Any) -> None:
+        """Call this after any change to the actions."""
+        for operation, action in self.actions.items():
+            names = action.function.signature.parameters
+            changes[operation.value] = replace(
+                action.settings.policy,
+                probe=action.probe is not None,
+                takes_result=operation is not Operation.DO and "result" in names,
+            )
+        self.declaration = replace(self.declaration, **changes)
+        for listener in self.listeners:
+            listener(self)
+
+    def require_complete(self) -> None:
+        kind = self.declaration.kind
+        function = self.actions[Operation.DO].function.call.__name__
+        if kind is Kind.COMPENSABLE and Operation.UNDO not in self.actions:
+            raise InvalidPlan(
+                f'step "{self.name}" is compensable but has no undo.\n'
+                f"Add one with @{function}.undo(), or declare the step irreversible."
+            )
+        if kind in (Kind.PIVOT, Kind.IRREVERSIBLE) and not self.approval_declared:
+            raise InvalidPlan(
+                f'step "{self.name}" can\'t be undone, so it must say when it needs approval.\n'
+                f'Give it approval="always" or approval="never", or a rule: @{function}.approval().'
+            )
+
+    def tasks(self) -> Iterator[TaskSpec]:
+        for operation, action in self.actions.items():
+            timeout = action.settings.policy.timeout / 1000
+            yield TaskSpec(call_name(self.name, operation), timeout, action.settings.rate_limit)
+            if action.probe:
+                yield TaskSpec(call_name(self.name, operation, probe=True), timeout, None)
+
+    def record_args(self, values: Mapping[str, Any]) -> bytes:
+        self._require_known(values)
+        recorded = {}
+        for name, codec in self.codecs.items():
+            if name in values:
+                value = codec.from_json(msgspec.json.encode(values[name]))
+            else:
+                value = self._default(name)
+            recorded[name] = msgspec.Raw(codec.to_json(value))
+        return msgspec.json.encode(recorded)
+
+    def needs_approval(self, args: bytes) -> bool:
+        assert self.rule
+        verdict = self.rule.call(**self._arguments(self.rule, args))
+        # A rule that forgot to return has not said no.
+        return verdict is None or bool(verdict)
+
+    def bind(
+        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+    ) -> Callable[[Ctx], Any]:
+        function = self._function(operation, probe)
+        if operation is Operation.DO and not probe:
+            self._require_known(_split_args(args))
+        arguments = self._arguments(function, args)
+        if operation is not Operation.DO and "result" in function.signature.parameters:
+            arguments["result"] = self._result(operation, result)
+
+        def call(ctx: Ctx) -> Any:
+            returned = function.call(ctx, **arguments)
+            if inspect.iscoroutine(returned) and not function.signature.is_async:
+                returned.close()
+                raise TypeError("it returned a coroutine that nothing awaited: use `async def`")
+            return returned
+
+        return call
+
+    def is_async(self, operation: Operation, probe: bool) -> bool:
+        return self._function(operation, probe).signature.is_async
+
+    def record_output(self, operation: Operation, value: object) -> bytes:
+        codec = self.actions[operation].output
+        return codec.to_json(codec.from_python(value))
+
+    def classify(self, operation: Operation, error: BaseException) -> Outcome:
+        """By the nearest class that is declared. Anything else may have landed."""
+        settings = self.actions[operation].settings
+        for cls in type(error).__mro__:
+            if cls is Rejected or cls in settings.rejects:
+                return Outcome.REJECTED
+            if cls is Unavailable or cls in settings.unavailable:
+                return Outcome.UNAVAILABLE
+        return Outcome.UNKNOWN
+
+    def _function(self, operation: Operation, probe: bool) -> Function:
+        action = self.actions[operation]
+        function = action.probe if probe else action.function
+        assert function
+        return function
+
+    def _require_known(self, values: Mapping[str, Any]) -> None:
+        for name in values:
+            if name not in self.parameters:
+                raise InvalidInput(f'step "{self.name}" takes no argument "{name}".')
+
+    def _default(self, name: str) -> Any:
+        if self.parameters[name].required:
+            raise InvalidInput(f"{self.codecs[name].label} is missing.")
+        return self.codecs[name].from_python(self.parameters[name].default_value())
+
+    def _arguments(self, function: Function, args: bytes) -> dict[str, Any]:
+        recorded = _split_args(args)
+        return {
+            name: self.codecs[name].from_json(bytes(recorded[name]))
+            if name in recorded
+            else self._default(name)
+            for name in function.signature.parameters
+            if name in self.codecs
+        }
+
+    def _result(self, operation: Operation, result: bytes | None) -> Any:
+        if result is not None:
+            return self.actions[Operation.DO].output.from_json(result)
+        if not self.declaration.policy(operation).when_unknown:
+            raise InvalidInput(f'the output of step "{self.name}" was never recorded.')
+        return None

@@ -1,0 +1,110 @@
+"""What a saga function is given in place of values. It can be passed on, and picked apart."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from types import NoneType
+from typing import Any, NoReturn, get_args, get_origin
+
+from pydantic import BaseModel, RootModel
+from typing_extensions import is_typeddict
+
+from sagas.authoring.annotations import fields, members, show
+from sagas.core.errors import InvalidPlan
+from sagas.core.expressions import Reference
+
+_INSTEAD = (
+    "A saga function runs once, before any value exists. "
+    "Pass the value to a readonly step, and work it out there."
+)
+
+
+class Placeholder:
+    # Mangled names, so that none can hide a field of the user's.
+    __slots__ = ("__annotation", "__owner", "__reference")
+
+    def __init__(self, owner: object, reference: Reference, annotation: Any) -> None:
+        self.__owner, self.__reference, self.__annotation = owner, reference, annotation
+
+    def __sagas_origin__(self) -> tuple[object, Reference]:
+        return self.__owner, self.__reference
+
+    def __repr__(self) -> str:
+        return f"<placeholder for the {self.__reference}>"
+
+    def __getattr__(self, name: str) -> "Placeholder":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        annotation = self.__only_type()
+        known = fields(annotation)
+        if annotation is Any:
+            return self.__child((name,), Any)
+        if known is None or name not in known or is_typeddict(annotation):
+            raise self.__no_such(f'field "{name}"', name, known)
+        if _is(annotation, RootModel):
+            return self.__child((), known[name])
+        return self.__child(
+            (list(known).index(name) if _is(annotation, tuple) else name,), known[name]
+        )
+
+    def __getitem__(self, index: object) -> "Placeholder":
+        if not isinstance(index, str | int):
+            raise InvalidPlan(f"the {self.__reference} takes only a literal index.\n{_INSTEAD}")
+        annotation = self.__only_type()
+        known, inner = fields(annotation), get_args(annotation)
+        if annotation is Any:
+            return self.__child((index,), Any)
+        if known and is_typeddict(annotation) and index in known:
+            return self.__child((index,), known[str(index)])
+        if _is(annotation, Mapping) and known is None:
+            return self.__child((index,), inner[1] if len(inner) == 2 else Any)
+        if _is(annotation, Sequence) and not _is(annotation, str) and isinstance(index, int):
+            uniform = len(inner) == 1 or Ellipsis in inner
+            return self.__child((index,), inner[0] if uniform else Any)
+        raise self.__no_such(f"item {index!r}", str(index), known)
+
+    def __only_type(self) -> Any:
+        options = [member for member in members(self.__annotation) if member is not NoneType]
+        return options[0] if len(options) == 1 else Any if options else NoneType
+
+    def __child(self, path: tuple[str | int, ...], annotation: Any) -> "Placeholder":
+        reference = Reference(self.__reference.step, self.__reference.path + path)
+        return Placeholder(self.__owner, reference, annotation)
+
+    def __no_such(self, what: str, name: str, known: Mapping[str, Any] | None) -> InvalidPlan:
+        annotation = self.__only_type()
+        if known is None or (hasattr(annotation, name) and not hasattr(BaseModel, name)):
+            hint = f"Methods and properties can't be used. {_INSTEAD}"
+        elif nearest := difflib.get_close_matches(name, known, n=1):
+            spelling = f'["{nearest[0]}"]' if is_typeddict(annotation) else f".{nearest[0]}"
+            hint = f"Did you mean {spelling}?"
+        else:
+            hint = f"It has: {', '.join(known)}."
+        return InvalidPlan(f"the {self.__reference}, a {show(annotation)}, has no {what}.\n{hint}")
+
+
+def _is(annotation: Any, base: type) -> bool:
+    cls = get_origin(annotation) or annotation
+    return isinstance(cls, type) and issubclass(cls, base)
+
+
+def _refusal(misuse: str) -> Callable[..., NoReturn]:
+    def refuse(self: Placeholder, *_: object, **__: object) -> NoReturn:
+        reference = self.__sagas_origin__()[1]
+        raise InvalidPlan(f"the {reference} is a placeholder, so you can't {misuse}.\n{_INSTEAD}")
+
+    return refuse
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow divmod matmul and or xor lshift rshift"
+_MISUSES = {
+    "branch on it": "bool",
+    "compare it": "eq ne lt le gt ge hash",
+    "format it": "str format bytes",
+    "loop over it or look inside it": "iter len contains reversed",
+    "call it": "call",
+    "do sums with it": f"{_ARITHMETIC} r{' r'.join(_ARITHMETIC.split())} neg pos abs invert",
+    "convert it": "int float complex index round trunc floor ceil",
+}
+for _misuse, _names in _MISUSES.items():
+    for _name in _names.split():
+        setattr(Placeholder, f"__{_name}__", _refusal(_misuse))

@@ -1,0 +1,76 @@
+"""Reading the parameters of a user's function."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+from pydantic.fields import FieldInfo
+
+from sagas.authoring.annotations import accepts
+from sagas.core.calls import Ctx
+from sagas.core.errors import InvalidPlan
+
+REQUIRED: Any = inspect.Parameter.empty
+
+
+class Parameter(NamedTuple):
+    annotation: Any
+    default: Any
+
+    @property
+    def required(self) -> bool:
+        default = self.default
+        return default.is_required() if isinstance(default, FieldInfo) else default is REQUIRED
+
+    def default_value(self) -> Any:
+        if isinstance(self.default, FieldInfo):
+            return self.default.get_default(call_default_factory=True)
+        return self.default
+
+
+class Signature(NamedTuple):
+    parameters: dict[str, Parameter]
+    returns: Any
+    is_async: bool
+
+
+def read_signature(function: Callable[..., Any], label: str, *, takes_ctx: bool) -> Signature:
+    """The parameters after `ctx`. One with no annotation takes any JSON value."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        raise InvalidPlan(f"{label} must be a function, not {function!r:.80}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidPlan(f"{label} is a generator, so its body would never run. Use return.")
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+    except (NameError, TypeError) as error:
+        raise InvalidPlan(
+            f"an annotation of {label} can't be resolved: {error}. "
+            "Define or import that type at the top level of the module, above the function."
+        ) from None
+    found = list(inspect.signature(function).parameters.values())
+    if takes_ctx:
+        if not found or not _is_ctx(found[0], hints):
+            raise InvalidPlan(f"{label} must take `ctx: Ctx` as its first parameter.")
+        del found[0]
+    parameters = {}
+    for parameter in found:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise InvalidPlan(
+                f"{label} has the {parameter.kind.description} parameter {parameter.name!r}. "
+                "Arguments are stored by name, so name each one."
+            )
+        annotation = hints.get(parameter.name, Any)
+        if isinstance(parameter.default, FieldInfo):
+            annotation = Annotated[annotation, parameter.default]
+        parameters[parameter.name] = Parameter(annotation, parameter.default)
+    is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+    return Signature(parameters, hints.get("return", Any), is_async)
+
+
+def _is_ctx(parameter: inspect.Parameter, hints: dict[str, Any]) -> bool:
+    if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+        return False
+    if parameter.name in hints:
+        return accepts(hints[parameter.name], Ctx)
+    return parameter.name.lstrip("_") in ("ctx", "context", "")

@@ -1,0 +1,196 @@
+"""What the decorators return, and how an undo, remedy, probe or rule is attached to it."""
+
+import copy
+import difflib
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, get_args, get_origin
+
+from sagas.authoring.annotations import accepts, members, show
+from sagas.authoring.definition import Action, Definition, Function
+from sagas.authoring.options import CallOptions, UndoOptions, read_options
+from sagas.authoring.signatures import read_signature
+from sagas.authoring.values import Codec
+from sagas.core.calls import Ctx, Duration, Landed, NotLanded, to_milliseconds
+from sagas.core.errors import InvalidPlan
+from sagas.core.plan import Policy
+from sagas.core.validation import require_name
+from sagas.core.words import Kind, Operation
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
+S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Counter(Generic[P, R]):
+    """An undo or a remedy. Calling it runs the plain function."""
+
+    def __init__(self, definition: Definition, operation: Operation) -> None:
+        self._definition, self._operation = definition, operation
+        self._function: Callable[Concatenate[Ctx, P], R] = self._action.function.call
+        functools.update_wrapper(self, self._function, updated=())
+
+    @property
+    def _action(self) -> Action:
+        return self._definition.actions[self._operation]
+
+    def __call__(self, ctx: Ctx, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(ctx, *args, **kwargs)
+
+    def probe(self) -> Callable[[F], F]:
+        """Declare how to ask the provider whether the call with `ctx.key` landed."""
+        definition, operation = self._definition, self._operation
+        owner = "" if operation is Operation.DO else f"the {operation} of "
+        label = f'the probe of {owner}step "{definition.name}"'
+
+        def attach(function: F) -> F:
+            if definition.declaration.kind is Kind.READONLY:
+                raise InvalidPlan(f"{label} has nothing to ask: a readonly step has no effect.")
+            _require_first(self._action.probe, label)
+            probe = _read_companion(definition, function, label)
+            _require_probe_answer(probe, self._action.output.annotation, label)
+            self._action.probe = probe
+            definition.redeclare()
+            return function
+
+        return attach
+
+
+class Step(Counter[P, R]):
+    """A catalogue step. Calling it runs the plain function; `plan.do` makes it part of a saga."""
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition, Operation.DO)
+        self._id = definition.name
+
+    @property
+    def name(self) -> str:
+        return self._definition.name
+
+    def __repr__(self) -> str:
+        return f"<{self._definition.declaration.kind} step {self._id}>"
+
+    def named(self, step_id: str) -> Self:
+        """The same step under another id, for a second use in one plan."""
+        twin = copy.copy(self)
+        twin._id = require_name(step_id, "a step's id")
+        return twin
+
+    def undo(
+        self, **options: Unpack[UndoOptions]
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+        """Declare the step's inverse."""
+        kind = self._definition.declaration.kind
+        if kind is not Kind.COMPENSABLE:
+            way_out = "Declare it compensable" + (
+                "." if kind is Kind.READONLY else ", or give it a remedy."
+            )
+            raise InvalidPlan(f'step "{self.name}" is {kind}, so it can\'t have an undo. {way_out}')
+        return self._counter(Operation.UNDO, dict(options), UndoOptions)
+
+    def remedy(
+        self, **options: Unpack[CallOptions]
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+        """Declare a counter-action that is no inverse, such as a refund."""
+        if self._definition.declaration.kind is Kind.READONLY:
+            raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
+        return self._counter(Operation.REMEDY, dict(options), CallOptions)
+
+    def approval(self, *, role: str | None = None, expires: Duration = 86_400) -> Callable[[F], F]:
+        """Declare a rule, a function of the step's arguments, that says when to ask a person."""
+        definition, label = self._definition, f'the approval rule of step "{self.name}"'
+        if role is not None and not (isinstance(role, str) and role and role.isprintable()):
+            raise InvalidPlan(f"{label} takes a name as its role, not {role!r}.")
+        expiry = to_milliseconds(expires, f"expires, in {label},")
+
+        def attach(function: F) -> F:
+            if definition.declaration.kind is Kind.READONLY:
+                raise InvalidPlan(f"{label} has nothing to guard: a readonly step has no effect.")
+            _require_first(definition.rule, label)
+            if definition.approval_declared:
+                raise InvalidPlan(f"{label} contradicts its approval= option. Keep one of them.")
+            rule = _read_companion(definition, function, label, takes_ctx=False)
+            if rule.signature.is_async:
+                raise InvalidPlan(
+                    f"{label} is async. A rule only looks at arguments: make it a plain "
+                    "function, and fetch what it needs in a readonly step."
+                )
+            definition.rule, definition.approval_declared = rule, True
+            definition.redeclare(approval="rule", role=role, approval_expires=expiry)
+            return function
+
+        return attach
+
+    def _counter(
+        self, operation: Operation, options: dict[str, Any], known: Any
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+        definition, label = self._definition, f'the {operation} of step "{self.name}"'
+        do = definition.declaration.do
+        inherited = Policy(queue=do.queue, timeout=do.timeout, settle=do.settle)
+        settings = read_options(options, known, label, inherited)
+
+        def attach(function: Callable[Concatenate[Ctx, Q], S]) -> Counter[Q, S]:
+            _require_first(definition.actions.get(operation), label)
+            result = self._action.output.annotation
+            counter = _read_companion(definition, function, label, result=(result,))
+            wanted = counter.signature.parameters.get("result")
+            if settings.policy.when_unknown and wanted and not accepts(wanted.annotation, None):
+                raise InvalidPlan(
+                    f"{label} is when_unknown, so it may run with no result.\n"
+                    f"Annotate it `result: {show(result)} | None`, or leave result out."
+                )
+            output = Codec(counter.signature.returns, f"the output of {label}")
+            definition.actions[operation] = Action(counter, settings, output)
+            definition.redeclare()
+            return Counter(definition, operation)
+
+        return attach
+
+
+def _require_first(existing: object, label: str) -> None:
+    if existing is not None:
+        raise InvalidPlan(f"{label} is declared twice. Remove one.")
+
+
+def _read_companion(
+    definition: Definition,
+    function: Callable[..., Any],
+    label: str,
+    *,
+    takes_ctx: bool = True,
+    result: tuple[Any] | None = None,
+) -> Function:
+    """A function that takes some of its step's arguments, by name."""
+    signature = read_signature(function, label, takes_ctx=takes_ctx)
+    offered = {name: parameter.annotation for name, parameter in definition.parameters.items()}
+    if result:
+        if "result" in offered and "result" in signature.parameters:
+            raise InvalidPlan(
+                f'{label} takes "result", which could be the step\'s output or its argument of '
+                "that name. Rename the step's argument."
+            )
+        offered["result"] = result[0]
+    for name, parameter in signature.parameters.items():
+        if name not in offered:
+            nearest = difflib.get_close_matches(name, offered, n=1)
+            hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""
+            raise InvalidPlan(
+                f'{label} takes "{name}", which the step does not have.\n'
+                f"{hint}It may take: {', '.join(offered) or 'nothing'}."
+            )
+        if not accepts(parameter.annotation, offered[name]):
+            raise InvalidPlan(
+                f'{label} takes "{name}" as {show(parameter.annotation)}, but will be given '
+                f"{show(offered[name])}. Annotate it so."
+            )
+    return Function(function, signature)
+
+
+def _require_probe_answer(probe: Function, output: Any, label: str) -> None:
+    for answer in members(probe.signature.returns):
+        if answer in (Any, Landed, NotLanded):
+            continue
+        if get_origin(answer) is not Landed or not accepts(output, get_args(answer)[0]):
+            raise InvalidPlan(f"{label} must return Landed[{show(output)}] | NotLanded.")

@@ -1,0 +1,45 @@
+"""Delivering an alert to the application's handlers."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from sagas.core.journal import payload_value
+from sagas.core.mail import AlertMail, encode_mail
+from sagas.core.reasons import describe
+from sagas.core.report import Alert
+from sagas.engine.engine import Engine
+from sagas.engine.timeouts import run_async
+
+Handler = Callable[[Alert], Any]
+
+
+def deliver(engine: Engine, mail: AlertMail, handlers: Sequence[Handler]) -> None:
+    """The alert stays owed until every handler has returned, so each runs at least once."""
+    cause, reason = mail.cause, None
+    if cause:
+        refs = [cause.note] if cause.note else []
+        notes = engine.insist(lambda: engine.store.payloads(mail.run_id, refs)) if refs else {}
+        reason = describe(cause, next(map(payload_value, notes.values()), None))
+    alert = Alert(
+        id=f"{mail.run_id}-{mail.version}",
+        run_id=mail.run_id,
+        key=mail.key,
+        saga=mail.saga,
+        status=mail.status,
+        step_id=cause.step if cause else None,
+        reason=reason,
+    )
+    errors = []
+    for handler in handlers:
+        try:
+            if inspect.iscoroutinefunction(handler):
+                run_async(partial(handler, alert))
+            else:
+                handler(alert)
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise ExceptionGroup(f"alert {alert.id} will be delivered again", errors)
+    engine.insist(lambda: engine.store.drop_mail([encode_mail(mail)]))

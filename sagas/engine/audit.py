@@ -1,0 +1,47 @@
+"""Checking a stored run against its own journal."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from sagas.core.events import Event
+from sagas.core.evolve import replay
+from sagas.core.journal import link, payload_ref, payload_refs, read_events, split_entry
+from sagas.engine.snapshot import Snapshot
+
+
+def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
+    """`snapshot` must be a whole run."""
+    previous = ""
+    for number, entry in enumerate(entries, 1):
+        head, body = split_entry(entry)
+        if link(previous, body) != head:
+            yield f"commit {number} does not match its hash"
+        previous = head
+    if previous != snapshot.stored.head:
+        yield "the journal does not end at the run's recorded hash"
+    if snapshot.state.plan.hash != snapshot.state.header.plan:
+        yield "the stored plan does not match its hash"
+    try:
+        events = read_events(entries)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        yield f"the journal can't be read: {error}"
+        return
+    yield from _payload_problems(snapshot, events)
+    try:
+        rebuilt = replay(snapshot.state.plan, events)
+    except (ValueError, KeyError, AssertionError, StopIteration) as error:
+        yield f"the journal can't be replayed: {error!r}"
+        return
+    if (rebuilt.header, rebuilt.steps) != (snapshot.state.header, snapshot.state.steps):
+        yield "the state rebuilt from the journal differs from the stored one"
+
+
+def _payload_problems(snapshot: Snapshot, events: Sequence[Event]) -> Iterator[str]:
+    for version, event in enumerate(events, 1):
+        for ref in payload_refs(event):
+            stored = snapshot.stored.payloads.get(ref)
+            if stored is None:
+                yield f"a value of event {version} is missing"
+            elif payload_ref(stored) != ref:
+                yield f"a value of event {version} does not match its digest"

@@ -1,0 +1,225 @@
+"""Load, decide, commit, send. Workers, keepers and people all change a run through here."""
+
+import base64
+import logging
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
+
+import msgspec
+
+from sagas.core.commands import Command, Decision, Take, Tick
+from sagas.core.decide import decide, decide_start
+from sagas.core.decide.draft import Draft
+from sagas.core.errors import Conflict, NotFound, StoreUnavailable
+from sagas.core.events import Started
+from sagas.core.journal import SALT_LENGTH, Payload, seal
+from sagas.core.limits import MAX_TEXT_LENGTH, require_known_format
+from sagas.core.mail import Mail, alerts, queued_calls
+from sagas.core.plan import RunPlan
+from sagas.core.state import NotLoaded, Ref, State, StepRecord
+from sagas.engine.ports import Birth, Host, NotReplicated, Receipt, Store, Transport, Verdict
+from sagas.engine.snapshot import Snapshot, build_commit, decode_header, decode_step
+
+T = TypeVar("T")
+log = logging.getLogger("sagas")
+
+CALLER_PATIENCE = 2.0
+_NEIGHBOURS = 16
+
+
+class Engine:
+    """`patience` is how many seconds a call keeps trying while the store is away."""
+
+    def __init__(
+        self,
+        store: Store,
+        transport: Transport | None,
+        *,
+        namespace: str,
+        lease: int,
+        host: Host | None = None,
+    ) -> None:
+        self.store, self.transport = store, transport
+        self.namespace, self.lease = namespace, lease
+        self.host = host or Host()
+        self.plan = lru_cache(maxsize=256)(self._fetch_plan)
+
+    def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
+        give_up, pause = self.host.monotonic() + patience, 0.02
+        while True:
+            try:
+                return call()
+            except NotReplicated:
+                raise
+            except StoreUnavailable as error:
+                if self.host.monotonic() + pause >= give_up:
+                    raise
+                if pause == 0.02 and patience > CALLER_PATIENCE:
+                    log.warning("%s Trying again until it answers.", error)
+            self.host.sleep(pause)
+            pause = min(pause * 2, 0.5, self.lease / 10_000)
+
+    def seal(self, text: bytes) -> Payload:
+        return seal(text, self._random(SALT_LENGTH))
+
+    def note(self, text: str) -> Payload:
+        """Free text is a payload too: an error message can hold personal data."""
+        short = text if len(text) <= MAX_TEXT_LENGTH else text[: MAX_TEXT_LENGTH - 1] + "…"
+        return self.seal(msgspec.json.encode(short.encode(errors="replace").decode()))
+
+    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Snapshot:
+        asked_at = self.host.monotonic()
+        stored = self.store.load(run_id, steps)
+        if stored is None:
+            raise NotFound(f"there is no run {run_id!r:.80} in namespace {self.namespace!r}.")
+        require_known_format(stored.format, f"Run {run_id}")
+        header = decode_header(stored.header)
+        records = {step_id: decode_step(text) for step_id, text in stored.steps.items()}
+        if not stored.complete:
+            records = dict.fromkeys(steps or (), StepRecord()) | records
+        state = State(self.plan(header.plan), header, records, stored.complete)
+        return Snapshot(state, stored, asked_at)
+
+    def payloads(self, snapshot: Snapshot, refs: Collection[Ref]) -> dict[Ref, bytes]:
+        """The stored form of at least these payloads."""
+        found = snapshot.stored.payloads
+        if missing := [ref for ref in refs if ref not in found]:
+            found.update(self.store.payloads(snapshot.state.header.run_id, missing))
+        return found
+
+    def start(
+        self,
+        plan: RunPlan,
+        value: bytes,
+        *,
+        key: str | None,
+        fingerprint: str,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> str:
+        now = self.insist(self.store.now)
+        # Ids sort by age, so the indexes need no scores.
+        run_id = base64.b32hexencode(now.to_bytes(6, "big") + self.host.token(9)).decode().lower()
+        payloads = [self.seal(value), *([self.note(reason)] if reason else [])]
+        why = payloads[1].ref if reason else None
+        started = Started(now, run_id, key, plan.hash, payloads[0].ref, self.lease, by, why)
+        birth = Birth(
+            saga=plan.document.saga,
+            plan_hash=plan.hash,
+            plan=plan.text,
+            key=key,
+            fingerprint=fingerprint,
+        )
+        draft = decide_start(plan, started)
+        verdict = self._commit(None, draft, payloads, CALLER_PATIENCE, birth=birth, replicate=True)
+        if verdict is Verdict.COMMITTED:
+            return run_id
+        earlier = self.started_with(key, fingerprint)
+        if earlier is None:
+            raise StoreUnavailable("the store lost a start key while it was being read. Try again.")
+        return earlier
+
+    def started_with(self, key: str | None, fingerprint: str) -> str | None:
+        """The run that this key started, if its saga and input were the same."""
+        found = self.insist(lambda: self.store.find(key)) if key else None
+        if found and found[1] != fingerprint:
+            raise Conflict(
+                f"the key {key!r} started run {found[0]} with another saga or input. "
+                "Use a new key for a new run."
+            )
+        return found[0] if found else None
+
+    def apply(
+        self,
+        run_id: str,
+        command: Command,
+        payloads: Sequence[Payload] = (),
+        *,
+        patience: float = CALLER_PATIENCE,
+        snapshot: Snapshot | None = None,
+        claimed: Receipt | None = None,
+    ) -> tuple[Snapshot, Draft]:
+        """Decide and commit; if another commit came first, load and decide again."""
+        wanted: set[str] = set()
+        while True:
+            snapshot = snapshot or self.insist(partial(self.load, run_id, wanted), patience)
+            try:
+                draft = decide(snapshot.state, command, snapshot.stored.now, snapshot.stored.leases)
+            except NotLoaded as missing:
+                wanted |= _around(snapshot.state.plan, missing.step_id)
+            else:
+                if not draft.events and not isinstance(command, Tick):
+                    return snapshot, draft
+                replicate = isinstance(command, Take | Decision)
+                verdict = self._commit(
+                    snapshot, draft, payloads, patience, claimed=claimed, replicate=replicate
+                )
+                if verdict is Verdict.COMMITTED:
+                    return snapshot, draft
+            snapshot = None
+
+    def route(self, mail: Mail) -> str | None:
+        """A message with no route stays owed, and a keeper tries it again."""
+        try:
+            return self.transport.route(mail) if self.transport else None
+        except Exception:
+            log.exception("A message for run %s has no route.", mail.run_id)
+            return None
+
+    def send(self, mail: Mail, receipt: Receipt) -> bool:
+        """The broker is only a hint: what fails here is found missing, and sent again."""
+        assert self.transport
+        try:
+            self.transport.send(mail, receipt)
+        except Exception as error:
+            log.warning("A message for run %s will be sent later: %r", mail.run_id, error)
+            return False
+        return True
+
+    def _commit(
+        self,
+        snapshot: Snapshot | None,
+        draft: Draft,
+        payloads: Sequence[Payload],
+        patience: float,
+        *,
+        replicate: bool,
+        claimed: Receipt | None = None,
+        birth: Birth | None = None,
+    ) -> Verdict:
+        calls = queued_calls(draft.state) - (queued_calls(snapshot.state) if snapshot else set())
+        owed: list[Mail] = [*sorted(calls, key=repr), *alerts(draft.state, draft.events)]
+        mail = {item: self.route(item) for item in owed}
+        commit = build_commit(
+            snapshot,
+            draft,
+            commit_id=self._random(8),
+            payloads=payloads,
+            mail=mail,
+            claimed=claimed,
+            birth=birth,
+            replicate=replicate,
+        )
+        # The very same commit is repeated, so that the store knows it if only the reply was lost.
+        verdict = self.insist(lambda: self.store.commit(commit), patience)
+        if verdict is Verdict.COMMITTED:
+            for item, queue in mail.items():
+                if queue is not None:
+                    self.send(item, Receipt(queue, draft.now))
+        return verdict
+
+    def _fetch_plan(self, plan_hash: str) -> RunPlan:
+        text = self.store.plan(plan_hash)
+        if text is None:
+            raise NotFound(f"plan {plan_hash} is gone from the store. Were its keys evicted?")
+        return RunPlan.decode(text)
+
+    def _random(self, length: int) -> str:
+        return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
+
+
+def _around(plan: RunPlan, step_id: str) -> set[str]:
+    """A decision that needs one old step usually needs its neighbours next."""
+    position = plan.index[step_id]
+    return {step.id for step in plan.steps[max(position - _NEIGHBOURS, 0) : position + 2]}

@@ -1,0 +1,227 @@
+"""One message, from claim to report."""
+
+import logging
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from sagas.core.calls import Ctx, Landed, NotLanded, Unavailable, to_milliseconds
+from sagas.core.commands import Balk, Died, Miss, Reply, Slot, Take, Tell
+from sagas.core.decide.workers import is_queued
+from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
+from sagas.core.events import Claimed, ProbeClaimed
+from sagas.core.expressions import Unresolved
+from sagas.core.journal import Payload
+from sagas.core.mail import CallMail
+from sagas.core.names import idempotency_key, lease_name
+from sagas.core.state import State
+from sagas.core.words import Answer, Operation, Outcome
+from sagas.engine.engine import Engine
+from sagas.engine.heartbeat import Heartbeat
+from sagas.engine.ports import NotReplicated, Receipt, StepCode
+from sagas.engine.preparation import difference, prepare, sources
+from sagas.engine.snapshot import Snapshot
+from sagas.engine.timeouts import call_within
+
+log = logging.getLogger("sagas")
+
+# Before its claim a worker holds nothing, so it may give up: the message is sent again.
+_PATIENCE_BEFORE_CLAIM = 30.0
+
+
+class Call(NamedTuple):
+    """A claim that this worker holds."""
+
+    state: State
+    slot: Slot
+    task: str
+    code: StepCode
+    function: Callable[[Ctx], Any]
+    claimed_at: float
+
+
+class Finding(NamedTuple):
+    """What a call came to, ready to be reported."""
+
+    command: Tell | Reply
+    payloads: list[Payload]
+    error: BaseException | None = None
+
+
+class Executor:
+    def __init__(
+        self,
+        engine: Engine,
+        find_code: Callable[[str], StepCode | None],
+        *,
+        heartbeat: Heartbeat | None = None,
+        invoke: Callable[[Callable[[], Any], float, bool], Any] = call_within,
+    ) -> None:
+        self.engine, self._find_code, self._invoke = engine, find_code, invoke
+        self._heartbeat = heartbeat or Heartbeat(engine)
+
+    def handle(self, mail: CallMail, receipt: Receipt, worker: str, task: str) -> Finding | None:
+        """Returns `None` if no call was made."""
+        call = self._claim(mail, receipt, worker, task)
+        if call is None:
+            return None
+        with self._heartbeat.holding(mail.run_id, lease_name(call.slot), call.state.header.lease):
+            finding = self._make(call)
+            self._report(mail, finding)
+        if isinstance(finding.error, SystemExit | KeyboardInterrupt):
+            raise finding.error
+        return finding
+
+    def lacks(self, mail: CallMail, worker: str, problem: str = "does not have it") -> None:
+        note = self.engine.note(f"{worker} {problem}")
+        log.warning("Run %s waits for %s: %s %s.", mail.run_id, mail.task, worker, problem)
+        miss = Miss(mail.slot, worker, note.ref)
+        self.engine.apply(mail.run_id, miss, [note], patience=_PATIENCE_BEFORE_CLAIM)
+
+    def died(self, mail: CallMail, task: str, how: str) -> None:
+        note = self.engine.note(how)
+        self.engine.apply(mail.run_id, Died(mail.slot, task, note.ref), [note], patience=math.inf)
+
+    def _claim(self, mail: CallMail, receipt: Receipt, worker: str, task: str) -> Call | None:
+        engine, slot = self.engine, mail.slot
+        snapshot = engine.insist(lambda: self._load(mail), _PATIENCE_BEFORE_CLAIM)
+        if snapshot is None or not is_queued(snapshot.state, slot):
+            return None
+        plan = snapshot.state.plan
+        code = self._find_code(plan.step(slot.step).step)
+        if code is None:
+            self.lacks(mail, worker)
+            return None
+        if problem := difference(plan.declaration(slot.step), code.declaration, slot):
+            self.lacks(mail, worker, problem)
+            return None
+        try:
+            function, args, ask = engine.insist(
+                lambda: prepare(engine, snapshot, slot, code), _PATIENCE_BEFORE_CLAIM
+            )
+        except (InvalidInput, Unresolved) as error:
+            note = engine.note(str(error))
+            balk = Balk(slot, note.ref, recorded=snapshot.state.step(slot.step).args is not None)
+            engine.apply(mail.run_id, balk, [note], patience=_PATIENCE_BEFORE_CLAIM)
+            return None
+        try:
+            decided_on, draft = engine.apply(
+                mail.run_id,
+                Take(slot, worker, task, args.ref if args else None, ask),
+                [args] if args else [],
+                # Giving up on a commit that may have been made would leave a needless doubt.
+                patience=math.inf,
+                snapshot=snapshot,
+                claimed=receipt,
+            )
+        except NotReplicated as error:
+            generation = snapshot.state.op(slot.step, slot.operation).generation
+            self._report(mail, self._not_made(slot, task, generation, str(error)))
+            return None
+        if not any(isinstance(event, Claimed | ProbeClaimed) for event in draft.events):
+            return None
+        if args and draft.state.step(slot.step).args != args.ref:
+            # Another worker recorded the arguments first, and a default may differ between us.
+            loaded = engine.insist(lambda: engine.load(mail.run_id, [slot.step]), math.inf)
+            function = engine.insist(lambda: prepare(engine, loaded, slot, code), math.inf).function
+        return Call(draft.state, slot, task, code, function, decided_on.asked_at)
+
+    def _load(self, mail: CallMail) -> Snapshot | None:
+        try:
+            snapshot = self.engine.load(mail.run_id, [mail.step])
+        except NotFound as error:
+            log.warning("Dropping a message for %s: %s", mail.task, error)
+            return None
+        if snapshot.stored.complete or snapshot.state.step(mail.step).args:
+            return snapshot
+        wanted = {source for source in sources(snapshot, mail.step) if source}
+        return self.engine.load(mail.run_id, {mail.step, *wanted}) if wanted else snapshot
+
+    def _make(self, call: Call) -> Finding:
+        state, slot = call.state, call.slot
+        op = state.op(slot.step, slot.operation)
+        timeout = state.policy(slot.step, slot.operation).timeout / 1000
+        elapsed = self.engine.host.monotonic() - call.claimed_at
+        if elapsed >= min(timeout, state.header.lease / 1000):
+            return self._not_made(slot, call.task, op.generation, "its claim had run out")
+        ctx = Ctx(
+            key=self._key(call, slot.operation),
+            run_id=state.header.run_id,
+            step_id=slot.step,
+            attempt=op.attempts,
+            deadline=datetime.now(UTC) + timedelta(seconds=timeout - elapsed),
+            do_key=None if slot.operation is Operation.DO else self._key(call, Operation.DO),
+        )
+        is_async = call.code.is_async(slot.operation, slot.probe)
+        try:
+            value = self._invoke(lambda: call.function(ctx), timeout - elapsed, is_async)
+            if slot.probe and not isinstance(value, Landed | NotLanded):
+                raise TypeError(f"a probe returns Landed(...) or NotLanded(), not {value!r:.80}")
+        except BaseException as error:
+            return self._raised(call, op.generation, error)
+        if not slot.probe:
+            output, note, payloads = self._keep(call, value)
+            return Finding(Tell(slot, call.task, Outcome.LANDED, output, note), payloads)
+        if isinstance(value, NotLanded):
+            return Finding(Reply(slot, op.generation, Answer.NOT_LANDED), [])
+        output, note, payloads = self._keep(call, value.output)
+        return Finding(Reply(slot, op.generation, Answer.LANDED, output, note), payloads)
+
+    def _key(self, call: Call, operation: Operation) -> str:
+        step_id, run_id = call.slot.step, call.state.header.run_id
+        generation = call.state.op(step_id, operation).generation
+        return idempotency_key(self.engine.namespace, run_id, step_id, operation, generation)
+
+    def _keep(self, call: Call, value: object) -> tuple[str | None, str | None, list[Payload]]:
+        """The call landed whether or not its output can be stored."""
+        try:
+            output = self.engine.seal(call.code.record_output(call.slot.operation, value))
+        except InvalidInput as error:
+            note = self.engine.note(str(error))
+            return None, note.ref, [note]
+        return output.ref, None, [output]
+
+    def _raised(self, call: Call, generation: int, error: BaseException) -> Finding:
+        note = self.engine.note(describe_error(error))
+        if call.slot.probe:
+            return Finding(Reply(call.slot, generation, Answer.ERROR, note=note.ref), [note], error)
+        outcome = call.code.classify(call.slot.operation, error)
+        tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=_retry_after(error))
+        return Finding(tell, [note], error)
+
+    def _not_made(self, slot: Slot, task: str, generation: int, why: str) -> Finding:
+        error = Unavailable(f"the call was not made: {why}")
+        note = self.engine.note(str(error))
+        if slot.probe:
+            return Finding(Reply(slot, generation, Answer.ERROR, note=note.ref), [note], error)
+        return Finding(Tell(slot, task, Outcome.UNAVAILABLE, note=note.ref), [note], error)
+
+    def _report(self, mail: CallMail, finding: Finding) -> None:
+        try:
+            self.engine.apply(mail.run_id, finding.command, finding.payloads, patience=math.inf)
+        except (NotFound, KeyError):
+            log.critical(
+                "The store has lost what it acknowledged: %s of run %s was called, and there is "
+                "no record to report to. Check the provider, and the store's durability.",
+                mail.task,
+                mail.run_id,
+            )
+            raise
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _retry_after(error: BaseException) -> int:
+    wait = error.retry_after if isinstance(error, Unavailable) else None
+    try:
+        return 0 if wait is None else to_milliseconds(wait, "retry_after", allow_zero=True)
+    except InvalidPlan as problem:
+        log.warning("Using the step's own backoff: %s", problem)
+        return 0

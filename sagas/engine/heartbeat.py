@@ -1,0 +1,65 @@
+"""Renewing the leases that this process holds."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sagas.core.errors import StoreUnavailable
+from sagas.engine.engine import Engine
+
+log = logging.getLogger("sagas")
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class _Hold:
+    run_id: str
+    name: str
+    lease: int
+    due: float
+
+
+class Heartbeat:
+    """One thread serves the process, so that a short step pays for none."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._holds: dict[_Hold, None] = {}
+        self._threads: dict[int, threading.Thread] = {}
+
+    @contextmanager
+    def holding(self, run_id: str, name: str, lease: int) -> Iterator[None]:
+        # Threads do not survive a fork, so each pool process starts its own.
+        if os.getpid() not in self._threads:
+            thread = threading.Thread(target=self._beat, name="sagas-heartbeat", daemon=True)
+            if self._threads.setdefault(os.getpid(), thread) is thread:
+                thread.start()
+        hold = _Hold(run_id, name, lease, time.monotonic() + lease / 3000)
+        self._holds[hold] = None
+        try:
+            yield
+        finally:
+            del self._holds[hold]
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            for hold in list(self._holds):
+                if hold.due <= time.monotonic():
+                    self._renew(hold)
+
+    def _renew(self, hold: _Hold) -> None:
+        asked_at = time.monotonic()
+        try:
+            held = self._engine.store.renew(hold.run_id, hold.name, hold.lease)
+        except StoreUnavailable:
+            return
+        except Exception:
+            log.exception("The lease on %s of run %s was not renewed.", hold.name, hold.run_id)
+            held = True
+        hold.due = asked_at + hold.lease / 3000 if held else float("inf")

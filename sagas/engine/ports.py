@@ -1,0 +1,187 @@
+"""What the engine needs of a store, a transport, a clock and a step's code."""
+
+import secrets
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from sagas.core.calls import Ctx
+from sagas.core.errors import StoreUnavailable
+from sagas.core.mail import Mail
+from sagas.core.plan import Declaration
+from sagas.core.words import Operation, Outcome
+
+# A run this small is loaded whole: one round trip beats several.
+WHOLE_RUN_BYTES = 8_192
+
+
+class Stored(Struct, frozen=True, kw_only=True):
+    """One consistent reading of a run. To a store, all the bytes are opaque."""
+
+    now: int
+    format: int
+    revision: int
+    """Rises with every commit and every renewal of a lease."""
+    head: str
+    entries: int
+    header: bytes
+    steps: dict[str, bytes]
+    payloads: dict[str, bytes]
+    leases: dict[str, int]
+    complete: bool
+
+
+class Birth(Struct, frozen=True, kw_only=True):
+    saga: str
+    plan_hash: str
+    plan: bytes
+    key: str | None
+    fingerprint: str
+
+
+class Receipt(NamedTuple):
+    """Which queue a message went to, and when. It travels with the message."""
+
+    queue: str
+    sent_at: int
+
+
+class Commit(Struct, frozen=True, kw_only=True):
+    run_id: str
+    now: int
+    revision: int = 0
+    previous_head: str = ""
+    entries: int = 0
+    wake_at: int | None = None
+    entry: bytes = b""
+    """Empty when the commit only moves the run's timer."""
+    head: str = ""
+    header: bytes = b""
+    active: Sequence[str] = ()
+    steps: dict[str, bytes] = {}
+    payloads: dict[str, bytes] = {}
+    previous_status: str = ""
+    status: str = ""
+    leases: dict[str, int] = {}
+    ended_leases: Sequence[str] = ()
+    mail: dict[bytes, str | None] = {}
+    """Each message owed, with the queue that the committer is about to send it to, if any."""
+    ended_mail: Sequence[bytes] = ()
+    claimed: Receipt | None = None
+    birth: Birth | None = None
+    replicate: bool = False
+
+    @property
+    def size(self) -> int:
+        """An upper bound on what this adds to a whole load."""
+        return sum(map(len, (*self.steps.values(), *self.payloads.values())))
+
+
+class Verdict(Enum):
+    COMMITTED = "committed"
+    STALE = "stale"
+    KEY_TAKEN = "key_taken"
+
+
+class NotReplicated(StoreUnavailable):
+    """The commit was made, but too few replicas confirmed it."""
+
+
+class Due(NamedTuple):
+    now: int
+    calm_until: int
+    runs: list[str]
+    mail: list[bytes]
+
+
+class Store(Protocol):
+    """Every method raises `StoreUnavailable` when there is no answer, and may be called again."""
+
+    def now(self) -> int: ...
+
+    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
+        """The header, the active steps and those named; or, with `None`, everything."""
+
+    def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]: ...
+
+    def journal(self, run_id: str, entries: int) -> list[bytes]: ...
+
+    def plan(self, plan_hash: str) -> bytes | None: ...
+
+    def status(self, run_id: str) -> str | None: ...
+
+    def find(self, key: str) -> tuple[str, str] | None:
+        """The run id and the input's fingerprint for a start key."""
+
+    def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
+        """The next run ids, newest first. An empty page is the last."""
+
+    def commit(self, commit: Commit) -> Verdict:
+        """All or nothing, if the run is unchanged. A repeat of one's own commit succeeds."""
+
+    def renew(self, run_id: str, lease: str, length: int) -> bool: ...
+
+    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
+        """Runs whose timer is up, and mail that nobody has sent, hidden from others for a while.
+
+        It also notes that a keeper is alive. After a gap, `calm_until` is one lease away.
+        """
+
+    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None: ...
+
+    def drop_mail(self, mail: Collection[bytes]) -> None: ...
+
+    def waiting_queues(self) -> dict[str, int]:
+        """Each queue with unclaimed mail, and when its newest claimed message was sent."""
+
+    def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
+        """Unclaimed mail to send again. Each is marked as sent, later each time it is lost."""
+
+    def close(self) -> None: ...
+
+
+class Transport(Protocol):
+    def route(self, mail: Mail) -> str | None:
+        """The message's queue, or `None` for an alert that nothing here handles."""
+
+    def send(self, mail: Mail, receipt: Receipt) -> None: ...
+
+    def is_empty(self, queue: str) -> bool: ...
+
+
+class Host:
+    """This process's clock and chance. No decision is taken by this clock."""
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def token(self, size: int) -> bytes:
+        return secrets.token_bytes(size)
+
+
+class StepCode(Protocol):
+    """A step's functions. Values cross as JSON text; a bad one raises `InvalidInput`."""
+
+    @property
+    def declaration(self) -> Declaration: ...
+
+    def record_args(self, values: Mapping[str, Any]) -> bytes:
+        """Validate the plan's values and fill in the defaults."""
+
+    def needs_approval(self, args: bytes) -> bool: ...
+
+    def bind(
+        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+    ) -> Callable[[Ctx], Any]: ...
+
+    def is_async(self, operation: Operation, probe: bool) -> bool: ...
+
+    def record_output(self, operation: Operation, value: object) -> bytes: ...
+
+    def classify(self, operation: Operation, error: BaseException) -> Outcome: ...

@@ -1,0 +1,45 @@
+"""Every Redis key, in one place. All begin `sagas:{NAMESPACE}:`, and none has a TTL."""
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self._prefix = prefix = f"sagas:{{{namespace}}}:"
+        self.plans = prefix + "plans"
+        """Hash: a plan's hash to its document."""
+        self.starts = prefix + "starts"
+        """Hash: a start key to `RUN_ID FINGERPRINT`."""
+        self.all = prefix + "all"
+        """Sorted set of run ids, by name, which is by age."""
+        self.timers = prefix + "timers"
+        """Sorted set: a run id, by when a keeper must look at it."""
+        self.mail = prefix + "mail"
+        """Sorted set: a message not yet claimed, by queue and time (see `queue_base` in Lua)."""
+        self.resends = prefix + "resends"
+        """Hash: a message to how often it was lost."""
+        self.queues = prefix + "queues"
+        """Hash: a queue's name to its number."""
+        self.claimed = prefix + "claimed"
+        """Sorted set: a queue's name, by when its newest claimed message was sent."""
+        self.pulse = prefix + "pulse"
+        """Hash: `at`, when a keeper last wrote; `calm`, until when no lease is expired."""
+
+    def run(self, run_id: str) -> str:
+        """Hash: `format`, `revision`, `head`, `size`, `status`, `header`, `active`,
+        `s:STEP_ID` for each step that has begun, and `p:DIGEST` for each payload."""
+        return f"{self._prefix}run:{run_id}"
+
+    def journal(self, run_id: str) -> str:
+        """List: one entry for each commit."""
+        return f"{self._prefix}journal:{run_id}"
+
+    def leases(self, run_id: str) -> str:
+        """Hash: a claim to the end of its lease. Renewals are not history, so they live apart."""
+        return f"{self._prefix}leases:{run_id}"
+
+    def status(self, status: str) -> str:
+        """Sorted set of run ids, by name."""
+        return f"{self._prefix}status:{status}"
+
+    def saga(self, saga: str) -> str:
+        """Sorted set of run ids, by name."""
+        return f"{self._prefix}saga:{saga}"

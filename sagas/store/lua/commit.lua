@@ -1,0 +1,85 @@
+-- Append one commit to a run, if nobody else has since it was loaded.
+--
+-- KEYS  1 run  2 journal  3 leases  4 timers  5 mail  6 resends  7 claimed
+--       8 old status index  9 new status index  10 queues
+--       and, for a new run:  11 plans  12 starts  13 all  14 saga index
+-- ARGV  1 run id  2 revision  3 head  4 journal length  5 timer or ''  6 entry or ''
+--       7 bytes added  8 claimed queue or ''  9 when that message was sent
+--       10 plan hash  11 plan or ''  12 start key or ''  13 fingerprint  14 now
+--       then five lists, each after its length: run fields and values; leases and their ends;
+--       ended leases; queues (or '') and messages; ended messages
+-- Returns 'committed', 'stale', 'key_taken', or 'no_plan' to be called again with the plan.
+--
+-- A script has no rollback, so every check comes before the first write. The shebang that
+-- scripts.py adds makes a full or read-only Redis refuse the script before it starts.
+
+local run, journal, leases, timers, mail, resends, claimed = unpack(KEYS, 1, 7)
+local run_id, entry = ARGV[1], ARGV[6]
+
+local stored = redis.call('HMGET', run, 'revision', 'head')
+if (stored[1] or '0') ~= ARGV[2] or (stored[2] or '') ~= ARGV[3] then
+  -- An entry holds its commit's random id, so an equal one is this very commit.
+  if entry ~= '' and redis.call('LINDEX', journal, ARGV[4]) == entry then
+    -- WAIT covers only the connection's own writes, so the repeat makes one.
+    redis.call('LSET', journal, ARGV[4], entry)
+    return 'committed'
+  end
+  return 'stale'
+end
+
+if KEYS[11] then
+  local plans, starts, key = KEYS[11], KEYS[12], ARGV[12]
+  local taken = key ~= '' and redis.call('HGET', starts, key)
+  if taken then
+    redis.call('HSET', starts, key, taken) -- for WAIT, as above
+    return 'key_taken'
+  end
+  if redis.call('HEXISTS', plans, ARGV[10]) == 0 then
+    if ARGV[11] == '' then return 'no_plan' end
+    redis.call('HSET', plans, ARGV[10], ARGV[11])
+  end
+  if key ~= '' then redis.call('HSET', starts, key, run_id .. ' ' .. ARGV[13]) end
+  redis.call('ZADD', KEYS[13], 0, run_id)
+  redis.call('ZADD', KEYS[14], 0, run_id)
+end
+
+if ARGV[5] == '' then
+  redis.call('ZREM', timers, run_id)
+else
+  redis.call('ZADD', timers, ARGV[5], run_id)
+end
+if entry == '' then return 'committed' end
+
+redis.call('RPUSH', journal, entry)
+redis.call('HINCRBY', run, 'revision', 1)
+redis.call('HINCRBY', run, 'size', ARGV[7])
+if KEYS[8] ~= KEYS[9] then
+  redis.call('ZREM', KEYS[8], run_id)
+  redis.call('ZADD', KEYS[9], 0, run_id)
+end
+if ARGV[8] ~= '' then redis.call('ZADD', claimed, 'GT', ARGV[9], ARGV[8]) end
+
+local position = 15
+local function next_list()
+  local first = position + 1
+  position = first + tonumber(ARGV[position])
+  return first, position - 1
+end
+local function apply(command, key, first, last)
+  -- In slices, since unpack has a limit.
+  for from = first, last, 1000 do
+    redis.call(command, key, unpack(ARGV, from, math.min(from + 999, last)))
+  end
+end
+
+apply('HSET', run, next_list())
+apply('HSET', leases, next_list())
+apply('HDEL', leases, next_list())
+local first, last = next_list()
+for i = first, last, 2 do
+  redis.call('ZADD', mail, digits(queue_base(KEYS[10], ARGV[i]) + ARGV[14]), ARGV[i + 1])
+end
+first, last = next_list()
+apply('ZREM', mail, first, last)
+apply('HDEL', resends, first, last)
+return 'committed'

@@ -1,0 +1,29 @@
+-- Read a run at one instant: whole if it is small, else its header and the steps in play.
+--
+-- KEYS  1 run  2 journal  3 leases
+-- ARGV  1 the size up to which a run is read whole, or -1 for any  2... more step ids
+-- Returns nil, or {now, journal length, 1 if whole, leases and ends, fields and values}.
+
+local run = KEYS[1]
+local known = redis.call('HMGET', run, 'size', 'active')
+if not known[1] then return false end
+
+local limit = tonumber(ARGV[1])
+local whole = limit < 0 or tonumber(known[1]) <= limit
+local fields = {}
+if whole then
+  fields = redis.call('HGETALL', run)
+else
+  local names = {'format', 'revision', 'head', 'header'}
+  for step in string.gmatch(known[2], '[^\n]+') do names[#names + 1] = 's:' .. step end
+  for i = 2, #ARGV do names[#names + 1] = 's:' .. ARGV[i] end
+  for _, name in ipairs(names) do
+    local value = redis.call('HGET', run, name)
+    if value then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = value
+    end
+  end
+end
+local leases = redis.call('HGETALL', KEYS[3])
+return {now(), redis.call('LLEN', KEYS[2]), whole and 1 or 0, leases, fields}

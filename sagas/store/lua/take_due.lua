@@ -1,0 +1,21 @@
+-- Give a keeper the runs whose timer is up and the mail that nobody has sent.
+--
+-- KEYS  1 timers  2 mail  3 pulse
+-- ARGV  1 lease  2 most runs  3 most messages
+-- Returns {now, calm until, run ids, messages}.
+
+local time, lease = now(), tonumber(ARGV[1])
+local pulse = redis.call('HMGET', KEYS[3], 'at', 'calm')
+local gap, calm = time - (pulse[1] or 0), tonumber(pulse[2] or 0)
+if gap > lease / 2 then calm = math.max(calm, time + lease) end
+-- Most polls write nothing, and so cost no fsync.
+if gap > lease / 10 then redis.call('HSET', KEYS[3], 'at', digits(time), 'calm', digits(calm)) end
+
+local function take(key, limit)
+  local due = redis.call('ZRANGEBYSCORE', key, 0, digits(time), 'LIMIT', 0, limit)
+  for _, member in ipairs(due) do
+    redis.call('ZADD', key, digits(time + math.floor(lease / 4)), member)
+  end
+  return due
+end
+return {time, calm, take(KEYS[1], ARGV[2]), take(KEYS[2], ARGV[3])}

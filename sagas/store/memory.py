@@ -1,0 +1,178 @@
+"""The store in memory, on any clock. It passes the same suite as the Redis store."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sagas.core.limits import FORMAT
+from sagas.engine.ports import WHOLE_RUN_BYTES, Commit, Due, Stored, Verdict
+
+_PAGE = 200
+_UNSENT = ""
+
+
+@dataclass
+class _Run:
+    saga: str = ""
+    revision: int = 0
+    head: str = ""
+    size: int = 0
+    status: str = ""
+    header: bytes = b""
+    active: Sequence[str] = ()
+    journal: list[bytes] = field(default_factory=list)
+    steps: dict[str, bytes] = field(default_factory=dict)
+    payloads: dict[str, bytes] = field(default_factory=dict)
+    leases: dict[str, int] = field(default_factory=dict)
+
+
+class MemoryStore:
+    def __init__(self, clock: Callable[[], int], whole_run_bytes: int = WHOLE_RUN_BYTES) -> None:
+        self._clock, self._whole_run_bytes = clock, whole_run_bytes
+        self._lock = threading.RLock()
+        self._runs: dict[str, _Run] = {}
+        self._plans: dict[str, bytes] = {}
+        self._starts: dict[str, tuple[str, str]] = {}
+        self._resends: dict[bytes, int] = {}
+        self._claimed: dict[str, int] = {}
+        self._pulse = self._calm = 0
+        self.timers: dict[str, int] = {}
+        self.mail: dict[bytes, tuple[str, int]] = {}
+
+    def now(self) -> int:
+        return self._clock()
+
+    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
+        with self._lock:
+            run = self._runs.get(run_id)
+            if run is None:
+                return None
+            whole = steps is None or run.size <= self._whole_run_bytes
+            wanted = run.steps if whole else (*run.active, *(steps or ()))
+            return Stored(
+                now=self._clock(),
+                format=FORMAT,
+                revision=run.revision,
+                head=run.head,
+                entries=len(run.journal),
+                header=run.header,
+                steps={step_id: run.steps[step_id] for step_id in wanted if step_id in run.steps},
+                payloads=dict(run.payloads) if whole else {},
+                leases=dict(run.leases),
+                complete=whole,
+            )
+
+    def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]:
+        stored = self._runs.get(run_id, _Run()).payloads
+        return {ref: stored[ref] for ref in refs if ref in stored}
+
+    def journal(self, run_id: str, entries: int) -> list[bytes]:
+        return self._runs.get(run_id, _Run()).journal[:entries]
+
+    def plan(self, plan_hash: str) -> bytes | None:
+        return self._plans.get(plan_hash)
+
+    def status(self, run_id: str) -> str | None:
+        return self._runs.get(run_id, _Run()).status or None
+
+    def find(self, key: str) -> tuple[str, str] | None:
+        return self._starts.get(key)
+
+    def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
+        with self._lock:
+            matches = [
+                run_id
+                for run_id, run in self._runs.items()
+                if status in (None, run.status) and saga in (None, run.saga)
+                if before is None or run_id < before
+            ]
+        return sorted(matches, reverse=True)[:_PAGE]
+
+    def commit(self, commit: Commit) -> Verdict:
+        with self._lock:
+            run = self._runs.get(commit.run_id) or _Run()
+            if (run.revision, run.head) != (commit.revision, commit.previous_head):
+                own = run.journal[commit.entries : commit.entries + 1] == [commit.entry]
+                return Verdict.COMMITTED if own else Verdict.STALE
+            if birth := commit.birth:
+                if birth.key in self._starts:
+                    return Verdict.KEY_TAKEN
+                if birth.key:
+                    self._starts[birth.key] = (commit.run_id, birth.fingerprint)
+                self._plans.setdefault(birth.plan_hash, birth.plan)
+                self._runs[commit.run_id], run.saga = run, birth.saga
+            self.timers.pop(commit.run_id, None)
+            if commit.wake_at is not None:
+                self.timers[commit.run_id] = commit.wake_at
+            if commit.entry:
+                self._append(run, commit)
+            return Verdict.COMMITTED
+
+    def _append(self, run: _Run, commit: Commit) -> None:
+        run.journal.append(commit.entry)
+        run.revision += 1
+        run.size += commit.size
+        run.head, run.status = commit.head, commit.status
+        run.header, run.active = commit.header, commit.active
+        run.steps |= commit.steps
+        run.payloads |= commit.payloads
+        run.leases |= commit.leases
+        for name in commit.ended_leases:
+            run.leases.pop(name, None)
+        if commit.claimed:
+            queue, sent_at = commit.claimed
+            self._claimed[queue] = max(self._claimed.get(queue, 0), sent_at)
+        self.mail |= {text: (queue or _UNSENT, commit.now) for text, queue in commit.mail.items()}
+        self.drop_mail(commit.ended_mail)
+
+    def renew(self, run_id: str, lease: str, length: int) -> bool:
+        with self._lock:
+            run = self._runs.get(run_id)
+            if run is None or lease not in run.leases:
+                return False
+            run.leases[lease] = self._clock() + length
+            run.revision += 1
+            return True
+
+    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
+        with self._lock:
+            now = self._clock()
+            if now - self._pulse > lease / 2:
+                self._calm = max(self._calm, now + lease)
+            if now - self._pulse > lease / 10:
+                self._pulse = now
+            due = sorted((at, run_id) for run_id, at in self.timers.items() if at <= now)
+            runs = [run_id for _, run_id in due[:limit]]
+            owed = self._mail_before(_UNSENT, now + 1, limit if mail else 0)
+            self.timers |= dict.fromkeys(runs, now + lease // 4)
+            self.mail |= dict.fromkeys(owed, (_UNSENT, now + lease // 4))
+            return Due(now, self._calm, runs, owed)
+
+    def _mail_before(self, queue: str, before: int, limit: int) -> list[bytes]:
+        found = ((at, text) for text, (on, at) in self.mail.items() if on == queue and at < before)
+        return [text for _, text in sorted(found)[:limit]]
+
+    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
+        with self._lock:
+            self.mail |= {text: (queue, now) for text, queue in mail.items() if text in self.mail}
+
+    def drop_mail(self, mail: Collection[bytes]) -> None:
+        with self._lock:
+            for text in mail:
+                self.mail.pop(text, None)
+                self._resends.pop(text, None)
+
+    def waiting_queues(self) -> dict[str, int]:
+        with self._lock:
+            return {queue: self._claimed.get(queue, 0) for queue, _ in self.mail.values() if queue}
+
+    def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
+        with self._lock:
+            lost = self._mail_before(queue, sent_before, limit)
+            for text in lost:
+                times = self._resends[text] = self._resends.get(text, 0) + 1
+                self.mail[text] = (queue, self._clock() + (2 ** (min(times, 5) - 1) - 1) * lease)
+            return lost
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,200 @@
+"""The Redis store. Python decides, Lua commits: nothing here holds any policy."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import redis
+
+from sagas.core.errors import StoreUnavailable
+from sagas.core.limits import FORMAT
+from sagas.engine.ports import WHOLE_RUN_BYTES, Commit, Due, NotReplicated, Stored, Verdict
+from sagas.store import scripts
+from sagas.store.connection import connect, masked
+from sagas.store.keys import Keys
+from sagas.store.scripts import Script
+
+PAGE = 200
+_REPLICA_WAIT_MS = 2_000
+
+
+class RedisStore:
+    def __init__(
+        self,
+        url: str,
+        namespace: str,
+        *,
+        min_replicas: int = 0,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.address = masked(url)
+        self.keys = Keys(namespace)
+        self.min_replicas = min_replicas
+        self.client: Any = connect(url, options)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            raise StoreUnavailable(
+                f"the store at {self.address} is unavailable: {str(error).rstrip('.')}."
+            ) from error
+
+    def command(self, *words: Any) -> Any:
+        with self._reaching():
+            return self.client.execute_command(*words)
+
+    def _run(self, script: Script, keys: Sequence[str], *args: Any, wait: bool = False) -> Any:
+        with self._reaching():
+            try:
+                return self._send(("EVALSHA", script.sha, len(keys), *keys, *args), wait)
+            except redis.exceptions.NoScriptError:
+                return self._send(("EVAL", script.source, len(keys), *keys, *args), wait)
+
+    def _send(self, words: Sequence[Any], wait: bool) -> Any:
+        if not wait:
+            return self.client.execute_command(*words)
+        # WAIT speaks only for the writes of its own connection, so the two travel together.
+        with self.client.pipeline(transaction=False) as pipeline:
+            pipeline.execute_command(*words)
+            pipeline.execute_command("WAIT", self.min_replicas, _REPLICA_WAIT_MS)
+            reply, replicas = pipeline.execute(raise_on_error=False)
+        if isinstance(reply, Exception):
+            raise reply
+        confirmed = replicas if isinstance(replicas, int) else 0
+        if reply in (b"committed", b"key_taken") and confirmed < self.min_replicas:
+            raise NotReplicated(
+                f"the store at {self.address} took the change, but only {confirmed} of "
+                f"{self.min_replicas} replicas confirmed it, so a failover could lose it."
+            )
+        return reply
+
+    def now(self) -> int:
+        seconds, microseconds = self.command("TIME")
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
+        keys = (self.keys.run(run_id), self.keys.journal(run_id), self.keys.leases(run_id))
+        limit = -1 if steps is None else WHOLE_RUN_BYTES
+        reply = self._run(scripts.LOAD, keys, limit, *(steps or ()))
+        if reply is None:
+            return None
+        now, entries, whole, leases, flat = reply
+        fields = _pairs(flat)
+        return Stored(
+            now=now,
+            format=int(fields["format"]),
+            revision=int(fields["revision"]),
+            head=fields["head"].decode(),
+            entries=entries,
+            header=fields["header"],
+            steps={name[2:]: text for name, text in fields.items() if name[:2] == "s:"},
+            payloads={name[2:]: text for name, text in fields.items() if name[:2] == "p:"},
+            leases={name: int(until) for name, until in _pairs(leases).items()},
+            complete=bool(whole),
+        )
+
+    def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]:
+        found = self.command("HMGET", self.keys.run(run_id), *(f"p:{ref}" for ref in refs))
+        return {ref: stored for ref, stored in zip(refs, found, strict=True) if stored is not None}
+
+    def journal(self, run_id: str, entries: int) -> list[bytes]:
+        return list(self.command("LRANGE", self.keys.journal(run_id), 0, entries - 1))
+
+    def plan(self, plan_hash: str) -> bytes | None:
+        text: bytes | None = self.command("HGET", self.keys.plans, plan_hash)
+        return text
+
+    def status(self, run_id: str) -> str | None:
+        status = self.command("HGET", self.keys.run(run_id), "status")
+        return status.decode() if status else None
+
+    def find(self, key: str) -> tuple[str, str] | None:
+        found = self.command("HGET", self.keys.starts, key)
+        if found is None:
+            return None
+        run_id, fingerprint = found.decode().split()
+        return run_id, fingerprint
+
+    def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
+        index = self.keys.status(status) if status else self.keys.saga(saga) if saga else None
+        while True:
+            start = f"({before}" if before else "+"
+            ids = self.command(
+                "ZREVRANGEBYLEX", index or self.keys.all, start, "-", "LIMIT", 0, PAGE
+            )
+            if not (ids and status and saga):
+                return [run_id.decode() for run_id in ids]
+            scores = self.command("ZMSCORE", self.keys.saga(saga), *ids)
+            if both := [i.decode() for i, s in zip(ids, scores, strict=True) if s is not None]:
+                return both
+            before = ids[-1].decode()
+
+    def commit(self, commit: Commit) -> Verdict:
+        k, run_id, birth = self.keys, commit.run_id, commit.birth
+        keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.mail, k.resends]
+        keys += [k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues]
+        if birth:
+            keys += [k.plans, k.starts, k.all, k.saga(birth.saga)]
+        wait = commit.replicate and self.min_replicas > 0
+        reply = self._run(scripts.COMMIT, keys, *_commit_args(commit, b""), wait=wait)
+        if birth and reply == b"no_plan":
+            reply = self._run(scripts.COMMIT, keys, *_commit_args(commit, birth.plan), wait=wait)
+        return Verdict(reply.decode())
+
+    def renew(self, run_id: str, lease: str, length: int) -> bool:
+        keys = (self.keys.run(run_id), self.keys.leases(run_id))
+        return bool(self._run(scripts.RENEW, keys, lease, length))
+
+    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
+        keys = (self.keys.timers, self.keys.mail, self.keys.pulse)
+        now, calm, runs, owed = self._run(scripts.TAKE_DUE, keys, lease, limit, limit * mail)
+        return Due(now, calm, [run_id.decode() for run_id in runs], owed)
+
+    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
+        keys = (self.keys.mail, self.keys.queues)
+        self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(mail.items()))
+
+    def drop_mail(self, mail: Collection[bytes]) -> None:
+        with self._reaching(), self.client.pipeline() as pipeline:
+            pipeline.zrem(self.keys.mail, *mail).hdel(self.keys.resends, *mail).execute()
+
+    def waiting_queues(self) -> dict[str, int]:
+        keys = (self.keys.mail, self.keys.queues, self.keys.claimed)
+        return {name.decode(): at for name, _, at in self._run(scripts.WAITING_QUEUES, keys)}
+
+    def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
+        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
+        return list(self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit))
+
+    def close(self) -> None:
+        self.client.close()
+
+
+def _pairs(flat: list[bytes]) -> dict[str, bytes]:
+    return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+def _commit_args(commit: Commit, plan: bytes) -> list[Any]:
+    birth, claimed = commit.birth, commit.claimed
+    fields: list[Any] = ["format", FORMAT, "head", commit.head, "status", commit.status]
+    fields += ["header", commit.header, "active", "\n".join(commit.active)]
+    for prefix, values in (("s:", commit.steps), ("p:", commit.payloads)):
+        for name, text in values.items():
+            fields += (prefix + name, text)
+    args: list[Any] = [commit.run_id, commit.revision, commit.previous_head, commit.entries]
+    args += ["" if commit.wake_at is None else commit.wake_at, commit.entry, commit.size]
+    args += claimed or ("", 0)
+    args += (birth.plan_hash, plan, birth.key or "", birth.fingerprint) if birth else ("",) * 4
+    args.append(commit.now)
+    for items in (
+        fields,
+        list(chain.from_iterable(commit.leases.items())),
+        commit.ended_leases,
+        [part for text, queue in commit.mail.items() for part in (queue or "", text)],
+        commit.ended_mail,
+    ):
+        args += (len(items), *items)
+    return args

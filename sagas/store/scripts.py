@@ -1,0 +1,23 @@
+"""The Lua scripts, each called by its hash."""
+
+import hashlib
+from importlib.resources import files
+
+_FOLDER = files("sagas.store") / "lua"
+
+
+class Script:
+    def __init__(self, name: str, flags: str = "") -> None:
+        # With a shebang, Redis checks memory and role before the script starts, not midway.
+        parts = (_FOLDER / f"{part}.lua" for part in ("prelude", name))
+        self.source = f"#!lua {flags}\n" + "".join(part.read_text("utf-8") for part in parts)
+        self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+
+
+COMMIT = Script("commit")
+LOAD = Script("load", "flags=no-writes")
+MARK_SENT = Script("mark_sent")
+RENEW = Script("renew")
+TAKE_DUE = Script("take_due")
+TAKE_LOST = Script("take_lost")
+WAITING_QUEUES = Script("waiting_queues", "flags=no-writes")
