@@ -1,0 +1,1 @@
+"""The public classes, and the only place that wires the ports together."""

@@ -1,0 +1,1 @@
+"""Celery: the tasks, publishing, and the keeper inside each worker."""

@@ -1,0 +1,56 @@
+"""What the public handles share: an engine, and the application's code if it is at hand."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sagas.authoring.definition import Definition
+from sagas.authoring.tracing import Blueprint
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.journal import payload_value
+from sagas.core.limits import MAX_KEY_LENGTH
+from sagas.core.reading import Reading
+from sagas.core.state import Ref
+from sagas.core.validation import require_name
+from sagas.engine.engine import Engine
+from sagas.engine.snapshot import Snapshot
+
+DEFAULT_NAMESPACE = "sagas"
+DEFAULT_LEASE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Backend:
+    engine: Engine
+    definitions: Mapping[str, Definition] = field(default_factory=dict)
+    blueprints: Mapping[str, Blueprint] = field(default_factory=dict)
+
+    def load(self, run_id: str, *, whole: bool) -> Snapshot:
+        return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
+
+    def read(self, snapshot: Snapshot) -> Reading:
+        engine = self.engine
+
+        def value(ref: Ref) -> Any:
+            stored = engine.insist(lambda: engine.payloads(snapshot, [ref])).get(ref)
+            return None if stored is None else payload_value(stored)
+
+        return Reading(engine.namespace, snapshot.state, value, snapshot.stored.now)
+
+
+BackendSource = Callable[[], Backend]
+
+
+def require_label(text: object, name: str) -> str:
+    """A start key or a person's name: both are shown in listings and logs."""
+    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+        raise InvalidInput(f"{name} takes a line of printable text, not {text!r:.80}.")
+    if len(text) > MAX_KEY_LENGTH:
+        raise InvalidInput(f"{name} has {len(text):,} characters; the limit is {MAX_KEY_LENGTH}.")
+    return text
+
+
+def require_settings(namespace: str, min_replicas: int) -> None:
+    require_name(namespace, "a namespace")
+    if isinstance(min_replicas, bool) or not isinstance(min_replicas, int) or min_replicas < 0:
+        raise InvalidPlan(f"min_replicas takes a count, 0 or more, not {min_replicas!r}.")

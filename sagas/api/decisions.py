@@ -1,0 +1,102 @@
+"""Turning a person's decision into a command, and recording it."""
+
+import getpass
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+from sagas.api.backend import Backend, require_label
+from sagas.authoring.values import untyped_json
+from sagas.core.commands import Decision
+from sagas.core.decide import decide
+from sagas.core.decide.repair import target
+from sagas.core.errors import InvalidInput, Refused
+from sagas.core.journal import Payload
+from sagas.core.limits import MAX_TEXT_LENGTH
+from sagas.core.names import call_name
+from sagas.core.words import Operation
+from sagas.engine.snapshot import Snapshot
+
+
+class Signed(TypedDict, total=False):
+    """What every decision takes. `by` defaults to the login name."""
+
+    by: str | None
+    reason: str | None
+    if_version: int | None
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "unknown"
+
+
+def require_reason(reason: object) -> None:
+    if reason is not None and not isinstance(reason, str):
+        raise InvalidInput(f"reason takes text, not {reason!r:.80}.")
+    if reason and len(reason) > MAX_TEXT_LENGTH:
+        raise InvalidInput(
+            f"reason has {len(reason):,} characters; the limit is {MAX_TEXT_LENGTH:,}."
+        )
+
+
+def record(
+    backend: Backend,
+    run_id: str,
+    make: Callable[..., Decision],
+    signed: Signed,
+    output: Payload | None,
+    *,
+    rehearse: bool,
+) -> Snapshot:
+    """The whole run afterwards. A rehearsal decides, and commits nothing."""
+    for name in signed.keys() - Signed.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    by, reason, if_version = signed.get("by"), signed.get("reason"), signed.get("if_version")
+    require_reason(reason)
+    if if_version is not None and (isinstance(if_version, bool) or not isinstance(if_version, int)):
+        raise InvalidInput(f"if_version takes a report's version, not {if_version!r:.80}.")
+    note = backend.engine.note(reason) if reason else None
+    command = make(
+        by=login_name() if by is None else require_label(by, "by"),
+        reason=note.ref if note else None,
+        if_version=if_version,
+    )
+    payloads = [payload for payload in (note, output) if payload]
+    if not rehearse:
+        backend.engine.apply(run_id, command, payloads)
+        return backend.load(run_id, whole=True)
+    before = backend.load(run_id, whole=True)
+    draft = decide(before.state, command, before.stored.now, before.stored.leases)
+    before.stored.payloads.update({payload.ref: payload.stored for payload in payloads})
+    return Snapshot(draft.state, before.stored, before.asked_at)
+
+
+def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation]:
+    state = backend.load(run_id, whole=True).state
+    operation, _ = target(state, step_id, settling=True)
+    return state.plan.step(step_id).step, operation
+
+
+def seal_output(backend: Backend, run_id: str, step_id: str, output: Any) -> Payload:
+    """Checked against the step's annotation when its code is at hand."""
+    name, operation = _settling(backend, run_id, step_id)
+    text = untyped_json(output, f"the output for {step_id}")
+    definition = backend.definitions.get(name)
+    if definition and operation in definition.actions:
+        codec = definition.actions[operation].output
+        text = codec.to_json(codec.from_json(text, aliases=True))
+    return backend.engine.seal(text)
+
+
+def require_probe(backend: Backend, run_id: str, step_id: str) -> None:
+    """Without the code there is no telling: a later deploy may have added one."""
+    name, operation = _settling(backend, run_id, step_id)
+    definition = backend.definitions.get(name)
+    action = definition.actions.get(operation) if definition else None
+    if action and not action.probe:
+        raise Refused(
+            f"{call_name(name, operation)} has no probe. Deploy one, or look the key up "
+            "yourself and resolve the step."
+        )

@@ -1,0 +1,219 @@
+"""A handle on one run."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar, Unpack
+
+import msgspec
+
+from sagas.api import decisions
+from sagas.api.backend import Backend
+from sagas.api.decisions import Signed
+from sagas.api.export import export
+from sagas.api.waiting import Until, Wait
+from sagas.core import commands
+from sagas.core.calls import Duration
+from sagas.core.errors import InvalidInput
+from sagas.core.explanation import explain
+from sagas.core.journal import Payload, read_events
+from sagas.core.report import Event, Report, Summary
+from sagas.core.words import Status
+from sagas.engine import audit
+from sagas.engine.snapshot import Snapshot
+
+R = TypeVar("R")
+
+_NO_OUTPUT: Any = object()
+
+
+class Run(Generic[R]):
+    """One execution of a saga. It holds no state of its own: every call asks the store.
+
+    A decision returns the run's report once it is recorded; `wait` follows the rest.
+    """
+
+    def __init__(
+        self, backend: Backend, run_id: str, key: str | None, *, rehearse: bool = False
+    ) -> None:
+        self._backend, self._id, self._key, self._rehearse = backend, run_id, key, rehearse
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def key(self) -> str | None:
+        return self._key
+
+    @property
+    def aio(self) -> "AsyncRun[R]":
+        return AsyncRun(self)
+
+    def __repr__(self) -> str:
+        return f"<Run {self._id}>" if self._key is None else f"<Run {self._id} {self._key!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other._id == self._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
+        """Block until the run has ended or, unless `until="ended"`, waits for a person."""
+        wait = Wait(self._backend, self._id, timeout, until)
+        while (snapshot := wait.look()) is None:
+            self._backend.engine.host.sleep(wait.pause())
+        return self._report(snapshot)
+
+    def report(self) -> Report[R]:
+        return self._report(self._backend.load(self._id, whole=True))
+
+    def summary(self) -> Summary:
+        """The head of the report, at a cost that does not grow with the run."""
+        return self._backend.read(self._backend.load(self._id, whole=False)).summary()
+
+    def why(self) -> list[str]:
+        """Why the run is where it is, and the commands that move it on, as lines of text."""
+        return explain(self._backend.read(self._backend.load(self._id, whole=True)))
+
+    def journal(self) -> list[Event]:
+        snapshot, entries = self._history()
+        return self._backend.read(snapshot).journal(read_events(entries))
+
+    def verify(self) -> list[str]:
+        """What is wrong with the stored run: nothing, if its journal is whole and replays to it."""
+        try:
+            return list(audit.problems(*self._history()))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return [f"the stored state can't be read: {error}"]
+
+    def export(self) -> dict[str, Any]:
+        """The plan, input, report and journal at one version, as JSON values."""
+        snapshot, entries = self._history()
+        return export(self._backend.read(snapshot), snapshot, entries)
+
+    def approve(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return self._decide(partial(commands.Approve, request=str(request_id)), signed)
+
+    def deny(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return self._decide(partial(commands.Deny, request=str(request_id)), signed)
+
+    def cancel(self, **signed: Unpack[Signed]) -> Report[R]:
+        """Unwind the run. Refused once its wall may have landed."""
+        return self._decide(commands.Cancel, signed)
+
+    def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
+        """End the run as it is. Nothing is undone."""
+        return self._decide(commands.Abandon, signed)
+
+    def retry(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        """Grant fresh attempts. Refused if one could repeat an effect."""
+        return self._decide(partial(commands.Retry, step=str(step_id)), signed)
+
+    def probe(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        """Ask the step's probe about a call in doubt."""
+        decisions.require_probe(self._backend, self._id, str(step_id))
+        return self._decide(partial(commands.Probe, step=str(step_id)), signed)
+
+    def skip(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        """Go on without a call that failed."""
+        return self._decide(partial(commands.Skip, step=str(step_id)), signed)
+
+    def resolve(
+        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **signed: Unpack[Signed]
+    ) -> Report[R]:
+        """Say what a call in doubt did, having looked at the provider."""
+        if not isinstance(landed, bool):
+            raise InvalidInput(f"landed takes True or False, not {landed!r:.80}.")
+        step_id, sealed = str(step_id), None
+        if not landed and output not in (_NO_OUTPUT, None):
+            raise InvalidInput("a call that did not land has no output.")
+        if landed and output is not _NO_OUTPUT:
+            sealed = decisions.seal_output(self._backend, self._id, step_id, output)
+        ref = sealed.ref if sealed else None
+        resolve = partial(commands.Resolve, step=step_id, landed=landed, output=ref)
+        return self._decide(resolve, signed, sealed)
+
+    def _decide(
+        self, make: Callable[..., commands.Decision], signed: Signed, output: Payload | None = None
+    ) -> Report[R]:
+        after = decisions.record(
+            self._backend, self._id, make, signed, output, rehearse=self._rehearse
+        )
+        return self._report(after)
+
+    def _history(self) -> tuple[Snapshot, list[bytes]]:
+        engine, snapshot = self._backend.engine, self._backend.load(self._id, whole=True)
+        entries = engine.insist(lambda: engine.store.journal(self._id, snapshot.stored.entries))
+        return snapshot, entries
+
+    def _report(self, snapshot: Snapshot) -> Report[R]:
+        report = self._backend.read(snapshot).report()
+        blueprint = self._backend.blueprints.get(report.saga)
+        if blueprint and report.status is Status.COMPLETED:
+            # A run of an older plan may not fit today's type. Its result then stays JSON.
+            with suppress(InvalidInput):
+                result = blueprint.result.from_json(msgspec.json.encode(report.result))
+                return dataclasses.replace(report, result=result)
+        return report
+
+
+class AsyncRun(Generic[R]):
+    """`run.aio`: the same calls, which do not block the event loop."""
+
+    def __init__(self, run: Run[R]) -> None:
+        self._run = run
+
+    async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
+        wait = Wait(self._run._backend, self._run.id, timeout, until)
+        while (snapshot := await asyncio.to_thread(wait.look)) is None:
+            await asyncio.sleep(wait.pause())
+        return await asyncio.to_thread(self._run._report, snapshot)
+
+    async def report(self) -> Report[R]:
+        return await asyncio.to_thread(self._run.report)
+
+    async def summary(self) -> Summary:
+        return await asyncio.to_thread(self._run.summary)
+
+    async def why(self) -> list[str]:
+        return await asyncio.to_thread(self._run.why)
+
+    async def journal(self) -> list[Event]:
+        return await asyncio.to_thread(self._run.journal)
+
+    async def verify(self) -> list[str]:
+        return await asyncio.to_thread(self._run.verify)
+
+    async def export(self) -> dict[str, Any]:
+        return await asyncio.to_thread(self._run.export)
+
+    async def approve(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.approve, request_id, **signed)
+
+    async def deny(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.deny, request_id, **signed)
+
+    async def cancel(self, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.cancel, **signed)
+
+    async def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.abandon, **signed)
+
+    async def retry(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.retry, step_id, **signed)
+
+    async def probe(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.probe, step_id, **signed)
+
+    async def skip(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.skip, step_id, **signed)
+
+    async def resolve(
+        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **signed: Unpack[Signed]
+    ) -> Report[R]:
+        resolve = self._run.resolve
+        return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **signed)

@@ -1,0 +1,155 @@
+"""`Sagas`: a catalogue attached to a Celery app and a store."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from celery import Celery
+
+from sagas.api.backend import DEFAULT_LEASE_SECONDS, DEFAULT_NAMESPACE, Backend, require_settings
+from sagas.api.client import Directory
+from sagas.api.saga import Saga
+from sagas.authoring.catalogue import Catalogue
+from sagas.authoring.definition import Definition
+from sagas.authoring.tracing import Blueprint, Plan
+from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.errors import InvalidPlan
+from sagas.core.mail import TOPICS, AlertMail
+from sagas.core.validation import require_name
+from sagas.engine import alerts
+from sagas.engine.engine import Engine
+from sagas.engine.executor import Executor
+from sagas.engine.keeper import Keeper
+from sagas.store import durability
+from sagas.store.connection import SCHEMES, masked
+from sagas.store.redis import RedisStore
+from sagas.transport import worker
+from sagas.transport.publish import Publisher
+from sagas.transport.tasks import Tasks
+
+In = TypeVar("In")
+R = TypeVar("R")
+H = TypeVar("H", bound=alerts.Handler)
+
+log = logging.getLogger("sagas")
+
+_SHORTEST_LEASE_MS = 500
+
+
+class Sagas(Catalogue, Directory):
+    """Registers each step as a task on `app`, and changes none of the app's settings."""
+
+    def __init__(
+        self,
+        app: Celery,
+        *,
+        store: str | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        lease: Duration = DEFAULT_LEASE_SECONDS,
+        min_replicas: int = 0,
+    ) -> None:
+        super().__init__()
+        if not isinstance(app, Celery):
+            raise InvalidPlan(f"Sagas takes a Celery app, not {app!r:.80}.")
+        require_settings(namespace, min_replicas)
+        self._lease = to_milliseconds(lease, "lease")
+        if self._lease < _SHORTEST_LEASE_MS:
+            raise InvalidPlan(f"lease must be at least 0.5 s to be renewed in time, not {lease!r}.")
+        attached = vars(app).setdefault("_sagas", {})
+        if attached.setdefault(namespace, self) is not self:
+            raise InvalidPlan(
+                f'this app already has a Sagas in namespace "{namespace}". '
+                "Share that one, or give this one another namespace."
+            )
+        self._app: Any = app
+        self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
+        self._blueprints: dict[str, Blueprint] = {}
+        self._handlers: dict[str, list[alerts.Handler]] = {}
+        self._tasks = Tasks(app, namespace, lambda: self._executor)
+        worker.attach(app, namespace, self._tasks, self._prepare_keeper, self._warn_of_store)
+
+    def saga(
+        self, name: str, *, version: int | str = 1, deadline: Duration | None = None
+    ) -> Callable[[Callable[[Plan, In], R]], Saga[In, R]]:
+        """Trace a function into a plan. The version is a label; the plan's hash is its identity."""
+        if callable(name):
+            raise InvalidPlan('a saga needs a name: write @shop.saga("its-name").')
+        label = f'saga "{require_name(name, "the name of a saga")}"'
+        if isinstance(version, bool) or not isinstance(version, int | str):
+            raise InvalidPlan(f"{label} takes a number or text as its version, not {version!r}.")
+        limit = None if deadline is None else to_milliseconds(deadline, f"the deadline of {label}")
+
+        def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
+            if name in self._blueprints:
+                raise InvalidPlan(
+                    f"{label} is defined twice. Keep only the newer: runs that have started "
+                    "stay with their own plan."
+                )
+            blueprint = Blueprint(
+                function, self._definitions, name=name, version=version, deadline=limit
+            )
+            self._blueprints[name] = blueprint
+            return Saga(blueprint, self._backend)
+
+        return define
+
+    def on(self, topic: str) -> Callable[[H], H]:
+        """Run a function of an `Alert`, as a task, at least once each time a run gets there."""
+        if topic not in TOPICS:
+            raise InvalidPlan(f"{topic!r:.80} is not an alert. Use one of: {', '.join(TOPICS)}.")
+
+        def register(handler: H) -> H:
+            self._handlers.setdefault(str(topic), []).append(handler)
+            self._tasks.register_alerts(self._deliver)
+            return handler
+
+        return register
+
+    def _adopt(self, definition: Definition) -> None:
+        definition.listeners.append(self._tasks.register_calls)
+        self._tasks.register_calls(definition)
+
+    def _backend(self) -> Backend:
+        return self._wired
+
+    # These are made on first use, since an app is often configured after it is created.
+
+    @cached_property
+    def _store(self) -> RedisStore:
+        url, options, conf = self._store_url, {}, self._app.conf
+        if url is None:
+            broker = conf.broker_write_url or ""
+            url = broker if isinstance(broker, str) else ";".join(broker)
+            if not url.startswith(SCHEMES) or (";" in url and not url.startswith("sentinel")):
+                raise InvalidPlan(
+                    f"the app's broker ({masked(url) or 'not set'}) is not one Redis, so it "
+                    'can\'t be the store. Name one: Sagas(app, store="redis://localhost:6379/0").'
+                )
+            tls = conf.broker_use_ssl if isinstance(conf.broker_use_ssl, dict) else {}
+            options = {**conf.broker_transport_options, **tls}
+        return RedisStore(url, self._namespace, min_replicas=self._min_replicas, options=options)
+
+    @cached_property
+    def _wired(self) -> Backend:
+        publisher = Publisher(self._app, self._namespace, self._handlers.__contains__)
+        engine = Engine(self._store, publisher, namespace=self._namespace, lease=self._lease)
+        return Backend(engine, self._definitions, self._blueprints)
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return Executor(self._wired.engine, self._definitions.get)
+
+    def _prepare_keeper(self) -> Keeper:
+        for definition in self._definitions.values():
+            definition.require_complete()
+        return Keeper(self._wired.engine)
+
+    def _warn_of_store(self) -> None:
+        for warning in durability.warnings(self._store):
+            log.warning(warning)
+
+    def _deliver(self, mail: AlertMail) -> None:
+        # With no handler it stays owed: a worker of the next deploy may have one.
+        if handlers := self._handlers.get(mail.topic):
+            alerts.deliver(self._wired.engine, mail, handlers)

@@ -1,0 +1,135 @@
+"""One Celery task for each do, undo, remedy and probe, and one for alerts."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from celery.worker.request import Request
+
+from sagas.authoring.definition import Definition
+from sagas.core.commands import Tell
+from sagas.core.mail import AlertMail, CallMail
+from sagas.engine.executor import Executor, Finding, describe_error
+from sagas.transport.messages import alert_task_name, read_body, task_name
+
+log = logging.getLogger("sagas")
+
+# Past twice its timeout a call parks its run as hung. This much later, prefork frees its slot.
+_KILL_GRACE_SECONDS = 300
+
+
+class AttemptFailed(Exception):
+    """Shows an attempt that did not land as a failed task. The engine already knows."""
+
+
+class CallRequest(Request):
+    """Lives in the worker's main process, which outlives a pool process."""
+
+    def on_failure(
+        self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False
+    ) -> Any:
+        if not return_ok:
+            task: Any = self.task
+            error = getattr(exc_info.exception, "exc", exc_info.exception)
+            in_background(task.report_death, self.args, self.id, describe_error(error))
+        return super().on_failure(exc_info, send_failed_event, return_ok)
+
+
+def in_background(function: Callable[..., None], *args: Any) -> None:
+    """The worker's main thread must never wait for the store."""
+
+    def run() -> None:
+        try:
+            function(*args)
+        except Exception:
+            log.exception("A report from the worker's main process was not stored.")
+
+    threading.Thread(target=run, name="sagas-report", daemon=True).start()
+
+
+class Tasks:
+    def __init__(self, app: Any, namespace: str, executor: Callable[[], Executor]) -> None:
+        self._app, self._namespace, self._executor = app, namespace, executor
+        self._registered: set[str] = set()
+
+    def register_calls(self, definition: Definition) -> None:
+        for spec in definition.tasks():
+            limit = 2 * spec.timeout + _KILL_GRACE_SECONDS
+            self._register(
+                task_name(self._namespace, spec.name),
+                self._run_call,
+                rate_limit=spec.rate_limit or 0,
+                # The app's own limits are meant for its own tasks.
+                time_limit=limit,
+                soft_time_limit=limit + 1,
+                Request=CallRequest,
+                report_death=staticmethod(self._report_death),
+                throws=(AttemptFailed,),
+            )
+
+    def register_alerts(self, deliver: Callable[[AlertMail], None]) -> None:
+        def run_alert(_: Any, body: tuple[Any, ...]) -> None:
+            mail, _ = read_body(body)
+            assert isinstance(mail, AlertMail)
+            deliver(mail)
+
+        self._register(alert_task_name(self._namespace), run_alert)
+
+    def on_unknown(self, name: str, message: Any, hostname: str) -> None:
+        """A worker discards a task that it doesn't know, so this is its one chance to say so."""
+        if not name.startswith(task_name(self._namespace, "")):
+            return
+        try:
+            mail, _ = read_body(message.decode()[0])
+        except Exception:
+            # One of the app's own tasks, whose name merely begins like ours.
+            return
+        if isinstance(mail, CallMail):
+            in_background(self._executor().lacks, mail, hostname)
+
+    def _register(self, name: str, run: Callable[[Any, Any], Any], **options: Any) -> None:
+        if name in self._registered:
+            return
+        self._registered.add(name)
+
+        def task(self: Any, *body: Any) -> Any:
+            return run(self.request, body)
+
+        # The store is the truth, so the broker's and the result backend's guarantees go unused.
+        self._app.task(
+            name=name,
+            bind=True,
+            shared=False,
+            acks_late=False,
+            ignore_result=True,
+            store_errors_even_if_ignored=False,
+            track_started=False,
+            autoretry_for=(),
+            retry_on_worker_lost=False,
+            **options,
+        )(task)
+
+    def _run_call(self, request: Any, body: tuple[Any, ...]) -> str:
+        mail, receipt = read_body(body)
+        assert isinstance(mail, CallMail)
+        worker = request.hostname or socket.gethostname()
+        return _verdict(self._executor().handle(mail, receipt, worker, request.id))
+
+    def _report_death(self, body: tuple[Any, ...], task: str, how: str) -> None:
+        mail, _ = read_body(body)
+        assert isinstance(mail, CallMail)
+        self._executor().died(mail, task, how)
+
+
+def _verdict(finding: Finding | None) -> str:
+    if finding is None:
+        return "no call made"
+    command = finding.command
+    word = command.outcome.value if isinstance(command, Tell) else command.answer.value
+    if finding.error is None:
+        return word
+    if word in ("unknown", "error"):
+        log.warning("The call to %s raised.", command.slot.step, exc_info=finding.error)
+    raise AttemptFailed(f"{word}: {describe_error(finding.error)}")

@@ -1,0 +1,56 @@
+"""What the library adds to a worker: checks at start-up, and a keeper."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from celery import bootsteps, signals
+
+from sagas.engine.keeper import Keeper
+from sagas.transport.tasks import Tasks
+
+log = logging.getLogger("sagas")
+
+_STOP_SECONDS = 5
+
+
+def attach(
+    app: Any, namespace: str, tasks: Tasks, prepare: Callable[[], Keeper], check: Callable[[], None]
+) -> None:
+    """`prepare` may raise, and stops the worker. `check` runs beside it, and may only warn."""
+
+    class KeeperStep(bootsteps.StartStopStep):
+        name = f"sagas.keeper.{namespace}"
+        requires = ("celery.worker.components:Pool",)
+
+        def create(self, parent: Any) -> None:
+            self._keeper, self._hostname = prepare(), parent.hostname
+            self._stop = threading.Event()
+            self._thread = threading.Thread(target=self._run, name="sagas-keeper", daemon=True)
+
+        def start(self, parent: Any) -> None:
+            signals.task_unknown.connect(self._on_unknown, weak=False)
+            self._thread.start()
+
+        def stop(self, parent: Any) -> None:
+            signals.task_unknown.disconnect(self._on_unknown)
+            self._stop.set()
+            if self._thread.is_alive():
+                self._thread.join(_STOP_SECONDS)
+
+        def terminate(self, parent: Any) -> None:
+            self._stop.set()
+
+        def _run(self) -> None:
+            try:
+                check()
+            except Exception as error:
+                log.warning("The store's durability was not checked: %s", error)
+            self._keeper.run(self._stop)
+
+        def _on_unknown(self, sender: Any, name: str, message: Any, **_: Any) -> None:
+            if sender.app is app:
+                tasks.on_unknown(name, message, self._hostname)
+
+    app.steps["worker"].add(KeeperStep)
