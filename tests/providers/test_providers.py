@@ -19,6 +19,8 @@ from sagas.store.local import free_port
 
 COMMAND = [sys.executable, "-m", "saga_catalogue.providers"]
 TEN = Decimal(10)
+# Only Linux has more than one loopback address.
+HOST = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"
 
 
 @contextmanager
@@ -217,7 +219,8 @@ def test_the_ledger_and_its_keys_outlive_a_kill(tmp_path):
         assert providers.url.startswith("http://127.0.0.1:")
         first = providers.reserve("1", "kettle", 1, key="k")
         process.kill()
-    with serving(tmp_path, "--ledger", "books.db", "--host", "localhost") as (process, providers):
+    with serving(tmp_path, "--ledger", "books.db", "--host", HOST) as (process, providers):
+        assert providers.url.startswith(f"http://{HOST}:")
         assert providers.reserve("1", "kettle", 1, key="k") == first
         assert providers.stock()["kettle"] == 999
     assert process.returncode == 0

@@ -67,13 +67,15 @@ class Service:
         key: str | None,
         work: Callable[[FaultKind | None], tuple[Outcome, Reply]],
     ) -> Reply | None:
-        with self.ledger.transaction():
-            call = self.ledger.open_call(name, order, key)
+        call = None
         armed = self._take_fault(name, order)
         kind = armed.fault.kind if armed else None
         if armed and kind == "delay":
+            with self.ledger.transaction():
+                call = self.ledger.open_call(name, order, key)
             await armed.stall()
         with self.ledger.transaction():
+            call = call or self.ledger.open_call(name, order, key)
             outcome, reply = _TURNED_AWAY.get(kind) or work(kind)
             self.ledger.close_call(call, outcome)
         if armed and kind == "hold":

@@ -1,0 +1,6 @@
+"""The providers' actions, in the orders that the scenarios expect them."""
+
+HELD = ["stock.reserve", "payment.authorise"]
+PAID = [*HELD, "payment.capture"]
+FULFILLED = [*PAID, "shipment.create", "email.confirm"]
+UNWOUND = [*HELD, "payment.void", "stock.release"]

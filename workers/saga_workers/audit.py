@@ -1,0 +1,46 @@
+"""A run's report beside the providers' ledger."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from saga_catalogue.providers.wire import Effect
+from sagas import Report
+
+# The provider's action behind each operation, where it isn't the step's own name.
+_ACTIONS = {
+    ("stock.reserve", "undo"): "stock.release",
+    ("payment.authorise", "undo"): "payment.void",
+    ("payment.capture", "remedy"): "payment.refund",
+    ("payment.capture_unkeyed", "do"): "payment.capture",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    """One action of one order: what the report says of it, and how often it was applied."""
+
+    action: str
+    reported: str
+    applied: int
+
+    @property
+    def agrees(self) -> bool:
+        return self.applied in {"landed": (1,), "unknown": (0, 1), "absent": (0,)}[self.reported]
+
+
+def audit(report: Report[Any], effects: list[Effect]) -> list[Line]:
+    """A line for every action that either side knows of, in the ledger's order."""
+    said = {_action(effect.step_id, effect.operation): "landed" for effect in report.effects}
+    for step_id in report.unknown:
+        # If its `do` is known to have landed, the doubt is about its undo.
+        operation = "undo" if _action(step_id, "do") in said else "do"
+        said[_action(step_id, operation)] = "unknown"
+    applied = [effect.action for effect in effects]
+    return [
+        Line(action, said.get(action, "absent"), applied.count(action))
+        for action in dict.fromkeys([*applied, *said])
+    ]
+
+
+def _action(step_id: str, operation: str) -> str:
+    return _ACTIONS.get((step_id, operation), step_id)
