@@ -1,0 +1,1 @@
+"""`sagas demo`: the shop on real processes, narrated."""
