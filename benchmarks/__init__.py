@@ -1,0 +1,1 @@
+"""Five no-op steps, as a saga and as a bare Celery chain. Run `./ops/bench`."""

@@ -1,0 +1,74 @@
+"""Interleaves the contenders' rounds, since a machine's speed drifts more than their ratio."""
+
+import json
+import os
+import signal
+import statistics
+import tempfile
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import click
+import psutil
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.contenders import CONTENDERS
+from benchmarks.measure import Figures, Load, measure
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--rounds", type=_COUNT, default=3, help="Rounds of each contender.")
+@click.option("--backlog", type=_COUNT, default=1000, help="Sagas submitted at once.")
+@click.option("--singles", type=_COUNT, default=50, help="Sagas timed one at a time.")
+@click.option("--warmup", type=_COUNT, default=100, help="Sagas run before measuring.")
+@click.option("--clients", type=_COUNT, default=16, help="Threads that submit and wait.")
+@click.option("--workers", type=_COUNT, default=2, help="Solo workers.")
+@click.option("--json", "as_json", is_flag=True, help="Print every round as JSON.")
+def main(rounds: int, as_json: bool, **sizes: int) -> None:
+    """Measure five-step sagas beside a bare Celery chain."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # CELERY_BROKER_URL would send the load to someone's real broker.
+    for variable in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[variable]
+    if _in_memory(folder := Path(tempfile.gettempdir()).resolve()):
+        click.echo(f"Warning: fsync does nothing in {folder}. Set TMPDIR to a disk.", err=True)
+    load = Load(**sizes)
+    results: dict[str, list[Figures]] = {name: [] for name in CONTENDERS}
+    for number in range(1, rounds + 1):
+        for name, series in results.items():
+            series.append(figures := measure(name, load))
+            busy = f" (other work kept {figures.other_cores:.1f} cores busy)"
+            note = busy if figures.other_cores > 0.2 else ""
+            click.echo(f"round {number}, {name}: {figures.per_second:.0f}/s{note}", err=True)
+    medians = {name: _median(series) for name, series in results.items()}
+    ratio = medians["sagas"].per_second / medians["chain"].per_second
+    if as_json:
+        data = {"load": load, "rounds": results, "medians": medians, "ratio": ratio}
+        click.echo(json.dumps(data, default=asdict))
+        return
+    table = Table(f"median of {rounds}", "sagas/s", "range", "CPU ms per saga", "p50 ms, idle")
+    for name, median in medians.items():
+        rates = [figures.per_second for figures in results[name]]
+        spread = f"{min(rates):.0f} to {max(rates):.0f}"
+        cells = (f"{median.per_second:.0f}", spread, f"{median.cpu_ms:.1f}", f"{median.p50_ms:.0f}")
+        table.add_row(name, *cells)
+    Console().print(table)
+    click.echo(f"sagas / chain: {ratio:.2f}")
+
+
+def _median(series: list[Figures]) -> Figures:
+    names = [field.name for field in fields(Figures)]
+    return Figures(*(statistics.median(getattr(each, name) for each in series) for name in names))
+
+
+def _in_memory(folder: Path) -> bool:
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")
+
+
+if __name__ == "__main__":
+    main(prog_name="./ops/bench")
