@@ -1,0 +1,29 @@
+import shutil
+import subprocess
+
+import pytest
+
+
+@pytest.fixture
+def checkout(pytestconfig, tmp_path):
+    """A git repository of the working tree as it is now, in a folder with a space in its name."""
+    root, copy = pytestconfig.rootpath, tmp_path / "a checkout"
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=root, text=True).split("\0"):
+        if (root / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(root / name, copy / name)
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=0"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Snapshot"]):
+        subprocess.run([*git, *words], cwd=copy, check=True)
+    return copy
+
+
+@pytest.fixture
+def bare_path(tmp_path):
+    """A PATH with the base system's tools on it, but no Redis and no conda."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for name in ("sh", "cat", "cksum", "dirname", "rm", "mkdir", "cp", "uname", "git"):
+        (folder / name).symlink_to(shutil.which(name))
+    return folder

@@ -1,0 +1,117 @@
+"""The scripts under ops/."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import version
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.demo.watch import STATUSES, output
+
+# Stands in for a conda tool: `create --quiet --yes --prefix DIR ...` puts a program in DIR/bin.
+CONDA = '#!/bin/sh\necho "$*"; mkdir -p "$5/bin"; cp "$0" "$5/bin/valkey-server"\n'
+
+
+def shell(checkout, path, script, **env):
+    command = ["sh", "-euc", f". ops/env.sh; {script}"]
+    env = {"PATH": str(path), **env}
+    return subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
+
+
+def program(path, text):
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+@pytest.mark.timeout(600)
+def test_ops_demo_needs_only_python(checkout, bare_path, tmp_path):
+    (bare_path / "python3").symlink_to(os.path.realpath(sys.executable))
+    env = {"PATH": str(bare_path), "PYTHON": "", "PIP_COMPILE": "0"}
+    said, noted = output(tmp_path, checkout / "ops/demo", "--json", **env)
+    assert [order["report"]["status"] for order in json.loads(said)["orders"]] == STATUSES
+    assert "embedded extra" in noted
+    assert list(checkout.glob(f".venv-demo/lib/*/*/celery-{version('celery')}.dist-info"))
+    assert subprocess.check_output(["git", "status", "--short"], cwd=checkout) == b""
+
+    again = subprocess.run([checkout / "ops/demo", "--help"], env=env, capture_output=True)
+    assert (again.returncode, again.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("conda", ["micromamba", "mamba", "conda"])
+def test_a_conda_tool_fetches_a_server_only_when_none_is_on_path(checkout, bare_path, conda):
+    program(bare_path / conda, CONDA)
+    program(bare_path / "redis-server", "")
+    assert shell(checkout, bare_path, "use_redis").returncode == 0
+    assert not (checkout / ".tools").exists()
+
+    (bare_path / "redis-server").unlink()
+    result = shell(checkout, bare_path, "use_redis; command -v valkey-server")
+    assert result.stdout == f"{checkout}/.tools/valkey-server/bin/valkey-server\n"
+    assert "--override-channels -c conda-forge valkey-server" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"), [({}, "is not on PATH"), ({"PYTHON": "old"}, "PYTHON=old is not Python 3.11")]
+)
+def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
+    program(bare_path / "old", "#!/bin/sh\nexit 1\n")
+    result = shell(checkout, bare_path, "use_venv demo", **env)
+    assert result.returncode == 1
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "tool", "words"),
+    [
+        ("test", "python", "-m|pytest|-n|3|--dist|loadfile|--ignore|tests/ops/test_compose.py|"),
+        ("bench", "python", "-m|benchmarks|"),
+        ("pin", "uv", "--output-file|ops/requirements.txt|"),
+    ],
+)
+def test_a_script_hands_its_arguments_on_whole(checkout, bare_path, script, tool, words):
+    with (checkout / "ops/env.sh").open("a") as env:
+        env.write("use_venv() { :; }\n")
+    for name in (tool, "redis-server"):
+        program(bare_path / name, '#!/bin/sh\nprintf "%s|" "$@"; exit 3\n')
+    command = [checkout / "ops" / script, "-k", "two words"]
+    result = subprocess.run(command, env={"PATH": str(bare_path)}, capture_output=True, text=True)
+    assert result.stdout.endswith(f"{words}-k|two words|")
+    assert result.returncode == 3
+
+
+def test_every_requirement_is_pinned_and_no_host_is_named(pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())
+    text = (pytestconfig.rootpath / "ops/requirements.txt").read_text()
+    pins = dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
+    groups = [
+        project["build-system"]["requires"],
+        project["project"]["dependencies"],
+        *project["project"]["optional-dependencies"].values(),
+        *project["dependency-groups"].values(),
+    ]
+    for wanted in (Requirement(line) for group in groups for line in group):
+        assert wanted.name in pins, "run ./ops/pin"
+        assert pins[wanted.name] in wanted.specifier, "run ./ops/pin"
+    assert "://" not in text
+
+
+def test_the_benchmark_interleaves_its_rounds_and_gives_their_ratio(pytestconfig):
+    load = {"backlog": 6, "singles": 2, "warmup": 1, "clients": 3, "workers": 1}
+    flags = [f"--{name}={value}" for name, value in load.items()]
+    result = subprocess.run(
+        [sys.executable, "-m", "benchmarks", "--rounds=2", "--json", *flags],
+        cwd=pytestconfig.rootpath,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert re.findall(r"round \d, (\w+)", result.stderr) == ["chain", "sagas"] * 2
+    data = json.loads(result.stdout)
+    rate = {name: sum(r["per_second"] for r in rounds) for name, rounds in data["rounds"].items()}
+    assert data["load"] == load
+    assert data["ratio"] == pytest.approx(rate["sagas"] / rate["chain"])
