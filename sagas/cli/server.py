@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sagas.store.local import LOOPBACK, LocalRedis, ServerError
+from sagas.store.local import LOOPBACK, STOP_SIGNALS, LocalRedis, ServerError
 
 
 @click.command()
@@ -33,7 +33,7 @@ def server(port: int, directory: Path, host: str, as_json: bool) -> None:
     """Run a durable local Redis until Ctrl-C."""
     if not host.strip():
         raise click.BadParameter("expected an address, got nothing", param_hint="--host")
-    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for signum in STOP_SIGNALS:
         signal.signal(signum, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt), LocalRedis(directory, port, host) as redis:

@@ -4,14 +4,19 @@ import fcntl
 import importlib.util
 import platform
 import shutil
+import signal
 import socket
 import subprocess
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 LOOPBACK = "127.0.0.1"
 DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _START_LIMIT = 120
 _STOP_LIMIT = 30
 
@@ -49,6 +54,21 @@ def free_port(port: int = 0, host: str = LOOPBACK) -> int:
         raise ServerError(f"Can't listen on {host} port {port}: {error.strerror}.") from None
 
 
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends. Inside `Popen` it would orphan the new process."""
+    caught: list[int] = []
+    signals = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {each: signal.signal(each, lambda n, _: caught.append(n)) for each in signals}
+    try:
+        yield
+    finally:
+        for signum, handler in before.items():
+            signal.signal(signum, handler)
+        if caught:
+            signal.raise_signal(caught[0])
+
+
 class LocalRedis:
     """Starts again on the same port and folder after `stop` or `kill`, with its data."""
 
@@ -73,29 +93,8 @@ class LocalRedis:
         """Return once the server has loaded its data and accepts commands."""
         if self.pid:
             return
-        command = self._command()
-        free_port(self.port, self.host)
         try:
-            self.directory.mkdir(parents=True, exist_ok=True)
-            with self.log.open("ab") as log:
-                # The server inherits the lock: two of them would corrupt one append-only file.
-                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                offset = log.tell()
-                # In its own session, Ctrl-C doesn't stop it before the processes that need it.
-                self._process = subprocess.Popen(
-                    command,
-                    cwd=self.directory,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
-        except BlockingIOError:
-            raise ServerError(f"Another server keeps its data in {self.directory}.") from None
-        except OSError as error:
-            raise ServerError(f"Can't run a server in {self.directory}: {error}.") from None
-        try:
-            self._await_ready(offset)
+            self._await_ready(self._spawn())
         except BaseException:
             self.kill()
             raise
@@ -121,6 +120,31 @@ class LocalRedis:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _spawn(self) -> int:
+        """Returns where this start begins in the log."""
+        command = self._command()
+        free_port(self.port, self.host)
+        try:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            with self.log.open("ab") as log, uninterrupted():
+                # The server inherits the lock: two of them would corrupt one append-only file.
+                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                offset = log.tell()
+                # In its own session, Ctrl-C doesn't stop it before the processes that need it.
+                self._process = subprocess.Popen(
+                    command,
+                    cwd=self.directory,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+        except BlockingIOError:
+            raise ServerError(f"Another server keeps its data in {self.directory}.") from None
+        except OSError as error:
+            raise ServerError(f"Can't run a server in {self.directory}: {error}.") from None
+        return offset
 
     def _command(self) -> list[str]:
         options = {"bind": self.host, "port": str(self.port), "save": "", **DURABLE}

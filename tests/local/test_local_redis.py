@@ -1,6 +1,8 @@
 """The local server: found, durable, restartable, and clear when it can't start."""
 
+import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,6 +28,24 @@ def test_it_restarts_with_what_it_acknowledged(tmp_path, end):
         server.start()
         assert server.pid != before
         assert redis.get("order") == b"4471"
+
+
+def test_ctrl_c_as_it_is_spawned_leaves_no_process(tmp_path, monkeypatch):
+    popen, spawned = subprocess.Popen, []
+
+    def interrupted(*args, **options):
+        spawned.append(popen(*args, **options))
+        signal.raise_signal(signal.SIGINT)
+        return spawned[0]
+
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            LocalRedis(tmp_path).start()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert spawned[0].poll() == -signal.SIGKILL
 
 
 def test_a_busy_port_is_named(tmp_path):

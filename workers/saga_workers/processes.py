@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from sagas.store.local import uninterrupted
+
 T = TypeVar("T")
 
 
@@ -25,7 +27,7 @@ class Processes:
     def spawn(self, name: str, command: Sequence[str], env: Mapping[str, str]) -> None:
         if name in self._running:
             raise ProcessError(f"{name} is already running")
-        with self._path(name).open("ab") as log:
+        with self._path(name).open("ab") as log, uninterrupted():
             self._offsets[name] = log.tell()
             # A group of its own, so that one signal reaches a worker and its pool together.
             self._running[name] = subprocess.Popen(

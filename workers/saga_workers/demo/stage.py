@@ -12,13 +12,11 @@ from saga_workers.cluster import Cluster
 from saga_workers.processes import ProcessError
 from saga_workers.settings import Settings
 from sagas import SagaError
-from sagas.store.local import ServerError
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from sagas.store.local import STOP_SIGNALS, ServerError
 
 
 def _hold_signals() -> None:
-    for signum in _SIGNALS:
+    for signum in STOP_SIGNALS:
         signal.signal(signum, signal.SIG_IGN)
 
 
@@ -30,7 +28,7 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def stage(settings: Settings, *, flower: bool) -> Iterator[Cluster]:
-    before = {signum: signal.signal(signum, _interrupt) for signum in _SIGNALS}
+    before = {signum: signal.signal(signum, _interrupt) for signum in STOP_SIGNALS}
     try:
         with (
             TemporaryDirectory(prefix="sagas-demo-") as folder,
