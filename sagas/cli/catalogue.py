@@ -1,0 +1,70 @@
+"""`catalogue`: what each step declares, and what follows from that."""
+
+from typing import Any
+
+from sagas.api import tools
+from sagas.cli import options, screen
+from sagas.cli.target import Target
+from sagas.core.words import Kind
+
+_RUNGS = {
+    "retry": "run it again",
+    "key": "call again with the same key",
+    "probe": "ask its probe",
+    "undo": "run its undo",
+    "person": "a person decides",
+}
+
+
+@options.command
+def catalogue(target: Target, as_json: bool) -> None:
+    """Show the app's steps and sagas. Needs the app."""
+    found = tools.catalogue(target.shop)
+    for step in found["steps"]:
+        step["after_crash"] = _after_crash(step)
+    if as_json:
+        screen.emit(found)
+        return
+    for step in found["steps"]:
+        _step(step)
+        screen.say()
+    for saga in found["sagas"]:
+        screen.say("saga ", (saga["name"], "bold"), f", version {saga['version']}")
+        steps = (f"{step} (the wall)" if step == saga["wall"] else step for step in saga["steps"])
+        screen.prose(f"  {', '.join(steps)}")
+    if not found["steps"] and not found["sagas"]:
+        screen.note("The app has no steps and no sagas.")
+
+
+def _after_crash(step: dict[str, Any]) -> list[str]:
+    """What settles a call in doubt, in the order it is tried."""
+    if step["kind"] == Kind.READONLY:
+        return ["retry"]
+    rungs = ["key"] if step["do"]["idempotent"] and step["do"]["retries"] else []
+    rungs += ["probe"] if step["do"]["probe"] else []
+    return [*rungs, "undo" if step["undo"] and step["undo"]["when_unknown"] else "person"]
+
+
+def _step(step: dict[str, Any]) -> None:
+    arguments = ", ".join(f"{name}: {kind}" for name, kind in step["args"].items())
+    screen.say((step["name"], "bold"), f"({arguments})")
+    approval = "by its rule" if step["approval"] == "rule" else step["approval"]
+    rows: list[tuple[str, screen.Cell]] = [
+        ("kind", step["kind"]),
+        *((operation, _policy(step[operation])) for operation in ("do", "undo", "remedy")),
+        ("approval", approval + (f", from {step['role']}" if step["role"] else "")),
+    ]
+    rows += [("scope", ", ".join(step["scope"]))] if step["scope"] else []
+    rows.append(("after a crash", ", else ".join(_RUNGS[rung] for rung in step["after_crash"])))
+    screen.fields(rows, "  ")
+
+
+def _policy(policy: dict[str, Any] | None) -> str:
+    if policy is None:
+        return "none"
+    facts = [
+        "idempotent" if policy["idempotent"] else "not idempotent",
+        "has a probe" if policy["probe"] else "no probe",
+        f"queue {policy['queue']}" if policy["queue"] else "default queue",
+    ]
+    return ", ".join(facts + ["safe when unknown"] * policy["when_unknown"])

@@ -1,0 +1,104 @@
+"""`approve`, `deny` and `cancel`, and how any decision is told."""
+
+import sys
+from typing import Any, Unpack
+
+import click
+
+from sagas.api import tools
+from sagas.api.decisions import Signed
+from sagas.api.run import Run
+from sagas.cli import options, screen, views
+from sagas.cli.target import Target
+from sagas.core.errors import Conflict, Refused
+from sagas.core.report import Report
+
+
+def handle(target: Target, name: str, dry_run: bool) -> Run[Any]:
+    run = target.run(name)
+    return tools.rehearsal(run) if dry_run else run
+
+
+def tell(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        screen.emit({**report.as_dict(), "dry_run": dry_run})
+        return
+    screen.say(f"Dry run, not recorded: {what}." if dry_run else f"Recorded: {what}.")
+    version = [] if dry_run else [("version", str(report.version))]
+    screen.say(f"Run {views.title(report)} {'would then be' if dry_run else 'is now'}:")
+    screen.fields([*views.outcome(report), *version], "  ")
+
+
+def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
+    """The request that a person saw and confirmed. Pins `signed` to the version shown."""
+    report = run.report()
+    if not report.approvals:
+        raise Refused(f"no approval is pending: the run is {report.status}.")
+    at_terminal = screen.on_terminal() and sys.stdin is not None and sys.stdin.isatty()
+    if as_json or not at_terminal or len(report.approvals) > 1:
+        pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
+        raise click.UsageError(
+            f"name the REQUEST, since {verb} asks only about a single one, on a terminal. "
+            f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
+        )
+    if signed.get("if_version") not in (None, report.version):
+        raise Conflict(f"the run is at version {report.version}, not {signed['if_version']}.")
+    (request,) = report.approvals
+    screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
+    views.request(request)
+    if not click.confirm(screen.escape(f"{verb.capitalize()} {request.step_id}?")):
+        raise Refused("nothing was recorded. The request is still pending.")
+    signed["if_version"] = report.version
+    return request.id
+
+
+@options.command
+@options.run_argument
+@click.argument("request", required=False)
+@options.decision
+def approve(
+    target: Target,
+    name: str,
+    request: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Let a step that needs approval run.
+
+    With no REQUEST, show the pending one and ask, on a terminal only.
+    """
+    run = handle(target, name, dry_run)
+    request = _ask(target, run, "approve", as_json, signed) if request is None else request
+    tell(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@click.argument("request", required=False)
+@options.decision
+def deny(
+    target: Target,
+    name: str,
+    request: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Refuse a step its approval.
+
+    With no REQUEST, show the pending one and ask, on a terminal only.
+    """
+    run = handle(target, name, dry_run)
+    request = _ask(target, run, "deny", as_json, signed) if request is None else request
+    tell(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def cancel(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Unwind a run, unless its wall may have landed."""
+    tell(handle(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)

@@ -1,0 +1,122 @@
+"""The `sagas` command: its options, its subcommands, and how an error becomes an exit status."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from itertools import takewhile
+from typing import Any, NoReturn
+
+import click
+import msgspec
+
+from sagas.cli import catalogue, decide, keeper, look, repair, screen, server, start, verify
+from sagas.cli.target import Target
+from sagas.core.errors import InvalidInput, SagaError
+
+_PLUGINS = "sagas.commands"
+
+
+class _Root(click.Group):
+    """Adds other packages' commands, and imports one only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *entry_points(group=_PLUGINS).names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        for entry in entry_points(group=_PLUGINS, name=cmd_name):
+            try:
+                command = entry.load()
+            except Exception as error:
+                return _broken(cmd_name, f"{entry.value} can't be loaded: {error!r}")
+            if isinstance(command, click.Command):
+                return command
+            return _broken(cmd_name, f"{entry.value} is not a click command")
+        return None
+
+    def main(
+        self,
+        args: Sequence[str] | None = None,
+        prog_name: str | None = None,
+        complete_var: str | None = None,
+        standalone_mode: bool = True,
+        *rest: Any,
+        **extra: Any,
+    ) -> Any:
+        words = list(sys.argv[1:] if args is None else args)
+        if not standalone_mode:
+            return super().main(words, prog_name, complete_var, False, *rest, **extra)
+        # Read from the raw words, since a wrong call fails before its options are parsed.
+        as_json = "--json" in takewhile("--".__ne__, words)
+        try:
+            status = super().main(words, prog_name, complete_var, False, *rest, **extra)
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            status = error.exit_code
+        except (click.ClickException, click.Abort, SagaError, OSError) as error:
+            status = _complain(error, as_json)
+        except msgspec.DecodeError as error:
+            damage = SagaError(f"a stored run can't be read: {error}. `sagas verify` names it.")
+            status = _complain(damage, as_json)
+        sys.exit(status if isinstance(status, int) else 0)
+
+
+def _broken(name: str, why: str) -> click.Command:
+    """One package's fault must not take `--help` or the other commands with it."""
+
+    def fail() -> NoReturn:
+        raise click.ClickException(f"{why}.")
+
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, anything, fail, help=f"Not available: {why}.")
+
+
+def _complain(error: Exception, as_json: bool) -> int:
+    name, message = type(error).__name__, str(error)
+    status = 2 if isinstance(error, InvalidInput) else 1
+    if isinstance(error, click.ClickException):
+        name = "UsageError" if isinstance(error, click.UsageError) else "Error"
+        message, status = error.format_message(), error.exit_code
+    elif isinstance(error, click.Abort):
+        name, message = "Interrupted", "stopped before it finished."
+    if as_json:
+        screen.emit({"error": {"class": name, "message": message}})
+        return status
+    # Only a command's own failure, such as a server's log, may take several lines.
+    for line in f"{name}: {message}".split("\n", -1 if name == "Error" else 0):
+        screen.note(line)
+    if isinstance(error, click.UsageError) and error.ctx:
+        screen.note(f"See `{error.ctx.command_path} --help`.")
+    return status
+
+
+@click.group("sagas", cls=_Root)
+@click.option(
+    "-A",
+    "--app",
+    metavar="MODULE[:NAME]",
+    help="A Sagas, or a Celery app or module that has one. Or set SAGAS_APP.",
+)
+@click.option("--store", metavar="URL", help="The Redis store, with no app. Or set SAGAS_STORE.")
+@click.option(
+    "--namespace", metavar="NAME", help='By default the app\'s, or "sagas". Or set SAGAS_NAMESPACE.'
+)
+@click.pass_context
+def main(ctx: click.Context, app: str | None, store: str | None, namespace: str | None) -> None:
+    """Start, inspect and repair sagas. A RUN is named by its id or its start key.
+
+    Exit status: 0 done, 1 refused or found wanting, 2 wrong call.
+    """
+    if app is not None and store is not None:
+        raise click.UsageError("give -A or --store, not both: an app names its own store.")
+    ctx.obj = Target(app, store, namespace)
+
+
+for _command in (
+    *(look.ls, look.show, look.why, look.history, look.export, verify.verify, catalogue.catalogue),
+    *(start.start, decide.approve, decide.deny, decide.cancel),
+    *(repair.probe, repair.resolve, repair.retry, repair.skip, repair.abandon),
+    *(keeper.keeper, server.server),
+):
+    main.add_command(_command)

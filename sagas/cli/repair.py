@@ -1,0 +1,85 @@
+"""`probe`, `resolve`, `retry`, `skip` and `abandon`."""
+
+from typing import Unpack
+
+import click
+
+from sagas.api.decisions import Signed
+from sagas.cli import files, options
+from sagas.cli.decide import handle, tell
+from sagas.cli.target import Target
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@options.decision
+def probe(
+    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Ask a step's probe about a call in doubt."""
+    tell(handle(target, name, dry_run).probe(step, **signed), f"probe {step}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@click.option("--landed", is_flag=True, help="The provider has the effect.")
+@click.option("--not-landed", is_flag=True, help="The provider has no trace of it.")
+@click.option("--output", metavar="FILE", help="What it returned, as JSON; - is standard input.")
+@options.decision
+def resolve(
+    target: Target,
+    name: str,
+    step: str,
+    landed: bool,
+    not_landed: bool,
+    output: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Say what a call in doubt did, having looked it up."""
+    # Two flags and not one switch, or the last of a contradictory pair would silently win.
+    if landed == not_landed:
+        raise click.UsageError("give exactly one of --landed and --not-landed.")
+    if not_landed and output is not None:
+        raise click.UsageError("a call that did not land has no --output.")
+    run = handle(target, name, dry_run)
+    if output is None:
+        report = run.resolve(step, landed=landed, **signed)
+    else:
+        report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
+    tell(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@options.decision
+def retry(
+    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Grant a call fresh attempts, if that is safe."""
+    tell(handle(target, name, dry_run).retry(step, **signed), f"retry {step}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@options.decision
+def skip(
+    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Go on without a call that failed."""
+    tell(handle(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def abandon(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """End a run as it is. Nothing is undone."""
+    tell(handle(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)

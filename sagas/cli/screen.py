@@ -1,0 +1,123 @@
+"""All output. Every piece of text is escaped here, so users' text stays text."""
+
+import io
+import json
+import os
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+Cell: TypeAlias = str | tuple[str, str]
+"""Text, or text and its style."""
+
+_GAP = "  "
+_INDENT = "    "
+
+
+def escape(text: str) -> str:
+    """Controls, line breaks, bidi overrides and invisible characters, as JSON spells them."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def value(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False)
+
+
+def _write(text: str, *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    if stream is None:
+        return
+    if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+        stream.reconfigure(errors="backslashreplace")
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        # What is still buffered would fail again at exit.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # A reader that left changes nothing about what the command did, nor its exit status.
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def emit(data: object) -> None:
+    """One JSON document, in ASCII."""
+    _write(json.dumps(data, indent=2 if on_terminal() else None) + "\n")
+
+
+def note(text: str) -> None:
+    _write(escape(text) + "\n", err=True)
+
+
+def on_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def _width() -> int:
+    """A pipe has no edge: there, one record is one line."""
+    return Console().width if on_terminal() else sys.maxsize
+
+
+def _plain(cell: Cell) -> str:
+    return escape(cell if isinstance(cell, str) else cell[0])
+
+
+def say(*cells: Cell) -> None:
+    """One line, never broken or cut, so that it can be copied."""
+    if not on_terminal():
+        _write("".join(map(_plain, cells)).rstrip() + "\n")
+        return
+    line = Text.assemble(*((_plain(c), "" if isinstance(c, str) else c[1]) for c in cells))
+    line.rstrip()
+    console = Console(soft_wrap=True)
+    with console.capture() as captured:
+        console.print(line)
+    _write(captured.get())
+
+
+def prose(text: str, style: str = "") -> None:
+    """Broken between words on a terminal. The rest hangs, so it can't pass for a new line."""
+    text = escape(text)
+    hang = " " * (len(text) - len(text.lstrip())) + _INDENT
+    for line in textwrap.wrap(
+        text, _width(), subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
+    ):
+        say((line, style))
+
+
+def fields(rows: Sequence[tuple[str, Cell]], indent: str = "") -> None:
+    width = max(len(label) for label, _ in rows)
+    for label, cell in rows:
+        say(indent, (label.ljust(width), "dim"), _GAP, cell)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, wrap: bool = False) -> None:
+    """No cell is ever cut. A last cell that doesn't fit goes below its row, as prose if `wrap`."""
+    lines: list[Sequence[Cell]] = [[(header, "bold") for header in headers], *rows]
+    widths = [max(cell_len(_plain(line[i])) for line in lines) for i in range(len(headers) - 1)]
+    room = _width() - sum(widths) - len(_GAP) * len(widths)
+    if room < len(headers[-1]):
+        for line in lines[1:]:
+            fields([pair for pair in zip(map(str.lower, headers), line, strict=True) if pair[1]])
+            say()
+        return
+    for *cells, last in lines:
+        padded: list[Cell] = []
+        for cell, width in zip(cells, widths, strict=True):
+            padded += (cell, " " * (width - cell_len(_plain(cell))) + _GAP)
+        if cell_len(_plain(last)) <= room:
+            say(*padded, last)
+        elif wrap:
+            say(*padded)
+            prose(_INDENT + _plain(last))
+        else:
+            say(*padded)
+            say(_INDENT, last)

@@ -1,0 +1,99 @@
+"""What a command acts on: the app or store that the options name, and the runs in it."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import click
+
+from sagas.api.backend import DEFAULT_NAMESPACE
+from sagas.api.client import Client, Directory
+from sagas.api.run import Run
+from sagas.api.sagas import Sagas
+from sagas.cli import apps
+from sagas.core.errors import NotFound
+from sagas.store.connection import masked
+
+
+class Target:
+    """Takes the flags. Nothing is imported or reached until a command needs it."""
+
+    def __init__(self, app: str | None, store: str | None, namespace: str | None) -> None:
+        self._flags = {"-A": app, "--store": store, "--namespace": namespace}
+        if app is None and store is None:
+            app, store = _setting("SAGAS_APP"), _setting("SAGAS_STORE")
+        self._app, self._store = app, store
+        self._namespace = _setting("SAGAS_NAMESPACE") if namespace is None else namespace
+
+    @cached_property
+    def shop(self) -> Sagas:
+        if self._app is None:
+            raise click.UsageError(
+                "this command needs the app's code. Give -A module:name before the command, "
+                "in place of --store, or set SAGAS_APP."
+            )
+        shops = apps.load(self._app)
+        flag_decides = self._flags["-A"] and self._flags["--namespace"] is None and len(shops) == 1
+        if self._namespace is None or flag_decides:
+            matching = shops
+        else:
+            matching = [shop for shop in shops if shop._namespace == self._namespace]
+        if len(matching) == 1:
+            return matching[0]
+        known = ", ".join(sorted(shop._namespace for shop in shops))
+        if matching:
+            raise click.UsageError(
+                f"{self._app!r} has {len(shops)} Sagas, in namespaces {known}. "
+                "Choose one with -A module:name or --namespace."
+            )
+        raise click.UsageError(
+            f"{self._app!r} has no Sagas in namespace {self._namespace!r}. It has: {known}."
+        )
+
+    @cached_property
+    def directory(self) -> Directory:
+        if self._app is not None:
+            return self.shop
+        if self._store is None:
+            raise click.UsageError(
+                "say where the runs are. Give -A module:name or --store URL before the command, "
+                "or set SAGAS_APP or SAGAS_STORE."
+            )
+        namespace = DEFAULT_NAMESPACE if self._namespace is None else self._namespace
+        return Client(self._store, namespace=namespace)
+
+    @property
+    def namespace(self) -> str:
+        return self.directory._backend().engine.namespace
+
+    @property
+    def invocation(self) -> str:
+        """How this command began, for suggesting the next. A password is never repeated."""
+        given = [(flag, word) for flag, word in self._flags.items() if word is not None]
+        return shlex.join(["sagas", *(masked(word) for pair in given for word in pair)])
+
+    def reach(self) -> None:
+        engine = self.directory._backend().engine
+        engine.insist(engine.store.now)
+
+    def run(self, name: str) -> Run[Any]:
+        """The id comes first, so that no start key can hide a run."""
+        with suppress(NotFound):
+            return self.directory.get(name)
+        if run := self.directory.find(key=name):
+            return run
+        raise NotFound(f"no run in namespace {self.namespace!r} has the id or key {name!r}.")
+
+    def every_run(self) -> Iterator[Run[Any]]:
+        """Unlike `runs()`, it reads none of them, so a damaged one can't hide the rest."""
+        backend, before = self.directory._backend(), None
+        while page := backend.engine.insist(partial(backend.engine.store.page, None, None, before)):
+            yield from (Run(backend, run_id, None) for run_id in page)
+            before = page[-1]
+
+
+def _setting(name: str) -> str | None:
+    return os.environ.get(name) or None

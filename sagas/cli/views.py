@@ -1,0 +1,112 @@
+"""Reports and approval requests, for people."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from sagas.api.run import Run
+from sagas.cli import screen
+from sagas.cli.target import Target
+from sagas.core.names import call_name
+from sagas.core.report import ApprovalRequest, ImpactStep, Report, Summary
+
+_STYLES = {
+    **dict.fromkeys(("completed", "landed"), "green"),
+    **dict.fromkeys(("awaiting_approval", "partly_compensated", "remedied", "blocked"), "yellow"),
+    **dict.fromkeys(("needs_human", "unknown", "failed", "compensation_failed"), "bold red"),
+}
+_REVERSALS: dict[str, screen.Cell] = {
+    "readonly": "no effect",
+    "undo": "can be undone",
+    "remedy": ("IRREVERSIBLE, has a remedy", "bold red"),
+    "none": ("IRREVERSIBLE", "bold red"),
+}
+_SUGGESTION = re.compile(r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon) .*)")
+
+
+def state(word: str) -> screen.Cell:
+    return word, _STYLES.get(word, "")
+
+
+def status(summary: Summary) -> screen.Cell:
+    return (f"{summary.status} (stalled)", "bold red") if summary.stalled else state(summary.status)
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def title(summary: Summary) -> str:
+    return summary.run_id if summary.key is None else f"{summary.run_id} ({summary.key})"
+
+
+def explanation(target: Target, run: Run[Any]) -> None:
+    for line in run.why():
+        if suggestion := _SUGGESTION.fullmatch(line):
+            screen.say("  ", (target.invocation + suggestion[1], "bold"))
+        else:
+            screen.prose(line)
+
+
+def outcome(report: Report[Any]) -> list[tuple[str, screen.Cell]]:
+    rows: list[tuple[str, screen.Cell]] = [("status", status(report))]
+    if report.reason:
+        rows.append(("reason", f"{report.reason.code}: {report.reason.text}"))
+    for label in ("standing", "remedied", "unknown"):
+        if step_ids := getattr(report, label):
+            rows.append((label, ", ".join(step_ids)))
+    if report.result is not None:
+        rows.append(("result", screen.value(report.as_dict()["result"])))
+    return rows
+
+
+def report(report: Report[Any]) -> None:
+    screen.fields(
+        [
+            ("run", report.run_id),
+            *([] if report.key is None else [("key", report.key)]),
+            ("saga", report.saga),
+            ("version", str(report.version)),
+            ("started", moment(report.started_at)),
+            ("updated", moment(report.updated_at)),
+            *outcome(report),
+        ]
+    )
+    screen.say()
+    screen.table(
+        ("STEP", "KIND", "STATE", "ATTEMPTS"),
+        ((step.id, step.kind, state(step.state), str(step.attempts)) for step in report.steps),
+    )
+    for effect in report.effects:
+        screen.say()
+        screen.say((call_name(effect.step_id, effect.operation), "bold"), " landed")
+        args, output = screen.value(effect.args), screen.value(effect.output)
+        screen.fields([("key", effect.key), ("args", args), ("output", output)], "  ")
+    for pending in report.approvals:
+        screen.say()
+        request(pending)
+
+
+def request(pending: ApprovalRequest) -> None:
+    screen.say((pending.step_id, "bold"), " needs approval")
+    rows: list[tuple[str, screen.Cell]] = [("request", pending.id)]
+    rows += [("role", pending.role)] if pending.role else []
+    rows += [("expires", moment(pending.expires_at)), ("args", screen.value(pending.args))]
+    screen.fields(rows, "  ")
+    _impact("Standing already:", pending.impact.standing)
+    _impact("Runs once approved:", pending.impact.follows)
+
+
+def _impact(heading: str, steps: list[ImpactStep]) -> None:
+    if steps:
+        screen.say(heading)
+    width = max((len(step.id) for step in steps), default=0)
+    for step in steps:
+        scope = f"; touches {', '.join(step.scope)}" if step.scope else ""
+        screen.say(f"  {step.id:{width}}  ", _REVERSALS[step.reversal], scope)
+        if step.args:
+            screen.say("      ", (screen.value(step.args), "dim"))
