@@ -65,7 +65,7 @@ class Run(Generic[R]):
         """Block until the run has ended or, unless `until="ended"`, waits for a person."""
         wait = Wait(self._backend, self._id, timeout, until)
         while (snapshot := wait.look()) is None:
-            self._backend.engine.host.sleep(wait.pause())
+            self._backend.engine.host.idle(wait.pause(), wait.remaining())
         return self._report(snapshot)
 
     def report(self) -> Report[R]:

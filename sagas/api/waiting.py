@@ -59,7 +59,10 @@ class Wait:
         """A quarter of the time waited so far, so that the answer is never much later."""
         now = self._clock()
         pause = min(max((now - self._started) / 4, _FIRST_PAUSE), _LONGEST_PAUSE)
-        return max(min(pause, self._end - now), 0)
+        return min(pause, self.remaining())
+
+    def remaining(self) -> float:
+        return max(self._end - self._clock(), 0)
 
     def _arrived(self, status: str) -> bool:
         # A status from a later release is loaded, so that its format is refused by name.

@@ -19,7 +19,7 @@ from sagas.core.state import State
 from sagas.core.words import Answer, Operation, Outcome
 from sagas.engine.engine import Engine
 from sagas.engine.heartbeat import Heartbeat
-from sagas.engine.ports import NotReplicated, Receipt, StepCode
+from sagas.engine.ports import NotReplicated, Receipt, Renewer, StepCode
 from sagas.engine.preparation import difference, prepare, sources
 from sagas.engine.snapshot import Snapshot
 from sagas.engine.timeouts import call_within
@@ -55,7 +55,7 @@ class Executor:
         engine: Engine,
         find_code: Callable[[str], StepCode | None],
         *,
-        heartbeat: Heartbeat | None = None,
+        heartbeat: Renewer | None = None,
         invoke: Callable[[Callable[[], Any], float, bool], Any] = call_within,
     ) -> None:
         self.engine, self._find_code, self._invoke = engine, find_code, invoke

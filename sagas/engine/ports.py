@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
@@ -152,6 +153,11 @@ class Transport(Protocol):
     def is_empty(self, queue: str) -> bool: ...
 
 
+class Renewer(Protocol):
+    def holding(self, run_id: str, name: str, lease: int) -> AbstractContextManager[None]:
+        """Keep a lease alive until the block ends."""
+
+
 class Host:
     """This process's clock and chance. No decision is taken by this clock."""
 
@@ -160,6 +166,10 @@ class Host:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def idle(self, seconds: float, longest: float) -> None:
+        """Sleep between two looks. A clock that knows nothing will happen may sleep longer."""
+        self.sleep(seconds)
 
     def token(self, size: int) -> bytes:
         return secrets.token_bytes(size)

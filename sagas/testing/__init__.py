@@ -1,0 +1,1 @@
+"""The real engine in memory, on a clock that skips ahead."""

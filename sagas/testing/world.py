@@ -1,0 +1,201 @@
+"""The real engine, keeper and executor, with a store, a broker and workers that live in memory.
+
+`hook` is called at every point where a process touches the outside, and may kill or freeze that
+process, let time pass, or raise `StoreUnavailable`.
+"""
+
+import itertools
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NoReturn, cast
+
+from sagas.core.errors import StoreUnavailable, WaitTimeout
+from sagas.core.mail import CallMail, Mail
+from sagas.engine import alerts
+from sagas.engine.engine import Engine
+from sagas.engine.executor import Executor
+from sagas.engine.keeper import Keeper
+from sagas.engine.ports import WHOLE_RUN_BYTES, Host, Receipt, StepCode, Store
+from sagas.engine.timeouts import run_async
+from sagas.store.memory import MemoryStore
+from sagas.testing.scheduler import Killed, Process, Scheduler
+
+_MOVES_TIMERS = ("commit", "take_due", "take_lost")
+
+
+class World:
+    def __init__(
+        self,
+        find_code: Callable[[str], StepCode | None],
+        handlers: Mapping[str, Sequence[alerts.Handler]],
+        *,
+        namespace: str,
+        lease: int,
+        seed: int = 0,
+        whole_run_bytes: int = WHOLE_RUN_BYTES,
+    ) -> None:
+        self.clock = Scheduler()
+        self.memory = MemoryStore(lambda: self.clock.now, whole_run_bytes)
+        self.store_is_up = True
+        self.hook: Callable[[str], None] = lambda point: None
+        self.deliveries: Callable[[Mail], Sequence[int]] = lambda mail: (0,)
+        """After how many milliseconds each copy of a message arrives; none if it is lost."""
+        self.sent = 0
+        self._handlers, self._lease = handlers, lease
+        self._queued: Counter[str] = Counter()
+        self._numbers = itertools.count(1)
+        self._keeper_due: set[int] = set()
+        store, host = cast(Store, _Gate(self)), _Host(self.clock, seed)
+        self.engine = Engine(store, self, namespace=namespace, lease=lease, host=host)
+        self.executor = Executor(self.engine, find_code, heartbeat=self, invoke=self._invoke)
+        self.keeper = Keeper(self.engine)
+
+    def point(self, name: str) -> None:
+        process = self.clock.current
+        if process and not process.alive:
+            raise Killed
+        self.hook(name)
+
+    def kill(self) -> NoReturn:
+        """SIGKILL for the process that is running."""
+        assert self.clock.current
+        self.clock.current.alive = False
+        raise Killed
+
+    def freeze(self, milliseconds: int) -> None:
+        """SIGSTOP for the process that is running, heartbeat and all, and later SIGCONT."""
+        process = self.clock.current
+        assert process
+        process.frozen = True
+        self.clock.sleep(milliseconds)
+        process.frozen = False
+
+    # The transport.
+
+    def route(self, mail: Mail) -> str | None:
+        if isinstance(mail, CallMail):
+            return mail.queue or "celery"
+        return "celery" if mail.topic in self._handlers else None
+
+    def send(self, mail: Mail, receipt: Receipt) -> None:
+        self.point("send")
+        self.sent += 1
+        for delay in self.deliveries(mail):
+            self._queued[receipt.queue] += 1
+            process = Process(f"worker-{next(self._numbers)}", mail)
+            self.clock.spawn(process, partial(self._work, process, mail, receipt), delay)
+
+    def is_empty(self, queue: str) -> bool:
+        return not self._queued[queue]
+
+    # The workers.
+
+    def _work(self, process: Process, mail: Mail, receipt: Receipt) -> None:
+        self._queued[receipt.queue] -= 1
+        self.point("before_claim")
+        with suppress(StoreUnavailable):
+            if isinstance(mail, CallMail):
+                self.executor.handle(mail, receipt, process.name, f"task-of-{process.name}")
+            else:
+                alerts.deliver(self.engine, mail, self._handlers[mail.topic])
+
+    def _invoke(self, function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
+        self.point("before_effect")
+        try:
+            return run_async(function, seconds) if is_async else function()
+        finally:
+            self.point("after_effect")
+
+    @contextmanager
+    def holding(self, run_id: str, name: str, lease: int) -> Iterator[None]:
+        process, held = self.clock.current, True
+        assert process
+
+        def renew() -> None:
+            if not (held and process.alive):
+                return
+            able = self.store_is_up and not process.frozen
+            if not able or self.memory.renew(run_id, name, lease):
+                self.clock.at(self.clock.now + lease // (3 if able else 10), renew)
+
+        process.claimed = True
+        self.clock.at(self.clock.now + lease // 3, renew)
+        try:
+            yield
+        finally:
+            held = False
+
+    # The keeper.
+
+    def wake_keeper(self) -> None:
+        """A real keeper polls. This one is woken only when a poll could find something."""
+        now, memory = self.clock.now, self.memory
+        times = [*memory.timers.values(), *(at for queue, at in memory.mail.values() if not queue)]
+        due = min(times, default=math.inf)
+        if memory.mail or due <= now + self._lease:
+            due = min(due, now + self._lease // 4)
+        if not self.store_is_up:
+            due = max(due, now + self._lease // 10)
+        if due < min(self._keeper_due, default=math.inf):
+            at = max(int(due), now)
+            self._keeper_due.add(at)
+            self.clock.spawn(Process("keeper"), partial(self._keep, at), at - now)
+
+    def _keep(self, at: int) -> None:
+        self._keeper_due.discard(at)
+        try:
+            self.keeper.tick()
+        except StoreUnavailable:
+            self.clock.sleep(self._lease // 10)
+        finally:
+            self.wake_keeper()
+
+
+class _Gate:
+    """The store, as processes reach it."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        world, method, reply = self._world, getattr(self._world.memory, name), f"after_{name}"
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            world.point(name)
+            if not world.store_is_up:
+                raise StoreUnavailable("the store is down.")
+            result = method(*args, **kwargs)
+            if name in _MOVES_TIMERS:
+                world.wake_keeper()
+            world.point(reply)
+            return result
+
+        setattr(self, name, call)
+        return call
+
+
+class _Host(Host):
+    def __init__(self, clock: Scheduler, seed: int) -> None:
+        self._clock, self._random = clock, random.Random(seed)
+
+    def monotonic(self) -> float:
+        return self._clock.now / 1000
+
+    def sleep(self, seconds: float) -> None:
+        self._clock.sleep(math.ceil(seconds * 1000))
+
+    def idle(self, seconds: float, longest: float) -> None:
+        next_at = self._clock.next_at
+        if next_at is None and longest == math.inf:
+            raise WaitTimeout("nothing more will happen to this run until a person acts.")
+        if next_at is None or next_at - self._clock.now > longest * 1000:
+            self.sleep(longest)
+        else:
+            self._clock.step()
+
+    def token(self, size: int) -> bytes:
+        return self._random.randbytes(size)

@@ -1,0 +1,163 @@
+"""A worker that lost its lease still reports."""
+
+import copy
+
+import pytest
+
+from sagas import Refused
+from tests.support.rig import WEEK, types
+
+
+def test_a_late_landing_lifts_the_parking_that_it_caused(rig):
+    rig.step("pivot", "pay")
+    rig.step("retriable", "ship")
+    rig.script("pay", "land freeze:100")
+    run, report = rig.run(returns="pay")
+    assert report.status == "needs_human"
+    report = run.wait(WEEK, until="ended")
+    assert (report.status, report.result) == ("completed", "pay output")
+    assert rig.effects == ["pay", "ship"]
+
+
+def test_a_late_unavailable_clears_its_own_doubt_and_the_step_is_retried(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "freeze:100 unavailable")
+    assert rig.start().wait(WEEK, until="ended").status == "completed"
+    assert rig.effects == ["pay"]
+
+
+def test_a_late_rejection_fails_the_step(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "freeze:100 reject")
+    assert rig.start().wait(WEEK, until="ended").status == "compensated"
+    assert len(rig.calls) == 1
+
+
+def test_a_late_rejection_says_nothing_of_another_attempt(rig):
+    rig.step("pivot", "pay", idempotent=True)
+    rig.script("pay", "freeze:15 reject", "land die")
+    _, report = rig.run()
+    assert (report.status, report.unknown, rig.effects) == ("needs_human", ["pay"], ["pay"])
+
+
+def test_a_late_error_voids_the_probe_under_way(rig):
+    rig.step("pivot", "pay", probe=True)
+    rig.script("pay", "freeze:36 land_in:4 error")
+    rig.script("pay.probe", "", "take:3")
+    _, report = rig.run()
+    assert (report.status, rig.effects, len(rig.calls_to("pay"))) == ("completed", ["pay"], 1)
+
+
+@pytest.mark.parametrize("end", ["land", "land error"])
+def test_a_call_that_lands_after_it_was_written_off_reopens_a_completed_run(rig, end):
+    rig.step("pivot", "pay", probe=True)
+    rig.script("pay", f"freeze:100 {end}")
+    run, report = rig.run()
+    assert report.status == "completed"
+    rig.advance(WEEK)
+    report = run.report()
+    assert rig.effects == ["pay", "pay"]
+    assert (report.status, report.reason.code) == ("needs_human", "late_report")
+    assert (report.standing, report.unknown) == ([], ["pay"])
+    for verb in (run.retry, run.probe, run.skip):
+        with pytest.raises(Refused, match="Resolve it first"):
+            verb("pay")
+    assert "reverse any duplicate by hand" in "\n".join(run.why())
+    assert run.resolve("pay", landed=True).status == "completed"
+
+
+def test_a_late_landing_stops_the_retry_that_is_queued(rig):
+    rig.step("pivot", "pay", probe=True)
+    rig.script("pay", "freeze:100 land")
+    rig.world.deliveries = lambda mail: (
+        500_000 * (getattr(mail, "task", "") == "pay" and rig.now > 0),
+    )
+    run, report = rig.run()
+    rig.advance(WEEK)
+    assert (report.reason.code, rig.effects) == ("late_report", ["pay"])
+    assert run.resolve("pay", landed=True).status == "completed"
+
+
+def test_an_effect_that_turns_up_after_unwinding_is_undone_once_a_person_confirms_it(rig):
+    rig.step("compensable", "a")
+    rig.step("compensable", "b", probe=True)
+    rig.script("b", "freeze:100 land")
+    run = rig.start(deadline=5)
+    assert run.wait(WEEK).status == "compensated"
+    rig.advance(WEEK)
+    assert run.report().status == "needs_human"
+    run.resolve("b", landed=True)
+    assert run.wait(WEEK).status == "compensated"
+    assert rig.effects == ["a", "a.undo", "b", "b.undo"]
+
+
+def test_a_pivot_that_turns_up_after_unwinding_is_reported_as_standing(rig):
+    rig.step("compensable", "a")
+    rig.step("pivot", "pay", probe=True, remedy={})
+    rig.script("pay", "freeze:100 land", "reject")
+    run, report = rig.run()
+    assert report.status == "compensated"
+    rig.advance(WEEK)
+    run.resolve("pay", landed=True)
+    report = run.wait(WEEK)
+    assert (report.status, report.standing) == ("partly_compensated", ["pay"])
+    assert rig.effects == ["a", "a.undo", "pay"]
+
+
+@pytest.mark.parametrize(
+    ("still_there", "status", "standing"),
+    [(True, "partly_compensated", ["a"]), (False, "compensated", [])],
+)
+def test_a_call_that_may_have_come_after_its_undo_goes_to_a_person(
+    rig, still_there, status, standing
+):
+    rig.step("compensable", "a", undo={"when_unknown": True})
+    rig.script("a", "freeze:100 land")
+    run, report = rig.run()
+    assert report.status == "compensated"
+    rig.advance(WEEK)
+    assert (rig.effects, run.report().unknown) == (["a.undo", "a"], ["a"])
+    run.resolve("a", landed=still_there)
+    report = run.wait(WEEK)
+    assert (report.status, report.standing, len(rig.calls)) == (status, standing, 2)
+
+
+@pytest.mark.parametrize(("key_ttl", "status"), [(90, "needs_human"), (110, "completed")])
+def test_a_late_landing_matters_only_once_its_key_may_have_been_forgotten(rig, key_ttl, status):
+    rig.step("pivot", "pay", idempotent=True, key_ttl=key_ttl)
+    rig.script("pay", "freeze:100 land")
+    run, _ = rig.run()
+    rig.advance(WEEK)
+    assert run.report().status == status
+    assert "late_report" in types(run)
+
+
+def test_a_late_report_reopens_an_abandoned_run_and_resolving_closes_it_again(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "freeze:100 land")
+    run, _ = rig.run()
+    rig.advance(30)
+    run.resolve("pay", landed=False)
+    assert run.abandon().status == "abandoned"
+    rig.advance(WEEK)
+    assert run.report().status == "needs_human"
+    report = run.resolve("pay", landed=True)
+    assert (report.status, report.standing, rig.effects) == ("abandoned", ["pay"], ["pay"])
+
+
+def test_a_report_whose_claim_the_store_forgot_goes_to_a_person(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "take:2 land")
+    run = rig.start()
+    memory = rig.world.memory
+    before_claim = copy.deepcopy((memory._runs, memory.mail))
+    rig.advance(1)
+    memory._runs, memory.mail = before_claim
+    report = run.wait(WEEK)
+    rig.advance(WEEK)
+    assert (report.status, report.reason.code, rig.effects) == (
+        "needs_human",
+        "late_report",
+        ["pay"],
+    )
+    assert run.resolve("pay", landed=True).status == "completed"
