@@ -84,7 +84,7 @@ def test_an_interrupted_demo_leaves_nothing_behind(tmp_path, signum, processes):
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(signum)
-        assert process.communicate()[1].strip() == "Aborted!"
+        assert process.communicate()[1] == "Interrupted: stopped before it finished.\n"
         assert process.returncode == 1
 
 

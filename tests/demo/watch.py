@@ -20,7 +20,8 @@ def working_in(folder):
 def demo(folder, *command, **env):
     scratch = folder / "scratch"
     scratch.mkdir()
-    env = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": "", **env}
+    plain = {"TMPDIR": str(scratch), "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+    env = {**os.environ, **plain, **env}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, env=env, **pipes) as process:
         try:
@@ -38,5 +39,5 @@ def demo(folder, *command, **env):
 def output(folder, *command, **env):
     with demo(folder, *command, **env) as process:
         said, complained = process.communicate()
-    assert process.returncode == 0, complained
+    assert process.returncode == 0, said + complained
     return said, complained
