@@ -2,10 +2,12 @@
 
 import dataclasses
 import typing
+from datetime import date
+from decimal import Decimal
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, cast, get_args, get_origin
 
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, SkipValidation
 from typing_extensions import is_typeddict
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
@@ -18,6 +20,8 @@ def bare(annotation: Any) -> Any:
             annotation = get_args(annotation)[0]
         elif type(annotation).__name__ == "TypeAliasType":
             annotation = annotation.__value__
+        elif isinstance(annotation, typing.TypeVar):
+            return Any
         else:
             return NoneType if annotation is None else annotation
 
@@ -26,7 +30,44 @@ def members(annotation: Any) -> tuple[Any, ...]:
     annotation = bare(annotation)
     if get_origin(annotation) in (Union, UnionType):
         return tuple(found for member in get_args(annotation) for found in members(member))
+    if get_origin(annotation) is typing.Literal:
+        return tuple(cast(Any, typing.Literal)[value] for value in get_args(annotation))
     return (annotation,)
+
+
+def only_type(annotation: Any) -> Any:
+    """The one type that a value has unless it is `None`; `Any` if there are several."""
+    options = [member for member in members(annotation) if member is not NoneType]
+    found: Any = options[0] if len(options) == 1 else Any if options else NoneType
+    return only_type(found.__supertype__) if hasattr(found, "__supertype__") else found
+
+
+def is_a(annotation: Any, base: Any) -> bool:
+    cls = get_origin(annotation) or annotation
+    return isinstance(cls, type) and issubclass(cls, base)
+
+
+def shapes(annotation: Any) -> set[str] | None:
+    """What its JSON can be, or `None` where custom code or an unknown type may make it anything."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        custom = any(hasattr(mark, "__get_pydantic_core_schema__") for mark in inner[1:])
+        return None if custom else shapes(inner[0])
+    if origin in (Union, UnionType):
+        found = [shapes(member) for member in inner]
+        return None if None in found else {shape for one in found for shape in one or ()}
+    cls = origin or annotation
+    if cls in (None, NoneType):
+        return {"null"}
+    if cls in (str, int, float, bool, Decimal) or is_a(cls, date):
+        return {"scalar"}
+    if cls in (list, tuple, set, frozenset):
+        return {"array"}
+    if is_a(cls, BaseModel):
+        hooks = cls.__pydantic_decorators__
+        reshapes = any(hook.info.mode != "after" for hook in hooks.model_validators.values())
+        return None if reshapes or hooks.model_serializers or is_a(cls, RootModel) else {"object"}
+    return {"object"} if cls is dict or dataclasses.is_dataclass(cls) else None
 
 
 def fields(annotation: Any) -> dict[str, Any] | None:
@@ -35,7 +76,7 @@ def fields(annotation: Any) -> dict[str, Any] | None:
     if not isinstance(cls, type):
         return None
     if issubclass(cls, BaseModel):
-        return {name: field.annotation for name, field in cls.model_fields.items()}
+        return {name: _field_type(cls, name) for name in cls.model_fields}
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
     elif is_typeddict(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
@@ -43,22 +84,32 @@ def fields(annotation: Any) -> dict[str, Any] | None:
     else:
         return None
     try:
-        hints = typing.get_type_hints(cls)
+        hints = typing.get_type_hints(cls, include_extras=not is_typeddict(cls))
     except NameError:
         hints = {}
     return {name: hints.get(name, Any) for name in names}
 
 
-def holds_secret(annotation: Any, seen: set[int] | None = None) -> bool:
-    seen = set() if seen is None else seen
+def _field_type(model: type[BaseModel], name: str) -> Any:
+    """Marked as custom if the model's own code validates or writes the field."""
+    hooks = model.__pydantic_decorators__
+    coded: list[Any] = [*hooks.field_validators.values(), *hooks.field_serializers.values()]
+    custom = any({name, "*"} & set(hook.info.fields) for hook in coded)
+    annotation = model.model_fields[name].rebuild_annotation()
+    return Annotated[annotation, SkipValidation] if custom else annotation
+
+
+def holds_secret(annotation: Any, seen: dict[int, Any] | None = None) -> bool:
+    seen = {} if seen is None else seen
     annotation = bare(annotation)
     if id(annotation) in seen:
         return False
-    seen.add(id(annotation))
-    cls = get_origin(annotation) or annotation
-    if isinstance(cls, type) and issubclass(cls, SECRET_TYPES):
+    # Kept alive, or a later annotation could be given the same id and pass as seen.
+    seen[id(annotation)] = annotation
+    if is_a(annotation, SECRET_TYPES):
         return True
-    inner = (*get_args(annotation), *(fields(annotation) or {}).values())
+    inner = [*get_args(annotation), *(fields(annotation) or {}).values()]
+    inner += [getattr(annotation, "__supertype__", None), get_origin(annotation)]
     return any(holds_secret(part, seen) for part in inner)
 
 
@@ -71,6 +122,8 @@ def _fits(wanted: Any, given: Any) -> bool:
     if wanted in (Any, object) or given is Any or wanted == given:
         return True
     if get_origin(given) is typing.Literal:
+        if get_origin(wanted) is typing.Literal:
+            return all(value in get_args(wanted) for value in get_args(given))
         return all(_fits(wanted, type(value)) for value in get_args(given))
     if hasattr(given, "__supertype__"):
         return _fits(wanted, given.__supertype__)
@@ -81,7 +134,7 @@ def _fits(wanted: Any, given: Any) -> bool:
         related = issubclass(inner, outer) or (outer, inner) == (float, int)
     except TypeError:
         # Protocols and typed dicts can't be asked, so they get the benefit of the doubt.
-        return True
+        return not is_typeddict(outer) or issubclass(inner, dict)
     pairs = zip(get_args(wanted), get_args(given), strict=False)
     return related and all(Ellipsis in pair or accepts(*pair) for pair in pairs)
 

@@ -51,6 +51,7 @@ class Definition:
             parameter: Codec(spec.annotation, f'argument "{parameter}" of step "{name}"')
             for parameter, spec in self.parameters.items()
         }
+        self._require_valid_defaults()
         self.rule: Function | None = None
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
@@ -147,6 +148,16 @@ class Definition:
         function = action.probe if probe else action.function
         assert function
         return function
+
+    def _require_valid_defaults(self) -> None:
+        """A factory is left until it is needed: it may read a clock or a setting."""
+        for name, parameter in self.parameters.items():
+            if parameter.required or getattr(parameter.default, "default_factory", None):
+                continue
+            try:
+                self.codecs[name].to_json(self._default(name))
+            except InvalidInput as error:
+                raise InvalidPlan(f"the default of {error} Change it, or its type.") from None
 
     def _require_known(self, values: Mapping[str, Any]) -> None:
         for name in values:

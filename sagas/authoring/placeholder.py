@@ -2,13 +2,12 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
-from types import NoneType
-from typing import Any, NoReturn, get_args, get_origin
+from typing import Any, NoReturn, get_args
 
 from pydantic import BaseModel, RootModel
 from typing_extensions import is_typeddict
 
-from sagas.authoring.annotations import fields, members, show
+from sagas.authoring.annotations import fields, is_a, only_type, show
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Reference
 
@@ -25,8 +24,8 @@ class Placeholder:
     def __init__(self, owner: object, reference: Reference, annotation: Any) -> None:
         self.__owner, self.__reference, self.__annotation = owner, reference, annotation
 
-    def __sagas_origin__(self) -> tuple[object, Reference]:
-        return self.__owner, self.__reference
+    def __sagas_origin__(self) -> tuple[object, Reference, Any]:
+        return self.__owner, self.__reference, self.__annotation
 
     def __repr__(self) -> str:
         return f"<placeholder for the {self.__reference}>"
@@ -34,44 +33,44 @@ class Placeholder:
     def __getattr__(self, name: str) -> "Placeholder":
         if name.startswith("_"):
             raise AttributeError(name)
-        annotation = self.__only_type()
+        annotation = only_type(self.__annotation)
         known = fields(annotation)
         if annotation is Any:
             return self.__child((name,), Any)
         if known is None or name not in known or is_typeddict(annotation):
             raise self.__no_such(f'field "{name}"', name, known)
-        if _is(annotation, RootModel):
+        if is_a(annotation, RootModel):
             return self.__child((), known[name])
         return self.__child(
-            (list(known).index(name) if _is(annotation, tuple) else name,), known[name]
+            (list(known).index(name) if is_a(annotation, tuple) else name,), known[name]
         )
 
     def __getitem__(self, index: object) -> "Placeholder":
-        if not isinstance(index, str | int):
+        if isinstance(index, bool) or not isinstance(index, str | int):
             raise InvalidPlan(f"the {self.__reference} takes only a literal index.\n{_INSTEAD}")
-        annotation = self.__only_type()
+        annotation = only_type(self.__annotation)
         known, inner = fields(annotation), get_args(annotation)
         if annotation is Any:
             return self.__child((index,), Any)
         if known and is_typeddict(annotation) and index in known:
             return self.__child((index,), known[str(index)])
-        if _is(annotation, Mapping) and known is None:
+        if is_a(annotation, Mapping) and known is None:
             return self.__child((index,), inner[1] if len(inner) == 2 else Any)
-        if _is(annotation, Sequence) and not _is(annotation, str) and isinstance(index, int):
-            uniform = len(inner) == 1 or Ellipsis in inner
-            return self.__child((index,), inner[0] if uniform else Any)
+        listed = is_a(annotation, Sequence) and not is_a(annotation, str | bytes)
+        if listed and isinstance(index, int):
+            items = tuple(known.values()) if known else inner
+            if not items or Ellipsis in items or not is_a(annotation, tuple):
+                return self.__child((index,), items[0] if items else Any)
+            if -len(items) <= index < len(items):
+                return self.__child((index,), items[index])
         raise self.__no_such(f"item {index!r}", str(index), known)
-
-    def __only_type(self) -> Any:
-        options = [member for member in members(self.__annotation) if member is not NoneType]
-        return options[0] if len(options) == 1 else Any if options else NoneType
 
     def __child(self, path: tuple[str | int, ...], annotation: Any) -> "Placeholder":
         reference = Reference(self.__reference.step, self.__reference.path + path)
         return Placeholder(self.__owner, reference, annotation)
 
     def __no_such(self, what: str, name: str, known: Mapping[str, Any] | None) -> InvalidPlan:
-        annotation = self.__only_type()
+        annotation = only_type(self.__annotation)
         if known is None or (hasattr(annotation, name) and not hasattr(BaseModel, name)):
             hint = f"Methods and properties can't be used. {_INSTEAD}"
         elif nearest := difflib.get_close_matches(name, known, n=1):
@@ -80,11 +79,6 @@ class Placeholder:
         else:
             hint = f"It has: {', '.join(known)}."
         return InvalidPlan(f"the {self.__reference}, a {show(annotation)}, has no {what}.\n{hint}")
-
-
-def _is(annotation: Any, base: type) -> bool:
-    cls = get_origin(annotation) or annotation
-    return isinstance(cls, type) and issubclass(cls, base)
 
 
 def _refusal(misuse: str) -> Callable[..., NoReturn]:

@@ -4,7 +4,18 @@ import copy
 import difflib
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, get_args, get_origin
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+    cast,
+    get_args,
+    get_origin,
+)
 
 from sagas.authoring.annotations import accepts, members, show
 from sagas.authoring.definition import Action, Definition, Function
@@ -24,6 +35,21 @@ S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _called(method: F) -> F:
+    """`@step.undo` with no parentheses would fail with a count of arguments, and no way out."""
+
+    @functools.wraps(method)
+    def checked(self: "Counter[..., Any]", *misplaced: object, **options: object) -> object:
+        if misplaced:
+            raise InvalidPlan(
+                f'the {method.__name__} of step "{self._definition.name}" takes only named '
+                f"options. Write @{self._function.__name__}.{method.__name__}(), with parentheses."
+            )
+        return method(self, **options)
+
+    return cast(F, checked)
+
+
 class Counter(Generic[P, R]):
     """An undo or a remedy. Calling it runs the plain function."""
 
@@ -39,6 +65,7 @@ class Counter(Generic[P, R]):
     def __call__(self, ctx: Ctx, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(ctx, *args, **kwargs)
 
+    @_called
     def probe(self) -> Callable[[F], F]:
         """Declare how to ask the provider whether the call with `ctx.key` landed."""
         definition, operation = self._definition, self._operation
@@ -78,6 +105,7 @@ class Step(Counter[P, R]):
         twin._id = require_name(step_id, "a step's id")
         return twin
 
+    @_called
     def undo(
         self, **options: Unpack[UndoOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
@@ -90,6 +118,7 @@ class Step(Counter[P, R]):
             raise InvalidPlan(f'step "{self.name}" is {kind}, so it can\'t have an undo. {way_out}')
         return self._counter(Operation.UNDO, dict(options), UndoOptions)
 
+    @_called
     def remedy(
         self, **options: Unpack[CallOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
@@ -98,6 +127,7 @@ class Step(Counter[P, R]):
             raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
         return self._counter(Operation.REMEDY, dict(options), CallOptions)
 
+    @_called
     def approval(self, *, role: str | None = None, expires: Duration = 86_400) -> Callable[[F], F]:
         """Declare a rule, a function of the step's arguments, that says when to ask a person."""
         definition, label = self._definition, f'the approval rule of step "{self.name}"'

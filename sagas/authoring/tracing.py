@@ -6,13 +6,14 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 import msgspec
 
+from sagas.authoring.arguments import express
 from sagas.authoring.definition import Definition
 from sagas.authoring.placeholder import Placeholder
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.step import Step
-from sagas.authoring.values import Codec, require_shallow, untyped_json
+from sagas.authoring.values import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
-from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
+from sagas.core.expressions import Reference
 from sagas.core.plan import Declaration, PlanDocument, PlanStep, RunPlan
 from sagas.core.validation import require_room, validate
 from sagas.core.words import Operation
@@ -42,7 +43,7 @@ class Plan:
         require_room(len(self._steps) + 1)
         definition = self._definition_of(step)
         args = {
-            name: self._express(value, definition.codecs[name])
+            name: express(value, definition.codecs[name], self)
             for name, value in _by_name(definition, a, k).items()
         }
         after = (self._steps[-1].id,) if self._steps else ()
@@ -62,36 +63,6 @@ class Plan:
                 "Add its catalogue with include(...) before the saga is defined."
             )
         return step._definition
-
-    def _express(self, value: object, codec: Codec) -> Expression:
-        require_shallow(value, codec.label)
-        if not _has_placeholder(value):
-            return Constant(msgspec.json.decode(codec.to_json(codec.from_python(value))))
-        return self._mixed(value, codec.label)
-
-    def _mixed(self, value: object, label: str) -> Expression:
-        if isinstance(value, Placeholder):
-            owner, reference = value.__sagas_origin__()
-            if owner is not self:
-                raise InvalidPlan(f"{label} is a placeholder from another saga.")
-            return reference
-        if not _has_placeholder(value):
-            return Constant(msgspec.json.decode(untyped_json(value, label)))
-        if isinstance(value, dict):
-            return DictOf({str(name): self._mixed(item, label) for name, item in value.items()})
-        assert isinstance(value, list | tuple)
-        return ListOf(tuple(self._mixed(item, label) for item in value))
-
-
-def _has_placeholder(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_has_placeholder, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, str) and "<placeholder for the " in value:
-        raise InvalidPlan(
-            f"the text {value!r:.120} was made from a placeholder, which has no value yet.\n"
-            "Pass the value to a readonly step, and format it there."
-        )
-    return isinstance(value, Placeholder)
 
 
 def _by_name(
@@ -140,7 +111,7 @@ class Blueprint:
         plan = Plan(catalogue)
         try:
             returned = function(plan, Placeholder(plan, Reference(), annotation))
-            result = plan._express(returned, self.result)
+            result = express(returned, self.result, plan)
         except InvalidInput as error:
             raise InvalidPlan(f"in {label}, {error}") from error
         except SagaError:

@@ -3,20 +3,20 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
-from decimal import Decimal
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from sagas.authoring.annotations import SECRET_TYPES, holds_secret, show
+from sagas.authoring.annotations import holds_secret, show
+from sagas.authoring.contents import SECRETS, TOO_BIG, require_storable, too_deep
+from sagas.authoring.fingerprint import canonical
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 
-_SECRETS = "which the store can't encrypt. Pass its name, and look it up inside the step."
 _MOST_ERRORS = 5
 
 
@@ -26,17 +26,17 @@ class Codec:
     def __init__(self, annotation: Any, label: str) -> None:
         self.annotation, self.label = annotation, label
         if holds_secret(annotation):
-            raise InvalidPlan(f"{label} has a secret type, {_SECRETS}")
+            raise InvalidPlan(f"{label} has a secret type, {SECRETS}")
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-        except PydanticUserError as error:
+        except Exception as error:
             raise InvalidPlan(
                 f"{label} has the type {show(annotation)}, which can't be stored as JSON: "
-                f"{error.message.split('. ')[0]}. Use a pydantic model, a dataclass or plain data."
+                f"{str(error).split('. ')[0]}. Use a pydantic model, a dataclass or plain data."
             ) from None
 
     def from_python(self, value: object) -> Any:
-        require_shallow(value, self.label)
+        require_storable(value, self.label)
         try:
             return self._adapter.validate_python(value, by_alias=True, by_name=True)
         except Exception as error:
@@ -50,6 +50,7 @@ class Codec:
             raise self._invalid(error) from None
 
     def to_json(self, value: object) -> bytes:
+        """`value` comes from `from_python` or `from_json`."""
         try:
             text = self._adapter.dump_json(value, by_alias=False, round_trip=True, warnings=False)
         except Exception as error:
@@ -59,16 +60,22 @@ class Codec:
             change = _change(value, self.from_json(text), "")
         except InvalidInput as error:
             raise InvalidInput(f"{error} It does not survive being stored as JSON.") from None
+        except Exception as error:
+            raise InvalidInput(f"{self.label} can't be compared: {error!r}.") from None
         if change:
             raise InvalidInput(self.label + change)
         return text
 
     def fingerprint(self, value: object, saga: str) -> str:
         """Of the fields that were set, so that a new default is not a new input."""
-        given = self._adapter.dump_python(
-            value, by_alias=False, exclude_unset=True, round_trip=True, warnings=False
-        )
-        text = json.dumps([saga, _canonical(given)], sort_keys=True)
+        try:
+            given = canonical(value)
+        except ValueError:
+            # It holds a type that only its own serializer can write.
+            given = self._adapter.dump_python(
+                value, mode="json", by_alias=False, exclude_unset=True, warnings=False
+            )
+        text = json.dumps([saga, given], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
     def _invalid(self, error: Exception) -> InvalidInput:
@@ -85,9 +92,7 @@ class Codec:
 
 def untyped_json(value: object, label: str) -> bytes:
     """A value whose annotation is not at hand. Whoever reads it validates it."""
-    require_shallow(value, label)
-    if any(holds_secret(type(item)) for item in _leaves(value)):
-        raise InvalidInput(f"{label} holds a secret, {_SECRETS}")
+    require_storable(value, label)
     try:
         plain = to_jsonable_python(value, by_alias=False, round_trip=True)
         text = json.dumps(
@@ -99,51 +104,23 @@ def untyped_json(value: object, label: str) -> bytes:
     return text
 
 
-def _leaves(value: object) -> Iterator[object]:
-    if isinstance(value, dict | list | tuple):
-        for child in _children(value):
-            yield from _leaves(child)
-    elif not isinstance(value, str | int | float):
-        yield value
-
-
 def require_within_limits(text: bytes, label: str) -> None:
     if len(text) > MAX_VALUE_BYTES:
-        raise InvalidInput(
-            f"{label} is {len(text):,} bytes as JSON, and the limit is 1 MiB. "
-            "Store it elsewhere, and pass its id."
-        )
+        raise InvalidInput(f"{label} is {len(text):,} bytes as JSON, {TOO_BIG}")
+    # The engine reads with msgspec, which is stricter than pydantic: it has no Infinity.
+    try:
+        plain = msgspec.json.decode(text)
+    except RecursionError:
+        raise too_deep(label) from None
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"{label} can't be stored as JSON: {error}.") from None
     if text.count(b"[") + text.count(b"{") > MAX_DEPTH:
-        try:
-            require_shallow(msgspec.json.decode(text), label)
-        except RecursionError:
-            raise _too_deep(label) from None
-
-
-def _too_deep(label: str) -> InvalidInput:
-    return InvalidInput(f"{label} is nested more than {MAX_DEPTH} deep, which is the limit.")
-
-
-def require_shallow(value: object, label: str) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        # By identity, so that a value which contains itself can't multiply.
-        nested = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
-        if not nested:
-            return
-        level = [child for item in nested.values() for child in _children(item)]
-    raise _too_deep(label)
-
-
-def _children(item: Iterable[Any]) -> Iterable[Any]:
-    return item.values() if isinstance(item, dict) else item
+        require_storable(plain, label)
 
 
 def _change(before: Any, after: Any, path: str) -> str | None:
     """How the round trip changed a value, as the end of a sentence."""
     where = f", at {path.lstrip('.')}," if path else ""
-    if isinstance(before, SECRET_TYPES):
-        return f"{where} is a secret, {_SECRETS}"
     if before == after:
         return None
     parts: Iterable[tuple[object, Any, Any]]
@@ -156,6 +133,8 @@ def _change(before: Any, after: Any, path: str) -> str | None:
         parts = [(name, before[name], after[name]) for name in before]
     elif _is_sequence(before) and _is_sequence(after) and len(before) == len(after):
         parts = [(i, *pair) for i, pair in enumerate(zip(before, after, strict=True))]
+    elif isinstance(before, float) and not math.isfinite(before):
+        return f"{where} is {before}, which JSON does not have. Use None or text."
     else:
         return (
             f"{where} does not survive being stored as JSON: this {type(before).__name__} comes "
@@ -166,21 +145,3 @@ def _change(before: Any, after: Any, path: str) -> str | None:
 
 def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple)
-
-
-def _canonical(value: Any) -> Any:
-    """Equal values get one spelling: 180 and 180.00, a set in any order, a time in any zone."""
-    if isinstance(value, Mapping):
-        return {json.dumps(_canonical(name)): _canonical(item) for name, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(json.dumps(_canonical(item), sort_keys=True) for item in value)
-    if _is_sequence(value):
-        return [_canonical(item) for item in value]
-    if isinstance(value, Decimal) and value.is_finite():
-        sign, digits, exponent = value.as_tuple()
-        significant = "".join(map(str, digits)).rstrip("0")
-        scale = int(exponent) + len(digits) - len(significant)
-        return f"{'-' * sign}{significant}e{scale}" if significant else "0"
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(UTC)
-    return to_jsonable_python(value, fallback=str)

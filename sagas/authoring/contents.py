@@ -1,0 +1,63 @@
+"""Looking inside a Python value, before any annotation is applied to it."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+
+from sagas.authoring.annotations import SECRET_TYPES
+from sagas.core.errors import InvalidInput
+from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
+
+SECRETS = "which the store can't encrypt. Pass its name, and look it up inside the step."
+TOO_BIG = "and the limit is 1 MiB. Store it elsewhere, and pass its id."
+
+_SCALARS = frozenset((str, int, float, bool, type(None)))
+
+
+def opened(value: object) -> Mapping[Any, Any] | Collection[Any] | None:
+    """What would be a JSON object, as a mapping, or an array, as a collection."""
+    if isinstance(value, dict | list | tuple | set | frozenset | deque):
+        return value
+    if isinstance(value, RootModel):
+        return opened(value.root)
+    if isinstance(value, BaseModel):
+        return dict(BaseModel.__iter__(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
+def children(value: object) -> Collection[Any] | None:
+    inside = opened(value)
+    return inside.values() if isinstance(inside, Mapping) else inside
+
+
+def too_deep(label: str) -> InvalidInput:
+    return InvalidInput(f"{label} is nested more than {MAX_DEPTH} deep, which is the limit.")
+
+
+def require_storable(value: object, label: str) -> None:
+    """Refuse secrets, and what is too deep or too wide to be worth validating."""
+    # A shared part is visited once and counted each time, so that it can't multiply the work.
+    level, items = {id(value): (value, 1)}, 0
+    for depth in range(MAX_DEPTH + 1):
+        below: dict[int, tuple[object, int]] = {}
+        for item, times in level.values():
+            if isinstance(item, SECRET_TYPES):
+                raise InvalidInput(f"{label} holds a secret, {SECRETS}")
+            if (inside := children(item)) is None:
+                continue
+            if depth == MAX_DEPTH:
+                raise too_deep(label)
+            items += times * len(inside)
+            if items > MAX_VALUE_BYTES:
+                raise InvalidInput(f"{label} has over {MAX_VALUE_BYTES:,} items, {TOO_BIG}")
+            for child in inside:
+                if type(child) not in _SCALARS:
+                    below[id(child)] = (child, below.get(id(child), (None, 0))[1] + times)
+        if not below:
+            return
+        level = below

@@ -1,0 +1,74 @@
+"""A user's module. Strict mypy must object to the marked lines, and to no others."""
+
+from decimal import Decimal
+from typing import assert_type
+
+from celery import Celery
+from pydantic import BaseModel
+
+from sagas import Alert, Ctx, Landed, NotLanded, Plan, Report, RetryPolicy, Run, Sagas
+
+shop = Sagas(Celery("typed", broker="memory://", set_as_current=False))
+
+
+class Order(BaseModel):
+    sku: str
+    total: Decimal
+
+
+class Receipt(BaseModel):
+    id: str
+
+
+@shop.compensable("reserve", idempotent=True, rejects=KeyError, retry=RetryPolicy(times=2))
+def reserve(ctx: Ctx, sku: str, qty: int = 1) -> Receipt:
+    return Receipt(id=ctx.key)
+
+
+@reserve.undo(when_unknown=True)
+def release(ctx: Ctx, result: Receipt | None) -> None: ...
+
+
+@shop.pivot("capture", timeout=10)
+async def capture(ctx: Ctx, hold: str, amount: Decimal) -> Receipt:
+    return Receipt(id=hold)
+
+
+@capture.probe()
+def find(ctx: Ctx) -> Landed[Receipt] | NotLanded:
+    return NotLanded()
+
+
+@capture.approval(role="finance")
+def is_large(amount: Decimal) -> bool:
+    return amount > 150
+
+
+@shop.saga("order")
+def order(plan: Plan, o: Order) -> Receipt:
+    held = assert_type(plan.do(reserve.named("first"), sku=o.sku), Receipt)
+    return assert_type(plan.do(capture, held.id, amount=o.total), Receipt)
+
+
+@shop.on("needs_human")
+def page(alert: Alert) -> None: ...
+
+
+async def right(o: Order) -> None:
+    run = assert_type(order.start(o, key="k"), Run[Receipt])
+    assert_type(run.wait(timeout=3).result, Receipt | None)
+    assert_type(await (await order.aio.start(o)).aio.cancel(by="ada"), Report[Receipt])
+    assert_type(await capture(Ctx(), "h", o.total), Receipt)
+
+
+def wrong(plan: Plan, o: Order, run: Run[Receipt]) -> None:
+    plan.do(reserve, sku=o.total)  # wrong
+    plan.do(reserve)  # wrong
+    plan.do(reserve, sku=o.sku, colour="red")  # wrong
+    plan.do(capture, plan.do(reserve, o.sku), o.total)  # wrong
+    plan.do(release, None)  # wrong
+    order.start(o.sku)  # wrong
+    order.start(o, key=1)  # wrong
+    shop.pivot("p", idempotant=True)  # wrong
+    run.wait(until="done")  # wrong
+    run.cancel(who="ada")  # wrong
