@@ -8,7 +8,7 @@ import click
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 from sagas.core.names import call_name
-from sagas.core.report import Event
+from sagas.core.report import Event, Summary
 from sagas.core.words import Status
 
 
@@ -32,10 +32,12 @@ def ls(
     target: Target, status: str | None, saga: str | None, stalled: bool, limit: int, as_json: bool
 ) -> None:
     """List runs, newest first."""
-    # Ended runs are the bulk of a store, and have nothing queued.
-    statuses = [live.value for live in Status if not live.ended] if stalled and not status else None
-    found = []
-    for wanted in statuses or [status]:
+    statuses = [status]
+    if stalled and not status:
+        # Ended runs are the bulk of a store, and have nothing queued.
+        statuses = [live for live in Status if not live.ended]
+    found: list[Summary] = []
+    for wanted in statuses:
         summaries = (run.summary() for run in target.directory.runs(status=wanted, saga=saga))
         matching = (summary for summary in summaries if summary.stalled or not stalled)
         found += islice(matching, limit + 1 if limit else None)
@@ -55,7 +57,7 @@ def ls(
         match = " match" if status or saga or stalled else ""
         screen.note(f"No runs{match} in namespace {target.namespace}.")
     if more:
-        screen.note(f"There are more than these {limit}. Raise --limit, or give --limit 0 for all.")
+        screen.note("There are more; --limit 0 lists all.")
 
 
 def _age(since: datetime) -> str:
@@ -96,9 +98,9 @@ def history(target: Target, name: str, as_json: bool) -> None:
         screen.emit({"run_id": run.id, "events": [event.as_dict() for event in events]})
         return
     one_day = len({event.at.date() for event in events}) == 1
-    clock = "%H:%M:%S" if one_day else "%Y-%m-%d %H:%M:%S"
+    clock = "%H:%M:%S" if one_day and screen.on_terminal() else "%Y-%m-%d %H:%M:%S"
     screen.table(
-        ("#", f"{events[0].at:%Y-%m-%d}" if one_day else "UTC", "EVENT", "CALL", "DETAILS"),
+        ("#", "UTC", "EVENT", "CALL", "DETAILS"),
         ((str(e.version), f"{e.at:{clock}}", e.type, _call(e), _details(e)) for e in events),
         wrap=True,
     )
