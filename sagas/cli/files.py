@@ -44,10 +44,23 @@ def read_json(path: str) -> Any:
     except OSError as error:
         raise InvalidInput(f"{name} can't be read: {error.strerror}.") from None
     except json.JSONDecodeError as error:
-        cause = error.msg.replace("Extra data", "Text follows the JSON value").removesuffix(" at")
-        raise InvalidInput(f"{name}, line {error.lineno}, column {error.colno}: {cause}.") from None
+        where = f"{name}, line {error.lineno}, column {error.colno}"
+        raise InvalidInput(f"{where}: {_cause(error)}.") from None
     except ValueError as error:
         raise InvalidInput(f"{name}: {error}.") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    """The parser says what it expected. A person needs to hear what it found."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if error.msg.startswith(("Expecting", "Extra data")):
+        if rest.startswith("```"):
+            return "A Markdown code fence is not JSON. Remove it"
+        if rest.startswith(("//", "/*", "#")):
+            return "JSON has no comments. Remove this one"
+        if rest.startswith(("]", "}")) and before.endswith(","):
+            return "A trailing comma comes before this bracket. Remove it"
+    return error.msg.replace("Extra data", "Text follows the JSON value").removesuffix(" at")
 
 
 def _read(path: str) -> bytes:

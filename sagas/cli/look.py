@@ -32,6 +32,8 @@ def ls(
     target: Target, status: str | None, saga: str | None, stalled: bool, limit: int, as_json: bool
 ) -> None:
     """List runs, newest first."""
+    if saga == "":
+        raise click.BadParameter("expected a name, got nothing.", param_hint="--saga")
     statuses = [status]
     if stalled and not status:
         # Ended runs are the bulk of a store, and have nothing queued.

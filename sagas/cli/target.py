@@ -14,7 +14,7 @@ from sagas.api.client import Client, Directory
 from sagas.api.run import Run
 from sagas.api.sagas import Sagas
 from sagas.cli import apps
-from sagas.core.errors import NotFound
+from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.store.connection import masked
 
 
@@ -63,7 +63,16 @@ class Target:
                 "or set SAGAS_APP or SAGAS_STORE."
             )
         namespace = DEFAULT_NAMESPACE if self._namespace is None else self._namespace
-        return Client(self._store, namespace=namespace)
+        try:
+            client = Client(self._store, namespace=namespace)
+            _reach(client)
+        except InvalidPlan as error:
+            raise InvalidInput(str(error)) from None
+        except TypeError as error:
+            # The Redis client meets an unknown option in the URL only when it first connects.
+            url = masked(self._store)
+            raise InvalidInput(f"the store URL {url!r} is not valid: {error}") from None
+        return client
 
     @property
     def namespace(self) -> str:
@@ -76,8 +85,7 @@ class Target:
         return shlex.join(["sagas", *(masked(word) for pair in given for word in pair)])
 
     def reach(self) -> None:
-        engine = self.directory._backend().engine
-        engine.insist(engine.store.now)
+        _reach(self.directory)
 
     def run(self, name: str) -> Run[Any]:
         """The id comes first, so that no start key can hide a run."""
@@ -93,6 +101,11 @@ class Target:
         while page := backend.engine.insist(partial(backend.engine.store.page, None, None, before)):
             yield from (Run(backend, run_id, None) for run_id in page)
             before = page[-1]
+
+
+def _reach(directory: Directory) -> None:
+    engine = directory._backend().engine
+    engine.insist(engine.store.now)
 
 
 def _setting(name: str) -> str | None:

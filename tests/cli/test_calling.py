@@ -78,6 +78,7 @@ def test_a_namespace_chooses_among_several(project: None, monkeypatch: pytest.Mo
         ("--store redis:// catalogue", "needs the app's code"),
         ("--store redis:// start order --input -", "needs the app's code"),
         ("--store amqp:// ls", "not a Redis URL"),
+        ("ls --saga=", "--saga"),
         ("lss", "No such command"),
         ("show", "Missing argument"),
         ("ls --limit -1", "--limit"),
@@ -105,6 +106,11 @@ def test_a_flag_beats_the_environment(desk: Desk, monkeypatch: pytest.MonkeyPatc
     monkeypatch.setenv("SAGAS_NAMESPACE", "empty")
     assert data("ls")["runs"] == []
     assert data("--namespace", "sagas", "show", key)["key"] == key
+
+
+def test_a_wrong_store_option_or_namespace_is_a_wrong_call(desk: Desk) -> None:
+    assert "'colour'" in error("--store", f"{desk.url}?colour=red", "ls", status=2)
+    assert "namespace" in error("--store", desk.url, "--namespace", "a b", "ls", status=2)
 
 
 def test_an_unreachable_store_is_named_without_its_password(no_settings: None) -> None:
