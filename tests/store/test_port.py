@@ -1,0 +1,205 @@
+"""One suite for every store."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sagas.core.limits import FORMAT
+from sagas.engine.ports import WHOLE_RUN_BYTES, Receipt, Store, Verdict
+from tests.store.commits import draft, eventually, load, put
+
+# So long that nothing falls due, and no gap opens, while a test runs.
+HOUR = 3_600_000
+
+
+def test_what_was_never_stored_is_absent(store: Store) -> None:
+    assert (store.load("r"), store.status("r"), store.plan("h"), store.find("k")) == (None,) * 4
+    assert (store.journal("r", 5), store.page(None, None, None)) == ([], [])
+    assert (store.payloads("r", ["p"]), store.waiting_queues()) == ({}, {})
+    assert not store.renew("r", "lease", 1)
+
+
+def test_commits_append_and_their_bytes_come_back_unchanged(store: Store) -> None:
+    odd = b'\xff\0[]{"n":123456789012345678901234567890}'
+    first = put(store, steps={"a": b"1", "b": b"2"}, payloads={"p": odd})
+    second = put(store, steps={"a": odd}, header=odd, status="completed")
+    stored = load(store)
+    assert (stored.format, stored.revision, stored.entries) == (FORMAT, 2, 2)
+    assert (stored.head, stored.header, stored.complete) == (second.head, odd, True)
+    assert (stored.steps, stored.payloads) == ({"a": odd, "b": b"2"}, {"p": odd})
+    assert second.now <= stored.now <= store.now()
+    assert (store.status("r"), store.plan("h")) == ("completed", b"plan")
+    assert store.journal("r", 2) == [first.entry, second.entry]
+    assert store.journal("r", 1) == [first.entry]
+
+
+def test_asking_for_nothing_gives_nothing(store: Store) -> None:
+    put(store, payloads={"p": b"1"}, mail={b"m": "q"})
+    store.drop_mail([])
+    store.mark_sent({}, 1)
+    assert (store.payloads("r", []), store.journal("r", 0)) == ({}, [])
+    assert store.waiting_queues() == {"q": 0}
+
+
+def test_a_stale_commit_changes_nothing(store: Store) -> None:
+    put(store)
+    late = draft(
+        store, steps={"a": b"1"}, status="completed", wake_at=1, mail={b"m": "q"}, leases={"l": 1}
+    )
+    won = put(store)
+    assert store.commit(late) is Verdict.STALE
+    stored = load(store)
+    assert (stored.head, stored.entries, stored.steps, stored.leases) == (won.head, 2, {}, {})
+    assert (store.page("completed", None, None), store.waiting_queues()) == ([], {})
+    assert store.take_due(HOUR, 9, mail=True).runs == []
+
+
+def test_a_commit_on_a_history_that_was_lost_is_stale(store: Store) -> None:
+    put(store)
+    assert store.commit(draft(store, previous_head="other")) is Verdict.STALE
+    assert store.commit(draft(store, "gone", birth=None, revision=1)) is Verdict.STALE
+
+
+def test_one_of_many_racing_commits_wins(store: Store) -> None:
+    put(store)
+    with ThreadPoolExecutor(8) as pool:
+        verdicts = list(pool.map(store.commit, [draft(store) for _ in range(16)]))
+    assert (verdicts.count(Verdict.COMMITTED), load(store).entries) == (1, 2)
+
+
+def test_a_repeated_commit_is_known_as_ones_own_even_after_later_ones(store: Store) -> None:
+    commits = [put(store, key="k"), put(store, mail={b"m": "q"}), put(store, ended_mail=[b"m"])]
+    assert [store.commit(commit) for commit in commits] == [Verdict.COMMITTED] * 3
+    assert (load(store).entries, load(store).head) == (3, commits[-1].head)
+    assert store.waiting_queues() == {}
+
+
+def test_a_start_key_names_one_run(store: Store) -> None:
+    put(store, key="é k")
+    assert store.commit(draft(store, "other", key="é k", wake_at=1)) is Verdict.KEY_TAKEN
+    assert (store.find("é k"), store.load("other")) == (("r", "f"), None)
+    put(store, "x")
+    put(store, "y")
+    assert store.page(None, None, None) == ["y", "x", "r"]
+    assert store.take_due(HOUR, 9, mail=True).runs == []
+
+
+def test_a_large_run_loads_only_the_steps_in_play(store: Store) -> None:
+    payload = b"x" * (WHOLE_RUN_BYTES - 3)
+    put(store, steps={"a": b"1", "b": b"2", "c": b"3"}, payloads={"p": payload})
+    assert load(store).complete
+    put(store, steps={"d": b"4"}, active=["c", "d"])
+    partial = load(store, ["a", "not-begun"])
+    assert (partial.complete, set(partial.steps), partial.payloads) == (False, set("acd"), {})
+    assert store.payloads("r", ["p", "erased"]) == {"p": payload}
+    whole = load(store, None)
+    assert (whole.complete, set(whole.steps), set(whole.payloads)) == (True, set("abcd"), {"p"})
+
+
+def test_one_commit_may_write_every_step_of_the_longest_run(store: Store) -> None:
+    steps = {f"s{n}": b"%d" % n for n in range(10_000)}
+    put(store, steps=steps)
+    assert load(store, None).steps == steps
+
+
+def test_a_lease_is_renewed_until_it_is_ended(store: Store) -> None:
+    born = put(store, leases={"a": 5, "b": 6})
+    expiry = draft(store, ended_leases=["a"])
+    assert store.renew("r", "a", HOUR)
+    assert born.now <= load(store).leases["a"] - HOUR <= store.now()
+    assert store.commit(expiry) is Verdict.STALE
+    put(store, ended_leases=["a"])
+    assert not store.renew("r", "a", HOUR)
+    assert (load(store).leases, load(store).entries) == ({"b": 6}, 2)
+
+
+def test_due_runs_come_oldest_first_and_to_one_keeper(store: Store) -> None:
+    for run_id, at in {"a": 3, "b": 1, "c": 2, "later": store.now() + HOUR, "none": None}.items():
+        put(store, run_id, wake_at=at)
+    assert [store.take_due(HOUR, 2, mail=True).runs for _ in range(3)] == [["b", "c"], ["a"], []]
+
+
+def test_a_run_that_a_keeper_took_and_left_is_due_again(store: Store) -> None:
+    put(store, wake_at=1)
+    taken = store.take_due(200, 9, mail=True)
+    again = eventually(lambda: (due := store.take_due(200, 9, mail=True)).runs and due)
+    assert again and (taken.runs, again.runs) == (["r"], ["r"])
+    assert again.now >= taken.now + 50
+
+
+def test_a_timer_moves_or_goes_with_no_journal_entry(store: Store) -> None:
+    put(store, "r")
+    put(store, "cleared", wake_at=1)
+    put(store, "r", entry=b"", wake_at=1)
+    put(store, "cleared", entry=b"")
+    assert store.take_due(HOUR, 9, mail=True).runs == ["r"]
+    assert (load(store).revision, load(store).entries) == (1, 1)
+
+
+def test_only_a_gap_between_keepers_brings_a_lease_of_calm(store: Store) -> None:
+    first = store.take_due(100, 1, mail=True)
+    assert first.calm_until == first.now + 100
+    eventually(lambda: store.now() > first.now + 50)
+    assert store.take_due(HOUR, 1, mail=True).calm_until == first.calm_until
+    after_gap = store.take_due(100, 1, mail=True)
+    assert after_gap.calm_until == after_gap.now + 100
+
+
+def test_unsent_mail_goes_to_one_keeper_that_can_send_it(store: Store) -> None:
+    now = put(store, mail={b"unsent": None, b"sent": "q"}).now
+    assert store.take_due(HOUR, 9, mail=False).mail == []
+    assert [store.take_due(HOUR, 9, mail=True).mail for _ in range(2)] == [[b"unsent"], []]
+    store.mark_sent({b"unsent": "other", b"claimed meanwhile": "third"}, now)
+    assert store.waiting_queues() == {"q": 0, "other": 0}
+    store.drop_mail([b"unsent"])
+    put(store, ended_mail=[b"sent"])
+    assert store.waiting_queues() == {}
+
+
+def test_a_queue_remembers_its_newest_claimed_message(store: Store) -> None:
+    now = put(store, mail={b"a": "q", b"b": "other"}).now
+    put(store, claimed=Receipt("q", now))
+    put(store, claimed=Receipt("q", now - 5))
+    assert store.waiting_queues() == {"q": now, "other": 0}
+
+
+def test_only_older_mail_on_that_queue_is_lost(store: Store) -> None:
+    for at in (1, 2, 3):
+        put(store, now=at, mail={b"%d" % at: "q", b"other %d" % at: "other", b"unsent": None})
+    assert [store.take_lost("q", 3, HOUR, 1) for _ in range(3)] == [[b"1"], [b"2"], []]
+
+
+@pytest.mark.parametrize("forget", ["ended", "dropped"])
+def test_mail_that_is_lost_again_backs_off_up_to_a_limit(store: Store, forget: str) -> None:
+    put(store, mail={b"m": "q"})
+
+    def lost_within(leases: float) -> list[bytes]:
+        return store.take_lost("q", store.now() + int(leases * HOUR), HOUR, 9)
+
+    for leases in (0, 0, 1, 3, 7, 15, 15):
+        assert (lost_within(leases - 0.5), lost_within(leases + 0.5)) == ([], [b"m"])
+    if forget == "ended":
+        put(store, ended_mail=[b"m"])
+    else:
+        store.drop_mail([b"m"])
+    put(store, mail={b"m": "q"})
+    assert lost_within(0.5) == lost_within(0.5) == [b"m"]
+
+
+def test_pages_are_newest_first_and_filtered(store: Store) -> None:
+    ids = [f"{n:03}" for n in range(230)]
+    for run_id in ids:
+        put(store, run_id, saga="rare" if run_id < "003" else "common")
+    put(store, "001", status="completed")
+
+    def listed(status: str | None, saga: str | None) -> list[str]:
+        found: list[str] = []
+        while page := store.page(status, saga, found[-1] if found else None):
+            assert len(page) < len(ids)
+            found += page
+        return found
+
+    assert listed(None, None) == ids[::-1]
+    assert listed(None, "rare") == ["002", "001", "000"]
+    assert listed("running", "rare") == ["002", "000"]
+    assert (listed("completed", None), listed("completed", "common")) == (["001"], [])

@@ -1,0 +1,167 @@
+"""What only a real Redis can show."""
+
+import ssl
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pytest
+import redis
+
+from sagas import InvalidInput, StoreUnavailable
+from sagas.engine.ports import NotReplicated, Verdict
+from sagas.store import durability
+from sagas.store.connection import connect, masked
+from sagas.store.local import LocalRedis, find_server, free_port
+from sagas.store.redis import RedisStore
+from tests.store.commits import draft, eventually, load, put
+
+Start = Callable[..., int]
+
+
+@pytest.fixture
+def start(tmp_path: Path) -> Iterator[Start]:
+    """A server with Redis's own defaults but for these lines. Gives its port."""
+
+    def started(*lines: str, sentinel: bool = False) -> int:
+        port = free_port()
+        config, log = tmp_path / f"{port}.conf", tmp_path / f"{port}.log"
+        config.write_text("\n".join((f"port {port}", "bind 127.0.0.1", 'save ""', *lines, "")))
+        command = [find_server(), config, *["--sentinel"] * sentinel]
+        with log.open("wb") as output:
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stdout=output))
+        stack.callback(process.kill)
+        eventually(lambda: ("+monitor" if sentinel else "to accept connections") in log.read_text())
+        return port
+
+    with ExitStack() as stack:
+        yield started
+
+
+def test_scripts_are_loaded_again_after_a_flush(on_redis: RedisStore) -> None:
+    put(on_redis)
+    on_redis.command("SCRIPT FLUSH")
+    put(on_redis)
+    assert load(on_redis).entries == 2
+
+
+def test_an_acknowledged_commit_survives_a_kill(server: LocalRedis, on_redis: RedisStore) -> None:
+    commit = put(on_redis, key="k")
+    server.kill()
+    with pytest.raises(StoreUnavailable):
+        on_redis.now()
+    server.start()
+    assert (load(on_redis).head, on_redis.commit(commit)) == (commit.head, Verdict.COMMITTED)
+
+
+def test_a_full_redis_refuses_before_any_write_and_is_still_read(on_redis: RedisStore) -> None:
+    put(on_redis, wake_at=1)
+    # Their first writes are removals, which a full Redis would allow.
+    commits = [draft(on_redis, status="completed"), draft(on_redis, "new", key="k")]
+    client = on_redis.client
+    before = {key: client.dump(key) for key in client.keys()}  # noqa: SIM118
+    client.config_set("maxmemory", 1)
+    try:
+        for commit in commits:
+            with pytest.raises(StoreUnavailable, match="maxmemory"):
+                on_redis.commit(commit)
+        assert load(on_redis).entries == 1
+    finally:
+        client.config_set("maxmemory", 0)
+    assert {key: client.dump(key) for key in client.keys()} == before  # noqa: SIM118
+    assert [on_redis.commit(commit) for commit in commits] == [Verdict.COMMITTED] * 2
+
+
+def test_every_key_is_in_its_namespace_and_none_expires(server: LocalRedis) -> None:
+    store = RedisStore(server.url[:-1] + "1", "mine")
+    put(store, key="k", wake_at=1, leases={"l": 1}, mail={b"m": "q"}, claimed=("q", 1))
+    store.renew("r", "l", 10)
+    store.take_due(10, 1, mail=True)
+    store.take_lost("q", store.now() + 1, 10, 1)
+    keys = store.client.keys()
+    assert len(keys) == 14
+    assert {(key[:13], store.client.ttl(key)) for key in keys} == {(b"sagas:{mine}:", -1)}
+    assert RedisStore(server.url[:-1] + "1", "theirs").find("k") is None
+
+
+def test_a_commit_that_too_few_replicas_confirm_says_so(start: Start) -> None:
+    store = RedisStore(f"redis://127.0.0.1:{start()}", "n", min_replicas=1)
+    put(store)
+    with pytest.raises(NotReplicated, match="only 0 of 1 replicas"):
+        put(store, replicate=True)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:hunter2@{at}/0",
+        "redis://ada:hunter2@{at}/0",
+        "redis://{at}/0?password=hunter2&db=1",
+        "redis://:hunter2@127.0.0.1:port/0",
+        "redis://:hunter2/x@{at}/0",
+        "redis://:hunter2#x@{at}/0",
+        "redis://:hunter2@{at}/0?colour=red",
+        "amqp://ada:hunter2@{at}",
+        "ada:hunter2@{at}",
+        "sentinel://:hunter2@{at};sentinel://:hunter2@{at}",
+        "sentinel://:hunter2@{at}?master_name=m",
+    ],
+)
+def test_no_error_shows_a_password(url: str) -> None:
+    with pytest.raises((StoreUnavailable, InvalidInput)) as caught:
+        RedisStore(url.format(at=f"127.0.0.1:{free_port()}"), "n").now()
+    assert "hunter2" not in str(caught.value)
+    assert "***" in str(caught.value)
+
+
+def test_each_form_of_url_reaches_the_same_database(start: Start) -> None:
+    # The path of a socket is limited to about 100 bytes, so it is kept out of tmp_path.
+    with TemporaryDirectory() as folder:
+        path = f"{folder}/s"
+        port = start("requirepass p@ss", f"unixsocket {path}")
+        watcher = start(
+            f"sentinel monitor m 127.0.0.1 {port} 1", "sentinel auth-pass m p@ss", sentinel=True
+        )
+        put(RedisStore(f"redis://:p%40ss@127.0.0.1:{port}/3", "n"))
+        nodes = ";".join(f"sentinel://:p%40ss@127.0.0.1:{p}/3" for p in (free_port(), watcher))
+        forms: list[tuple[str, dict[str, Any]]] = [
+            (f"redis://127.0.0.1:{port}?db=3&password=p%40ss", {}),
+            (f"unix://:p%40ss@{path}?db=3", {}),
+            (f"redis+socket://:p%40ss@{path}?virtual_host=3", {}),
+            (f"{nodes}?master_name=m", {}),
+            (nodes, {"master_name": "m"}),
+        ]
+        for url, options in forms:
+            assert RedisStore(url, "n", options=options).status("r") == "running", masked(url)
+
+
+def test_celerys_ways_of_asking_for_tls_are_understood() -> None:
+    for client in (
+        connect("rediss://127.0.0.1/0?ssl_cert_reqs=CERT_REQUIRED"),
+        connect("redis://127.0.0.1/0", {"ssl_cert_reqs": "required", "visibility_timeout": 1}),
+    ):
+        connection: Any = client.connection_pool.make_connection()
+        assert isinstance(connection, redis.SSLConnection)
+        assert connection.cert_reqs == ssl.CERT_REQUIRED
+
+
+def test_a_durable_server_draws_no_warning(on_redis: RedisStore) -> None:
+    assert durability.warnings(on_redis) == []
+
+
+@pytest.mark.parametrize(
+    ("hidden", "said"),
+    [
+        ((), ["appendonly no", "appendfsync everysec", "maxmemory-policy allkeys-lru"]),
+        (("CONFIG",), ["appendonly no", "not tell its appendfsync", "policy allkeys-lru"]),
+        (("CONFIG", "INFO"), ["not tell its appendonly", "not tell", "not tell"]),
+    ],
+)
+def test_each_weak_setting_is_named(start: Start, hidden: tuple[str, ...], said: list[str]) -> None:
+    port = start("maxmemory-policy allkeys-lru", *(f'rename-command {name} ""' for name in hidden))
+    warnings = durability.warnings(RedisStore(f"redis://127.0.0.1:{port}", "n"))
+    for expected, warning in zip(said, warnings, strict=True):
+        assert expected in warning
