@@ -24,6 +24,8 @@ class Process:
     def __init__(self, name: str, mail: Mail | None = None) -> None:
         self.name, self.mail = name, mail
         self.alive, self.frozen, self.claimed = True, False, False
+        self.deadline = 0
+        """When the timeout of its call passes."""
 
 
 class Scheduler:

@@ -104,6 +104,8 @@ class World:
                 alerts.deliver(self.engine, mail, self._handlers[mail.topic])
 
     def _invoke(self, function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
+        assert self.clock.current
+        self.clock.current.deadline = self.clock.now + round(seconds * 1000)
         self.point("before_effect")
         try:
             return run_async(function, seconds) if is_async else function()

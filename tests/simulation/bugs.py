@@ -1,0 +1,109 @@
+"""Protocol bugs to plant in the engine, one at a time. The simulator must catch each."""
+
+import inspect
+import textwrap
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sagas.core import evolve, evolve_op, names
+from sagas.core.decide import control, draft, moves, operation, repair, status, timing, unwind
+from sagas.core.decide import workers as reports
+from sagas.engine import keeper, preparation
+from sagas.engine.executor import Executor
+from sagas.store.memory import MemoryStore
+
+
+class Edit(NamedTuple):
+    function: object
+    old: str
+    new: str
+
+
+BUGS = {
+    "retry blindly": [Edit(moves._repeat, "not policy.idempotent or ", "")],
+    "believe NotLanded early": [Edit(reports.reply, "op.claim.at < op.quiet_at", "False")],
+    "judge a probe by when it ended": [Edit(reports.reply, "op.claim.at <", "draft.now <")],
+    "let a rejection clear doubt": [
+        Edit(evolve_op._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
+    ],
+    "take a lost lease for a failure": [
+        Edit(evolve_op._doubted, "written_off=readonly", "written_off=readonly or silent")
+    ],
+    "undo oldest first": [
+        Edit(
+            unwind.unwind,
+            "    while ",
+            "    for early in draft.state.plan.steps[: draft.header.cursor + 1]:\n"
+            "        if not blocker(draft.state) and not _deal_with(draft, early.id):\n"
+            "            return\n"
+            "    while ",
+        )
+    ],
+    "no wall": [Edit(evolve._wall, "assert step.do", "return Wall.AHEAD")],
+    "cancel while the pivot is in doubt": [
+        Edit(control.cancel, "header.wall is not Wall.AHEAD", "header.wall is Wall.PASSED"),
+    ],
+    "undo before the step is quiet": [
+        Edit(unwind._deal_with, "draft.reached(step.do.quiet_at)", "True"),
+        Edit(moves._call, "max(op.not_before, do.quiet_at)", "op.not_before"),
+    ],
+    "go quiet when the lease ends": [
+        Edit(operation.give_up_claim, "max(op.claim.at + policy.timeout, lease_end)", "lease_end")
+    ],
+    "forget settle": [Edit(timing.quiet_after, "policy.settle", "0")],
+    "repeat a key past key_ttl": [Edit(timing.key_outlasts, "return quiet <=", "return 0 <=")],
+    "a new key for each attempt": [
+        Edit(Executor._key, "operation).generation", "operation).attempts")
+    ],
+    "one key for a step and its undo": [
+        Edit(names.idempotency_key, 'key if operation is Operation.DO else f"undo-{key}"', "key"),
+        Edit(names.idempotency_key, "step_id, operation, generation)", "step_id, generation)"),
+    ],
+    "work the arguments out again": [Edit(preparation.prepare, "record.args is None", "True")],
+    "call without winning the claim": [
+        Edit(Executor._claim, "if not any(", "if False and not any(")
+    ],
+    "commit without checking the version": [
+        Edit(
+            MemoryStore.commit,
+            "if (run.revision, run.head) !=",
+            "if commit.birth and (run.revision, run.head) !=",
+        )
+    ],
+    "skip the approval": [
+        Edit(reports._approval_needed, "    return command.ask\n", "    return None\n")
+    ],
+    "ignore late reports that contradict": [
+        Edit(reports._too_late, "if doubt.written_off:", "if False:")
+    ],
+    "ignore a late call that follows its undo": [
+        Edit(reports._too_late, "return countered or", "return")
+    ],
+    "let a person retry in doubt": [Edit(repair.retry, "if op.in_doubt and", "if False and")],
+    "accept a person's not-landed early": [
+        Edit(repair.resolve, "draft.now < op.quiet_at", "False")
+    ],
+    "call it compensated whatever stands": [Edit(status.derive, "if header.traces", "if False")],
+    "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
+    "never send a lost message again": [Edit(keeper.Keeper._sweep, "if mark:", "if False:")],
+}
+
+
+@contextmanager
+def planted(name):
+    """Swaps the functions' code in this process only: the shipped source has no such switch."""
+    originals, sources = {}, {}
+    for function, old, new in BUGS[name]:
+        source = sources.get(function) or textwrap.dedent(inspect.getsource(function))
+        assert source.count(old) == 1, f"{function.__qualname__} no longer has one {old!r}"
+        sources[function] = source.replace(old, new)
+    try:
+        for function, source in sources.items():
+            scope = {}
+            exec(source, function.__globals__, scope)
+            originals[function] = function.__code__
+            function.__code__ = scope[function.__name__].__code__
+        yield
+    finally:
+        for function, code in originals.items():
+            function.__code__ = code

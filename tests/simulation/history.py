@@ -1,0 +1,274 @@
+"""One seeded history: a random plan, run by the real engine through a storm of faults."""
+
+import logging
+import random
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from sagas import Run, StoreUnavailable
+from sagas.api.backend import Backend
+from sagas.core.events import ApprovalRequested, Parked
+from sagas.core.journal import payload_value
+from sagas.core.mail import CallMail
+from sagas.core.names import lease_name
+from sagas.core.reading import Reading
+from sagas.core.words import Status
+from sagas.engine.engine import Engine
+from sagas.engine.keeper import Keeper
+from sagas.testing.scheduler import EPOCH, Process
+from sagas.testing.world import World
+from tests.simulation.ledger import Ledger
+from tests.simulation.person import Person
+from tests.simulation.plans import random_plan
+from tests.simulation.promises import Promises
+from tests.simulation.provider import ModelStep, Provider
+
+STORM = 300_000
+DAY = 86_400_000
+MOST_REPAIRS = 40
+
+
+class Rates(NamedTuple):
+    provider: float
+    kill: float
+    freeze: float
+    store: float
+    broker: float
+    deploy: float
+
+
+class History:
+    """With `unruly`, a frozen worker may land its call long after `timeout + settle`."""
+
+    def __init__(self, seed, unruly):
+        self.seed, self.unruly = seed, unruly
+        self.rng = rng = random.Random(f"{seed}/{unruly}")
+        self.plan, self.ledger = random_plan(rng), Ledger()
+        # Each history has its own mix, so that rare faults also meet without the others' noise.
+        self.rates = Rates(
+            provider=rng.choice([0.15, 0.4, 0.7]),
+            kill=rng.choice([0, 0.005, 0.03]),
+            freeze=rng.choice([0, 0.01, 0.04]),
+            store=rng.choice([0, 0.01, 0.05]),
+            broker=rng.choice([0, 0.1, 0.4]),
+            deploy=rng.choice([0, 0, 0, 0.1, 0.9]),
+        )
+        self.doomed = rng.choice([None, self.plan.steps[-1].id, rng.choice(self.plan.steps).id])
+        self.trace, self.alerts = [], set()
+        self.stormy, self.tainted, self.run = True, False, None
+        self._spared, self._outages = set(), 0
+        self.world = World(
+            self._find_code,
+            {"needs_human": [lambda alert: self.alerts.add(alert.id)]},
+            namespace="sim",
+            lease=rng.choice([3_000, 10_000]),
+            seed=seed,
+            whole_run_bytes=rng.choice([0, 10**6]),
+        )
+        self.clock = self.world.clock
+        # The checks read through their own engine, which no fault touches.
+        self._reader = Engine(self.world.memory, None, namespace="sim", lease=1)
+        self.promises, self.provider = Promises(self), Provider(self)
+        self.person = Person(self)
+        self._code = {name: ModelStep(self, name) for name in self.plan.index}
+
+    def play(self):
+        world, rng = self.world, self.rng
+        world.hook, world.deliveries = self._at_point, self._deliveries
+        while self.run is None:
+            # A caller that gets no answer starts again with the same key.
+            with suppress(StoreUnavailable):
+                run_id = world.engine.start(self.plan, b"null", key="k", fingerprint="f")
+                self.run = Run(Backend(world.engine), run_id, "k")
+        for _ in range(rng.choice([0, 3, 10, 25])):
+            self.clock.spawn(Process("person"), self._meddle, int(STORM * rng.random() ** 2))
+        self.clock.sleep(STORM)
+        self.stormy = False
+        self.log("the storm is over")
+        for _ in range(MOST_REPAIRS):
+            if self.promises.broken:
+                return self
+            self._drain()
+            report = self.report()
+            self.promises.at_rest(report)
+            if report.status is not Status.NEEDS_HUMAN or not self.person.repair():
+                break
+        self.promises.require(report.status.ended, 8, "no repair brings the run to an end")
+        self.promises.at_end(self.run.verify(), self.alerts)
+        return self
+
+    def _drain(self):
+        limit = self.clock.now + DAY
+        while self.clock.next_at is not None and self.clock.now < limit:
+            self.clock.step()
+        # A person looks only once every call is quiet.
+        self.clock.sleep(60_000)
+
+    def state(self):
+        return self._reader.load(self._run_id(), None).state
+
+    def report(self):
+        snapshot = self._reader.load(self._run_id(), None)
+        stored = snapshot.stored.payloads
+        return Reading("sim", snapshot.state, lambda ref: payload_value(stored[ref]), 0).report()
+
+    def _run_id(self):
+        return self.world.memory.find("k")[0]
+
+    def holds_lease(self, mail):
+        leases = self.world.memory.load(mail.run_id).leases
+        return leases.get(lease_name(mail.slot), 0) >= self.clock.now
+
+    def is_overdue(self):
+        """Whether the running call is made by a worker that was frozen past its timeout."""
+        return self.clock.now > self.clock.current.deadline
+
+    def unlucky(self, rate):
+        return self.stormy and self.rng.random() < rate
+
+    def break_the_assumption(self):
+        """Only its own report can tell of a late call, so that worker is not killed."""
+        self.tainted = True
+        self._spared.add(self.clock.current)
+        self.log("a call lands after timeout + settle")
+
+    def freeze(self):
+        length = self.rng.choice([500, 5_000, 15_000, 45_000, 120_000])
+        self.log(f"{self.clock.current.name} is frozen for {length / 1000:g} s")
+        self.world.freeze(length)
+
+    def _meddle(self):
+        if self.world.store_is_up:
+            self.person.meddle()
+
+    def _repair(self):
+        if self.world.store_is_up and self.state().header.status is Status.NEEDS_HUMAN:
+            self.person.repair()
+
+    def _find_code(self, name):
+        return None if self.unlucky(self.rates.deploy) else self._code[name]
+
+    def _deliveries(self, mail):
+        if not self.unlucky(self.rates.broker):
+            return (self.rng.randint(0, 20),)
+        delays = [self.rng.choice([0, 0, 50, 4_000, 40_000]) for _ in range(self.rng.randint(0, 3))]
+        self.log(f"the broker delivers {getattr(mail, 'task', 'an alert')} after {delays} ms")
+        return delays
+
+    def _at_point(self, point):
+        process, rates = self.clock.current, self.rates
+        if point == "after_commit":
+            self._observe()
+        if process is None or process.name == "person":
+            if point == "after_commit" and self.unlucky(rates.store):
+                raise StoreUnavailable("the reply was lost")
+            return
+        if not self.stormy:
+            return
+        if process not in self._spared and self.unlucky(rates.kill):
+            self._kill(process, point)
+        if self.unlucky(rates.freeze):
+            self.freeze()
+        if self.unlucky(rates.store / 4):
+            self._outage()
+        if self.unlucky(0.3):
+            self.clock.sleep(self.rng.randint(1, 5))
+        if point in ("commit", "after_commit", "load") and self.unlucky(rates.store):
+            self.log(f"{process.name} loses its link at {point}")
+            raise StoreUnavailable("the link was lost")
+
+    def _kill(self, process, point):
+        self.log(f"{process.name} is killed at {point}")
+        if process.name == "keeper":
+            self.world.keeper = Keeper(self.world.engine)
+        elif isinstance(process.mail, CallMail) and self.rng.random() < 0.3:
+            task = f"task-of-{process.name}"
+            self.clock.spawn(
+                Process("parent"),
+                lambda: self.world.executor.died(process.mail, task, "its process died"),
+                self.rng.choice([0, 500, 20_000]),
+            )
+        self.world.kill()
+
+    def _outage(self):
+        def end():
+            self._outages -= 1
+            self.world.store_is_up = not self._outages
+
+        length = self.rng.choice([300, 4_000, 25_000])
+        self.log(f"the store is down for {length / 1000:g} s")
+        self._outages += 1
+        self.world.store_is_up = False
+        self.clock.at(self.clock.now + length, end)
+
+    def _observe(self):
+        memory = self.world.memory
+        stored = memory._runs[self._run_id()]
+        owed = any(text.startswith(b'["call"') for text in memory.mail)
+        for event in self.promises.on_commit(stored, stored.journal, bool(memory.timers), owed):
+            if isinstance(event, ApprovalRequested) and not self.unlucky(0.15):
+                self.clock.spawn(Process("person"), self.person.approve, self.rng.randint(0, 4_000))
+            elif isinstance(event, Parked) and self.unlucky(0.6):
+                self.clock.spawn(Process("person"), self._repair, self.rng.randint(0, 40_000))
+
+    def log(self, what):
+        self.trace.append((self.clock.now - EPOCH, what))
+
+    def story(self, last=60):
+        """The plan, and what led up to the first broken promise."""
+        lines = [f"seed {self.seed}, {'unruly' if self.unruly else 'honest'} world"]
+        lines += (f"  {_describe_step(self.plan, step)}" for step in self.plan.steps)
+        told = [f"{at / 1000:9.3f}  {_describe(what)}" for at, what in self.trace]
+        end = next((i + 1 for i, line in enumerate(told) if "BROKEN" in line), len(told))
+        return "\n".join(lines + told[:end][-last:])
+
+
+def _describe_step(plan, step):
+    declared = plan.declaration(step.id)
+    parts = [f"{step.id} {declared.kind} after {list(step.after)}"]
+    for name in ("do", "undo", "remedy"):
+        if policy := getattr(declared, name):
+            flags = [f for f in ("idempotent", "probe", "when_unknown") if getattr(policy, f)]
+            times = f"timeout {policy.timeout} settle {policy.settle} key_ttl {policy.key_ttl}"
+            parts.append(f"{name}({' '.join([*flags, times])})")
+    return " ".join(parts)
+
+
+def _describe(what):
+    if isinstance(what, str):
+        return what
+    hidden = ("at", "note", "output", "args", "task", "reason", "input", "plan", "by")
+    fields = msgspec.structs.asdict(what).items()
+    shown = (
+        f"{name}={(value - EPOCH) / 1000 if name.endswith('_at') else msgspec.to_builtins(value)}"
+        for name, value in fields
+        if name not in hidden and (value or name == "landed")
+    )
+    return f"  journal: {what.__struct_config__.tag} {' '.join(shown)}"
+
+
+class _Crashes(logging.Handler):
+    """A keeper survives a bug in one run by logging it. Here that is a failure."""
+
+    def __init__(self, history):
+        super().__init__(logging.ERROR)
+        self.history = history
+
+    def emit(self, record):
+        error = record.exc_info[1] if record.exc_info else None
+        self.history.promises.require(False, 8, f"{record.getMessage()} {error!r}")
+
+
+def simulate(seed, unruly):
+    history, log = History(seed, unruly), logging.getLogger("sagas")
+    handlers, log.handlers = log.handlers, [_Crashes(history)]
+    propagate, log.propagate = log.propagate, False
+    try:
+        return history.play()
+    except Exception as error:
+        error.add_note(history.story())
+        raise
+    finally:
+        log.handlers, log.propagate = handlers, propagate

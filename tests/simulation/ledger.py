@@ -1,0 +1,60 @@
+"""What really happened at the providers. It knows nothing of the engine's state."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from sagas.core.words import Operation
+
+
+@dataclass(eq=False)
+class Request:
+    step: str
+    operation: Operation
+    attempt: int
+    key: str
+    do_key: str | None
+    args: dict
+    in_flight: bool = True
+    travelling: bool = False
+
+
+class Ledger:
+    def __init__(self):
+        self.requests = []
+        self.applied = defaultdict(list)
+        self._first_seen = {}
+
+    def apply(self, request, policy, now):
+        """An idempotent provider knows a key for `key_ttl`, and then forgets it."""
+        seen = self._first_seen.get(request.key)
+        if policy.idempotent and seen is not None and now - seen <= policy.key_ttl:
+            return False
+        self._first_seen[request.key] = now
+        self.applied[request.step].append(request)
+        return True
+
+    def effects(self, step, operation):
+        return [request for request in self.applied[step] if request.operation is operation]
+
+    def has_key(self, step, key):
+        return any(request.key == key for request in self.applied[step])
+
+    def in_flight(self, step, operation):
+        return any(
+            r.in_flight and (r.step, r.operation) == (step, operation) for r in self.requests
+        )
+
+    def fate(self, step):
+        """What has become of the step's effect: absent, standing, undone or remedied."""
+        fate = "absent"
+        for request in self.applied[step]:
+            if request.operation is Operation.DO:
+                fate = "standing"
+            elif fate == "standing":
+                fate = "undone" if request.operation is Operation.UNDO else "remedied"
+        return fate
+
+    def reverse_duplicates(self, step, operation):
+        """What a person does by hand, when a late report tells them to look."""
+        for request in self.effects(step, operation)[:-1]:
+            self.applied[step].remove(request)

@@ -1,0 +1,165 @@
+"""The eight promises, checked against the ledger."""
+
+from sagas.core import events as e
+from sagas.core.journal import read_events
+from sagas.core.words import Kind, Operation, ReasonCode, Status
+from tests.simulation.provider import THRESHOLD
+
+DO, UNDO, REMEDY = Operation
+
+
+class Promises:
+    def __init__(self, history):
+        self.history, self.plan, self.ledger = history, history.plan, history.ledger
+        self.broken = []
+        self.events, self.entries = [], []
+        self.permits = []
+
+    def require(self, holds, promise, what):
+        if not holds:
+            self.history.log(f"BROKEN: promise {promise}: {what}")
+            self.broken.append((promise, what))
+
+    def _happened(self, kind, step, operation=DO):
+        return [
+            event
+            for event in self.events
+            if isinstance(event, kind) and (event.step, event.operation) == (step, operation)
+        ]
+
+    def _has_effect(self, step):
+        return self.plan.declaration(step).kind is not Kind.READONLY
+
+    def on_call(self, request):
+        step, operation = request.step, request.operation
+        name = f"{step}.{operation}"
+        earlier = [r for r in self.ledger.requests if (r.step, r.operation) == (step, operation)]
+        claims = [event.attempt for event in self._happened(e.Claimed, step, operation)]
+        self.require(request.attempt in claims, 1, f"{name} ran with no durable claim")
+        taken = any(other.attempt == request.attempt for other in earlier)
+        self.require(not taken, 1, f"two calls of {name} share one claim")
+        if operation is DO:
+            self._check_permit(request)
+        if self.history.tainted or not self._has_effect(step) or self.history.is_overdue():
+            return
+        policy = self.plan.declaration(step).policy(operation)
+        for other in earlier:
+            if other.travelling or other in self.ledger.applied[step]:
+                same = (other.key, other.args) == (request.key, request.args)
+                self.require(policy.idempotent and same, 2, f"{name} was repeated blindly")
+        if operation is not DO:
+            self._check_counter(request, first=not earlier)
+
+    def _check_permit(self, request):
+        step, declared = request.step, self.plan.declaration(request.step)
+        large = declared.approval == "rule" and request.args["amount"] > THRESHOLD
+        if large or declared.approval == "always":
+            self.require((step, request.args) in self.permits, 6, f"{step} ran with no approval")
+        for before in self.plan.step(step).after:
+            done = self.ledger.effects(before, DO) or self._happened(e.Skipped, before)
+            self.require(done, 6, f"{step} ran before {before} had landed")
+
+    def _check_counter(self, request, first):
+        step, ledger, wall = request.step, self.ledger, self.plan.wall
+        name, declared = f"{step}.{request.operation}", self.plan.declaration(step)
+        if wall:
+            passed = ledger.effects(wall, DO) or self._may_land(wall)
+            self.require(not passed, 5, f"{name} ran though the wall may have landed")
+        self.require(not self._may_land(step), 4, f"{name} could overtake its own step")
+        landed = ledger.effects(step, DO)
+        safe_anyway = request.operation is UNDO and declared.undo.when_unknown
+        self.require(landed or safe_anyway, 4, f"{name} ran though {step} never landed")
+        if landed:
+            mapping = (request.do_key, request.args) == (landed[0].key, landed[0].args)
+            self.require(mapping, 4, f"{name} was not given what {step} ran with")
+        other = REMEDY if request.operation is UNDO else UNDO
+        self.require(not ledger.effects(step, other), 4, f"{step} was countered twice over")
+        for later in self._dependents(step) if first else ():
+            self.require(self._dealt_with(later), 4, f"{name} ran before {later} was dealt with")
+
+    def _may_land(self, step):
+        return any(
+            r.travelling and (r.step, r.operation) == (step, DO) for r in self.ledger.requests
+        )
+
+    def _dependents(self, step):
+        found = [step]
+        for planned in self.plan.steps:
+            if any(before in found for before in planned.after):
+                found.append(planned.id)
+        return [later for later in found[1:] if self._has_effect(later)]
+
+    def _dealt_with(self, step):
+        declared = self.plan.declaration(step)
+        if self._may_land(step) and (declared.undo or declared.remedy):
+            return False
+        if self.ledger.fate(step) != "standing" or not (declared.undo or declared.remedy):
+            return True
+        skipped = self._happened(e.Skipped, step, UNDO) or self._happened(e.Skipped, step, REMEDY)
+        passed_over = declared.undo and declared.undo.on_failure == "continue"
+        return bool(skipped or (passed_over and self._happened(e.Parked, step, UNDO)))
+
+    def on_landing(self, request):
+        step, operation = request.step, request.operation
+        if self._has_effect(step) and not self.history.tainted:
+            once = len(self.ledger.effects(step, operation)) <= 1
+            self.require(once, 2, f"{step}.{operation} took effect twice")
+
+    def on_commit(self, stored, entries, has_timer, has_mail):
+        grew = entries[: len(self.entries)] == self.entries
+        self.require(grew, 7, "the journal was rewritten")
+        new = read_events(entries[len(self.entries) :])
+        self.entries = list(entries)
+        self.events += new
+        for event in new:
+            self.history.log(event)
+        status = Status(stored.status)
+        if not status.ended and status is not Status.NEEDS_HUMAN:
+            self.require(has_timer or has_mail, 8, f"the run is {status}, and nothing is pending")
+        changed = any(isinstance(event, e.StatusChanged) for event in new)
+        if changed and status.settled and not self.history.tainted:
+            self.check_report(self.history.report())
+        return new
+
+    def check_report(self, report):
+        lists = {"standing": report.standing, "remedied": report.remedied}
+        for step in report.steps:
+            if step.kind is Kind.READONLY or step.id in report.unknown:
+                continue
+            if not report.status.ended and step.state in ("running", "compensating"):
+                continue
+            fate = self.ledger.fate(step.id)
+            for word, listed in lists.items():
+                true = (step.id in listed) == (fate == word)
+                self.require(true, 3, f"{step.id} is {fate}, and the report says {step.state}")
+            if report.status is Status.COMPLETED and step.state != "skipped":
+                self.require(fate == "standing", 3, f"completed, though {step.id} is {fate}")
+        if report.status.ended and report.status is not Status.ABANDONED:
+            self.require(not report.unknown, 3, f"{report.status} with an unknown outcome")
+            left = bool(report.standing or report.remedied)
+            if report.status is not Status.COMPLETED:
+                true = left == (report.status is Status.PARTLY_COMPENSATED)
+                self.require(true, 3, f"{report.status}, with {report.standing} standing")
+
+    def at_rest(self, report):
+        """Nothing is left to happen, unless a person acts."""
+        waiting = report.status.ended or report.status is Status.NEEDS_HUMAN
+        self.require(waiting, 8, f"the run is stranded, {report.status}")
+        late = report.reason and report.reason.code is ReasonCode.LATE_REPORT
+        if late and self.history.tainted:
+            return
+        self.check_report(report)
+        for step in self.plan.index:
+            for operation in Operation:
+                count = len(self.ledger.effects(step, operation))
+                told = step in report.unknown and self.history.tainted
+                once = count <= 1 or told or not self._has_effect(step)
+                self.require(once, 2, f"{step}.{operation} took effect twice, and nobody was told")
+
+    def at_end(self, problems, alerts):
+        self.require(not problems, 7, "; ".join(problems))
+        parked = sum(
+            isinstance(event, e.StatusChanged) and event.status is Status.NEEDS_HUMAN
+            for event in self.events
+        )
+        self.require(len(alerts) == parked, 8, f"parked {parked} times, with {len(alerts)} alerts")

@@ -1,0 +1,140 @@
+"""A model provider, and the step code that calls it."""
+
+import json
+
+from sagas import Landed, NotLanded, Rejected, Unavailable
+from sagas.core.errors import InvalidInput
+from sagas.core.words import Operation, Outcome
+from tests.simulation.ledger import Request
+
+THRESHOLD = 150
+MISHAPS = ["reject", "timeout", "hang", *["unavailable", "error", "kill", "freeze"] * 2]
+
+
+class ModelStep:
+    def __init__(self, history, name):
+        self.history, self.name = history, name
+        self.declaration = history.plan.declaration(name)
+
+    def record_args(self, values):
+        # A default that differs each time shows up any attempt that does not use the record.
+        return json.dumps({**values, "nonce": self.history.rng.randrange(10**6)}).encode()
+
+    def needs_approval(self, args):
+        return json.loads(args)["amount"] > THRESHOLD
+
+    def bind(self, operation, probe, args, result):
+        provider, policy = self.history.provider, self.declaration.policy(operation)
+        if probe:
+            return lambda ctx: provider.probe(self.name, ctx.key)
+        if policy.takes_result and result is None and not policy.when_unknown:
+            raise InvalidInput("no result was recorded")
+        return lambda ctx: provider.call(
+            Request(self.name, operation, ctx.attempt, ctx.key, ctx.do_key, json.loads(args))
+        )
+
+    def is_async(self, operation, probe):
+        return False
+
+    def record_output(self, operation, value):
+        if self.history.unlucky(0.02):
+            raise InvalidInput("the output is not JSON")
+        return json.dumps(value).encode()
+
+    def classify(self, operation, error):
+        if isinstance(error, AssertionError):
+            raise error
+        known = {Rejected: Outcome.REJECTED, Unavailable: Outcome.UNAVAILABLE}
+        return known.get(type(error), Outcome.UNKNOWN)
+
+
+class Provider:
+    def __init__(self, history):
+        self.history, self.rng, self.ledger = history, history.rng, history.ledger
+        self.world, self.clock = history.world, history.world.clock
+
+    def probe(self, step, key):
+        history = self.history
+        if history.unlucky(history.rates.provider):
+            self.clock.sleep(self.rng.randint(0, 6_000))
+        found = self.ledger.has_key(step, key)
+        history.log(f"provider answers a probe of {step}: {'landed' if found else 'not landed'}")
+        if history.unlucky(history.rates.provider):
+            self.clock.sleep(self.rng.randint(0, 9_000))
+            if self.rng.random() < 0.4:
+                raise ConnectionResetError
+        return Landed(key) if found else NotLanded()
+
+    def call(self, request):
+        history, rng, process = self.history, self.rng, self.clock.current
+        policy = history.plan.declaration(request.step).policy(request.operation)
+        history.promises.on_call(request)
+        self.ledger.requests.append(request)
+        mishap = rng.choice(MISHAPS) if history.unlucky(history.rates.provider) else "none"
+        if request.operation is Operation.DO and request.step == history.doomed:
+            mishap = rng.choice([mishap, "reject"]) if history.stormy else "none"
+        history.log(f"{process.name} calls {_name(request)} #{request.attempt}: {mishap}")
+        left = max(process.deadline - self.clock.now, 0)
+        try:
+            match mishap:
+                case "reject" | "unavailable":
+                    self.clock.sleep(rng.randint(0, min(left, 300)))
+                    raise Rejected if mishap == "reject" else Unavailable
+                case "error" | "timeout":
+                    ends_in = left if mishap == "timeout" else rng.randint(0, left)
+                    self._send_off(request, policy, ends_in + policy.settle)
+                    self.clock.sleep(ends_in)
+                    raise ConnectionResetError
+                case "kill":
+                    self._send_off(request, policy, left + policy.settle)
+                    self.world.kill()
+                case "freeze":
+                    history.freeze()
+                case "hang":
+                    self.clock.sleep(rng.randint(left, 3 * policy.timeout))
+                case _:
+                    self.clock.sleep(rng.randint(0, min(left, 300)))
+            if not self._in_time(policy):
+                if not history.unruly:
+                    raise ConnectionResetError
+                history.break_the_assumption()
+            self._land(request, policy)
+            if mishap == "freeze" and rng.random() < 0.3:
+                raise ConnectionResetError
+            return request.key
+        finally:
+            request.in_flight = request.travelling
+
+    def _in_time(self, policy):
+        """Within `timeout + settle`, or while the worker's lease says it is still at work."""
+        process = self.clock.current
+        if self.clock.now <= process.deadline + policy.settle:
+            return True
+        return self.history.holds_lease(process.mail)
+
+    def _send_off(self, request, policy, within):
+        """The request outlives the call. It lands in time, or never."""
+        if self.rng.random() < 0.3 or not self._in_time(policy):
+            return
+        if self.clock.now > self.clock.current.deadline:
+            within = 0
+        request.travelling = True
+
+        def arrive():
+            request.travelling = request.in_flight = False
+            self._land(request, policy)
+
+        delay = self.rng.choice([0, within, self.rng.randint(0, within)])
+        if delay:
+            self.clock.at(self.clock.now + delay, arrive)
+        else:
+            arrive()
+
+    def _land(self, request, policy):
+        applied = self.ledger.apply(request, policy, self.clock.now)
+        self.history.log(f"provider {'applies' if applied else 'replays'} {_name(request)}")
+        self.history.promises.on_landing(request)
+
+
+def _name(request):
+    return f"{request.step}.{request.operation}"
