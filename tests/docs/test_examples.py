@@ -1,0 +1,19 @@
+def test_the_first_saga_prints_what_the_readme_shows(reader):
+    reader.save("trip.py", "README.md")
+    assert len([line for line in (reader.folder / "trip.py").open() if line.strip()]) <= 30
+    reader.start_worker("trip")
+    [session] = reader.blocks("README.md", "console")
+    exchanges = [part.split("\n", 1) for part in session.split("$ ")[1:]]
+    assert [[command, reader.run(command)] for command, _ in exchanges] == exchanges
+    reader.processes.until_logged("worker", "cancelled the room in Atlantis")
+
+
+def test_the_pages_on_steps_and_runs_work_together(reader):
+    reader.save("store.py", "docs/steps.md")
+    reader.save("buy.py", "docs/runs.md")
+    reader.start_worker("store")
+    reader.run("python buy.py")
+    assert reader.ledger() == [
+        *("reserve kettle", "reserve mug", "charge 180", "send ada@example.com"),
+        *("reserve filter", "reserve mug", "charge 9", "send ada@example.com"),
+    ]
