@@ -8,7 +8,7 @@ from sagas.api.backend import Backend, require_label
 from sagas.authoring.values import untyped_json
 from sagas.core.commands import Decision
 from sagas.core.decide import decide
-from sagas.core.decide.repair import target
+from sagas.core.decide.repair import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
 from sagas.core.journal import Payload
 from sagas.core.limits import MAX_TEXT_LENGTH
@@ -75,7 +75,7 @@ def record(
 
 def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation]:
     state = backend.load(run_id, whole=True).state
-    operation, _ = target(state, step_id, settling=True)
+    operation, _ = target_of_resolve(state, step_id)
     return state.plan.step(step_id).step, operation
 
 

@@ -18,6 +18,7 @@ from sagas.core.errors import InvalidPlan
 from sagas.core.mail import TOPICS, AlertMail
 from sagas.core.validation import require_name
 from sagas.engine import alerts
+from sagas.engine.courier import Held
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
@@ -132,7 +133,7 @@ class Sagas(Catalogue, Directory):
 
     @cached_property
     def _wired(self) -> Backend:
-        publisher = Publisher(self._app, self._namespace, self._handlers.__contains__)
+        publisher = Publisher(self._app, self._namespace, self._handlers)
         engine = Engine(self._store, publisher, namespace=self._namespace, lease=self._lease)
         return Backend(engine, self._definitions, self._blueprints)
 
@@ -140,10 +141,10 @@ class Sagas(Catalogue, Directory):
     def _executor(self) -> Executor:
         return Executor(self._wired.engine, self._definitions.get)
 
-    def _prepare_keeper(self) -> Keeper:
+    def _prepare_keeper(self, held: Held) -> Keeper:
         for definition in self._definitions.values():
             definition.require_complete()
-        return Keeper(self._wired.engine)
+        return Keeper(self._wired.engine, held)
 
     def _warn_of_store(self) -> None:
         for warning in durability.warnings(self._store):

@@ -35,6 +35,15 @@ class _Root(click.Group):
             return _broken(cmd_name, f"{entry.value} is not a click command")
         return None
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Only a terminal has echoed a ^C that needs its line ended.
+            if sys.stderr.isatty():
+                click.echo(err=True)
+            raise click.Abort from None
+
     def main(
         self,
         args: Sequence[str] | None = None,

@@ -139,6 +139,9 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
             yield f"  {retry}    # or call again with the same key"
     else:
         yield "Put the cause right, then:"
+        if op.parked is ReasonCode.INVALID_RECORD and operation is not Operation.DO:
+            mend = _command(reading, "resolve", step_id, "--landed", "--output", "FILE")
+            yield f"  {mend}    # first, if the step's recorded output is wrong"
         yield f"  {retry}"
         if operation is not Operation.DO:
             yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"

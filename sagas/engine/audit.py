@@ -20,6 +20,8 @@ def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
         previous = head
     if previous != snapshot.stored.head:
         yield "the journal does not end at the run's recorded hash"
+    if snapshot.stored.status != snapshot.state.header.status:
+        yield "the status that the run is listed under differs from its state's"
     if snapshot.state.plan.hash != snapshot.state.header.plan:
         yield "the stored plan does not match its hash"
     try:

@@ -15,7 +15,7 @@ from sagas.core.errors import Conflict, NotFound, StoreUnavailable
 from sagas.core.events import Started
 from sagas.core.journal import SALT_LENGTH, Payload, seal
 from sagas.core.limits import MAX_TEXT_LENGTH, require_known_format
-from sagas.core.mail import Mail, alerts, queued_calls
+from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
 from sagas.engine.ports import Birth, Host, NotReplicated, Receipt, Store, Transport, Verdict
@@ -139,21 +139,31 @@ class Engine:
         patience: float = CALLER_PATIENCE,
         snapshot: Snapshot | None = None,
         claimed: Receipt | None = None,
+        send: bool = True,
     ) -> tuple[Snapshot, Draft]:
-        """Decide and commit; if another commit came first, load and decide again."""
+        """Decide and commit; if another commit came first, load and decide again.
+
+        Without `send`, the messages that the commit owes are left to a keeper.
+        """
         wanted: set[str] = set()
         while True:
             snapshot = snapshot or self.insist(partial(self.load, run_id, wanted), patience)
             try:
                 draft = decide(snapshot.state, command, snapshot.stored.now, snapshot.stored.leases)
             except NotLoaded as missing:
-                wanted |= _around(snapshot.state.plan, missing.step_id)
+                wanted |= _around(snapshot.state.plan, missing.step_id, len(wanted))
             else:
                 if not draft.events and not isinstance(command, Tick):
                     return snapshot, draft
                 replicate = isinstance(command, Take | Decision)
                 verdict = self._commit(
-                    snapshot, draft, payloads, patience, claimed=claimed, replicate=replicate
+                    snapshot,
+                    draft,
+                    payloads,
+                    patience,
+                    claimed=claimed,
+                    replicate=replicate,
+                    send=send,
                 )
                 if verdict is Verdict.COMMITTED:
                     return snapshot, draft
@@ -161,8 +171,12 @@ class Engine:
 
     def route(self, mail: Mail) -> str | None:
         """A message with no route stays owed, and a keeper tries it again."""
+        if self.transport is None:
+            return None
+        if isinstance(mail, AlertMail) and mail.topic not in self.transport.topics:
+            return None
         try:
-            return self.transport.route(mail) if self.transport else None
+            return self.transport.route(mail)
         except Exception:
             log.exception("A message for run %s has no route.", mail.run_id)
             return None
@@ -187,10 +201,11 @@ class Engine:
         replicate: bool,
         claimed: Receipt | None = None,
         birth: Birth | None = None,
+        send: bool = True,
     ) -> Verdict:
         calls = queued_calls(draft.state) - (queued_calls(snapshot.state) if snapshot else set())
         owed: list[Mail] = [*sorted(calls, key=repr), *alerts(draft.state, draft.events)]
-        mail = {item: self.route(item) for item in owed}
+        mail = {item: self.route(item) if send else None for item in owed}
         commit = build_commit(
             snapshot,
             draft,
@@ -219,7 +234,7 @@ class Engine:
         return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
 
 
-def _around(plan: RunPlan, step_id: str) -> set[str]:
-    """A decision that needs one old step usually needs its neighbours next."""
-    position = plan.index[step_id]
-    return {step.id for step in plan.steps[max(position - _NEIGHBOURS, 0) : position + 2]}
+def _around(plan: RunPlan, step_id: str, loaded: int) -> set[str]:
+    """One old step's neighbours are usually needed next. Doubling keeps a long walk linear."""
+    position, width = plan.index[step_id], max(loaded, _NEIGHBOURS)
+    return {step.id for step in plan.steps[max(position - width, 0) : position + 2]}

@@ -28,6 +28,7 @@ log = logging.getLogger("sagas")
 
 # Before its claim a worker holds nothing, so it may give up: the message is sent again.
 _PATIENCE_BEFORE_CLAIM = 30.0
+_FRESH_SECONDS = 0.05
 
 
 class Call(NamedTuple):
@@ -105,6 +106,8 @@ class Executor:
             balk = Balk(slot, note.ref, recorded=snapshot.state.step(slot.step).args is not None)
             engine.apply(mail.run_id, balk, [note], patience=_PATIENCE_BEFORE_CLAIM)
             return None
+        # A claim dates from its snapshot, and slow validation must not eat the call's time.
+        fresh = engine.host.monotonic() - snapshot.asked_at < _FRESH_SECONDS
         try:
             decided_on, draft = engine.apply(
                 mail.run_id,
@@ -112,7 +115,7 @@ class Executor:
                 [args] if args else [],
                 # Giving up on a commit that may have been made would leave a needless doubt.
                 patience=math.inf,
-                snapshot=snapshot,
+                snapshot=snapshot if fresh else None,
                 claimed=receipt,
             )
         except NotReplicated as error:

@@ -17,6 +17,8 @@ from sagas.core.words import Operation, Outcome
 
 # A run this small is loaded whole: one round trip beats several.
 WHOLE_RUN_BYTES = 8_192
+# For this long after the last worker with a handler stops, its alerts are kept for it.
+TOPIC_MEMORY = 7 * 86_400_000
 
 
 class Stored(Struct, frozen=True, kw_only=True):
@@ -27,6 +29,7 @@ class Stored(Struct, frozen=True, kw_only=True):
     revision: int
     """Rises with every commit and every renewal of a lease."""
     head: str
+    status: str
     entries: int
     header: bytes
     steps: dict[str, bytes]
@@ -125,11 +128,14 @@ class Store(Protocol):
 
     def renew(self, run_id: str, lease: str, length: int) -> bool: ...
 
-    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
-        """Runs whose timer is up, and mail that nobody has sent, hidden from others for a while.
+    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+        """At most so many due runs and unsent messages, which others won't get for a while.
 
         It also notes that a keeper is alive. After a gap, `calm_until` is one lease away.
         """
+
+    def listen(self, topics: Collection[str]) -> set[str]:
+        """Note that these alerts are handled. Returns all noted within `TOPIC_MEMORY`."""
 
     def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None: ...
 
@@ -145,8 +151,12 @@ class Store(Protocol):
 
 
 class Transport(Protocol):
-    def route(self, mail: Mail) -> str | None:
-        """The message's queue, or `None` for an alert that nothing here handles."""
+    @property
+    def topics(self) -> Collection[str]:
+        """The alerts that this app has handlers for."""
+
+    def route(self, mail: Mail) -> str:
+        """The message's queue."""
 
     def send(self, mail: Mail, receipt: Receipt) -> None: ...
 

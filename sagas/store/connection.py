@@ -15,9 +15,13 @@ SCHEMES = ("redis://", "rediss://", "unix://", "redis+socket://", "sentinel://")
 SOCKET_TIMEOUT = 3.0
 
 
+def _nodes(url: str) -> list[str]:
+    return re.split(r";(?=\w+://)", url)
+
+
 def masked(url: str) -> str:
     """The URL with no password in it, for messages."""
-    parts = (re.sub(r"://.*@", "://***@", part) for part in re.split(r";(?=\w+://)", url))
+    parts = (re.sub(r"^(\w[\w+]*://)?.*@", r"\1***@", part) for part in _nodes(url))
     return re.sub(r"(password=)[^&]*", r"\1***", ";".join(parts))
 
 
@@ -27,6 +31,12 @@ def connect(url: str, options: Mapping[str, Any] | None = None) -> redis.Redis:
         raise InvalidInput(
             f"the store must be Redis, and {masked(url)!r} is not a Redis URL. "
             'Give one such as "redis://localhost:6379/0".'
+        )
+    if any(re.search(r"://[^/@]*:[^/@]*[/#?].*@", part) for part in _nodes(url)):
+        # A parser would take the start of the password for a port, and quote it.
+        raise InvalidInput(
+            f"the store URL {masked(url)!r} is not valid: write /, #, ? and @ in a password as "
+            "%2F, %23, %3F and %40."
         )
     # The engine does the repeating: only it knows which commands are safe to send twice.
     settings: dict[str, Any] = {
@@ -41,7 +51,11 @@ def connect(url: str, options: Mapping[str, Any] | None = None) -> redis.Redis:
         if url.startswith("sentinel://"):
             return _through_sentinel(url, options or {}, settings)
         settings |= {k: v for k, v in (options or {}).items() if k.startswith("ssl_")}
-        return redis.Redis.from_url(_as_redis_spells_it(url, settings), **settings)
+        client = redis.Redis.from_url(_as_redis_spells_it(url, settings), **settings)
+        # An option that doesn't exist would otherwise be found only by the first command.
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)
+        return client
     except (ValueError, TypeError) as error:
         raise InvalidInput(f"the store URL {masked(url)!r} is not valid: {error}") from None
 

@@ -20,6 +20,8 @@ class Keys:
         """Hash: a queue's name to its number."""
         self.claimed = prefix + "claimed"
         """Sorted set: a queue's name, by when its newest claimed message was sent."""
+        self.topics = prefix + "topics"
+        """Sorted set: an alert's topic, by when a keeper last had a handler for it."""
         self.pulse = prefix + "pulse"
         """Hash: `at`, when a keeper last wrote; `calm`, until when no lease is expired."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sagas.core.limits import FORMAT
-from sagas.engine.ports import WHOLE_RUN_BYTES, Commit, Due, Stored, Verdict
+from sagas.engine.ports import TOPIC_MEMORY, WHOLE_RUN_BYTES, Commit, Due, Stored, Verdict
 
 _PAGE = 200
 _UNSENT = ""
@@ -35,6 +35,7 @@ class MemoryStore:
         self._starts: dict[str, tuple[str, str]] = {}
         self._resends: dict[bytes, int] = {}
         self._claimed: dict[str, int] = {}
+        self._topics: dict[str, int] = {}
         self._pulse = self._calm = 0
         self.timers: dict[str, int] = {}
         self.mail: dict[bytes, tuple[str, int]] = {}
@@ -54,6 +55,7 @@ class MemoryStore:
                 format=FORMAT,
                 revision=run.revision,
                 head=run.head,
+                status=run.status,
                 entries=len(run.journal),
                 header=run.header,
                 steps={step_id: run.steps[step_id] for step_id in wanted if step_id in run.steps},
@@ -134,7 +136,7 @@ class MemoryStore:
             run.revision += 1
             return True
 
-    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
+    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
         with self._lock:
             now = self._clock()
             if now - self._pulse > lease / 2:
@@ -142,11 +144,17 @@ class MemoryStore:
             if now - self._pulse > lease / 10:
                 self._pulse = now
             due = sorted((at, run_id) for run_id, at in self.timers.items() if at <= now)
-            runs = [run_id for _, run_id in due[:limit]]
-            owed = self._mail_before(_UNSENT, now + 1, limit if mail else 0)
-            self.timers |= dict.fromkeys(runs, now + lease // 4)
+            taken = [run_id for _, run_id in due[:runs]]
+            owed = self._mail_before(_UNSENT, now + 1, mail)
+            self.timers |= dict.fromkeys(taken, now + lease // 4)
             self.mail |= dict.fromkeys(owed, (_UNSENT, now + lease // 4))
-            return Due(now, self._calm, runs, owed)
+            return Due(now, self._calm, taken, owed)
+
+    def listen(self, topics: Collection[str]) -> set[str]:
+        with self._lock:
+            now = self._clock()
+            self._topics |= dict.fromkeys(topics, now)
+            return {topic for topic, at in self._topics.items() if at >= now - TOPIC_MEMORY}
 
     def _mail_before(self, queue: str, before: int, limit: int) -> list[bytes]:
         found = ((at, text) for text, (on, at) in self.mail.items() if on == queue and at < before)

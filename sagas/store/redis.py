@@ -9,7 +9,15 @@ import redis
 
 from sagas.core.errors import StoreUnavailable
 from sagas.core.limits import FORMAT
-from sagas.engine.ports import WHOLE_RUN_BYTES, Commit, Due, NotReplicated, Stored, Verdict
+from sagas.engine.ports import (
+    TOPIC_MEMORY,
+    WHOLE_RUN_BYTES,
+    Commit,
+    Due,
+    NotReplicated,
+    Stored,
+    Verdict,
+)
 from sagas.store import scripts
 from sagas.store.connection import connect, masked
 from sagas.store.keys import Keys
@@ -88,6 +96,7 @@ class RedisStore:
             format=int(fields["format"]),
             revision=int(fields["revision"]),
             head=fields["head"].decode(),
+            status=fields["status"].decode(),
             entries=entries,
             header=fields["header"],
             steps={name[2:]: text for name, text in fields.items() if name[:2] == "s:"},
@@ -97,10 +106,14 @@ class RedisStore:
         )
 
     def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]:
+        if not refs:
+            return {}
         found = self.command("HMGET", self.keys.run(run_id), *(f"p:{ref}" for ref in refs))
         return {ref: stored for ref, stored in zip(refs, found, strict=True) if stored is not None}
 
     def journal(self, run_id: str, entries: int) -> list[bytes]:
+        if not entries:
+            return []
         return list(self.command("LRANGE", self.keys.journal(run_id), 0, entries - 1))
 
     def plan(self, plan_hash: str) -> bytes | None:
@@ -148,16 +161,22 @@ class RedisStore:
         keys = (self.keys.run(run_id), self.keys.leases(run_id))
         return bool(self._run(scripts.RENEW, keys, lease, length))
 
-    def take_due(self, lease: int, limit: int, *, mail: bool) -> Due:
+    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
         keys = (self.keys.timers, self.keys.mail, self.keys.pulse)
-        now, calm, runs, owed = self._run(scripts.TAKE_DUE, keys, lease, limit, limit * mail)
-        return Due(now, calm, [run_id.decode() for run_id in runs], owed)
+        now, calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail)
+        return Due(now, calm, [run_id.decode() for run_id in taken], owed)
+
+    def listen(self, topics: Collection[str]) -> set[str]:
+        heard = self._run(scripts.LISTEN, [self.keys.topics], TOPIC_MEMORY, *topics)
+        return {topic.decode() for topic in heard}
 
     def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
         keys = (self.keys.mail, self.keys.queues)
         self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(mail.items()))
 
     def drop_mail(self, mail: Collection[bytes]) -> None:
+        if not mail:
+            return
         with self._reaching(), self.client.pipeline() as pipeline:
             pipeline.zrem(self.keys.mail, *mail).hdel(self.keys.resends, *mail).execute()
 

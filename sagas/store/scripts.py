@@ -15,6 +15,7 @@ class Script:
 
 
 COMMIT = Script("commit")
+LISTEN = Script("listen")
 LOAD = Script("load", "flags=no-writes")
 MARK_SENT = Script("mark_sent")
 RENEW = Script("renew")

@@ -8,7 +8,7 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, cast
@@ -76,10 +76,12 @@ class World:
 
     # The transport.
 
-    def route(self, mail: Mail) -> str | None:
-        if isinstance(mail, CallMail):
-            return mail.queue or "celery"
-        return "celery" if mail.topic in self._handlers else None
+    @property
+    def topics(self) -> Collection[str]:
+        return self._handlers
+
+    def route(self, mail: Mail) -> str:
+        return (mail.queue if isinstance(mail, CallMail) else None) or "celery"
 
     def send(self, mail: Mail, receipt: Receipt) -> None:
         self.point("send")

@@ -1,56 +1,102 @@
 """The publish path: commit first, then send through the app's own broker."""
 
+import os
 import secrets
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from sagas.core.mail import CallMail, Mail
 from sagas.engine.ports import Receipt
 from sagas.transport.messages import describe, name_of, write_body
 
-# One more try replaces a pooled connection that has gone stale. Anything longer is the keeper's.
-_RETRY_POLICY = {"max_retries": 1, "interval_start": 0, "interval_step": 0, "interval_max": 0}
+T = TypeVar("T")
+
+# By default Celery waits for ever on a broker that has gone silent. The store is the truth, so
+# here it is better to give up. The first two are the Redis transport's, the rest AMQP's.
+_TIMEOUTS = dict.fromkeys(
+    ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"), 2.0
+)
 
 
 class Publisher:
-    def __init__(self, app: Any, namespace: str, handles: Callable[[str], bool]) -> None:
-        self._app, self._namespace, self._handles = app, namespace, handles
+    """It has its own connections, since the app's pool can't be given timeouts."""
 
-    def route(self, mail: Mail) -> str | None:
-        if not isinstance(mail, CallMail) and not self._handles(mail.topic):
-            return None
+    def __init__(self, app: Any, namespace: str, topics: Collection[str]) -> None:
+        self._app, self._namespace, self.topics = app, namespace, topics
+        self._idle: dict[int, list[Any]] = {}
+
+    def route(self, mail: Mail) -> str:
         options = self._app.amqp.router.route(_options(mail), name_of(self._namespace, mail))
         queue = options.get("queue")
         return str(queue.name if queue else self._app.conf.task_default_queue)
 
     def send(self, mail: Mail, receipt: Receipt) -> None:
-        self._app.send_task(
-            name_of(self._namespace, mail),
-            write_body(mail, receipt),
-            # A revoked id is discarded for hours, so each sending has its own.
-            task_id=secrets.token_hex(10),
-            root_id=mail.run_id,
-            argsrepr=describe(mail),
-            ignore_result=True,
-            add_to_parent=False,
-            expires=None,
-            retry=True,
-            retry_policy=_RETRY_POLICY,
-            **_options(mail),
+        self._with_producer(
+            lambda producer: self._app.send_task(
+                name_of(self._namespace, mail),
+                write_body(mail, receipt),
+                # A revoked id is discarded for hours, so each sending has its own.
+                task_id=secrets.token_hex(10),
+                root_id=mail.run_id,
+                argsrepr=describe(mail),
+                ignore_result=True,
+                add_to_parent=False,
+                expires=None,
+                producer=producer,
+                retry=False,
+                **_options(mail),
+            )
         )
 
     def is_empty(self, queue: str) -> bool:
-        # Its own connection: AMQP closes the channel of anyone who asks after a missing queue.
-        with self._app.connection_for_write() as connection:
-            connection.ensure_connection(max_retries=0)
+        return not self.depth(queue)
+
+    def depth(self, queue: str) -> int:
+        def ask(producer: Any) -> int:
+            # AMQP closes the channel of anyone who asks after a missing queue.
+            own = producer.connection.transport.driver_type == "amqp"
+            channel = producer.connection.channel() if own else producer.channel
             try:
-                found = connection.channel().queue_declare(queue=queue, passive=True)
-            except connection.channel_errors as error:
+                return int(channel.queue_declare(queue=queue, passive=True).message_count)
+            except producer.connection.channel_errors as error:
                 # To the Redis transport, a queue with no messages does not exist.
                 if str(getattr(error, "reply_code", "")) == "404":
-                    return True
+                    return 0
                 raise
-            return not found.message_count
+            finally:
+                if own:
+                    with suppress(Exception):
+                        channel.close()
+
+        return self._with_producer(ask)
+
+    def connect(self) -> Any:
+        options = _TIMEOUTS | dict(self._app.conf.broker_transport_options)
+        connection = self._app.connection_for_write(transport_options=options)
+        try:
+            return connection.ensure_connection(max_retries=0)
+        except BaseException:
+            connection.collect()
+            raise
+
+    def _with_producer(self, use: Callable[[Any], T]) -> T:
+        # A forked process must not share its parent's sockets.
+        idle = self._idle.setdefault(os.getpid(), [])
+        # One more try replaces a connection that has gone stale. Anything longer is the keeper's.
+        with suppress(Exception):
+            return self._use(idle.pop(), use, idle)
+        return self._use(self._app.amqp.Producer(self.connect(), auto_declare=False), use, idle)
+
+    def _use(self, producer: Any, use: Callable[[Any], T], idle: list[Any]) -> T:
+        try:
+            result = use(producer)
+        except BaseException:
+            with suppress(Exception):
+                producer.connection.collect()
+            raise
+        idle.append(producer)
+        return result
 
 
 def _options(mail: Mail) -> dict[str, Any]:

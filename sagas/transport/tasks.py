@@ -10,8 +10,9 @@ from celery.worker.request import Request
 
 from sagas.authoring.definition import Definition
 from sagas.core.commands import Tell
-from sagas.core.mail import AlertMail, CallMail
+from sagas.core.mail import AlertMail, CallMail, Mail
 from sagas.engine.executor import Executor, Finding, describe_error
+from sagas.engine.ports import Receipt
 from sagas.transport.messages import alert_task_name, read_body, task_name
 
 log = logging.getLogger("sagas")
@@ -88,6 +89,12 @@ class Tasks:
             return
         if isinstance(mail, CallMail):
             in_background(self._executor().lacks, mail, hostname)
+
+    def held_back(self, consumer: Any) -> list[tuple[Mail, Receipt]]:
+        """What waits here for a rate limit. Taken for lost, its copies would use the rate up."""
+        buckets = dict(getattr(consumer, "task_buckets", {}))
+        ours = (bucket for name, bucket in buckets.items() if bucket and name in self._registered)
+        return [read_body(request.args) for bucket in ours for request, _ in bucket.contents.copy()]
 
     def _register(self, name: str, run: Callable[[Any, Any], Any], **options: Any) -> None:
         if name in self._registered:

@@ -7,6 +7,7 @@ from typing import Any
 
 from celery import bootsteps, signals
 
+from sagas.engine.courier import Held
 from sagas.engine.keeper import Keeper
 from sagas.transport.tasks import Tasks
 
@@ -16,7 +17,11 @@ _STOP_SECONDS = 5
 
 
 def attach(
-    app: Any, namespace: str, tasks: Tasks, prepare: Callable[[], Keeper], check: Callable[[], None]
+    app: Any,
+    namespace: str,
+    tasks: Tasks,
+    prepare: Callable[[Held], Keeper],
+    check: Callable[[], None],
 ) -> None:
     """`prepare` may raise, and stops the worker. `check` runs beside it, and may only warn."""
 
@@ -25,7 +30,8 @@ def attach(
         requires = ("celery.worker.components:Pool",)
 
         def create(self, parent: Any) -> None:
-            self._keeper, self._hostname = prepare(), parent.hostname
+            self._keeper = prepare(lambda: tasks.held_back(parent.consumer))
+            self._hostname = parent.hostname
             self._stop = threading.Event()
             self._thread = threading.Thread(target=self._run, name="sagas-keeper", daemon=True)
 

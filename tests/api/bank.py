@@ -129,8 +129,9 @@ class Bank:
             finally:
                 self.write(ctx.run_id, "interrupted")
 
-        @shop.readonly("limited", rate_limit="5/s")
-        def limited(ctx: Ctx) -> None: ...
+        @shop.readonly("limited", rate_limit="2/s")
+        def limited(ctx: Ctx) -> None:
+            self.write(ctx.run_id, "limited")
 
         @shop.saga("loops")
         def loops(plan: Plan, _: None) -> list[tuple[int, int]]:
@@ -153,5 +154,6 @@ class Bank:
 
         seen: list[asyncio.AbstractEventLoop] = []
         self.loops, self.own = loops, own
+        self.limited = shop.saga("limited")(lambda plan, _: plan.do(limited))
         self.stuck = shop.saga("stuck")(lambda plan, _: plan.do(stuck))
         self.stuck_async = shop.saga("stuck-async")(lambda plan, _: plan.do(stuck_async))

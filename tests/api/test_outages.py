@@ -1,4 +1,5 @@
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -6,6 +7,7 @@ import pytest
 from celery import Celery
 
 from sagas import Client, InvalidPlan, Sagas, StoreUnavailable
+from sagas.api import tools
 from sagas.store.local import LocalRedis, free_port
 from tests.api.bank import Bank, Payment
 from tests.api.processes import PATIENCE
@@ -33,6 +35,25 @@ def test_a_run_started_with_the_broker_away_is_finished_by_a_keeper(
         run = pool.submit(cut_off.transfer.start, SMALL).result(PATIENCE / 3)
         assert run.wait(PATIENCE).status == "completed"
     assert bank.calls(run.id) == ["hold", "pay", "notify"]
+
+
+def test_a_keeper_whose_broker_hangs_still_keeps_its_timers(server: LocalRedis) -> None:
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool, socket.create_server(("127.0.0.1", 0)) as mute:
+        # A timeout of the app's own wins over the library's, so this send hangs to the end.
+        options = {"broker_transport_options": {"socket_timeout": 2 * PATIENCE}}
+        broker = f"redis://127.0.0.1:{mute.getsockname()[1]}/0"
+        keeping = Bank(server.url, app=Celery(broker=broker, set_as_current=False, **options))
+        bank = Bank(server.url)
+        step = bank.shop.readonly("never-served")(lambda ctx: None)
+        hurried = bank.shop.saga("hurried", deadline=2)(lambda plan, _: plan.do(step))
+        pool.submit(tools.keep, keeping.shop, stop)
+        try:
+            bank.transfer.start(SMALL)
+            with mute.accept()[0]:
+                assert hurried.start(None).wait(PATIENCE).status == "compensated"
+        finally:
+            stop.set()
 
 
 def test_a_caller_rides_out_a_restart_of_redis(server: LocalRedis) -> None:

@@ -26,7 +26,21 @@ def test_a_step_goes_to_its_own_queue_or_where_the_app_routes_it(bank: Bank) -> 
 def test_the_worker_is_given_a_steps_rate_limit(bank: Bank) -> None:
     inspector = bank.app.control.inspect(timeout=1, limit=1)
     (tasks,) = eventually(lambda: inspector.registered("rate_limit")).values()
-    assert {"bank.limited [rate_limit=5/s]", "bank.hold [rate_limit=0]"} <= set(tasks)
+    assert {"bank.limited [rate_limit=2/s]", "bank.hold [rate_limit=0]"} <= set(tasks)
+
+
+def test_a_message_that_waits_for_a_rate_limit_is_not_sent_again(bank: Bank) -> None:
+    # The worker prefetches all eight, so for two leases they are in no queue and unclaimed.
+    runs = [bank.limited.start(None) for _ in range(8)]
+    resent = set()
+
+    def all_done() -> bool:
+        resent.update(bank.redis.hkeys(Keys("bank").resends))
+        return all(run.summary().status.ended for run in runs)
+
+    eventually(all_done)
+    assert [bank.ledger(run.id) for run in runs] == [[{"what": "limited"}]] * 8
+    assert [text for text in resent if b"limited" in text] == []
 
 
 def test_async_steps_share_one_loop_in_each_process(bank: Bank) -> None:

@@ -39,7 +39,7 @@ def test_keeper_outlives_its_store_and_stops_on_sigint(tmp_path: Path) -> None:
         store = Desk(redis.url).redis
         until(lambda: any(name.startswith("cmdstat_eval") for name in store.info("commandstats")))
         redis.kill()
-        assert b"The keeper is waiting" in keeper.stderr.readline()
+        assert b"must wait: the store at" in keeper.stderr.readline()
         redis.start()
         assert b"at work again" in keeper.stderr.readline()
         keeper.send_signal(signal.SIGINT)

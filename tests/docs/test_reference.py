@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def quoted(page):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`", (ROOT / page).read_text()))))
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / page).read_text()))))
 
 
 @pytest.mark.parametrize("enum", [sagas.Status, sagas.ReasonCode, sagas.StepState])

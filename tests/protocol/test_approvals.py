@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from sagas import Conflict, NotFound, Plan
+from sagas import Conflict, NotFound, Plan, RetryPolicy
 from tests.support.rig import WEEK, Rig
 
 
@@ -134,3 +134,14 @@ def test_past_the_wall_a_denial_parks_and_a_retry_asks_again(rig):
     assert rig.effects == ["pay"]
     run.approve(new)
     assert (run.wait(WEEK).status, rig.effects) == ("completed", ["pay", "mail"])
+
+
+def test_a_slow_rule_takes_no_time_from_the_call(rig):
+    pay = rig.step("pivot", "pay", approval=None, timeout=2, retry=RetryPolicy(times=0))
+
+    @pay.approval()
+    def is_large(amount: int) -> bool:
+        rig.world.clock.sleep(2500)
+        return False
+
+    assert (rig.run()[1].status, rig.effects) == ("completed", ["pay"])

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from sagas import Refused
+from sagas import Refused, RetryPolicy
 from tests.support.rig import WEEK, types
 
 
@@ -161,3 +161,28 @@ def test_a_report_whose_claim_the_store_forgot_goes_to_a_person(rig):
         ["pay"],
     )
     assert run.resolve("pay", landed=True).status == "completed"
+
+
+def test_a_forgotten_claim_is_noticed_after_its_replacement_has_finished(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "take:25 land")
+    run = rig.start()
+    memory = rig.world.memory
+    before_claim = copy.deepcopy((memory._runs, memory.mail))
+    rig.advance(1)
+    memory._runs, memory.mail = before_claim
+    rig.advance(WEEK)
+    report = run.report()
+    assert rig.effects == ["pay", "pay"]
+    assert (report.status, report.reason.code) == ("needs_human", "late_report")
+
+
+def test_an_undo_in_doubt_is_not_repeated_once_the_pivot_is_said_to_have_landed(rig):
+    rig.step("compensable", "hold", undo={"idempotent": True, "retry": RetryPolicy(backoff=20)})
+    rig.step("pivot", "pay", probe=True, retry=RetryPolicy(times=0))
+    rig.script("pay", "freeze:45 land")
+    rig.script("hold.undo", "error")
+    run = rig.start()
+    rig.advance(WEEK)
+    assert (rig.effects, len(rig.calls_to("hold.undo"))) == (["hold", "pay"], 1)
+    assert run.report().reason.code == "late_report"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sagas import Conflict, Ctx, InvalidInput, NotFound, Refused
+from sagas import Conflict, Ctx, InvalidInput, NotFound, Refused, Run
+from sagas.api.backend import Backend
 from tests.support.rig import WEEK, Rig, states
 
 
@@ -218,3 +219,27 @@ def test_recorded_arguments_that_no_longer_validate_park_the_run(rig):
     run.retry("a")
     assert run.wait(WEEK).status == "completed"
     assert len({call.key for call in rig.calls}) == 1
+
+
+def test_a_wrong_output_that_stops_an_undo_can_be_given_again(rig):
+    rig.step("pivot", "pay")
+    undone = []
+
+    @rig.shop.compensable("hold")
+    def hold(ctx: Ctx) -> dict[str, int]:
+        raise ConnectionResetError
+
+    @hold.undo()
+    def release(ctx: Ctx, result: dict[str, int]) -> None:
+        undone.append(result)
+
+    rig.steps = {"hold": hold, **rig.steps}
+    rig.script("pay", "reject")
+    run, _ = rig.run()
+    # A handle with none of the app's code can't check the output.
+    Run(Backend(rig.world.engine), run.id, None).resolve("hold", landed=True, output={"id": "x"})
+    assert run.wait(WEEK).reason.code == "invalid_record"
+    assert f"resolve {run.id} hold --landed --output FILE" in "\n".join(run.why())
+    run.resolve("hold", landed=True, output={"id": 7})
+    run.retry("hold")
+    assert (run.wait(WEEK).status, undone) == ("compensated", [{"id": 7}])

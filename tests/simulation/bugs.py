@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sagas.core import evolve, evolve_op, names
 from sagas.core.decide import control, draft, moves, operation, repair, status, timing, unwind
 from sagas.core.decide import workers as reports
-from sagas.engine import keeper, preparation
+from sagas.engine import courier, preparation
 from sagas.engine.executor import Executor
 from sagas.store.memory import MemoryStore
 
@@ -85,7 +85,7 @@ BUGS = {
     ],
     "call it compensated whatever stands": [Edit(status.derive, "if header.traces", "if False")],
     "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
-    "never send a lost message again": [Edit(keeper.Keeper._sweep, "if mark:", "if False:")],
+    "never send a lost message again": [Edit(courier.Courier._sweep, "if mark:", "if False:")],
 }
 
 

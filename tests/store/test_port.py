@@ -51,7 +51,7 @@ def test_a_stale_commit_changes_nothing(store: Store) -> None:
     stored = load(store)
     assert (stored.head, stored.entries, stored.steps, stored.leases) == (won.head, 2, {}, {})
     assert (store.page("completed", None, None), store.waiting_queues()) == ([], {})
-    assert store.take_due(HOUR, 9, mail=True).runs == []
+    assert store.take_due(HOUR, runs=9, mail=9).runs == []
 
 
 def test_a_commit_on_a_history_that_was_lost_is_stale(store: Store) -> None:
@@ -81,7 +81,7 @@ def test_a_start_key_names_one_run(store: Store) -> None:
     put(store, "x")
     put(store, "y")
     assert store.page(None, None, None) == ["y", "x", "r"]
-    assert store.take_due(HOUR, 9, mail=True).runs == []
+    assert store.take_due(HOUR, runs=9, mail=9).runs == []
 
 
 def test_a_large_run_loads_only_the_steps_in_play(store: Store) -> None:
@@ -116,13 +116,13 @@ def test_a_lease_is_renewed_until_it_is_ended(store: Store) -> None:
 def test_due_runs_come_oldest_first_and_to_one_keeper(store: Store) -> None:
     for run_id, at in {"a": 3, "b": 1, "c": 2, "later": store.now() + HOUR, "none": None}.items():
         put(store, run_id, wake_at=at)
-    assert [store.take_due(HOUR, 2, mail=True).runs for _ in range(3)] == [["b", "c"], ["a"], []]
+    assert [store.take_due(HOUR, runs=2, mail=2).runs for _ in range(3)] == [["b", "c"], ["a"], []]
 
 
 def test_a_run_that_a_keeper_took_and_left_is_due_again(store: Store) -> None:
     put(store, wake_at=1)
-    taken = store.take_due(200, 9, mail=True)
-    again = eventually(lambda: (due := store.take_due(200, 9, mail=True)).runs and due)
+    taken = store.take_due(200, runs=9, mail=9)
+    again = eventually(lambda: (due := store.take_due(200, runs=9, mail=9)).runs and due)
     assert again and (taken.runs, again.runs) == (["r"], ["r"])
     assert again.now >= taken.now + 50
 
@@ -132,23 +132,23 @@ def test_a_timer_moves_or_goes_with_no_journal_entry(store: Store) -> None:
     put(store, "cleared", wake_at=1)
     put(store, "r", entry=b"", wake_at=1)
     put(store, "cleared", entry=b"")
-    assert store.take_due(HOUR, 9, mail=True).runs == ["r"]
+    assert store.take_due(HOUR, runs=9, mail=9).runs == ["r"]
     assert (load(store).revision, load(store).entries) == (1, 1)
 
 
 def test_only_a_gap_between_keepers_brings_a_lease_of_calm(store: Store) -> None:
-    first = store.take_due(100, 1, mail=True)
+    first = store.take_due(100, runs=1, mail=1)
     assert first.calm_until == first.now + 100
     eventually(lambda: store.now() > first.now + 50)
-    assert store.take_due(HOUR, 1, mail=True).calm_until == first.calm_until
-    after_gap = store.take_due(100, 1, mail=True)
+    assert store.take_due(HOUR, runs=1, mail=1).calm_until == first.calm_until
+    after_gap = store.take_due(100, runs=1, mail=1)
     assert after_gap.calm_until == after_gap.now + 100
 
 
 def test_unsent_mail_goes_to_one_keeper_that_can_send_it(store: Store) -> None:
     now = put(store, mail={b"unsent": None, b"sent": "q"}).now
-    assert store.take_due(HOUR, 9, mail=False).mail == []
-    assert [store.take_due(HOUR, 9, mail=True).mail for _ in range(2)] == [[b"unsent"], []]
+    assert store.take_due(HOUR, runs=9, mail=0).mail == []
+    assert [store.take_due(HOUR, runs=9, mail=9).mail for _ in range(2)] == [[b"unsent"], []]
     store.mark_sent({b"unsent": "other", b"claimed meanwhile": "third"}, now)
     assert store.waiting_queues() == {"q": 0, "other": 0}
     store.drop_mail([b"unsent"])
@@ -203,3 +203,9 @@ def test_pages_are_newest_first_and_filtered(store: Store) -> None:
     assert listed(None, "rare") == ["002", "001", "000"]
     assert listed("running", "rare") == ["002", "000"]
     assert (listed("completed", None), listed("completed", "common")) == (["001"], [])
+
+
+def test_every_keepers_topics_are_remembered(store: Store) -> None:
+    assert store.listen([]) == set()
+    assert store.listen(["a", "b"]) == {"a", "b"}
+    assert store.listen(["c"]) == store.listen([]) == {"a", "b", "c"}

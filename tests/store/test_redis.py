@@ -79,7 +79,7 @@ def test_every_key_is_in_its_namespace_and_none_expires(server: LocalRedis) -> N
     store = RedisStore(server.url[:-1] + "1", "mine")
     put(store, key="k", wake_at=1, leases={"l": 1}, mail={b"m": "q"}, claimed=("q", 1))
     store.renew("r", "l", 10)
-    store.take_due(10, 1, mail=True)
+    store.take_due(10, runs=1, mail=1)
     store.take_lost("q", store.now() + 1, 10, 1)
     keys = store.client.keys()
     assert len(keys) == 14

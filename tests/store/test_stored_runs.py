@@ -13,6 +13,7 @@ from sagas.api.saga import check_start
 from sagas.core.mail import CallMail, Mail
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
+from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Receipt
 from sagas.store.local import LocalRedis
 from sagas.store.redis import RedisStore
@@ -48,10 +49,11 @@ class Line:
     """A broker in this process, so that Redis holds only what the store wrote."""
 
     def __init__(self) -> None:
+        self.topics = ()
         self.sent: deque[tuple[Mail, Receipt]] = deque()
 
-    def route(self, mail: Mail) -> str | None:
-        return "celery" if isinstance(mail, CallMail) else None
+    def route(self, mail: Mail) -> str:
+        return "celery"
 
     def send(self, mail: Mail, receipt: Receipt) -> None:
         self.sent.append((mail, receipt))
@@ -72,6 +74,7 @@ def complete(store: RedisStore, numbers: range) -> list[str]:
             mail, receipt = line.sent.popleft()
             assert isinstance(mail, CallMail)
             executor.handle(mail, receipt, "celery@worker-host-01", secrets.token_hex(10))
+        Keeper(engine).tick()
     return ids
 
 

@@ -62,7 +62,7 @@ def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     if operation is Operation.DO:
         return Move(Act.CALL, op.not_before)
     do = draft.state.op(step_id, Operation.DO)
-    if do.phase not in AT_REST:
+    if do.phase not in AT_REST or draft.header.wall is Wall.MAYBE:
         return Move(Act.HOLD)
     # An undo must never overtake a request that is still on its way.
     return Move(Act.CALL, max(op.not_before, do.quiet_at))

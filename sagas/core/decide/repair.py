@@ -29,6 +29,14 @@ def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op
     return unsettled[-1] if settling and unsettled else ops[-1]
 
 
+def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
+    """An undo or remedy that can't read its step's output is mended at the step."""
+    operation, op = target(state, step_id, settling=True)
+    if op.parked is ReasonCode.INVALID_RECORD and not op.unknown:
+        return Operation.DO, state.op(step_id, Operation.DO)
+    return operation, op
+
+
 def _open(
     draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
 ) -> tuple[Operation, Op, str]:
@@ -84,7 +92,9 @@ def probe(draft: Draft, command: Probe) -> None:
 
 
 def resolve(draft: Draft, command: Resolve) -> None:
-    operation, op, name = _open(draft, command.step, settling=True, disputes=True)
+    _open(draft, command.step, settling=True, disputes=True)
+    operation, op = target_of_resolve(draft.state, command.step)
+    name = call_name(command.step, operation)
     _require_no_call(draft, command.step)
     if not (op.in_doubt or op.dispute):
         _require_output_to_mend(draft, command, op, name)

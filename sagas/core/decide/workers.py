@@ -99,7 +99,7 @@ def tell(draft: Draft, command: Tell, ended_at: int) -> None:
     elif doubt := _unreported(op, slot, command.task):
         disputed = may_have_landed and _too_late(draft, slot, op, doubt)
         draft.emit(e.LateReport(*report, quiet_at, disputed))
-    elif may_have_landed and _claim_was_lost(draft, slot, op):
+    elif may_have_landed and _claim_was_lost(draft, slot, op, command.task):
         draft.emit(e.Unclaimed(*report))
 
 
@@ -108,11 +108,12 @@ def _unreported(op: Op, slot: Slot, task: str) -> Doubt | None:
     return next((d for d in silent if (d.number, d.task) == (slot.number, task)), None)
 
 
-def _claim_was_lost(draft: Draft, slot: Slot, op: Op) -> bool:
-    """Whether a worker reports a call that the store has no claim for, or gave to another."""
+def _claim_was_lost(draft: Draft, slot: Slot, op: Op, task: str) -> bool:
+    """A worker reports once, so a report that fits no claim and no doubt has lost its claim."""
     if draft.state.plan.declaration(slot.step).kind is Kind.READONLY:
         return False
-    return slot.number > op.attempts or _holds(op, slot)
+    # The worker's parent may have reported it dead just before its last words.
+    return all((doubt.number, doubt.task) != (slot.number, task) for doubt in op.doubts)
 
 
 def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:

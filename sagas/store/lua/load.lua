@@ -14,7 +14,7 @@ local fields = {}
 if whole then
   fields = redis.call('HGETALL', run)
 else
-  local names = {'format', 'revision', 'head', 'header'}
+  local names = {'format', 'revision', 'head', 'status', 'header'}
   for step in string.gmatch(known[2], '[^\n]+') do names[#names + 1] = 's:' .. step end
   for i = 2, #ARGV do names[#names + 1] = 's:' .. ARGV[i] end
   for _, name in ipairs(names) do
