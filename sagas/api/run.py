@@ -170,7 +170,7 @@ class AsyncRun(Generic[R]):
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
         wait = Wait(self._run._backend, self._run.id, timeout, until)
         while (snapshot := await asyncio.to_thread(wait.look)) is None:
-            await asyncio.sleep(wait.pause())
+            await self._run._backend.engine.host.idle_async(wait.pause(), wait.remaining())
         return await asyncio.to_thread(self._run._report, snapshot)
 
     async def report(self) -> Report[R]:

@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 
 from celery import Celery
 
-from sagas.api.backend import DEFAULT_LEASE_SECONDS, DEFAULT_NAMESPACE, Backend, require_settings
+from sagas.api.backend import (
+    DEFAULT_LEASE_SECONDS,
+    DEFAULT_NAMESPACE,
+    Backend,
+    BackendSource,
+    require_settings,
+)
 from sagas.api.client import Directory
 from sagas.api.saga import Saga
 from sagas.authoring.catalogue import Catalogue
@@ -67,6 +73,8 @@ class Sagas(Catalogue, Directory):
         self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
         self._blueprints: dict[str, Blueprint] = {}
         self._handlers: dict[str, list[alerts.Handler]] = {}
+        self._stand_ins: list[BackendSource] = []
+        """A test's harness puts itself here, in place of the store and the workers."""
         self._tasks = Tasks(app, namespace, lambda: self._executor)
         worker.attach(app, namespace, self._tasks, self._prepare_keeper, self._warn_of_store)
 
@@ -112,7 +120,7 @@ class Sagas(Catalogue, Directory):
         self._tasks.register_calls(definition)
 
     def _backend(self) -> Backend:
-        return self._wired
+        return self._stand_ins[-1]() if self._stand_ins else self._wired
 
     # These are made on first use, since an app is often configured after it is created.
 

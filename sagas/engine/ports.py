@@ -1,5 +1,6 @@
 """What the engine needs of a store, a transport, a clock and a step's code."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -180,6 +181,9 @@ class Host:
     def idle(self, seconds: float, longest: float) -> None:
         """Sleep between two looks. A clock that knows nothing will happen may sleep longer."""
         self.sleep(seconds)
+
+    async def idle_async(self, seconds: float, longest: float) -> None:
+        await asyncio.sleep(seconds)
 
     def token(self, size: int) -> bytes:
         return secrets.token_bytes(size)
