@@ -31,7 +31,7 @@ from sagas.engine.keeper import Keeper
 from sagas.store import durability
 from sagas.store.connection import SCHEMES, masked
 from sagas.store.redis import RedisStore
-from sagas.transport import worker
+from sagas.transport import channels, tuning, worker
 from sagas.transport.publish import Publisher
 from sagas.transport.tasks import Tasks
 
@@ -45,7 +45,10 @@ _SHORTEST_LEASE_MS = 500
 
 
 class Sagas(Catalogue, Directory):
-    """Registers each step as a task on `app`, and changes none of the app's settings."""
+    """Registers each step as a task on `app`.
+
+    It changes none of the app's settings, unless `dedicated` says that the app runs only steps.
+    """
 
     def __init__(
         self,
@@ -55,11 +58,14 @@ class Sagas(Catalogue, Directory):
         namespace: str = DEFAULT_NAMESPACE,
         lease: Duration = DEFAULT_LEASE_SECONDS,
         min_replicas: int = 0,
+        dedicated: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(app, Celery):
             raise InvalidPlan(f"Sagas takes a Celery app, not {app!r:.80}.")
         require_settings(namespace, min_replicas)
+        if not isinstance(dedicated, bool):
+            raise InvalidPlan(f"dedicated takes True or False, not {dedicated!r:.80}.")
         self._lease = to_milliseconds(lease, "lease")
         if self._lease < _SHORTEST_LEASE_MS:
             raise InvalidPlan(f"lease must be at least 0.5 s to be renewed in time, not {lease!r}.")
@@ -77,6 +83,9 @@ class Sagas(Catalogue, Directory):
         """A test's harness puts itself here, in place of the store and the workers."""
         self._tasks = Tasks(app, namespace, lambda: self._executor)
         worker.attach(app, namespace, self._tasks, self._prepare_keeper, self._warn_of_store)
+        self._app.steps["worker"].add(channels.ProtectStep)
+        if dedicated:
+            self._app.steps["worker"].add(tuning.TuneStep)
 
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None

@@ -1,0 +1,70 @@
+"""The Celery settings that faults call for: set on a dedicated app, and missed on any other."""
+
+from typing import Any, NamedTuple
+
+from celery import bootsteps
+
+_OPTIONS = "broker_transport_options"
+
+
+class Lack(NamedTuple):
+    risk: str
+    fix: str
+
+
+# Of the Redis transport. With the last, a silent BRPOP is noticed in 11 s at most, not 51.
+_SILENCE = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_interval": 5}
+
+
+def tune(app: Any) -> None:
+    """Fill in what the app has left unset."""
+    conf = app.conf
+    if not conf.value_set_for("broker_channel_error_retry"):
+        _set(conf, "broker_channel_error_retry", True)
+    if _broker_is_redis(app):
+        # The keeper replaces a step's lost message, so the broker need not keep a copy.
+        _set(conf, _OPTIONS, {**_SILENCE, "ack_emulation": False, **conf[_OPTIONS]})
+
+
+def lacks(app: Any, namespaces: list[str]) -> list[Lack]:
+    conf, found = app.conf, []
+    if not conf.broker_connection_retry:
+        risk = "broker_connection_retry is off, so workers exit when the broker restarts."
+        found.append(Lack(risk, "Remove that setting."))
+    if not _broker_is_redis(app):
+        return found
+    options, otherwise = conf[_OPTIONS], ", or pass dedicated=True if the app runs only steps."
+    if not conf.broker_channel_error_retry:
+        risk = "broker_channel_error_retry is off, so workers exit when Redis is full or demoted."
+        found.append(Lack(risk, f"Set it to True{otherwise}"))
+    if not options.get("socket_timeout"):
+        risk = "The broker has no socket_timeout, so a worker hangs when its link goes silent."
+        wanted = ", ".join(f"{name}={value}" for name, value in _SILENCE.items())
+        found.append(Lack(risk, f"Put {wanted} in {_OPTIONS}{otherwise}"))
+    ours = ("celery.", *(f"{name}{mark}" for name in namespaces for mark in ".:"))
+    own = sorted(name for name in app.tasks if not name.startswith(ours))
+    if own and not options.get("ack_emulation", True):
+        risk = f"ack_emulation is off, so a crash can lose the app's own tasks, such as {own[0]}."
+        found.append(Lack(risk, f"Put ack_emulation=True in {_OPTIONS}, or drop dedicated=True."))
+    return found
+
+
+class TuneStep(bootsteps.Step):
+    """Runs as a worker starts. Any earlier, it could hide a setting that the app makes later."""
+
+    name = "sagas.tuning"
+
+    def __init__(self, parent: Any, **options: Any) -> None:
+        tune(parent.app)
+
+
+def _broker_is_redis(app: Any) -> bool:
+    with app.connection_for_read() as connection:
+        return bool(connection.get_transport_cls().driver_type == "redis")
+
+
+def _set(conf: Any, name: str, value: object) -> None:
+    conf[name] = value
+    # Under a namespace, as in Django, the prefixed name is read first.
+    if prefix := conf.prefix:
+        conf[prefix + (name.upper() if prefix.isupper() else name)] = value
