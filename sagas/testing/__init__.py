@@ -1,1 +1,6 @@
-"""The real engine in memory, on a clock that skips ahead."""
+"""The real engine in memory, on a clock that skips ahead. The two names below are public."""
+
+from sagas.testing.cases import Case
+from sagas.testing.harness import Harness
+
+__all__ = ["Case", "Harness"]

@@ -201,5 +201,8 @@ class _Host(Host):
         else:
             self._clock.step()
 
+    async def idle_async(self, seconds: float, longest: float) -> None:
+        self.idle(seconds, longest)
+
     def token(self, size: int) -> bytes:
         return self._random.randbytes(size)

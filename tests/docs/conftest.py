@@ -42,7 +42,8 @@ class Reader:
         return done.stdout
 
     def ledger(self):
-        return (self.folder / "ledger.txt").read_text().splitlines()
+        lines = (self.folder / "ledger.txt").read_text().splitlines()
+        return [line.rpartition(" ")[0] for line in lines]
 
 
 @pytest.fixture

@@ -17,3 +17,9 @@ def test_the_pages_on_steps_and_runs_work_together(reader):
         *("reserve kettle", "reserve mug", "charge 180", "send ada@example.com"),
         *("reserve filter", "reserve mug", "charge 9", "send ada@example.com"),
     ]
+
+
+def test_the_tests_on_the_testing_page_pass(reader):
+    reader.save("store.py", "docs/steps.md")
+    reader.save("test_store.py", "docs/testing.md")
+    assert " 3 passed" in reader.run("python -m pytest")

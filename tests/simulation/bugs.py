@@ -79,7 +79,10 @@ BUGS = {
     "ignore a late call that follows its undo": [
         Edit(reports._too_late, "return countered or", "return")
     ],
-    "let a person retry in doubt": [Edit(repair.retry, "if op.in_doubt and", "if False and")],
+    "let a person retry in doubt": [
+        Edit(repair.retry, "if op.in_doubt and", "if False and"),
+        Edit(evolve_op.evolve_op, "_idle(op),\n                gen", "_idle(write_off(op)), gen"),
+    ],
     "accept a person's not-landed early": [
         Edit(repair.resolve, "draft.now < op.quiet_at", "False")
     ],

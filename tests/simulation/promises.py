@@ -14,6 +14,7 @@ class Promises:
         self.broken = []
         self.events, self.entries = [], []
         self.permits = []
+        self._wall_disputed = False
 
     def require(self, holds, promise, what):
         if not holds:
@@ -113,6 +114,7 @@ class Promises:
         self.events += new
         for event in new:
             self.history.log(event)
+            self._check_wall(event)
         status = Status(stored.status)
         if not status.ended and status is not Status.NEEDS_HUMAN:
             self.require(has_timer or has_mail, 8, f"the run is {status}, and nothing is pending")
@@ -120,6 +122,19 @@ class Promises:
         if changed and status.settled and not self.history.tainted:
             self.check_report(self.history.report())
         return new
+
+    def _check_wall(self, event):
+        """What the engine has been told binds it, even after a call has landed too late."""
+        wall = self.plan.wall
+        if isinstance(event, e.LateReport) and event.disputed and event.step == wall:
+            self._wall_disputed = True
+        elif isinstance(event, e.Resolved) and event.step == wall:
+            self._wall_disputed = event.landed
+        elif isinstance(event, e.Claimed) and event.operation is not DO:
+            self.require(not self._wall_disputed, 5, f"{event.step} is undone past a disputed wall")
+        elif isinstance(event, e.Unwinding) and wall and not self.history.tainted:
+            passed = self.ledger.effects(wall, DO) or self._may_land(wall)
+            self.require(not passed, 5, "the run unwinds though the wall may have landed")
 
     def check_report(self, report):
         lists = {"standing": report.standing, "remedied": report.remedied}

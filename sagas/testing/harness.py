@@ -1,0 +1,188 @@
+"""`Harness`: an application's sagas under test, with no server."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar, Self, TypeVar, get_args
+
+from sagas.api.backend import Backend
+from sagas.api.client import Directory
+from sagas.api.run import Run
+from sagas.api.saga import Saga
+from sagas.api.sagas import Sagas
+from sagas.authoring.step import Counter
+from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.errors import InvalidInput
+from sagas.core.report import Report
+from sagas.testing.cases import Case, Mishaps, faults_of
+from sagas.testing.faults import CrashPoint, FailPoint, Fault, Target
+from sagas.testing.stage import Stage
+
+In = TypeVar("In")
+R = TypeVar("R")
+
+_TRACED_RUNS = 5
+
+
+class Harness(Directory):
+    """Runs the application's own step functions on the real engine, in memory.
+
+    Inside a `with` block the application itself uses the harness as its store and its workers.
+    """
+
+    _on_use: ClassVar[list[Callable[["Harness"], object]]] = []
+    """How the pytest plugin learns which harnesses a test used."""
+
+    def __init__(self, shop: Sagas) -> None:
+        if not isinstance(shop, Sagas):
+            raise InvalidInput(f"Harness takes a Sagas, not {shop!r:.80}.")
+        self._shop, self._stage = shop, Stage(shop)
+        self._case: Case[Any] | None = None
+        self._explored: set[Fault] = set()
+
+    def crash(
+        self, step: Counter[..., Any], *, when: CrashPoint = "after_effect", times: int | None = 1
+    ) -> None:
+        """Kill the worker during the next calls of a step, an undo or a remedy."""
+        _require_point(when, CrashPoint)
+        self._stage.faults.append(Fault(self._target(step), when, None, times))
+
+    def fail(
+        self,
+        step: Counter[..., Any],
+        exception: Exception | type[Exception],
+        *,
+        times: int | None = 1,
+        when: FailPoint = "before_effect",
+    ) -> None:
+        """Make the next calls raise: instead of running the function, or after it has run."""
+        kind = exception if isinstance(exception, type) else type(exception)
+        if not issubclass(kind, Exception):
+            raise InvalidInput(f"fail takes an exception, not {exception!r:.80}.")
+        _require_point(when, FailPoint)
+        self._stage.faults.append(Fault(self._target(step), when, exception, times))
+
+    def run(
+        self, saga: Saga[In, R], input: In, *, key: str | None = None, approve: bool = False
+    ) -> Report[R]:
+        """Start a saga, and go on until it has ended or waits for a person."""
+        run = self._start(partial(saga.start, input, key=key), saga)
+        return self._settle(run, (lambda _: True) if approve else None)
+
+    def advance(self, duration: Duration) -> None:
+        """Let time pass, and all happen that is due in it."""
+        with self._standing_in():
+            self._stage.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
+
+    def explore(
+        self, saga: Saga[In, R], input: In, *, reset: Callable[[], object] | None = None
+    ) -> Iterator[Case[R]]:
+        """Run the saga once for each crash and failure point. `reset` is called before each.
+
+        An undo, remedy or probe is explored on top of the first fault that leads to it.
+        """
+        home, agenda = self._stage, deque([Mishaps()])
+        seen: set[Target | str] = set()
+        try:
+            while agenda:
+                mishaps = agenda.popleft()
+                stage = self._stage = Stage(self._shop, (*mishaps.faults, *home.faults))
+                if reset:
+                    reset()
+                asked: list[str] = []
+                run = self._start(partial(saga.start, input), saga)
+                report = self._settle(run, partial(_decide, asked, mishaps.denied))
+                self._explored.update(fault for fault in home.faults if stage.fired[fault])
+                self._case = Case(str(mishaps), report, run, partial(stage.trace, run))
+                yield self._case
+                agenda += _further(mishaps, stage, asked, seen)
+            self._case = None
+        finally:
+            self._stage = home
+
+    def __enter__(self) -> Self:
+        self._announce()
+        self._shop._stand_ins.append(self._backend)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._shop._stand_ins.remove(self._backend)
+        if kind is None:
+            self._require_faults_fired()
+
+    def _require_faults_fired(self) -> None:
+        for fault in self._stage.faults:
+            if not self._stage.fired[fault] and fault not in self._explored:
+                raise AssertionError(f'"{fault}" never happened: no run reached that call.')
+
+    def _backend(self) -> Backend:
+        return self._stage.backend
+
+    def _announce(self) -> None:
+        for listener in self._on_use:
+            listener(self)
+
+    def _start(self, start: Callable[[], Run[R]], owner: Saga[Any, R]) -> Run[R]:
+        if getattr(getattr(owner, "_backend", None), "__self__", None) is not self._shop:
+            raise InvalidInput(f"{owner!r:.80} is not a saga of this harness's application.")
+        self._announce()
+        self._case = None
+        with self._standing_in():
+            return start()
+
+    def _settle(self, run: Run[R], approves: Callable[[str], bool] | None) -> Report[R]:
+        with self._standing_in():
+            while (report := run.wait()).approvals and approves:
+                request = report.approvals[0]
+                (run.approve if approves(request.step_id) else run.deny)(request.id, by="harness")
+            self.advance(0)
+        return report
+
+    @contextmanager
+    def _standing_in(self) -> Iterator[None]:
+        """A step or a handler may use the application too, and must not reach its real store."""
+        self._shop._stand_ins.append(self._backend)
+        try:
+            yield
+        finally:
+            self._shop._stand_ins.remove(self._backend)
+
+    def _target(self, step: object) -> Target:
+        if not isinstance(step, Counter):
+            raise InvalidInput(f"a fault takes a step, an undo or a remedy, not {step!r:.80}.")
+        if self._shop._definitions.get(step._definition.name) is not step._definition:
+            raise InvalidInput(f'step "{step._definition.name}" is not in this catalogue.')
+        return Target.of_function(step)
+
+    def _story(self) -> str:
+        """The case under way, or else the newest runs."""
+        if self._case:
+            return str(self._case)
+        runs = reversed(list(self.runs())[:_TRACED_RUNS])
+        return "\n\n".join("\n".join([repr(run), *self._stage.trace(run)]) for run in runs)
+
+
+def _require_point(when: object, points: Any) -> None:
+    if when not in get_args(points):
+        raise InvalidInput(f"when takes one of {', '.join(get_args(points))}; not {when!r:.80}.")
+
+
+def _decide(asked: list[str], denied: str | None, step_id: str) -> bool:
+    asked.append(step_id)
+    return step_id != denied
+
+
+def _further(
+    mishaps: Mishaps, stage: Stage, asked: list[str], seen: set[Target | str]
+) -> Iterator[Mishaps]:
+    """The cases for each call and approval that this case was the first to reach."""
+    for target, mail in stage.calls.items():
+        if target not in seen:
+            seen.add(target)
+            for fault in faults_of(target, probe=mail.probe):
+                yield mishaps._replace(faults=(*mishaps.faults, fault))
+    for step_id in asked:
+        if step_id not in seen:
+            seen.add(step_id)
+            yield mishaps._replace(denied=step_id)

@@ -1,0 +1,44 @@
+"""The pytest plugin: a fixture, and a harness's trace in the report of a test that fails."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+
+import pytest
+
+from sagas.api.sagas import Sagas
+from sagas.testing.harness import Harness
+
+_USED = pytest.StashKey[dict[Harness, None]]()
+
+
+@pytest.fixture
+def saga_harness(request: pytest.FixtureRequest) -> Iterator[Callable[[Sagas], Harness]]:
+    """Call it with a `Sagas`: that runs in memory until the test ends. Returns its `Harness`."""
+    with ExitStack() as stack:
+        yield lambda shop: stack.enter_context(Harness(shop))
+        if _USED not in request.node.stash:
+            # The test has failed, perhaps before its faults could strike. One failure is enough.
+            stack.pop_all().__exit__(AssertionError, AssertionError(), None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    used: dict[Harness, None] = item.stash.setdefault(_USED, {})
+    Harness._on_use.append(used.setdefault)
+    try:
+        return (yield)
+    finally:
+        Harness._on_use.pop()
+        used.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if not report.passed and _USED in item.stash:
+        stories = (harness._story() for harness in item.stash[_USED])
+        report.sections += (("saga trace", story) for story in stories if story)
+        del item.stash[_USED]
+    return report

@@ -1,0 +1,80 @@
+"""One application in a world of its own, with faults lying in wait."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sagas.api.backend import Backend
+from sagas.api.run import Run
+from sagas.api.sagas import Sagas
+from sagas.core.mail import CallMail
+from sagas.core.names import call_name
+from sagas.core.report import Event
+from sagas.core.words import Operation
+from sagas.testing.faults import Fault, Target
+from sagas.testing.scheduler import EPOCH
+from sagas.testing.world import World
+
+_UNTOLD = ("task", "plan", "lease", "run_id", "worker", "code")
+_LONGEST_VALUE = 160
+
+
+class Stage:
+    def __init__(self, shop: Sagas, faults: Iterable[Fault] = ()) -> None:
+        # Keys follow from the seed, and a provider that outlives one test must not know them.
+        self.world = World(
+            shop._definitions.get,
+            shop._handlers,
+            namespace=shop._namespace,
+            lease=shop._lease,
+            seed=secrets.randbits(64),
+        )
+        self.world.hook = self._at_point
+        self.backend = Backend(self.world.engine, shop._definitions, shop._blueprints)
+        self.faults = list(faults)
+        self.fired: Counter[Fault] = Counter()
+        self.calls: dict[Target, CallMail] = {}
+        """Each call that was reached, in order."""
+        self._injected: list[tuple[str, int, int, Fault]] = []
+
+    def trace(self, run: Run[Any]) -> list[str]:
+        """The run's journal, with each fault where it struck."""
+        rows = [
+            (event.version, event.at.timestamp() * 1000, _tell(event)) for event in run.journal()
+        ]
+        rows += [
+            (version, at, f"FAULT: {fault}")
+            for run_id, version, at, fault in self._injected
+            if run_id == run.id
+        ]
+        rows.sort(key=lambda row: row[0])
+        return [f"{(at - EPOCH) / 1000:8.1f} s  {text}" for _, at, text in rows]
+
+    def _armed(self, fault: Fault) -> bool:
+        return fault.times is None or self.fired[fault] < fault.times
+
+    def _at_point(self, point: str) -> None:
+        process = self.world.clock.current
+        if process is None or not isinstance(mail := process.mail, CallMail):
+            return
+        if point == "before_effect":
+            self.calls.setdefault(Target.of_mail(mail), mail)
+        for fault in self.faults:
+            if fault.when == point and self._armed(fault) and fault.target.covers(mail):
+                self.fired[fault] += 1
+                version = self.world.engine.load(mail.run_id).state.header.version
+                self._injected.append((mail.run_id, version, self.world.clock.now, fault))
+                if fault.error is None:
+                    self.world.kill()
+                raise fault.error
+
+
+def _tell(event: Event) -> str:
+    subject = call_name(event.step_id, event.operation or Operation.DO) if event.step_id else "run"
+    facts = (
+        f"{name}={value!r:.{_LONGEST_VALUE}}"
+        for name, value in event.data.items()
+        if name not in _UNTOLD and not name.endswith("_at") and value is not False
+    )
+    return " ".join((f"{subject}:", event.type, *facts))
