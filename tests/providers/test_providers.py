@@ -1,6 +1,7 @@
 """The provider service, over real HTTP. Other tests trust its ledger, so it must be able to
 show a duplicate."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -183,6 +184,27 @@ def test_delayed_calls_with_one_key_land_once_after_their_seconds(providers, ord
     assert effect.at - records.calls[0].at >= 0.19
 
 
+def test_a_stalled_call_names_its_process_and_a_pin_outlasts_its_seconds(providers, order):
+    other = f"{order}-other"
+    assert providers.pin(order) == 0
+    for each in (order, other):
+        providers.fault("payment.authorise", "delay", order=each, seconds=3)
+    with ThreadPoolExecutor() as pool:
+        pinned = pool.submit(providers.authorise, order, TEN, key=None)
+        while not (stalled := [call for call in providers.stalled() if call.order == order]):
+            time.sleep(0.01)
+        assert providers.pin(order) == 1
+        # This one began later, so the first one's seconds are up when it returns.
+        providers.authorise(other, TEN, key=None)
+        assert outcomes(providers, order) == ["pending"]
+        providers.clear_faults(order)
+        assert pinned.result().amount == TEN
+    assert [(call.action, call.caller) for call in stalled] == [
+        ("payment.authorise", f"saga-shop pid/{os.getpid()}")
+    ]
+    assert providers.stalled() == []
+
+
 def test_text_stays_text(providers):
     order = " '; DROP TABLE calls; -- &action=x#\x01é "
     providers.confirm(order, order, key=None)
@@ -200,6 +222,7 @@ def test_text_stays_text(providers):
         ("POST", "/faults", '{"action": "stock.reserve", "kind": "explode"}', 400, "kind"),
         ("POST", "/faults", '{"action": "%s", "kind": "error"}', 404, "no action '%s'"),
         ("POST", "/faults", '{"action": "payment.void.lookup", "kind": "reject"}', 400, "look-up"),
+        ("PUT", "/stalled", "", 400, "order"),
         ("PUT", "/stock", '{"kettle": -1}', 400, "kettle"),
     ],
 )

@@ -30,11 +30,11 @@ class Line:
 
 def audit(report: Report[Any], effects: list[Effect]) -> list[Line]:
     """A line for every action that either side knows of, in the ledger's order."""
-    said = {_action(effect.step_id, effect.operation): "landed" for effect in report.effects}
+    said = {action_of(effect.step_id, effect.operation): "landed" for effect in report.effects}
     for step_id in report.unknown:
         # If its `do` is known to have landed, the doubt is about its undo.
-        operation = "undo" if _action(step_id, "do") in said else "do"
-        said[_action(step_id, operation)] = "unknown"
+        operation = "undo" if action_of(step_id, "do") in said else "do"
+        said[action_of(step_id, operation)] = "unknown"
     applied = [effect.action for effect in effects]
     return [
         Line(action, said.get(action, "absent"), applied.count(action))
@@ -42,5 +42,5 @@ def audit(report: Report[Any], effects: list[Effect]) -> list[Line]:
     ]
 
 
-def _action(step_id: str, operation: str) -> str:
+def action_of(step_id: str, operation: str) -> str:
     return _ACTIONS.get((step_id, operation), step_id)

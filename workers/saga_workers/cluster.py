@@ -74,16 +74,20 @@ class Cluster:
     def start_workers(self, *names: str) -> None:
         """Start these pools together, and return when all are consuming."""
         for name in names:
-            pool = self.pools[name]
-            self._spawn(
-                name,
-                *(*_CELERY, "worker", f"--hostname={name}@%h", f"--queues={','.join(pool.queues)}"),
-                *(f"--pool={pool.kind}", f"--concurrency={pool.concurrency}", "--loglevel=INFO"),
-                *("--without-mingle", "--without-gossip"),
-                *(["--task-events"] if self._flower else []),
-            )
+            self.spawn_worker(name)
         for name in names:
             self.processes.until_logged(name, " ready.")
+
+    def spawn_worker(self, name: str) -> None:
+        """Start a pool, without waiting for it."""
+        pool = self.pools[name]
+        self._spawn(
+            name,
+            *(*_CELERY, "worker", f"--hostname={name}@%h", f"--queues={','.join(pool.queues)}"),
+            *(f"--pool={pool.kind}", f"--concurrency={pool.concurrency}", "--loglevel=INFO"),
+            *("--without-mingle", "--without-gossip"),
+            *(["--task-events"] if self._flower else []),
+        )
 
     def kill_worker(self, name: str) -> None:
         """SIGKILL a worker and its pool processes."""

@@ -50,21 +50,28 @@ class Processes:
 
     def kill(self, name: str) -> None:
         """SIGKILL it and its children."""
+        self.signal(name, signal.SIGKILL)
+        self._running.pop(name).wait()
+
+    def signal(self, name: str, signum: int) -> None:
+        """Signal it and its children."""
         # macOS answers EPERM for a group that holds only zombies.
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid(name), signal.SIGKILL)
-        self._running.pop(name).wait()
+            os.killpg(self.pid(name), signum)
+
+    def exited(self) -> dict[str, int]:
+        """The status of each that has exited unasked."""
+        statuses = {name: process.poll() for name, process in self._running.items()}
+        return {name: status for name, status in statuses.items() if status is not None}
 
     def until(self, what: str, ready: Callable[[], T | None], timeout: float = 60) -> T:
         """Poll until `ready` gives something true, and fail at once if a process dies."""
         deadline = time.monotonic() + timeout
         while not (value := ready()):
-            for name, process in self._running.items():
-                if process.poll() is not None:
-                    raise ProcessError(
-                        f"{name} exited with status {process.returncode}. "
-                        f"Its log ends:\n{self.log(name)[-2000:]}"
-                    )
+            for name, status in self.exited().items():
+                raise ProcessError(
+                    f"{name} exited with status {status}. Its log ends:\n{self.log(name)[-2000:]}"
+                )
             if time.monotonic() > deadline:
                 raise ProcessError(f"Waited {timeout:g} s for {what}.")
             time.sleep(0.05)

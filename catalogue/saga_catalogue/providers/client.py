@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 import httpx
 from pydantic_core import to_jsonable_python
 
-from saga_catalogue.providers.wire import FaultKind, Payment, Receipt, Records, Reservation
+from saga_catalogue.providers.wire import FaultKind, Payment, Receipt, Records, Reservation, Stalled
 
 R = TypeVar("R", bound=Receipt)
+
+AGENT = "saga-shop pid/"
+"""With the process id after it, the User-Agent: it tells which process a stalled call is from."""
 
 
 class Declined(Exception):
@@ -89,6 +92,13 @@ class Providers:
     def clear_faults(self, order: str | None = None) -> None:
         self._send("DELETE", "/faults", params=_given(order=order))
 
+    def stalled(self) -> list[Stalled]:
+        return [Stalled.model_validate(call) for call in self._send("GET", "/stalled")["calls"]]
+
+    def pin(self, order: str) -> int:
+        """Keep the order's stalled calls waiting until its faults are cleared. Gives how many."""
+        return int(self._send("PUT", "/stalled", params={"order": order})["pinned"])
+
     def close(self) -> None:
         if client := self._clients.pop(os.getpid(), None):
             client.close()
@@ -114,7 +124,14 @@ class Providers:
     def _client(self) -> httpx.Client:
         # A forked pool process must not share its parent's connections.
         if (pid := os.getpid()) not in self._clients:
-            client = httpx.Client(base_url=self.url, timeout=self._timeout, trust_env=False)
+            client = httpx.Client(
+                base_url=self.url,
+                timeout=self._timeout,
+                trust_env=False,
+                headers={"User-Agent": f"{AGENT}{pid}"},
+                # Plain HTTP needs no certificates, and loading them is slow in each new process.
+                verify=not self.url.startswith("http://"),
+            )
             self._clients.setdefault(pid, client)
         return self._clients[pid]
 

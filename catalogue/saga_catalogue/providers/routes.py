@@ -22,6 +22,9 @@ class _Route(RequestHandler):
         values = self.request.query_arguments.get(name)
         return self.decode_argument(values[-1], name) if values else None
 
+    def caller(self) -> str:
+        return self.request.headers.get("User-Agent", "")
+
     def known(self, action: str) -> str:
         if action not in ACTIONS:
             raise HTTPError(404, "no action %r; there are %s", action, ", ".join(ACTIONS))
@@ -55,12 +58,13 @@ class _Actions(_Route):
     async def post(self, name: str) -> None:
         action = ACTIONS[self.known(name)].model_validate_json(self.request.body)
         key = self.request.headers.get("Idempotency-Key") or None
-        self.answer(await self.service.perform(name, action, key))
+        self.answer(await self.service.perform(name, action, key, self.caller()))
 
     async def get(self, name: str) -> None:
         if not (key := self.query("key")):
             raise HTTPError(400, "a look-up needs ?key=")
-        self.answer(await self.service.look_up(self.known(name), self.query("order") or "", key))
+        order = self.query("order") or ""
+        self.answer(await self.service.look_up(self.known(name), order, key, self.caller()))
 
 
 class _Faults(_Route):
@@ -75,6 +79,16 @@ class _Faults(_Route):
     def delete(self) -> None:
         self.service.clear_faults(self.query("order"))
         self.write({})
+
+
+class _Stalled(_Route):
+    def get(self) -> None:
+        self.write({"calls": [call.model_dump() for call in self.service.stalled()]})
+
+    def put(self) -> None:
+        if not (order := self.query("order")):
+            raise HTTPError(400, "pinning needs ?order=")
+        self.write({"pinned": self.service.pin(order)})
 
 
 class _Stock(_Route):
@@ -103,6 +117,7 @@ def application(service: Service) -> Application:
     routes = {
         "/actions/([^/]+)": _Actions,
         "/faults": _Faults,
+        "/stalled": _Stalled,
         "/stock": _Stock,
         "/ledger": _Ledger,
         "/health": _Health,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from saga_catalogue.providers.actions import Action, Refusal
 from saga_catalogue.providers.ledger import Ledger, Reply
-from saga_catalogue.providers.wire import Fault, FaultKind, Outcome
+from saga_catalogue.providers.wire import Fault, FaultKind, Outcome, Stalled
 
 LOOKUP = ".lookup"
 
@@ -25,15 +25,18 @@ class _Armed:
     used: int = 0
     cleared: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def stall(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.cleared.wait(), self.fault.seconds)
+
+@dataclass(eq=False)
+class _Stall:
+    call: Stalled
+    pinned: bool = False
 
 
 class Service:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self._faults: dict[str | None, list[_Armed]] = {}
+        self._stalls: list[_Stall] = []
 
     def add_fault(self, fault: Fault) -> None:
         self._faults.setdefault(fault.order, []).append(_Armed(fault))
@@ -44,13 +47,25 @@ class Service:
             for armed in self._faults.pop(scope, []):
                 armed.cleared.set()
 
-    async def perform(self, name: str, action: Action, key: str | None) -> Reply | None:
+    def stalled(self) -> list[Stalled]:
+        return [stall.call for stall in self._stalls]
+
+    def pin(self, order: str) -> int:
+        """Keep the order's stalled calls waiting until their fault is cleared. Gives how many."""
+        stalls = [stall for stall in self._stalls if stall.call.order == order]
+        for stall in stalls:
+            stall.pinned = True
+        return len(stalls)
+
+    async def perform(
+        self, name: str, action: Action, key: str | None, caller: str
+    ) -> Reply | None:
         """The reply, or `None` to cut the connection."""
         return await self._serve(
-            name, action.order, key, lambda fault: self._apply(name, action, key, fault)
+            name, action.order, key, caller, lambda fault: self._apply(name, action, key, fault)
         )
 
-    async def look_up(self, name: str, order: str, key: str) -> Reply | None:
+    async def look_up(self, name: str, order: str, key: str, caller: str) -> Reply | None:
         def find(_: FaultKind | None) -> tuple[Outcome, Reply]:
             known = self.ledger.recall(name, key)
             if known and known[1].status == 200:
@@ -58,13 +73,14 @@ class Service:
             # Not a 404, which a wrong address would give as well.
             return "not_found", Reply(200, {"receipt": None})
 
-        return await self._serve(name + LOOKUP, order, key, find)
+        return await self._serve(name + LOOKUP, order, key, caller, find)
 
     async def _serve(
         self,
         name: str,
         order: str,
         key: str | None,
+        caller: str,
         work: Callable[[FaultKind | None], tuple[Outcome, Reply]],
     ) -> Reply | None:
         call = None
@@ -73,14 +89,25 @@ class Service:
         if armed and kind == "delay":
             with self.ledger.transaction():
                 call = self.ledger.open_call(name, order, key)
-            await armed.stall()
+            await self._stall(armed, Stalled(action=name, order=order, caller=caller))
         with self.ledger.transaction():
             call = call or self.ledger.open_call(name, order, key)
             outcome, reply = _TURNED_AWAY.get(kind) or work(kind)
             self.ledger.close_call(call, outcome)
         if armed and kind == "hold":
-            await armed.stall()
+            await self._stall(armed, Stalled(action=name, order=order, caller=caller))
         return None if kind == "drop" else reply
+
+    async def _stall(self, armed: _Armed, call: Stalled) -> None:
+        stall = _Stall(call)
+        self._stalls.append(stall)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(armed.cleared.wait(), armed.fault.seconds)
+            if stall.pinned:
+                await armed.cleared.wait()
+        finally:
+            self._stalls.remove(stall)
 
     def _take_fault(self, name: str, order: str) -> _Armed | None:
         for armed in self._faults.get(order, []) + self._faults.get(None, []):

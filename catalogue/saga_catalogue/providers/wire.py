@@ -53,6 +53,14 @@ class Fault(BaseModel):
     seconds: float = Field(default=3600, ge=0, le=86400)
 
 
+class Stalled(BaseModel):
+    """A call that a fault is keeping waiting. `caller` is its User-Agent."""
+
+    action: str
+    order: str
+    caller: str
+
+
 class Call(BaseModel):
     """A request that arrived, whatever came of it."""
 

@@ -1,0 +1,107 @@
+"""One chaos run on a cluster, from the first order until all is at rest."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+from saga_catalogue.providers.client import Providers
+from saga_workers.chaos.customers import Customers
+from saga_workers.chaos.gauge import QUEUES, Gauge
+from saga_workers.chaos.havoc import Havoc
+from saga_workers.chaos.notes import Notes
+from saga_workers.chaos.operator import Operator
+from saga_workers.chaos.script import SETTINGS, Case
+from saga_workers.cluster import Cluster, Pool
+from sagas import StoreUnavailable
+
+Progress = Callable[[int, Notes], None]
+"""Is given how many runs have ended."""
+
+_CHILD_EXIT = re.compile(r"Process '\S+' pid:\d+ exited with '(?!signal 9 )[^']*'")
+
+
+def chaos_cluster(directory: Path, workers: int) -> Cluster:
+    pools = {f"worker-{number + 1}": Pool(QUEUES, concurrency=3) for number in range(workers)}
+    return Cluster(directory, SETTINGS, pools=pools)
+
+
+def patient_providers(cluster: Cluster) -> Providers:
+    """The shop's own client gives up within a step's timeout, too soon for a whole ledger."""
+    return Providers(cluster.settings.providers, timeout=300)
+
+
+def conduct(
+    cluster: Cluster,
+    cases: Sequence[Case],
+    *,
+    window: int,
+    patience: float,
+    progress: Progress = lambda *_: None,
+) -> Notes:
+    """Ends when every run has, or when none has for `patience` seconds. The workers end too."""
+    notes, stop = Notes(), threading.Event()
+    with (
+        closing(patient_providers(cluster)) as providers,
+        closing(Gauge(cluster.settings.store)) as gauge,
+    ):
+        providers.set_stock("kettle", 10**9)
+        customers = Customers(cluster.shop, providers, gauge, notes, window)
+        customers.add(cases)
+        operator = Operator(cluster.shop.engine, providers, customers.cases, notes)
+        havoc = Havoc(cluster, providers, gauge, customers, notes)
+        watch = _Watch(gauge, patience, cluster.settings.lease)
+        with ThreadPoolExecutor() as threads:
+            try:
+                people = [
+                    threads.submit(_repeat, customers.tick, 0.05, stop),
+                    threads.submit(_repeat, operator.tick, 0.3, stop),
+                ]
+                while not any(person.done() for person in people):
+                    havoc.tick()
+                    if watch.is_over(busy=not (havoc.done and customers.done)):
+                        break
+                    progress(watch.ended, notes)
+                    time.sleep(0.05)
+            finally:
+                stop.set()
+        for person in people:
+            person.result()
+        havoc.stop()
+    notes.exits += _child_exits(cluster)
+    return notes
+
+
+def _repeat(tick: Callable[[], bool], pause: float, stop: threading.Event) -> None:
+    while not stop.is_set():
+        if not tick():
+            stop.wait(pause)
+
+
+class _Watch:
+    def __init__(self, gauge: Gauge, patience: float, rest: float) -> None:
+        self._gauge, self._patience, self._rest = gauge, patience, rest
+        self._moved_at = self._busy_at = time.monotonic()
+        self.ended = 0
+
+    def is_over(self, *, busy: bool) -> bool:
+        now, ended, unfinished = time.monotonic(), 0, 1
+        with suppress(StoreUnavailable):
+            ended, unfinished = self._gauge.count()
+        if ended > self.ended:
+            self.ended, self._moved_at = ended, now
+        if busy or unfinished:
+            self._busy_at = now
+            return now - self._moved_at > self._patience
+        # A late report can still reopen a run that has ended.
+        return now - self._busy_at > self._rest
+
+
+def _child_exits(cluster: Cluster) -> Iterator[str]:
+    """A worker replaces a pool process that dies, and only its log tells."""
+    for worker in cluster.pools:
+        log = (cluster.processes.directory / f"{worker}.log").read_text(errors="replace")
+        yield from (f"in {worker}: {line}" for line in _CHILD_EXIT.findall(log))

@@ -1,0 +1,69 @@
+"""The load: orders are started in turn, with only so many under way at once."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from saga_catalogue.providers.client import Providers
+from saga_workers.chaos.gauge import Gauge
+from saga_workers.chaos.notes import Notes
+from saga_workers.chaos.script import STALL_SECONDS, Case
+from saga_workers.shop import Shop
+from sagas import StoreUnavailable
+
+
+class Customers:
+    def __init__(
+        self, shop: Shop, providers: Providers, gauge: Gauge, notes: Notes, window: int
+    ) -> None:
+        self._shop, self._providers, self._gauge = shop, providers, gauge
+        self._notes, self._window = notes, window
+        self._waiting: deque[Case] = deque()
+        self._current: Case | None = None
+        self._room = 0
+        self.cases: dict[str, Case] = {}
+
+    def add(self, cases: Iterable[Case]) -> None:
+        """They go ahead of those that are waiting."""
+        for case in reversed(list(cases)):
+            self.cases[case.id] = case
+            self._waiting.appendleft(case)
+
+    @property
+    def done(self) -> bool:
+        return len(self._notes.started) == len(self.cases)
+
+    def tick(self) -> bool:
+        """Start one order, if there is room. Returns whether it did."""
+        if self._current is None:
+            if not (self._waiting and self._has_room()):
+                return False
+            self._current = self._waiting.popleft()
+            self._arm(self._current)
+        case = self._current
+        saga = self._shop.order if case.keyed else self._shop.order_unkeyed
+        try:
+            run = saga.start(case.order, key=case.id)
+        except StoreUnavailable:
+            # It may have been recorded. The key makes the next try safe.
+            self._notes.start_retries += 1
+            return False
+        self._notes.started[case.id] = run.id
+        self._current, self._room = None, self._room - 1
+        return True
+
+    def _has_room(self) -> bool:
+        if self._room <= 0:
+            try:
+                self._room = self._window - self._gauge.count()[1]
+            except StoreUnavailable:
+                # Customers know nothing of an outage, so one of them walks into it.
+                self._room = 1
+        return self._room > 0
+
+    def _arm(self, case: Case) -> None:
+        if blow := case.blow:
+            self._providers.fault(blow.action, blow.stall, order=case.id, seconds=STALL_SECONDS)
+        for fault in case.faults:
+            self._providers.fault(
+                fault.action, fault.kind, order=case.id, times=fault.times, seconds=fault.seconds
+            )

@@ -1,0 +1,43 @@
+"""The store and the broker, reached directly: for counts that are cheap, and to empty queues."""
+
+import redis
+
+from saga_catalogue.policy import FULFILMENT, PAYMENTS
+from sagas import Status, StoreUnavailable
+from sagas.api.backend import DEFAULT_NAMESPACE
+from sagas.store.connection import connect
+from sagas.store.keys import Keys
+
+QUEUES = (PAYMENTS, FULFILMENT)
+
+
+class Gauge:
+    def __init__(self, url: str) -> None:
+        self._redis = connect(url)
+        self._keys = Keys(DEFAULT_NAMESPACE)
+
+    def count(self) -> tuple[int, int]:
+        """How many runs have ended, and how many have not."""
+        batch = self._redis.pipeline()
+        for status in Status:
+            batch.zcard(self._keys.status(status))
+        counts = dict(zip(Status, self._execute(batch), strict=True))
+        ended = sum(count for status, count in counts.items() if status.ended)
+        return ended, sum(counts.values()) - ended
+
+    def purge(self) -> int:
+        """Empty the queues. Gives how many messages they held."""
+        batch = self._redis.pipeline()
+        for queue in QUEUES:
+            batch.llen(queue)
+        batch.delete(*QUEUES)
+        return sum(self._execute(batch)[:-1])
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _execute(self, batch: redis.client.Pipeline) -> list[int]:
+        try:
+            return batch.execute()
+        except (redis.ConnectionError, redis.TimeoutError) as error:
+            raise StoreUnavailable(str(error)) from error

@@ -1,0 +1,144 @@
+"""A scripted person, who approves, denies and cancels, and repairs from what the ledger says."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+from saga_catalogue.providers.client import Providers
+from saga_catalogue.providers.wire import Records
+from saga_workers.audit import action_of
+from saga_workers.chaos.attempts import parkings, quiet_at
+from saga_workers.chaos.notes import Notes, Sighting
+from saga_workers.chaos.script import Case, Story
+from sagas import (
+    Conflict,
+    Event,
+    EventType,
+    Operation,
+    ReasonCode,
+    Refused,
+    Report,
+    Run,
+    Sagas,
+    Status,
+    StoreUnavailable,
+)
+
+_BY = "operator"
+_DOUBTS = (ReasonCode.UNKNOWN_OUTCOME, ReasonCode.LATE_REPORT)
+_FAILURES = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
+_MOST_RETRIES = 3
+
+
+class Operator:
+    def __init__(
+        self, engine: Sagas, providers: Providers, cases: Mapping[str, Case], notes: Notes
+    ) -> None:
+        self._engine, self._providers, self._cases, self._notes = engine, providers, cases, notes
+        self._seen = 0
+        self._cancels: dict[str, float] = {}
+
+    def tick(self) -> bool:
+        with suppress(StoreUnavailable):
+            self._cancel()
+            self._visit(Status.AWAITING_APPROVAL, self._answer)
+            self._visit(Status.NEEDS_HUMAN, self._repair)
+        return False
+
+    def _visit(self, status: Status, act: Callable[[Run[Any], Case], None]) -> None:
+        for run in self._engine.runs(status=status):
+            if case := self._cases.get(run.key or ""):
+                act(run, case)
+
+    @contextmanager
+    def _deciding(self, order: str, decision: EventType) -> Iterator[None]:
+        """One that is turned down is left to the next round, if it is still called for."""
+        with suppress(Conflict, Refused):
+            yield
+            self._notes.decisions.setdefault(order, Counter())[decision] += 1
+
+    def _cancel(self) -> None:
+        now = time.monotonic()
+        for order in islice(self._notes.started.copy(), self._seen, None):
+            self._seen += 1
+            if (wait := self._cases[order].cancel_after) is not None:
+                self._cancels[order] = now + wait
+        for order in [order for order, due in self._cancels.items() if due <= now]:
+            # A run that is gone is for the audit to find.
+            if run := self._engine.find(key=order):
+                with self._deciding(order, EventType.CANCELLED):
+                    run.cancel(by=_BY)
+            del self._cancels[order]
+
+    def _answer(self, run: Run[Any], case: Case) -> None:
+        if case.story is Story.APPROVED:
+            for request in run.report().approvals:
+                with self._deciding(case.id, EventType.APPROVED):
+                    run.approve(request.id, by=_BY)
+        elif case.story is Story.DENIED:
+            for request in run.report().approvals:
+                with self._deciding(case.id, EventType.DENIED):
+                    run.deny(request.id, by=_BY)
+
+    def _repair(self, run: Run[Any], case: Case) -> None:
+        report, looked_at = run.report(), time.time()
+        ledger, journal = self._providers.ledger(case.id), run.journal()
+        if report.status is not Status.NEEDS_HUMAN or len(journal) != report.version:
+            return
+        self._notes.sightings.setdefault(case.id, {})[report.version] = Sighting(report, ledger)
+        # A person comes only when paged, so an alert that is lost leaves its run stranded.
+        pages = self._providers.ledger(run.id, "pager.page").effects
+        if not (pages and pages[-1].at >= parkings(journal)[-1].at.timestamp()):
+            return
+        assert report.reason
+        step_id = report.reason.step_id or ""
+        retries = sum(event.type is EventType.RETRIED for event in journal)
+        if report.reason.code in _DOUBTS:
+            self._resolve(run, report, journal, ledger, quiet=looked_at > quiet_at(journal))
+        elif report.reason.code in _FAILURES and retries < _MOST_RETRIES:
+            with self._deciding(case.id, EventType.RETRIED):
+                run.retry(step_id, by=_BY, if_version=report.version)
+
+    def _resolve(
+        self,
+        run: Run[Any],
+        report: Report[Any],
+        journal: Sequence[Event],
+        ledger: Records,
+        *,
+        quiet: bool,
+    ) -> None:
+        assert report.key and report.reason and report.reason.step_id
+        step_id = report.reason.step_id
+        operation = _unsettled([event for event in journal if event.step_id == step_id])
+        applied = {effect.action: effect for effect in reversed(ledger.effects)}
+        effect, undo = applied.get(action_of(step_id, operation)), action_of(step_id, "undo")
+        answer: dict[str, Any] = {"landed": effect is not None}
+        if effect and operation is Operation.DO:
+            if undo != effect.action and undo in applied:
+                # Of a late report, the question is whether anything of its call remains.
+                answer = {"landed": False}
+            else:
+                answer["output"] = {"id": effect.id, **effect.args}
+        # A ledger that was read before the call was quiet does not show that it never landed.
+        if answer["landed"] or quiet:
+            with self._deciding(report.key, EventType.RESOLVED):
+                run.resolve(step_id, **answer, by=_BY, if_version=report.version)
+
+
+def _unsettled(events: Sequence[Event]) -> Operation:
+    """Which of a step's calls `resolve` is about: its undo if that is unsettled, else its do."""
+    doubted = disputed = landed = False
+    for event in events:
+        if event.operation is not Operation.UNDO:
+            continue
+        outcome = event.data.get("outcome")
+        if event.type is EventType.RESOLVED:
+            doubted, disputed, landed = False, False, landed or event.data["landed"]
+        doubted |= event.type is EventType.LEASE_LOST or outcome == "unknown"
+        disputed |= event.data.get("disputed", False)
+        landed |= outcome == "landed"
+    return Operation.UNDO if disputed or (doubted and not landed) else Operation.DO
