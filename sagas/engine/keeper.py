@@ -8,6 +8,7 @@ from sagas.core.commands import Tick
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.courier import BATCH, Courier, Held
 from sagas.engine.engine import Engine
+from sagas.engine.forks import between_forks
 from sagas.engine.ports import Due
 
 log = logging.getLogger("sagas")
@@ -66,7 +67,8 @@ class Keeper:
         while not stop.is_set():
             busy = False
             try:
-                busy = work()
+                with between_forks():
+                    busy = work()
             except Exception as error:
                 if not failing:
                     trace = not isinstance(error, StoreUnavailable)

@@ -2,10 +2,11 @@
 
 import logging
 import socket
-import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from celery.exceptions import TimeLimitExceeded
 from celery.worker.request import Request
 
 from sagas.authoring.definition import Definition
@@ -14,6 +15,7 @@ from sagas.core.mail import AlertMail, CallMail, Mail
 from sagas.engine.executor import Executor, Finding, describe_error
 from sagas.engine.ports import Receipt
 from sagas.transport.messages import alert_task_name, read_body, task_name
+from sagas.transport.reporter import Report, Reporter
 
 log = logging.getLogger("sagas")
 
@@ -26,34 +28,56 @@ class AttemptFailed(Exception):
 
 
 class CallRequest(Request):
-    """Lives in the worker's main process, which outlives a pool process."""
+    """Lives in the worker's main process, which outlives a pool process.
+
+    A death may be reported twice, or after the call's own report. The store takes only the first.
+    """
+
+    _process: int | None = None
+
+    def on_accepted(self, pid: Any, time_accepted: float) -> None:
+        task: Any = self.task
+        if task.reporter.has_pool_processes:
+            self._process = pid
+            task.reporter.watch(pid, self._death(f"its pool process, {pid}, died"))
+        super().on_accepted(pid, time_accepted)
+
+    def on_timeout(self, soft: bool, timeout: float) -> None:
+        if not soft:
+            task: Any = self.task
+            report = self._death(f"its worker ended it at the hard time limit, {timeout:g} s")
+            if self._process:
+                # The process is killed only after this, and until then its call may go on.
+                task.reporter.watch(self._process, report)
+            else:
+                task.reporter.submit(report)
+        super().on_timeout(soft, timeout)
 
     def on_failure(
         self, exc_info: Any, send_failed_event: bool = True, return_ok: bool = False
     ) -> Any:
-        if not return_ok:
-            task: Any = self.task
-            error = getattr(exc_info.exception, "exc", exc_info.exception)
-            in_background(task.report_death, self.args, self.id, describe_error(error))
+        task: Any = self.task
+        error = getattr(exc_info.exception, "exc", exc_info.exception)
+        if not return_ok and not isinstance(error, TimeLimitExceeded):
+            task.reporter.submit(self._death(describe_error(error)))
         return super().on_failure(exc_info, send_failed_event, return_ok)
 
-
-def in_background(function: Callable[..., None], *args: Any) -> None:
-    """The worker's main thread must never wait for the store."""
-
-    def run() -> None:
-        try:
-            function(*args)
-        except Exception:
-            log.exception("A report from the worker's main process was not stored.")
-
-    threading.Thread(target=run, name="sagas-report", daemon=True).start()
+    def _death(self, how: str) -> Report:
+        task: Any = self.task
+        return partial(task.report_death, self.args, self.id, how)
 
 
 class Tasks:
     def __init__(self, app: Any, namespace: str, executor: Callable[[], Executor]) -> None:
         self._app, self._namespace, self._executor = app, namespace, executor
         self._registered: set[str] = set()
+        self._reporter = Reporter()
+
+    def prepare(self, *, has_pool_processes: bool) -> None:
+        """Called in a worker, before its pool starts."""
+        self._reporter.has_pool_processes = has_pool_processes
+        # Made now, so that no pool process has to, or is forked while a thread is making it.
+        self._executor()
 
     def register_calls(self, definition: Definition) -> None:
         for spec in definition.tasks():
@@ -66,6 +90,7 @@ class Tasks:
                 time_limit=limit,
                 soft_time_limit=limit + 1,
                 Request=CallRequest,
+                reporter=self._reporter,
                 report_death=staticmethod(self._report_death),
                 throws=(AttemptFailed,),
             )
@@ -88,7 +113,7 @@ class Tasks:
             # One of the app's own tasks, whose name merely begins like ours.
             return
         if isinstance(mail, CallMail):
-            in_background(self._executor().lacks, mail, hostname)
+            self._reporter.submit(partial(self._executor().lacks, mail, hostname))
 
     def held_back(self, consumer: Any) -> list[tuple[Mail, Receipt]]:
         """What waits here for a rate limit. Taken for lost, its copies would use the rate up."""

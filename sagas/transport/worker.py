@@ -1,6 +1,7 @@
 """What the library adds to a worker: checks at start-up, and a keeper."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from celery import bootsteps, signals
 
 from sagas.engine.courier import Held
+from sagas.engine.forks import between_forks
 from sagas.engine.keeper import Keeper
 from sagas.transport.tasks import Tasks
 
@@ -31,6 +33,12 @@ def attach(
 
         def create(self, parent: Any) -> None:
             self._keeper = prepare(lambda: tasks.held_back(parent.consumer))
+            # Imported here, since a process that only starts runs has no use for it.
+            from celery.concurrency.prefork import TaskPool as Prefork
+
+            # Other pools have no process to lose, and on Windows signal 0 is Ctrl-C.
+            forks = isinstance(parent.pool, Prefork) and os.name == "posix"
+            tasks.prepare(has_pool_processes=forks)
             self._hostname = parent.hostname
             self._stop = threading.Event()
             self._thread = threading.Thread(target=self._run, name="sagas-keeper", daemon=True)
@@ -50,7 +58,8 @@ def attach(
 
         def _run(self) -> None:
             try:
-                check()
+                with between_forks():
+                    check()
             except Exception as error:
                 log.warning("The store's durability was not checked: %s", error)
             self._keeper.run(self._stop)
