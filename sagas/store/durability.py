@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import redis
-
-from sagas.core.errors import StoreUnavailable
 from sagas.store.redis import RedisStore
+from sagas.store.survey import ask
 
 
 class Setting(NamedTuple):
@@ -27,17 +25,10 @@ def read_settings(store: RedisStore) -> dict[Setting, str | None]:
 
 
 def _read(store: RedisStore, name: str) -> str | None:
-    try:
-        value: str | None = store.command("CONFIG GET", name).get(name)
-        return value
-    except StoreUnavailable as error:
-        if not isinstance(error.__cause__, redis.ResponseError):
-            raise
+    if value := ask(store, "CONFIG GET", name).get(name):
+        return str(value)
     # Managed servers hide CONFIG, but most still answer INFO.
-    try:
-        info = store.command("INFO")
-    except StoreUnavailable:
-        return None
+    info = ask(store, "INFO")
     if name == "appendonly" and "aof_enabled" in info:
         return "yes" if info["aof_enabled"] else "no"
     policy: str | None = info.get("maxmemory_policy")

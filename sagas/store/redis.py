@@ -20,6 +20,7 @@ from sagas.engine.ports import (
 )
 from sagas.store import scripts
 from sagas.store.connection import connect, masked
+from sagas.store.fence import Fence
 from sagas.store.keys import Keys
 from sagas.store.scripts import Script
 
@@ -40,12 +41,17 @@ class RedisStore:
         self.keys = Keys(namespace)
         self.min_replicas = min_replicas
         self.client: Any = connect(url, options)
+        watched = url.startswith("sentinel://")
+        self._fence = Fence(self.client.connection_pool) if watched else None
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
         except (redis.RedisError, OSError) as error:
+            if isinstance(error, redis.TimeoutError | redis.ReadOnlyError):
+                # The idle connections lead the same way: into silence, or to a demoted master.
+                self.client.connection_pool.disconnect(inuse_connections=False)
             raise StoreUnavailable(
                 f"the store at {self.address} is unavailable: {str(error).rstrip('.')}."
             ) from error
@@ -66,13 +72,21 @@ class RedisStore:
             return self.client.execute_command(*words)
         # WAIT speaks only for the writes of its own connection, so the two travel together.
         with self.client.pipeline(transaction=False) as pipeline:
+            if self._fence:
+                pipeline.connection = self.client.connection_pool.get_connection()
+                address = (pipeline.connection.host, pipeline.connection.port)
             pipeline.execute_command(*words)
             pipeline.execute_command("WAIT", self.min_replicas, _REPLICA_WAIT_MS)
             reply, replicas = pipeline.execute(raise_on_error=False)
         if isinstance(reply, Exception):
             raise reply
+        if reply not in (b"committed", b"key_taken"):
+            return reply
+        if self._fence:
+            # As after a lost reply, the engine sends this commit again, to whoever is master then.
+            self._fence.require_master(address)
         confirmed = replicas if isinstance(replicas, int) else 0
-        if reply in (b"committed", b"key_taken") and confirmed < self.min_replicas:
+        if confirmed < self.min_replicas:
             raise NotReplicated(
                 f"the store at {self.address} took the change, but only {confirmed} of "
                 f"{self.min_replicas} replicas confirmed it, so a failover could lose it."
@@ -187,6 +201,9 @@ class RedisStore:
     def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
         keys = (self.keys.mail, self.keys.resends, self.keys.queues)
         return list(self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit))
+
+    def announce(self, note: bytes, lasts: int) -> None:
+        self._run(scripts.ANNOUNCE, [self.keys.workers], note, lasts)
 
     def close(self) -> None:
         self.client.close()

@@ -14,6 +14,8 @@ class Script:
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
+# It is small and bounded, and a full Redis must not make its workers look absent.
+ANNOUNCE = Script("announce", "flags=allow-oom")
 COMMIT = Script("commit")
 LISTEN = Script("listen")
 LOAD = Script("load", "flags=no-writes")

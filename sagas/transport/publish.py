@@ -27,7 +27,10 @@ class Publisher:
         self._idle: dict[int, list[Any]] = {}
 
     def route(self, mail: Mail) -> str:
-        options = self._app.amqp.router.route(_options(mail), name_of(self._namespace, mail))
+        return self.queue_of(name_of(self._namespace, mail), _options(mail).get("queue"))
+
+    def queue_of(self, task: str, declared: str | None) -> str:
+        options = self._app.amqp.router.route({"queue": declared} if declared else {}, task)
         queue = options.get("queue")
         return str(queue.name if queue else self._app.conf.task_default_queue)
 
@@ -92,8 +95,12 @@ class Publisher:
         try:
             result = use(producer)
         except BaseException:
-            with suppress(Exception):
-                producer.connection.collect()
+            # The idle ones lead the same way, and each could cost a timeout to find out.
+            with suppress(IndexError):
+                while True:
+                    with suppress(Exception):
+                        producer.connection.collect()
+                    producer = idle.pop()
             raise
         idle.append(producer)
         return result

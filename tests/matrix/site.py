@@ -30,12 +30,15 @@ class Site:
         self.acknowledged: list[Run[Any]] = []
 
     def start_worker(self, name: str = "w", *flags: str, **options: Any) -> None:
+        self.spawn_worker(name, *flags, **options)
+        self.until(f"{name} to be ready", lambda: " ready." in self.processes.log(name))
+
+    def spawn_worker(self, name: str = "w", *flags: str, **options: Any) -> None:
         """With Celery's default prefetch, and more than one slot: one of each hides a crash."""
         command = [sys.executable, "-m", "celery", "-A", "tests.matrix.till:app", "worker"]
         command += ["-c", "3", "-n", f"{name}@till", "-l", "INFO", "--without-mingle", *flags]
         env = clean_env() | {"TILL": json.dumps(self.options | options), "PYTHONPATH": str(ROOT)}
         self.processes.spawn(name, command, env)
-        self.until(f"{name} to be ready", lambda: " ready." in self.processes.log(name))
 
     def until(self, what: str, ready: Any) -> Any:
         """It fails at once if a worker has exited."""
@@ -60,6 +63,14 @@ class Site:
         self.until("the charge", lambda: "charge" in self.ledger.calls(run.id))
         return run
 
+    def prefetch_behind_full_slots(self) -> None:
+        """Leaves the worker with messages that it has not acknowledged, and room for more."""
+        for _ in range(3):
+            self.catch_mid_call()
+        self.sell(2)
+        store = self.till.shop._store
+        self.until("two messages to be prefetched", lambda: store.command("HLEN", "unacked") >= 2)
+
     def audit(self) -> None:
         """Every acknowledged run completes, with each effect once, and no worker has exited."""
         self.ledger.open_gate()
@@ -73,7 +84,7 @@ class Site:
         for run in self.acknowledged:
             report = run.report()
             assert report.status == "completed", report.reason
-            assert [what for what, _ in effects[run.id]] == STEPS
+            assert [what for what, _ in effects[run.id]] == STEPS, effects[run.id]
             assert [key for _, key in effects[run.id]] == [each.key for each in report.effects]
             assert run.verify() == []
         assert set(effects) == {run.id for run in self.acknowledged}

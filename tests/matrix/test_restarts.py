@@ -9,7 +9,7 @@ from tests.matrix.site import open_site, size
 
 
 @pytest.mark.timeout(size(180, 900))
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "gevent"])
 def test_workers_outlive_redis_and_finish_every_run(
     server: LocalRedis, tmp_path: Path, pool: str
 ) -> None:
@@ -34,11 +34,7 @@ def test_a_worker_outlives_redis_while_it_holds_unacknowledged_messages(
 ) -> None:
     with open_site(tmp_path, server.url) as site:
         site.start_worker()
-        for _ in range(3):
-            site.catch_mid_call()
-        site.sell(2)
-        store = site.till.shop._store
-        site.until("two messages to be prefetched", lambda: store.command("HLEN", "unacked") >= 2)
+        site.prefetch_behind_full_slots()
         server.kill()
         site.until("the worker to retry", lambda: "Trying again in" in site.processes.log("w"))
         server.start()

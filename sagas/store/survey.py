@@ -1,0 +1,65 @@
+"""Readings for `sagas doctor`. They write nothing and run no script, so any Redis gives them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import redis
+
+from sagas.core.errors import StoreUnavailable
+from sagas.store.redis import RedisStore
+
+# As in lua/prelude.lua.
+_QUEUE_SPAN = 2**42
+
+
+class Survey(NamedTuple):
+    """Times are the store's, in milliseconds."""
+
+    now: int
+    pulse: int | None
+    """When a keeper last wrote."""
+    oldest_timer: int | None
+    oldest_unsent: int | None
+    waiting: dict[str, int]
+    """How many unclaimed messages each queue has, if it has any."""
+    workers: list[bytes]
+
+
+def survey(store: RedisStore) -> Survey:
+    keys, now = store.keys, store.now()
+    pulse = store.command("HGET", keys.pulse, "at")
+    waiting = {}
+    for name, number in store.command("HGETALL", keys.queues).items():
+        base = int(number) * _QUEUE_SPAN
+        if count := store.command("ZCOUNT", keys.mail, base, f"({base + _QUEUE_SPAN}"):
+            waiting[name.decode()] = count
+    return Survey(
+        now=now,
+        pulse=pulse and int(pulse),
+        oldest_timer=_lowest(store, keys.timers, now),
+        oldest_unsent=_lowest(store, keys.mail, now),
+        waiting=waiting,
+        workers=store.command("ZRANGEBYSCORE", keys.workers, f"({now}", "+inf"),
+    )
+
+
+def unclaimed_mail(store: RedisStore) -> Iterator[bytes]:
+    cursor = None
+    while cursor != 0:
+        cursor, found = store.command("ZSCAN", store.keys.mail, cursor or 0, "COUNT", 500)
+        yield from (text for text, _ in found)
+
+
+def ask(store: RedisStore, *words: str) -> dict[str, Any]:
+    """The answer to INFO or CONFIG GET, which is empty if the server hides the command."""
+    try:
+        return dict(store.command(*words))
+    except StoreUnavailable as error:
+        if not isinstance(error.__cause__, redis.ResponseError):
+            raise
+        return {}
+
+
+def _lowest(store: RedisStore, key: str, up_to: int) -> int | None:
+    found = store.command("ZRANGEBYSCORE", key, 0, up_to, "WITHSCORES", "LIMIT", 0, 1)
+    return int(float(found[1])) if found else None

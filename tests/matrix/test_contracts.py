@@ -1,0 +1,151 @@
+"""What the design takes Redis, its client and Celery to do. An upgrade that differs fails here."""
+
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import pytest
+import redis
+from celery import Celery
+from kombu.transport import TRANSPORT_ALIASES
+
+from sagas.store.connection import connect
+from sagas.store.local import LOOPBACK, LocalRedis
+from tests.api.processes import eventually
+from tests.matrix.link import Link
+from tests.matrix.servers import Servers, client, url
+from tests.matrix.site import Site, open_site
+
+
+def await_death(site: Site, cause: str) -> None:
+    eventually(lambda: "Unrecoverable error" in site.processes.log("w"))
+    last_words = site.processes.log("w").partition("Unrecoverable error")[2]
+    assert cause in last_words
+
+
+def test_a_script_has_no_rollback(server: LocalRedis) -> None:
+    admin = client(server.port)
+    with pytest.raises(redis.ResponseError):
+        admin.eval("#!lua\nredis.call('SET', KEYS[1], 'x'); redis.call('INCR', KEYS[1])", 1, "k")
+    assert admin.get("k") == "x"
+
+
+def test_only_a_shebang_makes_a_full_redis_refuse_a_script_whole(server: LocalRedis) -> None:
+    admin, script = client(server.port), "redis.call('DEL', KEYS[1]); redis.call('SET', KEYS[1], 2)"
+    admin.set("k", 1)
+    admin.config_set("maxmemory", 1)
+    with pytest.raises(redis.ResponseError, match="maxmemory"):
+        admin.eval(f"#!lua\n{script}", 1, "k")
+    assert admin.get("k") == "1"
+    admin.eval(script, 1, "k")
+    assert admin.get("k") == "2"
+
+
+def test_a_restart_forgets_scripts(server: LocalRedis) -> None:
+    sha = client(server.port).script_load("return 1")
+    server.kill()
+    server.start()
+    with pytest.raises(redis.exceptions.NoScriptError):
+        client(server.port).evalsha(sha, 0)
+
+
+def test_json_does_not_survive_lua(server: LocalRedis) -> None:
+    text = "[12345678901234567890]"
+    assert client(server.port).eval("return cjson.encode(cjson.decode(ARGV[1]))", 0, text) != text
+
+
+def test_an_eviction_policy_drops_keys_that_have_no_ttl(server: LocalRedis) -> None:
+    admin = client(server.port)
+    admin.set("k", 1)
+    admin.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)
+    assert admin.get("k") is None
+
+
+def test_the_stock_client_repeats_a_command_whose_reply_was_lost_and_ours_does_not(
+    server: LocalRedis,
+) -> None:
+    with Link(server.port) as link:
+        link.lose_reply_to(b"stock")
+        assert redis.Redis(LOOPBACK, link.port).incr("stock") == 2
+        link.lose_reply_to(b"ours")
+        with pytest.raises(redis.ConnectionError):
+            connect(url(link.port)).incr("ours")
+    assert client(server.port).get("ours") == "1"
+
+
+def test_wait_speaks_only_for_its_own_connection(servers: Servers) -> None:
+    master = servers.master()
+    replica = servers.replica_of(master)
+    writer, other = client(master), client(master)
+    other.set("early", 1)
+    writer.set("early", 2)
+    servers.processes.until("the replica to confirm", lambda: writer.wait(1, 100))
+    os.kill(servers.processes.pid(str(replica)), signal.SIGSTOP)
+    writer.set("late", 1)
+    assert writer.wait(1, 200) == 0
+    assert other.wait(1, 200) == 1
+
+
+def test_celery_has_no_transport_for_redis_cluster() -> None:
+    assert [name for name in TRANSPORT_ALIASES if "cluster" in name] == []
+
+
+@pytest.mark.filterwarnings("ignore:Task name .contract.kept. is already registered")
+def test_an_unshared_task_stays_in_its_app_and_the_first_of_a_name_wins() -> None:
+    first: Any = Celery(set_as_current=False)
+    for number in (1, 2):
+
+        @first.task(name="contract.kept", shared=False)
+        def kept(number: int = number) -> int:
+            return number
+
+    assert first.tasks["contract.kept"].run() == 1
+    assert "contract.kept" not in Celery(set_as_current=False).tasks
+
+
+def test_the_redis_transport_loses_a_message_that_it_popped_and_could_not_note(
+    server: LocalRedis,
+) -> None:
+    admin = client(server.port)
+    with Celery(broker=server.url, set_as_current=False).connection() as connection:
+        queue = connection.SimpleQueue("q")
+        queue.put("hello")
+        admin.config_set("maxmemory", 1)
+        with pytest.raises(redis.ResponseError):
+            queue.get_nowait()
+        admin.config_set("maxmemory", 0)
+        assert (admin.llen("q"), admin.hlen("unacked")) == (0, 0)
+
+
+def test_the_redis_transport_delivers_an_unacknowledged_message_again(server: LocalRedis) -> None:
+    options = {"visibility_timeout": -1}
+    app = Celery(broker=server.url, set_as_current=False)
+    with app.connection(transport_options=options) as connection:
+        queue = connection.SimpleQueue("q")
+        queue.put("hello")
+        assert queue.get_nowait().payload == "hello"
+        queue.channel.qos.restore_visible(interval=1)
+        assert queue.get_nowait().payload == "hello"
+
+
+def test_a_stock_worker_dies_when_redis_does(
+    server: LocalRedis, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """When this fails, kombu has been mended, and `transport/channels.py` can go."""
+    monkeypatch.setenv("TILL_UNPROTECTED", "1")
+    with open_site(tmp_path, server.url) as site:
+        site.start_worker()
+        site.prefetch_behind_full_slots()
+        server.kill()
+        await_death(site, "AttributeError(\"'NoneType' object has no attribute 'hostname'")
+
+
+def test_a_worker_with_no_setting_dies_when_redis_is_full(
+    server: LocalRedis, tmp_path: Path
+) -> None:
+    with open_site(tmp_path, server.url) as site:
+        site.sell()
+        client(server.port).config_set("maxmemory", 1)
+        site.spawn_worker()
+        await_death(site, "OutOfMemory")
