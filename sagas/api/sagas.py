@@ -31,7 +31,7 @@ from sagas.engine.keeper import Keeper
 from sagas.store import durability
 from sagas.store.connection import SCHEMES, masked
 from sagas.store.redis import RedisStore
-from sagas.transport import channels, tuning, worker
+from sagas.transport import channels, presence, tuning, worker
 from sagas.transport.publish import Publisher
 from sagas.transport.tasks import Tasks
 
@@ -84,6 +84,7 @@ class Sagas(Catalogue, Directory):
         self._tasks = Tasks(app, namespace, lambda: self._executor)
         worker.attach(app, namespace, self._tasks, self._prepare_keeper, self._warn_of_store)
         self._app.steps["worker"].add(channels.ProtectStep)
+        presence.attach(app, namespace, self._announce, self._lease, min_replicas)
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
 
@@ -162,6 +163,9 @@ class Sagas(Catalogue, Directory):
         for definition in self._definitions.values():
             definition.require_complete()
         return Keeper(self._wired.engine, held)
+
+    def _announce(self, note: bytes, lasts: int) -> None:
+        self._store.announce(note, lasts)
 
     def _warn_of_store(self) -> None:
         for warning in durability.warnings(self._store):

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from sagas.cli import catalogue, decide, keeper, look, repair, screen, server, start, verify
+from sagas.cli import catalogue, decide, doctor, keeper, look, repair, screen, server, start, verify
 from sagas.cli.target import Target
 from sagas.core.errors import InvalidInput, SagaError
 
@@ -126,6 +126,6 @@ for _command in (
     *(look.ls, look.show, look.why, look.history, look.export, verify.verify, catalogue.catalogue),
     *(start.start, decide.approve, decide.deny, decide.cancel),
     *(repair.probe, repair.resolve, repair.retry, repair.skip, repair.abandon),
-    *(keeper.keeper, server.server),
+    *(doctor.doctor, keeper.keeper, server.server),
 ):
     main.add_command(_command)

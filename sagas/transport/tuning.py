@@ -26,7 +26,7 @@ def tune(app: Any) -> None:
         _set(conf, _OPTIONS, {**_SILENCE, "ack_emulation": False, **conf[_OPTIONS]})
 
 
-def lacks(app: Any, namespaces: list[str]) -> list[Lack]:
+def lacks(app: Any) -> list[Lack]:
     conf, found = app.conf, []
     if not conf.broker_connection_retry:
         risk = "broker_connection_retry is off, so workers exit when the broker restarts."
@@ -41,7 +41,7 @@ def lacks(app: Any, namespaces: list[str]) -> list[Lack]:
         risk = "The broker has no socket_timeout, so a worker hangs when its link goes silent."
         wanted = ", ".join(f"{name}={value}" for name, value in _SILENCE.items())
         found.append(Lack(risk, f"Put {wanted} in {_OPTIONS}{otherwise}"))
-    ours = ("celery.", *(f"{name}{mark}" for name in namespaces for mark in ".:"))
+    ours = ("celery.", *(f"{name}{mark}" for name in vars(app)["_sagas"] for mark in ".:"))
     own = sorted(name for name in app.tasks if not name.startswith(ours))
     if own and not options.get("ack_emulation", True):
         risk = f"ack_emulation is off, so a crash can lose the app's own tasks, such as {own[0]}."
