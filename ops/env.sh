@@ -2,6 +2,7 @@
 # .venv-*/ or .tools/. It prints only to stderr, so that a command's own output can be piped.
 
 PINS=ops/requirements.txt
+DEBIAN_RABBITMQ=/usr/lib/rabbitmq/bin
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -37,14 +38,14 @@ use_venv() {
   PATH=$venv/bin:$PATH
 }
 
-# from_conda PROGRAM: put conda-forge's package of that name on PATH, if a conda tool is here.
+# from_conda PROGRAM [PACKAGE]: put conda-forge's build on PATH, if a conda tool is here.
 from_conda() {
   prefix=$PWD/.tools/$1
   for conda in micromamba mamba conda; do
     if [ ! -x "$prefix/bin/$1" ] && have "$conda"; then
       say "Installing conda-forge's $1 into .tools."
-      "$conda" create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$1" >&2 ||
-        rm -rf "$prefix"
+      "$conda" create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge \
+        "${2:-$1}" >&2 || rm -rf "$prefix"
     fi
   done
   [ -x "$prefix/bin/$1" ] && PATH=$PATH:$prefix/bin
@@ -62,3 +63,5 @@ use_redis() {
 use_compose() {
   { have docker-compose || from_conda docker-compose; } && { have valkey-cli || have redis-cli; }
 }
+
+have_rabbitmq() { have rabbitmq-server || [ -x "$DEBIAN_RABBITMQ/rabbitmq-server" ]; }

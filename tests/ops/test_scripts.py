@@ -15,6 +15,7 @@ from tests.demo.watch import STATUSES, output
 
 # Stands in for a conda tool: `create --quiet --yes --prefix DIR ...` puts a program in DIR/bin.
 CONDA = '#!/bin/sh\necho "$*"; mkdir -p "$5/bin"; cp "$0" "$5/bin/valkey-server"\n'
+LEFT_OUT = "--ignore|tests/ops/test_compose.py|--ignore|tests/matrix/test_rabbitmq.py|"
 
 
 def shell(checkout, path, script, **env):
@@ -68,20 +69,21 @@ def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
 @pytest.mark.parametrize(
     ("script", "tool", "words"),
     [
-        ("test", "python", "-m|pytest|-n|3|--dist|loadfile|--ignore|tests/ops/test_compose.py|"),
+        ("test", "python", f"-m|pytest|-n|3|--dist|loadfile|{LEFT_OUT}"),
         ("bench", "python", "-m|benchmarks|"),
         ("pin", "uv", "--output-file|ops/requirements.txt|"),
     ],
 )
 def test_a_script_hands_its_arguments_on_whole(checkout, bare_path, script, tool, words):
     with (checkout / "ops/env.sh").open("a") as env:
-        env.write("use_venv() { :; }\n")
+        env.write("use_venv() { :; }\nDEBIAN_RABBITMQ=nowhere\n")
     for name in (tool, "redis-server"):
         program(bare_path / name, '#!/bin/sh\nprintf "%s|" "$@"; exit 3\n')
     command = [checkout / "ops" / script, "-k", "two words"]
     result = subprocess.run(command, env={"PATH": str(bare_path)}, capture_output=True, text=True)
     assert result.stdout.endswith(f"{words}-k|two words|")
     assert result.returncode == 3
+    assert ("RabbitMQ as the broker are left out" in result.stderr) == (script == "test")
 
 
 def test_every_requirement_is_pinned_and_no_host_is_named(pytestconfig):
