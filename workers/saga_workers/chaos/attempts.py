@@ -38,6 +38,10 @@ class Attempt:
         return self.lost or (self.end is not None and self.end.data["outcome"] == "unknown")
 
     @property
+    def landed(self) -> bool:
+        return self.end is not None and self.end.data.get("outcome") == "landed"
+
+    @property
     def reported(self) -> bool:
         return self.late is not None or (self.end is not None and not self.lost)
 

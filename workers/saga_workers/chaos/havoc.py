@@ -156,8 +156,10 @@ class Havoc:
             if attempt.worker == strike.worker and attempt.open_at(strike.at):
                 if freeze.thawed:
                     return attempt.reported
-                # A late request is at its worst once the engine has made another call.
-                return index + 1 < len(made) if freeze.pinned else attempt.end is not None
+                if freeze.pinned:
+                    # A late request is at its worst once another call has landed in its place.
+                    return any(later.landed for later in made[index + 1 :])
+                return attempt.end is not None
         return True
 
     def _review_pending(self) -> None:
