@@ -1,7 +1,8 @@
 """What a worker's main process tells the store, chiefly that a pool process has died.
 
-Billiard says so only after `worker_lost_wait`, in case a result is still in the pipe. A call's
-result goes to the store and not down the pipe, so there is nothing to wait for.
+Celery's event loop usually notices at once. But it can miss an exit until its next round of
+upkeep, and does not run while the worker drains or reconnects. Without one, billiard waits
+`worker_lost_wait` for a result in the pipe, though a call's result goes to the store.
 """
 
 import atexit

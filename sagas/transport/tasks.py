@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from celery.exceptions import TimeLimitExceeded
+from celery.worker import strategy
 from celery.worker.request import Request
 
 from sagas.authoring.definition import Definition
@@ -62,9 +63,37 @@ class CallRequest(Request):
             task.reporter.submit(self._death(describe_error(error)))
         return super().on_failure(exc_info, send_failed_event, return_ok)
 
+    def acknowledge(self) -> None:
+        # Celery sets the flag after the broker's reply, and two greenlets may be here at once.
+        if not self.acknowledged:
+            self.acknowledged = True
+            request: Any = self
+            request._on_ack(log, request._connection_errors)
+
     def _death(self, how: str) -> Report:
         task: Any = self.task
         return partial(task.report_death, self.args, self.id, how)
+
+
+def receive(task: Any, app: Any, consumer: Any, **options: Any) -> Any:
+    """Celery's strategy, less a stall of green pools.
+
+    A greenlet acknowledges only once the consumer yields. A consumer that is then at its prefetch
+    limit asks Redis for nothing, and sleeps for 2 s. So it acknowledges, once the pool has room.
+    """
+    default: Any = strategy.default
+    handle = default(task, app, consumer, **options)
+    if not consumer.pool.is_green:
+        return handle
+
+    def handle_green(message: Any, body: Any, ack: Any, reject: Any, callbacks: Any) -> None:
+        started: list[Request] = []
+        handle(message, body, ack, reject, [*callbacks, started.append])
+        limit = getattr(message.channel, "qos", None)
+        if started and limit and not limit.can_consume():
+            started[0].acknowledge()
+
+    return handle_green
 
 
 class Tasks:
@@ -90,6 +119,7 @@ class Tasks:
                 time_limit=limit,
                 soft_time_limit=limit + 1,
                 Request=CallRequest,
+                Strategy=staticmethod(receive),
                 reporter=self._reporter,
                 report_death=staticmethod(self._report_death),
                 throws=(AttemptFailed,),
