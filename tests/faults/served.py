@@ -1,0 +1,17 @@
+"""What a worker loads."""
+
+import os
+
+from celery.worker import WorkController
+from kombu import Connection
+
+from tests.faults.desk import LONG, Desk, Settings
+
+settings = Settings.model_validate_json(os.environ["DESK"])
+app = Desk(settings).app
+
+if not settings.event_loop:
+    WorkController.should_use_eventloop = lambda _: False
+if settings.endless_polls:
+    drain_events = Connection.drain_events
+    Connection.drain_events = lambda self, **_: drain_events(self, timeout=LONG)
