@@ -19,10 +19,11 @@ from saga_workers.chaos.script import Blow, Harm
 from saga_workers.cluster import Cluster
 from saga_workers.processes import ProcessError
 from sagas import StoreUnavailable
+from sagas.store.local import ServerError
 
 _MOST_MISSES = 50
 _REVIEW_SECONDS = 0.25
-# How much longer a freeze waits for what the engine should do. Past it, the audit will tell.
+# How much longer a freeze or an outage waits for what should end it.
 _OVERTIME_SECONDS = 60
 
 
@@ -118,8 +119,14 @@ class Havoc:
         return None
 
     def _end_outage(self) -> None:
-        self._cluster.redis.start()
-        self._outage_until = None
+        try:
+            self._cluster.redis.start()
+        except ServerError:
+            # A killed child of the last server may hold its lock for a moment more.
+            if not self._outage_until or time.monotonic() > self._outage_until + _OVERTIME_SECONDS:
+                raise
+        else:
+            self._outage_until = None
 
     def _replace_the_dead(self) -> None:
         cluster = self._cluster
