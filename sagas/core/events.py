@@ -94,6 +94,12 @@ class Unclaimed(OpEvent, frozen=True, tag=Type.UNCLAIMED.value):
     note: Ref | None
 
 
+class KeyExpired(OpEvent, frozen=True, tag=Type.KEY_EXPIRED.value):
+    """A repeat ran so long that the provider may have forgotten its key."""
+
+    attempt: int
+
+
 class ProbeIntent(OpEvent, frozen=True, tag=Type.PROBE_INTENT.value):
     probe: int
 
@@ -212,6 +218,7 @@ Event: TypeAlias = (
     | Hung
     | LateReport
     | Unclaimed
+    | KeyExpired
     | ProbeIntent
     | ProbeClaimed
     | ProbeAnswered

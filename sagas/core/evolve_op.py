@@ -39,6 +39,8 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
         case e.Unclaimed():
             dispute = Dispute(op.generation, event.at, event.outcome is Outcome.LANDED)
             return _disputed(op, dispute, event.output)
+        case e.KeyExpired():
+            return _disputed(op, Dispute(op.generation, event.at, bool(op.landed)), None)
         case e.ProbeIntent():
             return replace(op, phase=Phase.PROBE_QUEUED, queued_at=event.at, probes=event.probe)
         case e.ProbeClaimed():

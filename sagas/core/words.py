@@ -119,6 +119,7 @@ class EventType(StrEnum):
     HUNG = "hung"
     LATE_REPORT = "late_report"
     UNCLAIMED = "unclaimed"
+    KEY_EXPIRED = "key_expired"
     PROBE_INTENT = "probe_intent"
     PROBE_CLAIMED = "probe_claimed"
     PROBE_ANSWERED = "probe_answered"

@@ -186,3 +186,13 @@ def test_an_undo_in_doubt_is_not_repeated_once_the_pivot_is_said_to_have_landed(
     rig.advance(WEEK)
     assert (rig.effects, len(rig.calls_to("hold.undo"))) == (["hold", "pay"], 1)
     assert run.report().reason.code == "late_report"
+
+
+@pytest.mark.parametrize("end", ["", "error", "die"])
+def test_a_repeat_that_overruns_its_key_goes_to_a_person(rig, end):
+    rig.step("pivot", "pay", idempotent=True, probe=True, key_ttl=40)
+    rig.script("pay", "land error", f"take:50 land {end}")
+    run, report = rig.run()
+    assert (report.status, report.reason.code) == ("needs_human", "late_report")
+    assert "key_expired" in types(run)
+    assert run.resolve("pay", landed=True).status == "completed"

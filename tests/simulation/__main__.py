@@ -1,24 +1,36 @@
 """Run many seeded histories, or replay one: `./ops/simulate --help`."""
 
 import argparse
+import json
 import multiprocessing
 import sys
 import time
 import traceback
 from collections import Counter
+from functools import partial
 
+from tests.simulation.bugs import BUGS
 from tests.simulation.history import simulate
+from tests.simulation.hunt import WITNESSES, hunt
 
 
 def check(seed):
-    """Odd seeds are the unruly world."""
     try:
-        history = simulate(seed, unruly=bool(seed % 2))
+        history = simulate(seed)
     except Exception:
         return seed, traceback.format_exc(), Counter()
     tally = Counter(event.__struct_config__.tag for event in history.promises.events)
     tally.update({f"ended {history.report().status}": 1, "late landings": int(history.tainted)})
     return seed, history.story() if history.promises.broken else None, tally
+
+
+def hunt_all(histories, jobs):
+    with multiprocessing.Pool(jobs) as pool:
+        seeds = pool.map(partial(hunt, histories=histories), BUGS, chunksize=1)
+    for name, seed in zip(BUGS, seeds, strict=True):
+        print(f"{'MISSED' if seed is None else seed:>6}  {name}")
+    WITNESSES.write_text(json.dumps(dict(zip(BUGS, seeds, strict=True)), indent=2) + "\n")
+    return None in seeds
 
 
 def main():
@@ -27,9 +39,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=None, help="processes; all cores by default")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print one history's trace")
+    parser.add_argument("--bugs", action="store_true", help="find a seed for each planted bug")
     options = parser.parse_args()
+    if options.bugs:
+        return hunt_all(options.histories, options.jobs)
     if options.replay is not None:
-        history = simulate(options.replay, unruly=bool(options.replay % 2))
+        history = simulate(options.replay)
         print(history.story(last=10**6))
         return bool(history.promises.broken)
     started, failed, totals = time.monotonic(), [], Counter()

@@ -79,6 +79,12 @@ BUGS = {
     "ignore a late call that follows its undo": [
         Edit(reports._too_late, "return countered or", "return")
     ],
+    "ignore a repeat that outlives its key": [
+        Edit(operation.check_key, "landed_by > expires_at", "False")
+    ],
+    "repeat an undo past a disputed wall": [
+        Edit(moves._call, " or draft.header.wall is Wall.MAYBE", "")
+    ],
     "let a person retry in doubt": [
         Edit(repair.retry, "if op.in_doubt and", "if False and"),
         Edit(evolve_op.evolve_op, "_idle(op),\n                gen", "_idle(write_off(op)), gen"),

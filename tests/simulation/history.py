@@ -261,8 +261,9 @@ class _Crashes(logging.Handler):
         self.history.promises.require(False, 8, f"{record.getMessage()} {error!r}")
 
 
-def simulate(seed, unruly):
-    history, log = History(seed, unruly), logging.getLogger("sagas")
+def simulate(seed):
+    """Odd seeds are the unruly world."""
+    history, log = History(seed, unruly=bool(seed % 2)), logging.getLogger("sagas")
     handlers, log.handlers = log.handlers, [_Crashes(history)]
     propagate, log.propagate = log.propagate, False
     try:

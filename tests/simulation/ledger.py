@@ -26,12 +26,15 @@ class Ledger:
 
     def apply(self, request, policy, now):
         """An idempotent provider knows a key for `key_ttl`, and then forgets it."""
-        seen = self._first_seen.get(request.key)
-        if policy.idempotent and seen is not None and now - seen <= policy.key_ttl:
+        known = request.key in self._first_seen and not self.forgot(request.key, policy, now)
+        if policy.idempotent and known:
             return False
         self._first_seen[request.key] = now
         self.applied[request.step].append(request)
         return True
+
+    def forgot(self, key, policy, now):
+        return now - self._first_seen.get(key, now) > policy.key_ttl
 
     def effects(self, step, operation):
         return [request for request in self.applied[step] if request.operation is operation]

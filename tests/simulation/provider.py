@@ -8,7 +8,7 @@ from sagas.core.words import Operation, Outcome
 from tests.simulation.ledger import Request
 
 THRESHOLD = 150
-MISHAPS = ["reject", "timeout", "hang", *["unavailable", "error", "kill", "freeze"] * 2]
+MISHAPS = ["reject", "timeout", "hang", "slow", *["unavailable", "error", "kill", "freeze"] * 2]
 
 
 class ModelStep:
@@ -52,6 +52,9 @@ class Provider:
     def __init__(self, history):
         self.history, self.rng, self.ledger = history, history.rng, history.ledger
         self.world, self.clock = history.world, history.world.clock
+        self.mishaps = self.rng.choice([MISHAPS, self.rng.sample(MISHAPS, 3)])
+        if history.unruly and self.rng.random() < 0.3:
+            self.mishaps = ["freeze", "freeze", self.rng.choice(["slow", "error"])]
 
     def probe(self, step, key):
         history = self.history
@@ -60,7 +63,7 @@ class Provider:
         found = self.ledger.has_key(step, key)
         history.log(f"provider answers a probe of {step}: {'landed' if found else 'not landed'}")
         if history.unlucky(history.rates.provider):
-            self.clock.sleep(self.rng.randint(0, 9_000))
+            self.clock.sleep(self.rng.randint(0, self.rng.choice([9_000, 40_000])))
             if self.rng.random() < 0.4:
                 raise ConnectionResetError
         return Landed(key) if found else NotLanded()
@@ -70,7 +73,7 @@ class Provider:
         policy = history.plan.declaration(request.step).policy(request.operation)
         history.promises.on_call(request)
         self.ledger.requests.append(request)
-        mishap = rng.choice(MISHAPS) if history.unlucky(history.rates.provider) else "none"
+        mishap = rng.choice(self.mishaps) if history.unlucky(history.rates.provider) else "none"
         if request.operation is Operation.DO and request.step == history.doomed:
             mishap = rng.choice([mishap, "reject"]) if history.stormy else "none"
         history.log(f"{process.name} calls {_name(request)} #{request.attempt}: {mishap}")
@@ -99,6 +102,8 @@ class Provider:
                     raise ConnectionResetError
                 history.break_the_assumption()
             self._land(request, policy)
+            if mishap == "slow":
+                self.clock.sleep(max(process.deadline - self.clock.now - 1, 0))
             if mishap == "freeze" and rng.random() < 0.3:
                 raise ConnectionResetError
             return request.key
@@ -131,6 +136,14 @@ class Provider:
             arrive()
 
     def _land(self, request, policy):
+        process = self.clock.current
+        overran = process and self.clock.now > process.deadline + policy.settle
+        if (
+            overran
+            and policy.idempotent
+            and self.ledger.forgot(request.key, policy, self.clock.now)
+        ):
+            self.history.break_the_assumption()
         applied = self.ledger.apply(request, policy, self.clock.now)
         self.history.log(f"provider {'applies' if applied else 'replays'} {_name(request)}")
         self.history.promises.on_landing(request)

@@ -7,7 +7,7 @@ from sagas.core.decide.moves import Act, Move, next_move
 from sagas.core.decide.timing import backoff, quiet_after
 from sagas.core.names import lease_name
 from sagas.core.state import AT_REST, Cause, Op, Phase, Wall
-from sagas.core.words import Answer, Operation, ReasonCode
+from sagas.core.words import Answer, Kind, Operation, ReasonCode
 
 _QUEUED_FOR = {Phase.QUEUED: Act.CALL, Phase.PROBE_QUEUED: Act.PROBE}
 
@@ -119,12 +119,27 @@ def give_up_claim(draft: Draft, step_id: str, operation: Operation, op: Op) -> N
         )
         return
     lease_end = _lease_end(draft, step_id, operation, op)
+    quiet_at = quiet_after(max(op.claim.at + policy.timeout, lease_end), policy)
     draft.emit(
         e.LeaseLost(
             *where,
             op.claim.number,
             silent_at=lease_end - draft.header.lease,
             retry_at=lease_end + backoff(draft.header, step_id, policy, op.attempts - op.spent),
-            quiet_at=quiet_after(max(op.claim.at + policy.timeout, lease_end), policy),
+            quiet_at=quiet_at,
         )
     )
+    check_key(draft, step_id, operation, op, quiet_at)
+
+
+def check_key(draft: Draft, step_id: str, operation: Operation, op: Op, landed_by: int) -> None:
+    """A repeat is claimed only if its key will outlast it, but it can overrun its timeout.
+
+    `op` is as it was while the attempt, which may have landed, held its claim.
+    """
+    assert op.claim
+    if draft.state.plan.declaration(step_id).kind is Kind.READONLY:
+        return
+    expires_at = op.first_claim + draft.state.policy(step_id, operation).key_ttl
+    if (op.in_doubt or op.landed) and landed_by > expires_at:
+        draft.emit(e.KeyExpired(draft.now, step_id, operation, op.claim.number))

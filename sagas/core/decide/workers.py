@@ -3,6 +3,7 @@
 from sagas.core import events as e
 from sagas.core.commands import Ask, Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.draft import Draft
+from sagas.core.decide.operation import check_key
 from sagas.core.decide.timing import backoff, quiet_after
 from sagas.core.state import Doubt, Op, Phase, State
 from sagas.core.words import Answer, Kind, Operation, Outcome, ReasonCode
@@ -96,6 +97,8 @@ def tell(draft: Draft, command: Tell, ended_at: int) -> None:
             wait = backoff(draft.header, slot.step, policy, op.attempts - op.spent)
             retry_at = draft.now + max(wait, command.retry_after)
         draft.emit(e.Reported(*report, retry_at, quiet_at))
+        if may_have_landed:
+            check_key(draft, slot.step, slot.operation, op, max(draft.now, quiet_at))
     elif doubt := _unreported(op, slot, command.task):
         disputed = may_have_landed and _too_late(draft, slot, op, doubt)
         draft.emit(e.LateReport(*report, quiet_at, disputed))

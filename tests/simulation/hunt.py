@@ -1,0 +1,22 @@
+"""Looking for a history that breaks a promise with a bug planted, and keeps them all without."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from tests.simulation.bugs import planted
+from tests.simulation.history import simulate
+
+WITNESSES = Path(__file__).with_name("witnesses.json")
+"""The seed that last caught each bug. `./ops/simulate --bugs` rewrites it."""
+
+
+def hunt(name, histories):
+    known = json.loads(WITNESSES.read_text()).get(name)
+    with planted(name):
+        for seed in [known or 0, *range(histories)]:
+            # Only a broken promise counts: a crash says nothing of the checks.
+            with suppress(Exception):
+                if simulate(seed).promises.broken:
+                    return seed
+    return None

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from sagas import EventType, Status
+from tests.simulation.__main__ import check
+from tests.simulation.bugs import planted
+from tests.simulation.history import simulate
+from tests.simulation.hunt import hunt
+
+
+@pytest.mark.timeout(600)
+def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
+    totals = Counter()
+    for seed in range(3000):
+        _, story, tally = check(seed)
+        assert story is None, story
+        totals += tally
+    # The first takes a store that forgets; the second, arguments that were never valid.
+    assert set(EventType) - set(totals) == {"unclaimed", "arguments_refused"}
+    assert all(totals[f"ended {status}"] for status in Status if status.ended)
+    assert totals["late landings"] > 100
+
+
+def test_a_seed_gives_the_same_history_in_another_process(pytestconfig):
+    command = [sys.executable, "-m", "tests.simulation", "--replay", "7"]
+    said = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
+    assert said == simulate(7).story(last=10**6) + "\n"
+
+
+def test_a_failure_ends_its_short_trace_with_the_broken_promise():
+    seed = hunt("retry blindly", 1000)
+    with planted("retry blindly"):
+        lines = check(seed)[1].splitlines()
+    assert lines[0].startswith(f"seed {seed},")
+    assert "BROKEN: promise 2" in lines[-1]
+    assert len(lines) < 80
