@@ -1,8 +1,7 @@
 """What a worker's main process tells the store, chiefly that a pool process has died.
 
-Celery's event loop usually notices at once. But it can miss an exit until its next round of
-upkeep, and does not run while the worker drains or reconnects. Without one, billiard waits
-`worker_lost_wait` for a result in the pipe, though a call's result goes to the store.
+Celery's event loop usually notices at once, but can be seconds late. A worker with no event loop
+waits `worker_lost_wait` for a result in the pipe, though a call's result goes to the store.
 """
 
 import atexit
