@@ -59,7 +59,7 @@ def start(
     reason: str | None = None,
 ) -> Run[Any]:
     text, fingerprint = check_start(blueprint, value, key, by, reason)
-    run_id = backend.engine.start(
+    run_id, _ = backend.engine.start(
         blueprint.plan, text, key=key, fingerprint=fingerprint, by=by, reason=reason
     )
     return Run(backend, run_id, key)

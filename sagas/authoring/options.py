@@ -24,6 +24,7 @@ class CallOptions(TypedDict, total=False):
     unavailable: Errors
     rate_limit: str | float
     retry: RetryPolicy
+    title: str
 
 
 class StepOptions(CallOptions, total=False):
@@ -81,6 +82,9 @@ def _policy(options: Mapping[str, Any], base: Policy) -> Policy:
     queue = options.get("queue", base.queue)
     if queue is not None and not (isinstance(queue, str) and queue and queue.isprintable()):
         raise InvalidPlan(f"queue takes the name of a Celery queue, not {queue!r}.")
+    title = options.get("title")
+    if title is not None and not (isinstance(title, str) and title.strip() and title.isprintable()):
+        raise InvalidPlan(f'title takes a few words, such as "the refund", not {title!r}.')
 
     def duration(name: str) -> int:
         if name not in options:
@@ -99,6 +103,7 @@ def _policy(options: Mapping[str, Any], base: Policy) -> Policy:
         jitter=bool(retry.jitter),
         when_unknown=choice(options, "when_unknown", False, True),
         on_failure=choice(options, "on_failure", "halt", "continue"),
+        title=title,
     )
 
 

@@ -25,7 +25,7 @@ from sagas.authoring.values import Codec
 from sagas.core.calls import Ctx, Duration, Landed, NotLanded, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
-from sagas.core.validation import require_name
+from sagas.core.validation import require_step_id
 from sagas.core.words import Kind, Operation
 
 P = ParamSpec("P")
@@ -90,7 +90,7 @@ class Step(Counter[P, R]):
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition, Operation.DO)
-        self._id = definition.name
+        self._id, self._named = definition.name, False
 
     @property
     def name(self) -> str:
@@ -102,7 +102,7 @@ class Step(Counter[P, R]):
     def named(self, step_id: str) -> Self:
         """The same step under another id, for a second use in one plan."""
         twin = copy.copy(self)
-        twin._id = require_name(step_id, "a step's id")
+        twin._id, twin._named = require_step_id(step_id), True
         return twin
 
     @_called

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.plan import Declaration
 from sagas.core.state import Ref
 from sagas.core.words import Answer, Operation, Outcome
 
@@ -123,6 +124,26 @@ class Resolve(Decision, frozen=True):
     step: str
     landed: bool
     output: Ref | None = None
+
+
+class Undo(Decision, frozen=True):
+    last: int | None = None
+    to: str | None = None
+    key: str | None = None
+    force: bool = False
+
+
+class Add(Decision, frozen=True):
+    """A session's caller asks for a step. If the id is taken, nothing happens."""
+
+    step: str
+    name: str
+    args: Ref
+    declaration: Declaration
+
+
+class Close(Decision, frozen=True):
+    pass
 
 
 Command: TypeAlias = Tick | Take | Miss | Balk | Tell | Reply | Died | Decision

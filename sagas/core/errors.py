@@ -1,5 +1,10 @@
 """The errors that the library raises to its callers."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sagas.core.report import Reason, Review
+
 
 class SagaError(Exception):
     """The base of every error that the library raises."""
@@ -20,6 +25,9 @@ class NotFound(SagaError):
 class InvalidPlan(SagaError):
     """A declaration or a plan is wrong. Nothing has run."""
 
+    review: "Review | None" = None
+    """If it was an agent's proposal, all that was found wrong with it."""
+
 
 class InvalidInput(SagaError):
     """A value that the caller gave is wrong. Nothing was stored."""
@@ -31,3 +39,17 @@ class StoreUnavailable(SagaError):
 
 class WaitTimeout(SagaError, TimeoutError):
     """The wait ran out. The run goes on."""
+
+
+class _StepError(SagaError):
+    def __init__(self, message: str, step_id: str = "", reason: "Reason | None" = None) -> None:
+        super().__init__(message)
+        self.step_id, self.reason = step_id, reason
+
+
+class StepFailed(_StepError):
+    """A session's step certainly does not stand. The session is still open."""
+
+
+class Pending(_StepError):
+    """A session's step has no outcome yet: it is unknown, unapproved or still under way."""

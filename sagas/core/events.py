@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.plan import Declaration
 from sagas.core.state import Cause, Ref
 from sagas.core.words import Answer, Operation, Outcome, ReasonCode, Status
 from sagas.core.words import EventType as Type
@@ -29,6 +30,16 @@ class Started(_Event, frozen=True, tag=Type.STARTED.value):
     lease: int
     by: str | None = None
     reason: Ref | None = None
+    review: Ref | None = None
+
+
+class Added(_Event, frozen=True, tag=Type.ADDED.value):
+    """A session's caller asked for a step."""
+
+    step: str
+    name: str
+    args: Ref
+    declaration: Declaration | None = None
 
 
 class Intent(OpEvent, frozen=True, tag=Type.INTENT.value):
@@ -149,6 +160,18 @@ class Parked(OpEvent, frozen=True, tag=Type.PARKED.value):
 
 class Unwinding(_Event, frozen=True, tag=Type.UNWINDING.value):
     cause: Cause
+    only: str | None = None
+    """In a session that stays open, the one step to undo."""
+
+
+class Reopened(_Event, frozen=True, tag=Type.REOPENED.value):
+    """A session's undo is over, and it takes steps again."""
+
+
+class Left(_Event, frozen=True, tag=Type.LEFT.value):
+    """A session was cancelled or went idle."""
+
+    cause: Cause
 
 
 class Unwound(_Event, frozen=True, tag=Type.UNWOUND.value):
@@ -173,6 +196,17 @@ class Cancelled(_RunDecision, frozen=True, tag=Type.CANCELLED.value):
 
 class Abandoned(_RunDecision, frozen=True, tag=Type.ABANDONED.value):
     pass
+
+
+class Closed(_RunDecision, frozen=True, tag=Type.CLOSED.value):
+    pass
+
+
+class UndoRequested(_RunDecision, frozen=True, tag=Type.UNDO_REQUESTED.value):
+    step: str
+    """The oldest step to take back."""
+    asked: str
+    key: str | None = None
 
 
 class _OpDecision(OpEvent, frozen=True):
@@ -239,6 +273,11 @@ Event: TypeAlias = (
     | ProbeRequested
     | Resolved
     | Skipped
+    | Added
+    | Reopened
+    | Left
+    | Closed
+    | UndoRequested
 )
 
-PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason")
+PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason", "review")

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from sagas.core import events as e
 from sagas.core.evolve_op import evolve_op, write_off
-from sagas.core.plan import RunPlan
+from sagas.core.plan import Addition, RunPlan
 from sagas.core.state import Cause, Header, Op, Phase, State, StepRecord, Wall
-from sagas.core.words import Kind, Operation, ReasonCode
+from sagas.core.words import Kind, Operation, ReasonCode, Status
 
 
 def begin(plan: RunPlan, event: e.Started) -> State:
@@ -25,14 +25,17 @@ def begin(plan: RunPlan, event: e.Started) -> State:
         deadline=None if deadline is None else event.at + deadline,
         version=1,
         ready=plan.roots,
+        review=event.review,
+        open=plan.session is not None,
     )
     return State(plan, header, {})
 
 
 def evolve(state: State, event: e.Event) -> State:
-    header, changed = _apply(state, event)
+    plan = _grow(state.plan, event)
+    header, changed = _apply(plan, state, event)
     steps = state.steps | changed if changed else state.steps
-    return State(state.plan, header, steps, state.complete)
+    return State(plan, header, steps, state.complete)
 
 
 def replay(plan: RunPlan, events: Iterable[e.Event]) -> State:
@@ -43,13 +46,20 @@ def replay(plan: RunPlan, events: Iterable[e.Event]) -> State:
     # One table serves the whole fold: a copy for each event would make it quadratic.
     steps = state.steps
     for event in rest:
-        header, changed = _apply(state, event)
+        plan = _grow(plan, event)
+        header, changed = _apply(plan, state, event)
         steps.update(changed)
         state = State(plan, header, steps)
     return state
 
 
-def _apply(state: State, event: e.Event) -> tuple[Header, dict[str, StepRecord]]:
+def _grow(plan: RunPlan, event: e.Event) -> RunPlan:
+    if isinstance(event, e.Added):
+        return plan.extended([Addition(event.step, event.name, event.declaration)])
+    return plan
+
+
+def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[str, StepRecord]]:
     header = replace(state.header, version=state.header.version + 1, updated_at=event.at)
     match event:
         case e.OpEvent():
@@ -58,14 +68,55 @@ def _apply(state: State, event: e.Event) -> tuple[Header, dict[str, StepRecord]]
             return _follow_step(state.plan, header, event, before, after), {event.step: after}
         case e.StatusChanged():
             header = replace(header, status=event.status, cause=event.cause)
+            if event.status is Status.OPEN:
+                header = replace(header, open_since=event.at)
+        case e.Unwinding(only=str(step_id)):
+            at = plan.index[step_id]
+            header = replace(header, unwinding=event.cause, cursor=at, floor=at)
         case e.Unwinding():
             header = replace(header, unwinding=event.cause, cursor=header.reach, ready=())
+            header = replace(header, open=False, leaving=None)
+        case e.UndoRequested():
+            step = state.step(event.step)
+            if event.key:
+                step = replace(step, undo_keys=(*step.undo_keys, (event.key, event.asked)))
+            return _undoing(header, plan.index[event.step], event), {event.step: step}
+        case e.Added():
+            header = replace(header, added=header.added + 1, growth=plan.growth)
+            return header, {event.step: StepRecord(given=event.args)}
+        case e.Reopened():
+            header = replace(header, unwinding=None, cursor=-1, floor=0, permit=None)
+            header = replace(header, open_since=event.at)
+        case e.Left():
+            header = replace(header, leaving=event.cause)
+        case e.Closed():
+            header = replace(header, open=False, leaving=None)
         case e.Unwound():
             header = replace(header, cursor=state.plan.index[event.step] - 1)
         case e.Abandoned():
             cause = Cause(ReasonCode.ABANDONED, note=event.reason)
             header = replace(header, abandoned=cause, reopened=False, ready=())
+            header = replace(header, open=False, leaving=None)
     return header, {}
+
+
+def _undoing(header: Header, position: int, event: e.UndoRequested) -> Header:
+    cause = Cause(ReasonCode.UNDO_REQUESTED, note=event.reason)
+    # Unwinding that was under way goes on beyond what is asked for now.
+    under_way = None if header.abandoned or header.status.ended else header.unwinding
+    return replace(
+        header,
+        unwinding=under_way or cause,
+        undo_cause=cause,
+        cursor=header.reach,
+        floor=min(header.floor, position) if under_way else position,
+        permit=position,
+        ready=(),
+        open=header.open and not header.leaving,
+        leaving=None,
+        abandoned=None,
+        reopened=False,
+    )
 
 
 def _evolve_step(plan: RunPlan, step: StepRecord, event: e.OpEvent, version: int) -> StepRecord:
@@ -101,7 +152,7 @@ def _follow_step(
     if before.do is None:
         ready = _without(ready, step_id)
     if after.done and not before.done and not header.unwinding and not header.abandoned:
-        ready += tuple(later for later in plan.successors[step_id] if later not in ready)
+        ready += tuple(later for later in plan.successors.get(step_id, ()) if later not in ready)
     traces = header.traces
     if plan.declaration(step_id).kind is not Kind.READONLY:
         traces += _leaves_trace(after) - _leaves_trace(before)
@@ -111,8 +162,14 @@ def _follow_step(
         ready=ready,
         traces=traces,
         reach=max(header.reach, position),
-        wall=_wall(after) if step_id == plan.wall else header.wall,
     )
+    if plan.is_wall(step_id):
+        was, now = _wall(plan, before), _wall(plan, after)
+        header = replace(
+            header,
+            walls_passed=header.walls_passed + (now is Wall.PASSED) - (was is Wall.PASSED),
+            walls_in_doubt=header.walls_in_doubt + (now is Wall.MAYBE) - (was is Wall.MAYBE),
+        )
     if header.unwinding and _leaves_trace(after) and not _leaves_trace(before):
         # An effect that turns up behind the cursor still has to be undone.
         header = replace(header, cursor=max(header.cursor, position))
@@ -135,8 +192,10 @@ def _leaves_trace(step: StepRecord) -> bool:
     return bool(step.do and step.do.landed) and not step.undone
 
 
-def _wall(step: StepRecord) -> Wall:
-    assert step.do
-    if step.do.landed:
+def _wall(plan: RunPlan, step: StepRecord) -> Wall:
+    if step.do is None:
+        return Wall.AHEAD
+    # A session goes on after an explicit undo, and its wall is then an older one, or none.
+    if step.do.landed and (step.stands or not plan.session):
         return Wall.PASSED
     return Wall.MAYBE if step.do.unknown or step.do.phase is Phase.RUNNING else Wall.AHEAD

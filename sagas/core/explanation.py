@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from sagas.core.calls import to_datetime
+from sagas.core.decide.session import idle_at
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.names import call_name
 from sagas.core.reading import Reading
@@ -24,6 +25,7 @@ def explain(reading: Reading) -> list[str]:
             advice += _advice(reading, step_id, operation, op)
     for label, step_ids in (
         ("Standing", report.standing),
+        ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
         ("Remedied, not reversed", report.remedied),
         ("Unknown", report.unknown),
     ):
@@ -31,6 +33,13 @@ def explain(reading: Reading) -> list[str]:
             lines.append(f"  {label}: {', '.join(step_ids)}.")
     if report.status is Status.COMPENSATED:
         lines.append("  Nothing stands.")
+    if state.header.leaving and state.header.cause == state.header.leaving:
+        lines.append("  A wall stands, so nothing was undone automatically.")
+        advice.append("Take its effects back, or keep them:")
+        advice += (f"  {_command(reading, *words)}" for words in (("undo", "--all"), ("abandon",)))
+    elif (at := idle_at(state)) is not None and state.plan.session:
+        fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
+        lines.append(f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}.")
     for request in report.approvals:
         advice.append(f"To decide on {request.step_id}:")
         advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))
@@ -145,8 +154,10 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
         yield f"  {retry}"
         if operation is not Operation.DO:
             yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"
-        elif state.header.wall is not Wall.PASSED:
+        elif state.header.wall is not Wall.PASSED and not state.plan.session:
             yield f"  {_command(reading, 'cancel')}    # or unwind the run"
         elif step_id not in state.plan.referenced:
             yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
+        if operation is Operation.DO and state.header.wall is Wall.PASSED:
+            yield f"  {_command(reading, 'undo', '--all')}    # or take back what can be"
         yield f"  {_command(reading, 'abandon')}    # or give the run up"

@@ -5,6 +5,9 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+PROPOSAL = "@proposal"
+"""In place of a step's id, it refers to an agent's proposal, as it was reviewed."""
+
 
 class _Expression(Struct, frozen=True, omit_defaults=True, tag_field="from"):
     pass

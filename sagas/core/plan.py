@@ -1,7 +1,8 @@
 """A plan: a graph of steps with their declarations. Durations are milliseconds."""
 
+import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -28,6 +29,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     takes_result: bool = False
     when_unknown: bool = False
     on_failure: Literal["halt", "continue"] = "halt"
+    title: str | None = None
 
 
 class Declaration(Struct, frozen=True, kw_only=True):
@@ -56,6 +58,19 @@ class PlanStep(Struct, frozen=True, kw_only=True, omit_defaults=True):
     args: dict[str, Expression] = {}
 
 
+class SessionTerms(Struct, frozen=True, kw_only=True):
+    idle: int | None
+    on_idle: Literal["unwind", "close"]
+
+
+class Addition(Struct, frozen=True, array_like=True):
+    """A step that a session gained. Its declaration is left out if its name's last one holds."""
+
+    id: str
+    step: str
+    declaration: Declaration | None = None
+
+
 class PlanDocument(Struct, frozen=True, kw_only=True):
     """The stored form. A step is listed after every step that it comes after."""
 
@@ -66,6 +81,7 @@ class PlanDocument(Struct, frozen=True, kw_only=True):
     steps: tuple[PlanStep, ...]
     catalogue: dict[str, Declaration]
     result: Expression = Constant(None)
+    session: SessionTerms | None = None
 
 
 class _Versioned(Struct):
@@ -73,7 +89,10 @@ class _Versioned(Struct):
 
 
 class RunPlan:
-    """A document with its look-up tables, built once and shared by its runs."""
+    """A document with its look-up tables, built once and shared by its runs.
+
+    A session's plan also has what was added since. `growth` is a digest of all of that.
+    """
 
     def __init__(self, document: PlanDocument, text: bytes | None = None) -> None:
         self.document = document
@@ -88,6 +107,27 @@ class RunPlan:
         self.roots = tuple(step.id for step in self.steps if not step.after)
         self.wall = find_wall(document)
         self.referenced = frozenset(self._referenced())
+        self.session = document.session
+        self.catalogue = document.catalogue
+        self.additions: tuple[Addition, ...] = ()
+        self.growth = ""
+        self._declarations = {step.id: document.catalogue[step.step] for step in self.steps}
+
+    def extended(self, additions: Iterable[Addition]) -> "RunPlan":
+        grown, new = copy.copy(self), tuple(additions)
+        steps, grown.index = list(self.steps), self.index.copy()
+        grown.catalogue, grown._declarations = self.catalogue.copy(), self._declarations.copy()
+        for addition in new:
+            grown.index[addition.id] = len(steps)
+            after = (steps[-1].id,) if steps else ()
+            steps.append(PlanStep(id=addition.id, step=addition.step, after=after))
+            if addition.declaration:
+                grown.catalogue[addition.step] = addition.declaration
+            grown._declarations[addition.id] = grown.catalogue[addition.step]
+            chained = grown.growth.encode() + msgspec.json.encode(addition)
+            grown.growth = hashlib.sha256(chained).hexdigest()[:16]
+        grown.steps, grown.additions = tuple(steps), self.additions + new
+        return grown
 
     @classmethod
     def decode(cls, text: bytes) -> "RunPlan":
@@ -98,10 +138,13 @@ class RunPlan:
         return self.steps[self.index[step_id]]
 
     def declaration(self, step_id: str) -> Declaration:
-        return self.document.catalogue[self.step(step_id).step]
+        return self._declarations[step_id]
 
-    def before_wall(self, step_id: str) -> bool:
-        return self.wall is None or self.index[step_id] < self.index[self.wall]
+    def is_wall(self, step_id: str) -> bool:
+        """A session does not know what will follow, so any step that could be its wall is one."""
+        if self.session:
+            return self.declaration(step_id).kind in (Kind.PIVOT, Kind.RETRIABLE)
+        return step_id == self.wall
 
     def needs_output(self, step_id: str) -> bool:
         """Whether a later step, the result, an undo or a remedy reads this step's output."""

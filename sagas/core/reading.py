@@ -2,17 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import msgspec
 
 from sagas.core import events as e
 from sagas.core.calls import to_datetime
+from sagas.core.commands import Undo
+from sagas.core.decide.undo import obstacle, reversals
+from sagas.core.fates import Fate, fate, sentence
+from sagas.core.impact import impact, impact_step, known_args
 from sagas.core.expressions import Expression, Unresolved, evaluate
 from sagas.core.names import idempotency_key, request_id
 from sagas.core.reasons import describe
 from sagas.core.report import (
     ApprovalRequest,
+    Asking,
+    Review,
+    Reversal,
+    UndoPreview,
     Effect,
     Event,
     Impact,
@@ -37,6 +46,11 @@ _STATE_OF_PHASE = {
     Phase.PRESUMED_FAILED: StepState.UNDONE,
     Phase.WITHDRAWN: StepState.WITHDRAWN,
     Phase.SKIPPED: StepState.SKIPPED,
+}
+_REVERSALS: dict[Operation | None, Reversal] = {
+    Operation.UNDO: "undo",
+    Operation.REMEDY: "remedy",
+    None: "none",
 }
 _BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLINE_PASSED)
 
@@ -82,12 +96,10 @@ class Reading:
         return evaluate(expression, self._source)
 
     def _source(self, step_id: str | None) -> Any:
-        if step_id is None:
-            return self.value(self.state.header.input)
-        do = self.state.step(step_id).do
-        if do is None or not do.landed or do.output is None:
+        ref = self.state.source(step_id)
+        if ref is None:
             raise Unresolved(f"there is no output of {step_id}")
-        return self.value(do.output)
+        return self.value(ref)
 
     def stalled(self) -> list[tuple[str, Operation]]:
         limit = self.now - STALLED_LEASES * self.state.header.lease
@@ -110,7 +122,8 @@ class Reading:
 
     def report(self) -> Report[Any]:
         plan = self.state.plan
-        steps, standing, remedied, unknown = [], [], [], []
+        steps: list[StepReport] = []
+        fates: dict[str, Fate] = {}
         for planned in plan.steps:
             record, kind = self.state.step(planned.id), plan.declaration(planned.id).kind
             state, attempts = step_state(record), record.do.attempts if record.do else 0
@@ -119,12 +132,13 @@ class Reading:
                     id=planned.id, step=planned.step, kind=kind, state=state, attempts=attempts
                 )
             )
-            if state is StepState.UNKNOWN and kind is not Kind.READONLY:
-                unknown.append(planned.id)
-            elif state is StepState.REMEDIED:
-                remedied.append(planned.id)
-            elif record.do and record.do.landed and not record.undone and kind is not Kind.READONLY:
-                standing.append(planned.id)
+            if kind is not Kind.READONLY and (found := fate(record)):
+                fates[planned.id] = found
+        standing, remedied, unknown, undone = (
+            [step_id for step_id, found in fates.items() if found == wanted]
+            for wanted in ("standing", "remedied", "unknown", "undone")
+        )
+        review = self.value(self.state.header.review)
         result = None
         if self.state.header.status is Status.COMPLETED:
             with suppress(Unresolved):
@@ -137,7 +151,12 @@ class Reading:
             standing=standing,
             remedied=remedied,
             unknown=unknown,
+            undone=undone,
+            statement=[
+                sentence(step_id, plan.declaration(step_id), found) for step_id, found in fates.items()
+            ],
             approvals=self._approvals(standing),
+            review=None if review is None else msgspec.convert(review, Review),
         )
 
     def _effects(self) -> list[Effect]:
@@ -178,29 +197,28 @@ class Reading:
         for planned in self.state.plan.steps:
             if any(earlier in reached for earlier in planned.after):
                 reached[planned.id] = None
-        stands = [self._impact_step(step_id) for step_id in standing]
-        follows = [self._impact_step(step_id) for step_id in reached]
-        lasting = [step.id for step in stands + follows if step.reversal in ("remedy", "none")]
-        return Impact(standing=stands, follows=follows, irreversible=lasting)
+        stands = [self._impact_step(step_id, "no") for step_id in standing]
+        follows = [self._impact_step(each, "yes" if each == asking else None) for each in reached]
+        return impact(stands, follows)
 
-    def _impact_step(self, step_id: str) -> ImpactStep:
+    def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
         planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
-        args = self.value(self.state.step(step_id).args)
-        if args is None:
-            args = {}
-            for name, expression in planned.args.items():
-                with suppress(Unresolved):
-                    args[name] = self.evaluate(expression)
-        reversal: Literal["undo", "remedy", "none", "readonly"] = "readonly"
-        if declared.kind is not Kind.READONLY:
-            reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
-        return ImpactStep(
-            id=step_id,
-            step=planned.step,
-            kind=declared.kind,
-            scope=list(declared.scope),
-            args=args,
-            reversal=reversal,
+        recorded = self.value(self.state.step(step_id).args)
+        args, later = known_args(planned, self._source) if recorded is None else (recorded, {})
+        return impact_step(planned, declared, args, later, approval)
+
+    def preview_undo(self, command: Undo) -> UndoPreview:
+        chosen = reversals(self.state, command.last, command.to)
+        steps = [
+            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[counter])
+            for step_id, counter in chosen
+        ]
+        taken = {step_id for step_id, counter in chosen if counter}
+        return UndoPreview(
+            version=self.state.header.version,
+            steps=steps,
+            standing=[step_id for step_id in self.report().standing if step_id not in taken],
+            refusal=obstacle(self.state, command, chosen),
         )
 
     def journal(self, events: Sequence[e.Event]) -> list[Event]:

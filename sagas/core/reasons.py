@@ -20,6 +20,8 @@ _SENTENCES = {
     ReasonCode.INVALID_RECORD: "recorded data does not fit the code of {call}",
     ReasonCode.STEP_MISSING: "no worker has {call} as the plan declares it",
     ReasonCode.ABANDONED: "the run was abandoned",
+    ReasonCode.UNDO_REQUESTED: "an undo was asked for",
+    ReasonCode.IDLE: "the session was idle for too long",
 }
 
 

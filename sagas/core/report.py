@@ -6,9 +6,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
+from sagas.core.words import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 R_co = TypeVar("R_co", covariant=True)
+Reversal = Literal["undo", "remedy", "none", "readonly"]
+Asking = Literal["yes", "no", "maybe"]
 
 
 class _Plain:
@@ -53,7 +55,10 @@ class ImpactStep:
     scope: list[str]
     args: Any
     """Those that are known so far."""
-    reversal: Literal["undo", "remedy", "none", "readonly"]
+    later: dict[str, str]
+    """Each other argument, and where it will come from."""
+    reversal: Reversal
+    approval: Asking
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +80,50 @@ class ApprovalRequest:
     role: str | None
     expires_at: datetime
     impact: Impact
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndoPreview(_Plain):
+    """What an explicit undo would do to the run at `version`."""
+
+    version: int
+    steps: list[ImpactStep]
+    """In the order they would be taken back. One whose `reversal` is "none" would be passed."""
+    standing: list[str]
+    """What would stand afterwards."""
+    refusal: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    code: FindingCode
+    text: str
+    position: int | None = None
+    """Of the step in the proposal, from 1."""
+    blocks: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposedStep:
+    name: str
+    """As the agent wrote it."""
+    step_id: str | None
+    decision: Literal["accepted", "dropped", "refused"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review(_Plain):
+    """The validator's verdict on an agent's proposal."""
+
+    accepted: bool
+    findings: list[Finding]
+    impact: Impact
+    feedback: str
+    """The verdict and the findings, as text for the agent."""
+    proposal: str
+    steps: list[ProposedStep]
+    args: dict[str, dict[str, Any]]
+    """The values that the agent chose, by step id."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +152,11 @@ class Report(Summary, Generic[R_co]):
     standing: list[str]
     remedied: list[str]
     unknown: list[str]
+    undone: list[str]
+    statement: list[str]
+    """What has become of each effect, in sentences that a customer could be told."""
     approvals: list[ApprovalRequest]
+    review: Review | None
 
 
 @dataclass(frozen=True, kw_only=True)

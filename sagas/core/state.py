@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.expressions import PROPOSAL
 from sagas.core.plan import Policy, RunPlan
 from sagas.core.words import Operation, ReasonCode, Status
 
@@ -141,12 +142,16 @@ class Op(_Record, frozen=True):
 
 
 class StepRecord(_Record, frozen=True):
+    given: Ref | None = None
+    """In a session, the arguments as its caller gave them."""
     args: Ref | None = None
     do: Op | None = None
     undo: Op | None = None
     remedy: Op | None = None
     outlived: bool = False
     """A person confirmed that a late call put the effect back after its undo."""
+    undo_keys: tuple[tuple[str, str], ...] = ()
+    """Each keyed explicit undo that went back as far as this step, with what it asked for."""
 
     def op(self, operation: Operation) -> Op | None:
         op: Op | None = getattr(self, operation)
@@ -169,6 +174,12 @@ class StepRecord(_Record, frozen=True):
     @property
     def undone(self) -> bool:
         return bool(self.undo and self.undo.landed) and not self.outlived
+
+    @property
+    def stands(self) -> bool:
+        """It landed, and was neither undone nor remedied."""
+        countered = any(op and op.landed for op in (self.undo, self.remedy))
+        return bool(self.do and self.do.landed) and (self.outlived or not countered)
 
 
 _OPERATIONS = tuple(Operation)
@@ -200,15 +211,36 @@ class Header(_Record, frozen=True, kw_only=True):
     """Steps not begun that come right after one that is done."""
     reach: int = -1
     """The position of the furthest step that has begun."""
-    wall: Wall = Wall.AHEAD
+    walls_passed: int = 0
+    walls_in_doubt: int = 0
     traces: int = 0
     """How many steps have landed an effect that was not inverted."""
     unwinding: Cause | None = None
     cursor: int = -1
     """While unwinding, the position of the step being dealt with."""
+    floor: int = 0
+    """The position where unwinding stops."""
+    permit: int | None = None
+    """An explicit undo lets the steps from this position on be taken back, wall or no wall."""
     abandoned: Cause | None = None
     reopened: bool = False
     """A late report came after the run was abandoned."""
+    review: Ref | None = None
+    open: bool = False
+    """A session that may still take steps."""
+    open_since: int = 0
+    added: int = 0
+    growth: str = ""
+    leaving: Cause | None = None
+    """Why a session is to unwind, as soon as no wall and no undo is in the way."""
+    undo_cause: Cause | None = None
+    """The newest explicit undo."""
+
+    @property
+    def wall(self) -> Wall:
+        if self.walls_passed:
+            return Wall.PASSED
+        return Wall.MAYBE if self.walls_in_doubt else Wall.AHEAD
 
 
 class NotLoaded(Exception):
@@ -246,6 +278,19 @@ class State(Struct, frozen=True):
 
     def policy(self, step_id: str, operation: Operation) -> Policy:
         return self.plan.declaration(step_id).policy(operation)
+
+    def source(self, step_id: str | None) -> Ref | None:
+        """The payload that a reference to this step reads, if there is one yet."""
+        if step_id is None or step_id == PROPOSAL:
+            return self.header.review if step_id else self.header.input
+        do = self.step(step_id).do
+        return do.output if do and do.landed else None
+
+    def wall_for(self, step_id: str) -> Wall:
+        """The wall, as far as this step's undo or remedy is concerned."""
+        permit = self.header.permit
+        permitted = permit is not None and self.plan.index[step_id] >= permit
+        return Wall.AHEAD if permitted else self.header.wall
 
     def active_ops(self) -> list[tuple[str, Operation, Op]]:
         return [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import references
+from sagas.core.expressions import PROPOSAL, references
 from sagas.core.limits import MAX_NAME_LENGTH, MAX_STEPS
 from sagas.core.plan import PlanDocument, RunPlan, find_wall
 from sagas.core.words import Kind
@@ -20,6 +20,14 @@ def require_name(name: object, what: str) -> str:
             'dots, hyphens and underscores, as in "stock.reserve".'
         )
     return name
+
+
+def require_step_id(step_id: object) -> str:
+    """A name, or one that a session numbered."""
+    stem, mark, number = step_id.partition("#") if isinstance(step_id, str) else (step_id, "", "")
+    if mark and not (number.isascii() and number.isalnum() and len(number) <= 12):
+        stem = step_id
+    return require_name(stem, "a step's id") + mark + number
 
 
 def require_room(steps: int) -> None:
@@ -69,7 +77,9 @@ def _order_findings(document: PlanDocument) -> Iterator[str]:
             mask |= ancestors[index[earlier]] | 1 << index[earlier]
         ancestors.append(mask)
         for ref in (ref for argument in step.args.values() for ref in references(argument)):
-            if ref.step is not None and not mask >> index.get(ref.step, len(steps)) & 1:
+            if ref.step in (None, PROPOSAL):
+                continue
+            if not mask >> index.get(ref.step or "", len(steps)) & 1:
                 yield f"{_label(position, step.id)} uses the {ref}, but does not come after it."
     for ref in references(document.result):
         if ref.step is not None and ref.step not in index:

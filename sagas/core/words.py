@@ -43,6 +43,7 @@ class Status(StrEnum):
     """Where a run is."""
 
     RUNNING = "running"
+    OPEN = "open"
     AWAITING_APPROVAL = "awaiting_approval"
     COMPENSATING = "compensating"
     NEEDS_HUMAN = "needs_human"
@@ -57,7 +58,7 @@ class Status(StrEnum):
 
     @property
     def settled(self) -> bool:
-        """Ended, or waiting for a person."""
+        """Ended, or waiting for a person or for a session's caller."""
         return self not in (Status.RUNNING, Status.COMPENSATING)
 
 
@@ -81,6 +82,8 @@ class ReasonCode(StrEnum):
     INVALID_RECORD = "invalid_record"
     STEP_MISSING = "step_missing"
     ABANDONED = "abandoned"
+    UNDO_REQUESTED = "undo_requested"
+    IDLE = "idle"
 
 
 class StepState(StrEnum):
@@ -138,3 +141,24 @@ class EventType(StrEnum):
     PROBE_REQUESTED = "probe_requested"
     RESOLVED = "resolved"
     SKIPPED = "skipped"
+    UNDO_REQUESTED = "undo_requested"
+    ADDED = "added"
+    REOPENED = "reopened"
+    LEFT = "left"
+    CLOSED = "closed"
+
+
+class FindingCode(StrEnum):
+    """What is wrong with a proposal."""
+
+    UNREADABLE = "unreadable"
+    TOO_LARGE = "too_large"
+    IGNORED = "ignored"
+    UNKNOWN_STEP = "unknown_step"
+    MISSING_STEP = "missing_step"
+    REPEATED_STEP = "repeated_step"
+    WRONG_ORDER = "wrong_order"
+    SECOND_PIVOT = "second_pivot"
+    FORBIDDEN_ARGUMENT = "forbidden_argument"
+    MISSING_ARGUMENT = "missing_argument"
+    INVALID_ARGUMENT = "invalid_argument"

@@ -7,6 +7,7 @@ import msgspec
 from sagas.core.events import Event
 from sagas.core.evolve import replay
 from sagas.core.journal import link, payload_ref, payload_refs, read_events, split_entry
+from sagas.core.plan import RunPlan
 from sagas.engine.snapshot import Snapshot
 
 
@@ -22,7 +23,8 @@ def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
         yield "the journal does not end at the run's recorded hash"
     if snapshot.stored.status != snapshot.state.header.status:
         yield "the status that the run is listed under differs from its state's"
-    if snapshot.state.plan.hash != snapshot.state.header.plan:
+    plan, header = snapshot.state.plan, snapshot.state.header
+    if (plan.hash, plan.growth) != (header.plan, header.growth):
         yield "the stored plan does not match its hash"
     try:
         events = read_events(entries)
@@ -31,7 +33,7 @@ def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
         return
     yield from _payload_problems(snapshot, events)
     try:
-        rebuilt = replay(snapshot.state.plan, events)
+        rebuilt = replay(RunPlan.decode(snapshot.state.plan.text), events)
     except (ValueError, KeyError, AssertionError, StopIteration) as error:
         yield f"the journal can't be replayed: {error!r}"
         return

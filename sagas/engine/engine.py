@@ -3,8 +3,8 @@
 import base64
 import logging
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache, partial
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -18,6 +18,7 @@ from sagas.core.limits import MAX_TEXT_LENGTH, require_known_format
 from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
+from sagas.engine.plans import Plans
 from sagas.engine.ports import Birth, Host, NotReplicated, Receipt, Store, Transport, Verdict
 from sagas.engine.snapshot import Snapshot, build_commit, decode_header, decode_step
 
@@ -26,6 +27,11 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
+
+
+class Start(NamedTuple):
+    run_id: str
+    new: bool
 
 
 class Engine:
@@ -43,7 +49,7 @@ class Engine:
         self.store, self.transport = store, transport
         self.namespace, self.lease = namespace, lease
         self.host = host or Host()
-        self.plan = lru_cache(maxsize=256)(self._fetch_plan)
+        self._plans = Plans(store)
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
         give_up, pause = self.host.monotonic() + patience, 0.02
@@ -78,7 +84,7 @@ class Engine:
         records = {step_id: decode_step(text) for step_id, text in stored.steps.items()}
         if not stored.complete:
             records = dict.fromkeys(steps or (), StepRecord()) | records
-        state = State(self.plan(header.plan), header, records, stored.complete)
+        state = State(self._plans.of(header, stored), header, records, stored.complete)
         return Snapshot(state, stored, asked_at)
 
     def payloads(self, snapshot: Snapshot, refs: Collection[Ref]) -> dict[Ref, bytes]:
@@ -97,13 +103,16 @@ class Engine:
         fingerprint: str,
         by: str | None = None,
         reason: str | None = None,
-    ) -> str:
+        review: bytes | None = None,
+    ) -> Start:
         now = self.insist(self.store.now)
         # Ids sort by age, so the indexes need no scores.
         run_id = base64.b32hexencode(now.to_bytes(6, "big") + self.host.token(9)).decode().lower()
-        payloads = [self.seal(value), *([self.note(reason)] if reason else [])]
-        why = payloads[1].ref if reason else None
-        started = Started(now, run_id, key, plan.hash, payloads[0].ref, self.lease, by, why)
+        given, why = self.seal(value), self.note(reason) if reason else None
+        reviewed = self.seal(review) if review else None
+        payloads = [payload for payload in (given, why, reviewed) if payload]
+        refs = (why.ref if why else None, reviewed.ref if reviewed else None)
+        started = Started(now, run_id, key, plan.hash, given.ref, self.lease, by, *refs)
         birth = Birth(
             saga=plan.document.saga,
             plan_hash=plan.hash,
@@ -114,11 +123,11 @@ class Engine:
         draft = decide_start(plan, started)
         verdict = self._commit(None, draft, payloads, CALLER_PATIENCE, birth=birth, replicate=True)
         if verdict is Verdict.COMMITTED:
-            return run_id
+            return Start(run_id, new=True)
         earlier = self.started_with(key, fingerprint)
         if earlier is None:
             raise StoreUnavailable("the store lost a start key while it was being read. Try again.")
-        return earlier
+        return Start(earlier, new=False)
 
     def started_with(self, key: str | None, fingerprint: str) -> str | None:
         """The run that this key started, if its saga and input were the same."""
@@ -223,12 +232,6 @@ class Engine:
                 if queue is not None:
                     self.send(item, Receipt(queue, draft.now))
         return verdict
-
-    def _fetch_plan(self, plan_hash: str) -> RunPlan:
-        text = self.store.plan(plan_hash)
-        if text is None:
-            raise NotFound(f"plan {plan_hash} is gone from the store. Were its keys evicted?")
-        return RunPlan.decode(text)
 
     def _random(self, length: int) -> str:
         return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]

@@ -11,7 +11,7 @@ from sagas.core.commands import Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
-from sagas.core.expressions import Unresolved
+from sagas.core.expressions import PROPOSAL, Unresolved
 from sagas.core.journal import Payload
 from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key, lease_name
@@ -138,7 +138,7 @@ class Executor:
             return None
         if snapshot.stored.complete or snapshot.state.step(mail.step).args:
             return snapshot
-        wanted = {source for source in sources(snapshot, mail.step) if source}
+        wanted = {source for source in sources(snapshot, mail.step) if source and source != PROPOSAL}
         return self.engine.load(mail.run_id, {mail.step, *wanted}) if wanted else snapshot
 
     def _make(self, call: Call) -> Finding:

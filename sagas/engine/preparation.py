@@ -69,11 +69,11 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
 
 def _planned_values(engine: Engine, snapshot: Snapshot, step_id: str) -> dict[str, Any]:
     state = snapshot.state
-    refs = [
-        state.header.input if source is None else state.op(source, Operation.DO).output
-        for source in sources(snapshot, step_id)
-    ]
-    stored = engine.payloads(snapshot, [ref for ref in refs if ref])
+    refs = [state.source(source) for source in sources(snapshot, step_id)]
+    given = state.step(step_id).given
+    stored = engine.payloads(snapshot, [ref for ref in (*refs, given) if ref])
+    if given:
+        return dict(payload_value(stored[given]))
     reading = Reading(engine.namespace, state, lambda ref: payload_value(stored[ref]), 0)
     return {name: reading.evaluate(value) for name, value in state.plan.step(step_id).args.items()}
 

@@ -6,16 +6,18 @@ import msgspec
 
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import claimed_slot
-from sagas.core.events import OpEvent
+from sagas.core.events import Added, OpEvent, UndoRequested
 from sagas.core.journal import Payload, payload_refs, write_entry
 from sagas.core.mail import Mail, encode_mail, queued_calls
 from sagas.core.names import lease_name
 from sagas.core.state import Header, State, StepRecord
+from sagas.engine.plans import addition_name
 from sagas.engine.ports import Birth, Commit, Receipt, Stored
 
 decode_header = msgspec.json.Decoder(Header).decode
 decode_step = msgspec.json.Decoder(StepRecord).decode
 _encode = msgspec.json.Encoder().encode
+_CHANGE_A_STEP = (OpEvent, Added, UndoRequested)
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -58,7 +60,10 @@ def build_commit(
         return commit
     head, entry = write_entry(previous_head, commit_id, draft.events)
     used = {ref for event in draft.events for ref in payload_refs(event)}
-    changed = {event.step: None for event in draft.events if isinstance(event, OpEvent)}
+    changed = {event.step: None for event in draft.events if isinstance(event, _CHANGE_A_STEP)}
+    stored = {payload.ref: payload.stored for payload in payloads if payload.ref in used}
+    for number in range(snapshot.state.header.added if snapshot else 0, header.added):
+        stored[addition_name(number)] = _encode(after.plan.additions[number])
     held, holds = _leases(snapshot.state) if snapshot else {}, _leases(after)
     ended = queued_calls(snapshot.state) - queued_calls(after) if snapshot else set()
     return msgspec.structs.replace(
@@ -68,7 +73,7 @@ def build_commit(
         header=_encode(header),
         active=header.active,
         steps={step_id: _encode(after.steps[step_id]) for step_id in changed},
-        payloads={payload.ref: payload.stored for payload in payloads if payload.ref in used},
+        payloads=stored,
         previous_status=snapshot.state.header.status.value if snapshot else "",
         status=header.status.value,
         leases={name: until for name, until in holds.items() if name not in held},

@@ -80,7 +80,7 @@ class History:
         while self.run is None:
             # A caller that gets no answer starts again with the same key.
             with suppress(StoreUnavailable):
-                run_id = world.engine.start(self.plan, b"null", key="k", fingerprint="f")
+                run_id, _ = world.engine.start(self.plan, b"null", key="k", fingerprint="f")
                 self.run = Run(Backend(world.engine), run_id, "k")
         for _ in range(rng.choice([0, 3, 10, 25])):
             self.clock.spawn(Process("person"), self._meddle, int(STORM * rng.random() ** 2))

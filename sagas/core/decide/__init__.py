@@ -7,7 +7,7 @@ the same rules, so the order in which news arrives needs no cases of its own.
 from collections.abc import Mapping
 
 from sagas.core import commands as c
-from sagas.core.decide import control, forward, operation, repair, status, unwind, workers
+from sagas.core.decide import control, forward, operation, repair, session, status, undo, unwind, workers
 from sagas.core.decide.draft import Draft
 from sagas.core.errors import Conflict
 from sagas.core.events import Started, StatusChanged
@@ -67,6 +67,12 @@ def _record(draft: Draft, command: c.Command) -> None:
             repair.resolve(draft, command)
         case c.Skip():
             repair.skip(draft, command)
+        case c.Undo():
+            undo.request(draft, command)
+        case c.Add():
+            session.add(draft, command)
+        case c.Close():
+            session.close(draft, command)
 
 
 def _advance(draft: Draft, tick: c.Tick | None) -> None:
@@ -80,6 +86,8 @@ def _advance(draft: Draft, tick: c.Tick | None) -> None:
         draft.emit(StatusChanged(draft.now, now, cause))
     if now.ended:
         draft.wake_at = None
+    elif (idle_at := session.idle_at(draft.state)) is not None:
+        draft.wake(idle_at)
 
 
 def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
@@ -89,6 +97,8 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
         if len(draft.events) > before:
             return True
         operation.drive(draft, step_id, kind, op, tick)
+    if len(draft.events) == before and draft.header.open:
+        session.tend(draft)
     if len(draft.events) == before:
         (unwind.unwind if draft.header.unwinding else forward.go_forward)(draft)
     return len(draft.events) > before

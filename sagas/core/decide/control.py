@@ -39,12 +39,18 @@ def cancel(draft: Draft, command: Cancel) -> None:
     header = draft.header
     if header.status.ended or header.abandoned:
         raise Refused(f"the run has ended ({header.status}), so there is nothing to cancel.")
+    if header.open:
+        if header.leaving:
+            raise Conflict("the session was already cancelled, or has gone idle.")
+        draft.emit(e.Cancelled(draft.now, command.by, command.reason))
+        draft.emit(e.Left(draft.now, Cause(ReasonCode.CANCELLED, note=command.reason)))
+        return
     if header.unwinding:
         raise Refused("the run is already unwinding, and a cancel never stops an undo.")
     if header.wall is not Wall.AHEAD:
         verb = "has landed" if header.wall is Wall.PASSED else "may have landed"
         raise Refused(
-            f"{draft.state.plan.wall} {verb}, and nothing is undone automatically past that "
+            f"{draft.state.plan.wall or 'a pivot'} {verb}, and nothing is undone automatically past that "
             "wall. Let the run finish, or abandon it."
         )
     draft.emit(e.Cancelled(draft.now, command.by, command.reason))

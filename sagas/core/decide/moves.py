@@ -43,15 +43,19 @@ def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
         move = _call(draft, step_id, operation, op)
     if operation is not Operation.DO:
         assert step.do
-        needed = (step.do.landed or step.do.in_doubt) and draft.header.wall is not Wall.PASSED
+        needed = (step.do.landed or step.do.in_doubt) and not _walled_off(draft, step_id)
         return move if needed else Move(Act.WITHDRAW)
     if move.act is Act.FAIL:
         return move
-    if draft.header.unwinding:
+    if draft.header.unwinding or draft.header.leaving:
         return Move(Act.WITHDRAW)
     if draft.overdue and draft.header.wall is Wall.PASSED:
         return Move(Act.PARK, code=ReasonCode.DEADLINE_PASSED)
     return move
+
+
+def _walled_off(draft: Draft, step_id: str) -> bool:
+    return draft.state.wall_for(step_id) is Wall.PASSED
 
 
 def _exhausted(op: Op, policy: Policy) -> bool:
@@ -62,7 +66,7 @@ def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     if operation is Operation.DO:
         return Move(Act.CALL, op.not_before)
     do = draft.state.op(step_id, Operation.DO)
-    if do.phase not in AT_REST or draft.header.wall is Wall.MAYBE:
+    if do.phase not in AT_REST or draft.state.wall_for(step_id) is Wall.MAYBE:
         return Move(Act.HOLD)
     # An undo must never overtake a request that is still on its way.
     return Move(Act.CALL, max(op.not_before, do.quiet_at))
@@ -72,7 +76,7 @@ def _settle(draft: Draft, step_id: str, operation: Operation, op: Op, policy: Po
     repeat = _repeat(draft, step_id, operation, op, policy)
     probe = _probe(op, policy)
     presume = _presume(draft, step_id, operation)
-    if operation is Operation.DO and draft.header.unwinding:
+    if operation is Operation.DO and (draft.header.unwinding or draft.header.leaving):
         # Calling again could make the very effect that the run is trying to be rid of.
         move = probe or presume or repeat
     elif op.probe_wanted:
@@ -87,7 +91,7 @@ def _repeat(
 ) -> Move | None:
     if not policy.idempotent or _exhausted(op, policy):
         return None
-    if operation is not Operation.DO and draft.header.wall is Wall.PASSED:
+    if operation is not Operation.DO and _walled_off(draft, step_id):
         return None
     move = _call(draft, step_id, operation, op)
     return move if key_outlasts(draft.header, op, policy, max(draft.now, move.at)) else None
@@ -102,8 +106,8 @@ def _probe(op: Op, policy: Policy) -> Move | None:
 
 
 def _presume(draft: Draft, step_id: str, operation: Operation) -> Move | None:
-    plan = draft.state.plan
-    undo = plan.declaration(step_id).undo
-    if operation is Operation.DO and undo and undo.when_unknown and plan.before_wall(step_id):
+    undo = draft.state.plan.declaration(step_id).undo
+    before_wall = draft.header.wall is Wall.AHEAD
+    if operation is Operation.DO and undo and undo.when_unknown and before_wall:
         return Move(Act.PRESUME)
     return None

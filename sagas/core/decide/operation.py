@@ -47,9 +47,13 @@ def _make(draft: Draft, step_id: str, operation: Operation, op: Op, move: Move) 
             draft.emit(e.Parked(*where, move.code))
         case Act.PRESUME:
             draft.emit(e.PresumedFailed(*where))
-            start_unwinding(draft, Cause(ReasonCode.STEP_FAILED, step_id, note=op.note))
+            only = step_id if draft.state.plan.session else None
+            start_unwinding(draft, Cause(ReasonCode.STEP_FAILED, step_id, note=op.note), only)
         case Act.FAIL if operation is not Operation.DO:
             _fail_counter(draft, step_id, operation, op)
+        case Act.FAIL if draft.state.plan.session:
+            # What a failure means is for the session's caller to say.
+            draft.emit(e.Failed(*where, move.code))
         case Act.FAIL if draft.header.wall is Wall.AHEAD or draft.header.unwinding:
             draft.emit(e.Failed(*where, move.code))
             start_unwinding(draft, Cause(move.code, step_id, note=op.note))
@@ -71,9 +75,9 @@ def _fail_counter(draft: Draft, step_id: str, operation: Operation, op: Op) -> N
         draft.emit(e.Parked(draft.now, step_id, operation, ReasonCode.COMPENSATION_FAILED))
 
 
-def start_unwinding(draft: Draft, cause: Cause) -> None:
+def start_unwinding(draft: Draft, cause: Cause, only: str | None = None) -> None:
     if not draft.header.unwinding:
-        draft.emit(e.Unwinding(draft.now, cause))
+        draft.emit(e.Unwinding(draft.now, cause, only))
 
 
 def claimed_slot(step_id: str, operation: Operation, op: Op) -> Slot:

@@ -16,12 +16,16 @@ _BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
 _REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
 
 
-def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
-    """The step's newest operation; when settling, the newest that needs it."""
+def require_step(state: State, step_id: str) -> None:
     if step_id not in state.plan.index:
         nearest = difflib.get_close_matches(step_id[:200], state.plan.index, n=1)
         hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
         raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
+
+
+def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
+    """The step's newest operation; when settling, the newest that needs it."""
+    require_step(state, step_id)
     ops = state.step(step_id).ops()
     if not ops:
         raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
@@ -127,7 +131,7 @@ def skip(draft: Draft, command: Skip) -> None:
         raise Refused(f"{name} may have landed, so it can't be skipped. Probe or resolve it.")
     if op.phase is not Phase.PARKED:
         raise Conflict(f"{name} is not waiting for a decision: it is {op.phase}.")
-    if operation is Operation.DO:
+    if operation is Operation.DO and not draft.state.plan.session:
         if draft.header.wall is not Wall.PASSED:
             raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
         if command.step in draft.state.plan.referenced:

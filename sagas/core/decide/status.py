@@ -1,6 +1,6 @@
 """A run's status follows from its operations; nothing sets it directly."""
 
-from sagas.core.state import AT_REST, Cause, Op, Phase, State
+from sagas.core.state import AT_REST, Cause, Header, Op, Phase, State
 from sagas.core.words import Operation, ReasonCode, Status
 
 _FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
@@ -36,14 +36,21 @@ def derive(state: State) -> tuple[Status, Cause | None]:
         return Status.NEEDS_HUMAN, cause
     ops = [entry for entry in state.active_ops() if entry[2].phase not in AT_REST]
     if header.unwinding:
-        if header.cursor >= 0 or any(op.phase is not Phase.PARKED for _, _, op in ops):
+        if header.cursor >= header.floor or any(op.phase is not Phase.PARKED for _, _, op in ops):
             return Status.COMPENSATING, header.unwinding
         for step_id, operation, op in ops:
             assert op.parked
             return Status.NEEDS_HUMAN, Cause(op.parked, step_id, operation, op.note)
-        return Status.PARTLY_COMPENSATED if header.traces else Status.COMPENSATED, header.unwinding
+        return _taken_back(header), header.unwinding
+    if not ops and header.open:
+        return (Status.NEEDS_HUMAN, header.leaving) if header.leaving else (Status.OPEN, None)
     if not ops and not header.ready:
-        return Status.COMPLETED, None
+        # Every effect of a completed run stands.
+        return (_taken_back(header) if header.undo_cause else Status.COMPLETED), header.undo_cause
     if ops and all(op.phase is Phase.AWAITING_APPROVAL for _, _, op in ops):
         return Status.AWAITING_APPROVAL, None
     return Status.RUNNING, None
+
+
+def _taken_back(header: Header) -> Status:
+    return Status.PARTLY_COMPENSATED if header.traces else Status.COMPENSATED

@@ -6,12 +6,12 @@ A plan lists each step after all that it depends on, so walking back undoes depe
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.status import blocker, is_passed_over
 from sagas.core.events import Intent, Unwound
-from sagas.core.state import AT_REST, Phase, StepRecord, Wall
+from sagas.core.state import AT_REST, Op, Phase, StepRecord, Wall
 from sagas.core.words import Operation
 
 
 def unwind(draft: Draft) -> None:
-    while draft.header.cursor >= 0 and not blocker(draft.state):
+    while draft.header.cursor >= draft.header.floor and not blocker(draft.state):
         step_id = draft.state.plan.steps[draft.header.cursor].id
         if not _deal_with(draft, step_id):
             return
@@ -39,12 +39,16 @@ def _deal_with(draft: Draft, step_id: str) -> bool:
 
 def _counter(draft: Draft, step_id: str, step: StepRecord) -> Operation | None:
     assert step.do
-    if not (step.do.landed or step.do.in_doubt) or draft.header.wall is Wall.PASSED:
+    if not (step.do.landed or step.do.in_doubt) or draft.state.wall_for(step_id) is Wall.PASSED:
         return None
     declared = draft.state.plan.declaration(step_id)
-    if declared.undo and (step.undo is None or step.undo.phase is Phase.WITHDRAWN):
+    if declared.undo and _untried(step.undo):
         return Operation.UNDO
     no_inverse = step.undo is None or step.undo.phase is Phase.FAILED
-    if declared.remedy and no_inverse and step.remedy is None:
+    if declared.remedy and no_inverse and _untried(step.remedy):
         return Operation.REMEDY
     return None
+
+
+def _untried(op: Op | None) -> bool:
+    return op is None or op.phase is Phase.WITHDRAWN

@@ -1,0 +1,98 @@
+"""A menu that agents' proposals are checked against, and started from."""
+
+import asyncio
+import hashlib
+import json
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from sagas.api.backend import BackendSource
+from sagas.api.run import Run
+from sagas.api.saga import check_start
+from sagas.authoring.menu import Offers
+from sagas.authoring.menu_schema import proposal_schema
+from sagas.authoring.review import review
+from sagas.core.errors import InvalidPlan
+from sagas.core.report import Review
+
+In = TypeVar("In")
+R = TypeVar("R")
+
+
+class Planner(Generic[In, R]):
+    """What `@shop.planner` makes of a function. A proposal is JSON values, text or bytes."""
+
+    def __init__(self, offers: Offers, backend: BackendSource) -> None:
+        self._offers, self._backend = offers, backend
+
+    @property
+    def name(self) -> str:
+        return self._offers.name
+
+    @property
+    def aio(self) -> "AsyncPlanner[In, R]":
+        return AsyncPlanner(self)
+
+    def __repr__(self) -> str:
+        return f"<planner {self.name}>"
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of a proposal, for a model's tool call."""
+        return proposal_schema(self._offers)
+
+    def review(self, proposal: object, input: In) -> Review:
+        """What `start` would make of the proposal. It has no effect, and needs no store."""
+        codec = self._offers.input
+        given = msgspec.json.decode(codec.to_json(codec.from_python(input)))
+        return review(self._offers, proposal, given)[0]
+
+    def start(
+        self,
+        proposal: object,
+        input: In,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Run[R]:
+        """Raises `InvalidPlan`, with its `review`, unless the proposal is accepted."""
+        value = self._offers.input.from_python(input)
+        text, fingerprint = check_start(self._offers, value, key, by, reason)
+        verdict, plan = review(self._offers, proposal, msgspec.json.decode(text))
+        if plan is None:
+            error = InvalidPlan(verdict.feedback)
+            error.review = verdict
+            raise error
+        # Two wordings of one plan are the same start.
+        meaning = json.dumps([fingerprint, list(plan.index), verdict.args], sort_keys=True)
+        backend = self._backend()
+        run_id, _ = backend.engine.start(
+            plan,
+            text,
+            key=key,
+            fingerprint=hashlib.sha256(meaning.encode()).hexdigest()[:24],
+            by=by,
+            reason=reason,
+            review=msgspec.json.encode(verdict),
+        )
+        return Run(backend, run_id, key)
+
+
+class AsyncPlanner(Generic[In, R]):
+    """`planner.aio`: the same call, which does not block the event loop."""
+
+    def __init__(self, planner: Planner[In, R]) -> None:
+        self._planner = planner
+
+    async def start(
+        self,
+        proposal: object,
+        input: In,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Run[R]:
+        start = self._planner.start
+        return await asyncio.to_thread(start, proposal, input, key=key, by=by, reason=reason)

@@ -1,0 +1,107 @@
+"""Explicit undo: the only way back through a wall. It starts the same walk as unwinding does."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sagas.core import events as e
+from sagas.core.commands import Undo
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.repair import require_step
+from sagas.core.errors import Conflict, Refused
+from sagas.core.state import Op, Phase, State
+from sagas.core.words import Kind, Operation, ReasonCode, Status
+
+
+class Reversal(NamedTuple):
+    """A standing step, and what would be tried first to take it back, if anything."""
+
+    step: str
+    counter: Operation | None
+
+
+def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
+    """Newest first. With neither `last` nor `to`, all that stands."""
+    if to is not None:
+        require_step(state, to)
+    found: list[Reversal] = []
+    for step in reversed(state.plan.steps[state.plan.index[to] if to else 0 :]):
+        if len(found) == last:
+            break
+        if state.plan.declaration(step.id).kind is not Kind.READONLY and state.step(step.id).stands:
+            found.append(Reversal(step.id, _counter(state, step.id)))
+    return found
+
+
+def _counter(state: State, step_id: str) -> Operation | None:
+    step, declared = state.step(step_id), state.plan.declaration(step_id)
+    if step.outlived:
+        # Its undo has been spent, and the provider would only replay that key.
+        return None
+    if declared.undo and not (step.undo and step.undo.phase is Phase.FAILED):
+        return Operation.UNDO
+    return Operation.REMEDY if declared.remedy else None
+
+
+def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
+    """Why this undo is refused, if it is."""
+    header = state.header
+    if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
+        return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
+    floor = state.plan.index[chosen[-1].step] if chosen else 0
+    for step_id, operation, op in state.active_ops():
+        if op.unknown or op.claim:
+            return f"the outcome of {step_id} is unknown. Settle that first."
+        if op.bad_output:
+            return f"the output of {step_id} was not kept. Give it with resolve first."
+        behind = operation is not Operation.DO and state.plan.index[step_id] < floor
+        if behind and op.phase is Phase.PARKED and not header.abandoned:
+            return f"the {operation} of {step_id} has failed. Retry it, or skip it, first."
+    if not chosen:
+        return f"nothing stands{f' from {command.to} on' if command.to else ''}."
+    if command.last and len(chosen) < command.last:
+        return f"last is {command.last}, and the effects that stand are only {len(chosen)}."
+    lasting = [step_id for step_id, counter in chosen if counter is None]
+    if lasting and not command.force:
+        return (
+            f"there is no undo or remedy for {', '.join(lasting)}. "
+            "Force it to undo the rest, and leave that standing."
+        )
+    return None
+
+
+def request(draft: Draft, command: Undo) -> None:
+    state = draft.state
+    asked = f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
+    if command.key and (before := _asked_before(state, command.key)):
+        if before != asked:
+            raise Conflict(f"the key {command.key!r} was used to undo {before}. Use a new key.")
+        return
+    chosen = reversals(state, command.last, command.to)
+    if problem := obstacle(state, command, chosen):
+        raise Refused(problem)
+    signed = (command.by, command.reason)
+    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, asked, command.key))
+    for step_id, operation, op in _given_up(state, chosen):
+        # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
+        generation = op.generation + bool(op.attempts)
+        draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
+        draft.emit(e.Withdrawn(draft.now, step_id, operation))
+    for step_id, operation, op in draft.state.active_ops():
+        if op.phase is Phase.PARKED and operation is Operation.DO:
+            draft.emit(e.Failed(draft.now, step_id, operation, op.parked or ReasonCode.STEP_FAILED))
+        elif op.phase is Phase.PARKED:
+            draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
+
+
+def _asked_before(state: State, key: str) -> str | None:
+    if not state.header.undo_cause:
+        return None
+    keys = (entry for step in reversed(state.plan.steps) for entry in state.step(step.id).undo_keys)
+    return next((asked for used, asked in keys if used == key), None)
+
+
+def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Operation, Op]]:
+    for step_id, counter in chosen:
+        op = state.step(step_id).op(counter) if counter else None
+        if counter and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
+            yield step_id, counter, op
