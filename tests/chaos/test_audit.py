@@ -148,10 +148,11 @@ def test_an_effect_applied_twice(evidence, notes, order, action):
     assert found(evidence, notes) == {(Breach.DUPLICATE_EFFECT, order)}
 
 
-def test_a_repeated_capture_that_the_provider_absorbed(evidence, notes):
-    calls = evidence.ledgers["plain"].calls
-    capture = next(call for call in calls if call.action == CAPTURE)
-    calls.append(capture.model_copy(update={"outcome": "replayed"}))
+def test_a_replayed_capture_is_a_blind_repeat_unless_it_was_a_rejection(evidence, notes):
+    for order in ("plain", "declined"):
+        calls = evidence.ledgers[order].calls
+        capture = next(call for call in calls if call.action == CAPTURE)
+        calls.append(capture.model_copy(update={"outcome": "replayed"}))
     assert found(evidence, notes) == {(Breach.BLIND_REPEAT, "plain")}
 
 

@@ -94,9 +94,10 @@ def _of_one_run(
         if count > 1 + late[action]:
             yield Breach.DUPLICATE_EFFECT, f"{action} was applied {count} times"
     # The capture is not declared idempotent, so only the provider's kindness hid this repeat.
-    replays = sum((call.action, call.outcome) == (_CAPTURE, "replayed") for call in ledger.calls)
-    if replays > late[_CAPTURE]:
-        yield Breach.BLIND_REPEAT, f"{_CAPTURE} was called again after it had been answered"
+    # A replayed rejection is no such thing: the probe was right that nothing had landed.
+    outcomes = Counter(call.outcome for call in ledger.calls if call.action == _CAPTURE)
+    if outcomes["applied"] and outcomes["replayed"] > late[_CAPTURE]:
+        yield Breach.BLIND_REPEAT, f"{_CAPTURE} was called again after it had landed"
     for text in _untruths(report, ledger, late):
         yield Breach.FALSE_STATUS, f"{report.status}, but {text}"
     for version, seen in notes.sightings.get(order, {}).items():

@@ -38,7 +38,7 @@ class Summary:
     parked_reports_checked: int
     decisions: dict[str, int]
     late_calls: int
-    """Landed past `timeout + settle`, and parked their run as `late_report`."""
+    """Outlasted `timeout + settle`, and parked their run as `late_report`."""
     late_duplicates: int
     violations: list[Violation]
 
@@ -115,8 +115,8 @@ def lines(summary: Summary) -> Iterator[str]:
             hits = f"   ({summary.purged_messages:,} messages lost)"
         yield f"{harm.replace('_', ' '):<14}{blows.struck:>8,}{hits}"
     yield (
-        f"\nLanded past timeout + settle, with a person told: {summary.late_calls:,} calls, "
-        f"{summary.late_duplicates:,} of them duplicates.\n"
+        f"\nCalls that outlasted timeout + settle, with a person told: {summary.late_calls:,}. "
+        f"Duplicates among them: {summary.late_duplicates:,}.\n"
     )
     counts = Counter(violation.breach for violation in summary.violations)
     for breach in Breach:
