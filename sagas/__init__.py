@@ -4,10 +4,13 @@ The names below are the public interface. Every module under this package is pri
 """
 
 from sagas.api.client import Client
+from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
 from sagas.api.sagas import Sagas
+from sagas.api.session import Session
 from sagas.authoring.catalogue import Catalogue
+from sagas.authoring.menu import Menu
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import Plan
 from sagas.core.calls import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
@@ -16,13 +19,15 @@ from sagas.core.errors import (
     InvalidInput,
     InvalidPlan,
     NotFound,
+    Pending,
     Refused,
     SagaError,
+    StepFailed,
     StoreUnavailable,
     WaitTimeout,
 )
-from sagas.core.report import Alert, ApprovalRequest, Event, Report, Summary
-from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
+from sagas.core.report import Alert, ApprovalRequest, Event, Report, Review, Summary, UndoPreview
+from sagas.core.words import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 __all__ = [
     "Alert",
@@ -33,28 +38,36 @@ __all__ = [
     "Ctx",
     "Event",
     "EventType",
+    "FindingCode",
     "InvalidInput",
     "InvalidPlan",
     "Kind",
     "Landed",
+    "Menu",
     "NotFound",
     "NotLanded",
     "Operation",
+    "Pending",
     "Plan",
+    "Planner",
     "ReasonCode",
     "Refused",
     "Rejected",
     "Report",
     "RetryPolicy",
+    "Review",
     "Run",
     "Saga",
     "SagaError",
     "Sagas",
+    "Session",
     "Status",
     "Step",
+    "StepFailed",
     "StepState",
     "StoreUnavailable",
     "Summary",
     "Unavailable",
+    "UndoPreview",
     "WaitTimeout",
 ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sagas.authoring.definition import Definition
-from sagas.authoring.tracing import Blueprint
+from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.journal import payload_value
 from sagas.core.limits import MAX_KEY_LENGTH
@@ -23,7 +23,7 @@ DEFAULT_LEASE_SECONDS = 10
 class Backend:
     engine: Engine
     definitions: Mapping[str, Definition] = field(default_factory=dict)
-    blueprints: Mapping[str, Blueprint] = field(default_factory=dict)
+    blueprints: Mapping[str, Traced] = field(default_factory=dict)
 
     def load(self, run_id: str, *, whole: bool) -> Snapshot:
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))

@@ -2,11 +2,12 @@
 
 import getpass
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypedDict
 
 from sagas.api.backend import Backend, require_label
 from sagas.authoring.values import untyped_json
-from sagas.core.commands import Decision
+from sagas.core.commands import Decision, Undo
 from sagas.core.decide import decide
 from sagas.core.decide.repair import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
@@ -23,6 +24,28 @@ class Signed(TypedDict, total=False):
     by: str | None
     reason: str | None
     if_version: int | None
+
+
+class Extent(TypedDict, total=False):
+    last: int | None
+    to: str | None
+    force: bool
+
+
+class Undoing(Extent, Signed, total=False):
+    key: str | None
+
+
+def undoing(last: object, to: object, key: object, force: object) -> Callable[..., Undo]:
+    if last is not None and (type(last) is not int or last < 1):
+        raise InvalidInput(f"last takes a count, 1 or more, not {last!r:.80}.")
+    if last is not None and to is not None:
+        raise InvalidInput("give last or to, not both.")
+    if not isinstance(force, bool):
+        raise InvalidInput(f"force takes True or False, not {force!r:.80}.")
+    step_id = None if to is None else require_label(to, "to")
+    once = None if key is None else require_label(key, "key")
+    return partial(Undo, last=last, to=step_id, key=once, force=force)
 
 
 def login_name() -> str:
@@ -65,7 +88,9 @@ def record(
     )
     payloads = [payload for payload in (note, output) if payload]
     if not rehearse:
-        backend.engine.apply(run_id, command, payloads)
+        # An undo looks at every step, which would otherwise be loaded piecemeal.
+        whole = backend.load(run_id, whole=True) if isinstance(command, Undo) else None
+        backend.engine.apply(run_id, command, payloads, snapshot=whole)
         return backend.load(run_id, whole=True)
     before = backend.load(run_id, whole=True)
     draft = decide(before.state, command, before.stored.now, before.stored.leases)

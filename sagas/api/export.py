@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from sagas.core import telling
 from sagas.core.journal import read_events
 from sagas.core.limits import FORMAT
 from sagas.core.reading import Reading
@@ -13,13 +14,20 @@ from sagas.engine.snapshot import Snapshot
 
 def export(reading: Reading, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
     state = snapshot.state
+    report, events = reading.report(), reading.journal(read_events(entries))
+    plan = msgspec.json.decode(state.plan.text)
+    if state.plan.session:
+        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
     return {
         "format": FORMAT,
         "namespace": reading.namespace,
         "head": snapshot.stored.head,
         "plan_hash": state.header.plan,
-        "plan": msgspec.json.decode(state.plan.text),
+        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
         "input": reading.value(state.header.input),
-        "report": reading.report().as_dict(),
-        "journal": [event.as_dict() for event in reading.journal(read_events(entries))],
+        "report": report.as_dict(),
+        "table": telling.table(report, events),
+        "metrics": telling.metrics(report, events),
+        "trace": telling.trace(events),
+        "journal": [event.as_dict() for event in events],
     }

@@ -9,11 +9,12 @@ import msgspec
 
 from sagas.api.backend import BackendSource
 from sagas.api.run import Run
-from sagas.api.saga import check_start
+from sagas.api.saga import Launch, check_start
 from sagas.authoring.menu import Offers
 from sagas.authoring.menu_schema import proposal_schema
 from sagas.authoring.review import review
 from sagas.core.errors import InvalidPlan
+from sagas.core.plan import RunPlan
 from sagas.core.report import Review
 
 In = TypeVar("In")
@@ -44,8 +45,7 @@ class Planner(Generic[In, R]):
     def review(self, proposal: object, input: In) -> Review:
         """What `start` would make of the proposal. It has no effect, and needs no store."""
         codec = self._offers.input
-        given = msgspec.json.decode(codec.to_json(codec.from_python(input)))
-        return review(self._offers, proposal, given)[0]
+        return self._review(proposal, codec.to_json(codec.from_python(input)))[0]
 
     def start(
         self,
@@ -58,25 +58,25 @@ class Planner(Generic[In, R]):
     ) -> Run[R]:
         """Raises `InvalidPlan`, with its `review`, unless the proposal is accepted."""
         value = self._offers.input.from_python(input)
+        return self._prepare(proposal, value, key=key, by=by, reason=reason).start()
+
+    def _review(self, proposal: object, input: bytes) -> tuple[Review, RunPlan | None]:
+        return review(self._offers, proposal, msgspec.json.decode(input))
+
+    def _prepare(
+        self, proposal: object, value: Any, *, key: str | None, by: str | None, reason: str | None
+    ) -> Launch:
         text, fingerprint = check_start(self._offers, value, key, by, reason)
-        verdict, plan = review(self._offers, proposal, msgspec.json.decode(text))
+        verdict, plan = self._review(proposal, text)
         if plan is None:
             error = InvalidPlan(verdict.feedback)
             error.review = verdict
             raise error
         # Two wordings of one plan are the same start.
         meaning = json.dumps([fingerprint, list(plan.index), verdict.args], sort_keys=True)
-        backend = self._backend()
-        run_id, _ = backend.engine.start(
-            plan,
-            text,
-            key=key,
-            fingerprint=hashlib.sha256(meaning.encode()).hexdigest()[:24],
-            by=by,
-            reason=reason,
-            review=msgspec.json.encode(verdict),
-        )
-        return Run(backend, run_id, key)
+        fingerprint = hashlib.sha256(meaning.encode()).hexdigest()[:24]
+        reviewed = msgspec.json.encode(verdict)
+        return Launch(self._backend(), plan, text, key, fingerprint, by, reason, reviewed)
 
 
 class AsyncPlanner(Generic[In, R]):

@@ -9,17 +9,17 @@ from typing import Any, Generic, TypeVar, Unpack
 
 import msgspec
 
-from sagas.api import decisions
+from sagas.api import decisions, waiting
 from sagas.api.backend import Backend
-from sagas.api.decisions import Signed
+from sagas.api.decisions import Extent, Signed, Undoing
 from sagas.api.export import export
-from sagas.api.waiting import Until, Wait
+from sagas.api.waiting import Until
 from sagas.core import commands
 from sagas.core.calls import Duration
 from sagas.core.errors import InvalidInput
 from sagas.core.explanation import explain
 from sagas.core.journal import Payload, read_events
-from sagas.core.report import Event, Report, Summary
+from sagas.core.report import Event, Report, Summary, UndoPreview
 from sagas.core.words import Status
 from sagas.engine import audit
 from sagas.engine.snapshot import Snapshot
@@ -63,10 +63,7 @@ class Run(Generic[R]):
 
     def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
         """Block until the run has ended or, unless `until="ended"`, waits for a person."""
-        wait = Wait(self._backend, self._id, timeout, until)
-        while (snapshot := wait.look()) is None:
-            self._backend.engine.host.idle(wait.pause(), wait.remaining())
-        return self._report(snapshot)
+        return waiting.follow(self._backend.engine.host, self._waiting(timeout, until))
 
     def report(self) -> Report[R]:
         return self._report(self._backend.load(self._id, whole=True))
@@ -137,6 +134,29 @@ class Run(Generic[R]):
         resolve = partial(commands.Resolve, step=step_id, landed=landed, output=ref)
         return self._decide(resolve, signed, sealed)
 
+    def undo(
+        self,
+        *,
+        last: int | None = None,
+        to: str | None = None,
+        key: str | None = None,
+        force: bool = False,
+        **signed: Unpack[Signed],
+    ) -> Report[R]:
+        """Take back the `last` effects that stand, those back `to` a step, or else all."""
+        return self._decide(decisions.undoing(last, to, key, force), signed)
+
+    def preview_undo(
+        self, *, last: int | None = None, to: str | None = None, force: bool = False
+    ) -> UndoPreview:
+        """What `undo` would do, or why it would be refused."""
+        reading = self._backend.read(self._backend.load(self._id, whole=True))
+        return reading.preview_undo(decisions.undoing(last, to, None, force)(by=""))
+
+    def _waiting(self, timeout: Duration | None, until: Until) -> waiting.Flow[Report[R]]:
+        limit = waiting.seconds(timeout)
+        return self._report((yield from waiting.until(self._backend, self._id, limit, until)))
+
     def _decide(
         self, make: Callable[..., commands.Decision], signed: Signed, output: Payload | None = None
     ) -> Report[R]:
@@ -153,7 +173,7 @@ class Run(Generic[R]):
     def _report(self, snapshot: Snapshot) -> Report[R]:
         report = self._backend.read(snapshot).report()
         blueprint = self._backend.blueprints.get(report.saga)
-        if blueprint and report.status is Status.COMPLETED:
+        if blueprint and report.status is Status.COMPLETED and not snapshot.state.plan.session:
             # A run of an older plan may not fit today's type. Its result then stays JSON.
             with suppress(InvalidInput):
                 result = blueprint.result.from_json(msgspec.json.encode(report.result))
@@ -168,10 +188,8 @@ class AsyncRun(Generic[R]):
         self._run = run
 
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
-        wait = Wait(self._run._backend, self._run.id, timeout, until)
-        while (snapshot := await asyncio.to_thread(wait.look)) is None:
-            await self._run._backend.engine.host.idle_async(wait.pause(), wait.remaining())
-        return await asyncio.to_thread(self._run._report, snapshot)
+        flow = self._run._waiting(timeout, until)
+        return await waiting.follow_async(self._run._backend.engine.host, flow)
 
     async def report(self) -> Report[R]:
         return await asyncio.to_thread(self._run.report)
@@ -217,3 +235,9 @@ class AsyncRun(Generic[R]):
     ) -> Report[R]:
         resolve = self._run.resolve
         return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **signed)
+
+    async def undo(self, **options: Unpack[Undoing]) -> Report[R]:
+        return await asyncio.to_thread(self._run.undo, **options)
+
+    async def preview_undo(self, **options: Unpack[Extent]) -> UndoPreview:
+        return await asyncio.to_thread(self._run.preview_undo, **options)

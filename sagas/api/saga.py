@@ -1,12 +1,13 @@
 """A named plan that can be started."""
 
 import asyncio
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sagas.api.backend import Backend, BackendSource, require_label
 from sagas.api.decisions import require_reason
 from sagas.api.run import Run
-from sagas.authoring.tracing import Blueprint
+from sagas.authoring.tracing import Blueprint, Traced
+from sagas.core.plan import RunPlan
 
 In = TypeVar("In")
 R = TypeVar("R")
@@ -34,11 +35,12 @@ class Saga(Generic[In, R]):
     ) -> Run[R]:
         """Returns once the run is durable. The same key and input give the same run."""
         value = self._blueprint.input.from_python(input)
-        return start(self._backend(), self._blueprint, value, key=key, by=by, reason=reason)
+        backend = self._backend()
+        return prepare(backend, self._blueprint, value, key=key, by=by, reason=reason).start()
 
 
 def check_start(
-    blueprint: Blueprint, value: Any, key: str | None, by: str | None, reason: str | None
+    blueprint: Traced, value: Any, key: str | None, by: str | None, reason: str | None
 ) -> tuple[bytes, str]:
     """The validated input as JSON, and its fingerprint."""
     for name, label in (("key", key), ("by", by)):
@@ -49,7 +51,31 @@ def check_start(
     return text, blueprint.input.fingerprint(value, blueprint.name) if key else ""
 
 
-def start(
+class Launch(NamedTuple):
+    """A start that has passed every check that needs no store."""
+
+    backend: Backend
+    plan: RunPlan
+    input: bytes
+    key: str | None
+    fingerprint: str
+    by: str | None
+    reason: str | None
+    review: bytes | None = None
+
+    def start(self) -> Run[Any]:
+        backend, plan, value, key, fingerprint, by, reason, review = self
+        run_id, _ = backend.engine.start(
+            plan, value, key=key, fingerprint=fingerprint, by=by, reason=reason, review=review
+        )
+        return Run(backend, run_id, key)
+
+    def earlier(self) -> str | None:
+        """The id of the run that the key already names."""
+        return self.backend.engine.started_with(self.key, self.fingerprint)
+
+
+def prepare(
     backend: Backend,
     blueprint: Blueprint,
     value: Any,
@@ -57,12 +83,9 @@ def start(
     key: str | None,
     by: str | None = None,
     reason: str | None = None,
-) -> Run[Any]:
+) -> Launch:
     text, fingerprint = check_start(blueprint, value, key, by, reason)
-    run_id, _ = backend.engine.start(
-        blueprint.plan, text, key=key, fingerprint=fingerprint, by=by, reason=reason
-    )
-    return Run(backend, run_id, key)
+    return Launch(backend, blueprint.plan, text, key, fingerprint, by, reason)
 
 
 class AsyncSaga(Generic[In, R]):

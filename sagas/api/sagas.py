@@ -1,9 +1,10 @@
 """`Sagas`: a catalogue attached to a Celery app and a store."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
@@ -14,11 +15,15 @@ from sagas.api.backend import (
     BackendSource,
     require_settings,
 )
-from sagas.api.client import Directory
+from sagas.api.client import AsyncDirectory, Directory
+from sagas.api.planner import Planner
 from sagas.api.saga import Saga
+from sagas.api.session import AsyncSession, Session, SessionOptions, converse
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.definition import Definition
-from sagas.authoring.tracing import Blueprint, Plan
+from sagas.authoring.menu import Menu, Offers
+from sagas.authoring.options import choice
+from sagas.authoring.tracing import Blueprint, Plan, Traced
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.mail import TOPICS, AlertMail
@@ -37,6 +42,7 @@ from sagas.transport.tasks import Tasks
 
 In = TypeVar("In")
 R = TypeVar("R")
+T = TypeVar("T", bound=Traced)
 H = TypeVar("H", bound=alerts.Handler)
 
 log = logging.getLogger("sagas")
@@ -77,7 +83,7 @@ class Sagas(Catalogue, Directory):
             )
         self._app: Any = app
         self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
-        self._blueprints: dict[str, Blueprint] = {}
+        self._blueprints: dict[str, Traced] = {}
         self._handlers: dict[str, list[alerts.Handler]] = {}
         self._stand_ins: list[BackendSource] = []
         """A test's harness puts itself here, in place of the store and the workers."""
@@ -92,26 +98,61 @@ class Sagas(Catalogue, Directory):
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None
     ) -> Callable[[Callable[[Plan, In], R]], Saga[In, R]]:
         """Trace a function into a plan. The version is a label; the plan's hash is its identity."""
+        terms = self._terms("saga", name, version, deadline)
+
+        def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
+            return Saga(
+                self._define(Blueprint(function, self._definitions, **terms)), self._backend
+            )
+
+        return define
+
+    def planner(
+        self,
+        name: str,
+        *,
+        version: int | str = 1,
+        deadline: Duration | None = None,
+        unknown_steps: Literal["refuse", "drop"] = "refuse",
+    ) -> Callable[[Callable[[Menu, In], R]], Planner[In, R]]:
+        """Trace a function into a menu, which agents' proposals are held against."""
+        terms = self._terms("planner", name, version, deadline)
+        policy = choice({"unknown_steps": unknown_steps}, "unknown_steps", "refuse", "drop")
+
+        def define(function: Callable[[Menu, In], R]) -> Planner[In, R]:
+            offers = Offers(function, self._definitions, drops_unknown=policy == "drop", **terms)
+            return Planner(self._define(offers), self._backend)
+
+        return define
+
+    def session(self, key: str, **options: Unpack[SessionOptions]) -> Session:
+        """Open a session, or rejoin the one with this key. A rejoined one keeps its idle terms."""
+        conversation = converse(self._backend(), key, options)
+        # Inside an event loop it is opened by `async with`, or its first call, so as not to block.
+        if not _in_event_loop():
+            conversation.join()
+        return Session(conversation)
+
+    @property
+    def aio(self) -> "AsyncSagas":
+        return AsyncSagas(self)
+
+    def _terms(self, noun: str, name: str, version: object, deadline: object) -> dict[str, Any]:
         if callable(name):
-            raise InvalidPlan('a saga needs a name: write @shop.saga("its-name").')
-        label = f'saga "{require_name(name, "the name of a saga")}"'
+            raise InvalidPlan(f'a {noun} needs a name: write @shop.{noun}("its-name").')
+        label = f'{noun} "{require_name(name, f"the name of a {noun}")}"'
         if isinstance(version, bool) or not isinstance(version, int | str):
             raise InvalidPlan(f"{label} takes a number or text as its version, not {version!r}.")
         limit = None if deadline is None else to_milliseconds(deadline, f"the deadline of {label}")
+        return {"name": name, "version": version, "deadline": limit}
 
-        def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
-            if name in self._blueprints:
-                raise InvalidPlan(
-                    f"{label} is defined twice. Keep only the newer: runs that have started "
-                    "stay with their own plan."
-                )
-            blueprint = Blueprint(
-                function, self._definitions, name=name, version=version, deadline=limit
+    def _define(self, traced: T) -> T:
+        if self._blueprints.setdefault(traced.name, traced) is not traced:
+            raise InvalidPlan(
+                f'"{traced.name}" is defined twice. Keep only the newer: runs that have started '
+                "stay with their own plan."
             )
-            self._blueprints[name] = blueprint
-            return Saga(blueprint, self._backend)
-
-        return define
+        return traced
 
     def on(self, topic: str) -> Callable[[H], H]:
         """Run a function of an `Alert`, as a task, at least once each time a run gets there."""
@@ -175,3 +216,21 @@ class Sagas(Catalogue, Directory):
         # With no handler it stays owed: a worker of the next deploy may have one.
         if handlers := self._handlers.get(mail.topic):
             alerts.deliver(self._wired.engine, mail, handlers)
+
+
+class AsyncSagas(AsyncDirectory):
+    """`shop.aio`."""
+
+    _directory: Sagas
+
+    def session(self, key: str, **options: Unpack[SessionOptions]) -> AsyncSession:
+        """Await it, or use it in `async with`."""
+        return AsyncSession(converse(self._directory._backend(), key, options))
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

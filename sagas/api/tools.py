@@ -1,19 +1,25 @@
 """What the command line needs beyond the public classes. None of it is public."""
 
 import threading
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from sagas.api import saga
 from sagas.api.client import Directory
+from sagas.api.planner import Planner
 from sagas.api.run import Run
+from sagas.api.saga import Launch
 from sagas.api.sagas import Sagas
 from sagas.authoring.annotations import show
-from sagas.authoring.tracing import Blueprint
+from sagas.authoring.menu import Offers
+from sagas.authoring.tracing import Blueprint, Traced
 from sagas.authoring.values import untyped_json
 from sagas.core.errors import NotFound
+from sagas.core.report import Review
 from sagas.engine.keeper import Keeper
+
+T = TypeVar("T", bound=Traced)
 
 
 def attached_to(app: object) -> dict[str, Sagas]:
@@ -26,34 +32,40 @@ def rehearsal(run: Run[Any]) -> Run[Any]:
     return Run(run._backend, run.id, run.key, rehearse=True)
 
 
-def _blueprint(shop: Sagas, name: str) -> Blueprint:
-    if name not in shop._blueprints:
-        known = ", ".join(sorted(shop._blueprints)) or "none"
-        raise NotFound(f"there is no saga {name!r:.120}. This app has: {known}.")
-    return shop._blueprints[name]
+def _named(shop: Sagas, name: str, kind: type[T]) -> T:
+    found = shop._blueprints.get(name)
+    if not isinstance(found, kind):
+        noun = "planner" if kind is Offers else "saga"
+        known = sorted(name for name, each in shop._blueprints.items() if isinstance(each, kind))
+        hint = " That is a planner, which needs a proposal." if isinstance(found, Offers) else ""
+        raise NotFound(
+            f"there is no {noun} {name!r:.120}.{hint} This app has: {', '.join(known) or 'none'}."
+        )
+    return found
 
 
-def _from_json(blueprint: Blueprint, value: Any) -> Any:
-    return blueprint.input.from_json(untyped_json(value, blueprint.input.label), aliases=True)
+def _from_json(traced: Traced, value: Any) -> Any:
+    return traced.input.from_json(untyped_json(value, traced.input.label), aliases=True)
 
 
-def start(
-    shop: Sagas, name: str, value: Any, *, key: str | None, by: str | None, reason: str | None
-) -> Run[Any]:
-    """Start a saga by its name, with a JSON value as its input."""
-    blueprint = _blueprint(shop, name)
-    value = _from_json(blueprint, value)
-    return saga.start(shop._backend(), blueprint, value, key=key, by=by, reason=reason)
+def planner(shop: Sagas, name: str) -> Planner[Any, Any]:
+    return Planner(_named(shop, name, Offers), shop._backend)
 
 
-def rehearse_start(
-    shop: Sagas, name: str, value: Any, *, key: str | None, by: str | None, reason: str | None
-) -> Run[Any] | None:
-    """Make every check that `start` makes. Returns the run that the key already names, if any."""
-    blueprint, backend = _blueprint(shop, name), shop._backend()
-    _, fingerprint = saga.check_start(blueprint, _from_json(blueprint, value), key, by, reason)
-    run_id = backend.engine.started_with(key, fingerprint)
-    return Run(backend, run_id, key) if run_id else None
+def review(shop: Sagas, name: str, proposal: bytes, value: Any) -> Review:
+    named = planner(shop, name)
+    return named._review(proposal, named._offers.input.to_json(_from_json(named._offers, value)))[0]
+
+
+def prepare_start(
+    shop: Sagas, name: str, proposal: bytes | None, value: Any, **signed: Any
+) -> Launch:
+    """Make every check of a start by name, with a JSON value as its input."""
+    if proposal is not None:
+        named = planner(shop, name)
+        return named._prepare(proposal, _from_json(named._offers, value), **signed)
+    blueprint = _named(shop, name, Blueprint)
+    return saga.prepare(shop._backend(), blueprint, _from_json(blueprint, value), **signed)
 
 
 def catalogue(shop: Sagas) -> dict[str, Any]:
@@ -73,8 +85,19 @@ def catalogue(shop: Sagas) -> dict[str, Any]:
             "wall": blueprint.plan.wall,
         }
         for name, blueprint in sorted(shop._blueprints.items())
+        if isinstance(blueprint, Blueprint)
     ]
-    return {"steps": steps, "sagas": sagas}
+    planners = [
+        {
+            "name": name,
+            "version": offers.document.version,
+            "steps": list(offers.steps),
+            "optional": [step_id for step_id in offers.steps if step_id in offers.optional],
+        }
+        for name, offers in sorted(shop._blueprints.items())
+        if isinstance(offers, Offers)
+    ]
+    return {"steps": steps, "sagas": sagas, "planners": planners}
 
 
 def keep(directory: Directory, stop: threading.Event) -> None:

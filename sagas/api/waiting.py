@@ -1,70 +1,106 @@
-"""Waiting for a run, the same way with and without an event loop."""
+"""Waiting, written once for callers with and without an event loop.
 
-from typing import Literal
+A flow is a generator that makes blocking calls to the store, and yields when it has to pause.
+"""
+
+import asyncio
+from collections.abc import Callable, Generator
+from typing import Literal, TypeVar
 
 from sagas.api.backend import Backend
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, StoreUnavailable, WaitTimeout
 from sagas.core.words import Status
+from sagas.engine.ports import Host
 from sagas.engine.snapshot import Snapshot
 
+T = TypeVar("T")
 Until = Literal["settled", "ended"]
+Flow = Generator[tuple[float, float], None, T]
+"""It yields how long to pause, and how long is left."""
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
 _OUTAGE_SECONDS = 30
 
 
-class Wait:
-    """Call `look` until it gives the run, and sleep for `pause()` in between."""
+def follow(host: Host, flow: Flow[T]) -> T:
+    while not isinstance(pause := _resume(flow), StopIteration):
+        host.idle(*pause)
+    result: T = pause.value
+    return result
 
-    def __init__(self, backend: Backend, run_id: str, timeout: Duration | None, until: str) -> None:
-        if until not in ("settled", "ended"):
-            raise InvalidInput(f'until takes "settled" or "ended", not {until!r:.80}.')
-        try:
-            limit = (
-                None if timeout is None else to_milliseconds(timeout, "timeout", allow_zero=True)
-            )
-        except InvalidPlan as error:
-            raise InvalidInput(str(error)) from None
-        self._backend, self._run_id, self._until = backend, run_id, until
-        self._clock = backend.engine.host.monotonic
-        self._started = self._heard = self._clock()
-        self._end = float("inf") if limit is None else self._started + limit / 1000
 
-    def look(self) -> Snapshot | None:
-        engine = self._backend.engine
+async def follow_async(host: Host, flow: Flow[T]) -> T:
+    while not isinstance(pause := await asyncio.to_thread(_resume, flow), StopIteration):
+        await host.idle_async(*pause)
+    result: T = pause.value
+    return result
+
+
+def _resume(flow: Flow[T]) -> tuple[float, float] | StopIteration:
+    try:
+        return next(flow)
+    except StopIteration as end:
+        return end
+
+
+def seconds(timeout: Duration | None, name: str = "timeout", *, allow_zero: bool = True) -> float:
+    """Infinite for `None`."""
+    if timeout is None:
+        return float("inf")
+    try:
+        return to_milliseconds(timeout, name, allow_zero=allow_zero) / 1000
+    except InvalidPlan as error:
+        raise InvalidInput(str(error)) from None
+
+
+def poll(host: Host, look: Callable[[], T | None], limit: float) -> Flow[T | None]:
+    """What `look` finds, or `None` if it has found nothing after `limit` seconds."""
+    started = heard = host.monotonic()
+    end = started + limit
+    while True:
         try:
-            status = engine.store.status(self._run_id)
-            if status is None:
-                raise NotFound(f"there is no run {self._run_id!r:.80}.")
-            if self._arrived(status):
-                # The run may have moved on between the two readings.
-                snapshot = engine.load(self._run_id, None)
-                if self._arrived(snapshot.state.header.status):
-                    return snapshot
+            if (found := look()) is not None:
+                return found
         except StoreUnavailable:
             # A restart or a failover is worth waiting out; a store that stays away is not.
-            if self._clock() >= min(self._end, self._heard + _OUTAGE_SECONDS):
+            if host.monotonic() >= min(end, heard + _OUTAGE_SECONDS):
                 raise
-            return None
-        self._heard = self._clock()
-        if self._heard >= self._end:
-            raise WaitTimeout(
-                f"run {self._run_id} is still {status} after {self._end - self._started:g} s. "
-                f"It goes on; `sagas why {self._run_id}` says what it is waiting for."
-            )
-        return None
+        else:
+            if (heard := host.monotonic()) >= end:
+                return None
+        now = host.monotonic()
+        # A quarter of the time waited so far, so that the answer is never much later.
+        pause, left = min(max((now - started) / 4, _FIRST_PAUSE), _LONGEST_PAUSE), max(end - now, 0)
+        yield min(pause, left), left
 
-    def pause(self) -> float:
-        """A quarter of the time waited so far, so that the answer is never much later."""
-        now = self._clock()
-        pause = min(max((now - self._started) / 4, _FIRST_PAUSE), _LONGEST_PAUSE)
-        return min(pause, self.remaining())
 
-    def remaining(self) -> float:
-        return max(self._end - self._clock(), 0)
+def until(backend: Backend, run_id: str, limit: float, goal: str = "settled") -> Flow[Snapshot]:
+    """The whole run, once it is settled or ended."""
+    if goal not in ("settled", "ended"):
+        raise InvalidInput(f'until takes "settled" or "ended", not {goal!r:.80}.')
+    engine, status = backend.engine, None
 
-    def _arrived(self, status: str) -> bool:
+    def arrived(status: str) -> bool:
         # A status from a later release is loaded, so that its format is refused by name.
         known = Status._value2member_map_.get(status)
-        return known is None or bool(getattr(known, self._until))
+        return known is None or bool(getattr(known, goal))
+
+    def look() -> Snapshot | None:
+        nonlocal status
+        status = engine.store.status(run_id)
+        if status is None:
+            raise NotFound(f"there is no run {run_id!r:.80}.")
+        if not arrived(status):
+            return None
+        # The run may have moved on between the two readings.
+        snapshot = engine.load(run_id, None)
+        return snapshot if arrived(snapshot.state.header.status) else None
+
+    snapshot = yield from poll(engine.host, look, limit)
+    if snapshot is None:
+        raise WaitTimeout(
+            f"run {run_id} is still {status} after {limit:g} s. "
+            f"It goes on; `sagas why {run_id}` says what it is waiting for."
+        )
+    return snapshot

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from sagas.authoring.annotations import accepts
 from sagas.authoring.options import Settings
 from sagas.authoring.signatures import Signature
 from sagas.authoring.values import Codec
@@ -55,6 +56,7 @@ class Definition:
         self.rule: Function | None = None
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
+        self.redeclare()
 
     def redeclare(self, **changes: Any) -> None:
         """Call this after any change to the actions."""
@@ -64,6 +66,7 @@ class Definition:
                 action.settings.policy,
                 probe=action.probe is not None,
                 takes_result=operation is not Operation.DO and "result" in names,
+                returns=not accepts(action.output.annotation, None),
             )
         self.declaration = replace(self.declaration, **changes)
         for listener in self.listeners:

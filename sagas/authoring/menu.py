@@ -75,7 +75,9 @@ class Menu(Recorder):
             )
         asks = {name: value for name, value in given.items() if isinstance(value, Ask)}
         pinned = {name: value for name, value in given.items() if name not in asks}
-        if any(isinstance(part, Ask) for value in pinned.values() for part in children(value) or ()):
+        if any(
+            isinstance(part, Ask) for value in pinned.values() for part in children(value) or ()
+        ):
             raise InvalidPlan(f'in "{step._id}", menu.ask must stand for a whole argument.')
         self._questions[step._id] = {
             name: Question(step._definition, name, ask, self) for name, ask in asks.items()

@@ -14,11 +14,15 @@ def proposal_schema(offers: Offers) -> Schema:
     for step_id, questions in offers.questions.items():
         if questions:
             args = closed_object({name: question.schema() for name, question in questions.items()})
-            forms.append(closed_object({"step": {"type": "string", "enum": [step_id]}, "args": args}))
+            forms.append(
+                closed_object({"step": {"type": "string", "enum": [step_id]}, "args": args})
+            )
     lines = (f"{step_id}: {' '.join(_notes(offers, step_id))}" for step_id in offers.steps)
     steps = {
         "type": "array",
-        "description": "\n".join(["The steps in the order to run them, each at most once.", *lines]),
+        "description": "\n".join(
+            ["The steps in the order to run them, each at most once.", *lines]
+        ),
         "items": forms[0] if len(forms) == 1 else {"anyOf": forms},
     }
     return closed_object({"steps": steps})

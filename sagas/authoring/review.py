@@ -31,7 +31,9 @@ def review(offers: Offers, proposal: object, input: Any) -> tuple[Review, RunPla
     blamed = {finding.position for finding in findings if finding.blocks}
     ids = list(check.positions)
     pairs = zip(ids, [None, *ids], strict=False)
-    steps = [offers.planned(step_id, after, check.args.get(step_id, ())) for step_id, after in pairs]
+    steps = [
+        offers.planned(step_id, after, check.args.get(step_id, ())) for step_id, after in pairs
+    ]
     verdict = Review(
         accepted=accepted,
         findings=findings,
@@ -155,7 +157,7 @@ class _Check:
             value, problems = question.answer(answers[name], self.input)
             for problem in problems:
                 said = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in problem[:1000])
-                self._find(Code.INVALID_ARGUMENT, step_id, f'has a "{name}" that {said}.')
+                self._find(Code.INVALID_ARGUMENT, step_id, f'has a wrong "{name}": it {said}.')
             if not problems:
                 self.args.setdefault(step_id, {})[name] = value
 

@@ -34,7 +34,9 @@ class Recorder:
 
     def _record(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if not self._open:
-            raise InvalidPlan(f"this plan is finished: {self._verb} works only inside its function.")
+            raise InvalidPlan(
+                f"this plan is finished: {self._verb} works only inside its function."
+            )
         require_room(len(self._steps) + 1)
         step = require_step(step, self._catalogue, self._verb)
         given = by_name(step._definition, positional, named, self._verb)

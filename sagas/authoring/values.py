@@ -66,6 +66,9 @@ class Codec:
             raise InvalidInput(self.label + change)
         return text
 
+    def json_schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema(by_alias=False)
+
     def fingerprint(self, value: object, saga: str) -> str:
         """Of the fields that were set, so that a new default is not a new input."""
         try:

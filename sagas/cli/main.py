@@ -9,7 +9,20 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from sagas.cli import catalogue, decide, doctor, keeper, look, repair, screen, server, start, verify
+from sagas.cli import (
+    catalogue,
+    decide,
+    doctor,
+    keeper,
+    look,
+    plan,
+    repair,
+    screen,
+    server,
+    start,
+    undo,
+    verify,
+)
 from sagas.cli.target import Target
 from sagas.core.errors import InvalidInput, SagaError
 
@@ -124,7 +137,7 @@ def main(ctx: click.Context, app: str | None, store: str | None, namespace: str 
 
 for _command in (
     *(look.ls, look.show, look.why, look.history, look.export, verify.verify, catalogue.catalogue),
-    *(start.start, decide.approve, decide.deny, decide.cancel),
+    *(start.start, decide.approve, decide.deny, decide.cancel, undo.undo, plan.plan),
     *(repair.probe, repair.resolve, repair.retry, repair.skip, repair.abandon),
     *(doctor.doctor, keeper.keeper, server.server),
 ):

@@ -26,6 +26,7 @@ def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -
 @options.command
 @click.argument("saga")
 @click.option("--input", "path", metavar="FILE", required=True, help="JSON; - is standard input.")
+@click.option("--plan", metavar="FILE", help="An agent's proposal, if SAGA is a planner.")
 @click.option("--key", metavar="KEY", help="The same key and input give the same run.")
 @click.option(
     "--wait",
@@ -43,6 +44,7 @@ def start(
     target: Target,
     saga: str,
     path: str,
+    plan: str | None,
     key: str | None,
     wait: float | None,
     by: str | None,
@@ -50,20 +52,23 @@ def start(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Start a run of a saga. Needs the app."""
+    """Start a run of a saga or a planner. Needs the app."""
     if dry_run and wait is not None:
         raise click.UsageError("a dry run starts nothing, so there is nothing to --wait for.")
+    if plan == path == "-":
+        raise click.UsageError("only one of the two files can be standard input.")
     shop, value, by = target.shop, files.read_json(path), login_name() if by is None else by
+    proposal = None if plan is None else files.read_bytes(plan)
+    launch = tools.prepare_start(shop, saga, proposal, value, key=key, by=by, reason=reason)
     if dry_run:
-        earlier = tools.rehearse_start(shop, saga, value, key=key, by=by, reason=reason)
+        earlier = launch.earlier()
         if as_json:
-            run_id = earlier.id if earlier else None
-            screen.emit({"run_id": run_id, "key": key, "saga": saga, "dry_run": True})
+            screen.emit({"run_id": earlier, "key": key, "saga": saga, "dry_run": True})
         else:
-            would = f"give run {earlier.id} again" if earlier else f"start a run of {saga}"
+            would = f"give run {earlier} again" if earlier else f"start a run of {saga}"
             screen.say(f"Dry run: the input is valid, and would {would}.")
         return
-    run = tools.start(shop, saga, value, key=key, by=by, reason=reason)
+    run = launch.start()
     if not as_json:
         screen.say(run.id)
     if wait is None:

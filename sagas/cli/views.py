@@ -8,7 +8,7 @@ from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
 from sagas.core.names import call_name
-from sagas.core.report import ApprovalRequest, ImpactStep, Report, Summary
+from sagas.core.report import ApprovalRequest, ImpactStep, Report, Review, Summary
 
 _STYLES = {
     **dict.fromkeys(("completed", "landed"), "green"),
@@ -21,7 +21,10 @@ _REVERSALS: dict[str, screen.Cell] = {
     "remedy": ("IRREVERSIBLE, has a remedy", "bold red"),
     "none": ("IRREVERSIBLE", "bold red"),
 }
-_SUGGESTION = re.compile(r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon) .*)")
+_APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
+_SUGGESTION = re.compile(
+    r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon|undo) .*)"
+)
 
 
 def state(word: str) -> screen.Cell:
@@ -56,7 +59,7 @@ def outcome(report: Report[Any]) -> list[tuple[str, screen.Cell]]:
     rows: list[tuple[str, screen.Cell]] = [("status", status(report))]
     if report.reason:
         rows.append(("reason", f"{report.reason.code}: {report.reason.text}"))
-    for label in ("standing", "remedied", "unknown"):
+    for label in ("standing", "undone", "remedied", "unknown"):
         if step_ids := getattr(report, label):
             rows.append((label, ", ".join(step_ids)))
     if report.result is not None:
@@ -76,6 +79,9 @@ def report(report: Report[Any]) -> None:
             *outcome(report),
         ]
     )
+    if report.review:
+        screen.say()
+        review(report.review)
     screen.say()
     screen.table(
         ("STEP", "KIND", "STATE", "ATTEMPTS"),
@@ -97,16 +103,26 @@ def request(pending: ApprovalRequest) -> None:
     rows += [("role", pending.role)] if pending.role else []
     rows += [("expires", moment(pending.expires_at)), ("args", screen.value(pending.args))]
     screen.fields(rows, "  ")
-    _impact("Standing already:", pending.impact.standing)
-    _impact("Runs once approved:", pending.impact.follows)
+    impact("Standing already:", pending.impact.standing)
+    impact("Runs once approved:", pending.impact.follows)
 
 
-def _impact(heading: str, steps: list[ImpactStep]) -> None:
+def impact(heading: str, steps: list[ImpactStep]) -> None:
     if steps:
         screen.say(heading)
     width = max((len(step.id) for step in steps), default=0)
     for step in steps:
         scope = f"; touches {', '.join(step.scope)}" if step.scope else ""
-        screen.say(f"  {step.id:{width}}  ", _REVERSALS[step.reversal], scope)
+        asks = _APPROVALS[step.approval]
+        screen.say(f"  {step.id:{width}}  ", _REVERSALS[step.reversal], scope, (asks, "yellow"))
         if step.args:
             screen.say("      ", (screen.value(step.args), "dim"))
+        for name, source in step.later.items():
+            screen.say("      ", (f"{name}: the {source}", "dim"))
+
+
+def review(verdict: Review) -> None:
+    word, style = ("accepted", "green") if verdict.accepted else ("refused", "bold red")
+    screen.say("The proposal is ", (word, style), ".")
+    for finding in verdict.findings:
+        screen.prose(f"  {finding.code}: {finding.text}")

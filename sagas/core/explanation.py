@@ -39,7 +39,9 @@ def explain(reading: Reading) -> list[str]:
         advice += (f"  {_command(reading, *words)}" for words in (("undo", "--all"), ("abandon",)))
     elif (at := idle_at(state)) is not None and state.plan.session:
         fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
-        lines.append(f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}.")
+        lines.append(
+            f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}."
+        )
     for request in report.approvals:
         advice.append(f"To decide on {request.step_id}:")
         advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))

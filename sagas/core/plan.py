@@ -27,6 +27,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     jitter: bool = False
     probe: bool = False
     takes_result: bool = False
+    returns: bool = False
     when_unknown: bool = False
     on_failure: Literal["halt", "continue"] = "halt"
     title: str | None = None
@@ -147,8 +148,10 @@ class RunPlan:
         return step_id == self.wall
 
     def needs_output(self, step_id: str) -> bool:
-        """Whether a later step, the result, an undo or a remedy reads this step's output."""
+        """Whether a later step, the result, a caller, an undo or a remedy reads its output."""
         declared = self.declaration(step_id)
+        if self.session and declared.do.returns:
+            return True
         return step_id in self.referenced or any(
             policy and policy.takes_result for policy in (declared.undo, declared.remedy)
         )

@@ -11,24 +11,24 @@ from sagas.core import events as e
 from sagas.core.calls import to_datetime
 from sagas.core.commands import Undo
 from sagas.core.decide.undo import obstacle, reversals
+from sagas.core.expressions import Expression, Unresolved, evaluate
 from sagas.core.fates import Fate, fate, sentence
 from sagas.core.impact import impact, impact_step, known_args
-from sagas.core.expressions import Expression, Unresolved, evaluate
 from sagas.core.names import idempotency_key, request_id
 from sagas.core.reasons import describe
 from sagas.core.report import (
     ApprovalRequest,
     Asking,
-    Review,
-    Reversal,
-    UndoPreview,
     Effect,
     Event,
     Impact,
     ImpactStep,
     Report,
+    Reversal,
+    Review,
     StepReport,
     Summary,
+    UndoPreview,
 )
 from sagas.core.state import AT_REST, Phase, Ref, State, StepRecord
 from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
@@ -153,7 +153,8 @@ class Reading:
             unknown=unknown,
             undone=undone,
             statement=[
-                sentence(step_id, plan.declaration(step_id), found) for step_id, found in fates.items()
+                sentence(step_id, plan.declaration(step_id), found)
+                for step_id, found in fates.items()
             ],
             approvals=self._approvals(standing),
             review=None if review is None else msgspec.convert(review, Review),

@@ -32,7 +32,9 @@ def table(report: Report[Any], events: Sequence[Event]) -> list[dict[str, Any]]:
     """Each step as it was proposed or planned, and then each undo and remedy that was begun."""
     steps = {step.id: step for step in report.steps}
     listed = [(step_id, step_id, "planned") for step_id in steps]
-    proposed = [(p.name, p.step_id, p.decision) for p in report.review.steps] if report.review else []
+    proposed = (
+        [(p.name, p.step_id, p.decision) for p in report.review.steps] if report.review else []
+    )
     rows = []
     for name, step_id, decision in proposed or listed:
         step = steps.get(step_id or "")

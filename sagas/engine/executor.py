@@ -138,7 +138,9 @@ class Executor:
             return None
         if snapshot.stored.complete or snapshot.state.step(mail.step).args:
             return snapshot
-        wanted = {source for source in sources(snapshot, mail.step) if source and source != PROPOSAL}
+        wanted = {
+            source for source in sources(snapshot, mail.step) if source and source != PROPOSAL
+        }
         return self.engine.load(mail.run_id, {mail.step, *wanted}) if wanted else snapshot
 
     def _make(self, call: Call) -> Finding:

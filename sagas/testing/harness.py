@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar, get_args
 
 from sagas.api.backend import Backend
 from sagas.api.client import Directory
+from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
 from sagas.api.sagas import Sagas
@@ -64,10 +65,16 @@ class Harness(Directory):
         self._stage.faults.append(Fault(self._target(step), when, exception, times))
 
     def run(
-        self, saga: Saga[In, R], input: In, *, key: str | None = None, approve: bool = False
+        self,
+        saga: Saga[In, R] | Planner[In, R],
+        input: In,
+        *,
+        proposal: object = None,
+        key: str | None = None,
+        approve: bool = False,
     ) -> Report[R]:
-        """Start a saga, and go on until it has ended or waits for a person."""
-        run = self._start(partial(saga.start, input, key=key), saga)
+        """Start a run, and go on until it has ended or waits for a person."""
+        run = self._start(saga, input, proposal, key)
         return self._settle(run, (lambda _: True) if approve else None)
 
     def advance(self, duration: Duration) -> None:
@@ -76,7 +83,12 @@ class Harness(Directory):
             self._stage.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
 
     def explore(
-        self, saga: Saga[In, R], input: In, *, reset: Callable[[], object] | None = None
+        self,
+        saga: Saga[In, R] | Planner[In, R],
+        input: In,
+        *,
+        proposal: object = None,
+        reset: Callable[[], object] | None = None,
     ) -> Iterator[Case[R]]:
         """Run the saga once for each crash and failure point. `reset` is called before each.
 
@@ -91,7 +103,7 @@ class Harness(Directory):
                 if reset:
                     reset()
                 asked: list[str] = []
-                run = self._start(partial(saga.start, input), saga)
+                run = self._start(saga, input, proposal, None)
                 report = self._settle(run, partial(_decide, asked, mishaps.denied))
                 self._explored.update(fault for fault in home.faults if stage.fired[fault])
                 self._case = Case(str(mishaps), report, run, partial(stage.trace, run))
@@ -123,13 +135,19 @@ class Harness(Directory):
         for listener in self._on_use:
             listener(self)
 
-    def _start(self, start: Callable[[], Run[R]], owner: Saga[Any, R]) -> Run[R]:
+    def _start(
+        self, owner: Saga[In, R] | Planner[In, R], input: In, proposal: object, key: str | None
+    ) -> Run[R]:
         if getattr(getattr(owner, "_backend", None), "__self__", None) is not self._shop:
             raise InvalidInput(f"{owner!r:.80} is not a saga of this harness's application.")
+        if isinstance(owner, Planner) == (proposal is None):
+            raise InvalidInput("a planner needs a proposal, and a saga takes none.")
         self._announce()
         self._case = None
         with self._standing_in():
-            return start()
+            if isinstance(owner, Planner):
+                return owner.start(proposal, input, key=key)
+            return owner.start(input, key=key)
 
     def _settle(self, run: Run[R], approves: Callable[[str], bool] | None) -> Report[R]:
         with self._standing_in():

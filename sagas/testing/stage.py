@@ -9,15 +9,10 @@ from sagas.api.backend import Backend
 from sagas.api.run import Run
 from sagas.api.sagas import Sagas
 from sagas.core.mail import CallMail
-from sagas.core.names import call_name
-from sagas.core.report import Event
-from sagas.core.words import Operation
+from sagas.core.telling import tell
 from sagas.testing.faults import Fault, Target
 from sagas.testing.scheduler import EPOCH
 from sagas.testing.world import World
-
-_UNTOLD = ("task", "plan", "lease", "run_id", "worker", "code")
-_LONGEST_VALUE = 160
 
 
 class Stage:
@@ -41,7 +36,7 @@ class Stage:
     def trace(self, run: Run[Any]) -> list[str]:
         """The run's journal, with each fault where it struck."""
         rows = [
-            (event.version, event.at.timestamp() * 1000, _tell(event)) for event in run.journal()
+            (event.version, event.at.timestamp() * 1000, tell(event)) for event in run.journal()
         ]
         rows += [
             (version, at, f"FAULT: {fault}")
@@ -68,13 +63,3 @@ class Stage:
                 if fault.error is None:
                     self.world.kill()
                 raise fault.error
-
-
-def _tell(event: Event) -> str:
-    subject = call_name(event.step_id, event.operation or Operation.DO) if event.step_id else "run"
-    facts = (
-        f"{name}={value!r:.{_LONGEST_VALUE}}"
-        for name, value in event.data.items()
-        if name not in _UNTOLD and not name.endswith("_at") and value is not False
-    )
-    return " ".join((f"{subject}:", event.type, *facts))

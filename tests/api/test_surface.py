@@ -1,9 +1,12 @@
 import sagas
 
 ERRORS = "Conflict InvalidInput InvalidPlan NotFound Refused SagaError StoreUnavailable WaitTimeout"
+ERRORS += " Pending StepFailed"
 AUTHORING = "Catalogue Ctx Landed NotLanded Plan Rejected RetryPolicy Saga Sagas Step Unavailable"
-RUNS = "Alert ApprovalRequest Client Event Report Run Summary"
-WORDS = "EventType Kind Operation ReasonCode Status StepState"
+RUNS = (
+    "Alert ApprovalRequest Client Event Report Run Summary Menu Planner Review Session UndoPreview"
+)
+WORDS = "EventType FindingCode Kind Operation ReasonCode Status StepState"
 
 
 def test_the_public_names_are_these() -> None:

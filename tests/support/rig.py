@@ -7,7 +7,7 @@ from celery import Celery
 
 from sagas import Ctx, Landed, NotLanded, Plan, Rejected, Sagas, Unavailable
 from sagas.api.backend import Backend
-from sagas.api.saga import start
+from sagas.api.saga import prepare
 from sagas.testing.scheduler import EPOCH
 from sagas.testing.world import World
 
@@ -32,6 +32,7 @@ class Rig:
             lambda name: self.code(name), self.shop._handlers, namespace="sagas", lease=10_000
         )
         self.backend = Backend(self.world.engine, self.shop._definitions, self.shop._blueprints)
+        self.shop._stand_ins.append(lambda: self.backend)
         for topic in ("needs_human", "compensation_failed"):
             self.shop.on(topic)(lambda alert, topic=topic: self.alerts.append((topic, alert)))
 
@@ -135,7 +136,7 @@ class Rig:
         return self.launch(self.shop.saga(f"saga-{len(self._runs)}", deadline=deadline)(saga), 0)
 
     def launch(self, saga, value):
-        self._runs.append(start(self.backend, saga._blueprint, value, key=None))
+        self._runs.append(prepare(self.backend, saga._blueprint, value, key=None).start())
         return self._runs[-1]
 
     def run(self, **options):
@@ -143,7 +144,7 @@ class Rig:
         return run, run.wait(WEEK)
 
     def problems(self):
-        return [problem for run in self._runs for problem in run.verify()]
+        return [problem for run in self.shop.runs() for problem in run.verify()]
 
 
 def states(report):

@@ -52,7 +52,7 @@ def test_a_case_tells_its_story_and_can_be_repaired():
         "FAULT: mail crashes after its effect",
         "mail: lease_lost attempt=1",
         "mail: parked",
-        "run: status status='needs_human' text='the outcome of mail is unknown'",
+        'run: status status="needs_human" text="the outcome of mail is unknown"',
     ]
     case.run.resolve("mail", landed=True)
     assert (case.run.wait().status, cafe.provider.calls) == ("completed", ["hold", "pay", "mail"])

@@ -7,7 +7,17 @@ the same rules, so the order in which news arrives needs no cases of its own.
 from collections.abc import Mapping
 
 from sagas.core import commands as c
-from sagas.core.decide import control, forward, operation, repair, session, status, undo, unwind, workers
+from sagas.core.decide import (
+    control,
+    forward,
+    operation,
+    repair,
+    session,
+    status,
+    undo,
+    unwind,
+    workers,
+)
 from sagas.core.decide.draft import Draft
 from sagas.core.errors import Conflict
 from sagas.core.events import Started, StatusChanged

@@ -50,8 +50,8 @@ def cancel(draft: Draft, command: Cancel) -> None:
     if header.wall is not Wall.AHEAD:
         verb = "has landed" if header.wall is Wall.PASSED else "may have landed"
         raise Refused(
-            f"{draft.state.plan.wall or 'a pivot'} {verb}, and nothing is undone automatically past that "
-            "wall. Let the run finish, or abandon it."
+            f"{draft.state.plan.wall or 'a pivot'} {verb}, and nothing is undone automatically "
+            "past that wall. Let the run finish, or abandon it."
         )
     draft.emit(e.Cancelled(draft.now, command.by, command.reason))
     start_unwinding(draft, Cause(ReasonCode.CANCELLED, note=command.reason))

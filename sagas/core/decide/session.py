@@ -33,7 +33,9 @@ def add(draft: Draft, command: Add) -> None:
         )
     if len(plan.steps) >= MAX_STEPS:
         raise Refused(f"a session has at most {MAX_STEPS:,} steps. Close it, and open another.")
-    declared = None if plan.catalogue.get(command.name) == command.declaration else command.declaration
+    declared = (
+        None if plan.catalogue.get(command.name) == command.declaration else command.declaration
+    )
     draft.emit(e.Added(draft.now, command.step, command.name, command.args, declared))
     draft.emit(e.Intent(draft.now, command.step, Operation.DO, 1))
 

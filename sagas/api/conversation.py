@@ -1,0 +1,206 @@
+"""One caller's dealings with a session, as flows that both kinds of `Session` follow."""
+
+import logging
+import threading
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from sagas.api import waiting
+from sagas.api.backend import Backend
+from sagas.api.run import Run
+from sagas.api.waiting import Flow
+from sagas.authoring.definition import Definition
+from sagas.authoring.step import Step
+from sagas.authoring.tracing import by_name, require_step
+from sagas.core import commands
+from sagas.core.decide.session import Busy
+from sagas.core.errors import (
+    Conflict,
+    InvalidInput,
+    InvalidPlan,
+    Pending,
+    Refused,
+    SagaError,
+    StepFailed,
+    WaitTimeout,
+)
+from sagas.core.journal import payload_text
+from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
+from sagas.core.reasons import describe
+from sagas.core.report import Report
+from sagas.core.state import AT_REST, Cause, Phase, Ref
+from sagas.core.words import Kind, Operation, ReasonCode
+from sagas.engine.snapshot import Snapshot
+
+log = logging.getLogger("sagas")
+
+SAGA_NAME = "session"
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Conversation:
+    def __init__(self, backend: Backend, key: str, terms: SessionTerms, timeout: float) -> None:
+        self.backend, self.key, self.host = backend, key, backend.engine.host
+        self._terms, self._timeout = terms, timeout
+        self._run: Run[None] | None = None
+        self._opened_here = False
+        self._uses: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def join(self) -> Run[None]:
+        with self._lock:
+            if self._run is None:
+                document = PlanDocument(saga=SAGA_NAME, steps=(), catalogue={}, session=self._terms)
+                run_id, self._opened_here = self.backend.engine.start(
+                    RunPlan(document), b"null", key=self.key, fingerprint=SAGA_NAME
+                )
+                self._run = Run(self.backend, run_id, self.key)
+            return self._run
+
+    def do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
+        try:
+            step = require_step(step, self.backend.definitions, "session.do")
+            values = by_name(step._definition, positional, named, "session.do")
+        except InvalidPlan as error:
+            raise InvalidInput(str(error)) from None
+        definition = step._definition
+        definition.require_complete()
+        values = {name: definition.codecs[name].from_python(v) for name, v in values.items()}
+        texts = {
+            name: msgspec.Raw(definition.codecs[name].to_json(v)) for name, v in values.items()
+        }
+        run, started = self.join(), self.host.monotonic()
+        step_id = yield from self._add(step, msgspec.json.encode(texts))
+        self._require_same(self._load(step_id), step_id, definition, values)
+        left = max(self._timeout - (self.host.monotonic() - started), 0)
+        snapshot = yield from waiting.poll(self.host, lambda: self._at_rest(step_id), left)
+        if snapshot is None:
+            raise Pending(
+                f"{step_id} has no outcome after {self._timeout:g} s. It goes on; "
+                f"`sagas why {run.id}` says what it is waiting for.",
+                step_id,
+            )
+        return self._outcome(snapshot, step_id, definition)
+
+    def undo(self, **options: Any) -> Flow[Report[None]]:
+        run = self.join()
+        while True:
+            before = yield from waiting.until(self.backend, run.id, self._timeout)
+            try:
+                run.undo(**options)
+                break
+            except Refused:
+                # Another handle may have taken this turn.
+                if run.summary().version == before.state.header.version:
+                    raise
+        return run._report((yield from waiting.until(self.backend, run.id, self._timeout)))
+
+    def close(self) -> Report[None]:
+        return self.join()._decide(commands.Close, {})
+
+    def leave(self, error: BaseException | None) -> Flow[None]:
+        if error is None:
+            self.close()
+            return
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(Pending):
+            return
+        if isinstance(error, Pending):
+            return
+        run = self.join()
+        try:
+            with suppress(Refused, Conflict):
+                # Only the class: the message may hold what must not be stored.
+                run.cancel(reason=f"its block raised {type(error).__name__}")
+            if isinstance(error, Exception):
+                with suppress(WaitTimeout):
+                    yield from waiting.until(self.backend, run.id, self._timeout)
+        except SagaError as failure:
+            # The block's own exception is the one that its caller must see.
+            log.warning("Session %s may be left to its idle deadline: %s", run.id, failure)
+
+    def _add(self, step: Step[..., Any], args: bytes) -> Flow[str]:
+        """Waits its turn behind an operation that another caller began."""
+        engine, payload = self.backend.engine, self.backend.engine.seal(args)
+        run_id, declaration = self.join().id, step._definition.declaration
+
+        def attempt() -> str | None:
+            with self._lock:
+                step_id = self._name(step)
+                add = commands.Add(step_id, step.name, payload.ref, declaration, by="")
+                try:
+                    engine.apply(run_id, add, [payload])
+                except Busy:
+                    return None
+                # Counted only now: a call that failed on the way is the same step when repeated.
+                self._uses[step.name] += not step._named
+                return step_id
+
+        step_id = yield from waiting.poll(self.host, attempt, self._timeout)
+        if step_id is None:
+            raise Pending(f"{step._id} was not begun: an earlier operation is still under way.")
+        return step_id
+
+    def _name(self, step: Step[..., Any]) -> str:
+        if step._named:
+            return step._id
+        if self._opened_here:
+            uses = self._uses[step.name]
+            return f"{step.name}#{uses + 1}" if uses else step.name
+        if step._definition.declaration.kind is Kind.READONLY:
+            return f"{step.name}#r{self.host.token(4).hex()}"
+        raise Refused(
+            f"session {self.key!r} was rejoined, so this may be a repeated request. Name the step "
+            'after the request, so that it can\'t happen twice: do(step.named("msg-4"), ...).'
+        )
+
+    def _load(self, step_id: str) -> Snapshot:
+        engine = self.backend.engine
+        return engine.insist(lambda: engine.load(self.join().id, [step_id]))
+
+    def _text(self, snapshot: Snapshot, ref: Ref) -> bytes:
+        engine = self.backend.engine
+        return payload_text(engine.insist(lambda: engine.payloads(snapshot, [ref]))[ref])
+
+    def _require_same(
+        self, snapshot: Snapshot, step_id: str, definition: Definition, values: dict[str, Any]
+    ) -> None:
+        name, given = snapshot.state.plan.step(step_id).step, snapshot.state.step(step_id).given
+        assert given
+        recorded = _split(self._text(snapshot, given))
+        with suppress(InvalidInput):
+            if (name, recorded.keys()) == (definition.name, values.keys()) and all(
+                definition.codecs[each].from_json(bytes(text)) == values[each]
+                for each, text in recorded.items()
+            ):
+                return
+        other = "other arguments" if name == definition.name else f'another step, "{name}"'
+        raise Conflict(f'this session has used the id "{step_id}" with {other}. Use a new id.')
+
+    def _at_rest(self, step_id: str) -> Snapshot | None:
+        snapshot = self.backend.engine.load(self.join().id, [step_id])
+        do = snapshot.state.op(step_id, Operation.DO)
+        known = do.phase in AT_REST and not do.unknown
+        return snapshot if known or snapshot.state.header.status.settled else None
+
+    def _outcome(self, snapshot: Snapshot, step_id: str, definition: Definition) -> Any:
+        reading, do = self.backend.read(snapshot), snapshot.state.op(step_id, Operation.DO)
+        if do.phase not in AT_REST or do.unknown or do.bad_output:
+            summary = reading.summary()
+            why = summary.reason.text if summary.reason else f"the session is {summary.status}"
+            raise Pending(
+                f"{step_id} has no outcome yet: {why}. See `sagas why {summary.run_id}`.",
+                step_id,
+                summary.reason,
+            )
+        if do.landed:
+            text = self._text(snapshot, do.output) if do.output else b"null"
+            return definition.actions[Operation.DO].output.from_json(text)
+        header = snapshot.state.header
+        cause = Cause(do.refusal or ReasonCode.STEP_FAILED, step_id, note=do.note)
+        if do.phase is Phase.WITHDRAWN:
+            cause = header.leaving or header.unwinding or header.abandoned or cause
+        reason = describe(cause, reading.value(cause.note))
+        raise StepFailed(f"{reason.text}.", step_id, reason)
