@@ -10,6 +10,8 @@ from sagas.store.local import LocalRedis
 from tests.matrix.servers import client
 from tests.matrix.site import open_site, size
 
+pytestmark = pytest.mark.timeout(size(180, 900))
+
 
 @pytest.mark.parametrize(
     "options",
