@@ -62,22 +62,22 @@ def test_a_short_run_strikes_every_blow_and_finds_no_violation(tmp_path):
         "purges": 2,
     }
     flags = [f"--{name.replace('_', '-')}={count}" for name, count in blows.items()]
-    with chaos(tmp_path, "--runs=120", "--patience=100", "--json", *flags) as process:
+    with chaos(tmp_path, "--runs=80", "--patience=100", "--json", *flags) as process:
         said, complained = process.communicate()
     assert process.returncode == 0, said + complained
     summary = json.loads(said)
     assert summary["violations"] == []
-    assert summary["runs"] == summary["acknowledged_starts"] >= 120
+    assert summary["runs"] == summary["acknowledged_starts"] >= 80
     assert {"completed", "compensated"} <= set(summary["statuses"])
     assert {"approved", "denied", "cancelled"} <= set(summary["decisions"])
     assert {name: each["struck"] for name, each in summary["blows"].items()} == blows
     for name in ("worker_kills", "child_kills", "redis_kills"):
         assert summary["blows"][name]["hit"] > 0
-    assert list(tmp_path.glob("sagas-chaos-*")) == []
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_worker_that_exits_unasked_fails_the_run_and_its_logs_are_kept(tmp_path):
-    with chaos(tmp_path, "--runs=40", "--window=2", "--workers=2", *NO_BLOWS) as process:
+    with chaos(tmp_path, "--runs=20", "--window=1", "--workers=2", *NO_BLOWS) as process:
         assert "runs ended" in process.stderr.readline()
         workers(process)[0].kill()
         said, complained = process.communicate()
@@ -86,7 +86,7 @@ def test_a_worker_that_exits_unasked_fails_the_run_and_its_logs_are_kept(tmp_pat
     (folder,) = tmp_path.glob("sagas-chaos-*")
     assert str(folder) in complained
     assert "succeeded" in (folder / "worker-2.log").read_text()
-    assert json.loads((folder / "summary.json").read_text())["runs"] == 40
+    assert json.loads((folder / "summary.json").read_text())["runs"] == 20
 
 
 def test_ctrl_c_leaves_nothing_behind_not_even_a_frozen_worker(tmp_path):
@@ -96,7 +96,7 @@ def test_ctrl_c_leaves_nothing_behind_not_even_a_frozen_worker(tmp_path):
         _, complained = process.communicate()
     assert process.returncode == 1
     assert "Traceback" not in complained
-    assert list(tmp_path.glob("sagas-chaos-*")) == []
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,9 @@ class Cluster:
         self.start_workers(name)
 
     def _spawn(self, name: str, module: str, *args: str, **env: str) -> None:
-        env = {**clean_env(), **self.settings.to_env(), **env}
+        # A prefork worker that is killed leaves a temporary folder behind.
+        scratch = {"TMPDIR": str(self.processes.directory.absolute())}
+        env = {**clean_env(), **scratch, **self.settings.to_env(), **env}
         self.processes.spawn(name, [sys.executable, "-m", module, *args], env)
 
     def _start_providers(self) -> str:
