@@ -2,7 +2,7 @@
 
 from tests.faults.premises import FULL, Worker
 
-OLD, NEW = Worker("solo"), Worker(release=2)
+OLD, NEW = Worker("solo"), Worker("solo", release=2)
 # A worker that lacks a step gets 21 of the run's leases to be replaced.
 BRIEF_LEASE = 2 if FULL else 0.5
 
@@ -12,13 +12,14 @@ def steps(case):
 
 
 def test_runs_keep_their_plan_while_old_and_new_workers_share_a_queue(site):
-    site.employ(new=NEW)
+    # Started now, since each miss meanwhile would double a run's wait.
+    site.employ(new=NEW, joining=Worker("solo", queue="nothing"))
     count = 30 if FULL else 2
     old = [site.start("keyed", lease=3) for _ in range(count)]
     for case in old:
         miss = case.until_event("step_missing")[0]
         assert miss.data["note"] == "new@desk does not have it"
-    site.employ(new=NEW, old=OLD)
+    site.control.add_consumer("celery", destination=["joining@desk"])
     new = [site.start("keyed", lease=3, release=2) for _ in range(count)]
     for case in old + new:
         # Chance may hand a message to the wrong worker until its run parks.

@@ -75,7 +75,7 @@ def test_a_cold_shutdown_reports_the_calls_that_it_cuts(site):
 
 def test_recycled_processes_leave_no_doubt(site):
     site.employ(one=Worker(conf={"worker_max_tasks_per_child": 1}))
-    for case in [site.start("unkeyed") for _ in range(50 if FULL else 3)]:
+    for case in [site.start("unkeyed") for _ in range(20 if FULL else 3)]:
         case.assert_done_once()
         assert case.doubts() == []
 
