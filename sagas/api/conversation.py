@@ -31,7 +31,7 @@ from sagas.core.journal import payload_text
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.core.reasons import describe
 from sagas.core.report import Report
-from sagas.core.state import AT_REST, Cause, Phase, Ref
+from sagas.core.state import AT_REST, Cause, Phase, Ref, State
 from sagas.core.words import Kind, Operation, ReasonCode
 from sagas.engine.snapshot import Snapshot
 
@@ -181,13 +181,12 @@ class Conversation:
 
     def _at_rest(self, step_id: str) -> Snapshot | None:
         snapshot = self.backend.engine.load(self.join().id, [step_id])
-        do = snapshot.state.op(step_id, Operation.DO)
-        known = do.phase in AT_REST and not do.unknown
-        return snapshot if known or snapshot.state.header.status.settled else None
+        state = snapshot.state
+        return snapshot if _has_outcome(state, step_id) or state.header.status.settled else None
 
     def _outcome(self, snapshot: Snapshot, step_id: str, definition: Definition) -> Any:
         reading, do = self.backend.read(snapshot), snapshot.state.op(step_id, Operation.DO)
-        if do.phase not in AT_REST or do.unknown or do.bad_output:
+        if not _has_outcome(snapshot.state, step_id):
             summary = reading.summary()
             why = summary.reason.text if summary.reason else f"the session is {summary.status}"
             raise Pending(
@@ -195,7 +194,7 @@ class Conversation:
                 step_id,
                 summary.reason,
             )
-        if do.landed:
+        if do.landed and (not do.presumed or snapshot.state.step(step_id).stands):
             text = self._text(snapshot, do.output) if do.output else b"null"
             return definition.actions[Operation.DO].output.from_json(text)
         header = snapshot.state.header
@@ -204,3 +203,10 @@ class Conversation:
             cause = header.leaving or header.unwinding or header.abandoned or cause
         reason = describe(cause, reading.value(cause.note))
         raise StepFailed(f"{reason.text}.", step_id, reason)
+
+
+def _has_outcome(state: State, step_id: str) -> bool:
+    step, do = state.step(step_id), state.op(step_id, Operation.DO)
+    # One that was counted as failed is being undone, even if it has turned out to have landed.
+    being_undone = do.presumed and (step.active or (step.stands and state.header.unwinding))
+    return do.phase in AT_REST and not (do.unknown or do.bad_output or being_undone)

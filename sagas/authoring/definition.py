@@ -45,7 +45,7 @@ class TaskSpec(NamedTuple):
 class Definition:
     def __init__(self, name: str, declaration: Declaration, do: Action) -> None:
         self.name = name
-        self.declaration = declaration
+        self.declaration = replace(declaration, returns=not accepts(do.output.annotation, None))
         self.actions = {Operation.DO: do}
         self.parameters = do.function.signature.parameters
         self.codecs = {
@@ -56,7 +56,6 @@ class Definition:
         self.rule: Function | None = None
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
-        self.redeclare()
 
     def redeclare(self, **changes: Any) -> None:
         """Call this after any change to the actions."""
@@ -66,7 +65,6 @@ class Definition:
                 action.settings.policy,
                 probe=action.probe is not None,
                 takes_result=operation is not Operation.DO and "result" in names,
-                returns=not accepts(action.output.annotation, None),
             )
         self.declaration = replace(self.declaration, **changes)
         for listener in self.listeners:

@@ -32,6 +32,10 @@ def catalogue(target: Target, as_json: bool) -> None:
         screen.say("saga ", (saga["name"], "bold"), f", version {saga['version']}")
         steps = (f"{step} (the wall)" if step == saga["wall"] else step for step in saga["steps"])
         screen.prose(f"  {', '.join(steps)}")
+    for planner in found["planners"]:
+        screen.say("planner ", (planner["name"], "bold"), f", version {planner['version']}")
+        offers = (f"{s} (optional)" if s in planner["optional"] else s for s in planner["steps"])
+        screen.prose(f"  {', '.join(offers)}")
     if not found["steps"] and not found["sagas"]:
         screen.note("The app has no steps and no sagas.")
 

@@ -110,7 +110,9 @@ def _undoing(header: Header, position: int, event: e.UndoRequested) -> Header:
         undo_cause=cause,
         cursor=header.reach,
         floor=min(header.floor, position) if under_way else position,
-        permit=position,
+        permit=min(position, header.permit)
+        if under_way and header.permit is not None
+        else position,
         ready=(),
         open=header.open and not header.leaving,
         leaving=None,

@@ -71,7 +71,7 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
         case e.Failed():
             return replace(_idle(op), phase=Phase.FAILED)
         case e.PresumedFailed():
-            return replace(_idle(op), phase=Phase.PRESUMED_FAILED)
+            return replace(_idle(op), phase=Phase.PRESUMED_FAILED, presumed=True)
         case e.Withdrawn():
             return replace(_idle(op), phase=Phase.WITHDRAWN)
         case e.Skipped():
@@ -115,6 +115,9 @@ def _informed(op: Op) -> Op:
     """After news from elsewhere: an attempt that is still running keeps its claim."""
     if op.phase is Phase.RUNNING or op.in_doubt or (op.phase in _NOT_LANDED and not op.landed):
         return op
+    if op.presumed and not op.landed:
+        # Its undo may be spent, so it must never be called again.
+        return replace(_idle(op), phase=Phase.FAILED)
     return _idle(op)
 
 

@@ -27,7 +27,6 @@ class Policy(Struct, frozen=True, kw_only=True):
     jitter: bool = False
     probe: bool = False
     takes_result: bool = False
-    returns: bool = False
     when_unknown: bool = False
     on_failure: Literal["halt", "continue"] = "halt"
     title: str | None = None
@@ -41,6 +40,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     undo: Policy | None = None
     remedy: Policy | None = None
     scope: tuple[str, ...] = ()
+    returns: bool = False
+    """Its output is never `None`."""
     approval: Literal["never", "always", "rule"] = "never"
     role: str | None = None
     approval_expires: int = 86_400_000
@@ -150,7 +151,7 @@ class RunPlan:
     def needs_output(self, step_id: str) -> bool:
         """Whether a later step, the result, a caller, an undo or a remedy reads its output."""
         declared = self.declaration(step_id)
-        if self.session and declared.do.returns:
+        if self.session and declared.returns:
             return True
         return step_id in self.referenced or any(
             policy and policy.takes_result for policy in (declared.undo, declared.remedy)

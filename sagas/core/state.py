@@ -114,6 +114,8 @@ class Op(_Record, frozen=True):
     probe_at_quiet: bool = False
     probe_wanted: bool = False
     misses: int = 0
+    presumed: bool = False
+    """It was counted as failed while in doubt, whatever has been learnt since."""
 
     @property
     def in_doubt(self) -> bool:

@@ -2,6 +2,7 @@
 
 import fcntl
 import importlib.util
+import os
 import platform
 import shutil
 import signal
@@ -111,7 +112,9 @@ class LocalRedis:
     def kill(self) -> None:
         """SIGKILL, as in a crash."""
         if self._process:
-            self._process.kill()
+            # A child that is rewriting the append-only file would keep the folder locked.
+            if self._process.poll() is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
     def __enter__(self) -> Self:

@@ -27,6 +27,7 @@ class Reporter:
 
     def __init__(self) -> None:
         self.has_pool_processes = False
+        self.after_death: Callable[[], object] = lambda: None
         self._watched: dict[int, Report] = {}
         self._due: deque[Report] = deque()
         self._threads: dict[int, threading.Thread] = {}
@@ -69,6 +70,7 @@ class Reporter:
                 # In this order, an exiting worker finds it in one place or the other.
                 self._due.append(report)
                 self._watched.pop(pid, None)
+                self.after_death()
 
     def _finish(self, owner: int) -> None:
         """A worker that kills its pool on the way out still says so."""

@@ -102,9 +102,10 @@ class Tasks:
         self._registered: set[str] = set()
         self._reporter = Reporter()
 
-    def prepare(self, *, has_pool_processes: bool) -> None:
+    def prepare(self, *, has_pool_processes: bool, after_death: Callable[[], None]) -> None:
         """Called in a worker, before its pool starts."""
         self._reporter.has_pool_processes = has_pool_processes
+        self._reporter.after_death = after_death
         # Made now, so that no pool process has to, or is forked while a thread is making it.
         self._executor()
 

@@ -38,7 +38,7 @@ def attach(
 
             # Other pools have no process to lose, and on Windows signal 0 is Ctrl-C.
             forks = isinstance(parent.pool, Prefork) and os.name == "posix"
-            tasks.prepare(has_pool_processes=forks)
+            tasks.prepare(has_pool_processes=forks, after_death=lambda: _refill(parent))
             self._hostname = parent.hostname
             self._stop = threading.Event()
             self._thread = threading.Thread(target=self._run, name="sagas-keeper", daemon=True)
@@ -69,3 +69,9 @@ def attach(
                 tasks.on_unknown(name, message, self._hostname)
 
     app.steps["worker"].add(KeeperStep)
+
+
+def _refill(worker: Any) -> None:
+    """Celery can look for a dead process an instant too soon, and then not again for 5 s."""
+    if hub := getattr(worker, "hub", None):
+        hub.call_soon(worker.pool.maintain_pool)

@@ -9,7 +9,7 @@ from celery import Celery
 from pydantic import BaseModel
 from redis import Redis
 
-from sagas import Ctx, Landed, NotLanded, Plan, Rejected, RetryPolicy, Sagas
+from sagas import Ctx, Landed, Menu, NotLanded, Plan, Rejected, RetryPolicy, Sagas
 
 URL = os.environ["BOOKSHOP_URL"]
 ONCE = RetryPolicy(times=0)
@@ -96,3 +96,11 @@ def order(plan: Plan, o: Order) -> Charge:
 @shop.saga("stocktake")
 def stocktake(plan: Plan, o: Order) -> int:
     return plan.do(count, ref=o.ref)
+
+
+@shop.planner("fulfilment", unknown_steps="drop")
+def fulfilment(menu: Menu, o: Order) -> None:
+    menu.offer(reserve, ref=o.ref, note=menu.ask(max_length=40))
+    charge = menu.offer(capture, ref=o.ref, amount=o.total, note=o.note)
+    with menu.optional():
+        menu.offer(confirm, ref=o.ref, charge=charge.id)

@@ -137,8 +137,9 @@ def test_a_closed_pipe_changes_neither_the_decision_nor_the_status(desk: Desk) -
 
 def test_every_command_takes_json() -> None:
     assert "server" in main.commands
-    for name in main.commands:
-        assert "--json" in sagas(name, "--help").stdout
+    for name, command in main.commands.items():
+        for words in [[name, sub] for sub in getattr(command, "commands", ())] or [[name]]:
+            assert "--json" in sagas(*words, "--help").stdout
     assert "Commands:" in sagas(status=2).stderr
 
 

@@ -13,7 +13,10 @@ PAGE = (HERE.parents[1] / "docs" / "command-line.md").read_text(encoding="utf-8"
 def test_the_commands_on_the_page_do_what_it_says(desk: Desk, tmp_path: Path) -> None:
     (tmp_path / "order.json").write_text('{"ref": "order-1", "total": 20}')
     (tmp_path / "charge.json").write_text('{"id": "ch_9", "amount": 20}')
-    actual = {name: str(tmp_path / name) for name in ("order.json", "charge.json")}
+    (tmp_path / "proposal.txt").write_text(
+        '[{"step": "stock.reserve", "args": {"note": "gift"}}, "payment.capture"]'
+    )
+    actual = {file.name: str(file) for file in tmp_path.iterdir()}
     actual["redis://localhost:6379/0"] = desk.url
     for key in ("order-2", "order-3"):
         desk.order(200, key=key)
@@ -30,7 +33,7 @@ def test_the_commands_on_the_page_do_what_it_says(desk: Desk, tmp_path: Path) ->
         ("completed", "confirm"),
         ("compensated", "release"),
         ("completed", "confirm"),
-        ("completed", "capture"),
+        ("partly_compensated", "refund"),
         ("abandoned", "capture"),
     ]
 

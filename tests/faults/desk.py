@@ -39,6 +39,8 @@ class Settings(BaseModel):
     """Without it a worker runs as it does on a broker whose transport is not asynchronous."""
     endless_polls: bool = False
     """Makes a stall of the consumer last for ever, so that no test has to time it."""
+    blind_pool: bool = False
+    """The pool misses a process's exit, as it sometimes does, and never looks again."""
 
 
 class Desk:

@@ -35,6 +35,7 @@ class Worker:
     skew: float = 0
     event_loop: bool = True
     endless_polls: bool = False
+    blind_pool: bool = False
     conf: dict = field(default_factory=dict)
 
 

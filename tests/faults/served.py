@@ -2,6 +2,7 @@
 
 import os
 
+from celery.concurrency.asynpool import AsynPool
 from celery.worker import WorkController
 from kombu import Connection
 
@@ -15,3 +16,6 @@ if not settings.event_loop:
 if settings.endless_polls:
     drain_events = Connection.drain_events
     Connection.drain_events = lambda self, **_: drain_events(self, timeout=LONG)
+if settings.blind_pool:
+    AsynPool.timers = {}
+    AsynPool._event_process_exit = lambda self, hub, child: self._untrack_child_process(child, hub)

@@ -25,6 +25,13 @@ def test_a_killed_process_is_noticed_without_its_lease_or_the_pools_verdict(site
         assert doubt == f"its pool process, {pid}, died" or doubt.startswith("WorkerLostError")
 
 
+def test_a_killed_process_is_replaced_even_if_the_pool_missed_its_exit(site):
+    site.employ(one=Worker(concurrency=1, blind_pool=True))
+    case = site.start("keyed", fault="hold").until_called()
+    os.kill(case.pid(), signal.SIGKILL)
+    case.assert_done_once()
+
+
 def test_a_death_puts_no_other_call_in_doubt(site):
     site.employ(one=PATIENT)
     victim, neighbour = (site.start("unkeyed", fault="hold").until_called() for _ in range(2))

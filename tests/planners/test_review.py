@@ -169,6 +169,7 @@ def test_the_engine_and_not_the_agent_unwinds(store):
     assert "authorise.undo crashes after its effect" in " ".join(case.point for case in cases)
 
 
+SWAPPED = ["authorise", "capture", "reserve", "ship"]
 VALUES = st.one_of(
     st.sampled_from([5, "5", 90, 91, 0, "late", "broken", "gold", None, {"from": "reference"}]),
     st.text(max_size=50),
@@ -185,8 +186,10 @@ EXTRAS = st.one_of(
 
 @st.composite
 def proposals(draw):
-    steps = list(draw(st.one_of(st.just(SOUND), st.permutations(SOUND))))
-    for extra in draw(st.lists(EXTRAS, max_size=3)):
+    steps = list(draw(st.sampled_from([SOUND, SWAPPED]) | st.permutations(SOUND)))
+    for extra in draw(
+        st.lists(st.sampled_from([COUPON, "mail", "mail-coupon"]) | EXTRAS, max_size=3)
+    ):
         at = draw(st.integers(0, len(steps)) | st.just(len(steps)))
         steps[at : at + draw(st.sampled_from([0, 0, 1]))] = [extra]
     return plan(*steps)
@@ -202,7 +205,7 @@ def test_whatever_is_proposed_only_offered_steps_run_with_their_pinned_arguments
     }
 
     @seed(4)
-    @settings(max_examples=400, deadline=None, database=None)
+    @settings(max_examples=800, deadline=None, database=None)
     @given(proposals())
     def check(proposal):
         store.calls.clear()

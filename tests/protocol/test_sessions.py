@@ -123,6 +123,20 @@ def test_a_step_in_doubt_with_a_safe_undo_is_undone_alone_and_then_fails(rig, ad
     assert s.close().status == "completed"
 
 
+@pytest.mark.parametrize("frozen", [20, 60])
+def test_a_step_counted_as_failed_stays_failed_whatever_its_worker_says_later(rig, frozen):
+    create = rig.step("compensable", "create", undo={"when_unknown": True})
+    rig.script("create", f"land freeze:{frozen}")
+    s = rig.shop.session("job")
+    with pytest.raises(StepFailed):
+        s.do(create)
+    rig.advance(100)
+    if frozen == 60:
+        s.run.resolve("create", landed=False)
+    rig.advance(100)
+    assert (s.run.report().status, rig.effects) == ("open", ["create", "create.undo"])
+
+
 def test_a_rejoined_session_repeats_no_effect(rig, add, pay):
     look = rig.step("readonly", "look")
     first = rig.shop.session("chat")
@@ -161,12 +175,13 @@ def test_a_call_whose_reply_was_lost_is_the_same_step_when_repeated(rig, add):
 
     def lose_replies(point):
         if point == "after_commit" and rig.world.clock.current is None:
+            rig.world.store_is_up = False
             raise StoreUnavailable("the reply was lost.")
 
     rig.world.hook = lose_replies
     with pytest.raises(StoreUnavailable):
         s.do(add)
-    rig.world.hook = lambda point: None
+    rig.world.hook, rig.world.store_is_up = (lambda point: None), True
     s.do(add)
     assert rig.effects == ["add"]
 

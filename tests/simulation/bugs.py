@@ -6,7 +6,18 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from sagas.core import evolve, evolve_op, names
-from sagas.core.decide import control, draft, moves, operation, repair, status, timing, unwind
+from sagas.core.decide import (
+    control,
+    draft,
+    moves,
+    operation,
+    repair,
+    session,
+    status,
+    timing,
+    undo,
+    unwind,
+)
 from sagas.core.decide import workers as reports
 from sagas.engine import courier, preparation
 from sagas.engine.executor import Executor
@@ -39,7 +50,7 @@ BUGS = {
             "    while ",
         )
     ],
-    "no wall": [Edit(evolve._wall, "assert step.do", "return Wall.AHEAD")],
+    "no wall": [Edit(evolve._wall, "if step.do is None:", "if True:")],
     "cancel while the pivot is in doubt": [
         Edit(control.cancel, "header.wall is not Wall.AHEAD", "header.wall is Wall.PASSED"),
     ],
@@ -83,7 +94,7 @@ BUGS = {
         Edit(operation.check_key, "landed_by > expires_at", "False")
     ],
     "repeat an undo past a disputed wall": [
-        Edit(moves._call, " or draft.header.wall is Wall.MAYBE", "")
+        Edit(moves._call, " or draft.state.wall_for(step_id) is Wall.MAYBE", "")
     ],
     "let a person retry in doubt": [
         Edit(repair.retry, "if op.in_doubt and", "if False and"),
@@ -92,7 +103,17 @@ BUGS = {
     "accept a person's not-landed early": [
         Edit(repair.resolve, "draft.now < op.quiet_at", "False")
     ],
-    "call it compensated whatever stands": [Edit(status.derive, "if header.traces", "if False")],
+    "call it compensated whatever stands": [
+        Edit(status._taken_back, "if header.traces", "if False")
+    ],
+    "undo further back than was asked": [
+        Edit(evolve._undoing, "if under_way else position", "if under_way else 0")
+    ],
+    "repeat an undo despite its key": [Edit(undo.request, "if command.key and", "if False and")],
+    "undo with a call unknown": [Edit(undo.obstacle, "op.unknown or op.claim", "op.claim")],
+    "pass a step with no way back unforced": [Edit(undo.obstacle, "not command.force", "False")],
+    "unwind a session through its wall": [Edit(session.tend, "header.wall is Wall.AHEAD", "True")],
+    "forget a session's idle deadline": [Edit(session.idle_at, "terms and terms.idle", "False")],
     "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
     "never send a lost message again": [Edit(courier.Courier._sweep, "if mark:", "if False:")],
 }

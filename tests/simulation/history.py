@@ -9,19 +9,21 @@ import msgspec
 
 from sagas import Run, StoreUnavailable
 from sagas.api.backend import Backend
-from sagas.core.events import ApprovalRequested, Parked
+from sagas.core.events import ApprovalRequested, Parked, StatusChanged
 from sagas.core.journal import payload_value
 from sagas.core.mail import CallMail
 from sagas.core.names import lease_name
+from sagas.core.plan import RunPlan
 from sagas.core.reading import Reading
 from sagas.core.words import Status
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
 from sagas.testing.scheduler import EPOCH, Process
 from sagas.testing.world import World
+from tests.simulation.caller import Caller
 from tests.simulation.ledger import Ledger
 from tests.simulation.person import Person
-from tests.simulation.plans import random_plan
+from tests.simulation.plans import random_habits, random_plan, random_session
 from tests.simulation.promises import Promises
 from tests.simulation.provider import ModelStep, Provider
 
@@ -45,10 +47,13 @@ class History:
     def __init__(self, seed, unruly):
         self.seed, self.unruly = seed, unruly
         self.rng = rng = random.Random(f"{seed}/{unruly}")
-        self.plan, self.ledger = random_plan(rng), Ledger()
+        # Some faults take so many coincidences that a share of the histories is bent towards them.
+        self.theme = rng.choice([None] * 10 + ["overrun", "late pivot" if unruly else None])
+        make = random_session if rng.random() < 0.3 else random_plan
+        self.plan, self.ledger = make(rng, random_habits(rng, self.theme)), Ledger()
         # Each history has its own mix, so that rare faults also meet without the others' noise.
         self.rates = Rates(
-            provider=rng.choice([0.15, 0.4, 0.7]),
+            provider=0.7 if self.theme else rng.choice([0.15, 0.4, 0.7]),
             kill=rng.choice([0, 0.005, 0.03]),
             freeze=rng.choice([0, 0.01, 0.04]),
             store=rng.choice([0, 0.01, 0.05]),
@@ -56,6 +61,7 @@ class History:
             deploy=rng.choice([0, 0, 0, 0.1, 0.9]),
         )
         self.doomed = rng.choice([None, self.plan.steps[-1].id, rng.choice(self.plan.steps).id])
+        self.doomed = None if self.theme else self.doomed
         self.trace, self.alerts = [], set()
         self.stormy, self.tainted, self.run = True, False, None
         self._spared, self._outages = set(), 0
@@ -71,7 +77,7 @@ class History:
         # The checks read through their own engine, which no fault touches.
         self._reader = Engine(self.world.memory, None, namespace="sim", lease=1)
         self.promises, self.provider = Promises(self), Provider(self)
-        self.person = Person(self)
+        self.person, self.caller = Person(self), Caller(self)
         self._code = {name: ModelStep(self, name) for name in self.plan.index}
 
     def play(self):
@@ -80,7 +86,9 @@ class History:
         while self.run is None:
             # A caller that gets no answer starts again with the same key.
             with suppress(StoreUnavailable):
-                run_id, _ = world.engine.start(self.plan, b"null", key="k", fingerprint="f")
+                run_id, _ = world.engine.start(
+                    RunPlan(self.plan.document), b"null", key="k", fingerprint="f"
+                )
                 self.run = Run(Backend(world.engine), run_id, "k")
         for _ in range(rng.choice([0, 3, 10, 25])):
             self.clock.spawn(Process("person"), self._meddle, int(STORM * rng.random() ** 2))
@@ -93,7 +101,11 @@ class History:
             self._drain()
             report = self.report()
             self.promises.at_rest(report)
-            if report.status is not Status.NEEDS_HUMAN or not self.person.repair():
+            if report.status is Status.OPEN:
+                rng.choice([self.caller.close, self.run.cancel])()
+            elif report.status.ended and rng.random() < 0.1 and self.person.try_undo():
+                continue
+            elif report.status is not Status.NEEDS_HUMAN or not self.person.repair():
                 break
         self.promises.require(report.status.ended, 8, "no repair brings the run to an end")
         self.promises.at_end(self.run.verify(), self.alerts)
@@ -142,6 +154,8 @@ class History:
     def _meddle(self):
         if self.world.store_is_up:
             self.person.meddle()
+            if self.plan.session:
+                self.caller.soon()
 
     def _repair(self):
         if self.world.store_is_up and self.state().header.status is Status.NEEDS_HUMAN:
@@ -210,6 +224,8 @@ class History:
         for event in self.promises.on_commit(stored, stored.journal, bool(memory.timers), owed):
             if isinstance(event, ApprovalRequested) and not self.unlucky(0.15):
                 self.clock.spawn(Process("person"), self.person.approve, self.rng.randint(0, 4_000))
+            elif isinstance(event, StatusChanged) and event.status is Status.OPEN:
+                self.caller.soon()
             elif isinstance(event, Parked) and self.unlucky(0.6):
                 self.clock.spawn(Process("person"), self._repair, self.rng.randint(0, 40_000))
 
@@ -219,6 +235,7 @@ class History:
     def story(self, last=60):
         """The plan, and what led up to the first broken promise."""
         lines = [f"seed {self.seed}, {'unruly' if self.unruly else 'honest'} world"]
+        lines += [f"  {self.plan.session}"] if self.plan.session else []
         lines += (f"  {_describe_step(self.plan, step)}" for step in self.plan.steps)
         told = [f"{at / 1000:9.3f}  {_describe(what)}" for at, what in self.trace]
         end = next((i + 1 for i, line in enumerate(told) if "BROKEN" in line), len(told))
@@ -239,7 +256,18 @@ def _describe_step(plan, step):
 def _describe(what):
     if isinstance(what, str):
         return what
-    hidden = ("at", "note", "output", "args", "task", "reason", "input", "plan", "by")
+    hidden = (
+        "at",
+        "note",
+        "output",
+        "args",
+        "task",
+        "reason",
+        "input",
+        "plan",
+        "by",
+        "declaration",
+    )
     fields = msgspec.structs.asdict(what).items()
     shown = (
         f"{name}={(value - EPOCH) / 1000 if name.endswith('_at') else msgspec.to_builtins(value)}"

@@ -1,7 +1,17 @@
 """Random plans and declarations."""
 
+from typing import NamedTuple
+
 from sagas.core.expressions import Constant, Reference
-from sagas.core.plan import Declaration, PlanDocument, PlanStep, Policy
+from sagas.core.plan import (
+    Addition,
+    Declaration,
+    PlanDocument,
+    PlanStep,
+    Policy,
+    RunPlan,
+    SessionTerms,
+)
 from sagas.core.validation import validate
 from sagas.core.words import Kind
 
@@ -9,16 +19,33 @@ EARLY = [Kind.COMPENSABLE] * 5 + [Kind.IRREVERSIBLE, Kind.READONLY]
 LATE = [Kind.RETRIABLE] * 3 + [Kind.COMPENSABLE, Kind.IRREVERSIBLE, Kind.READONLY]
 
 
-def random_plan(rng):
+class Habits(NamedTuple):
+    """Each plan has its own, so that rare combinations of declarations are not so rare."""
+
+    idempotent: float
+    probe: float
+    when_unknown: float
+    retries: tuple = (0, 1, 2, 3, 3)
+    backoffs: tuple = (0, 1_000, 10_000, 30_000)
+    short_keys: float = 0.1
+
+
+def random_habits(rng, theme):
+    if theme == "late pivot":
+        return Habits(0.9, 0.9, 0.1, retries=(0,), backoffs=(30_000,), short_keys=0)
+    if theme == "overrun":
+        return Habits(0.9, 0.5, 0.3, backoffs=(0, 1_000), short_keys=0.9)
+    habits = Habits(*(rng.choice([0.1, 0.5, 0.9]) for _ in range(3)))
+    return habits._replace(retries=(0,)) if rng.random() < 0.3 else habits
+
+
+def random_plan(rng, habits):
     early = [rng.choice(EARLY) for _ in range(rng.choice([0, 1, 2, 2, 3, 4]))]
     wall = rng.choice([Kind.PIVOT, Kind.PIVOT, Kind.RETRIABLE, None])
     late = [wall, *(rng.choice(LATE) for _ in range(rng.randint(0, 2)))] if wall else []
     kinds = early + late or [Kind.COMPENSABLE]
     branching = rng.random() < 0.3
     steps, catalogue = [], {}
-    # Each plan has its own habits, so that rare combinations of declarations are not so rare.
-    odds = {flag: rng.choice([0.1, 0.5, 0.9]) for flag in ("idempotent", "probe", "when_unknown")}
-    odds |= {"retries": rng.choice([[0], [0, 1, 2, 3, 3], [0, 1, 2, 3, 3]])}
     for position, kind in enumerate(kinds):
         name = f"s{position}"
         after = _after(rng, position, len(early) if wall else None, branching)
@@ -26,10 +53,25 @@ def random_plan(rng):
         if after and rng.random() < 0.4:
             args["earlier"] = Reference(rng.choice(after))
         steps.append(PlanStep(id=name, step=name, after=after, args=args))
-        catalogue[name] = _declaration(rng, odds, kind)
+        catalogue[name] = _declaration(rng, habits, kind)
     deadline = rng.choice([None] * 9 + [3_000, 20_000, 90_000])
     return validate(
         PlanDocument(saga="random", deadline=deadline, steps=tuple(steps), catalogue=catalogue)
+    )
+
+
+def random_session(rng, habits):
+    """With every step that its caller means to add."""
+    terms = SessionTerms(
+        idle=rng.choice([None, 20_000, 600_000]), on_idle=rng.choice(["unwind", "unwind", "close"])
+    )
+    kinds = [
+        rng.choice([*EARLY, Kind.PIVOT, Kind.PIVOT, Kind.RETRIABLE])
+        for _ in range(rng.randint(1, 6))
+    ]
+    empty = RunPlan(PlanDocument(saga="session", steps=(), catalogue={}, session=terms))
+    return empty.extended(
+        Addition(f"s{n}", f"s{n}", _declaration(rng, habits, kind)) for n, kind in enumerate(kinds)
     )
 
 
@@ -45,38 +87,43 @@ def _after(rng, position, wall, branching):
     return tuple(f"s{p}" for p in positions)
 
 
-def _policy(rng, odds, **fixed):
+def _policy(rng, habits, **fixed):
+    timeout, settle = rng.choice([2_000, 8_000, 30_000]), rng.choice([0, 1_000, 5_000])
+    # Just long enough for one repeat.
+    short_ttl = 2 * (timeout + settle) + 12_000
     chosen = {
-        "idempotent": rng.random() < odds["idempotent"],
-        "probe": rng.random() < odds["probe"],
+        "idempotent": rng.random() < habits.idempotent,
+        "probe": rng.random() < habits.probe,
         "key_ttl": rng.choice([25_000, 70_000, 86_400_000, 86_400_000]),
         "queue": rng.choice([None, "other"]),
-        "timeout": rng.choice([2_000, 8_000, 30_000]),
-        "settle": rng.choice([0, 1_000, 5_000]),
+        "timeout": timeout,
+        "settle": settle,
         "retries": rng.choice([0, 1, 2, 3, 3]),
-        "backoff": rng.choice([0, 1_000, 10_000, 30_000]),
+        "backoff": rng.choice(habits.backoffs),
         "jitter": rng.random() < 0.2,
     }
+    if rng.random() < habits.short_keys:
+        chosen["key_ttl"] = short_ttl
     return Policy(**chosen | fixed)
 
 
-def _declaration(rng, odds, kind):
+def _declaration(rng, habits, kind):
     if kind is Kind.READONLY:
-        return Declaration(kind=kind, do=_policy(rng, odds, probe=False))
+        return Declaration(kind=kind, do=_policy(rng, habits, probe=False))
     undo = remedy = None
     if kind is Kind.COMPENSABLE:
         undo = _policy(
             rng,
-            odds,
+            habits,
             takes_result=rng.random() < 0.5,
-            when_unknown=rng.random() < odds["when_unknown"],
+            when_unknown=rng.random() < habits.when_unknown,
             on_failure=rng.choice(["halt", "halt", "continue"]),
         )
-    if rng.random() < 0.4:
-        remedy = _policy(rng, odds, takes_result=rng.random() < 0.5)
+    if rng.random() < 0.5:
+        remedy = _policy(rng, habits, takes_result=rng.random() < 0.5)
     return Declaration(
         kind=kind,
-        do=_policy(rng, odds, retries=rng.choice(odds["retries"])),
+        do=_policy(rng, habits, retries=rng.choice(habits.retries)),
         undo=undo,
         remedy=remedy,
         approval=rng.choice(["never"] * 6 + ["rule", "always"]),

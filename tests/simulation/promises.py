@@ -14,7 +14,11 @@ class Promises:
         self.broken = []
         self.events, self.entries = [], []
         self.permits = []
-        self._wall_disputed = False
+        self.undos_asked, self._undos_done = {}, set()
+        self._walls = [step for step in self.plan.index if self.plan.is_wall(step)]
+        self._disputed_walls, self._newest = set(), None
+        self._explicit, self._automatic = set(), set()
+        """The steps that may be taken back: on request, or because the run unwinds."""
 
     def require(self, holds, promise, what):
         if not holds:
@@ -56,16 +60,16 @@ class Promises:
         large = declared.approval == "rule" and request.args["amount"] > THRESHOLD
         if large or declared.approval == "always":
             self.require((step, request.args) in self.permits, 6, f"{step} ran with no approval")
-        for before in self.plan.step(step).after:
+        for before in () if self.plan.session else self.plan.step(step).after:
             done = self.ledger.effects(before, DO) or self._happened(e.Skipped, before)
             self.require(done, 6, f"{step} ran before {before} had landed")
 
     def _check_counter(self, request, first):
-        step, ledger, wall = request.step, self.ledger, self.plan.wall
+        step, ledger = request.step, self.ledger
         name, declared = f"{step}.{request.operation}", self.plan.declaration(step)
-        if wall:
-            passed = ledger.effects(wall, DO) or self._may_land(wall)
-            self.require(not passed, 5, f"{name} ran though the wall may have landed")
+        if step not in self._explicit:
+            self.require(step in self._automatic, 4, f"{name} ran though nobody asked for it")
+            self.require(not self._walled(), 5, f"{name} ran though the wall may have landed")
         self.require(not self._may_land(step), 4, f"{name} could overtake its own step")
         landed = ledger.effects(step, DO)
         safe_anyway = request.operation is UNDO and declared.undo.when_unknown
@@ -77,6 +81,13 @@ class Promises:
         self.require(not ledger.effects(step, other), 4, f"{step} was countered twice over")
         for later in self._dependents(step) if first else ():
             self.require(self._dealt_with(later), 4, f"{name} ran before {later} was dealt with")
+
+    def _walled(self):
+        """A session's wall falls when it is remedied."""
+        gone = ("absent", "remedied") if self.plan.session else ("absent",)
+        return any(
+            self.ledger.fate(wall) not in gone or self._may_land(wall) for wall in self._walls
+        )
 
     def _may_land(self, step):
         return any(
@@ -114,27 +125,66 @@ class Promises:
         self.events += new
         for event in new:
             self.history.log(event)
-            self._check_wall(event)
+            self._follow(event)
         status = Status(stored.status)
-        if not status.ended and status is not Status.NEEDS_HUMAN:
+        patient = status is Status.OPEN and self.plan.session.idle is None
+        if not status.ended and status is not Status.NEEDS_HUMAN and not patient:
             self.require(has_timer or has_mail, 8, f"the run is {status}, and nothing is pending")
         changed = any(isinstance(event, e.StatusChanged) for event in new)
         if changed and status.settled and not self.history.tainted:
             self.check_report(self.history.report())
         return new
 
-    def _check_wall(self, event):
+    def _follow(self, event):
         """What the engine has been told binds it, even after a call has landed too late."""
-        wall = self.plan.wall
-        if isinstance(event, e.LateReport) and event.disputed and event.step == wall:
-            self._wall_disputed = True
-        elif isinstance(event, e.Resolved) and event.step == wall:
-            self._wall_disputed = event.landed
-        elif isinstance(event, e.Claimed) and event.operation is not DO:
-            self.require(not self._wall_disputed, 5, f"{event.step} is undone past a disputed wall")
-        elif isinstance(event, e.Unwinding) and wall and not self.history.tainted:
-            passed = self.ledger.effects(wall, DO) or self._may_land(wall)
-            self.require(not passed, 5, "the run unwinds though the wall may have landed")
+        match event:
+            case e.LateReport(disputed=True, operation=Operation.DO) if event.step in self._walls:
+                self._disputed_walls.add(event.step)
+            case e.Resolved():
+                self._disputed_walls.discard(event.step)
+            case e.Added():
+                self._newest = event.step
+            case e.Claimed(operation=Operation.DO) if self.plan.session:
+                self.require(event.step == self._newest, 6, f"{event.step} ran after its turn")
+            case e.Claimed() if event.operation is not DO and event.step not in self._explicit:
+                self.require(not self._disputed_walls, 5, f"{event.step} is undone past a dispute")
+            case e.Unwinding():
+                self._automatic = {event.only} if event.only else set(self.plan.index)
+                walled = self._walled() and not self.history.tainted
+                self.require(not walled, 5, "the run unwinds though the wall may have landed")
+            case e.UndoRequested():
+                self._follow_undo(event)
+            case e.Reopened() | e.Abandoned():
+                self._explicit, self._automatic = set(), set()
+            case e.StatusChanged() if event.status.ended and not self.history.tainted:
+                self._explicit = set()
+
+    def _follow_undo(self, event):
+        """What it may take back is worked out from the request and the ledger."""
+        asked, steps = self.undos_asked[event.key], list(self.plan.index)
+        self.require(event.key not in self._undos_done, 4, "one undo was carried out twice")
+        self._undos_done.add(event.key)
+        if self.history.tainted:
+            self._explicit = set(steps)
+            return
+        steps = steps[steps.index(asked["to"]) if "to" in asked else 0 :]
+        standing = [s for s in steps if self._has_effect(s) and self.ledger.fate(s) == "standing"]
+        chosen = standing[-asked.get("last", 0) :]
+        self._explicit.update(chosen)
+        unsettled = [
+            step for step in self.plan.index if self._may_land(step) and self._has_effect(step)
+        ]
+        self.require(
+            not any(self.ledger.fate(s) == "absent" for s in unsettled),
+            4,
+            "an undo began with a call unsettled",
+        )
+        lasting = [
+            s
+            for s in chosen
+            if not (self.plan.declaration(s).undo or self.plan.declaration(s).remedy)
+        ]
+        self.require(asked["force"] or not lasting, 6, f"an undo passes {lasting} unforced")
 
     def check_report(self, report):
         lists = {"standing": report.standing, "remedied": report.remedied}
@@ -147,7 +197,11 @@ class Promises:
             for word, listed in lists.items():
                 true = (step.id in listed) == (fate == word)
                 self.require(true, 3, f"{step.id} is {fate}, and the report says {step.state}")
-            if report.status is Status.COMPLETED and step.state != "skipped":
+            if step.id in report.undone:
+                self.require(fate == "undone", 3, f"{step.id} is {fate}, and is said to be undone")
+            if report.status is Status.COMPLETED and self.plan.session:
+                self.require(fate != "remedied", 3, f"completed, though {step.id} is {fate}")
+            elif report.status is Status.COMPLETED and step.state != "skipped":
                 self.require(fate == "standing", 3, f"completed, though {step.id} is {fate}")
         if report.status.ended and report.status is not Status.ABANDONED:
             self.require(not report.unknown, 3, f"{report.status} with an unknown outcome")
@@ -159,6 +213,7 @@ class Promises:
     def at_rest(self, report):
         """Nothing is left to happen, unless a person acts."""
         waiting = report.status.ended or report.status is Status.NEEDS_HUMAN
+        waiting |= report.status is Status.OPEN and self.plan.session.idle is None
         self.require(waiting, 8, f"the run is stranded, {report.status}")
         late = report.reason and report.reason.code is ReasonCode.LATE_REPORT
         if late and self.history.tainted:

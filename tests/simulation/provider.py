@@ -55,6 +55,8 @@ class Provider:
         self.mishaps = self.rng.choice([MISHAPS, self.rng.sample(MISHAPS, 3)])
         if history.unruly and self.rng.random() < 0.3:
             self.mishaps = ["freeze", "freeze", self.rng.choice(["slow", "error"])]
+        if history.theme == "overrun":
+            self.mishaps = ["error", "hang"]
 
     def probe(self, step, key):
         history = self.history
@@ -74,6 +76,9 @@ class Provider:
         history.promises.on_call(request)
         self.ledger.requests.append(request)
         mishap = rng.choice(self.mishaps) if history.unlucky(history.rates.provider) else "none"
+        if history.theme == "late pivot" and mishap != "none":
+            wall = history.plan.is_wall(request.step)
+            mishap = "freeze" if wall else "none" if request.operation is Operation.DO else "error"
         if request.operation is Operation.DO and request.step == history.doomed:
             mishap = rng.choice([mishap, "reject"]) if history.stormy else "none"
         history.log(f"{process.name} calls {_name(request)} #{request.attempt}: {mishap}")

@@ -18,10 +18,9 @@ class Shop:
             # Unlike `broker`, these are not overridden by another app's CELERY_BROKER_URL.
             broker_read_url=broker,
             broker_write_url=broker,
-            broker_channel_error_retry=True,
             task_default_queue=FULFILMENT,
         )
-        self.engine = Sagas(self.app, store=settings.store, lease=settings.lease)
+        self.engine = Sagas(self.app, store=settings.store, lease=settings.lease, dedicated=True)
         # A call gives up before its step does, so that the worker can report what happened.
         self.providers = Providers(settings.providers, timeout=0.8 * settings.timeout)
         self.steps = Steps(self.providers, settings)
