@@ -26,14 +26,11 @@ class Signed(TypedDict, total=False):
     if_version: int | None
 
 
-class Extent(TypedDict, total=False):
+class Undoing(Signed, total=False):
     last: int | None
     to: str | None
-    force: bool
-
-
-class Undoing(Extent, Signed, total=False):
     key: str | None
+    force: bool
 
 
 def undoing(last: object, to: object, key: object, force: object) -> Callable[..., Undo]:

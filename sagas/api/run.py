@@ -11,7 +11,7 @@ import msgspec
 
 from sagas.api import decisions, waiting
 from sagas.api.backend import Backend
-from sagas.api.decisions import Extent, Signed, Undoing
+from sagas.api.decisions import Signed
 from sagas.api.export import export
 from sagas.api.waiting import Until
 from sagas.core import commands
@@ -236,8 +236,19 @@ class AsyncRun(Generic[R]):
         resolve = self._run.resolve
         return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **signed)
 
-    async def undo(self, **options: Unpack[Undoing]) -> Report[R]:
-        return await asyncio.to_thread(self._run.undo, **options)
+    async def undo(
+        self,
+        *,
+        last: int | None = None,
+        to: str | None = None,
+        key: str | None = None,
+        force: bool = False,
+        **signed: Unpack[Signed],
+    ) -> Report[R]:
+        undo = self._run.undo
+        return await asyncio.to_thread(undo, last=last, to=to, key=key, force=force, **signed)
 
-    async def preview_undo(self, **options: Unpack[Extent]) -> UndoPreview:
-        return await asyncio.to_thread(self._run.preview_undo, **options)
+    async def preview_undo(
+        self, *, last: int | None = None, to: str | None = None, force: bool = False
+    ) -> UndoPreview:
+        return await asyncio.to_thread(self._run.preview_undo, last=last, to=to, force=force)
