@@ -1,5 +1,6 @@
 """The providers that the manual's examples call. Each effect is a line of `ledger.txt`."""
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -46,3 +47,10 @@ bank = SimpleNamespace(
     find=lambda reference: ledger.find(reference),
 )
 post = SimpleNamespace(send=_send)
+
+
+def ask_model(messages, schema):
+    """It forgets the quantity until it is told, and likes to hand out credit."""
+    told = 'needs the argument "qty"' in messages[-1]
+    reserve = {"step": "stock.reserve", "args": {"qty": 2} if told else {}}
+    return json.dumps({"steps": [reserve, {"step": "goodwill"}, {"step": "payment.capture"}]})

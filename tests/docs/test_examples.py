@@ -23,3 +23,16 @@ def test_the_tests_on_the_testing_page_pass(reader):
     reader.save("store.py", "docs/steps.md")
     reader.save("test_store.py", "docs/testing.md")
     assert " 3 passed" in reader.run("python -m pytest")
+
+
+def test_the_pages_on_agents_sessions_and_undo_do_what_they_say(reader):
+    reader.save("store.py", "docs/steps.md")
+    reader.start_worker("store")
+    for page in ("agents", "sessions", "undo"):
+        reader.save(f"{page}.py", f"docs/{page}.md")
+        reader.run(f"python {page}.py")
+    assert reader.ledger() == [
+        *("reserve kettle", "charge 90"),
+        *("reserve kettle", "charge 90", "reserve mug", "reserve filter", "release reserve-filter"),
+        *("reserve kettle", "reserve mug", "charge 90", "send ada@example.com", "refund charge-90"),
+    ]

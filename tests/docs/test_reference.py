@@ -20,6 +20,10 @@ def test_every_word_of_a_report_is_explained(enum):
     assert set(enum) - quoted("docs/runs.md") == set()
 
 
+def test_every_finding_is_explained():
+    assert set(sagas.FindingCode) - quoted("docs/agents.md") == set()
+
+
 def test_every_option_is_explained():
     options = {*StepOptions.__optional_keys__, *UndoOptions.__optional_keys__}
     options |= set(inspect.signature(sagas.Sagas).parameters)
