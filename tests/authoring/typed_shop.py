@@ -6,7 +6,7 @@ from typing import assert_type
 from celery import Celery
 from pydantic import BaseModel
 
-from sagas import Alert, Ctx, Landed, NotLanded, Plan, Report, RetryPolicy, Run, Sagas
+from sagas import Alert, Ctx, Landed, Menu, NotLanded, Plan, Report, RetryPolicy, Run, Sagas
 
 shop = Sagas(Celery("typed", broker="memory://", set_as_current=False))
 
@@ -52,6 +52,23 @@ def order(plan: Plan, o: Order) -> Receipt:
 
 @shop.on("needs_human")
 def page(alert: Alert) -> None: ...
+
+
+@shop.planner("fulfilment", unknown_steps="drop")
+def fulfilment(menu: Menu, o: Order) -> Receipt:
+    held = assert_type(menu.offer(reserve, o.sku, qty=menu.ask(le=3)), Receipt)
+    return assert_type(menu.offer(capture, held.id, o.total), Receipt)
+
+
+async def agents(o: Order) -> None:
+    assert_type(await fulfilment.aio.start("[]", o), Run[Receipt])
+    with shop.session("k", idle=None) as s:
+        assert_type(s.do(capture, "h", o.total), Receipt)
+        s.do(reserve, sku=3)  # wrong
+        s.undo(lats=3)  # wrong
+    async with shop.session("k") as later:
+        assert_type(await later.do(reserve, o.sku), Receipt)
+        assert_type((await later.undo(last=1, by="ada")).standing, list[str])
 
 
 async def right(o: Order) -> None:
