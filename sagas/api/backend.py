@@ -29,13 +29,8 @@ class Backend:
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
 
     def read(self, snapshot: Snapshot) -> Reading:
-        engine = self.engine
-
-        def value(ref: Ref) -> Any:
-            stored = engine.insist(lambda: engine.payloads(snapshot, [ref])).get(ref)
-            return None if stored is None else payload_value(stored)
-
-        return Reading(engine.namespace, snapshot.state, value, snapshot.stored.now)
+        lookups = self.engine.lookups(snapshot)
+        return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
 
 
 BackendSource = Callable[[], Backend]

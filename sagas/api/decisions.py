@@ -90,7 +90,7 @@ def record(
         backend.engine.apply(run_id, command, payloads, snapshot=whole)
         return backend.load(run_id, whole=True)
     before = backend.load(run_id, whole=True)
-    draft = decide(before.state, command, before.stored.now, before.stored.leases)
+    draft = decide(before.state, command, before.stored.now, before.stored.leases, backend.engine.lookups(before, payloads))
     before.stored.payloads.update({payload.ref: payload.stored for payload in payloads})
     return Snapshot(draft.state, before.stored, before.asked_at)
 

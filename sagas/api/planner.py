@@ -73,7 +73,7 @@ class Planner(Generic[In, R]):
             error.review = verdict
             raise error
         # Two wordings of one plan are the same start.
-        meaning = json.dumps([fingerprint, list(plan.index), verdict.args], sort_keys=True)
+        meaning = json.dumps([fingerprint, [step.id for step in plan.steps], verdict.args], sort_keys=True)
         fingerprint = hashlib.sha256(meaning.encode()).hexdigest()[:24]
         reviewed = msgspec.json.encode(verdict)
         return Launch(self._backend(), plan, text, key, fingerprint, by, reason, reviewed)

@@ -15,6 +15,7 @@ from sagas.authoring.annotations import show
 from sagas.authoring.menu import Offers
 from sagas.authoring.tracing import Blueprint, Traced
 from sagas.authoring.values import untyped_json
+from sagas.core.plan import steps_of
 from sagas.core.errors import NotFound
 from sagas.core.report import Review
 from sagas.engine.keeper import Keeper
@@ -81,7 +82,7 @@ def catalogue(shop: Sagas) -> dict[str, Any]:
             "name": name,
             "version": blueprint.plan.document.version,
             "plan_hash": blueprint.plan.hash,
-            "steps": [step.id for step in blueprint.plan.steps],
+            "steps": [step.id for step in steps_of(blueprint.plan.document)],
             "wall": blueprint.plan.wall,
         }
         for name, blueprint in sorted(shop._blueprints.items())

@@ -15,7 +15,8 @@ from sagas.authoring.tracing import Recorder, Traced
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import PROPOSAL, Expression, Reference, references
 from sagas.core.limits import MAX_PROPOSED_STEPS
-from sagas.core.plan import PlanStep
+from sagas.core.nodes import PlanStep
+from sagas.core.plan import steps_of
 from sagas.core.words import Kind
 
 P = ParamSpec("P")
@@ -100,7 +101,7 @@ class Offers(Traced):
         menu, label = Menu(catalogue), f'planner "{terms["name"]}"'
         super().__init__(function, menu, label, **terms)
         self.drops_unknown = drops_unknown
-        self.steps = {step.id: step for step in self.document.steps}
+        self.steps = {step.id: step for step in steps_of(self.document)}
         self.questions, self.optional = menu._questions, menu._optional
         if not 0 < len(self.steps) <= MAX_PROPOSED_STEPS:
             raise InvalidPlan(f"{label} must offer 1 to {MAX_PROPOSED_STEPS:,} steps.")
@@ -117,12 +118,12 @@ class Offers(Traced):
         found = (ref.step for arg in self.steps[step_id].args.values() for ref in references(arg))
         return [step for step in dict.fromkeys(found) if step and step != PROPOSAL]
 
-    def planned(self, step_id: str, after: str | None, answered: Iterable[str]) -> PlanStep:
+    def planned(self, step_id: str, answered: Iterable[str]) -> PlanStep:
         """An argument that the agent was asked for and left out falls to its default."""
         offer = self.steps[step_id]
         skipped = self.questions[step_id].keys() - set(answered)
         args = {name: value for name, value in offer.args.items() if name not in skipped}
-        return msgspec.structs.replace(offer, after=(after,) if after else (), args=args)
+        return msgspec.structs.replace(offer, args=args)
 
     def _require_satisfiable(self, label: str) -> None:
         """Otherwise every proposal would be refused, and the agent blamed for it."""

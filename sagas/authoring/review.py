@@ -9,9 +9,10 @@ import msgspec
 from sagas.authoring.menu import Offers
 from sagas.authoring.proposals import Item, listed, quote, read_proposal
 from sagas.core.errors import InvalidInput
-from sagas.core.expressions import PROPOSAL, Unresolved
+from sagas.core.expressions import PROPOSAL, Reference, Unresolved, evaluate
 from sagas.core.impact import impact, impact_step, known_args
-from sagas.core.plan import PlanStep, RunPlan
+from sagas.core.plan import RunPlan
+from sagas.core.nodes import PlanStep
 from sagas.core.report import Asking, Finding, ImpactStep, ProposedStep, Review
 from sagas.core.validation import validate
 from sagas.core.words import FindingCode as Code
@@ -30,10 +31,7 @@ def review(offers: Offers, proposal: object, input: Any) -> tuple[Review, RunPla
     accepted = not any(finding.blocks for finding in findings)
     blamed = {finding.position for finding in findings if finding.blocks}
     ids = list(check.positions)
-    pairs = zip(ids, [None, *ids], strict=False)
-    steps = [
-        offers.planned(step_id, after, check.args.get(step_id, ())) for step_id, after in pairs
-    ]
+    steps = [offers.planned(step_id, check.args.get(step_id, ())) for step_id in ids]
     verdict = Review(
         accepted=accepted,
         findings=findings,
@@ -162,7 +160,7 @@ class _Check:
                 self.args.setdefault(step_id, {})[name] = value
 
     def impact_of(self, step: PlanStep) -> ImpactStep:
-        args, later = known_args(step, self._source)
+        args, later = known_args(step, lambda value: evaluate(value, self._root))
         declared = self.offers.definition(step.id).declaration
         approval = self._asking(step.id, args, later) if declared.approval == "rule" else None
         return impact_step(step, declared, args, later, approval)
@@ -180,10 +178,10 @@ class _Check:
         except Exception:
             return "yes"
 
-    def _source(self, step_id: str | None) -> Any:
-        if step_id not in (None, PROPOSAL):
+    def _root(self, reference: Reference) -> Any:
+        if reference.step not in (None, PROPOSAL):
             raise Unresolved
-        return {"args": self.args} if step_id else self.input
+        return {"args": self.args} if reference.step else self.input
 
     def _missing(self, text: str) -> None:
         self.findings.append(Finding(code=Code.MISSING_STEP, text=text))

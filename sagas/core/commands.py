@@ -146,4 +146,22 @@ class Close(Decision, frozen=True):
     pass
 
 
-Command: TypeAlias = Tick | Take | Miss | Balk | Tell | Reply | Died | Decision
+class Pause(Decision, frozen=True):
+    pass
+
+
+class Resume(Decision, frozen=True):
+    pass
+
+
+class Signal(Decision, frozen=True):
+    name: str
+    value: Ref
+    key: str | None = None
+
+
+class Nudge(Struct, frozen=True):
+    """Look at the run now: a lock that it waits for may be free."""
+
+
+Command: TypeAlias = Tick | Nudge | Take | Miss | Balk | Tell | Reply | Died | Decision

@@ -31,6 +31,8 @@ class Started(_Event, frozen=True, tag=Type.STARTED.value):
     by: str | None = None
     reason: Ref | None = None
     review: Ref | None = None
+    locks: tuple[str, ...] = ()
+    lock_timeout: int = 0
 
 
 class Added(_Event, frozen=True, tag=Type.ADDED.value):
@@ -240,6 +242,68 @@ class Skipped(_OpDecision, frozen=True, tag=Type.SKIPPED.value):
     pass
 
 
+class FlowEvent(_Event, frozen=True):
+    step: str
+
+
+class Entered(FlowEvent, frozen=True, tag=Type.ENTERED.value):
+    count: int = 0
+    first: int = 0
+    ends_at: int = 0
+
+
+class BranchBegan(FlowEvent, frozen=True, tag=Type.BRANCH_BEGAN.value):
+    branch: int
+
+
+class Passed(FlowEvent, frozen=True, tag=Type.PASSED.value):
+    output: Ref | None = None
+
+
+class Stopped(FlowEvent, frozen=True, tag=Type.STOPPED.value):
+    """With no cause of its own, it was given up because the run unwinds."""
+
+    cause: Cause | None = None
+    parked: bool = False
+
+
+class WaitRetried(FlowEvent, frozen=True, tag=Type.WAIT_RETRIED.value):
+    by: str
+    reason: Ref | None
+    waives_deadline: bool = False
+
+
+class WaitSkipped(FlowEvent, frozen=True, tag=Type.WAIT_SKIPPED.value):
+    by: str
+    reason: Ref | None
+
+
+class Signalled(_RunDecision, frozen=True, tag=Type.SIGNALLED.value):
+    name: str
+    value: Ref
+    key_digest: str | None = None
+
+
+class Paused(_RunDecision, frozen=True, tag=Type.PAUSED.value):
+    pass
+
+
+class Resumed(_RunDecision, frozen=True, tag=Type.RESUMED.value):
+    pass
+
+
+class LocksRequested(_Event, frozen=True, tag=Type.LOCKS_REQUESTED.value):
+    ends_at: int
+
+
+class LocksTaken(_Event, frozen=True, tag=Type.LOCKS_TAKEN.value):
+    pass
+
+
+class LocksOverdue(_Event, frozen=True, tag=Type.LOCKS_OVERDUE.value):
+    pass
+
+
 Event: TypeAlias = (
     Started
     | Intent
@@ -278,6 +342,18 @@ Event: TypeAlias = (
     | Left
     | Closed
     | UndoRequested
+    | Entered
+    | BranchBegan
+    | Passed
+    | Stopped
+    | WaitRetried
+    | WaitSkipped
+    | Signalled
+    | Paused
+    | Resumed
+    | LocksRequested
+    | LocksTaken
+    | LocksOverdue
 )
 
-PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason", "review")
+PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason", "review", "value")

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from sagas.core import events as e
+from sagas.core.evolve_flow import evolve_flow, follow_progress
+from sagas.core.names import inbox_id
+from sagas.core.nodes import weight
 from sagas.core.evolve_op import evolve_op, write_off
 from sagas.core.plan import Addition, RunPlan
-from sagas.core.state import Cause, Header, Op, Phase, State, StepRecord, Wall
+from sagas.core.state import Cause, Header, Hold, Op, Phase, State, StepRecord, Wall
 from sagas.core.words import Kind, Operation, ReasonCode, Status
 
 
@@ -24,7 +27,10 @@ def begin(plan: RunPlan, event: e.Started) -> State:
         updated_at=event.at,
         deadline=None if deadline is None else event.at + deadline,
         version=1,
-        ready=plan.roots,
+        ready=tuple(node.id for node in plan.steps[:1]),
+        size=weight(plan.steps),
+        locks=event.locks,
+        lock_timeout=event.lock_timeout,
         review=event.review,
         open=plan.session is not None,
     )
@@ -65,13 +71,32 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
         case e.OpEvent():
             before = state.step(event.step)
             after = _evolve_step(state.plan, before, event, header.version)
-            return _follow_step(state.plan, header, event, before, after), {event.step: after}
+            header = _follow_step(state.plan, header, event, before, after)
+            return follow_progress(state, header, event.step, {event.step: after})
+        case e.FlowEvent():
+            header, changed = evolve_flow(state, header, event)
+            return follow_progress(state, header, event.step, changed)
+        case e.Signalled():
+            line = state.step(inbox_id(event.name))
+            keys = (*line.signal_keys, event.key_digest) if event.key_digest else line.signal_keys
+            line = replace(line, inbox=(*line.inbox, event.value), signal_keys=keys)
+            return header, {inbox_id(event.name): line}
+        case e.Paused() | e.Resumed():
+            header = replace(header, paused=isinstance(event, e.Paused))
+        case e.LocksRequested():
+            header = replace(header, hold=Hold.WAITING, lock_deadline=event.ends_at)
+        case e.LocksTaken():
+            header = replace(header, hold=Hold.HELD, lock_deadline=0)
+        case e.LocksOverdue():
+            header = replace(header, hold=Hold.OVERDUE)
         case e.StatusChanged():
             header = replace(header, status=event.status, cause=event.cause)
             if event.status is Status.OPEN:
                 header = replace(header, open_since=event.at)
+            elif event.status.ended:
+                header = replace(header, hold=Hold.NONE, paused=False)
         case e.Unwinding(only=str(step_id)):
-            at = plan.index[step_id]
+            at = plan.position(step_id)
             header = replace(header, unwinding=event.cause, cursor=at, floor=at)
         case e.Unwinding():
             header = replace(header, unwinding=event.cause, cursor=header.reach, ready=())
@@ -80,7 +105,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             step = state.step(event.step)
             if event.key:
                 step = replace(step, undo_keys=(*step.undo_keys, (event.key, event.asked)))
-            return _undoing(header, plan.index[event.step], event), {event.step: step}
+            return _undoing(header, plan.position(event.step), event), {event.step: step}
         case e.Added():
             header = replace(header, added=header.added + 1, growth=plan.growth)
             return header, {event.step: StepRecord(given=event.args)}
@@ -92,7 +117,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
         case e.Closed():
             header = replace(header, open=False, leaving=None)
         case e.Unwound():
-            header = replace(header, cursor=state.plan.index[event.step] - 1)
+            header = replace(header, cursor=state.plan.position(event.step) - 1)
         case e.Abandoned():
             cause = Cause(ReasonCode.ABANDONED, note=event.reason)
             header = replace(header, abandoned=cause, reopened=False, ready=())
@@ -147,24 +172,9 @@ def _follow_step(
     plan: RunPlan, header: Header, event: e.OpEvent, before: StepRecord, after: StepRecord
 ) -> Header:
     """Keep the header's summaries true, so that no decision has to read every step."""
-    step_id, position = event.step, plan.index[event.step]
-    active, ready = header.active, header.ready
-    if after.active != (step_id in active):
-        active = (*active, step_id) if after.active else _without(active, step_id)
-    if before.do is None:
-        ready = _without(ready, step_id)
-    if after.done and not before.done and not header.unwinding and not header.abandoned:
-        ready += tuple(later for later in plan.successors.get(step_id, ()) if later not in ready)
-    traces = header.traces
+    step_id, position = event.step, plan.position(event.step)
     if plan.declaration(step_id).kind is not Kind.READONLY:
-        traces += _leaves_trace(after) - _leaves_trace(before)
-    header = replace(
-        header,
-        active=active,
-        ready=ready,
-        traces=traces,
-        reach=max(header.reach, position),
-    )
+        header = replace(header, traces=header.traces + _leaves_trace(after) - _leaves_trace(before))
     if plan.is_wall(step_id):
         was, now = _wall(plan, before), _wall(plan, after)
         header = replace(
@@ -180,10 +190,6 @@ def _follow_step(
     if header.abandoned and _disputes(after) - _disputes(before):
         header = replace(header, reopened=True)
     return header
-
-
-def _without(step_ids: tuple[str, ...], step_id: str) -> tuple[str, ...]:
-    return tuple(other for other in step_ids if other != step_id)
 
 
 def _disputes(step: StepRecord) -> set[object]:

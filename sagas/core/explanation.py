@@ -7,6 +7,8 @@ from sagas.core.calls import to_datetime
 from sagas.core.decide.session import idle_at
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.names import call_name
+from sagas.core.nodes import WaitFor
+from sagas.core.report import Wait
 from sagas.core.reading import Reading
 from sagas.core.state import AT_REST, Op, Phase, Wall
 from sagas.core.words import Operation, ReasonCode, Status
@@ -23,6 +25,11 @@ def explain(reading: Reading) -> list[str]:
         lines += (f"  {line}" for line in _evidence(reading, step_id, operation, op))
         if op.trouble and report.status is not Status.ABANDONED:
             advice += _advice(reading, step_id, operation, op)
+    lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
+    for step_id, flow in state.active_flows():
+        advice += _flow_advice(reading, step_id) if flow.cause else ()
+    if state.header.paused:
+        advice += ("It is paused, so no call is begun until:", f"  {_command(reading, 'resume')}")
     for label, step_ids in (
         ("Standing", report.standing),
         ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
@@ -53,13 +60,33 @@ def _command(reading: Reading, verb: str, *words: str) -> str:
     key = header.key or ""
     # A key that would need quoting, or could pass for an option, gives way to the id.
     name = key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id
-    return " ".join(("sagas", verb, name, *words))
+    return " ".join(("sagas", verb, name, *map(shlex.quote, words)))
 
 
 def _time(reading: Reading, at: int) -> str:
     then = to_datetime(at)
     today = then.date() == to_datetime(reading.now).date()
     return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _waiting(reading: Reading, wait: Wait) -> str:
+    until = _time(reading, round(wait.until.timestamp() * 1000))
+    if wait.kind == "sleep":
+        return f"It sleeps until {until}."
+    held = f", for which run {wait.holder} is ahead of it" if wait.holder else ""
+    return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
+
+
+def _flow_advice(reading: Reading, step_id: str) -> Iterator[str]:
+    state, node = reading.state, reading.state.plan.layout.node(step_id)
+    yield f"To move on from {step_id}:"
+    if isinstance(node, WaitFor):
+        yield f"  {_command(reading, 'signal', node.signal, '--value', 'FILE')}"
+    yield f"  {_command(reading, 'retry', step_id)}    # begin it afresh"
+    if not state.plan.is_referenced(step_id):
+        yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
+    back = ("cancel",) if state.header.wall is Wall.AHEAD else ("undo", "--all")
+    yield f"  {_command(reading, *back)}    # or take back what can be"
 
 
 def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
@@ -158,7 +185,7 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
             yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"
         elif state.header.wall is not Wall.PASSED and not state.plan.session:
             yield f"  {_command(reading, 'cancel')}    # or unwind the run"
-        elif step_id not in state.plan.referenced:
+        elif not state.plan.is_referenced(step_id):
             yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
         if operation is Operation.DO and state.header.wall is Wall.PASSED:
             yield f"  {_command(reading, 'undo', '--all')}    # or take back what can be"

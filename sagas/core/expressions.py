@@ -18,14 +18,19 @@ class Constant(_Expression, frozen=True, tag="literal"):
 
 
 class Reference(_Expression, frozen=True, tag="reference"):
-    """A part of a step's output or, with no step, of the run's input."""
+    """A part of a node's output or, with no node, of the run's input."""
 
     step: str | None = None
     path: tuple[str | int, ...] = ()
+    item: bool = False
+    """Not the loop's output, but the item that it is on."""
+    present: bool = False
+    """Not the part itself, but whether there is one."""
 
     def __str__(self) -> str:
-        root = "input" if self.step is None else f"output of {self.step}"
-        return root + "".join(f"[{part!r}]" for part in self.path)
+        root = "input" if self.step is None else f"{'item' if self.item else 'output'} of {self.step}"
+        part = root + "".join(f"[{part!r}]" for part in self.path)
+        return f"presence of the {part}" if self.present else part
 
 
 class ListOf(_Expression, frozen=True, tag="list"):
@@ -37,10 +42,11 @@ class DictOf(_Expression, frozen=True, tag="dict"):
 
 
 Expression: TypeAlias = Constant | Reference | ListOf | DictOf
+Resolver: TypeAlias = Callable[[Reference], Any]
 
 
 class Unresolved(Exception):
-    """A recorded value lacks the part that the plan refers to."""
+    """A recorded value lacks the part that the plan refers to, or is not there yet."""
 
 
 def references(expression: Expression) -> Iterator[Reference]:
@@ -55,16 +61,16 @@ def references(expression: Expression) -> Iterator[Reference]:
                 yield from references(item)
 
 
-def evaluate(expression: Expression, source: Callable[[str | None], Any]) -> Any:
-    """The JSON value. `source` gives a step's output, or the input for `None`."""
+def evaluate(expression: Expression, root: Resolver) -> Any:
+    """The JSON value. `root` gives the whole of what a reference takes a part of."""
     match expression:
         case Constant():
             return expression.value
         case ListOf():
-            return [evaluate(item, source) for item in expression.items]
+            return [evaluate(item, root) for item in expression.items]
         case DictOf():
-            return {name: evaluate(item, source) for name, item in expression.items.items()}
-    value = source(expression.step)
+            return {name: evaluate(item, root) for name, item in expression.items.items()}
+    value = root(expression)
     for part in expression.path:
         try:
             if isinstance(value, dict):
@@ -74,5 +80,7 @@ def evaluate(expression: Expression, source: Callable[[str | None], Any]) -> Any
             else:
                 raise LookupError
         except LookupError:
+            if expression.present:
+                return False
             raise Unresolved(f"there is no {expression}") from None
-    return value
+    return value is not None if expression.present else value

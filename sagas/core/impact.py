@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from sagas.core.expressions import PROPOSAL, Unresolved, evaluate, references
-from sagas.core.plan import Declaration, PlanStep
+from sagas.core.expressions import PROPOSAL, Expression, Unresolved, references
+from sagas.core.plan import Declaration
+from sagas.core.nodes import PlanStep
 from sagas.core.report import Asking, Impact, ImpactStep, Reversal
 from sagas.core.words import Kind
 
@@ -12,13 +13,13 @@ _ASKING: dict[str, Asking] = {"never": "no", "always": "yes", "rule": "maybe"}
 
 
 def known_args(
-    planned: PlanStep, source: Callable[[str | None], Any]
+    planned: PlanStep, value_of: Callable[[Expression], Any]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The arguments that have a value now, and where each of the others will come from."""
     args, later = {}, {}
     for name, expression in planned.args.items():
         try:
-            args[name] = evaluate(expression, source)
+            args[name] = value_of(expression)
         except Unresolved:
             awaited = (ref for ref in references(expression) if ref.step != PROPOSAL)
             later[name] = ", ".join(map(str, awaited))
@@ -44,6 +45,7 @@ def impact_step(
         later=later,
         reversal=reversal,
         approval=approval or _ASKING[declared.approval],
+        conditions=[],
     )
 
 

@@ -7,7 +7,7 @@ from sagas.core.commands import Slot
 from sagas.core.plan import RunPlan
 from sagas.core.words import Operation
 
-_REQUEST = re.compile(r"a(\d{1,5})-[0-9a-f]{6}")
+_REQUEST = re.compile(r"a([0-9]{1,50})-[0-9a-f]{6}")
 
 
 def digest(*parts: object) -> str:
@@ -23,14 +23,19 @@ def idempotency_key(
 
 def request_id(plan: RunPlan, run_id: str, step_id: str, number: int) -> str:
     """It leads to its step with no search, and fits no other run."""
-    return f"a{plan.index[step_id] + 1}-{digest(run_id, step_id, number)[:6]}"
+    return f"a{plan.position(step_id) + 1}-{digest(run_id, step_id, number)[:6]}"
 
 
 def step_of_request(plan: RunPlan, request: str) -> str | None:
     match = _REQUEST.fullmatch(request)
-    if match and 1 <= int(match[1]) <= len(plan.steps):
-        return plan.steps[int(match[1]) - 1].id
+    if match and int(match[1]) and plan.steps:
+        return plan.layout.last(int(match[1]) - 1)
     return None
+
+
+def inbox_id(signal: str) -> str:
+    """The record of a signal's line is kept beside the steps', under an id that none can have."""
+    return f"@{signal}"
 
 
 def lease_name(slot: Slot) -> str:

@@ -1,14 +1,16 @@
-"""A plan: a graph of steps with their declarations. Durations are milliseconds."""
+"""A plan: its nodes, and its steps' declarations. Durations are milliseconds."""
 
 import copy
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from sagas.core.expressions import Constant, Expression, references
+from sagas.core.layout import Layout
+from sagas.core.nodes import Node, PlanStep, bodies, every, inputs
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.words import Kind, Operation
 
@@ -53,13 +55,6 @@ class Declaration(Struct, frozen=True, kw_only=True):
         return policy
 
 
-class PlanStep(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    id: str
-    step: str
-    after: tuple[str, ...] = ()
-    args: dict[str, Expression] = {}
-
-
 class SessionTerms(Struct, frozen=True, kw_only=True):
     idle: int | None
     on_idle: Literal["unwind", "close"]
@@ -74,16 +69,18 @@ class Addition(Struct, frozen=True, array_like=True):
 
 
 class PlanDocument(Struct, frozen=True, kw_only=True):
-    """The stored form. A step is listed after every step that it comes after."""
+    """The stored form."""
 
     format: int = FORMAT
     saga: str
     version: int | str = 1
     deadline: int | None = None
-    steps: tuple[PlanStep, ...]
+    steps: tuple[Node, ...]
     catalogue: dict[str, Declaration]
     result: Expression = Constant(None)
     session: SessionTerms | None = None
+    signals: dict[str, dict[str, Any] | None] = {}
+    """Each signal's JSON Schema, or `None` if only the application's code can check it."""
 
 
 class _Versioned(Struct):
@@ -100,36 +97,32 @@ class RunPlan:
         self.document = document
         self.text = text or msgspec.json.encode(document, order="deterministic")
         self.hash = hashlib.sha256(self.text).hexdigest()[:32]
-        self.steps = document.steps
-        self.index = {step.id: position for position, step in enumerate(self.steps)}
-        self.successors: dict[str, list[str]] = {step.id: [] for step in self.steps}
-        for step in self.steps:
-            for earlier in step.after:
-                self.successors[earlier].append(step.id)
-        self.roots = tuple(step.id for step in self.steps if not step.after)
+        self.layout = Layout(document.steps)
+        self.position = self.layout.position
         self.wall = find_wall(document)
-        self.referenced = frozenset(self._referenced())
+        self._referenced = frozenset(self._references())
         self.session = document.session
         self.catalogue = document.catalogue
         self.additions: tuple[Addition, ...] = ()
         self.growth = ""
-        self._declarations = {step.id: document.catalogue[step.step] for step in self.steps}
+        self._declarations = {step.id: document.catalogue[step.step] for step in steps_of(document)}
 
     def extended(self, additions: Iterable[Addition]) -> "RunPlan":
         grown, new = copy.copy(self), tuple(additions)
-        steps, grown.index = list(self.steps), self.index.copy()
         grown.catalogue, grown._declarations = self.catalogue.copy(), self._declarations.copy()
         for addition in new:
-            grown.index[addition.id] = len(steps)
-            after = (steps[-1].id,) if steps else ()
-            steps.append(PlanStep(id=addition.id, step=addition.step, after=after))
             if addition.declaration:
                 grown.catalogue[addition.step] = addition.declaration
             grown._declarations[addition.id] = grown.catalogue[addition.step]
             chained = grown.growth.encode() + msgspec.json.encode(addition)
             grown.growth = hashlib.sha256(chained).hexdigest()[:16]
-        grown.steps, grown.additions = tuple(steps), self.additions + new
+        grown.layout = self.layout.extended([PlanStep(id=each.id, step=each.step) for each in new])
+        grown.position, grown.additions = grown.layout.position, self.additions + new
         return grown
+
+    @property
+    def steps(self) -> tuple[Node, ...]:
+        return self.layout.nodes
 
     @classmethod
     def decode(cls, text: bytes) -> "RunPlan":
@@ -137,10 +130,19 @@ class RunPlan:
         return cls(msgspec.json.decode(text, type=PlanDocument), text)
 
     def step(self, step_id: str) -> PlanStep:
-        return self.steps[self.index[step_id]]
+        node = self.layout.node(step_id)
+        assert isinstance(node, PlanStep)
+        return node
+
+    def is_step(self, step_id: str) -> bool:
+        """Rather than a loop, a branch or a wait."""
+        return isinstance(self.layout.node(step_id), PlanStep)
+
+    def is_referenced(self, step_id: str) -> bool:
+        return self.layout.node(step_id).id in self._referenced
 
     def declaration(self, step_id: str) -> Declaration:
-        return self._declarations[step_id]
+        return self._declarations[step_id.partition("[")[0]]
 
     def is_wall(self, step_id: str) -> bool:
         """A session does not know what will follow, so any step that could be its wall is one."""
@@ -153,20 +155,26 @@ class RunPlan:
         declared = self.declaration(step_id)
         if self.session and declared.returns:
             return True
-        return step_id in self.referenced or any(
+        return self.is_referenced(step_id) or any(
             policy and policy.takes_result for policy in (declared.undo, declared.remedy)
         )
 
-    def _referenced(self) -> Iterator[str]:
-        arguments = (argument for step in self.steps for argument in step.args.values())
-        for expression in (*arguments, self.document.result):
-            yield from (ref.step for ref in references(expression) if ref.step is not None)
+    def _references(self) -> Iterator[str]:
+        used = [self.document.result]
+        for node in every(self.document.steps):
+            used += (*inputs(node), *(body.result for body in bodies(node)))
+        found = (reference for expression in used for reference in references(expression))
+        return (reference.step for reference in found if reference.step and not reference.item)
+
+
+def steps_of(document: PlanDocument) -> Iterator[PlanStep]:
+    return (node for node in every(document.steps) if isinstance(node, PlanStep))
 
 
 def find_wall(document: PlanDocument) -> str | None:
     """The pivot or, in a plan with none, the first retriable step."""
     for kind in (Kind.PIVOT, Kind.RETRIABLE):
-        for step in document.steps:
+        for step in steps_of(document):
             if document.catalogue[step.step].kind is kind:
                 return step.id
     return None

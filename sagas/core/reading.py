@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -15,6 +17,13 @@ from sagas.core.expressions import Expression, Unresolved, evaluate
 from sagas.core.fates import Fate, fate, sentence
 from sagas.core.impact import impact, impact_step, known_args
 from sagas.core.names import idempotency_key, request_id
+from sagas.core.decide.draft import Lookups
+from sagas.core.layout import split
+from sagas.core.nodes import Sleep, WaitFor
+from sagas.core.outline import outline
+from sagas.core.sources import Sources
+from sagas.core.report import Wait
+from sagas.core.state import Hold
 from sagas.core.reasons import describe
 from sagas.core.report import (
     ApprovalRequest,
@@ -79,27 +88,20 @@ def step_state(step: StepRecord) -> StepState:
 class Reading:
     """A state, with a way to get each payload's JSON value."""
 
-    def __init__(self, namespace: str, state: State, load: Callable[[Ref], Any], now: int) -> None:
+    def __init__(self, namespace: str, state: State, lookups: Lookups, now: int) -> None:
         self.namespace, self.state, self.now = namespace, state, now
-        self._load = load
+        self._lookups, self._sources = lookups, Sources(state, lookups.value)
 
     def value(self, ref: Ref | None) -> Any:
-        return None if ref is None else self._load(ref)
+        with suppress(Unresolved):
+            return None if ref is None else self._lookups.value(ref)
+        return None
 
     def key(self, step_id: str, operation: Operation, generation: int | None = None) -> str:
         if generation is None:
             generation = self.state.op(step_id, operation).generation
         run_id = self.state.header.run_id
         return idempotency_key(self.namespace, run_id, step_id, operation, generation)
-
-    def evaluate(self, expression: Expression) -> Any:
-        return evaluate(expression, self._source)
-
-    def _source(self, step_id: str | None) -> Any:
-        ref = self.state.source(step_id)
-        if ref is None:
-            raise Unresolved(f"there is no output of {step_id}")
-        return self.value(ref)
 
     def stalled(self) -> list[tuple[str, Operation]]:
         limit = self.now - STALLED_LEASES * self.state.header.lease
@@ -124,16 +126,13 @@ class Reading:
         plan = self.state.plan
         steps: list[StepReport] = []
         fates: dict[str, Fate] = {}
-        for planned in plan.steps:
-            record, kind = self.state.step(planned.id), plan.declaration(planned.id).kind
+        for step_id, _ in outline(self.state):
+            record, kind = self.state.step(step_id), plan.declaration(step_id).kind
             state, attempts = step_state(record), record.do.attempts if record.do else 0
-            steps.append(
-                StepReport(
-                    id=planned.id, step=planned.step, kind=kind, state=state, attempts=attempts
-                )
-            )
+            name = plan.step(step_id).step
+            steps.append(StepReport(id=step_id, step=name, kind=kind, state=state, attempts=attempts))
             if kind is not Kind.READONLY and (found := fate(record)):
-                fates[planned.id] = found
+                fates[step_id] = found
         standing, remedied, unknown, undone = (
             [step_id for step_id, found in fates.items() if found == wanted]
             for wanted in ("standing", "remedied", "unknown", "undone")
@@ -142,7 +141,7 @@ class Reading:
         result = None
         if self.state.header.status is Status.COMPLETED:
             with suppress(Unresolved):
-                result = self.evaluate(plan.document.result)
+                result = self._sources.evaluate(plan.document.result)
         return Report(
             **vars(self.summary()),
             result=result,
@@ -157,8 +156,24 @@ class Reading:
                 for step_id, found in fates.items()
             ],
             approvals=self._approvals(standing),
+            waits=self.waits(),
             review=None if review is None else msgspec.convert(review, Review),
         )
+
+    def waits(self) -> list[Wait]:
+        header, found = self.state.header, []
+        for step_id, flow in self.state.active_flows():
+            node, until = self.state.plan.layout.node(step_id), to_datetime(flow.ends_at)
+            if isinstance(node, WaitFor):
+                found.append(Wait(kind="signal", name=node.signal, until=until))
+            elif isinstance(node, Sleep):
+                found.append(Wait(kind="sleep", name=step_id, until=until))
+        if header.hold in (Hold.WAITING, Hold.OVERDUE):
+            until = to_datetime(header.lock_deadline)
+            for name, holder in zip(header.locks, self._lookups.holders(header.locks), strict=True):
+                if holder not in (None, header.run_id):
+                    found.append(Wait(kind="lock", name=name, until=until, holder=holder))
+        return found
 
     def _effects(self) -> list[Effect]:
         landed = sorted(
@@ -194,19 +209,21 @@ class Reading:
         ]
 
     def _impact(self, asking: str, standing: list[str]) -> Impact:
-        reached = {asking: None}
-        for planned in self.state.plan.steps:
-            if any(earlier in reached for earlier in planned.after):
-                reached[planned.id] = None
-        stands = [self._impact_step(step_id, "no") for step_id in standing]
-        follows = [self._impact_step(each, "yes" if each == asking else None) for each in reached]
-        return impact(stands, follows)
+        entries = dropwhile(lambda entry: entry.id != asking, outline(self.state, self._sources))
+        follows = [
+            replace(self._impact_step(step_id, "yes" if step_id == asking else None), conditions=[*ifs])
+            for step_id, ifs in entries
+            if step_id == asking or "*" in step_id or not self.state.step(step_id).do
+        ]
+        return impact([self._impact_step(step_id, "no") for step_id in standing], follows)
 
     def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
         planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
-        recorded = self.value(self.state.step(step_id).args)
-        args, later = known_args(planned, self._source) if recorded is None else (recorded, {})
-        return impact_step(planned, declared, args, later, approval)
+        args, later = None if "*" in step_id else self.value(self.state.step(step_id).args), dict[str, str]()
+        if args is None:
+            value_of = partial(self._sources.evaluate, indices=split(step_id)[1])
+            args, later = known_args(planned, value_of)
+        return replace(impact_step(planned, declared, args, later, approval), id=step_id)
 
     def preview_undo(self, command: Undo) -> UndoPreview:
         chosen = reversals(self.state, command.last, command.to)
@@ -228,7 +245,8 @@ class Reading:
     def _event(self, version: int, event: e.Event) -> Event:
         data: dict[str, Any] = {}
         for name, value in msgspec.structs.asdict(event).items():
-            if value is None or name in ("at", "step", "operation"):
+            unlocked = name.startswith("lock") and not value
+            if value is None or unlocked or name in ("at", "step", "operation"):
                 continue
             if name in e.PAYLOAD_FIELDS:
                 data[name] = self.value(value)
@@ -238,7 +256,7 @@ class Reading:
             elif name.endswith("_at"):
                 data |= {name: to_datetime(value).isoformat()} if value else {}
             else:
-                data[name] = value / 1000 if name == "lease" else msgspec.to_builtins(value)
+                data[name] = value / 1000 if name in ("lease", "lock_timeout") else msgspec.to_builtins(value)
         return Event(
             version=version,
             at=to_datetime(event.at),

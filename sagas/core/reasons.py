@@ -22,11 +22,15 @@ _SENTENCES = {
     ReasonCode.ABANDONED: "the run was abandoned",
     ReasonCode.UNDO_REQUESTED: "an undo was asked for",
     ReasonCode.IDLE: "the session was idle for too long",
+    ReasonCode.REQUIREMENT_FAILED: "a requirement was not met",
+    ReasonCode.TOO_MANY_STEPS: "{call} is too long",
+    ReasonCode.SIGNAL_TIMEOUT: "{call} got no signal in time",
+    ReasonCode.LOCK_TIMEOUT: "the run did not get its locks in time",
 }
 
 
 def describe(cause: Cause, note: object) -> Reason:
     text = _SENTENCES[cause.code].format(call=call_name(cause.step or "", cause.operation))
-    if note:
+    if note := note or cause.detail:
         text += f" ({note})"
     return Reason(code=cause.code, text=text, step_id=cause.step)

@@ -59,6 +59,8 @@ class ImpactStep:
     """Each other argument, and where it will come from."""
     reversal: Reversal
     approval: Asking
+    conditions: list[str]
+    """What has yet to decide whether it runs, or how often."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +82,18 @@ class ApprovalRequest:
     role: str | None
     expires_at: datetime
     impact: Impact
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wait:
+    """Something that the run is waiting for, other than a call or a person."""
+
+    kind: Literal["sleep", "signal", "lock"]
+    name: str
+    """Of the signal or the lock; for a sleep, its id."""
+    until: datetime
+    holder: str | None = None
+    """The id of the run that is ahead for the lock."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +170,7 @@ class Report(Summary, Generic[R_co]):
     statement: list[str]
     """What has become of each effect, in sentences that a customer could be told."""
     approvals: list[ApprovalRequest]
+    waits: list[Wait]
     review: Review | None
 
 

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from sagas.core.expressions import PROPOSAL
 from sagas.core.plan import Policy, RunPlan
 from sagas.core.words import Operation, ReasonCode, Status
 
@@ -41,6 +40,15 @@ class Wall(StrEnum):
     AHEAD = "ahead"
     MAYBE = "maybe"
     PASSED = "passed"
+
+
+class Hold(StrEnum):
+    """Where a run stands with its locks."""
+
+    NONE = "none"
+    WAITING = "waiting"
+    OVERDUE = "overdue"
+    HELD = "held"
 
 
 class _Record(Struct, frozen=True, omit_defaults=True):
@@ -143,6 +151,29 @@ class Op(_Record, frozen=True):
         return ReasonCode.INVALID_OUTPUT if self.bad_output else self.parked
 
 
+class Cause(_Record, frozen=True):
+    code: ReasonCode
+    step: str | None = None
+    operation: Operation = Operation.DO
+    note: Ref | None = None
+    detail: str | None = None
+    """In place of a note, words from the plan or the engine, which hold none of the run's data."""
+
+
+class Flow(_Record, frozen=True):
+    """A loop, a branch or a wait that has begun. It has landed once the run has passed it."""
+
+    phase: Phase
+    count: int = 0
+    """How many items or branches it runs, from the `first`."""
+    first: int = 0
+    begun: int = 0
+    finished: int = 0
+    ends_at: int = 0
+    output: Ref | None = None
+    cause: Cause | None = None
+
+
 class StepRecord(_Record, frozen=True):
     given: Ref | None = None
     """In a session, the arguments as its caller gave them."""
@@ -154,6 +185,9 @@ class StepRecord(_Record, frozen=True):
     """A person confirmed that a late call put the effect back after its undo."""
     undo_keys: tuple[tuple[str, str], ...] = ()
     """Each keyed explicit undo that went back as far as this step, with what it asked for."""
+    flow: Flow | None = None
+    inbox: tuple[Ref, ...] = ()
+    signal_keys: tuple[str, ...] = ()
 
     def op(self, operation: Operation) -> Op | None:
         op: Op | None = getattr(self, operation)
@@ -166,12 +200,15 @@ class StepRecord(_Record, frozen=True):
 
     @property
     def active(self) -> bool:
+        if self.flow:
+            return self.flow.phase not in AT_REST
         return any(op.phase not in AT_REST or op.trouble for _, op in self.ops())
 
     @property
     def done(self) -> bool:
         """Whether the steps after this one may start."""
-        return self.do is not None and self.do.phase in (Phase.LANDED, Phase.SKIPPED)
+        work = self.do or self.flow
+        return work is not None and work.phase in (Phase.LANDED, Phase.SKIPPED)
 
     @property
     def undone(self) -> bool:
@@ -185,13 +222,6 @@ class StepRecord(_Record, frozen=True):
 
 
 _OPERATIONS = tuple(Operation)
-
-
-class Cause(_Record, frozen=True):
-    code: ReasonCode
-    step: str | None = None
-    operation: Operation = Operation.DO
-    note: Ref | None = None
 
 
 class Header(_Record, frozen=True, kw_only=True):
@@ -237,6 +267,13 @@ class Header(_Record, frozen=True, kw_only=True):
     """Why a session is to unwind, as soon as no wall and no undo is in the way."""
     undo_cause: Cause | None = None
     """The newest explicit undo."""
+    size: int = 0
+    """How many steps and waits it may come to, with the items of the loops entered so far."""
+    paused: bool = False
+    locks: tuple[str, ...] = ()
+    hold: Hold = Hold.NONE
+    lock_timeout: int = 0
+    lock_deadline: int = 0
 
     @property
     def wall(self) -> Wall:
@@ -248,9 +285,9 @@ class Header(_Record, frozen=True, kw_only=True):
 class NotLoaded(Exception):
     """The decision needs a step's record that was left in the store."""
 
-    def __init__(self, step_id: str) -> None:
-        super().__init__(step_id)
-        self.step_id = step_id
+    def __init__(self, *step_ids: str) -> None:
+        super().__init__(*step_ids)
+        self.step_ids = step_ids
 
 
 _BLANK = StepRecord()
@@ -268,7 +305,9 @@ class State(Struct, frozen=True):
         record = self.steps.get(step_id)
         if record is not None:
             return record
-        if self.complete or self.plan.index[step_id] > self.header.reach:
+        if self.complete or step_id in self.header.ready:
+            return _BLANK
+        if step_id[0] != "@" and self.plan.position(step_id) > self.header.reach:
             return _BLANK
         raise NotLoaded(step_id)
 
@@ -281,17 +320,10 @@ class State(Struct, frozen=True):
     def policy(self, step_id: str, operation: Operation) -> Policy:
         return self.plan.declaration(step_id).policy(operation)
 
-    def source(self, step_id: str | None) -> Ref | None:
-        """The payload that a reference to this step reads, if there is one yet."""
-        if step_id is None or step_id == PROPOSAL:
-            return self.header.review if step_id else self.header.input
-        do = self.step(step_id).do
-        return do.output if do and do.landed else None
-
     def wall_for(self, step_id: str) -> Wall:
         """The wall, as far as this step's undo or remedy is concerned."""
         permit = self.header.permit
-        permitted = permit is not None and self.plan.index[step_id] >= permit
+        permitted = permit is not None and self.plan.position(step_id) >= permit
         return Wall.AHEAD if permitted else self.header.wall
 
     def active_ops(self) -> list[tuple[str, Operation, Op]]:
@@ -300,3 +332,15 @@ class State(Struct, frozen=True):
             for step_id in self.header.active
             for operation, op in self.steps[step_id].ops()
         ]
+
+    def active_flows(self) -> list[tuple[str, Flow]]:
+        found = ((step_id, self.steps[step_id].flow) for step_id in self.header.active)
+        return [(step_id, flow) for step_id, flow in found if flow]
+
+    def last_begun(self, position: int) -> str:
+        """The node at a position or, skipping the items and branches never begun, before it."""
+        return self.plan.layout.last(position, self._branches_begun)
+
+    def _branches_begun(self, step_id: str) -> int:
+        flow = self.step(step_id).flow
+        return flow.begun if flow else 0

@@ -1,15 +1,20 @@
 """The rules that every plan must keep, wherever it came from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import PROPOSAL, references
+from sagas.core.expressions import PROPOSAL, Expression, Reference, references
+from sagas.core.nodes import Body, Map, Node, Parallel, PlanStep, bodies, every, inputs, weight
 from sagas.core.limits import MAX_NAME_LENGTH, MAX_STEPS
 from sagas.core.plan import PlanDocument, RunPlan, find_wall
 from sagas.core.words import Kind
 
 _NAME = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{MAX_NAME_LENGTH - 1}}}")
+INSIDE_A_BRANCH = (
+    "would be the wall, the point of no return, which can't be inside a branch or a loop.\n"
+    "Put a pivot or a retriable step before the branch, or this step after it."
+)
 
 
 def require_name(name: object, what: str) -> str:
@@ -36,68 +41,69 @@ def require_room(steps: int) -> None:
 
 
 def validate(document: PlanDocument) -> RunPlan:
-    require_room(len(document.steps))
-    findings = list(_graph_findings(document)) or list(_order_findings(document))
+    require_room(weight(document.steps))
+    findings = list(_name_findings(document)) or [
+        *_reference_findings(Body(document.steps, document.result), set(), set()),
+        *_wall_findings(document),
+    ]
     if findings:
         raise InvalidPlan("\n".join(findings))
     return RunPlan(document)
 
 
-def _label(position: int, step_id: str) -> str:
-    return f'step {position + 1}, "{step_id}",'
+def _labelled(document: PlanDocument) -> Iterator[tuple[str, Node]]:
+    for number, node in enumerate(every(document.steps), 1):
+        yield f'step {number}, "{node.id}",', node
 
 
-def _graph_findings(document: PlanDocument) -> Iterator[str]:
+def _name_findings(document: PlanDocument) -> Iterator[str]:
     if not document.steps:
         yield f'saga "{document.saga}" has no steps. Add one with plan.do(...).'
     seen: set[str] = set()
-    for position, step in enumerate(document.steps):
-        label = _label(position, step.id)
-        if step.id in seen:
+    for label, node in _labelled(document):
+        if node.id in seen:
             yield (
                 f"{label} has the id of an earlier step.\n"
-                f'Give it its own: plan.do(step.named("{step.id}-2"), ...).'
+                f'Give it its own: plan.do(step.named("{node.id}-2"), ...).'
             )
-        if step.step not in document.catalogue:
+        if isinstance(node, PlanStep) and node.step not in document.catalogue:
             yield f"{label} is not in the catalogue."
-        for earlier in step.after:
-            if earlier not in seen:
-                yield f'{label} comes after "{earlier}", which is not an earlier step.'
-        seen.add(step.id)
+        seen.add(node.id)
 
 
-def _order_findings(document: PlanDocument) -> Iterator[str]:
-    steps = document.steps
-    index = {step.id: position for position, step in enumerate(steps)}
-    # Bit n of ancestors[m] says that step m comes after step n, however indirectly.
-    ancestors: list[int] = []
-    for position, step in enumerate(steps):
-        mask = 0
-        for earlier in step.after:
-            mask |= ancestors[index[earlier]] | 1 << index[earlier]
-        ancestors.append(mask)
-        for ref in (ref for argument in step.args.values() for ref in references(argument)):
-            if ref.step in (None, PROPOSAL):
-                continue
-            if not mask >> index.get(ref.step or "", len(steps)) & 1:
-                yield f"{_label(position, step.id)} uses the {ref}, but does not come after it."
-    for ref in references(document.result):
-        if ref.step is not None and ref.step not in index:
-            yield f"the result uses the {ref}, which is not in the plan."
+def _reference_findings(body: Body, done: set[str], loops: set[str]) -> Iterator[str]:
+    """`done` holds what has certainly run, and gains what this body runs."""
 
-    wall = find_wall(document)
-    if wall is None:
-        return
-    at = index[wall]
-    for position, step in enumerate(steps):
-        label, kind = _label(position, step.id), document.catalogue[step.step].kind
-        first, last = sorted((position, at))
-        if kind is Kind.PIVOT and position != at:
+    def unmet(expressions: Iterable[Expression]) -> Iterator[Reference]:
+        for reference in (ref for expression in expressions for ref in references(expression)):
+            if reference.step not in (None, PROPOSAL) and reference.step not in (loops if reference.item else done):
+                yield reference
+
+    for node in body.steps:
+        for reference in unmet(inputs(node)):
+            yield f'"{node.id}" uses the {reference}, but does not come after it.'
+        joined: set[str] = set()
+        for inner in bodies(node):
+            seen = set(done)
+            yield from _reference_findings(inner, seen, loops | {node.id} if isinstance(node, Map) else loops)
+            joined |= seen if isinstance(node, Parallel) else set()
+        done |= {node.id, *joined}
+    for reference in unmet([body.result]):
+        yield f"the result uses the {reference}, which is not in the plan."
+
+
+def _wall_findings(document: PlanDocument) -> Iterator[str]:
+    wall, passed = find_wall(document), False
+    for label, node in _labelled(document):
+        kind = document.catalogue[node.step].kind if isinstance(node, PlanStep) else None
+        if node.id == wall:
+            passed = True
+            if node not in document.steps:
+                yield f"{label} {INSIDE_A_BRANCH}"
+        elif kind is Kind.PIVOT:
             yield (
                 f'{label} is a second pivot, after "{wall}".\n'
                 "A plan has one: declare the later step retriable or irreversible."
             )
-        elif kind is Kind.RETRIABLE and position < at:
+        elif kind is Kind.RETRIABLE and not passed:
             yield f'{label} is retriable but comes before the pivot.\nMove it after "{wall}".'
-        elif position != at and not ancestors[last] >> first & 1:
-            yield f'{label} runs beside the wall, "{wall}".\nPut it before or after.'

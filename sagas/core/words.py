@@ -46,6 +46,7 @@ class Status(StrEnum):
     OPEN = "open"
     AWAITING_APPROVAL = "awaiting_approval"
     COMPENSATING = "compensating"
+    PAUSED = "paused"
     NEEDS_HUMAN = "needs_human"
     COMPLETED = "completed"
     COMPENSATED = "compensated"
@@ -84,6 +85,10 @@ class ReasonCode(StrEnum):
     ABANDONED = "abandoned"
     UNDO_REQUESTED = "undo_requested"
     IDLE = "idle"
+    REQUIREMENT_FAILED = "requirement_failed"
+    TOO_MANY_STEPS = "too_many_steps"
+    SIGNAL_TIMEOUT = "signal_timeout"
+    LOCK_TIMEOUT = "lock_timeout"
 
 
 class StepState(StrEnum):
@@ -146,6 +151,18 @@ class EventType(StrEnum):
     REOPENED = "reopened"
     LEFT = "left"
     CLOSED = "closed"
+    ENTERED = "entered"
+    BRANCH_BEGAN = "branch_began"
+    PASSED = "passed"
+    STOPPED = "stopped"
+    WAIT_RETRIED = "wait_retried"
+    WAIT_SKIPPED = "wait_skipped"
+    SIGNALLED = "signalled"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    LOCKS_REQUESTED = "locks_requested"
+    LOCKS_TAKEN = "locks_taken"
+    LOCKS_OVERDUE = "locks_overdue"
 
 
 class FindingCode(StrEnum):

@@ -3,21 +3,24 @@
 import base64
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from sagas.core.commands import Command, Decision, Take, Tick
+from sagas.core.commands import Command, Decision, Nudge, Take, Tick
 from sagas.core.decide import decide, decide_start
 from sagas.core.decide.draft import Draft
-from sagas.core.errors import Conflict, NotFound, StoreUnavailable
+from sagas.core.errors import Conflict, NotFound, SagaError, StoreUnavailable
 from sagas.core.events import Started
 from sagas.core.journal import SALT_LENGTH, Payload, seal
-from sagas.core.limits import MAX_TEXT_LENGTH, require_known_format
+from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
 from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
+from sagas.engine.lookups import StoreLookups
 from sagas.engine.plans import Plans
 from sagas.engine.ports import Birth, Host, NotReplicated, Receipt, Store, Transport, Verdict
 from sagas.engine.snapshot import Snapshot, build_commit, decode_header, decode_step
@@ -27,6 +30,8 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
+# A nudged run may end at once, and a whole queue of them must not be run through in one call.
+_nudging = ContextVar("nudging", default=False)
 
 
 class Start(NamedTuple):
@@ -94,6 +99,12 @@ class Engine:
             found.update(self.store.payloads(snapshot.state.header.run_id, missing))
         return found
 
+    def lookups(
+        self, snapshot: Snapshot, fresh: Sequence[Payload] = (), patience: float = CALLER_PATIENCE
+    ) -> StoreLookups:
+        run_id, insist = snapshot.state.header.run_id, partial(self.insist, patience=patience)
+        return StoreLookups(self.store, run_id, snapshot.stored.payloads, fresh, insist)
+
     def start(
         self,
         plan: RunPlan,
@@ -104,6 +115,8 @@ class Engine:
         by: str | None = None,
         reason: str | None = None,
         review: bytes | None = None,
+        locks: tuple[str, ...] = (),
+        lock_timeout: int = 0,
     ) -> Start:
         now = self.insist(self.store.now)
         # Ids sort by age, so the indexes need no scores.
@@ -112,7 +125,7 @@ class Engine:
         reviewed = self.seal(review) if review else None
         payloads = [payload for payload in (given, why, reviewed) if payload]
         refs = (why.ref if why else None, reviewed.ref if reviewed else None)
-        started = Started(now, run_id, key, plan.hash, given.ref, self.lease, by, *refs)
+        started = Started(now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout)
         birth = Birth(
             saga=plan.document.saga,
             plan_hash=plan.hash,
@@ -120,7 +133,7 @@ class Engine:
             key=key,
             fingerprint=fingerprint,
         )
-        draft = decide_start(plan, started)
+        draft = decide_start(plan, started, StoreLookups(self.store, run_id, {}, payloads, self.insist))
         verdict = self._commit(None, draft, payloads, CALLER_PATIENCE, birth=birth, replicate=True)
         if verdict is Verdict.COMMITTED:
             return Start(run_id, new=True)
@@ -157,10 +170,11 @@ class Engine:
         wanted: set[str] = set()
         while True:
             snapshot = snapshot or self.insist(partial(self.load, run_id, wanted), patience)
+            stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
             try:
-                draft = decide(snapshot.state, command, snapshot.stored.now, snapshot.stored.leases)
+                draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
             except NotLoaded as missing:
-                wanted |= _around(snapshot.state.plan, missing.step_id, len(wanted))
+                wanted |= _around(snapshot.state.plan, missing.step_ids, len(wanted))
             else:
                 if not draft.events and not isinstance(command, Tick):
                     return snapshot, draft
@@ -231,13 +245,39 @@ class Engine:
             for item, queue in mail.items():
                 if queue is not None:
                     self.send(item, Receipt(queue, draft.now))
+            if send and commit.locking:
+                self._nudge(commit.locks, commit.run_id if commit.locking == "wait" else None)
         return verdict
+
+    def _nudge(self, locks: Sequence[str], only: str | None) -> None:
+        """A run that has got its locks is due for a keeper. This only spares it the wait."""
+        with suppress(SagaError):
+            holders = dict.fromkeys(self.store.holders(locks))
+            for run_id in holders if only is None or list(holders) == [only] else ():
+                if run_id and not _nudging.get():
+                    token = _nudging.set(True)
+                    try:
+                        self.apply(run_id, Nudge(), patience=0)
+                    finally:
+                        _nudging.reset(token)
 
     def _random(self, length: int) -> str:
         return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
 
 
-def _around(plan: RunPlan, step_id: str, loaded: int) -> set[str]:
-    """One old step's neighbours are usually needed next. Doubling keeps a long walk linear."""
-    position, width = plan.index[step_id], max(loaded, _NEIGHBOURS)
-    return {step.id for step in plan.steps[max(position - width, 0) : position + 2]}
+def _around(plan: RunPlan, step_ids: Sequence[str], loaded: int) -> set[str]:
+    """What comes before an old step is usually needed next. Doubling keeps a long walk linear."""
+    wanted, step_id, layout = set(step_ids), step_ids[0], plan.layout
+    if step_id not in layout or len(wanted) > 1:
+        return wanted
+    around = set()
+    parent: str | None = step_id
+    while parent := layout.parent(parent or ""):
+        around.add(parent)
+    for _ in range(max(loaded, _NEIGHBOURS)):
+        if not (position := layout.position(step_id)):
+            break
+        # How many items another loop has is not known here, so it is stepped over.
+        step_id = layout.last(position - 1, lambda each: MAX_STEPS * (each in around))
+        wanted.add(step_id)
+    return wanted | around

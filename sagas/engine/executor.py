@@ -20,7 +20,7 @@ from sagas.core.words import Answer, Operation, Outcome
 from sagas.engine.engine import Engine
 from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import NotReplicated, Receipt, Renewer, StepCode
-from sagas.engine.preparation import difference, prepare, sources
+from sagas.engine.preparation import difference, prepare
 from sagas.engine.snapshot import Snapshot
 from sagas.engine.timeouts import call_within
 
@@ -132,16 +132,10 @@ class Executor:
 
     def _load(self, mail: CallMail) -> Snapshot | None:
         try:
-            snapshot = self.engine.load(mail.run_id, [mail.step])
+            return self.engine.load(mail.run_id, [mail.step])
         except NotFound as error:
             log.warning("Dropping a message for %s: %s", mail.task, error)
             return None
-        if snapshot.stored.complete or snapshot.state.step(mail.step).args:
-            return snapshot
-        wanted = {
-            source for source in sources(snapshot, mail.step) if source and source != PROPOSAL
-        }
-        return self.engine.load(mail.run_id, {mail.step, *wanted}) if wanted else snapshot
 
     def _make(self, call: Call) -> Finding:
         state, slot = call.state, call.slot

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -54,6 +54,11 @@ class Receipt(NamedTuple):
     sent_at: int
 
 
+Locking = Literal["wait", "leave"]
+"""To wait is to join each lock's queue, once, and be woken on heading them all. To leave wakes
+whoever then heads each."""
+
+
 class Commit(Struct, frozen=True, kw_only=True):
     run_id: str
     now: int
@@ -76,6 +81,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     """Each message owed, with the queue that the committer is about to send it to, if any."""
     ended_mail: Sequence[bytes] = ()
     claimed: Receipt | None = None
+    locks: Sequence[str] = ()
+    locking: Locking | None = None
     birth: Birth | None = None
     replicate: bool = False
 
@@ -126,6 +133,9 @@ class Store(Protocol):
 
     def commit(self, commit: Commit) -> Verdict:
         """All or nothing, if the run is unchanged. A repeat of one's own commit succeeds."""
+
+    def holders(self, locks: Sequence[str]) -> list[str | None]:
+        """The run that heads each lock's queue."""
 
     def renew(self, run_id: str, lease: str, length: int) -> bool: ...
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from sagas.core.calls import Ctx
 from sagas.core.commands import Ask, Slot
-from sagas.core.expressions import references
+from sagas.core.expressions import PROPOSAL, references
+from sagas.core.layout import split
+from sagas.core.sources import Sources
+from sagas.core.state import NotLoaded
 from sagas.core.journal import Payload, payload_text, payload_value
-from sagas.core.plan import Declaration
+from sagas.core.plan import Declaration, RunPlan
 from sagas.core.reading import Reading
 from sagas.core.words import Operation
 from sagas.engine.engine import Engine
@@ -41,12 +44,6 @@ def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | N
     return None
 
 
-def sources(snapshot: Snapshot, step_id: str) -> set[str | None]:
-    """The steps whose outputs this step's arguments use; `None` stands for the input."""
-    arguments = snapshot.state.plan.step(step_id).args.values()
-    return {reference.step for argument in arguments for reference in references(argument)}
-
-
 def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> Prepared:
     """Raises `InvalidInput` or `Unresolved` if the arguments can't be made."""
     state = snapshot.state
@@ -69,13 +66,23 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
 
 def _planned_values(engine: Engine, snapshot: Snapshot, step_id: str) -> dict[str, Any]:
     state = snapshot.state
-    refs = [state.source(source) for source in sources(snapshot, step_id)]
-    given = state.step(step_id).given
-    stored = engine.payloads(snapshot, [ref for ref in (*refs, given) if ref])
-    if given:
-        return dict(payload_value(stored[given]))
-    reading = Reading(engine.namespace, state, lambda ref: payload_value(stored[ref]), 0)
-    return {name: reading.evaluate(value) for name, value in state.plan.step(step_id).args.items()}
+    if given := state.step(step_id).given:
+        return dict(engine.lookups(snapshot).value(given))
+    args, indices, wanted = state.plan.step(step_id).args, split(step_id)[1], set[str]()
+    while True:
+        sources = Sources(snapshot.state, engine.lookups(snapshot).value)
+        try:
+            return {name: sources.evaluate(value, indices) for name, value in args.items()}
+        except NotLoaded as missing:
+            wanted.update(missing.step_ids, _direct_sources(state.plan, step_id))
+            earlier, snapshot = snapshot, engine.load(state.header.run_id, wanted)
+            snapshot.stored.payloads.update(earlier.stored.payloads)
+
+
+def _direct_sources(plan: RunPlan, step_id: str) -> set[str]:
+    found = (ref.step for value in plan.step(step_id).args.values() for ref in references(value))
+    indices = split(step_id)[1]
+    return {plan.layout.within(name, indices) for name in found if name and name != PROPOSAL}
 
 
 def _ask(planned: Declaration, code: StepCode, args: bytes, slot: Slot) -> Ask | None:

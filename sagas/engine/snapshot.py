@@ -10,14 +10,13 @@ from sagas.core.events import Added, OpEvent, UndoRequested
 from sagas.core.journal import Payload, payload_refs, write_entry
 from sagas.core.mail import Mail, encode_mail, queued_calls
 from sagas.core.names import lease_name
-from sagas.core.state import Header, State, StepRecord
+from sagas.core.state import Header, Hold, State, StepRecord
 from sagas.engine.plans import addition_name
-from sagas.engine.ports import Birth, Commit, Receipt, Stored
+from sagas.engine.ports import Birth, Commit, Locking, Receipt, Stored
 
 decode_header = msgspec.json.Decoder(Header).decode
 decode_step = msgspec.json.Decoder(StepRecord).decode
 _encode = msgspec.json.Encoder().encode
-_CHANGE_A_STEP = (OpEvent, Added, UndoRequested)
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -35,6 +34,12 @@ def _leases(state: State) -> dict[str, int]:
     }
 
 
+def _locking(before: Hold, after: Hold) -> Locking | None:
+    if after is Hold.NONE:
+        return None if before is Hold.NONE else "leave"
+    return None if after is Hold.HELD else "wait"
+
+
 def build_commit(
     snapshot: Snapshot | None,
     draft: Draft,
@@ -48,6 +53,7 @@ def build_commit(
 ) -> Commit:
     after, header = draft.state, draft.header
     previous_head = snapshot.stored.head if snapshot else ""
+    locking = _locking(snapshot.state.header.hold if snapshot else Hold.NONE, header.hold)
     commit = Commit(
         run_id=header.run_id,
         now=draft.now,
@@ -55,12 +61,15 @@ def build_commit(
         previous_head=previous_head,
         entries=snapshot.stored.entries if snapshot else 0,
         wake_at=draft.wake_at,
+        locks=header.locks if locking else (),
+        locking=locking,
     )
     if not draft.events:
         return commit
     head, entry = write_entry(previous_head, commit_id, draft.events)
     used = {ref for event in draft.events for ref in payload_refs(event)}
-    changed = {event.step: None for event in draft.events if isinstance(event, _CHANGE_A_STEP)}
+    loaded = snapshot.state.steps if snapshot else {}
+    changed = [name for name, record in after.steps.items() if record is not loaded.get(name)]
     stored = {payload.ref: payload.stored for payload in payloads if payload.ref in used}
     for number in range(snapshot.state.header.added if snapshot else 0, header.added):
         stored[addition_name(number)] = _encode(after.plan.additions[number])

@@ -40,6 +40,10 @@ class Keys:
         """Hash: a claim to the end of its lease. Renewals are not history, so they live apart."""
         return f"{self._prefix}leases:{run_id}"
 
+    def lock(self, name: str) -> str:
+        """Sorted set: the run that holds a lock and those that wait, in order of arrival."""
+        return f"{self._prefix}lock:{name}"
+
     def status(self, status: str) -> str:
         """Sorted set of run ids, by name."""
         return f"{self._prefix}status:{status}"

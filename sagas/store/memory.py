@@ -37,6 +37,7 @@ class MemoryStore:
         self._claimed: dict[str, int] = {}
         self._topics: dict[str, int] = {}
         self._pulse = self._calm = 0
+        self.queues: dict[str, dict[str, None]] = {}
         self.timers: dict[str, int] = {}
         self.mail: dict[bytes, tuple[str, int]] = {}
 
@@ -108,7 +109,27 @@ class MemoryStore:
                 self.timers[commit.run_id] = commit.wake_at
             if commit.entry:
                 self._append(run, commit)
+            self._queue(commit)
             return Verdict.COMMITTED
+
+    def _queue(self, commit: Commit) -> None:
+        for lock in commit.locks:
+            queue = self.queues.setdefault(lock, {})
+            if commit.locking == "wait":
+                queue.setdefault(commit.run_id)
+                continue
+            was_first = self.holders([lock]) == [commit.run_id]
+            queue.pop(commit.run_id, None)
+            if not queue:
+                del self.queues[lock]
+            elif was_first:
+                self.timers[next(iter(queue))] = commit.now
+        if commit.locking == "wait" and set(self.holders(commit.locks)) == {commit.run_id}:
+            self.timers[commit.run_id] = commit.now
+
+    def holders(self, locks: Sequence[str]) -> list[str | None]:
+        with self._lock:
+            return [next(iter(self.queues.get(lock, ())), None) for lock in locks]
 
     def _append(self, run: _Run, commit: Commit) -> None:
         run.journal.append(commit.entry)

@@ -165,11 +165,16 @@ class RedisStore:
         keys += [k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues]
         if birth:
             keys += [k.plans, k.starts, k.all, k.saga(birth.saga)]
+        keys += map(k.lock, commit.locks)
         wait = commit.replicate and self.min_replicas > 0
         reply = self._run(scripts.COMMIT, keys, *_commit_args(commit, b""), wait=wait)
         if birth and reply == b"no_plan":
             reply = self._run(scripts.COMMIT, keys, *_commit_args(commit, birth.plan), wait=wait)
         return Verdict(reply.decode())
+
+    def holders(self, locks: Sequence[str]) -> list[str | None]:
+        heads = self._run(scripts.HOLDERS, [self.keys.lock(lock) for lock in locks])
+        return [head.decode() or None for head in heads]
 
     def renew(self, run_id: str, lease: str, length: int) -> bool:
         keys = (self.keys.run(run_id), self.keys.leases(run_id))
@@ -224,7 +229,7 @@ def _commit_args(commit: Commit, plan: bytes) -> list[Any]:
     args += ["" if commit.wake_at is None else commit.wake_at, commit.entry, commit.size]
     args += claimed or ("", 0)
     args += (birth.plan_hash, plan, birth.key or "", birth.fingerprint) if birth else ("",) * 4
-    args.append(commit.now)
+    args += (commit.now, commit.locking or "", len(commit.locks))
     for items in (
         fields,
         list(chain.from_iterable(commit.leases.items())),

@@ -17,6 +17,7 @@ class Script:
 # It is small and bounded, and a full Redis must not make its workers look absent.
 ANNOUNCE = Script("announce", "flags=allow-oom")
 COMMIT = Script("commit")
+HOLDERS = Script("holders", "flags=no-writes")
 LISTEN = Script("listen")
 LOAD = Script("load", "flags=no-writes")
 MARK_SENT = Script("mark_sent")

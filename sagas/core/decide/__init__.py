@@ -18,7 +18,8 @@ from sagas.core.decide import (
     unwind,
     workers,
 )
-from sagas.core.decide.draft import Draft
+from sagas.core.decide.draft import Draft, Lookups
+from sagas.core.decide import flows, locks, signals
 from sagas.core.errors import Conflict
 from sagas.core.events import Started, StatusChanged
 from sagas.core.evolve import begin
@@ -26,16 +27,16 @@ from sagas.core.plan import RunPlan
 from sagas.core.state import State
 
 
-def decide_start(plan: RunPlan, started: Started) -> Draft:
-    draft = Draft(begin(plan, started), started.at, {})
+def decide_start(plan: RunPlan, started: Started, lookups: Lookups) -> Draft:
+    draft = Draft(begin(plan, started), started.at, {}, lookups)
     draft.events.append(started)
     _advance(draft, None)
     return draft
 
 
-def decide(state: State, command: c.Command, now: int, leases: Mapping[str, int]) -> Draft:
+def decide(state: State, command: c.Command, now: int, leases: Mapping[str, int], lookups: Lookups) -> Draft:
     """The events that the command leads to. Raises a `SagaError` if it is turned down."""
-    draft = Draft(state, now, leases)
+    draft = Draft(state, now, leases, lookups)
     if isinstance(command, c.Decision) and command.if_version not in (None, state.header.version):
         raise Conflict(
             f"the run is at version {state.header.version}, not {command.if_version}. "
@@ -81,6 +82,10 @@ def _record(draft: Draft, command: c.Command) -> None:
             undo.request(draft, command)
         case c.Add():
             session.add(draft, command)
+        case c.Signal():
+            signals.receive(draft, command)
+        case c.Pause() | c.Resume():
+            control.pause(draft, command)
         case c.Close():
             session.close(draft, command)
 
@@ -107,6 +112,12 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
         if len(draft.events) > before:
             return True
         operation.drive(draft, step_id, kind, op, tick)
+    for step_id, flow in draft.state.active_flows():
+        if len(draft.events) > before:
+            return True
+        flows.drive(draft, step_id, flow)
+    if len(draft.events) == before:
+        locks.tend(draft)
     if len(draft.events) == before and draft.header.open:
         session.tend(draft)
     if len(draft.events) == before:

@@ -1,7 +1,7 @@
-"""People's decisions about a whole run: approve, deny, cancel and abandon."""
+"""People's decisions about a whole run: approve, deny, cancel, pause and abandon."""
 
 from sagas.core import events as e
-from sagas.core.commands import Abandon, Approve, Cancel, Deny
+from sagas.core.commands import Abandon, Approve, Cancel, Deny, Pause, Resume
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import give_up_claim, start_unwinding
 from sagas.core.errors import Conflict, NotFound, Refused
@@ -64,6 +64,8 @@ def abandon(draft: Draft, command: Abandon) -> None:
     if status.ended:
         raise Refused(f"the run has ended ({status}), so there is nothing to abandon.")
     draft.emit(e.Abandoned(draft.now, command.by, command.reason))
+    for step_id, _ in draft.state.active_flows():
+        draft.emit(e.Stopped(draft.now, step_id))
     for step_id, operation, op in draft.state.active_ops():
         if op.claim:
             give_up_claim(draft, step_id, operation, op)
@@ -74,3 +76,12 @@ def abandon(draft: Draft, command: Abandon) -> None:
             draft.emit(e.Parked(draft.now, step_id, operation, ReasonCode.UNKNOWN_OUTCOME))
         else:
             draft.emit(e.Withdrawn(draft.now, step_id, operation))
+
+
+def pause(draft: Draft, command: Pause | Resume) -> None:
+    header, pausing = draft.header, isinstance(command, Pause)
+    if header.status.ended or header.abandoned:
+        raise Refused(f"the run has ended ({header.status}), so it can't be paused or resumed.")
+    if header.paused == pausing:
+        raise Conflict(f"the run is {'already' if pausing else 'not'} paused.")
+    draft.emit((e.Paused if pausing else e.Resumed)(draft.now, command.by, command.reason))

@@ -1,9 +1,10 @@
-"""Going forward: starting the steps that are ready, and the run's deadline."""
+"""Going forward: starting what is ready, and the run's deadline."""
 
+from sagas.core.decide import flows, locks
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
-from sagas.core.decide.status import blocker
 from sagas.core.events import Intent
+from sagas.core.nodes import PlanStep
 from sagas.core.state import Cause, Wall
 from sagas.core.words import Operation, ReasonCode
 
@@ -25,8 +26,13 @@ def _unfinished(draft: Draft) -> bool:
 
 
 def go_forward(draft: Draft) -> None:
-    if not draft.header.ready or blocker(draft.state):
+    if not draft.header.ready or draft.blocker or draft.header.paused or not locks.secure(draft):
         return
-    for step_id in draft.header.ready:
-        if all(draft.state.step(earlier).done for earlier in draft.state.plan.step(step_id).after):
-            draft.emit(Intent(draft.now, step_id, Operation.DO, 1))
+    layout, ready = draft.state.plan.layout, draft.header.ready
+    # A loop, a branch or a wait goes first, since if it fails nothing beside it should begin.
+    for step_id in ready:
+        if not isinstance(layout.node(step_id), PlanStep):
+            flows.enter(draft, step_id)
+            return
+    for step_id in ready:
+        draft.emit(Intent(draft.now, step_id, Operation.DO, 1))

@@ -29,6 +29,11 @@ class Move(NamedTuple):
 
 
 def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
+    move = _ladder(draft, step_id, operation, op)
+    return Move(Act.HOLD) if draft.header.paused and move.act in (Act.CALL, Act.PROBE) else move
+
+
+def _ladder(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     step = draft.state.step(step_id)
     if any(other.dispute for _, other in step.ops()):
         return Move(Act.HOLD)
@@ -37,7 +42,7 @@ def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
         return _settle(draft, step_id, operation, op, policy)
     if _exhausted(op, policy):
         move = Move(Act.FAIL, code=op.refusal or ReasonCode.STEP_FAILED)
-    elif blocker(draft.state):
+    elif draft.blocker:
         move = Move(Act.HOLD)
     else:
         move = _call(draft, step_id, operation, op)

@@ -8,6 +8,7 @@ from sagas.core.commands import Probe, Resolve, Retry, Skip
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.errors import Conflict, NotFound, Refused
+from sagas.core.layout import instance
 from sagas.core.names import call_name
 from sagas.core.state import Op, Phase, State, Wall
 from sagas.core.words import Operation, ReasonCode
@@ -17,8 +18,10 @@ _REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
 
 
 def require_step(state: State, step_id: str) -> None:
-    if step_id not in state.plan.index:
-        nearest = difflib.get_close_matches(step_id[:200], state.plan.index, n=1)
+    layout = state.plan.layout
+    if step_id not in layout:
+        known = (instance(name, (0,) * len(at.strides)) for name, at in layout.places.items())
+        nearest = difflib.get_close_matches(step_id[:200], list(known), n=1)
         hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
         raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
 
@@ -26,6 +29,8 @@ def require_step(state: State, step_id: str) -> None:
 def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
     """The step's newest operation; when settling, the newest that needs it."""
     require_step(state, step_id)
+    if not state.plan.is_step(step_id):
+        raise Refused(f"{step_id} makes no call, so it has no outcome to settle.")
     ops = state.step(step_id).ops()
     if not ops:
         raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
@@ -63,7 +68,26 @@ def _require_no_call(draft: Draft, step_id: str) -> None:
             )
 
 
+def _is_parked_flow(draft: Draft, step_id: str) -> bool:
+    require_step(draft.state, step_id)
+    if draft.state.plan.is_step(step_id):
+        return False
+    flow = draft.state.step(step_id).flow
+    if not flow or flow.phase is not Phase.PARKED:
+        raise Conflict(f"{step_id} is not waiting for a decision.")
+    return True
+
+
+def _require_unused(draft: Draft, step_id: str) -> None:
+    if draft.state.plan.is_referenced(step_id):
+        raise Refused(f"the plan uses the output of {step_id}. Retry it, or abandon the run.")
+
+
 def retry(draft: Draft, command: Retry) -> None:
+    waives = draft.overdue and draft.header.wall is Wall.PASSED
+    if _is_parked_flow(draft, command.step):
+        draft.emit(e.WaitRetried(draft.now, command.step, command.by, command.reason, waives))
+        return
     operation, op, name = _open(draft, command.step, settling=False)
     if op.hung:
         _require_no_call(draft, command.step)
@@ -80,7 +104,6 @@ def retry(draft: Draft, command: Retry) -> None:
         )
     # Providers replay a rejection for its key, so a call that certainly failed gets a new one.
     fresh_key = op.parked in _REFUSED_BY_PROVIDER and not op.in_doubt
-    waives = draft.overdue and draft.header.wall is Wall.PASSED
     decision = (draft.now, command.step, operation, command.by, command.reason)
     draft.emit(e.Retried(*decision, op.generation + fresh_key, waives))
 
@@ -126,6 +149,10 @@ def _require_output_to_mend(draft: Draft, command: Resolve, op: Op, name: str) -
 
 
 def skip(draft: Draft, command: Skip) -> None:
+    if _is_parked_flow(draft, command.step):
+        _require_unused(draft, command.step)
+        draft.emit(e.WaitSkipped(draft.now, command.step, command.by, command.reason))
+        return
     operation, op, name = _open(draft, command.step, settling=True)
     if op.unknown:
         raise Refused(f"{name} may have landed, so it can't be skipped. Probe or resolve it.")
@@ -134,6 +161,5 @@ def skip(draft: Draft, command: Skip) -> None:
     if operation is Operation.DO and not draft.state.plan.session:
         if draft.header.wall is not Wall.PASSED:
             raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
-        if command.step in draft.state.plan.referenced:
-            raise Refused(f"the plan uses the output of {name}. Retry it, or abandon the run.")
+        _require_unused(draft, command.step)
     draft.emit(e.Skipped(draft.now, command.step, operation, command.by, command.reason))

@@ -17,7 +17,7 @@ class Busy(Refused):
 
 def add(draft: Draft, command: Add) -> None:
     plan, header = draft.state.plan, draft.header
-    if command.step in plan.index:
+    if command.step in plan.layout:
         return
     if not header.open or header.leaving:
         raise Refused(

@@ -1,6 +1,6 @@
 """A run's status follows from its operations; nothing sets it directly."""
 
-from sagas.core.state import AT_REST, Cause, Header, Op, Phase, State
+from sagas.core.state import AT_REST, Cause, Header, Hold, Op, Phase, State
 from sagas.core.words import Operation, ReasonCode, Status
 
 _FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
@@ -22,11 +22,18 @@ def blocker(state: State) -> Cause | None:
         for step_id, operation, op in state.active_ops()
         if (trouble := op.trouble) and not is_passed_over(state, step_id, operation, op)
     ]
+    causes += (flow.cause for _, flow in state.active_flows() if flow.cause)
     disputes = (cause for cause in causes if cause.code is ReasonCode.LATE_REPORT)
     return next(disputes, causes[0]) if causes else None
 
 
 def derive(state: State) -> tuple[Status, Cause | None]:
+    status, cause = _unpaused(state)
+    held = state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
+    return Status.PAUSED if held else status, cause
+
+
+def _unpaused(state: State) -> tuple[Status, Cause | None]:
     header, cause = state.header, blocker(state)
     if header.abandoned:
         if header.reopened and cause and cause.code is ReasonCode.LATE_REPORT:
@@ -35,7 +42,10 @@ def derive(state: State) -> tuple[Status, Cause | None]:
     if cause:
         return Status.NEEDS_HUMAN, cause
     ops = [entry for entry in state.active_ops() if entry[2].phase not in AT_REST]
+    flows = state.active_flows()
     if header.unwinding:
+        if header.hold is Hold.OVERDUE and header.cursor >= header.floor:
+            return Status.NEEDS_HUMAN, Cause(ReasonCode.LOCK_TIMEOUT)
         if header.cursor >= header.floor or any(op.phase is not Phase.PARKED for _, _, op in ops):
             return Status.COMPENSATING, header.unwinding
         for step_id, operation, op in ops:
@@ -44,10 +54,11 @@ def derive(state: State) -> tuple[Status, Cause | None]:
         return _taken_back(header), header.unwinding
     if not ops and header.open:
         return (Status.NEEDS_HUMAN, header.leaving) if header.leaving else (Status.OPEN, None)
-    if not ops and not header.ready:
+    if not (ops or flows or header.ready):
         # Every effect of a completed run stands.
         return (_taken_back(header) if header.undo_cause else Status.COMPLETED), header.undo_cause
-    if ops and all(op.phase is Phase.AWAITING_APPROVAL for _, _, op in ops):
+    timed = any(flow.ends_at for _, flow in flows)
+    if ops and not timed and all(op.phase is Phase.AWAITING_APPROVAL for _, _, op in ops):
         return Status.AWAITING_APPROVAL, None
     return Status.RUNNING, None
 

@@ -8,6 +8,7 @@ from sagas.core.commands import Undo
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.repair import require_step
 from sagas.core.errors import Conflict, Refused
+from sagas.core.outline import outline
 from sagas.core.state import Op, Phase, State
 from sagas.core.words import Kind, Operation, ReasonCode, Status
 
@@ -23,13 +24,11 @@ def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
     """Newest first. With neither `last` nor `to`, all that stands."""
     if to is not None:
         require_step(state, to)
-    found: list[Reversal] = []
-    for step in reversed(state.plan.steps[state.plan.index[to] if to else 0 :]):
-        if len(found) == last:
-            break
-        if state.plan.declaration(step.id).kind is not Kind.READONLY and state.step(step.id).stands:
-            found.append(Reversal(step.id, _counter(state, step.id)))
-    return found
+    plan, floor = state.plan, state.plan.position(to) if to else 0
+    effects = [step_id for step_id, _ in outline(state) if plan.position(step_id) >= floor]
+    effects = [each for each in effects if plan.declaration(each).kind is not Kind.READONLY]
+    standing = [step_id for step_id in reversed(effects) if state.step(step_id).stands]
+    return [Reversal(step_id, _counter(state, step_id)) for step_id in standing[:last]]
 
 
 def _counter(state: State, step_id: str) -> Operation | None:
@@ -47,13 +46,13 @@ def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
     header = state.header
     if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
         return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
-    floor = state.plan.index[chosen[-1].step] if chosen else 0
+    floor = state.plan.position(chosen[-1].step) if chosen else 0
     for step_id, operation, op in state.active_ops():
         if op.unknown or op.claim:
             return f"the outcome of {step_id} is unknown. Settle that first."
         if op.bad_output:
             return f"the output of {step_id} was not kept. Give it with resolve first."
-        behind = operation is not Operation.DO and state.plan.index[step_id] < floor
+        behind = operation is not Operation.DO and state.plan.position(step_id) < floor
         if behind and op.phase is Phase.PARKED and not header.abandoned:
             return f"the {operation} of {step_id} has failed. Retry it, or skip it, first."
     if not chosen:
@@ -96,7 +95,7 @@ def request(draft: Draft, command: Undo) -> None:
 def _asked_before(state: State, key: str) -> str | None:
     if not state.header.undo_cause:
         return None
-    keys = (entry for step in reversed(state.plan.steps) for entry in state.step(step.id).undo_keys)
+    keys = (entry for step_id, _ in outline(state) for entry in state.step(step_id).undo_keys)
     return next((asked for used, asked in keys if used == key), None)
 
 

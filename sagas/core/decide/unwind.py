@@ -1,8 +1,9 @@
 """Unwinding: a cursor walks back through the plan, one step at a time.
 
-A plan lists each step after all that it depends on, so walking back undoes dependents first.
+A step's position is later than that of all it depends on, so walking back undoes dependents first.
 """
 
+from sagas.core.decide import locks
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.status import blocker, is_passed_over
 from sagas.core.events import Intent, Unwound
@@ -11,8 +12,8 @@ from sagas.core.words import Operation
 
 
 def unwind(draft: Draft) -> None:
-    while draft.header.cursor >= draft.header.floor and not blocker(draft.state):
-        step_id = draft.state.plan.steps[draft.header.cursor].id
+    while draft.header.cursor >= draft.header.floor and not draft.blocker:
+        step_id = draft.state.last_begun(draft.header.cursor)
         if not _deal_with(draft, step_id):
             return
         draft.emit(Unwound(draft.now, step_id))
@@ -31,7 +32,7 @@ def _deal_with(draft: Draft, step_id: str) -> bool:
     counter = _counter(draft, step_id, step)
     if counter is None:
         return True
-    if draft.reached(step.do.quiet_at):
+    if draft.reached(step.do.quiet_at) and not draft.header.paused and locks.secure(draft):
         withdrawn = step.op(counter)
         draft.emit(Intent(draft.now, step_id, counter, withdrawn.attempts + 1 if withdrawn else 1))
     return False

@@ -3,9 +3,11 @@
 -- KEYS  1 run  2 journal  3 leases  4 timers  5 mail  6 resends  7 claimed
 --       8 old status index  9 new status index  10 queues
 --       and, for a new run:  11 plans  12 starts  13 all  14 saga index
+--       and last, the run's locks, if it waits for them or leaves them
 -- ARGV  1 run id  2 revision  3 head  4 journal length  5 timer or ''  6 entry or ''
 --       7 bytes added  8 claimed queue or ''  9 when that message was sent
 --       10 plan hash  11 plan or ''  12 start key or ''  13 fingerprint  14 now
+--       15 'wait', 'leave' or ''  16 how many locks
 --       then five lists, each after its length: run fields and values; leases and their ends;
 --       ended leases; queues (or '') and messages; ended messages
 -- Returns 'committed', 'stale', 'key_taken', or 'no_plan' to be called again with the plan.
@@ -27,7 +29,7 @@ if (stored[1] or '0') ~= ARGV[2] or (stored[2] or '') ~= ARGV[3] then
   return 'stale'
 end
 
-if KEYS[11] then
+if ARGV[10] ~= '' then
   local plans, starts, key = KEYS[11], KEYS[12], ARGV[12]
   local taken = key ~= '' and redis.call('HGET', starts, key)
   if taken then
@@ -48,6 +50,23 @@ if ARGV[5] == '' then
 else
   redis.call('ZADD', timers, ARGV[5], run_id)
 end
+
+local first_in_all = ARGV[15] == 'wait'
+for i = #KEYS - ARGV[16] + 1, #KEYS do
+  local lock = KEYS[i]
+  if ARGV[15] == 'wait' then
+    local tail = redis.call('ZRANGE', lock, -1, -1, 'WITHSCORES')[2] or 0
+    redis.call('ZADD', lock, 'NX', digits(tail + 1), run_id)
+    first_in_all = first_in_all and redis.call('ZRANK', lock, run_id) == 0
+  else
+    local was_first = redis.call('ZRANK', lock, run_id) == 0
+    redis.call('ZREM', lock, run_id)
+    local heir = was_first and redis.call('ZRANGE', lock, 0, 0)[1]
+    if heir then redis.call('ZADD', timers, ARGV[14], heir) end
+  end
+end
+-- The last holder may have left since this run looked, and the timer above has replaced its call.
+if first_in_all then redis.call('ZADD', timers, ARGV[14], run_id) end
 if entry == '' then return 'committed' end
 
 redis.call('RPUSH', journal, entry)
@@ -59,7 +78,7 @@ if KEYS[8] ~= KEYS[9] then
 end
 if ARGV[8] ~= '' then redis.call('ZADD', claimed, 'GT', ARGV[9], ARGV[8]) end
 
-local position = 15
+local position = 17
 local function next_list()
   local first = position + 1
   position = first + tonumber(ARGV[position])

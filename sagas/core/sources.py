@@ -1,0 +1,70 @@
+"""The values that a run's expressions refer to."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from sagas.core.expressions import PROPOSAL, Expression, Reference, Unresolved, evaluate
+from sagas.core.layout import ANY_ITEM, Indices, split
+from sagas.core.nodes import Choose, Map
+from sagas.core.state import NotLoaded, Ref, State
+
+
+class Sources:
+    """`load` gives a payload's JSON value. A record that was left in the store raises `NotLoaded`."""
+
+    def __init__(self, state: State, load: Callable[[Ref], Any]) -> None:
+        self._state, self._load = state, cache(load)
+        self._lists: dict[str, Any] = {}
+
+    def evaluate(self, expression: Expression, indices: Indices = ()) -> Any:
+        return evaluate(expression, partial(self._root, indices))
+
+    def items(self, map_id: str) -> Any:
+        if map_id not in self._lists:
+            node = self._state.plan.layout.node(map_id)
+            assert isinstance(node, Map)
+            self._lists[map_id] = self.evaluate(node.items, split(map_id)[1])
+        return self._lists[map_id]
+
+    def _root(self, indices: Indices, reference: Reference) -> Any:
+        header, layout = self._state.header, self._state.plan.layout
+        if reference.step in (None, PROPOSAL):
+            return self._value(header.review if reference.step else header.input, reference)
+        assert reference.step
+        step_id = layout.within(reference.step, indices)
+        depth = len(layout.places[reference.step].strides)
+        if ANY_ITEM in indices[: depth + reference.item]:
+            raise Unresolved(f"there is no {reference} yet")
+        if reference.item:
+            try:
+                return self.items(step_id)[indices[depth]]
+            except (LookupError, TypeError):
+                raise Unresolved(f"there is no {reference}") from None
+        node, record = layout.node(step_id), self._state.step(step_id)
+        if record.do and record.do.landed:
+            return self._value(record.do.output, reference)
+        if not (record.flow and record.done):
+            return self._value(None, reference)
+        if isinstance(node, Choose):
+            return self.evaluate(node.branches[record.flow.first].result, indices[:depth])
+        if isinstance(node, Map):
+            return self._results(node, indices[:depth], record.flow.count)
+        return self._value(record.flow.output, reference)
+
+    def _results(self, node: Map, indices: Indices, count: int) -> list[Any]:
+        results, missing = [], set[str]()
+        for item in range(count):
+            try:
+                results.append(self.evaluate(node.body.result, (*indices, item)))
+            except NotLoaded as error:
+                # Asked for together, or each item would cost a load of its own.
+                missing.update(error.step_ids)
+        if missing:
+            raise NotLoaded(*missing)
+        return results
+
+    def _value(self, ref: Ref | None, reference: Reference) -> Any:
+        if ref is None:
+            raise Unresolved(f"there is no output of {reference.step}")
+        return self._load(ref)
