@@ -11,8 +11,8 @@ from sagas.api.sagas import Sagas
 from sagas.api.session import Session
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.menu import Menu
+from sagas.authoring.plan import Plan
 from sagas.authoring.step import Step
-from sagas.authoring.tracing import Plan
 from sagas.core.calls import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
 from sagas.core.errors import (
     Conflict,

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from sagas.authoring.definition import Definition
 from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.core.journal import payload_value
 from sagas.core.limits import MAX_KEY_LENGTH
 from sagas.core.reading import Reading
-from sagas.core.state import Ref
 from sagas.core.validation import require_name
 from sagas.engine.engine import Engine
 from sagas.engine.snapshot import Snapshot

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from sagas.api.backend import Backend, require_label
+from sagas.authoring import signal_schemas
 from sagas.authoring.values import untyped_json
 from sagas.core.commands import Decision, Undo
 from sagas.core.decide import decide
@@ -90,7 +91,13 @@ def record(
         backend.engine.apply(run_id, command, payloads, snapshot=whole)
         return backend.load(run_id, whole=True)
     before = backend.load(run_id, whole=True)
-    draft = decide(before.state, command, before.stored.now, before.stored.leases, backend.engine.lookups(before, payloads))
+    draft = decide(
+        before.state,
+        command,
+        before.stored.now,
+        before.stored.leases,
+        backend.engine.lookups(before, payloads),
+    )
     before.stored.payloads.update({payload.ref: payload.stored for payload in payloads})
     return Snapshot(draft.state, before.stored, before.asked_at)
 
@@ -110,6 +117,35 @@ def seal_output(backend: Backend, run_id: str, step_id: str, output: Any) -> Pay
         codec = definition.actions[operation].output
         text = codec.to_json(codec.from_json(text, aliases=True))
     return backend.engine.seal(text)
+
+
+def seal_signal(
+    backend: Backend, run_id: str, name: str, value: object, *, from_json: bool
+) -> Payload:
+    """Checked by its type if that is at hand, and else by the schema in the run's plan."""
+    document = backend.load(run_id, whole=False).state.plan.document
+    if not isinstance(name, str) or name not in document.signals:
+        known = ", ".join(document.signals) or "none"
+        raise InvalidInput(f"this run takes no signal {name!r:.120}. It takes: {known}.")
+    label, schema = f'the value of signal "{name}"', document.signals[name]
+    traced = backend.blueprints.get(document.saga)
+    # A later deploy may have changed the type, and the run stays with its own plan.
+    if (
+        traced
+        and name in traced.signals
+        and (schema is None or traced.document.signals[name] == schema)
+    ):
+        codec = traced.signals[name]
+        if from_json:
+            return backend.engine.seal(
+                codec.to_json(codec.from_json(untyped_json(value, label), aliases=True))
+            )
+        return backend.engine.seal(codec.to_json(codec.from_python(value)))
+    if schema is None:
+        raise Refused(
+            f"{label} is checked by the application's own code, so send it through the app."
+        )
+    return backend.engine.seal(signal_schemas.check(schema, value, label))
 
 
 def require_probe(backend: Backend, run_id: str, step_id: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from sagas.api.backend import BackendSource
+from sagas.api.locking import Lockable, locks_for
 from sagas.api.run import Run
 from sagas.api.saga import Launch, check_start
 from sagas.authoring.menu import Offers
@@ -21,11 +22,12 @@ In = TypeVar("In")
 R = TypeVar("R")
 
 
-class Planner(Generic[In, R]):
+class Planner(Lockable[In], Generic[In, R]):
     """What `@shop.planner` makes of a function. A proposal is JSON values, text or bytes."""
 
     def __init__(self, offers: Offers, backend: BackendSource) -> None:
-        self._offers, self._backend = offers, backend
+        self._traced = self._offers = offers
+        self._backend = backend
 
     @property
     def name(self) -> str:
@@ -73,10 +75,22 @@ class Planner(Generic[In, R]):
             error.review = verdict
             raise error
         # Two wordings of one plan are the same start.
-        meaning = json.dumps([fingerprint, [step.id for step in plan.steps], verdict.args], sort_keys=True)
+        meaning = json.dumps(
+            [fingerprint, [step.id for step in plan.steps], verdict.args], sort_keys=True
+        )
         fingerprint = hashlib.sha256(meaning.encode()).hexdigest()[:24]
         reviewed = msgspec.json.encode(verdict)
-        return Launch(self._backend(), plan, text, key, fingerprint, by, reason, reviewed)
+        return Launch(
+            self._backend(),
+            plan,
+            text,
+            key,
+            fingerprint,
+            by,
+            reason,
+            locks_for(self._offers, value),
+            reviewed,
+        )
 
 
 class AsyncPlanner(Generic[In, R]):

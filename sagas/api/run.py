@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, Unpack
 import msgspec
 
 from sagas.api import decisions, waiting
-from sagas.api.backend import Backend
+from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed
 from sagas.api.export import export
 from sagas.api.waiting import Until
@@ -102,6 +102,19 @@ class Run(Generic[R]):
         """Unwind the run. Refused once its wall may have landed."""
         return self._decide(commands.Cancel, signed)
 
+    def pause(self, **signed: Unpack[Signed]) -> Report[R]:
+        """Begin no new call until `resume`. Calls under way finish, and timers run on."""
+        return self._decide(commands.Pause, signed)
+
+    def resume(self, **signed: Unpack[Signed]) -> Report[R]:
+        return self._decide(commands.Resume, signed)
+
+    def signal(
+        self, name: str, value: object = None, *, key: str | None = None, **signed: Unpack[Signed]
+    ) -> Report[R]:
+        """Give a `plan.wait_for` its value, now or early. A repeat of `key` does nothing."""
+        return self._signal(name, value, key, signed, from_json=False)
+
     def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
         """End the run as it is. Nothing is undone."""
         return self._decide(commands.Abandon, signed)
@@ -152,6 +165,15 @@ class Run(Generic[R]):
         """What `undo` would do, or why it would be refused."""
         reading = self._backend.read(self._backend.load(self._id, whole=True))
         return reading.preview_undo(decisions.undoing(last, to, None, force)(by=""))
+
+    def _signal(
+        self, name: str, value: object, key: str | None, signed: Signed, *, from_json: bool
+    ) -> Report[R]:
+        once = None if key is None else require_label(key, "key")
+        sealed = decisions.seal_signal(self._backend, self._id, name, value, from_json=from_json)
+        return self._decide(
+            partial(commands.Signal, name=name, value=sealed.ref, key=once), signed, sealed
+        )
 
     def _waiting(self, timeout: Duration | None, until: Until) -> waiting.Flow[Report[R]]:
         limit = waiting.seconds(timeout)
@@ -217,6 +239,17 @@ class AsyncRun(Generic[R]):
 
     async def cancel(self, **signed: Unpack[Signed]) -> Report[R]:
         return await asyncio.to_thread(self._run.cancel, **signed)
+
+    async def pause(self, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.pause, **signed)
+
+    async def resume(self, **signed: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.resume, **signed)
+
+    async def signal(
+        self, name: str, value: object = None, *, key: str | None = None, **signed: Unpack[Signed]
+    ) -> Report[R]:
+        return await asyncio.to_thread(self._run.signal, name, value, key=key, **signed)
 
     async def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
         return await asyncio.to_thread(self._run.abandon, **signed)

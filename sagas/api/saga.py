@@ -5,19 +5,22 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sagas.api.backend import Backend, BackendSource, require_label
 from sagas.api.decisions import require_reason
+from sagas.api.locking import Lockable, locks_for
 from sagas.api.run import Run
-from sagas.authoring.tracing import Blueprint, Traced
+from sagas.authoring.plan import Blueprint
+from sagas.authoring.tracing import Traced
 from sagas.core.plan import RunPlan
 
 In = TypeVar("In")
 R = TypeVar("R")
 
 
-class Saga(Generic[In, R]):
+class Saga(Lockable[In], Generic[In, R]):
     """What `@shop.saga` makes of a function."""
 
     def __init__(self, blueprint: Blueprint, backend: BackendSource) -> None:
-        self._blueprint, self._backend = blueprint, backend
+        self._traced = self._blueprint = blueprint
+        self._backend = backend
 
     @property
     def name(self) -> str:
@@ -61,12 +64,21 @@ class Launch(NamedTuple):
     fingerprint: str
     by: str | None
     reason: str | None
+    locks: tuple[tuple[str, ...], int]
     review: bytes | None = None
 
     def start(self) -> Run[Any]:
-        backend, plan, value, key, fingerprint, by, reason, review = self
+        backend, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
         run_id, _ = backend.engine.start(
-            plan, value, key=key, fingerprint=fingerprint, by=by, reason=reason, review=review
+            plan,
+            value,
+            key=key,
+            fingerprint=fingerprint,
+            by=by,
+            reason=reason,
+            review=review,
+            locks=locks,
+            lock_timeout=wait,
         )
         return Run(backend, run_id, key)
 
@@ -85,7 +97,9 @@ def prepare(
     reason: str | None = None,
 ) -> Launch:
     text, fingerprint = check_start(blueprint, value, key, by, reason)
-    return Launch(backend, blueprint.plan, text, key, fingerprint, by, reason)
+    return Launch(
+        backend, blueprint.plan, text, key, fingerprint, by, reason, locks_for(blueprint, value)
+    )
 
 
 class AsyncSaga(Generic[In, R]):

@@ -23,7 +23,8 @@ from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
-from sagas.authoring.tracing import Blueprint, Plan, Traced
+from sagas.authoring.plan import Blueprint, Plan
+from sagas.authoring.tracing import Traced
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.mail import TOPICS, AlertMail

@@ -7,17 +7,19 @@ import msgspec
 
 from sagas.api import saga
 from sagas.api.client import Directory
+from sagas.api.decisions import Signed
 from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Launch
 from sagas.api.sagas import Sagas
 from sagas.authoring.annotations import show
 from sagas.authoring.menu import Offers
-from sagas.authoring.tracing import Blueprint, Traced
+from sagas.authoring.plan import Blueprint
+from sagas.authoring.tracing import Traced
 from sagas.authoring.values import untyped_json
-from sagas.core.plan import steps_of
 from sagas.core.errors import NotFound
-from sagas.core.report import Review
+from sagas.core.plan import steps_of
+from sagas.core.report import Report, Review
 from sagas.engine.keeper import Keeper
 
 T = TypeVar("T", bound=Traced)
@@ -67,6 +69,11 @@ def prepare_start(
         return named._prepare(proposal, _from_json(named._offers, value), **signed)
     blueprint = _named(shop, name, Blueprint)
     return saga.prepare(shop._backend(), blueprint, _from_json(blueprint, value), **signed)
+
+
+def signal(run: Run[Any], name: str, value: Any, key: str | None, signed: Signed) -> Report[Any]:
+    """With a JSON value."""
+    return run._signal(name, value, key, signed, from_json=True)
 
 
 def catalogue(shop: Sagas) -> dict[str, Any]:

@@ -21,6 +21,11 @@ def express(value: object, codec: Codec, owner: object) -> Expression:
     return _mixed(value, codec.annotation, codec.label, owner)
 
 
+def express_untyped(value: object, label: str, owner: object) -> Expression:
+    require_storable(value, label)
+    return _mixed(value, Any, label, owner)
+
+
 def _has_placeholder(value: object) -> bool:
     if isinstance(value, Placeholder):
         return True
@@ -35,8 +40,14 @@ def _has_placeholder(value: object) -> bool:
 def _mixed(value: object, wanted: Any, label: str, owner: object) -> Expression:
     if isinstance(value, Placeholder):
         origin, reference, given = value.__sagas_origin__()
-        if origin is not owner:
+        if origin.owner is not owner:
             raise InvalidInput(f"{label} is a placeholder from another saga. Use this one's own.")
+        if origin.sealed_by:
+            raise InvalidInput(
+                f"{label} is the {reference}, which exists only inside a function of "
+                f"{origin.sealed_by}.\nReturn it from that function, and use what "
+                f"{origin.sealed_by} returns."
+            )
         _require_shape(wanted, given, label, f"the {reference}, a {show(given)}")
         return reference
     if not _has_placeholder(value):

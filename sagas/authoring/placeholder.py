@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, get_args
 
+from msgspec.structs import replace
 from pydantic import BaseModel, RootModel
 from typing_extensions import is_typeddict
 
@@ -15,16 +16,34 @@ _INSTEAD = (
     "A saga function runs once, before any value exists. "
     "Pass the value to a readonly step, and work it out there."
 )
+_OR = {
+    "branch on it": " To branch on a bool, use plan.choose.",
+    "loop over it or look inside it": " To loop over a list, use plan.map.",
+}
+
+
+class Scope:
+    """A saga function, or the function of one loop or branch in it."""
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+        self.closed_by: str | None = None
+        self.heir: Scope | None = None
+        """Where its placeholders may still be used once it is closed."""
+
+    @property
+    def sealed_by(self) -> str | None:
+        return self.heir.sealed_by if self.heir else self.closed_by
 
 
 class Placeholder:
     # Mangled names, so that none can hide a field of the user's.
     __slots__ = ("__annotation", "__owner", "__reference")
 
-    def __init__(self, owner: object, reference: Reference, annotation: Any) -> None:
+    def __init__(self, owner: Scope, reference: Reference, annotation: Any) -> None:
         self.__owner, self.__reference, self.__annotation = owner, reference, annotation
 
-    def __sagas_origin__(self) -> tuple[object, Reference, Any]:
+    def __sagas_origin__(self) -> tuple[Scope, Reference, Any]:
         return self.__owner, self.__reference, self.__annotation
 
     def __repr__(self) -> str:
@@ -66,7 +85,7 @@ class Placeholder:
         raise self.__no_such(f"item {index!r}", str(index), known)
 
     def __child(self, path: tuple[str | int, ...], annotation: Any) -> "Placeholder":
-        reference = Reference(self.__reference.step, self.__reference.path + path)
+        reference = replace(self.__reference, path=self.__reference.path + path)
         return Placeholder(self.__owner, reference, annotation)
 
     def __no_such(self, what: str, name: str, known: Mapping[str, Any] | None) -> InvalidPlan:
@@ -84,7 +103,8 @@ class Placeholder:
 def _refusal(misuse: str) -> Callable[..., NoReturn]:
     def refuse(self: Placeholder, *_: object, **__: object) -> NoReturn:
         reference = self.__sagas_origin__()[1]
-        raise InvalidPlan(f"the {reference} is a placeholder, so you can't {misuse}.\n{_INSTEAD}")
+        problem = f"the {reference} is a placeholder, so you can't {misuse}."
+        raise InvalidPlan(f"{problem}\n{_INSTEAD}{_OR.get(misuse, '')}")
 
     return refuse
 

@@ -11,8 +11,8 @@ from sagas.authoring.proposals import Item, listed, quote, read_proposal
 from sagas.core.errors import InvalidInput
 from sagas.core.expressions import PROPOSAL, Reference, Unresolved, evaluate
 from sagas.core.impact import impact, impact_step, known_args
-from sagas.core.plan import RunPlan
 from sagas.core.nodes import PlanStep
+from sagas.core.plan import RunPlan
 from sagas.core.report import Asking, Finding, ImpactStep, ProposedStep, Review
 from sagas.core.validation import validate
 from sagas.core.words import FindingCode as Code

@@ -1,25 +1,27 @@
 """Running a saga function once, on placeholders, to get its plan."""
 
 import difflib
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, ParamSpec, TypeVar, overload
-
-import msgspec
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
 from sagas.authoring.arguments import express
 from sagas.authoring.definition import Definition
-from sagas.authoring.placeholder import Placeholder
+from sagas.authoring.placeholder import Placeholder, Scope
+from sagas.authoring.signal_schemas import portable_schema
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.step import Step
 from sagas.authoring.values import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
 from sagas.core.expressions import Expression, Reference
-from sagas.core.plan import Declaration, PlanDocument, PlanStep, RunPlan
-from sagas.core.validation import require_room, validate
+from sagas.core.nodes import Container, Node, PlanStep
+from sagas.core.plan import Declaration, PlanDocument
+from sagas.core.validation import require_room
 from sagas.core.words import Operation
 
-P = ParamSpec("P")
-R = TypeVar("R")
+_LIBRARY = Path(__file__).parents[1]
 
 
 class Recorder:
@@ -29,42 +31,35 @@ class Recorder:
 
     def __init__(self, catalogue: Mapping[str, Definition]) -> None:
         self._catalogue = catalogue
-        self._steps: list[PlanStep] = []
-        self._open = True
+        self._steps: list[Node] = []
+        self._scope, self._size = Scope(self), 0
+        self._used: dict[str, Definition] = {}
+        self._signals: dict[str, Codec] = {}
 
     def _record(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if not self._open:
+        self._require_open()
+        step = require_step(step, self._catalogue, self._verb)
+        given = by_name(step._definition, positional, named, self._verb)
+        self._used[step.name] = step._definition
+        node = PlanStep(id=step._id, step=step.name, args=self._express(step, given))
+        return self._add(node, step._definition.actions[Operation.DO].output.annotation)
+
+    def _require_open(self) -> None:
+        if self._scope.closed_by:
             raise InvalidPlan(
                 f"this plan is finished: {self._verb} works only inside its function."
             )
-        require_room(len(self._steps) + 1)
-        step = require_step(step, self._catalogue, self._verb)
-        given = by_name(step._definition, positional, named, self._verb)
-        after = (self._steps[-1].id,) if self._steps else ()
-        args = self._express(step, given)
-        self._steps.append(PlanStep(id=step._id, step=step.name, after=after, args=args))
-        output = step._definition.actions[Operation.DO].output.annotation
-        return Placeholder(self, Reference(step._id), output)
+
+    def _add(self, node: Node, output: Any = None) -> Any:
+        self._require_open()
+        self._size += not isinstance(node, Container)
+        require_room(self._size)
+        self._steps.append(node)
+        return Placeholder(self._scope, Reference(node.id), output)
 
     def _express(self, step: Step[..., Any], given: dict[str, Any]) -> dict[str, Expression]:
         codecs = step._definition.codecs
         return {name: express(value, codecs[name], self) for name, value in given.items()}
-
-
-class Plan(Recorder):
-    """The first argument of a saga function. It records the steps, and runs none."""
-
-    _verb = "plan.do"
-
-    @overload
-    def do(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
-
-    @overload
-    def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
-
-    def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        """Add a step after the last one. Returns a placeholder for its output."""
-        return self._record(step, a, k)
 
 
 def require_step(step: object, catalogue: Mapping[str, Definition], verb: str) -> Step[..., Any]:
@@ -126,21 +121,27 @@ class Traced:
         self.input = Codec(annotation, f"the input of {label}")
         self.result = Codec(signature.returns, f"the result of {label}")
         try:
-            returned = function(recorder, Placeholder(recorder, Reference(), annotation))
+            returned = function(recorder, Placeholder(recorder._scope, Reference(), annotation))
             result = express(returned, self.result, recorder)
         except InvalidInput as error:
-            raise InvalidPlan(f"in {label}, {error}") from error
+            raise InvalidPlan(f"in {label}, {error}\n{_where(error, function)}") from error
+        except InvalidPlan as error:
+            error.args = (f"{error}\n{_where(error, function)}",)
+            raise
         except SagaError:
             raise
         except Exception as error:
             raise InvalidPlan(
                 f"{label} raised {type(error).__name__} while it was traced: {error}\n"
                 "Its input and its steps' outputs are placeholders. To build a model from them, "
-                "pass a dict of its fields; to work anything out, use a readonly step."
+                "pass a dict of its fields; to work anything out, use a readonly step.\n"
+                + _where(error, function)
             ) from error
         finally:
-            recorder._open = False
-        self.used = {step.step: recorder._catalogue[step.step] for step in recorder._steps}
+            recorder._scope.closed_by = label
+        self.used = recorder._used
+        self.signals = recorder._signals
+        self.locks: tuple[Callable[[Any], Any], int] | None = None
         self.document = PlanDocument(
             saga=name,
             version=version,
@@ -148,6 +149,7 @@ class Traced:
             steps=tuple(recorder._steps),
             catalogue=self.declarations(),
             result=result,
+            signals={name: portable_schema(codec) for name, codec in self.signals.items()},
         )
 
     def declarations(self) -> dict[str, Declaration]:
@@ -156,19 +158,14 @@ class Traced:
         return {name: definition.declaration for name, definition in self.used.items()}
 
 
-class Blueprint(Traced):
-    """A traced saga."""
-
-    def __init__(
-        self, function: Callable[..., Any], catalogue: Mapping[str, Definition], **terms: Any
-    ) -> None:
-        super().__init__(function, Plan(catalogue), f'saga "{terms["name"]}"', **terms)
-        self._plan = validate(self.document)
-
-    @property
-    def plan(self) -> RunPlan:
-        """A probe or a remedy may be attached below the saga, so this follows its steps."""
-        document, declarations = self._plan.document, self.declarations()
-        if declarations != document.catalogue:
-            self._plan = validate(msgspec.structs.replace(document, catalogue=declarations))
-        return self._plan
+def _where(error: BaseException, function: Callable[..., Any]) -> str:
+    """The deepest line of the user's own that the error passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_LIBRARY)]
+    if not theirs:
+        code = inspect.unwrap(function).__code__
+        return f"In {Path(code.co_filename).name}, at the end of {code.co_name}."
+    frame = theirs[-1]
+    return f"In {Path(frame.filename).name}, line {frame.lineno}" + (
+        f": {frame.line}" if frame.line else "."
+    )

@@ -66,6 +66,9 @@ class Codec:
             raise InvalidInput(self.label + change)
         return text
 
+    def core_schema(self) -> object:
+        return self._adapter.core_schema
+
     def json_schema(self) -> dict[str, Any]:
         return self._adapter.json_schema(by_alias=False)
 

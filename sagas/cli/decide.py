@@ -1,4 +1,4 @@
-"""`approve`, `deny` and `cancel`, and how any decision is told."""
+"""`approve`, `deny`, `cancel`, `pause`, `resume` and `signal`, and how any decision is told."""
 
 import sys
 from typing import Any, Unpack
@@ -8,7 +8,7 @@ import click
 from sagas.api import tools
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
-from sagas.cli import options, screen, views
+from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
 from sagas.core.report import Report
@@ -102,3 +102,47 @@ def cancel(
 ) -> None:
     """Unwind a run, unless its wall may have landed."""
     tell(handle(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def pause(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Let a run begin no new call."""
+    tell(handle(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def resume(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Let a paused run go on."""
+    tell(handle(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
+
+
+@options.command
+@options.run_argument
+@click.argument("signal_name", metavar="NAME")
+@click.option(
+    "--value", "path", metavar="FILE", help="JSON; - is standard input. By default, null."
+)
+@click.option("--key", metavar="KEY", help="A signal repeated with its key does nothing more.")
+@options.decision
+def signal(
+    target: Target,
+    name: str,
+    signal_name: str,
+    path: str | None,
+    key: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Give a run a value that it waits for, or will."""
+    value = None if path is None else files.read_json(path)
+    report = tools.signal(handle(target, name, dry_run), signal_name, value, key, signed)
+    tell(report, f"signal {signal_name}", dry_run, as_json)

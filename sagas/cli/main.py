@@ -137,7 +137,17 @@ def main(ctx: click.Context, app: str | None, store: str | None, namespace: str 
 
 for _command in (
     *(look.ls, look.show, look.why, look.history, look.export, verify.verify, catalogue.catalogue),
-    *(start.start, decide.approve, decide.deny, decide.cancel, undo.undo, plan.plan),
+    *(
+        start.start,
+        decide.approve,
+        decide.deny,
+        decide.cancel,
+        decide.pause,
+        decide.resume,
+        decide.signal,
+        undo.undo,
+        plan.plan,
+    ),
     *(repair.probe, repair.resolve, repair.retry, repair.skip, repair.abandon),
     *(doctor.doctor, keeper.keeper, server.server),
 ):

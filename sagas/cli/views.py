@@ -12,7 +12,9 @@ from sagas.core.report import ApprovalRequest, ImpactStep, Report, Review, Summa
 
 _STYLES = {
     **dict.fromkeys(("completed", "landed"), "green"),
-    **dict.fromkeys(("awaiting_approval", "partly_compensated", "remedied", "blocked"), "yellow"),
+    **dict.fromkeys(
+        ("awaiting_approval", "partly_compensated", "remedied", "blocked", "paused"), "yellow"
+    ),
     **dict.fromkeys(("needs_human", "unknown", "failed", "compensation_failed"), "bold red"),
 }
 _REVERSALS: dict[str, screen.Cell] = {
@@ -23,7 +25,7 @@ _REVERSALS: dict[str, screen.Cell] = {
 }
 _APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
 _SUGGESTION = re.compile(
-    r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon|undo) .*)"
+    r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon|undo|resume|signal) .*)"
 )
 
 
@@ -62,6 +64,9 @@ def outcome(report: Report[Any]) -> list[tuple[str, screen.Cell]]:
     for label in ("standing", "undone", "remedied", "unknown"):
         if step_ids := getattr(report, label):
             rows.append((label, ", ".join(step_ids)))
+    for wait in report.waits:
+        holder = f", behind run {wait.holder}" if wait.holder else ""
+        rows.append(("waits", f"{wait.kind} {wait.name}{holder}, until {moment(wait.until)}"))
     if report.result is not None:
         rows.append(("result", screen.value(report.as_dict()["result"])))
     return rows
@@ -115,6 +120,8 @@ def impact(heading: str, steps: list[ImpactStep]) -> None:
         scope = f"; touches {', '.join(step.scope)}" if step.scope else ""
         asks = _APPROVALS[step.approval]
         screen.say(f"  {step.id:{width}}  ", _REVERSALS[step.reversal], scope, (asks, "yellow"))
+        for condition in step.conditions:
+            screen.say("      ", condition)
         if step.args:
             screen.say("      ", (screen.value(step.args), "dim"))
         for name, source in step.later.items():

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from sagas.core import events as e
 from sagas.core.evolve_flow import evolve_flow, follow_progress
+from sagas.core.evolve_op import evolve_op, write_off
 from sagas.core.names import inbox_id
 from sagas.core.nodes import weight
-from sagas.core.evolve_op import evolve_op, write_off
 from sagas.core.plan import Addition, RunPlan
 from sagas.core.state import Cause, Header, Hold, Op, Phase, State, StepRecord, Wall
 from sagas.core.words import Kind, Operation, ReasonCode, Status
@@ -174,7 +174,9 @@ def _follow_step(
     """Keep the header's summaries true, so that no decision has to read every step."""
     step_id, position = event.step, plan.position(event.step)
     if plan.declaration(step_id).kind is not Kind.READONLY:
-        header = replace(header, traces=header.traces + _leaves_trace(after) - _leaves_trace(before))
+        header = replace(
+            header, traces=header.traces + _leaves_trace(after) - _leaves_trace(before)
+        )
     if plan.is_wall(step_id):
         was, now = _wall(plan, before), _wall(plan, after)
         header = replace(

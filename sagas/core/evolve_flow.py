@@ -32,7 +32,9 @@ def evolve_flow(state: State, header: Header, event: e.FlowEvent) -> tuple[Heade
                 line = state.step(inbox_id(node.signal))
                 changed[inbox_id(node.signal)] = replace(line, inbox=line.inbox[1:])
         case e.Stopped():
-            phase = Phase.PARKED if event.parked else Phase.FAILED if event.cause else Phase.WITHDRAWN
+            phase = (
+                Phase.PARKED if event.parked else Phase.FAILED if event.cause else Phase.WITHDRAWN
+            )
             flow = replace(flow, phase=phase, cause=event.cause)
         case e.WaitSkipped():
             flow = replace(flow, phase=Phase.SKIPPED, cause=None)

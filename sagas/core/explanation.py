@@ -8,8 +8,8 @@ from sagas.core.decide.session import idle_at
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.names import call_name
 from sagas.core.nodes import WaitFor
-from sagas.core.report import Wait
 from sagas.core.reading import Reading
+from sagas.core.report import Wait
 from sagas.core.state import AT_REST, Op, Phase, Wall
 from sagas.core.words import Operation, ReasonCode, Status
 

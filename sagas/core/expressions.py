@@ -28,7 +28,9 @@ class Reference(_Expression, frozen=True, tag="reference"):
     """Not the part itself, but whether there is one."""
 
     def __str__(self) -> str:
-        root = "input" if self.step is None else f"{'item' if self.item else 'output'} of {self.step}"
+        root = (
+            "input" if self.step is None else f"{'item' if self.item else 'output'} of {self.step}"
+        )
         part = root + "".join(f"[{part!r}]" for part in self.path)
         return f"presence of the {part}" if self.present else part
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sagas.core.expressions import PROPOSAL, Expression, Unresolved, references
-from sagas.core.plan import Declaration
 from sagas.core.nodes import PlanStep
+from sagas.core.plan import Declaration
 from sagas.core.report import Asking, Impact, ImpactStep, Reversal
 from sagas.core.words import Kind
 

@@ -91,6 +91,12 @@ def weight(nodes: Iterable[Node]) -> int:
     total = 0
     for node in nodes:
         inner = [weight(body.steps) for body in bodies(node)]
-        total += sum(inner) if isinstance(node, Parallel) else max(inner) if isinstance(node, Choose) else 0
+        total += (
+            sum(inner)
+            if isinstance(node, Parallel)
+            else max(inner)
+            if isinstance(node, Choose)
+            else 0
+        )
         total += not isinstance(node, Container)
     return total

@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 
 
 def outline(state: State, ahead: Sources | None = None) -> Iterator[Entry]:
-    """Of a loop that has not begun there is nothing, unless values to look `ahead` with are given."""
+    """A loop that has not begun is left out, unless there are values to look `ahead` with."""
     return _Walk(state, ahead).steps(state.plan.steps, (), ())
 
 

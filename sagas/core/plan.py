@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from sagas.core.expressions import Constant, Expression, references
 from sagas.core.layout import Layout
-from sagas.core.nodes import Node, PlanStep, bodies, every, inputs
 from sagas.core.limits import FORMAT, require_known_format
+from sagas.core.nodes import Node, PlanStep, bodies, every, inputs
 from sagas.core.words import Kind, Operation
 
 
@@ -159,12 +159,23 @@ class RunPlan:
             policy and policy.takes_result for policy in (declared.undo, declared.remedy)
         )
 
-    def _references(self) -> Iterator[str]:
-        used = [self.document.result]
-        for node in every(self.document.steps):
-            used += (*inputs(node), *(body.result for body in bodies(node)))
-        found = (reference for expression in used for reference in references(expression))
-        return (reference.step for reference in found if reference.step and not reference.item)
+    def _references(self) -> set[str]:
+        """What a loop or a branch returns counts only if something uses that."""
+        used = [
+            self.document.result,
+            *(each for node in every(self.steps) for each in inputs(node)),
+        ]
+        found: set[str] = set()
+        while used:
+            for reference in references(used.pop()):
+                if (
+                    reference.step in self.layout.places
+                    and not reference.item
+                    and reference.step not in found
+                ):
+                    found.add(reference.step)
+                    used += (body.result for body in bodies(self.layout.node(reference.step)))
+        return found
 
 
 def steps_of(document: PlanDocument) -> Iterator[PlanStep]:

@@ -1,6 +1,6 @@
 """Reading a state and its payloads into reports."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,18 +12,15 @@ import msgspec
 from sagas.core import events as e
 from sagas.core.calls import to_datetime
 from sagas.core.commands import Undo
+from sagas.core.decide.draft import Lookups
 from sagas.core.decide.undo import obstacle, reversals
-from sagas.core.expressions import Expression, Unresolved, evaluate
+from sagas.core.expressions import Unresolved
 from sagas.core.fates import Fate, fate, sentence
 from sagas.core.impact import impact, impact_step, known_args
-from sagas.core.names import idempotency_key, request_id
-from sagas.core.decide.draft import Lookups
 from sagas.core.layout import split
+from sagas.core.names import idempotency_key, request_id
 from sagas.core.nodes import Sleep, WaitFor
 from sagas.core.outline import outline
-from sagas.core.sources import Sources
-from sagas.core.report import Wait
-from sagas.core.state import Hold
 from sagas.core.reasons import describe
 from sagas.core.report import (
     ApprovalRequest,
@@ -38,8 +35,10 @@ from sagas.core.report import (
     StepReport,
     Summary,
     UndoPreview,
+    Wait,
 )
-from sagas.core.state import AT_REST, Phase, Ref, State, StepRecord
+from sagas.core.sources import Sources
+from sagas.core.state import AT_REST, Hold, Phase, Ref, State, StepRecord
 from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
 
 STALLED_LEASES = 30
@@ -130,7 +129,9 @@ class Reading:
             record, kind = self.state.step(step_id), plan.declaration(step_id).kind
             state, attempts = step_state(record), record.do.attempts if record.do else 0
             name = plan.step(step_id).step
-            steps.append(StepReport(id=step_id, step=name, kind=kind, state=state, attempts=attempts))
+            steps.append(
+                StepReport(id=step_id, step=name, kind=kind, state=state, attempts=attempts)
+            )
             if kind is not Kind.READONLY and (found := fate(record)):
                 fates[step_id] = found
         standing, remedied, unknown, undone = (
@@ -211,7 +212,9 @@ class Reading:
     def _impact(self, asking: str, standing: list[str]) -> Impact:
         entries = dropwhile(lambda entry: entry.id != asking, outline(self.state, self._sources))
         follows = [
-            replace(self._impact_step(step_id, "yes" if step_id == asking else None), conditions=[*ifs])
+            replace(
+                self._impact_step(step_id, "yes" if step_id == asking else None), conditions=[*ifs]
+            )
             for step_id, ifs in entries
             if step_id == asking or "*" in step_id or not self.state.step(step_id).do
         ]
@@ -219,7 +222,10 @@ class Reading:
 
     def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
         planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
-        args, later = None if "*" in step_id else self.value(self.state.step(step_id).args), dict[str, str]()
+        args, later = (
+            None if "*" in step_id else self.value(self.state.step(step_id).args),
+            dict[str, str](),
+        )
         if args is None:
             value_of = partial(self._sources.evaluate, indices=split(step_id)[1])
             args, later = known_args(planned, value_of)
@@ -256,7 +262,11 @@ class Reading:
             elif name.endswith("_at"):
                 data |= {name: to_datetime(value).isoformat()} if value else {}
             else:
-                data[name] = value / 1000 if name in ("lease", "lock_timeout") else msgspec.to_builtins(value)
+                data[name] = (
+                    value / 1000
+                    if name in ("lease", "lock_timeout")
+                    else msgspec.to_builtins(value)
+                )
         return Event(
             version=version,
             at=to_datetime(event.at),

@@ -11,7 +11,7 @@ from sagas.core.state import NotLoaded, Ref, State
 
 
 class Sources:
-    """`load` gives a payload's JSON value. A record that was left in the store raises `NotLoaded`."""
+    """`load` gives a payload's JSON value. Evaluating may raise `NotLoaded`."""
 
     def __init__(self, state: State, load: Callable[[Ref], Any]) -> None:
         self._state, self._load = state, cache(load)

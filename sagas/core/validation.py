@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import PROPOSAL, Expression, Reference, references
-from sagas.core.nodes import Body, Map, Node, Parallel, PlanStep, bodies, every, inputs, weight
 from sagas.core.limits import MAX_NAME_LENGTH, MAX_STEPS
+from sagas.core.nodes import Body, Map, Node, Parallel, PlanStep, bodies, every, inputs, weight
 from sagas.core.plan import PlanDocument, RunPlan, find_wall
 from sagas.core.words import Kind
 
@@ -76,7 +76,9 @@ def _reference_findings(body: Body, done: set[str], loops: set[str]) -> Iterator
 
     def unmet(expressions: Iterable[Expression]) -> Iterator[Reference]:
         for reference in (ref for expression in expressions for ref in references(expression)):
-            if reference.step not in (None, PROPOSAL) and reference.step not in (loops if reference.item else done):
+            if reference.step not in (None, PROPOSAL) and reference.step not in (
+                loops if reference.item else done
+            ):
                 yield reference
 
     for node in body.steps:
@@ -85,7 +87,9 @@ def _reference_findings(body: Body, done: set[str], loops: set[str]) -> Iterator
         joined: set[str] = set()
         for inner in bodies(node):
             seen = set(done)
-            yield from _reference_findings(inner, seen, loops | {node.id} if isinstance(node, Map) else loops)
+            yield from _reference_findings(
+                inner, seen, loops | {node.id} if isinstance(node, Map) else loops
+            )
             joined |= seen if isinstance(node, Parallel) else set()
         done |= {node.id, *joined}
     for reference in unmet([body.result]):

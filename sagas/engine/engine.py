@@ -125,7 +125,9 @@ class Engine:
         reviewed = self.seal(review) if review else None
         payloads = [payload for payload in (given, why, reviewed) if payload]
         refs = (why.ref if why else None, reviewed.ref if reviewed else None)
-        started = Started(now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout)
+        started = Started(
+            now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout
+        )
         birth = Birth(
             saga=plan.document.saga,
             plan_hash=plan.hash,
@@ -133,7 +135,9 @@ class Engine:
             key=key,
             fingerprint=fingerprint,
         )
-        draft = decide_start(plan, started, StoreLookups(self.store, run_id, {}, payloads, self.insist))
+        draft = decide_start(
+            plan, started, StoreLookups(self.store, run_id, {}, payloads, self.insist)
+        )
         verdict = self._commit(None, draft, payloads, CALLER_PATIENCE, birth=birth, replicate=True)
         if verdict is Verdict.COMMITTED:
             return Start(run_id, new=True)

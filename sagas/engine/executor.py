@@ -11,7 +11,7 @@ from sagas.core.commands import Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
-from sagas.core.expressions import PROPOSAL, Unresolved
+from sagas.core.expressions import Unresolved
 from sagas.core.journal import Payload
 from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key, lease_name

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from sagas.core.calls import Ctx
 from sagas.core.commands import Ask, Slot
 from sagas.core.expressions import PROPOSAL, references
+from sagas.core.journal import Payload, payload_text
 from sagas.core.layout import split
+from sagas.core.plan import Declaration, RunPlan
 from sagas.core.sources import Sources
 from sagas.core.state import NotLoaded
-from sagas.core.journal import Payload, payload_text, payload_value
-from sagas.core.plan import Declaration, RunPlan
-from sagas.core.reading import Reading
 from sagas.core.words import Operation
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode

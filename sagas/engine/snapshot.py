@@ -6,7 +6,6 @@ import msgspec
 
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import claimed_slot
-from sagas.core.events import Added, OpEvent, UndoRequested
 from sagas.core.journal import Payload, payload_refs, write_entry
 from sagas.core.mail import Mail, encode_mail, queued_calls
 from sagas.core.names import lease_name

@@ -35,9 +35,11 @@ class Mishaps(NamedTuple):
 
     faults: tuple[Fault, ...] = ()
     denied: str | None = None
+    withheld: str | None = None
 
     def __str__(self) -> str:
         denial = [f"approval of {self.denied} is denied"] if self.denied else []
+        denial += [f'signal "{self.withheld}" never comes'] if self.withheld else []
         return ", then ".join([*denial, *map(str, self.faults)]) or "nothing goes wrong"
 
 

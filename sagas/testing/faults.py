@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from sagas.authoring.step import Counter, Step
 from sagas.core.errors import InvalidInput
+from sagas.core.layout import split
 from sagas.core.mail import CallMail
 from sagas.core.names import call_name
 from sagas.core.words import Operation
@@ -32,7 +33,7 @@ class Target(NamedTuple):
         return cls(task, None, task)
 
     def covers(self, mail: CallMail) -> bool:
-        return mail.task == self.task and self.step_id in (None, mail.step)
+        return mail.task == self.task and self.step_id in (None, mail.step, split(mail.step)[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """`Harness`: an application's sagas under test, with no server."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, get_args
@@ -70,12 +71,13 @@ class Harness(Directory):
         input: In,
         *,
         proposal: object = None,
+        signals: Mapping[str, object] | None = None,
         key: str | None = None,
         approve: bool = False,
     ) -> Report[R]:
         """Start a run, and go on until it has ended or waits for a person."""
         run = self._start(saga, input, proposal, key)
-        return self._settle(run, (lambda _: True) if approve else None)
+        return self._settle(run, (lambda _: True) if approve else None, signals or {})
 
     def advance(self, duration: Duration) -> None:
         """Let time pass, and all happen that is due in it."""
@@ -88,13 +90,17 @@ class Harness(Directory):
         input: In,
         *,
         proposal: object = None,
+        signals: Mapping[str, object] | None = None,
         reset: Callable[[], object] | None = None,
     ) -> Iterator[Case[R]]:
         """Run the saga once for each crash and failure point. `reset` is called before each.
 
         An undo, remedy or probe is explored on top of the first fault that leads to it.
         """
-        home, agenda = self._stage, deque([Mishaps()])
+        home, agenda = (
+            self._stage,
+            deque([Mishaps(), *(Mishaps(withheld=name) for name in signals or ())]),
+        )
         seen: set[Target | str] = set()
         try:
             while agenda:
@@ -104,7 +110,8 @@ class Harness(Directory):
                     reset()
                 asked: list[str] = []
                 run = self._start(saga, input, proposal, None)
-                report = self._settle(run, partial(_decide, asked, mishaps.denied))
+                sent = {name: v for name, v in (signals or {}).items() if name != mishaps.withheld}
+                report = self._settle(run, partial(_decide, asked, mishaps.denied), sent)
                 self._explored.update(fault for fault in home.faults if stage.fired[fault])
                 self._case = Case(str(mishaps), report, run, partial(stage.trace, run))
                 yield self._case
@@ -149,13 +156,28 @@ class Harness(Directory):
                 return owner.start(proposal, input, key=key)
             return owner.start(input, key=key)
 
-    def _settle(self, run: Run[R], approves: Callable[[str], bool] | None) -> Report[R]:
+    def _settle(
+        self, run: Run[R], approves: Callable[[str], bool] | None, signals: Mapping[str, object]
+    ) -> Report[R]:
         with self._standing_in():
-            while (report := run.wait()).approvals and approves:
-                request = report.approvals[0]
-                (run.approve if approves(request.step_id) else run.deny)(request.id, by="harness")
-            self.advance(0)
-        return report
+            while True:
+                self.advance(0)
+                report = run.report()
+                awaited = [w.name for w in report.waits if w.kind == "signal" and w.name in signals]
+                if awaited:
+                    run.signal(awaited[0], signals[awaited[0]], by="harness")
+                elif report.approvals and approves:
+                    request = report.approvals[0]
+                    decide = run.approve if approves(request.step_id) else run.deny
+                    decide(request.id, by="harness")
+                elif report.status.settled:
+                    return report
+                else:
+                    self._until_changed(run, report.version)
+
+    def _until_changed(self, run: Run[Any], version: int) -> None:
+        while run.summary().version == version:
+            self._stage.world.engine.host.idle(0, math.inf)
 
     @contextmanager
     def _standing_in(self) -> Iterator[None]:

@@ -104,10 +104,7 @@ def argument(plan: RunPlan, name: str) -> Any:
 
 def test_steps_follow_one_another_and_refer_to_earlier_outputs(trace: Trace) -> None:
     plan = trace(lambda p, o: p.do(count.named("again"), p.do(count, qty=o.qty)))
-    assert [(s.id, s.step, s.after) for s in plan.steps] == [
-        ("count", "count", ()),
-        ("again", "count", ("count",)),
-    ]
+    assert [(s.id, s.step) for s in plan.steps] == [("count", "count"), ("again", "count")]
     assert str(plan.steps[1].args["qty"]) == "output of count"
     assert str(plan.document.result) == "output of again"
 

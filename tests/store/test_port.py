@@ -209,3 +209,24 @@ def test_every_keepers_topics_are_remembered(store: Store) -> None:
     assert store.listen([]) == set()
     assert store.listen(["a", "b"]) == {"a", "b"}
     assert store.listen(["c"]) == store.listen([]) == {"a", "b", "c"}
+
+
+def test_locks_queue_in_order_of_arrival_and_wake_whoever_is_first(store: Store) -> None:
+    def due() -> list[str]:
+        return sorted(store.take_due(HOUR, runs=9, mail=0).runs)
+
+    for run_id, locks in [("z", ["a"]), ("y", ["a", "b"]), ("x", ["b"]), ("y", ["a", "b"])]:
+        put(store, run_id, locks=locks, locking="wait")
+    assert (store.holders(["a", "b", "c"]), due()) == (["z", "y", None], ["z"])
+    put(store, "z", locks=["a"], locking="leave")
+    assert (store.holders(["a", "b"]), due()) == (["y", "y"], ["y"])
+    # A commit that only moves the timer must not put off a run that has become first.
+    put(store, "y", locks=["a", "b"], locking="wait", entry=b"", wake_at=store.now() + HOUR)
+    assert due() == ["y"]
+    put(store, "x", locks=["b"], locking="leave")
+    assert due() == []
+    stale = draft(store, "y", locks=["a", "b"], locking="leave")
+    put(store, "y")
+    assert (store.commit(stale), store.holders(["a"])) == (Verdict.STALE, ["y"])
+    put(store, "y", locks=["a", "b"], locking="leave")
+    assert store.holders(["a", "b"]) == [None, None]

@@ -9,17 +9,19 @@ from collections.abc import Mapping
 from sagas.core import commands as c
 from sagas.core.decide import (
     control,
+    flows,
     forward,
+    locks,
     operation,
     repair,
     session,
+    signals,
     status,
     undo,
     unwind,
     workers,
 )
 from sagas.core.decide.draft import Draft, Lookups
-from sagas.core.decide import flows, locks, signals
 from sagas.core.errors import Conflict
 from sagas.core.events import Started, StatusChanged
 from sagas.core.evolve import begin
@@ -34,7 +36,9 @@ def decide_start(plan: RunPlan, started: Started, lookups: Lookups) -> Draft:
     return draft
 
 
-def decide(state: State, command: c.Command, now: int, leases: Mapping[str, int], lookups: Lookups) -> Draft:
+def decide(
+    state: State, command: c.Command, now: int, leases: Mapping[str, int], lookups: Lookups
+) -> Draft:
     """The events that the command leads to. Raises a `SagaError` if it is turned down."""
     draft = Draft(state, now, leases, lookups)
     if isinstance(command, c.Decision) and command.if_version not in (None, state.header.version):

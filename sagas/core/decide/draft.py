@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from sagas.core.decide.status import blocker
 from sagas.core.events import Event
 from sagas.core.evolve import evolve
 from sagas.core.state import Cause, Header, Ref, State
-from sagas.core.decide.status import blocker
 
 
 class Lookups(Protocol):

@@ -45,7 +45,9 @@ def _entry(draft: Draft, step_id: str) -> e.Event:
         case Parallel():
             return e.Entered(draft.now, step_id, len(node.branches))
         case Choose():
-            return e.Entered(draft.now, step_id, 1, int(not _value(draft, step_id, node.flag, bool)))
+            return e.Entered(
+                draft.now, step_id, 1, int(not _value(draft, step_id, node.flag, bool))
+            )
         case Require():
             if not _value(draft, step_id, node.flag, bool):
                 raise _Stop(ReasonCode.REQUIREMENT_FAILED, node.reason)

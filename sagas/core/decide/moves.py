@@ -4,7 +4,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sagas.core.decide.draft import Draft
-from sagas.core.decide.status import blocker
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.evolve_op import NO_MORE_PROBES
 from sagas.core.plan import Policy

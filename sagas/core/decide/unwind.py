@@ -5,7 +5,7 @@ A step's position is later than that of all it depends on, so walking back undoe
 
 from sagas.core.decide import locks
 from sagas.core.decide.draft import Draft
-from sagas.core.decide.status import blocker, is_passed_over
+from sagas.core.decide.status import is_passed_over
 from sagas.core.events import Intent, Unwound
 from sagas.core.state import AT_REST, Op, Phase, StepRecord, Wall
 from sagas.core.words import Operation

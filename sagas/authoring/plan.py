@@ -1,0 +1,263 @@
+"""`Plan`: what a saga function writes its steps, loops, branches and waits on."""
+
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence, Set
+from datetime import timedelta
+from types import NoneType
+from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, overload
+
+import msgspec
+
+from sagas.authoring.annotations import accepts, is_a, only_type, show
+from sagas.authoring.arguments import express_untyped
+from sagas.authoring.definition import Definition
+from sagas.authoring.options import choice
+from sagas.authoring.placeholder import Placeholder, Scope
+from sagas.authoring.step import Step
+from sagas.authoring.tracing import Recorder, Traced
+from sagas.authoring.values import Codec
+from sagas.core import nodes
+from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.errors import InvalidPlan
+from sagas.core.expressions import Constant, Expression, Reference
+from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
+from sagas.core.plan import RunPlan
+from sagas.core.validation import INSIDE_A_BRANCH, require_name, validate
+from sagas.core.words import Kind
+
+P = ParamSpec("P")
+R = TypeVar("R")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+
+
+class Plan(Recorder):
+    """The first argument of a saga function. It records the steps, and runs none."""
+
+    _verb = "plan.do"
+
+    def __init__(self, catalogue: Mapping[str, Definition]) -> None:
+        super().__init__(catalogue)
+        self._uses: Counter[str] = Counter()
+        self._depth, self._walled = 0, False
+
+    @overload
+    def do(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
+
+    @overload
+    def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
+
+    def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
+        """Add a step after the last one. Returns a placeholder for its output."""
+        output, kind = self._record(step, a, k), step._definition.declaration.kind
+        if kind is Kind.PIVOT or (kind is Kind.RETRIABLE and not self._walled):
+            if self._depth:
+                raise InvalidPlan(f'the {kind} step "{step._id}" {INSIDE_A_BRANCH}')
+            self._walled = True
+        return output
+
+    def map(self, items: Iterable[A], body: Callable[[A], R], *, concurrency: int = 1) -> list[R]:
+        """Run `body` for each item, at most `concurrency` at once. Returns their results."""
+        if type(concurrency) is not int or not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise InvalidPlan(f"concurrency takes 1 to {MAX_CONCURRENCY}, not {concurrency!r:.80}.")
+        node_id, (listed, kind) = self._new_id("plan.map"), self._list(items)
+        traced, returned, _ = self._branch(node_id, body, (Reference(node_id, item=True), kind))
+        node = nodes.Map(id=node_id, items=listed, body=traced, concurrency=concurrency)
+        results: list[R] = self._add(node, list[_type_of(returned)])  # type: ignore[misc]
+        return results
+
+    @overload
+    def parallel(self, a: Callable[[], A], b: Callable[[], B], /) -> tuple[A, B]: ...
+
+    @overload
+    def parallel(
+        self, a: Callable[[], A], b: Callable[[], B], c: Callable[[], C], /
+    ) -> tuple[A, B, C]: ...
+
+    @overload
+    def parallel(
+        self, a: Callable[[], A], b: Callable[[], B], c: Callable[[], C], d: Callable[[], D], /
+    ) -> tuple[A, B, C, D]: ...
+
+    @overload
+    def parallel(self, *branches: Callable[[], Any]) -> tuple[Any, ...]: ...
+
+    def parallel(self, *branches: Callable[[], Any]) -> tuple[Any, ...]:
+        """Run the branches at once, and go on when all are done. Returns what each returned."""
+        if len(branches) > MAX_CONCURRENCY:
+            raise InvalidPlan(f"plan.parallel takes at most {MAX_CONCURRENCY} branches.")
+        node_id = self._new_id("plan.parallel")
+        traced = [self._branch(node_id, branch) for branch in branches]
+        self._add(
+            nodes.Parallel(id=node_id, branches=tuple(nodes.Body(b.steps) for b, _, _ in traced))
+        )
+        # Every branch has run by now, so what it made may be used.
+        for _, _, scope in traced:
+            scope.heir = self._scope
+        return tuple(returned for _, returned, _ in traced)
+
+    @overload
+    def choose(self, flag: bool, then: Callable[[], A], otherwise: None = None) -> A | None: ...
+
+    @overload
+    def choose(self, flag: bool, then: Callable[[], A], otherwise: Callable[[], B]) -> A | B: ...
+
+    def choose(
+        self, flag: bool, then: Callable[[], Any], otherwise: Callable[[], Any] | None = None
+    ) -> Any:
+        """Run one branch or the other. Returns its result."""
+        node_id, condition = self._new_id("plan.choose"), self._flag(flag, "plan.choose")
+        yes, first, _ = self._branch(node_id, then)
+        no, second, _ = self._branch(node_id, NoneType if otherwise is None else otherwise)
+        node = nodes.Choose(id=node_id, flag=condition, branches=(yes, no))
+        return self._add(node, Union[_type_of(first), _type_of(second)])  # noqa: UP007
+
+    def present(self, value: object) -> bool:
+        """Whether a value is there: a placeholder's `is not None`."""
+        reference, _ = self._placeholder(value, "plan.present")
+        if reference.present:
+            raise InvalidPlan(f"the {reference} is always true or false, so it is always there.")
+        flag: Any = Placeholder(self._scope, msgspec.structs.replace(reference, present=True), bool)
+        return flag  # type: ignore[no-any-return]
+
+    def require(self, flag: bool, reason: str) -> None:
+        """Fail here, as a step would, unless the flag is true."""
+        condition = self._flag(flag, "plan.require")
+        if not isinstance(reason, str) or not 0 < len(reason) <= MAX_TEXT_LENGTH:
+            raise InvalidPlan(f"plan.require takes a line of fixed text, not {reason!r:.80}.")
+        express_untyped(reason, "the reason", self)
+        self._add(nodes.Require(id=self._new_id("plan.require"), flag=condition, reason=reason))
+
+    def sleep(self, duration: Duration) -> None:
+        """Wait, holding no worker and no message."""
+        length: Expression
+        if isinstance(duration, Placeholder):
+            length, kind = self._placeholder(duration, "plan.sleep")
+            if not accepts(float | timedelta, kind):
+                raise InvalidPlan(f"plan.sleep takes seconds or a timedelta, not a {show(kind)}.")
+        else:
+            length = Constant(to_milliseconds(duration, "plan.sleep", allow_zero=True) / 1000)
+        self._add(nodes.Sleep(id=self._new_id("plan.sleep"), duration=length))
+
+    @overload
+    def wait_for(
+        self,
+        name: str,
+        model: type[R],
+        *,
+        timeout: Duration,
+        on_timeout: Literal["fail", "park"] = "fail",
+    ) -> R: ...
+
+    @overload
+    def wait_for(
+        self,
+        name: str,
+        model: object = None,
+        *,
+        timeout: Duration,
+        on_timeout: Literal["fail", "park"] = "fail",
+    ) -> Any: ...
+
+    def wait_for(
+        self, name: str, model: object = None, *, timeout: Duration, on_timeout: str = "fail"
+    ) -> Any:
+        """Wait for `run.signal(name, value)`. Returns a placeholder for the value."""
+        label = f'signal "{require_name(name, "the name of a signal")}"'
+        codec = self._signals.setdefault(name, Codec(model, f"the value of {label}"))
+        if codec.annotation != model:
+            raise InvalidPlan(f"{label} is a {show(codec.annotation)} elsewhere in this plan.")
+        node = nodes.WaitFor(
+            id=self._new_id(f"wait.{name}"),
+            signal=name,
+            timeout=to_milliseconds(timeout, f"the timeout of {label}"),
+            on_timeout=choice({"on_timeout": on_timeout}, "on_timeout", "fail", "park"),
+        )
+        return self._add(node, model)
+
+    def _new_id(self, stem: str) -> str:
+        self._uses[stem] += 1
+        return stem if self._uses[stem] == 1 else f"{stem}#{self._uses[stem]}"
+
+    def _branch(
+        self, node_id: str, function: Callable[..., Any], item: tuple[Reference, Any] | None = None
+    ) -> tuple[nodes.Body, Any, Scope]:
+        if isinstance(function, Placeholder | Step) or not callable(function):
+            raise InvalidPlan(
+                f"{node_id} takes a function, not {function!r:.80}.\n"
+                f"Write it as: lambda{' item' if item else ''}: plan.do(...)."
+            )
+        if self._depth == MAX_NESTING:
+            raise InvalidPlan(f"loops and branches nest at most {MAX_NESTING} deep.")
+        outer, scope = (self._steps, self._scope), Scope(self)
+        self._steps, self._scope, self._depth = [], scope, self._depth + 1
+        try:
+            returned = function(Placeholder(scope, *item)) if item else function()
+            if isinstance(returned, Coroutine):
+                returned.close()
+                raise InvalidPlan(
+                    f"the function of {node_id} only lists steps, so it can't be async."
+                )
+            result = express_untyped(returned, f"the result of {node_id}", self)
+            return nodes.Body(tuple(self._steps), result), returned, scope
+        finally:
+            (self._steps, self._scope), self._depth = outer, self._depth - 1
+            scope.closed_by = node_id
+
+    def _placeholder(self, value: object, verb: str) -> tuple[Reference, Any]:
+        if not isinstance(value, Placeholder):
+            raise InvalidPlan(
+                f"{verb} is given {value!r:.80}, which is the same in every run.\n"
+                "Pass a part of the input or of an output. `x is None` is always false here: "
+                "write plan.present(x). To decide once and for all, use a plain `if`."
+            )
+        express_untyped(value, f"the value for {verb}", self)
+        return value.__sagas_origin__()[1:]
+
+    def _flag(self, flag: object, verb: str) -> Reference:
+        reference, kind = self._placeholder(flag, verb)
+        if not accepts(bool, kind):
+            raise InvalidPlan(
+                f"{verb} takes a bool, and the {reference} is a {show(kind)}.\n"
+                "Ask whether it is there with plan.present(...), or test it in a readonly step."
+            )
+        return reference
+
+    def _list(self, items: object) -> tuple[Expression, Any]:
+        """The list, and the type of its items."""
+        if not isinstance(items, Placeholder):
+            if not isinstance(items, list | tuple | range):
+                raise InvalidPlan(f"plan.map takes a list, not {items!r:.80}.")
+            return express_untyped(list(items), "the list of plan.map", self), Any
+        reference, annotation = self._placeholder(items, "plan.map")
+        kind = only_type(annotation)
+        if kind is not Any and (not is_a(kind, Sequence | Set) or is_a(kind, str | bytes)):
+            raise InvalidPlan(f"plan.map takes a list, and the {reference} is a {show(kind)}.")
+        inner = [each for each in get_args(kind) if each is not Ellipsis]
+        return reference, inner[0] if len(inner) == 1 else Any
+
+
+def _type_of(value: object) -> Any:
+    if isinstance(value, Placeholder):
+        return value.__sagas_origin__()[2]
+    return type(value) if isinstance(value, str | int | float | NoneType) else Any
+
+
+class Blueprint(Traced):
+    """A traced saga."""
+
+    def __init__(
+        self, function: Callable[..., Any], catalogue: Mapping[str, Definition], **terms: Any
+    ) -> None:
+        super().__init__(function, Plan(catalogue), f'saga "{terms["name"]}"', **terms)
+        self._plan = validate(self.document)
+
+    @property
+    def plan(self) -> RunPlan:
+        """A probe or a remedy may be attached below the saga, so this follows its steps."""
+        document, declarations = self._plan.document, self.declarations()
+        if declarations != document.catalogue:
+            self._plan = validate(msgspec.structs.replace(document, catalogue=declarations))
+        return self._plan
