@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
+from sagas.adapters.http.options import HttpOptions
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_NAMESPACE,
@@ -23,6 +24,7 @@ from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
+from sagas.authoring.step import Step
 from sagas.authoring.tracing import Blueprint, Plan, Traced
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
@@ -93,6 +95,15 @@ class Sagas(Catalogue, Directory):
         presence.attach(app, namespace, self._announce, self._lease, min_replicas)
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
+
+    def http(
+        self, name: str, *, kind: str, url: str, **options: Unpack[HttpOptions]
+    ) -> Step[..., Any]:
+        """Make a step of a service's endpoints, which are sent JSON and an `Idempotency-Key`."""
+        # Imported here, since it brings in httpx.
+        from sagas.adapters.http.declare import declare
+
+        return declare(self, name, kind, url, options, lambda key: self._app.conf.get(key))
 
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None

@@ -70,6 +70,21 @@ class Unavailable(Exception):
         self.retry_after = retry_after
 
 
+class Unknown(Exception):
+    """For adapters. Like any other error it leaves a doubt, but it can lengthen the next wait."""
+
+    def __init__(self, message: str = "", retry_after: Duration | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """For adapters: returned in place of the output of a call that landed."""
+
+    why: str
+
+
 @dataclass(frozen=True, slots=True)
 class RetryPolicy:
     """`times` tries after the first, each after `backoff * 2**n` but at most `cap`."""

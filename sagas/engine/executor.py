@@ -6,15 +6,23 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sagas.core.calls import Ctx, Landed, NotLanded, Unavailable, to_milliseconds
+from sagas.core.calls import (
+    Ctx,
+    Landed,
+    NotLanded,
+    Unavailable,
+    Unknown,
+    Unreadable,
+    to_milliseconds,
+)
 from sagas.core.commands import Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
 from sagas.core.expressions import PROPOSAL, Unresolved
-from sagas.core.journal import Payload
+from sagas.core.journal import Payload, payload_text
 from sagas.core.mail import CallMail
-from sagas.core.names import idempotency_key, lease_name
+from sagas.core.names import call_name, idempotency_key, lease_name
 from sagas.core.state import State
 from sagas.core.words import Answer, Operation, Outcome
 from sagas.engine.engine import Engine
@@ -40,6 +48,8 @@ class Call(NamedTuple):
     code: StepCode
     function: Callable[[Ctx], Any]
     claimed_at: float
+    shown: str | None
+    """An undo's or remedy's arguments, if the debug log wants them."""
 
 
 class Finding(NamedTuple):
@@ -106,6 +116,7 @@ class Executor:
             balk = Balk(slot, note.ref, recorded=snapshot.state.step(slot.step).args is not None)
             engine.apply(mail.run_id, balk, [note], patience=_PATIENCE_BEFORE_CLAIM)
             return None
+        shown = self._show_counter(snapshot, slot)
         # A claim dates from its snapshot, and slow validation must not eat the call's time.
         fresh = engine.host.monotonic() - snapshot.asked_at < _FRESH_SECONDS
         try:
@@ -128,7 +139,18 @@ class Executor:
             # Another worker recorded the arguments first, and a default may differ between us.
             loaded = engine.insist(lambda: engine.load(mail.run_id, [slot.step]), math.inf)
             function = engine.insist(lambda: prepare(engine, loaded, slot, code), math.inf).function
-        return Call(draft.state, slot, task, code, function, decided_on.asked_at)
+        return Call(draft.state, slot, task, code, function, decided_on.asked_at, shown)
+
+    def _show_counter(self, snapshot: Snapshot, slot: Slot) -> str | None:
+        if slot.operation is Operation.DO or slot.probe or not log.isEnabledFor(logging.DEBUG):
+            return None
+        record = snapshot.state.step(slot.step)
+        named = {"args": record.args, "result": record.do.output if record.do else None}
+        refs = {name: ref for name, ref in named.items() if ref}
+        stored = self.engine.insist(
+            lambda: self.engine.payloads(snapshot, list(refs.values())), _PATIENCE_BEFORE_CLAIM
+        )
+        return " ".join(f"{n}={payload_text(stored[ref]).decode()}" for n, ref in refs.items())
 
     def _load(self, mail: CallMail) -> Snapshot | None:
         try:
@@ -158,6 +180,10 @@ class Executor:
             deadline=datetime.now(UTC) + timedelta(seconds=timeout - elapsed),
             do_key=None if slot.operation is Operation.DO else self._key(call, Operation.DO),
         )
+        if call.shown is not None:
+            name = call_name(state.plan.step(slot.step).step, slot.operation)
+            where = f"run {ctx.run_id}, step {ctx.step_id}, attempt {ctx.attempt}, key {ctx.key}"
+            log.debug("compensation dispatched: %s %s (%s)", name, call.shown, where)
         is_async = call.code.is_async(slot.operation, slot.probe)
         try:
             value = self._invoke(lambda: call.function(ctx), timeout - elapsed, is_async)
@@ -181,6 +207,8 @@ class Executor:
     def _keep(self, call: Call, value: object) -> tuple[str | None, str | None, list[Payload]]:
         """The call landed whether or not its output can be stored."""
         try:
+            if isinstance(value, Unreadable):
+                raise InvalidInput(value.why)
             output = self.engine.seal(call.code.record_output(call.slot.operation, value))
         except InvalidInput as error:
             note = self.engine.note(str(error))
@@ -224,7 +252,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def _retry_after(error: BaseException) -> int:
-    wait = error.retry_after if isinstance(error, Unavailable) else None
+    wait = error.retry_after if isinstance(error, Unavailable | Unknown) else None
     try:
         return 0 if wait is None else to_milliseconds(wait, "retry_after", allow_zero=True)
     except InvalidPlan as problem:

@@ -1,0 +1,1 @@
+"""Steps made of things that are not Python functions."""

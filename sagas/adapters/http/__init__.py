@@ -1,0 +1,1 @@
+"""Steps that a service in any language performs. Only `wire` imports httpx."""

@@ -1,0 +1,130 @@
+"""Calling one endpoint, and saying what its reply proves."""
+
+import codecs
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from sagas.adapters.http import wire
+from sagas.adapters.http.address import Address
+from sagas.adapters.http.body import Body
+from sagas.adapters.http.headers import Headers, conceal
+from sagas.adapters.http.paths import Unsendable
+from sagas.adapters.http.retry_after import retry_after
+from sagas.authoring.values import Codec
+from sagas.core.calls import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
+from sagas.core.errors import InvalidInput
+from sagas.core.words import Operation
+
+Quote = Callable[[str], str]
+
+_LONGEST_QUOTE = 300
+_LONGEST_PHASE_SECONDS = 10.0
+_DEFAULT_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json",
+    "accept-encoding": "identity",
+    "user-agent": "celery-sagas",
+    "connection": "close",
+}
+
+
+class _Answer(msgspec.Struct):
+    landed: bool
+    output: msgspec.Raw = msgspec.Raw(b"null")
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    operation: Operation
+    address: Address
+    body: Body
+    headers: Headers
+    output: Codec | None
+    """With none, the body of a 2xx is ignored."""
+
+    @property
+    def takes_output(self) -> bool:
+        return any(path.parts[0] == "output" for path in (*self.address.paths, *self.body.paths))
+
+    async def call(self, ctx: Ctx, data: Mapping[str, Any]) -> Any:
+        own = {"idempotency-key": ctx.key}
+        reply, quote = await self._exchange(ctx, data, own, wants_body=self.output is not None)
+        if 200 <= reply.status < 300:
+            return self._output(reply, quote)
+        text = self._describe(reply, quote)
+        if reply.status == 429:
+            raise Unavailable(text, retry_after(reply.headers))
+        if 400 <= reply.status < 500 and reply.status not in (408, 409):
+            raise Rejected(text)
+        raise Unknown(text, retry_after(reply.headers) if reply.status == 503 else None)
+
+    async def ask(self, ctx: Ctx, data: Mapping[str, Any]) -> Landed[Any] | NotLanded:
+        # With the key as a header, a service's middleware would replay or record this as the call.
+        reply, quote = await self._exchange(ctx, data, {}, wants_body=True)
+        if reply.status != 200:
+            raise Unknown(f"{self._describe(reply, quote)}; only a 200 answers a probe")
+        try:
+            answer = msgspec.json.decode(reply.body.removeprefix(codecs.BOM_UTF8), type=_Answer)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            flaw = reply.flaw or 'is not {"landed": true} or {"landed": false}'
+            raise Unknown(f"{self.address.origin} answered 200, but the body {flaw}") from None
+        if not answer.landed:
+            return NotLanded()
+        return Landed(self._output(reply._replace(body=bytes(answer.output)), quote))
+
+    async def _exchange(
+        self, ctx: Ctx, data: Mapping[str, Any], own: Mapping[str, str], *, wants_body: bool
+    ) -> tuple[wire.Reply, Quote]:
+        try:
+            url, body = self.address.fill(data), self.body.fill(data)
+            private = self.address.headers | await self.headers.fetch(_patience(ctx))
+            headers = {**_DEFAULT_HEADERS, **private, **own}
+            reply = await wire.post(
+                url, headers, body, patience=_patience(ctx), wants_body=wants_body
+            )
+        except Unsendable as error:
+            # A rejected undo falls to its remedy, and only the service may bring that about.
+            verdict = Unavailable if self.operation is Operation.UNDO else Rejected
+            raise verdict(f"nothing was sent: {error}") from None
+        quote = partial(_quote, secrets=[*private.values(), *self.address.secrets])
+        if isinstance(reply, wire.Reply):
+            return reply, quote
+        if reply.connected:
+            raise Unknown(f"no whole reply came from {self.address.origin}: {quote(reply.cause)}")
+        raise Unavailable(f"could not connect to {self.address.origin}: {quote(reply.cause)}")
+
+    def _output(self, reply: wire.Reply, quote: Quote) -> Any:
+        if self.output is None:
+            return None
+        answered = f"{self.address.origin} answered {reply.status}, but"
+        if reply.flaw:
+            return Unreadable(f"{answered} the body {reply.flaw}.")
+        text = reply.body.removeprefix(codecs.BOM_UTF8).strip() or b"null"
+        try:
+            return self.output.from_json(text, aliases=True)
+        except InvalidInput as error:
+            return Unreadable(f"{answered} {quote(str(error))}")
+
+    def _describe(self, reply: wire.Reply, quote: Quote) -> str:
+        text = f"{self.address.origin} answered {reply.status}"
+        if 300 <= reply.status < 400:
+            return f"{text}, and redirects are not followed"
+        said = quote(reply.body.decode(errors="replace"))
+        return f"{text}: {said}" if said else text
+
+
+def _patience(ctx: Ctx) -> float:
+    """What precedes the request gives up early: at the deadline it would count as unknown."""
+    return min((ctx.deadline - datetime.now(UTC)).total_seconds() / 3, _LONGEST_PHASE_SECONDS)
+
+
+def _quote(text: str, secrets: list[str]) -> str:
+    """Another system's words, made fit for the journal and a terminal."""
+    visible = "".join(c if c.isprintable() else " " for c in conceal(text, secrets))
+    line = " ".join(visible.split())
+    return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"

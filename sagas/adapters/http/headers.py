@@ -1,0 +1,94 @@
+"""The worker's headers: fetched for each call, and kept out of every message."""
+
+import asyncio
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from sagas.core.calls import Unavailable
+from sagas.core.errors import InvalidPlan
+
+HeaderSource = str | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]
+Settings = Callable[[str], object]
+
+_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VALUE = re.compile(r"[\t -~]*")
+_RESERVED = frozenset(
+    ("idempotency-key", "content-length", "content-encoding", "transfer-encoding", "connection")
+)
+_SHORTEST_WORD = 4
+
+
+class Headers:
+    def __init__(self, source: Any, settings: Settings) -> None:
+        if isinstance(source, str) and source.isidentifier():
+            self._label = f'the setting "{source}"'
+        elif source is None or (callable(source) and _takes_nothing(source)):
+            self._label = "the headers function"
+        else:
+            raise InvalidPlan(
+                "it takes the name of a Celery setting, or a function of no arguments, so that "
+                "the worker reads the values at each call."
+            )
+        self._source, self._settings = source, settings
+
+    async def fetch(self, seconds: float) -> dict[str, str]:
+        if self._source is None:
+            return {}
+        try:
+            async with asyncio.timeout(seconds):
+                found = await self._read()
+        except Exception as error:
+            # Its text may quote a secret.
+            fault: str | None = f"raised {type(error).__name__}"
+        else:
+            if not (fault := _fault(found)):
+                return {name.lower(): value.strip() for name, value in found.items()}
+        raise Unavailable(f"nothing was sent: {self._label} {fault}")
+
+    async def _read(self) -> Any:
+        if isinstance(self._source, str):
+            return self._settings(self._source)
+        # It may wait for a vault, and all async steps share this loop.
+        found = await asyncio.to_thread(self._source)
+        return await found if inspect.isawaitable(found) else found
+
+
+def _takes_nothing(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # Some built-in functions don't say.
+    return True
+
+
+def _fault(found: object) -> str | None:
+    if found is None:
+        return "gave nothing on this worker"
+    if not isinstance(found, Mapping):
+        return f"gave a {type(found).__name__}, not a dict of headers"
+    for name, value in found.items():
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
+            return "gave a header whose name is not valid"
+        if name.lower() in _RESERVED:
+            return f"gave {name}, which only the engine sets"
+        if not (isinstance(value, str) and _VALUE.fullmatch(value.strip())):
+            return f"gave a value for {name} that is not one line of ASCII text"
+    return None
+
+
+def conceal(text: str, secrets: Iterable[str]) -> str:
+    """A service may quote what it was sent: whole, a token without its scheme, or escaped."""
+    forms = set()
+    for secret in secrets:
+        words = re.split(r'[\s,;="]+', secret)
+        for part in (secret, *(word for word in words if len(word) >= _SHORTEST_WORD)):
+            quoted = json.dumps(part)[1:-1]
+            forms |= {part, quoted, quoted.replace("/", r"\/"), quote(part, safe="")}
+    longest_first = sorted(filter(None, forms), key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, longest_first)), "***", text) if longest_first else text
