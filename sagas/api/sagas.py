@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 from celery import Celery
 
@@ -96,14 +96,37 @@ class Sagas(Catalogue, Directory):
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
 
+    @overload
     def http(
-        self, name: str, *, kind: str, url: str, **options: Unpack[HttpOptions]
+        self, name: str, *, kind: str, url: str, output: type[R], **options: Unpack[HttpOptions]
+    ) -> Step[..., Coroutine[Any, Any, R]]: ...
+
+    @overload
+    def http(
+        self,
+        name: str,
+        *,
+        kind: str,
+        url: str,
+        output: object = Any,
+        **options: Unpack[HttpOptions],
+    ) -> Step[..., Coroutine[Any, Any, Any]]: ...
+
+    def http(
+        self,
+        name: str,
+        *,
+        kind: str,
+        url: str,
+        output: object = Any,
+        **options: Unpack[HttpOptions],
     ) -> Step[..., Any]:
         """Make a step of a service's endpoints, which are sent JSON and an `Idempotency-Key`."""
         # Imported here, since it brings in httpx.
         from sagas.adapters.http.declare import declare
 
-        return declare(self, name, kind, url, options, lambda key: self._app.conf.get(key))
+        given = {**options, "url": url, "output": output}
+        return declare(self, name, kind, given, lambda key: self._app.conf.get(key))
 
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None

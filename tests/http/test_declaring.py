@@ -61,6 +61,7 @@ class Node(BaseModel):
         ({"undo_probe_url": "/{$.output.id}"}, "has no output"),
         ({"url": None}, "takes text"),
         ({"url": "users.test/hunter2"}, "must begin with http"),
+        ({"url": "http://127.0.0.999/"}, "host or port"),
         ({"url": "http:///hunter2"}, "host or port"),
         ({"url": "http://ada:hunter2/@users.test"}, "host or port"),
         ({"url": "http://{$.input.name}/"}, "never choose the host"),

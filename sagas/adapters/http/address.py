@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from sagas.adapters.http import wire
 from sagas.adapters.http.paths import Path, Record, Unsendable
 from sagas.core.errors import InvalidPlan
 
@@ -32,11 +33,11 @@ class Address:
             raise InvalidPlan(f"it must begin with http:// or https://, as in {_EXAMPLE}.")
         if "{" in parts.netloc:
             raise InvalidPlan("a value may stand in its path or query, but never choose the host.")
-        if not _HOST.fullmatch(parts.hostname or "") or port == 0:
+        self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        if not (_HOST.fullmatch(parts.hostname or "") and port != 0 and wire.is_valid(self.origin)):
             raise InvalidPlan("its host or port is missing or not valid.")
         if "#" in url:
             raise InvalidPlan("what follows a # is never sent. Remove it, or write %23.")
-        self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self._segments, self._query = parts.path.split("/"), parts.query
         self._slots = _read_slots([*self._segments, parts.query], roots)
         self.paths = list(self._slots.values())

@@ -30,14 +30,9 @@ _TEXT = Shape({"type": "string"}, {})
 
 
 def declare(
-    catalogue: Catalogue,
-    name: str,
-    kind: str,
-    url: str,
-    options: Mapping[str, Any],
-    settings: Settings,
+    catalogue: Catalogue, name: str, kind: str, options: Mapping[str, Any], settings: Settings
 ) -> Step[..., Any]:
-    declaring = _Declaring(name, {**options, "url": url}, settings)
+    declaring = _Declaring(name, options, settings)
     require_coherent(options, declaring.label)
     # Built apart, so that a mistake in the undo leaves no half of a step behind.
     apart = Catalogue()
@@ -70,7 +65,7 @@ class _Declaring:
         with self._reading("args"):
             self._parameters = read_args(options.get("args", {}))
         with self._reading("output"):
-            output = require_type(options.get("output", Any), "it")
+            output = require_type(options["output"], "it")
         with self._reading("headers"):
             self._headers = Headers(options.get("headers"), settings)
         self._output = _Wired(output, f"the output of {self.label}")

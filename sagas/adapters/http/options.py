@@ -13,7 +13,6 @@ from sagas.core.errors import InvalidPlan
 
 class HttpOptions(StepOptions, total=False):
     args: Mapping[str, Any]
-    output: Any
     description: str
     headers: HeaderSource
     body: Any
@@ -29,7 +28,7 @@ class HttpOptions(StepOptions, total=False):
 
 
 def require_coherent(options: Mapping[str, Any], label: str) -> None:
-    names = sorted(HttpOptions.__optional_keys__)
+    names = sorted({"url", "output", *HttpOptions.__optional_keys__})
     for name in options:
         if name in UndoOptions.__optional_keys__ - CallOptions.__optional_keys__:
             raise InvalidPlan(f'{label}: {name} belongs to its undo: undo={{"{name}": ...}}.')

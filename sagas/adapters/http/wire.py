@@ -38,6 +38,13 @@ class Failure(NamedTuple):
     cause: str
 
 
+def is_valid(url: str) -> bool:
+    try:
+        return bool(httpx.URL(url).host)
+    except (httpx.InvalidURL, UnicodeError):
+        return False
+
+
 async def post(
     url: str, headers: Mapping[str, str], body: bytes, *, patience: float, wants_body: bool
 ) -> Reply | Failure:
