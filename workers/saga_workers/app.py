@@ -10,3 +10,4 @@ app = _wired.app
 shop = _wired.engine
 order = _wired.order
 order_unkeyed = _wired.order_unkeyed
+fulfilment = _wired.fulfilment

@@ -12,6 +12,12 @@ _ACTIONS = {
     ("payment.authorise", "undo"): "payment.void",
     ("payment.capture", "remedy"): "payment.refund",
     ("payment.capture_unkeyed", "do"): "payment.capture",
+    ("email.confirm", "remedy"): "email.correct",
+    ("cart.add", "undo"): "cart.remove",
+    ("stock.hold", "do"): "stock.reserve",
+    ("stock.hold", "undo"): "stock.release",
+    ("stock.hold", "remedy"): "return.open",
+    ("payment.charge", "remedy"): "payment.refund",
 }
 
 

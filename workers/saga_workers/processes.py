@@ -53,6 +53,16 @@ class Processes:
         self.signal(name, signal.SIGKILL)
         self._running.pop(name).wait()
 
+    def wait(self, name: str, timeout: float = 60) -> None:
+        """For one that ends by itself, and must end well."""
+        try:
+            status = self._running[name].wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise ProcessError(f"Waited {timeout:g} s for {name} to end.") from None
+        del self._running[name]
+        if status:
+            raise self._exit(name, status)
+
     def signal(self, name: str, signum: int) -> None:
         """Signal it and its children."""
         # macOS answers EPERM for a group that holds only zombies.
@@ -69,9 +79,7 @@ class Processes:
         deadline = time.monotonic() + timeout
         while not (value := ready()):
             for name, status in self.exited().items():
-                raise ProcessError(
-                    f"{name} exited with status {status}. Its log ends:\n{self.log(name)[-2000:]}"
-                )
+                raise self._exit(name, status)
             if time.monotonic() > deadline:
                 raise ProcessError(f"Waited {timeout:g} s for {what}.")
             time.sleep(0.05)
@@ -83,6 +91,10 @@ class Processes:
     def close(self) -> None:
         for name in reversed(list(self._running)):
             self.kill(name)
+
+    def _exit(self, name: str, status: int) -> ProcessError:
+        ending = self.log(name)[-2000:]
+        return ProcessError(f"{name} exited with status {status}. Its log ends:\n{ending}")
 
     def _path(self, name: str) -> Path:
         return self.directory / f"{name}.log"

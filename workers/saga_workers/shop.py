@@ -1,7 +1,9 @@
-"""The shop, wired: a Celery app, the engine on it, the steps, the sagas and the pager."""
+"""The shop, wired: a Celery app, the engine on it, the steps, the plans and the pager."""
 
 from celery import Celery
 
+from saga_catalogue.checkout import Checkout
+from saga_catalogue.fulfilment import plan_fulfilment
 from saga_catalogue.orders import Orders
 from saga_catalogue.policy import FULFILMENT
 from saga_catalogue.providers.client import Providers
@@ -28,6 +30,9 @@ class Shop:
         orders = Orders(self.engine, self.steps)
         self.order = orders.order
         self.order_unkeyed = orders.order_unkeyed
+        self.fulfilment = plan_fulfilment(self.engine, self.steps)
+        self.checkout = Checkout(self.providers, settings)
+        self.engine.include(self.checkout.catalogue)
 
         @self.engine.on("needs_human")
         def page_on_call(alert: Alert) -> None:

@@ -88,10 +88,22 @@ class Capture(Action):
         _within(self.amount, held)
 
 
+class Charge(Action):
+    noun = "charge"
+    amount: Money
+
+
+class Credit(Action):
+    noun = "credit"
+    amount: Money
+
+
 class Refund(Action):
     noun = "refund"
     charge: str
     amount: Money
+    reference: str | None = None
+    """The caller's own label. It can be searched for, but stops no repeat."""
 
     def apply(self, ledger: Ledger) -> None:
         _within(self.amount, self._earlier(ledger, "charge", self.charge))
@@ -105,9 +117,41 @@ class Ship(Action):
         self._earlier(ledger, "reservation", self.reservation, "stock.release")
 
 
+class OpenReturn(Action):
+    noun = "return"
+    reservation: str
+
+    def apply(self, ledger: Ledger) -> None:
+        shipments = ledger.effects(self.order, "shipment.create")
+        if self.reservation not in (shipment.args["reservation"] for shipment in shipments):
+            raise Refusal(f"order {self.order!r} has shipped no {self.reservation!r}")
+
+
+class AddToCart(Action):
+    noun = "item"
+    sku: str
+    qty: Quantity
+
+
+class RemoveFromCart(Action):
+    noun = "removal"
+    item: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "item", self.item)
+
+
 class Confirm(Action):
     noun = "email"
     to: str
+
+
+class Correct(Action):
+    noun = "correction"
+    email: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "email", self.email)
 
 
 class Page(Action):
@@ -122,8 +166,14 @@ ACTIONS: dict[str, type[Action]] = {
     "payment.authorise": Authorise,
     "payment.void": Void,
     "payment.capture": Capture,
+    "payment.charge": Charge,
     "payment.refund": Refund,
+    "goodwill.credit": Credit,
     "shipment.create": Ship,
+    "return.open": OpenReturn,
+    "cart.add": AddToCart,
+    "cart.remove": RemoveFromCart,
     "email.confirm": Confirm,
+    "email.correct": Correct,
     "pager.page": Page,
 }

@@ -1,6 +1,7 @@
 """A typed client for the providers. It never retries: that is the engine's decision."""
 
 import os
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -50,8 +51,20 @@ class Providers:
             "payment.capture", Payment, key, order=order, authorisation=authorisation, amount=amount
         )
 
-    def refund(self, order: str, charge: str, amount: Decimal, *, key: str | None) -> Payment:
-        return self._do("payment.refund", Payment, key, order=order, charge=charge, amount=amount)
+    def charge(self, order: str, amount: Decimal, *, key: str | None) -> Payment:
+        return self._do("payment.charge", Payment, key, order=order, amount=amount)
+
+    def refund(
+        self,
+        order: str,
+        charge: str,
+        amount: Decimal,
+        *,
+        key: str | None,
+        reference: str | None = None,
+    ) -> Payment:
+        args = _given(order=order, charge=charge, amount=amount, reference=reference)
+        return self._do("payment.refund", Payment, key, **args)
 
     def ship(self, order: str, reservation: str, *, key: str | None) -> Receipt:
         return self._do("shipment.create", Receipt, key, order=order, reservation=reservation)
@@ -59,13 +72,32 @@ class Providers:
     def confirm(self, order: str, to: str, *, key: str | None) -> Receipt:
         return self._do("email.confirm", Receipt, key, order=order, to=to)
 
+    def correct(self, order: str, email: str, *, key: str | None) -> Receipt:
+        return self._do("email.correct", Receipt, key, order=order, email=email)
+
+    def open_return(self, order: str, reservation: str, *, key: str | None) -> Receipt:
+        return self._do("return.open", Receipt, key, order=order, reservation=reservation)
+
+    def add_to_cart(self, order: str, sku: str, qty: int, *, key: str | None) -> Receipt:
+        return self._do("cart.add", Receipt, key, order=order, sku=sku, qty=qty)
+
+    def remove_from_cart(self, order: str, item: str, *, key: str | None) -> Receipt:
+        return self._do("cart.remove", Receipt, key, order=order, item=item)
+
+    def perform(self, action: str, args: Mapping[str, object], *, key: str | None) -> Receipt:
+        """Any action, for a caller that has only its name."""
+        return self._do(action, Receipt, key, **args)
+
     def page(self, order: str, event: str, text: str, *, key: str | None) -> Receipt:
         return self._do("pager.page", Receipt, key, order=order, event=event, text=text)
 
     def look_up(self, action: str, model: type[R], *, order: str, key: str) -> R | None:
         """What `action` did with that key, if anything."""
-        found = self._send("GET", f"/actions/{action}", params={"order": order, "key": key})
-        return None if found["receipt"] is None else model.model_validate(found["receipt"])
+        return self._find(action, model, order=order, key=key)
+
+    def search(self, action: str, model: type[R], *, order: str, reference: str) -> R | None:
+        """The first effect of `action` that came with that reference, if any."""
+        return self._find(action, model, order=order, reference=reference)
 
     def ledger(self, order: str | None = None, action: str | None = None) -> Records:
         params = _given(order=order, action=action)
@@ -108,6 +140,10 @@ class Providers:
         body = to_jsonable_python(args)
         reply = self._send("POST", f"/actions/{action}", json=body, headers=headers)
         return model.model_validate(reply)
+
+    def _find(self, action: str, model: type[R], **params: str) -> R | None:
+        found = self._send("GET", f"/actions/{action}", params=params)
+        return None if found["receipt"] is None else model.model_validate(found["receipt"])
 
     def _send(self, method: str, path: str, **request: Any) -> Any:
         try:

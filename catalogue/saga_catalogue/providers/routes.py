@@ -61,10 +61,14 @@ class _Actions(_Route):
         self.answer(await self.service.perform(name, action, key, self.caller()))
 
     async def get(self, name: str) -> None:
-        if not (key := self.query("key")):
-            raise HTTPError(400, "a look-up needs ?key=")
-        order = self.query("order") or ""
-        self.answer(await self.service.look_up(self.known(name), order, key, self.caller()))
+        key, reference, order = self.query("key"), self.query("reference"), self.query("order")
+        if key and not reference:
+            reply = self.service.look_up(self.known(name), order or "", key, self.caller())
+        elif reference and order and not key:
+            reply = self.service.search(self.known(name), order, reference, self.caller())
+        else:
+            raise HTTPError(400, "a look-up needs either ?key=, or ?reference= and ?order=")
+        self.answer(await reply)
 
 
 class _Faults(_Route):

@@ -75,6 +75,17 @@ class Service:
 
         return await self._serve(name + LOOKUP, order, key, caller, find)
 
+    async def search(self, name: str, order: str, reference: str, caller: str) -> Reply | None:
+        """As `look_up`, for a call that came with a reference and no key."""
+
+        def find(_: FaultKind | None) -> tuple[Outcome, Reply]:
+            for effect in self.ledger.effects(order, name):
+                if effect.args.get("reference") == reference:
+                    return "found", Reply(200, {"receipt": {"id": effect.id, **effect.args}})
+            return "not_found", Reply(200, {"receipt": None})
+
+        return await self._serve(name + LOOKUP, order, None, caller, find)
+
     async def _serve(
         self,
         name: str,
@@ -119,7 +130,7 @@ class Service:
     def _apply(
         self, name: str, action: Action, key: str | None, fault: FaultKind | None
     ) -> tuple[Outcome, Reply]:
-        args = action.model_dump(mode="json")
+        args = action.model_dump(mode="json", exclude_none=True)
         honoured = None if fault == "ignore_keys" else key
         if honoured and (known := self.ledger.recall(name, honoured)):
             if known[0] != args:

@@ -1,0 +1,116 @@
+"""What an experiment gives back: its executor's own account, judged against the ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from saga_catalogue.providers.wire import Records
+from saga_workers.audit import action_of
+from saga_workers.experiments import violations
+from saga_workers.experiments.beliefs import Beliefs, Entry, State, believe, replay
+from sagas import Operation, Report, Review, Run
+
+REFUSED = "refused"
+"""The status when no plan was accepted, so that there is no run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """What the engine, or a baseline, says that it did."""
+
+    status: str
+    table: list[dict[str, Any]]
+    trace: list[str]
+    metrics: dict[str, int]
+    log: list[Entry]
+    state: State
+    reason: str | None = None
+    run_id: str | None = None
+    unknown: list[str] = field(default_factory=list)
+    statement: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    experiment: str
+    inputs: dict[str, Any]
+    order: str
+    executor: str
+    run_id: str | None
+    story: list[str]
+    reviews: list[Review]
+    status: str
+    reason: str | None
+    statement: list[str]
+    table: list[dict[str, Any]]
+    trace: list[str]
+    metrics: dict[str, int]
+    violations: dict[str, int]
+    beliefs: Beliefs
+    ledger: Records
+
+    def as_dict(self) -> dict[str, Any]:
+        plain: dict[str, Any] = to_jsonable_python(self)
+        return plain
+
+
+def account_of(run: Run[Any]) -> Account:
+    export, report = run.export(), run.report()
+    log = log_of(report)
+    in_force = {*report.standing, *report.unknown}
+    return Account(
+        status=report.status.value,
+        reason=report.reason.text if report.reason else None,
+        run_id=run.id,
+        table=export["table"],
+        trace=export["trace"],
+        metrics=export["metrics"],
+        log=log,
+        state=replay(
+            entry
+            for entry, effect in zip(log, report.effects, strict=True)
+            if effect.operation is Operation.DO and effect.step_id in in_force
+        ),
+        unknown=report.unknown,
+        statement=report.statement,
+    )
+
+
+def log_of(report: Report[Any]) -> list[Entry]:
+    # A session numbers the second use of a step: cart.add#2.
+    return [
+        Entry(action_of(e.step_id.partition("#")[0], e.operation), e.args, e.key)
+        for e in report.effects
+    ]
+
+
+def judge(
+    account: Account,
+    ledger: Records,
+    rules: violations.Rules,
+    *,
+    earlier: Sequence[Entry] = (),
+    **facts: Any,
+) -> Result:
+    """`facts` are the fields of a `Result` that say what the experiment was."""
+    return Result(
+        **facts,
+        run_id=account.run_id,
+        status=account.status,
+        reason=account.reason,
+        statement=account.statement,
+        table=account.table,
+        trace=account.trace,
+        metrics=account.metrics,
+        violations=violations.count(ledger.effects, rules),
+        beliefs=believe(
+            ledger.effects,
+            account.log,
+            earlier=earlier,
+            state=account.state,
+            unknown=account.unknown,
+        ),
+        ledger=ledger,
+    )
