@@ -56,6 +56,37 @@ def outcomes(providers, order):
     return [call.outcome for call in providers.ledger(order).calls]
 
 
+def test_a_reference_can_be_searched_for_but_stops_no_repeat(providers, order):
+    charge = providers.charge(order, TEN, key=None)
+    first, second = (providers.refund(order, charge.id, TEN, key=None, reference="r") for _ in "12")
+    assert first.id != second.id
+    assert providers.search("payment.refund", Payment, order=order, reference="r") == first
+    assert providers.search("payment.refund", Payment, order=order, reference="s") is None
+    assert providers.search("payment.refund", Payment, order="other", reference="r") is None
+    assert outcomes(providers, order)[-2:] == ["found", "not_found"]
+
+
+def test_only_what_was_shipped_can_be_returned(providers, order):
+    held = providers.reserve(order, "kettle", 1, key=None)
+    with pytest.raises(Declined, match="has shipped no"):
+        providers.open_return(order, held.id, key=None)
+    providers.ship(order, held.id, key=None)
+    providers.open_return(order, held.id, key=None)
+    assert outcomes(providers, order) == ["applied", "rejected", "applied", "applied"]
+
+
+def test_a_removal_or_a_correction_must_name_an_effect_of_its_kind(providers, order):
+    item = providers.add_to_cart(order, "kettle", 1, key=None)
+    email = providers.confirm(order, "ada@example.com", key=None)
+    with pytest.raises(Declined, match="has no item"):
+        providers.remove_from_cart(order, email.id, key=None)
+    with pytest.raises(Declined, match="has no email"):
+        providers.correct(order, item.id, key=None)
+    providers.remove_from_cart(order, item.id, key=None)
+    providers.correct(order, email.id, key=None)
+    assert outcomes(providers, order)[2:] == ["rejected", "rejected", "applied", "applied"]
+
+
 def test_a_key_gives_one_effect_and_the_same_reply(providers, order):
     providers.set_stock(order, 5)
     first, second = (providers.reserve(order, order, 2, key=order) for _ in range(2))
@@ -219,6 +250,8 @@ def test_text_stays_text(providers):
         ("POST", "/actions/stock.reserve", "{", 400, "Invalid JSON"),
         ("POST", "/actions/stock.steal", "{}", 404, "no action 'stock.steal'; there are stock."),
         ("GET", "/actions/stock.reserve", "", 400, "key"),
+        ("GET", "/actions/payment.refund?reference=r", "", 400, "order"),
+        ("GET", "/actions/payment.refund?reference=r&order=1&key=k", "", 400, "either"),
         ("POST", "/faults", '{"action": "stock.reserve", "kind": "explode"}', 400, "kind"),
         ("POST", "/faults", '{"action": "%s", "kind": "error"}', 404, "no action '%s'"),
         ("POST", "/faults", '{"action": "payment.void.lookup", "kind": "reject"}', 400, "look-up"),

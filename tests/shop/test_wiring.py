@@ -79,6 +79,15 @@ def test_a_wait_that_runs_out_says_what_for(tmp_path):
             processes.spawn("idle", [sys.executable], clean_env())
         with pytest.raises(ProcessError, match=r"Waited 0\.1 s for the moon"):
             processes.until("the moon", lambda: None, timeout=0.1)
+        with pytest.raises(ProcessError, match=r"Waited 0\.1 s for idle to end"):
+            processes.wait("idle", timeout=0.1)
+
+
+def test_waiting_for_a_process_that_ends_badly_gives_its_log(tmp_path):
+    with closing(Processes(tmp_path)) as processes:
+        processes.spawn("job", [sys.executable, "-c", "raise SystemExit('no luck')"], clean_env())
+        with pytest.raises(ProcessError, match=r"(?s)job exited with status 1.*no luck"):
+            processes.wait("job")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from saga_catalogue.providers.client import Providers
 from saga_workers.settings import Settings
 
 # Short, so that a timeout or a death is noticed while the reader is still watching.
-SETTINGS = Settings(lease=2, timeout=5, settle=1)
+SETTINGS = Settings(lease=3, timeout=5, settle=1)
 PATIENCE = 60
 
 _numbers = count(4471)

@@ -1,0 +1,1 @@
+"""A package, so that its cluster stops when its last test ends."""
