@@ -175,7 +175,9 @@ class StepRecord(_Record, frozen=True):
 
     @property
     def undone(self) -> bool:
-        return bool(self.undo and self.undo.landed) and not self.outlived
+        # An undo that was written off can land late, beside the remedy that took its place.
+        remedied = self.remedy and self.remedy.landed
+        return bool(self.undo and self.undo.landed) and not (self.outlived or remedied)
 
     @property
     def stands(self) -> bool:

@@ -196,3 +196,15 @@ def test_a_repeat_that_overruns_its_key_goes_to_a_person(rig, end):
     assert (report.status, report.reason.code) == ("needs_human", "late_report")
     assert "key_expired" in types(run)
     assert run.resolve("pay", landed=True).status == "completed"
+
+
+def test_a_step_both_remedied_and_undone_late_is_not_called_compensated(rig):
+    rig.step("compensable", "hold", undo={"probe": True}, remedy={})
+    rig.step("pivot", "pay")
+    rig.script("pay", "reject")
+    rig.script("hold.undo", "freeze:100 land", "reject")
+    run = rig.start()
+    rig.advance(WEEK)
+    assert rig.effects == ["hold", "hold.remedy", "hold.undo"]
+    report = run.resolve("hold", landed=True)
+    assert (report.status, report.remedied) == ("partly_compensated", ["hold"])

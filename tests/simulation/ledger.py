@@ -53,7 +53,7 @@ class Ledger:
         for request in self.applied[step]:
             if request.operation is Operation.DO:
                 fate = "standing"
-            elif fate == "standing":
+            elif fate == "standing" or (fate == "undone" and request.operation is Operation.REMEDY):
                 fate = "undone" if request.operation is Operation.UNDO else "remedied"
         return fate
 
