@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 from celery import Celery
 
+from sagas.adapters.http.options import HttpOptions
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_NAMESPACE,
@@ -24,6 +25,7 @@ from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
 from sagas.authoring.plan import Blueprint, Plan
+from sagas.authoring.step import Step
 from sagas.authoring.tracing import Traced
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
@@ -94,6 +96,38 @@ class Sagas(Catalogue, Directory):
         presence.attach(app, namespace, self._announce, self._lease, min_replicas)
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
+
+    @overload
+    def http(
+        self, name: str, *, kind: str, url: str, output: type[R], **options: Unpack[HttpOptions]
+    ) -> Step[..., Coroutine[Any, Any, R]]: ...
+
+    @overload
+    def http(
+        self,
+        name: str,
+        *,
+        kind: str,
+        url: str,
+        output: object = Any,
+        **options: Unpack[HttpOptions],
+    ) -> Step[..., Coroutine[Any, Any, Any]]: ...
+
+    def http(
+        self,
+        name: str,
+        *,
+        kind: str,
+        url: str,
+        output: object = Any,
+        **options: Unpack[HttpOptions],
+    ) -> Step[..., Any]:
+        """Make a step of a service's endpoints, which are sent JSON and an `Idempotency-Key`."""
+        # Imported here, since it brings in httpx.
+        from sagas.adapters.http.declare import declare
+
+        given = {**options, "url": url, "output": output}
+        return declare(self, name, kind, given, lambda key: self._app.conf.get(key))
 
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None

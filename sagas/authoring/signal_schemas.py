@@ -2,17 +2,26 @@
 
 import json
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from pydantic import PydanticInvalidForJsonSchema, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from sagas.authoring.values import Codec, untyped_json
 from sagas.core.errors import InvalidInput
 
 Schema = dict[str, Any]
 
-_FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+_FORMATS = {
+    "date": date,
+    "date-time": datetime,
+    "time": time,
+    "duration": timedelta,
+    "uuid": UUID,
+    "decimal": Decimal,
+}
 _BOUNDS = (
     "gt",
     "ge",
@@ -25,17 +34,22 @@ _BOUNDS = (
     "now_op",
 )
 _SAID_BY_SCHEMA = {
-    *("any", "none", "bool", "int", "float", "str", "literal", "enum", "list", "dict", "tuple"),
+    *("any", "none", "bool", "int", "float", "str", "literal", "enum", "list", "dict"),
     *("nullable", "union", "default", "definitions", "definition-ref", "model", "model-fields"),
     *("model-field", "typed-dict", "typed-dict-field"),
 }
 _SAID_UNLESS_BOUNDED = {"decimal", "date", "datetime", "time", "timedelta", "uuid"}
 
 
+class _Exact(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> Schema:
+        return {"anyOf": [{"type": "number"}, {"type": "string", "format": "decimal"}]}
+
+
 def portable_schema(codec: Codec) -> Schema | None:
     """`None` if a value could pass the schema, and yet not be what the type would make of it."""
     try:
-        return codec.json_schema() if _is_portable(codec.core_schema()) else None
+        return codec.json_schema(_Exact) if _is_portable(codec.core_schema()) else None
     except PydanticInvalidForJsonSchema:
         return None
 
@@ -49,9 +63,16 @@ def _is_portable(part: object) -> bool:
     if isinstance(kind, str):
         bounded = any(bound in part for bound in _BOUNDS)
         said = kind in _SAID_BY_SCHEMA or (kind in _SAID_UNLESS_BOUNDED and not bounded)
-        if not said or any(
-            part.get(key)
-            for key in ("default_factory", "validation_alias", "custom_init", "post_init")
+        tuned = part.get("config", {}).keys() - {"title", "extra_fields_behavior"}
+        keyed = part.get("keys_schema", {"type": "str"}) != {"type": "str"}
+        if (
+            not said
+            or tuned
+            or keyed
+            or any(
+                part.get(key)
+                for key in ("default_factory", "validation_alias", "custom_init", "post_init")
+            )
         ):
             return False
         part = {

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from sagas.authoring.annotations import holds_secret, show
@@ -69,8 +70,8 @@ class Codec:
     def core_schema(self) -> object:
         return self._adapter.core_schema
 
-    def json_schema(self) -> dict[str, Any]:
-        return self._adapter.json_schema(by_alias=False)
+    def json_schema(self, writer: type[GenerateJsonSchema] = GenerateJsonSchema) -> dict[str, Any]:
+        return self._adapter.json_schema(by_alias=False, schema_generator=writer)
 
     def fingerprint(self, value: object, saga: str) -> str:
         """Of the fields that were set, so that a new default is not a new input."""

@@ -132,7 +132,7 @@ def test_wrong_locks_store_nothing(yard):
     assert list(yard.shop.runs()) == []
     for declare, says in [
         (lambda: saga.locks(lambda _: []), "declared twice"),
-        (lambda: saga.locks(list), "of the input alone"),
+        (lambda: saga.locks(lambda one, two: []), "of the input alone"),
         (lambda: saga.locks(Rejected), "must be a function"),
         (lambda: saga.locks(timeout=0), "above zero"),
     ]:

@@ -9,16 +9,21 @@ from sagas.core import evolve, evolve_op, names
 from sagas.core.decide import (
     control,
     draft,
+    flows,
+    locks,
     moves,
     operation,
     repair,
     session,
+    signals,
     status,
     timing,
     undo,
     unwind,
 )
 from sagas.core.decide import workers as reports
+from sagas.core.sources import Sources
+from sagas.core.state import State
 from sagas.engine import courier, preparation
 from sagas.engine.executor import Executor
 from sagas.store.memory import MemoryStore
@@ -44,8 +49,9 @@ BUGS = {
         Edit(
             unwind.unwind,
             "    while ",
-            "    for early in draft.state.plan.steps[: draft.header.cursor + 1]:\n"
-            "        if not blocker(draft.state) and not _deal_with(draft, early.id):\n"
+            "    from sagas.core.outline import outline\n"
+            "    for early, _ in list(outline(draft.state)):\n"
+            "        if not draft.blocker and not _deal_with(draft, early):\n"
             "            return\n"
             "    while ",
         )
@@ -114,6 +120,29 @@ BUGS = {
     "pass a step with no way back unforced": [Edit(undo.obstacle, "not command.force", "False")],
     "unwind a session through its wall": [Edit(session.tend, "header.wall is Wall.AHEAD", "True")],
     "forget a session's idle deadline": [Edit(session.idle_at, "terms and terms.idle", "False")],
+    "run every item at once": [Edit(flows.drive, "node.concurrency if", "flow.count if")],
+    "leave a loop before its items finish": [
+        Edit(flows.drive, "flow.finished ==", "flow.begun ==")
+    ],
+    "take the other branch": [Edit(flows._entry, "int(not _value", "int(_value")],
+    "give every item the first one's value": [Edit(Sources._root, "[indices[depth]]", "[0]")],
+    "undo only a loop's finished items": [
+        Edit(State._branches_begun, "flow.begun", "flow.finished")
+    ],
+    "wake from a sleep early": [
+        Edit(flows._entry, "draft.now + length", "draft.now + length // 2")
+    ],
+    "count a repeated signal twice": [Edit(signals.receive, "key in line.signal_keys", "False")],
+    "claim while paused": [Edit(moves.next_move, "draft.header.paused", "False")],
+    "go on with one lock of two": [
+        Edit(
+            locks.tend,
+            "set(draft.lookups.holders(header.locks)) == {header.run_id}",
+            "header.run_id in draft.lookups.holders(header.locks)",
+        )
+    ],
+    "undo without the locks": [Edit(unwind._deal_with, " and locks.secure(draft)", "")],
+    "keep a lock after the end": [Edit(evolve._apply, "hold=Hold.NONE, ", "")],
     "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
     "never send a lost message again": [Edit(courier.Courier._sweep, "if mark:", "if False:")],
 }

@@ -9,8 +9,7 @@ import msgspec
 
 from sagas import Run, StoreUnavailable
 from sagas.api.backend import Backend
-from sagas.core.events import ApprovalRequested, Parked, StatusChanged
-from sagas.core.journal import payload_value
+from sagas.core.events import ApprovalRequested, Entered, Parked, Paused, StatusChanged
 from sagas.core.mail import CallMail
 from sagas.core.names import lease_name
 from sagas.core.plan import RunPlan
@@ -23,9 +22,12 @@ from sagas.testing.world import World
 from tests.simulation.caller import Caller
 from tests.simulation.ledger import Ledger
 from tests.simulation.person import Person
-from tests.simulation.plans import random_habits, random_plan, random_session
+from tests.simulation.plans import random_habits
 from tests.simulation.promises import Promises
 from tests.simulation.provider import ModelStep, Provider
+from tests.simulation.rivals import Rivals
+from tests.simulation.shapes import random_plan, random_session
+from tests.simulation.story import describe, describe_step
 
 STORM = 300_000
 DAY = 86_400_000
@@ -75,19 +77,26 @@ class History:
         )
         self.clock = self.world.clock
         # The checks read through their own engine, which no fault touches.
-        self._reader = Engine(self.world.memory, None, namespace="sim", lease=1)
+        self.reader = Engine(self.world.memory, None, namespace="sim", lease=1)
         self.promises, self.provider = Promises(self), Provider(self)
         self.person, self.caller = Person(self), Caller(self)
-        self._code = {name: ModelStep(self, name) for name in self.plan.index}
+        self.rivals = Rivals(self)
+        self._code = {name: ModelStep(self, name) for name in self.plan.catalogue}
 
     def play(self):
         world, rng = self.world, self.rng
         world.hook, world.deliveries = self._at_point, self._deliveries
+        self.rivals.arrive()
         while self.run is None:
             # A caller that gets no answer starts again with the same key.
             with suppress(StoreUnavailable):
                 run_id, _ = world.engine.start(
-                    RunPlan(self.plan.document), b"null", key="k", fingerprint="f"
+                    RunPlan(self.plan.document),
+                    msgspec.json.encode(self.plan.input),
+                    key="k",
+                    fingerprint="f",
+                    locks=self.rivals.locks,
+                    lock_timeout=self.rivals.timeout,
                 )
                 self.run = Run(Backend(world.engine), run_id, "k")
         for _ in range(rng.choice([0, 3, 10, 25])):
@@ -101,7 +110,9 @@ class History:
             self._drain()
             report = self.report()
             self.promises.at_rest(report)
-            if report.status is Status.OPEN:
+            if self.state().header.paused:
+                self.run.resume()
+            elif report.status is Status.OPEN:
                 rng.choice([self.caller.close, self.run.cancel])()
             elif report.status.ended and rng.random() < 0.1 and self.person.try_undo():
                 continue
@@ -119,12 +130,11 @@ class History:
         self.clock.sleep(60_000)
 
     def state(self):
-        return self._reader.load(self._run_id(), None).state
+        return self.reader.load(self._run_id(), None).state
 
     def report(self):
-        snapshot = self._reader.load(self._run_id(), None)
-        stored = snapshot.stored.payloads
-        return Reading("sim", snapshot.state, lambda ref: payload_value(stored[ref]), 0).report()
+        snapshot = self.reader.load(self._run_id(), None)
+        return Reading("sim", snapshot.state, self.reader.lookups(snapshot), 0).report()
 
     def _run_id(self):
         return self.world.memory.find("k")[0]
@@ -158,7 +168,7 @@ class History:
                 self.caller.soon()
 
     def _repair(self):
-        if self.world.store_is_up and self.state().header.status is Status.NEEDS_HUMAN:
+        if self.run and self.world.store_is_up and self.state().header.status is Status.NEEDS_HUMAN:
             self.person.repair()
 
     def _find_code(self, name):
@@ -219,13 +229,19 @@ class History:
 
     def _observe(self):
         memory = self.world.memory
-        stored = memory._runs[self._run_id()]
+        if not memory.find("k"):
+            return
+        stored, timed = memory._runs[self._run_id()], self._run_id() in memory.timers
         owed = any(text.startswith(b'["call"') for text in memory.mail)
-        for event in self.promises.on_commit(stored, stored.journal, bool(memory.timers), owed):
+        for event in self.promises.on_commit(stored, stored.journal, timed, owed):
             if isinstance(event, ApprovalRequested) and not self.unlucky(0.15):
                 self.clock.spawn(Process("person"), self.person.approve, self.rng.randint(0, 4_000))
             elif isinstance(event, StatusChanged) and event.status is Status.OPEN:
                 self.caller.soon()
+            elif isinstance(event, Entered) and event.ends_at and self.unlucky(0.6):
+                self.clock.spawn(Process("person"), self.person.signal, self.rng.randint(0, 9_000))
+            elif isinstance(event, Paused) and self.unlucky(0.8):
+                self.clock.spawn(Process("person"), self.person.resume, self.rng.randint(0, 40_000))
             elif isinstance(event, Parked) and self.unlucky(0.6):
                 self.clock.spawn(Process("person"), self._repair, self.rng.randint(0, 40_000))
 
@@ -236,45 +252,12 @@ class History:
         """The plan, and what led up to the first broken promise."""
         lines = [f"seed {self.seed}, {'unruly' if self.unruly else 'honest'} world"]
         lines += [f"  {self.plan.session}"] if self.plan.session else []
-        lines += (f"  {_describe_step(self.plan, step)}" for step in self.plan.steps)
-        told = [f"{at / 1000:9.3f}  {_describe(what)}" for at, what in self.trace]
+        lines += [f"  input {self.plan.input}"] if self.plan.input else []
+        lines += [f"  locks {self.rivals.locks}"] if self.rivals.locks else []
+        lines += (f"  {describe_step(self.plan, step)}" for step in self.plan.steps)
+        told = [f"{at / 1000:9.3f}  {describe(what)}" for at, what in self.trace]
         end = next((i + 1 for i, line in enumerate(told) if "BROKEN" in line), len(told))
         return "\n".join(lines + told[:end][-last:])
-
-
-def _describe_step(plan, step):
-    declared = plan.declaration(step.id)
-    parts = [f"{step.id} {declared.kind} after {list(step.after)}"]
-    for name in ("do", "undo", "remedy"):
-        if policy := getattr(declared, name):
-            flags = [f for f in ("idempotent", "probe", "when_unknown") if getattr(policy, f)]
-            times = f"timeout {policy.timeout} settle {policy.settle} key_ttl {policy.key_ttl}"
-            parts.append(f"{name}({' '.join([*flags, times])})")
-    return " ".join(parts)
-
-
-def _describe(what):
-    if isinstance(what, str):
-        return what
-    hidden = (
-        "at",
-        "note",
-        "output",
-        "args",
-        "task",
-        "reason",
-        "input",
-        "plan",
-        "by",
-        "declaration",
-    )
-    fields = msgspec.structs.asdict(what).items()
-    shown = (
-        f"{name}={(value - EPOCH) / 1000 if name.endswith('_at') else msgspec.to_builtins(value)}"
-        for name, value in fields
-        if name not in hidden and (value or name == "landed")
-    )
-    return f"  journal: {what.__struct_config__.tag} {' '.join(shown)}"
 
 
 class _Crashes(logging.Handler):

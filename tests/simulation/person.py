@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from sagas import Conflict, NotFound, Refused, StoreUnavailable
+from sagas.core.commands import Signal
 from sagas.core.decide.repair import target_of_resolve
 from sagas.core.words import Operation
 from sagas.testing.scheduler import Process
@@ -26,6 +27,9 @@ class Person:
             "retry": (3, lambda: run.retry(step)),
             "probe": (2, lambda: run.probe(step)),
             "skip": (1, lambda: run.skip(step)),
+            "pause": (1, run.pause),
+            "resume": (2, run.resume),
+            "signal": (1, self.signal),
             "undo": (2, self.try_undo),
             "resolve": (4, lambda: self._resolve(step)),
         }
@@ -35,10 +39,18 @@ class Person:
     def repair(self):
         """Do what `why` advises."""
         run, reason = self.history.run, self.history.report().reason
+        if reason.code == "lock_timeout":
+            return True
         if reason.step_id is None:
             # A session that was left with a wall standing.
             return self.try_undo() or self._try(self.history.caller.close)
-        for action in (lambda: self._resolve(reason.step_id), lambda: run.retry(reason.step_id)):
+        step = reason.step_id
+        actions = [partial(self._resolve, step), partial(run.retry, step)]
+        if step not in self.history.plan.index:
+            actions = [partial(run.skip, step), partial(run.retry, step)]
+            actions += [self._signal] if reason.code == "signal_timeout" else []
+            self.rng.shuffle(actions)
+        for action in actions:
             if self._try(action):
                 return True
         return False
@@ -46,6 +58,23 @@ class Person:
     def approve(self):
         if self.history.run:
             self._try(self._approve)
+
+    def resume(self):
+        self._try(self.history.run.resume)
+
+    def signal(self):
+        if self.history.run and not self.history.plan.session:
+            self._try(self._signal)
+
+    def _signal(self):
+        """Some are sent twice."""
+        engine, keys = self.history.world.engine, self.history.promises.flows.signal_keys
+        key, value = (
+            str(self.rng.randint(0, len(keys)) if self.rng.random() < 0.3 else len(keys)),
+            engine.seal(b"1"),
+        )
+        keys.add(key)
+        engine.apply(self.history.run.id, Signal("go", value.ref, key, by="hook"), [value])
 
     def try_undo(self):
         rng, run = self.rng, self.history.run

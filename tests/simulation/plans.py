@@ -1,18 +1,11 @@
-"""Random plans and declarations."""
+"""Random declarations."""
 
 from typing import NamedTuple
 
-from sagas.core.expressions import Constant, Reference
 from sagas.core.plan import (
-    Addition,
     Declaration,
-    PlanDocument,
-    PlanStep,
     Policy,
-    RunPlan,
-    SessionTerms,
 )
-from sagas.core.validation import validate
 from sagas.core.words import Kind
 
 EARLY = [Kind.COMPENSABLE] * 5 + [Kind.IRREVERSIBLE, Kind.READONLY]
@@ -39,54 +32,6 @@ def random_habits(rng, theme):
     return habits._replace(retries=(0,)) if rng.random() < 0.3 else habits
 
 
-def random_plan(rng, habits):
-    early = [rng.choice(EARLY) for _ in range(rng.choice([0, 1, 2, 2, 3, 4]))]
-    wall = rng.choice([Kind.PIVOT, Kind.PIVOT, Kind.RETRIABLE, None])
-    late = [wall, *(rng.choice(LATE) for _ in range(rng.randint(0, 2)))] if wall else []
-    kinds = early + late or [Kind.COMPENSABLE]
-    branching = rng.random() < 0.3
-    steps, catalogue = [], {}
-    for position, kind in enumerate(kinds):
-        name = f"s{position}"
-        after = _after(rng, position, len(early) if wall else None, branching)
-        args = {"amount": Constant(rng.choice([100, 200]))}
-        if after and rng.random() < 0.4:
-            args["earlier"] = Reference(rng.choice(after))
-        steps.append(PlanStep(id=name, step=name, after=after, args=args))
-        catalogue[name] = _declaration(rng, habits, kind)
-    deadline = rng.choice([None] * 9 + [3_000, 20_000, 90_000])
-    return validate(
-        PlanDocument(saga="random", deadline=deadline, steps=tuple(steps), catalogue=catalogue)
-    )
-
-
-def random_session(rng, habits):
-    """With every step that its caller means to add."""
-    terms = SessionTerms(
-        idle=rng.choice([None, 20_000, 600_000]), on_idle=rng.choice(["unwind", "unwind", "close"])
-    )
-    kinds = [
-        rng.choice([*EARLY, Kind.PIVOT, Kind.PIVOT, Kind.RETRIABLE])
-        for _ in range(rng.randint(1, 6))
-    ]
-    empty = RunPlan(PlanDocument(saga="session", steps=(), catalogue={}, session=terms))
-    return empty.extended(
-        Addition(f"s{n}", f"s{n}", _declaration(rng, habits, kind)) for n, kind in enumerate(kinds)
-    )
-
-
-def _after(rng, position, wall, branching):
-    if not branching:
-        positions = range(position)[-1:]
-    elif position == wall:
-        positions = range(position)
-    elif wall is not None and position > wall:
-        positions = [wall, *(p for p in range(wall + 1, position) if rng.random() < 0.4)]
-    else:
-        positions = [p for p in range(position) if rng.random() < 0.4]
-    return tuple(f"s{p}" for p in positions)
-
-
 def _policy(rng, habits, **fixed):
     timeout, settle = rng.choice([2_000, 8_000, 30_000]), rng.choice([0, 1_000, 5_000])
     # Just long enough for one repeat.
@@ -107,7 +52,7 @@ def _policy(rng, habits, **fixed):
     return Policy(**chosen | fixed)
 
 
-def _declaration(rng, habits, kind):
+def random_declaration(rng, habits, kind):
     if kind is Kind.READONLY:
         return Declaration(kind=kind, do=_policy(rng, habits, probe=False))
     undo = remedy = None

@@ -3,9 +3,11 @@
 from sagas.core import events as e
 from sagas.core.journal import read_events
 from sagas.core.words import Kind, Operation, ReasonCode, Status
+from tests.simulation.flow_checks import FlowChecks
 from tests.simulation.provider import THRESHOLD
 
 DO, UNDO, REMEDY = Operation
+WITH_A_PERSON = (Status.NEEDS_HUMAN, Status.PAUSED)
 
 
 class Promises:
@@ -15,7 +17,8 @@ class Promises:
         self.events, self.entries = [], []
         self.permits = []
         self.undos_asked, self._undos_done = {}, set()
-        self._walls = [step for step in self.plan.index if self.plan.is_wall(step)]
+        self._walls = self.plan.walls
+        self.flows = FlowChecks(history, self.require)
         self._disputed_walls, self._newest = set(), None
         self._explicit, self._automatic = set(), set()
         """The steps that may be taken back: on request, or because the run unwinds."""
@@ -60,9 +63,7 @@ class Promises:
         large = declared.approval == "rule" and request.args["amount"] > THRESHOLD
         if large or declared.approval == "always":
             self.require((step, request.args) in self.permits, 6, f"{step} ran with no approval")
-        for before in () if self.plan.session else self.plan.step(step).after:
-            done = self.ledger.effects(before, DO) or self._happened(e.Skipped, before)
-            self.require(done, 6, f"{step} ran before {before} had landed")
+        self.flows.on_call(request)
 
     def _check_counter(self, request, first):
         step, ledger = request.step, self.ledger
@@ -96,10 +97,12 @@ class Promises:
 
     def _dependents(self, step):
         found = [step]
-        for planned in self.plan.steps:
+        for planned in self.plan.uses.values():
             if any(before in found for before in planned.after):
                 found.append(planned.id)
-        return [later for later in found[1:] if self._has_effect(later)]
+        return [
+            later for later in found[1:] if later in self.plan.index and self._has_effect(later)
+        ]
 
     def _dealt_with(self, step):
         declared = self.plan.declaration(step)
@@ -126,9 +129,10 @@ class Promises:
         for event in new:
             self.history.log(event)
             self._follow(event)
+            self.flows.on_event(event)
         status = Status(stored.status)
         patient = status is Status.OPEN and self.plan.session.idle is None
-        if not status.ended and status is not Status.NEEDS_HUMAN and not patient:
+        if not status.ended and status not in WITH_A_PERSON and not patient:
             self.require(has_timer or has_mail, 8, f"the run is {status}, and nothing is pending")
         changed = any(isinstance(event, e.StatusChanged) for event in new)
         if changed and status.settled and not self.history.tainted:
@@ -188,6 +192,9 @@ class Promises:
 
     def check_report(self, report):
         lists = {"standing": report.standing, "remedied": report.remedied}
+        listed = {step.id for step in report.steps}
+        for step in self.plan.index.keys() - listed:
+            self.require(self.ledger.fate(step) == "absent", 3, f"{step} is left out of the report")
         for step in report.steps:
             if step.kind is Kind.READONLY or step.id in report.unknown:
                 continue
@@ -212,7 +219,7 @@ class Promises:
 
     def at_rest(self, report):
         """Nothing is left to happen, unless a person acts."""
-        waiting = report.status.ended or report.status is Status.NEEDS_HUMAN
+        waiting = report.status.ended or report.status in WITH_A_PERSON
         waiting |= report.status is Status.OPEN and self.plan.session.idle is None
         self.require(waiting, 8, f"the run is stranded, {report.status}")
         late = report.reason and report.reason.code is ReasonCode.LATE_REPORT
@@ -228,6 +235,7 @@ class Promises:
 
     def at_end(self, problems, alerts):
         self.require(not problems, 7, "; ".join(problems))
+        self.require(self.history.rivals.are_over(), 8, "a lock or a run that wants it is left")
         parked = sum(
             isinstance(event, e.StatusChanged) and event.status is Status.NEEDS_HUMAN
             for event in self.events

@@ -26,11 +26,11 @@ class ModelStep:
     def bind(self, operation, probe, args, result):
         provider, policy = self.history.provider, self.declaration.policy(operation)
         if probe:
-            return lambda ctx: provider.probe(self.name, ctx.key)
+            return lambda ctx: provider.probe(ctx.step_id, ctx.key)
         if policy.takes_result and result is None and not policy.when_unknown:
             raise InvalidInput("no result was recorded")
         return lambda ctx: provider.call(
-            Request(self.name, operation, ctx.attempt, ctx.key, ctx.do_key, json.loads(args))
+            Request(ctx.step_id, operation, ctx.attempt, ctx.key, ctx.do_key, json.loads(args))
         )
 
     def is_async(self, operation, probe):
@@ -77,7 +77,7 @@ class Provider:
         self.ledger.requests.append(request)
         mishap = rng.choice(self.mishaps) if history.unlucky(history.rates.provider) else "none"
         if history.theme == "late pivot" and mishap != "none":
-            wall = history.plan.is_wall(request.step)
+            wall = request.step in history.plan.walls
             mishap = "freeze" if wall else "none" if request.operation is Operation.DO else "error"
         if request.operation is Operation.DO and request.step == history.doomed:
             mishap = rng.choice([mishap, "reject"]) if history.stormy else "none"
