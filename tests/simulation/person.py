@@ -50,10 +50,7 @@ class Person:
             actions = [partial(run.skip, step), partial(run.retry, step)]
             actions += [self._signal] if reason.code == "signal_timeout" else []
             self.rng.shuffle(actions)
-        for action in actions:
-            if self._try(action):
-                return True
-        return False
+        return any(map(self._try, actions))
 
     def approve(self):
         if self.history.run:
