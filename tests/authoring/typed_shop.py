@@ -54,6 +54,25 @@ def order(plan: Plan, o: Order) -> Receipt:
 def page(alert: Alert) -> None: ...
 
 
+@shop.saga("shapes")
+def shapes(plan: Plan, orders: list[Order]) -> None:
+    held = assert_type(plan.map(orders, lambda o: plan.do(reserve, o.sku)), list[Receipt])
+    pair = plan.parallel(lambda: held[0].id, lambda: plan.wait_for("go", Receipt, timeout=5))
+    assert_type(pair, tuple[str, Receipt])
+    assert_type(plan.choose(plan.present(pair[0]), lambda: pair[1]), Receipt | None)
+    assert_type(plan.choose(plan.present(pair[0]), lambda: pair[1], lambda: pair[0]), Receipt | str)
+
+
+@shapes.locks
+def skus(orders: list[Order]) -> list[str]:
+    return [o.sku for o in orders]
+
+
+@order.locks(timeout=60)
+def sku(o: Order) -> list[str]:
+    return [o.sku]
+
+
 @shop.planner("fulfilment", unknown_steps="drop")
 def fulfilment(menu: Menu, o: Order) -> Receipt:
     held = assert_type(menu.offer(reserve, o.sku, qty=menu.ask(le=3)), Receipt)
@@ -84,6 +103,9 @@ def wrong(plan: Plan, o: Order, run: Run[Receipt]) -> None:
     plan.do(reserve, sku=o.sku, colour="red")  # wrong
     plan.do(capture, plan.do(reserve, o.sku), o.total)  # wrong
     plan.do(release, None)  # wrong
+    plan.map([o], lambda each: each.colour)  # wrong
+    plan.require(o.sku, "why")  # wrong
+    order.locks(skus)  # wrong
     order.start(o.sku)  # wrong
     order.start(o, key=1)  # wrong
     shop.pivot("p", idempotant=True)  # wrong
