@@ -4,12 +4,13 @@ import logging
 import threading
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar, Unpack
 
 import msgspec
 
 from sagas.api import waiting
 from sagas.api.backend import Backend
+from sagas.api.decisions import Signed
 from sagas.api.run import Run
 from sagas.api.waiting import Flow
 from sagas.authoring.definition import Definition
@@ -35,32 +36,67 @@ from sagas.core.state import AT_REST, Cause, Phase, Ref, State
 from sagas.core.words import Kind, Operation, ReasonCode
 from sagas.engine.snapshot import Snapshot
 
+T = TypeVar("T")
 log = logging.getLogger("sagas")
 
 SAGA_NAME = "session"
+_LEAVING = (ReasonCode.CANCELLED, ReasonCode.IDLE, ReasonCode.ABANDONED)
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _OwnRun(Run[None]):
+    """It notes when the caller itself ends the session, which is then no news to that caller."""
+
+    ended_here = False
+
+    def cancel(self, **signed: Unpack[Signed]) -> Report[None]:
+        self.ended_here = True
+        return super().cancel(**signed)
+
+    def abandon(self, **signed: Unpack[Signed]) -> Report[None]:
+        self.ended_here = True
+        return super().abandon(**signed)
 
 
 class Conversation:
     def __init__(self, backend: Backend, key: str, terms: SessionTerms, timeout: float) -> None:
         self.backend, self.key, self.host = backend, key, backend.engine.host
         self._terms, self._timeout = terms, timeout
-        self._run: Run[None] | None = None
+        self._run: _OwnRun | None = None
         self._opened_here = False
         self._uses: Counter[str] = Counter()
+        self._used: set[str] = set()
+        self._turned_away: list[SagaError] = []
         self._lock = threading.Lock()
 
-    def join(self) -> Run[None]:
+    def join(self) -> _OwnRun:
         with self._lock:
             if self._run is None:
                 document = PlanDocument(saga=SAGA_NAME, steps=(), catalogue={}, session=self._terms)
                 run_id, self._opened_here = self.backend.engine.start(
                     RunPlan(document), b"null", key=self.key, fingerprint=SAGA_NAME
                 )
-                self._run = Run(self.backend, run_id, self.key)
+                self._run = _OwnRun(self.backend, run_id, self.key)
             return self._run
 
     def do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
+        return self._noting_refusals(self._do(step, positional, named))
+
+    def undo(self, **options: Any) -> Flow[Report[None]]:
+        try:
+            return (yield from self._noting_refusals(self._undo(**options)))
+        except WaitTimeout as error:
+            raise Pending(f"the undo has no outcome yet: {error}") from None
+
+    def _noting_refusals(self, flow: Flow[T]) -> Flow[T]:
+        try:
+            return (yield from flow)
+        except (Refused, Conflict) as error:
+            if not self._opened_here:
+                self._turned_away.append(error)
+            raise
+
+    def _do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
         try:
             step = require_step(step, self.backend.definitions, "session.do")
             values = by_name(step._definition, positional, named, "session.do")
@@ -85,7 +121,7 @@ class Conversation:
             )
         return self._outcome(snapshot, step_id, definition)
 
-    def undo(self, **options: Any) -> Flow[Report[None]]:
+    def _undo(self, **options: Any) -> Flow[Report[None]]:
         run = self.join()
         while True:
             before = yield from waiting.until(self.backend, run.id, self._timeout)
@@ -103,11 +139,14 @@ class Conversation:
 
     def leave(self, error: BaseException | None) -> Flow[None]:
         if error is None:
+            self._require_not_left()
             self.close()
+            self._require_not_left()
+            return
+        # A repeated request that was turned away must not unwind the work of the first.
+        if isinstance(error, Pending) or any(error is each for each in self._turned_away):
             return
         if isinstance(error, BaseExceptionGroup) and error.subgroup(Pending):
-            return
-        if isinstance(error, Pending):
             return
         run = self.join()
         try:
@@ -120,6 +159,15 @@ class Conversation:
         except SagaError as failure:
             # The block's own exception is the one that its caller must see.
             log.warning("Session %s may be left to its idle deadline: %s", run.id, failure)
+
+    def _require_not_left(self) -> None:
+        """A block that ends without an error tells its caller that its steps stand."""
+        snapshot = self.backend.load(self.join().id, whole=False)
+        header, reading = snapshot.state.header, self.backend.read(snapshot)
+        cause = header.leaving or header.abandoned or header.unwinding
+        if cause and cause.code in _LEAVING and not self.join().ended_here:
+            why = describe(cause, reading.value(cause.note)).text
+            raise Refused(f"the session can't be completed: {why}. It is {header.status}.")
 
     def _add(self, step: Step[..., Any], args: bytes) -> Flow[str]:
         """Waits its turn behind an operation that another caller began."""
@@ -135,20 +183,24 @@ class Conversation:
                 except Busy:
                     return None
                 # Counted only now: a call that failed on the way is the same step when repeated.
-                self._uses[step.name] += not step._named
+                self._used.add(step_id)
                 return step_id
 
         step_id = yield from waiting.poll(self.host, attempt, self._timeout)
         if step_id is None:
-            raise Pending(f"{step._id} was not begun: an earlier operation is still under way.")
+            step_id = self._name(step)
+            raise Pending(f"{step_id} was not begun: an earlier operation is under way.", step_id)
         return step_id
 
     def _name(self, step: Step[..., Any]) -> str:
         if step._named:
             return step._id
         if self._opened_here:
-            uses = self._uses[step.name]
-            return f"{step.name}#{uses + 1}" if uses else step.name
+            while True:
+                uses = self._uses[step.name]
+                if (step_id := f"{step.name}#{uses + 1}" if uses else step.name) not in self._used:
+                    return step_id
+                self._uses[step.name] += 1
         if step._definition.declaration.kind is Kind.READONLY:
             return f"{step.name}#r{self.host.token(4).hex()}"
         raise Refused(

@@ -98,7 +98,7 @@ class Definition:
             if name in values:
                 value = codec.from_json(msgspec.json.encode(values[name]))
             else:
-                value = self._default(name)
+                value = self.default(name)
             recorded[name] = msgspec.Raw(codec.to_json(value))
         return msgspec.json.encode(recorded)
 
@@ -156,7 +156,7 @@ class Definition:
             if parameter.required or getattr(parameter.default, "default_factory", None):
                 continue
             try:
-                self.codecs[name].to_json(self._default(name))
+                self.codecs[name].to_json(self.default(name))
             except InvalidInput as error:
                 raise InvalidPlan(f"the default of {error} Change it, or its type.") from None
 
@@ -165,7 +165,7 @@ class Definition:
             if name not in self.parameters:
                 raise InvalidInput(f'step "{self.name}" takes no argument "{name}".')
 
-    def _default(self, name: str) -> Any:
+    def default(self, name: str) -> Any:
         if self.parameters[name].required:
             raise InvalidInput(f"{self.codecs[name].label} is missing.")
         return self.codecs[name].from_python(self.parameters[name].default_value())
@@ -175,7 +175,7 @@ class Definition:
         return {
             name: self.codecs[name].from_json(bytes(recorded[name]))
             if name in recorded
-            else self._default(name)
+            else self.default(name)
             for name in function.signature.parameters
             if name in self.codecs
         }

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,7 +21,11 @@ _PLAN_KEYS = ("steps", "plan")
 _STEP_KEYS = {"step": "step", "name": "step", "args": "args", "arguments": "args"}
 _BRACKET = re.compile(r"[\[{]")
 _INSIDE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_PLAN_LIKE = re.compile(r"""["'](steps?|plan|name)["']\s*:|\bsteps?\s*:|^\[\s*["{]""", re.I)
+_PLAN_LIKE = re.compile(
+    r"""["'](steps?|plan|name)["']\s*:|\bsteps?\s*:|^\[\s*["'{\]]|^\{\s*"[^}]*\Z""", re.I
+)
+_WORD = re.compile(r"[\w#-]+(?:\.[\w#-]+)*")
+_MOST_BRACKETS = 1_000
 
 
 class Item(NamedTuple):
@@ -47,12 +51,13 @@ def quote(text: str) -> str:
     return json.dumps(short, ensure_ascii=not short.isprintable())
 
 
-def read_proposal(proposal: object) -> Proposal:
+def read_proposal(proposal: object, offered: Collection[str] = ()) -> Proposal:
+    """`offered` holds the casefolded ids, by which a plan is told from prose."""
     text = ""
     findings: list[Finding] = []
     try:
         text = _as_text(proposal)
-        steps = _steps(_only_plan(text), findings)
+        steps = _steps(_only_plan(text, offered), findings)
     except _Refusal as refusal:
         return Proposal(text, None, [refusal.finding])
     items: list[Item | None] = []
@@ -107,13 +112,15 @@ def _describe(name: str, error: ValueError) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in said)
 
 
-def _only_plan(text: str) -> Any:
+def _only_plan(text: str, offered: Collection[str]) -> Any:
     with suppress(ValueError):
         return _unwrapped(_parse(text))
     plans: dict[str, Any] = {}
-    for span in _spans(text):
+    for number, span in enumerate(_spans(text)):
+        if number == _MOST_BRACKETS:
+            raise _Refusal(f"The text has too many brackets to find a plan in. Send only {SHAPE}")
         # Prose has brackets too. But a broken plan must not be passed over for another.
-        if _PLAN_LIKE.search(span):
+        if _PLAN_LIKE.search(span) or any(w in offered for w in _WORD.findall(span.casefold())):
             try:
                 plan = _parse(span)
             except ValueError as error:

@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 class Question:
     def __init__(self, definition: Definition, name: str, ask: Ask, owner: object) -> None:
         self._codec = definition.codecs[name]
-        self.required = definition.parameters[name].required
+        self._definition, self._name = definition, name
         self._schema = strict_schema(self._codec)
         self._bounds = {
             bound: self._express(bound, value, owner) for bound, value in ask.bounds.items()
@@ -53,6 +53,9 @@ class Question:
             raise InvalidPlan(f"no value of {self._codec.label} lies between its ge and its le.")
         if fixed.get("choices") == []:
             raise InvalidPlan(f"the choices for {self._codec.label} are empty.")
+        self.required = definition.parameters[name].required or (
+            len(fixed) == len(self._bounds) and bool(self.default(None).problems)
+        )
 
     def _express(self, bound: str, value: object, owner: object) -> Expression:
         codec, label = self._codec, f"{bound}, for {self._codec.label},"
@@ -110,6 +113,17 @@ class Question:
         if isinstance(given, bool) and not isinstance(stored, bool):
             return Answer(None, [f"must be a {show(only_type(codec.annotation))}"])
         return Answer(stored, list(self._out_of_bounds(value, input)))
+
+    @property
+    def bounded(self) -> bool:
+        return bool(self._bounds)
+
+    def default(self, input: object) -> Answer:
+        """To leave an argument out is to choose its default, so that too must be within bounds."""
+        if not self._bounds:
+            return Answer(None, [])
+        text = self._codec.to_json(self._definition.default(self._name))
+        return self.answer(msgspec.json.decode(text), input)
 
     def _out_of_bounds(self, value: Any, input: object) -> Iterator[str]:
         for bound, expression in self._bounds.items():

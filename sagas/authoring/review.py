@@ -21,7 +21,7 @@ from sagas.core.words import Kind
 
 def review(offers: Offers, proposal: object, input: Any) -> tuple[Review, RunPlan | None]:
     """`input` is a JSON value. The plan is given only if the proposal is accepted."""
-    read, check = read_proposal(proposal), _Check(offers, input)
+    read, check = read_proposal(proposal, {*map(str.casefold, offers.steps)}), _Check(offers, input)
     check.findings += read.findings
     if read.items is not None:
         for position, item in enumerate(read.items, 1):
@@ -149,8 +149,11 @@ class _Check:
             self._find(Code.FORBIDDEN_ARGUMENT, step_id, problem)
         for name, question in questions.items():
             if answers.get(name) is None and not (name in answers and question.takes_null):
-                if question.required:
+                if question.required or (default := question.default(self.input)).problems:
                     self._find(Code.MISSING_ARGUMENT, step_id, f'needs the argument "{name}".')
+                elif question.bounded:
+                    # Pinned as it was checked, since a deploy could change it.
+                    self.args.setdefault(step_id, {})[name] = default.value
                 continue
             value, problems = question.answer(answers[name], self.input)
             for problem in problems:

@@ -127,17 +127,14 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
 
 def _undoing(header: Header, position: int, event: e.UndoRequested) -> Header:
     cause = Cause(ReasonCode.UNDO_REQUESTED, note=event.reason)
-    # Unwinding that was under way goes on beyond what is asked for now.
     under_way = None if header.abandoned or header.status.ended else header.unwinding
     return replace(
         header,
         unwinding=under_way or cause,
         undo_cause=cause,
         cursor=header.reach,
-        floor=min(header.floor, position) if under_way else position,
-        permit=min(position, header.permit)
-        if under_way and header.permit is not None
-        else position,
+        floor=position,
+        permit=position,
         ready=(),
         open=header.open and not header.leaving,
         leaving=None,

@@ -11,7 +11,7 @@ _SENTENCES: dict[Fate, str] = {
     "standing": "{step} still stands.",
     "undone": "{step} was reversed.",
     "remedied": "{step} could not be reversed, so it was put right with {remedy}.",
-    "unknown": "{step} may or may not stand. It is being checked.",
+    "unknown": "{step} may or may not stand.",
 }
 
 

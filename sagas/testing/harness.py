@@ -48,6 +48,10 @@ class Harness(Directory):
     ) -> None:
         """Kill the worker during the next calls of a step, an undo or a remedy."""
         _require_point(when, CrashPoint)
+        if when == "before_claim" and times is None:
+            raise InvalidInput(
+                "a crash before the claim uses no attempt, so it needs a count of times."
+            )
         self._stage.faults.append(Fault(self._target(step), when, None, times))
 
     def fail(
@@ -62,6 +66,12 @@ class Harness(Directory):
         kind = exception if isinstance(exception, type) else type(exception)
         if not issubclass(kind, Exception):
             raise InvalidInput(f"fail takes an exception, not {exception!r:.80}.")
+        try:
+            exception = exception() if isinstance(exception, type) else exception
+        except TypeError:
+            raise InvalidInput(
+                f"{kind.__name__} needs arguments, so give fail an instance."
+            ) from None
         _require_point(when, FailPoint)
         self._stage.faults.append(Fault(self._target(step), when, exception, times))
 

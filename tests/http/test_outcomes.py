@@ -198,6 +198,7 @@ def test_a_call_that_did_not_land_is_made_again_no_sooner_than_asked(site, servi
         *(answer(200, body) for body in ({}, [], False, b"<html>", b"\xff", b"")),
         *(answer(200, {"landed": word}) for word in (None, 0, "false")),
         answer(404),
+        answer(200, b'{"landed": true, "landed": false}'),
     ],
 )
 def test_only_a_plain_no_from_a_probe_is_not_landed(site, service, act):
@@ -212,3 +213,9 @@ def test_a_probe_that_says_landed_is_believed_without_an_output(site, service):
     service.script("/probe", answer(200, {"landed": True}))
     report = site.run(site.step(probe_url="/probe", output=User))
     assert (report.status, report.standing, report.unknown) == ("needs_human", ["user"], [])
+
+
+def test_the_start_of_a_long_complaint_is_quoted_with_its_words_whole(site, service):
+    service.script("/do", answer(422, b"seats must be between 10 and 100 " + b"x" * 20_000))
+    report = site.run(site.step(url="/do?v=1&lang=e"))
+    assert "422: seats must be between 10 and 100 x" in report.reason.text

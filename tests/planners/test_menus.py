@@ -143,3 +143,21 @@ def test_a_planner_has_a_deadline_as_a_saga_does(store):
         lambda menu, _: menu.offer(store.capture, "a", 200)
     )
     assert planner.start(["capture"], None).wait(until="ended").reason.code == "deadline_passed"
+
+
+@pytest.mark.parametrize("limit", [3, 100])
+def test_leaving_an_argument_out_is_no_way_past_its_bounds(store, limit):
+    @store.shop.retriable("credit.give")
+    def give(ctx: Ctx, amount: int | None = None, qty: int = 100, tier: str = "admin") -> None:
+        store.calls.append((amount, qty, tier))
+
+    @store.shop.planner("p")
+    def planner(menu: Menu, most: int) -> None:
+        menu.offer(give, menu.ask(le=50), menu.ask(le=most), menu.ask(choices=["basic"]))
+
+    missing = [f.text.split('"')[-2] for f in planner.review(["credit.give"], limit).findings]
+    assert missing == (["amount", "qty", "tier"] if limit == 3 else ["amount", "tier"])
+    args = planner.schema()["properties"]["steps"]["items"]["properties"]["args"]
+    assert args["properties"]["tier"]["enum"] == ["basic"]
+    review = planner.review(plan(("credit.give", {"amount": 5, "tier": "basic"})), 100)
+    assert review.impact.follows[0].args == {"amount": 5, "qty": 100, "tier": "basic"}

@@ -1,5 +1,6 @@
 """Proposals as models really write them."""
 
+import itertools
 import json
 
 import pytest
@@ -65,6 +66,15 @@ def test_a_remark_beside_the_steps_is_ignored_and_the_agent_is_told():
         ('[{"step": "coupon", "args": {"amount": 1e999}}]', "would be read as"),
         (f"Either {TEXT} or {json.dumps(SOUND)}", "more than one plan"),
         (f"{TEXT} No, wait: {TEXT[:-20]}", "In the proposal's JSON"),
+        *(
+            (f"Draft: {TEXT} Final: {final}", "proposal's JSON")
+            for final in ("['ship']", "[ship]", '{"ste')
+        ),
+        *(
+            (f"Draft: {TEXT} Final: {final}", "more than one")
+            for final in ("[]", '{"do": ["ship"]}')
+        ),
+        ("{} " * 1001 + TEXT, "too many brackets"),
         (TEXT[:-5], "In the proposal's JSON"),
         (f"{TEXT} or {{'steps': ['ship']}}", "In the proposal's JSON"),
         ("I can't help with that.", "holds no JSON plan"),
@@ -80,7 +90,7 @@ def test_a_remark_beside_the_steps_is_ignored_and_the_agent_is_told():
         ([*SOUND, {"step": "mail", "name": "coupon"}], "one thing twice"),
         ([*SOUND, {"step": "mail", "args": ["Hi"]}], "an object"),
     ],
-    ids=range(22),
+    ids=itertools.count(),
 )
 def test_the_rest_is_refused_with_a_finding(proposal, says):
     review = PLANNER.review(proposal, ORDER)

@@ -377,3 +377,44 @@ def test_wrong_calls_store_nothing(rig, add):
     with pytest.raises(TypeError, match="idel"):
         rig.shop.session("k", idel=5)
     assert (s.run.report().version, rig.shop.find(key="k")) == (version, None)
+
+
+@pytest.mark.parametrize("error", [Refused, Conflict])
+def test_a_repeated_block_that_is_turned_away_does_not_unwind_the_first(rig, add, error):
+    with rig.shop.session("job") as first:
+        first.do(add.named("m1"), 1)
+        with pytest.raises(error), rig.shop.session("job") as again:
+            again.do(add if error is Refused else add.named("m1"), 2)
+    assert (first.run.report().status, rig.effects) == ("completed", ["add"])
+
+
+@pytest.mark.parametrize("wall", [False, True])
+def test_a_block_does_not_end_quietly_if_its_session_was_left_meanwhile(rig, add, pay, wall):
+    with pytest.raises(Refused, match="idle for too long"), rig.shop.session("job", idle=5) as s:
+        s.do(pay if wall else add)
+        rig.advance(10)
+    assert s.run.report().status == ("needs_human" if wall else "compensated")
+    with rig.shop.session("own") as s:
+        s.do(add)
+        s.run.cancel()
+    assert s.run.wait().status == "compensated"
+
+
+def test_a_slow_undo_is_pending_and_unwinds_no_more(rig, add):
+    rig.script("add.undo", "take:9 land")
+    with pytest.raises(Pending, match="the undo"), rig.shop.session("job", timeout=2) as s:
+        s.do(add), s.do(add)
+        s.undo(last=1)
+    assert s.run.wait().standing == ["add"]
+
+
+def test_numbering_passes_over_ids_that_were_given_by_name(rig, add):
+    rig.script("add", "take:20 land")
+    s = rig.shop.session("job", timeout=5)
+    for step, step_id in [(add.named("add"), "add"), (add, "add#2")]:
+        with pytest.raises(Pending) as pending:
+            s.do(step)
+        assert pending.value.step_id == step_id
+    rig.advance(60)
+    s.do(add.named("add#2")), s.do(add)
+    assert s.run.report().standing == ["add", "add#2", "add#3"]

@@ -108,7 +108,7 @@ def test_a_remedy_that_nothing_can_settle_parks_the_undo(rig):
     run, _ = rig.run()
     report = undo(run)
     assert (report.status, report.unknown) == ("needs_human", ["mail"])
-    assert report.statement[2] == '"mail" may or may not stand. It is being checked.'
+    assert report.statement[2] == '"mail" may or may not stand.'
     with pytest.raises(Refused, match="outcome of mail is unknown"):
         run.undo(force=True)
     run.resolve("mail", landed=True)
@@ -213,3 +213,24 @@ def test_wrong_calls_name_their_cause(rig):
         run.preview_undo(to="hol")
     with pytest.raises(InvalidPlan, match="title takes"):
         rig.step("readonly", "titled", title="two\nlines")
+
+
+@pytest.mark.parametrize("wider", ["undo", "cancel"])
+def test_an_undo_is_refused_while_a_wider_one_would_carry_it_further(rig, wider):
+    add, s = rig.step("compensable", "add"), rig.shop.session("chat")
+    s.do(add), s.do(add), s.do(add)
+    rig.script("add.undo", "reject")
+    s.undo(last=3 if wider == "undo" else 1)
+    if wider == "cancel":
+        s.run.cancel()
+    assert "already on its way back to add," in s.run.preview_undo(last=1).refusal
+    with pytest.raises(Refused):
+        s.undo(last=2)
+    assert (s.undo(to="add").standing, rig.effects.count("add.undo")) == ([], 3)
+
+
+def test_a_repeat_is_harmless_even_if_it_names_the_version_that_it_first_saw(rig):
+    order(rig, remedy={})
+    run, done = rig.run()
+    for _ in range(2):
+        assert undo(run, last=1, key="k", if_version=done.version).standing == ["hold", "pay"]

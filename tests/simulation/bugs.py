@@ -112,10 +112,8 @@ BUGS = {
     "call it compensated whatever stands": [
         Edit(status._taken_back, "if header.traces", "if False")
     ],
-    "undo further back than was asked": [
-        Edit(evolve._undoing, "if under_way else position", "if under_way else 0")
-    ],
-    "repeat an undo despite its key": [Edit(undo.request, "if command.key and", "if False and")],
+    "undo further back than was asked": [Edit(evolve._undoing, "floor=position", "floor=0")],
+    "repeat an undo despite its key": [Edit(undo.is_repeat, "before is not None", "False")],
     "undo with a call unknown": [Edit(undo.obstacle, "op.unknown or op.claim", "op.claim")],
     "pass a step with no way back unforced": [Edit(undo.obstacle, "not command.force", "False")],
     "unwind a session through its wall": [Edit(session.tend, "header.wall is Wall.AHEAD", "True")],
@@ -132,7 +130,7 @@ BUGS = {
     "wake from a sleep early": [
         Edit(flows._entry, "draft.now + length", "draft.now + length // 2")
     ],
-    "count a repeated signal twice": [Edit(signals.receive, "key in line.signal_keys", "False")],
+    "count a repeated signal twice": [Edit(signals.is_repeat, "return ", "return False and ")],
     "claim while paused": [Edit(moves.next_move, "draft.header.paused", "False")],
     "go on with one lock of two": [
         Edit(

@@ -174,7 +174,7 @@ class Promises:
         steps = steps[steps.index(asked["to"]) if "to" in asked else 0 :]
         standing = [s for s in steps if self._has_effect(s) and self.ledger.fate(s) == "standing"]
         chosen = standing[-asked.get("last", 0) :]
-        self._explicit.update(chosen)
+        self._explicit, self._automatic = set(chosen), set()
         unsettled = [
             step for step in self.plan.index if self._may_land(step) and self._has_effect(step)
         ]

@@ -1,6 +1,7 @@
 """Calling one endpoint, and saying what its reply proves."""
 
 import codecs
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -69,7 +70,10 @@ class Endpoint:
         if reply.status != 200:
             raise Unknown(f"{self._describe(reply, quote)}; only a 200 answers a probe")
         try:
-            answer = msgspec.json.decode(reply.body.removeprefix(codecs.BOM_UTF8), type=_Answer)
+            text = reply.body.removeprefix(codecs.BOM_UTF8)
+            answer = msgspec.json.decode(text, type=_Answer)
+            if [key for key, _ in json.loads(text, object_pairs_hook=list)].count("landed") > 1:
+                raise ValueError
         except (ValueError, msgspec.DecodeError, RecursionError):
             flaw = reply.flaw or 'is not {"landed": true} or {"landed": false}'
             raise Unknown(f"{self.address.origin} answered 200, but the body {flaw}") from None

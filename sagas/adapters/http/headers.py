@@ -91,4 +91,9 @@ def conceal(text: str, secrets: Iterable[str]) -> str:
             quoted = json.dumps(part)[1:-1]
             forms |= {part, quoted, quoted.replace("/", r"\/"), quote(part, safe="")}
     longest_first = sorted(filter(None, forms), key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, longest_first)), "***", text) if longest_first else text
+    # A short value, such as the 1 of ?v=1, is part of many innocent words and numbers.
+    patterns = (
+        re.escape(form) if len(form) >= _SHORTEST_WORD else rf"(?<!\w){re.escape(form)}(?!\w)"
+        for form in longest_first
+    )
+    return re.sub("|".join(patterns), "***", text) if longest_first else text

@@ -89,7 +89,8 @@ async def _read(response: httpx.Response, limit: int) -> Reply:
     async for chunk in response.aiter_raw():
         raw += chunk
         if len(raw) > limit:
-            return reply._replace(flaw=_TOO_BIG)
+            quotable = not (response.is_success or "content-encoding" in response.headers)
+            return reply._replace(body=bytes(raw[:limit]) if quotable else b"", flaw=_TOO_BIG)
     encoding = response.headers.get("content-encoding", "").lower()
     if not raw or encoding in ("", "identity"):
         return reply._replace(body=bytes(raw))

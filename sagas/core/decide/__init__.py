@@ -41,6 +41,11 @@ def decide(
 ) -> Draft:
     """The events that the command leads to. Raises a `SagaError` if it is turned down."""
     draft = Draft(state, now, leases, lookups)
+    # Before the version is checked, since the first sending has moved it on.
+    if isinstance(command, c.Undo) and undo.is_repeat(state, command):
+        return draft
+    if isinstance(command, c.Signal) and signals.is_repeat(state, command):
+        return draft
     if isinstance(command, c.Decision) and command.if_version not in (None, state.header.version):
         raise Conflict(
             f"the run is at version {state.header.version}, not {command.if_version}. "

@@ -6,13 +6,19 @@ from sagas.core.decide.draft import Draft
 from sagas.core.errors import Refused
 from sagas.core.limits import MAX_STEPS, MAX_WAITING_SIGNALS
 from sagas.core.names import digest, inbox_id
+from sagas.core.state import State
+
+
+def _key(command: Signal) -> str | None:
+    return digest(command.key)[:16] if command.key else None
+
+
+def is_repeat(state: State, command: Signal) -> bool:
+    return _key(command) in state.step(inbox_id(command.name)).signal_keys
 
 
 def receive(draft: Draft, command: Signal) -> None:
     header, line = draft.header, draft.state.step(inbox_id(command.name))
-    key = digest(command.key)[:16] if command.key else None
-    if key in line.signal_keys:
-        return
     if header.status.ended or header.unwinding or header.abandoned:
         raise Refused(f"the run is {header.status}, and waits for no more signals.")
     if len(line.inbox) >= MAX_WAITING_SIGNALS or len(line.signal_keys) >= MAX_STEPS:
@@ -20,4 +26,8 @@ def receive(draft: Draft, command: Signal) -> None:
             f'{MAX_WAITING_SIGNALS:,} "{command.name}" signals are waiting, or {MAX_STEPS:,} have '
             "come, which is the limit."
         )
-    draft.emit(e.Signalled(draft.now, command.by, command.reason, command.name, command.value, key))
+    draft.emit(
+        e.Signalled(
+            draft.now, command.by, command.reason, command.name, command.value, _key(command)
+        )
+    )

@@ -9,7 +9,7 @@ from sagas.core.decide.draft import Draft
 from sagas.core.decide.repair import require_step
 from sagas.core.errors import Conflict, Refused
 from sagas.core.outline import outline
-from sagas.core.state import Op, Phase, State
+from sagas.core.state import Op, Phase, State, Wall
 from sagas.core.words import Kind, Operation, ReasonCode, Status
 
 
@@ -46,19 +46,20 @@ def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
     header = state.header
     if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
         return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
-    floor = state.plan.position(chosen[-1].step) if chosen else 0
-    for step_id, operation, op in state.active_ops():
+    for step_id, _, op in state.active_ops():
         if op.unknown or op.claim:
             return f"the outcome of {step_id} is unknown. Settle that first."
         if op.bad_output:
             return f"the output of {step_id} was not kept. Give it with resolve first."
-        behind = operation is not Operation.DO and state.plan.position(step_id) < floor
-        if behind and op.phase is Phase.PARKED and not header.abandoned:
-            return f"the {operation} of {step_id} has failed. Retry it, or skip it, first."
     if not chosen:
         return f"nothing stands{f' from {command.to} on' if command.to else ''}."
     if command.last and len(chosen) < command.last:
         return f"last is {command.last}, and the effects that stand are only {len(chosen)}."
+    if beyond := _owed_beyond(state, chosen):
+        return (
+            f"the run is already on its way back to {beyond}, and would go on to there. "
+            "Undo that far, or retry or skip what has failed."
+        )
     lasting = [step_id for step_id, counter in chosen if counter is None]
     if lasting and not command.force:
         return (
@@ -68,18 +69,39 @@ def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
     return None
 
 
+def _owed_beyond(state: State, chosen: list[Reversal]) -> str | None:
+    """The oldest step that an earlier cancel or undo is still to take back, if it is not chosen."""
+    header = state.header
+    leaving = header.leaving and header.wall is not Wall.PASSED
+    if header.abandoned or header.status.ended or not (header.unwinding or leaving):
+        return None
+    floor, position = 0 if leaving else header.floor, state.plan.position
+    for step_id, counter in reversed(reversals(state, None, None)[len(chosen) :]):
+        op = state.step(step_id).op(counter) if counter else None
+        owed = counter and not (op and op.phase is Phase.SKIPPED)
+        if owed and position(step_id) >= floor and state.wall_for(step_id) is not Wall.PASSED:
+            return step_id
+    return None
+
+
+def is_repeat(state: State, command: Undo) -> bool:
+    before = _asked_before(state, command.key) if command.key else None
+    if before not in (None, _asked(command)):
+        raise Conflict(f"the key {command.key!r} was used to undo {before}. Use a new key.")
+    return before is not None
+
+
+def _asked(command: Undo) -> str:
+    return f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
+
+
 def request(draft: Draft, command: Undo) -> None:
     state = draft.state
-    asked = f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
-    if command.key and (before := _asked_before(state, command.key)):
-        if before != asked:
-            raise Conflict(f"the key {command.key!r} was used to undo {before}. Use a new key.")
-        return
     chosen = reversals(state, command.last, command.to)
     if problem := obstacle(state, command, chosen):
         raise Refused(problem)
     signed = (command.by, command.reason)
-    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, asked, command.key))
+    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _asked(command), command.key))
     for step_id, operation, op in _given_up(state, chosen):
         # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
         generation = op.generation + bool(op.attempts)
