@@ -16,6 +16,7 @@ class Policy(BaseModel):
 
     threshold: Decimal = Field(default=Decimal(150), ge=0)
     approval_expires: Seconds = 24 * 3600
+    verification_expires: Seconds = 3 * 24 * 3600
     timeout: Seconds = 30
     settle: Seconds = 5
     void_failure: Literal["halt", "continue"] = "halt"

@@ -87,6 +87,26 @@ def test_a_removal_or_a_correction_must_name_an_effect_of_its_kind(providers, or
     assert outcomes(providers, order)[2:] == ["rejected", "rejected", "applied", "applied"]
 
 
+def test_a_tenant_is_either_activated_or_deleted(providers, order):
+    def call(action, **args):
+        return providers.perform(action, {"order": order, **args}, key=None).id
+
+    live, gone = call("tenant.create"), call("tenant.create")
+    call("tenant.activate", tenant=live, proof="p")
+    call("tenant.delete", tenant=gone)
+    for action, args, says in [
+        ("tenant.delete", {"tenant": live}, "ended by activation"),
+        ("tenant.activate", {"tenant": gone, "proof": "p"}, "ended by deletion"),
+        ("domain.claim", {"tenant": gone, "domain": "a.example"}, "ended by deletion"),
+        ("domain.claim", {"tenant": live, "domain": "a.example", "order": "x"}, "has no tenant"),
+        ("domain.withdraw", {"claim": live}, "has no claim"),
+        ("gift.unwrap", {"wrapping": "wrapping-0"}, "has no wrapping"),
+    ]:
+        with pytest.raises(Declined, match=says):
+            call(action, **args)
+    assert len(providers.ledger(order).effects) == 4
+
+
 def test_a_key_gives_one_effect_and_the_same_reply(providers, order):
     providers.set_stock(order, 5)
     first, second = (providers.reserve(order, order, 2, key=order) for _ in range(2))

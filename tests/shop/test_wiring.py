@@ -27,6 +27,7 @@ def test_every_setting_comes_from_its_variable():
         "SHOP_SETTLE": "3.5",
         "SHOP_THRESHOLD": "199.99",
         "SHOP_APPROVAL_EXPIRES": "4.5",
+        "SHOP_VERIFICATION_EXPIRES": "5.5",
         "SHOP_VOID_FAILURE": "continue",
     }
     settings = Settings.from_env(env)

@@ -2,12 +2,14 @@
 
 from celery import Celery
 
+from saga_catalogue.baskets import Baskets
 from saga_catalogue.checkout import Checkout
 from saga_catalogue.fulfilment import plan_fulfilment
 from saga_catalogue.orders import Orders
 from saga_catalogue.policy import FULFILMENT
 from saga_catalogue.providers.client import Providers
 from saga_catalogue.steps import Steps
+from saga_catalogue.tenants import provision_tenants
 from saga_workers.settings import Settings
 from sagas import Alert, Sagas
 
@@ -30,6 +32,10 @@ class Shop:
         orders = Orders(self.engine, self.steps)
         self.order = orders.order
         self.order_unkeyed = orders.order_unkeyed
+        baskets = Baskets(self.engine, self.steps, self.providers, settings)
+        self.basket = baskets.basket
+        self.basket_locked = baskets.basket_locked
+        self.tenant = provision_tenants(self.engine, self.steps, self.providers, settings)
         self.fulfilment = plan_fulfilment(self.engine, self.steps)
         self.checkout = Checkout(self.providers, settings)
         self.engine.include(self.checkout.catalogue)

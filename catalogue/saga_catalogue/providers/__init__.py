@@ -1,1 +1,1 @@
-"""The systems that the shop calls: inventory, payments, shipping, email and a pager."""
+"""The systems that the shop calls: inventory, payments, shipping, email, hosting and a pager."""

@@ -28,13 +28,13 @@ class Action(BaseModel):
 
     def _earlier(self, ledger: Ledger, noun: str, effect_id: str, *unless: str) -> Effect:
         """This order's effect `effect_id`, if no action in `unless` has acted on it."""
-        effects = ledger.effects(self.order)
-        for effect in effects:
-            if effect.action in unless and effect.args[noun] == effect_id:
-                raise Refusal(f"{effect_id} was ended by {effect.id}")
-        for effect in effects:
-            if effect.id == effect_id and ACTIONS[effect.action].noun == noun:
-                return effect
+        for action in unless:
+            for ending in ledger.effects(self.order, action):
+                if ending.args[noun] == effect_id:
+                    raise Refusal(f"{effect_id} was ended by {ending.id}")
+        effect = ledger.effect(effect_id)
+        if effect and effect.order == self.order and ACTIONS[effect.action].noun == noun:
+            return effect
         raise Refusal(f"order {self.order!r} has no {noun} {effect_id!r}")
 
 
@@ -154,6 +154,57 @@ class Correct(Action):
         self._earlier(ledger, "email", self.email)
 
 
+class Wrap(Action):
+    noun = "wrapping"
+    note: str
+
+
+class Unwrap(Action):
+    noun = "unwrapping"
+    wrapping: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "wrapping", self.wrapping)
+
+
+class CreateTenant(Action):
+    noun = "tenant"
+
+
+class DeleteTenant(Action):
+    noun = "deletion"
+    tenant: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "tenant", self.tenant, "tenant.activate")
+
+
+class ActivateTenant(Action):
+    noun = "activation"
+    tenant: str
+    proof: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "tenant", self.tenant, "tenant.delete")
+
+
+class ClaimDomain(Action):
+    noun = "claim"
+    tenant: str
+    domain: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "tenant", self.tenant, "tenant.delete")
+
+
+class WithdrawClaim(Action):
+    noun = "withdrawal"
+    claim: str
+
+    def apply(self, ledger: Ledger) -> None:
+        self._earlier(ledger, "claim", self.claim)
+
+
 class Page(Action):
     noun = "page"
     event: str
@@ -175,5 +226,12 @@ ACTIONS: dict[str, type[Action]] = {
     "cart.remove": RemoveFromCart,
     "email.confirm": Confirm,
     "email.correct": Correct,
+    "gift.wrap": Wrap,
+    "gift.unwrap": Unwrap,
+    "tenant.create": CreateTenant,
+    "tenant.delete": DeleteTenant,
+    "tenant.activate": ActivateTenant,
+    "domain.claim": ClaimDomain,
+    "domain.withdraw": WithdrawClaim,
     "pager.page": Page,
 }

@@ -76,8 +76,11 @@ class Ledger:
         self._db.execute("INSERT OR REPLACE INTO stock VALUES (?, ?)", (sku, available))
 
     def effects(self, order: str | None = None, action: str | None = None) -> list[Effect]:
-        rows = self._select("effects", order, action)
-        return [Effect(**{**row, "args": json.loads(row["args"])}) for row in rows]
+        return [_effect(row) for row in self._select("effects", order, action)]
+
+    def effect(self, effect_id: str) -> Effect | None:
+        row = self._db.execute("SELECT * FROM effects WHERE id = ?", (effect_id,)).fetchone()
+        return _effect(row) if row else None
 
     def records(self, order: str | None = None, action: str | None = None) -> Records:
         calls = [Call(**row) for row in self._select("calls", order, action)]
@@ -89,3 +92,7 @@ class Ledger:
         where = " AND ".join(f"{column} = ?" for column in given) or "1"
         query = f"SELECT * FROM {table} WHERE {where} ORDER BY rowid"
         return self._db.execute(query, list(given.values())).fetchall()
+
+
+def _effect(row: sqlite3.Row) -> Effect:
+    return Effect(**{**row, "args": json.loads(row["args"])})
