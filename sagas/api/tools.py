@@ -18,7 +18,7 @@ from sagas.authoring.plan import Blueprint
 from sagas.authoring.tracing import Traced
 from sagas.authoring.values import untyped_json
 from sagas.core.errors import NotFound
-from sagas.core.plan import steps_of
+from sagas.core.plan import RunPlan, steps_of
 from sagas.core.report import Report, Review
 from sagas.engine.keeper import Keeper
 
@@ -74,6 +74,12 @@ def prepare_start(
 def signal(run: Run[Any], name: str, value: Any, key: str | None, signed: Signed) -> Report[Any]:
     """With a JSON value."""
     return run._signal(name, value, key, signed, from_json=True)
+
+
+def plan_of(shop: Sagas, name: str) -> tuple[RunPlan, bool]:
+    """A saga's plan, and whether its runs take locks."""
+    blueprint = _named(shop, name, Blueprint)
+    return blueprint.plan, blueprint.locks is not None
 
 
 def catalogue(shop: Sagas) -> dict[str, Any]:

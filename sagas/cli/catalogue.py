@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import click
+
 from sagas.api import tools
-from sagas.cli import options, screen
+from sagas.cli import graph, options, screen
 from sagas.cli.target import Target
 from sagas.core.words import Kind
 
@@ -17,8 +19,12 @@ _RUNGS = {
 
 
 @options.command
-def catalogue(target: Target, as_json: bool) -> None:
+@click.option("--graph", "drawn", metavar="SAGA", help="Print this saga's plan as Mermaid.")
+def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
     """Show the app's steps and sagas. Needs the app."""
+    if drawn is not None:
+        _graph(target, drawn, as_json)
+        return
     found = tools.catalogue(target.shop)
     for step in found["steps"]:
         step["after_crash"] = _after_crash(step)
@@ -38,6 +44,17 @@ def catalogue(target: Target, as_json: bool) -> None:
         screen.prose(f"  {', '.join(offers)}")
     if not found["steps"] and not found["sagas"]:
         screen.note("The app has no steps and no sagas.")
+
+
+def _graph(target: Target, name: str, as_json: bool) -> None:
+    plan, locks = tools.plan_of(target.shop, name)
+    text = graph.mermaid(plan, locks=locks)
+    if as_json:
+        head = {"saga": name, "version": plan.document.version, "plan_hash": plan.hash}
+        screen.emit({**head, "wall": plan.wall, "mermaid": text + "\n"})
+        return
+    for line in text.splitlines():
+        screen.say(line)
 
 
 def _after_crash(step: dict[str, Any]) -> list[str]:

@@ -3,10 +3,10 @@
 import json
 import os
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 from celery import Celery
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from redis import Redis
 
 from sagas import Ctx, Landed, Menu, NotLanded, Plan, Rejected, RetryPolicy, Sagas
@@ -96,6 +96,28 @@ def order(plan: Plan, o: Order) -> Charge:
 @shop.saga("stocktake")
 def stocktake(plan: Plan, o: Order) -> int:
     return plan.do(count, ref=o.ref)
+
+
+class Edition(BaseModel):
+    printer: str
+    price: Decimal = Decimal(20)
+
+
+class Signature(BaseModel):
+    name: Annotated[str, AfterValidator(str.title)]
+
+
+@shop.saga("preorder")
+def preorder(plan: Plan, o: Order) -> None:
+    edition = plan.wait_for("printed", Edition, timeout=3600)
+    plan.do(reserve, ref=o.ref, note=edition.printer)
+    plan.do(capture, ref=o.ref, amount=edition.price, note=o.note)
+
+
+@shop.saga("signing")
+def signing(plan: Plan, o: Order) -> None:
+    plan.wait_for("arrived", timeout=3600)
+    plan.do(reserve, ref=o.ref, note=plan.wait_for("signed", Signature, timeout=3600).name)
 
 
 @shop.planner("fulfilment", unknown_steps="drop")

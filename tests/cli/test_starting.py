@@ -89,4 +89,5 @@ def test_a_wrong_start_stores_nothing(
 
 
 def test_an_unknown_saga_is_answered_with_the_known_ones(desk: Desk) -> None:
-    assert "order, stocktake" in error("start", "odrer", "--input", "-", stdin="{}", status=1)
+    said = error("start", "odrer", "--input", "-", stdin="{}", status=1)
+    assert "order, preorder, signing, stocktake" in said
