@@ -1,1 +1,1 @@
-"""Five no-op steps, as a saga and as a bare Celery chain. Run `./ops/bench`."""
+"""The benchmarks behind `./ops/bench`, `./ops/recovery` and `./ops/scale`."""

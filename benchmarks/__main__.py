@@ -1,20 +1,15 @@
 """Interleaves the contenders' rounds, since a machine's speed drifts more than their ratio."""
 
 import json
-import os
-import signal
 import statistics
-import tempfile
 from dataclasses import asdict, fields
-from pathlib import Path
 
 import click
-import psutil
 from rich.console import Console
 from rich.table import Table
 
 from benchmarks.contenders import CONTENDERS
-from benchmarks.measure import Figures, Load, measure
+from benchmarks.measure import Figures, Load, measure, prepare
 
 _COUNT = click.IntRange(min=1)
 
@@ -29,12 +24,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--json", "as_json", is_flag=True, help="Print every round as JSON.")
 def main(rounds: int, as_json: bool, **sizes: int) -> None:
     """Measure five-step sagas beside a bare Celery chain."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # CELERY_BROKER_URL would send the load to someone's real broker.
-    for variable in [name for name in os.environ if name.startswith("CELERY_")]:
-        del os.environ[variable]
-    if _in_memory(folder := Path(tempfile.gettempdir()).resolve()):
-        click.echo(f"Warning: fsync does nothing in {folder}. Set TMPDIR to a disk.", err=True)
+    prepare()
     load = Load(**sizes)
     results: dict[str, list[Figures]] = {name: [] for name in CONTENDERS}
     for number in range(1, rounds + 1):
@@ -62,12 +52,6 @@ def main(rounds: int, as_json: bool, **sizes: int) -> None:
 def _median(series: list[Figures]) -> Figures:
     names = [field.name for field in fields(Figures)]
     return Figures(*(statistics.median(getattr(each, name) for each in series) for name in names))
-
-
-def _in_memory(folder: Path) -> bool:
-    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
-    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")
 
 
 if __name__ == "__main__":

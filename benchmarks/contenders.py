@@ -63,7 +63,7 @@ class Saga:
 
     def __init__(self, url: str) -> None:
         self.app = _app(url)
-        engine = Sagas(self.app)
+        self.engine = engine = Sagas(self.app)
 
         @engine.compensable("step", idempotent=True)
         def step(ctx: Ctx, state: State, index: int) -> State:

@@ -1,6 +1,8 @@
 """One round of one contender, on a fresh Redis that fsyncs every write, with fresh workers."""
 
+import os
 import random
+import signal
 import statistics
 import sys
 import time
@@ -10,8 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
+import click
 import psutil
 from redis import Redis
 
@@ -37,6 +40,22 @@ class Figures:
     other_cores: float
 
 
+def prepare() -> None:
+    """Ready this process for measuring."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # CELERY_BROKER_URL would send the load to someone's real broker.
+    for variable in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[variable]
+    if _in_memory(folder := Path(gettempdir()).resolve()):
+        click.echo(f"Warning: fsync does nothing in {folder}. Set TMPDIR to a disk.", err=True)
+
+
+def _in_memory(folder: Path) -> bool:
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")
+
+
 def measure(name: str, load: Load) -> Figures:
     with (
         TemporaryDirectory(prefix="sagas-bench-") as folder,
@@ -44,16 +63,9 @@ def measure(name: str, load: Load) -> Figures:
         closing(Processes(Path(folder))) as processes,
         ThreadPool(load.clients) as pool,
     ):
-        _start_workers(processes, name, server.url, load.workers)
+        start_workers(processes, name, server.url, load.workers)
         contender = CONTENDERS[name](server.url)
-
-        def seconds(count: int) -> float:
-            shares = [range(i, count, load.clients) for i in range(min(count, load.clients))]
-            job = pool.map_async(partial(_drain, contender), shares, chunksize=1)
-            processes.until("the results", job.ready, PATIENCE)
-            starts, ends = zip(*job.get(), strict=True)
-            return float(max(ends) - min(starts))
-
+        seconds = partial(time_sagas, contender, processes, pool, load.clients)
         with closing(contender.app):
             seconds(load.warmup)
             singles = []
@@ -61,9 +73,9 @@ def measure(name: str, load: Load) -> Figures:
                 # At random, so that submissions don't fall in step with anyone's polling.
                 time.sleep(random.uniform(0.02, 0.06))
                 singles.append(seconds(1))
-            ours, everyone = _our_cpu(), _machine_cpu()
+            ours, everyone = our_cpu(), machine_cpu()
             span = seconds(load.backlog)
-            ours, everyone = _our_cpu() - ours, _machine_cpu() - everyone
+            ours, everyone = our_cpu() - ours, machine_cpu() - everyone
     return Figures(
         per_second=load.backlog / span,
         cpu_ms=1000 * ours / load.backlog,
@@ -72,7 +84,7 @@ def measure(name: str, load: Load) -> Figures:
     )
 
 
-def _start_workers(processes: Processes, name: str, url: str, count: int) -> None:
+def start_workers(processes: Processes, name: str, url: str, count: int) -> None:
     env = {**clean_env(), "PYTHONPATH": str(Path(__file__).parents[1])}
     for worker in (f"worker{i}" for i in range(count)):
         processes.spawn(worker, [sys.executable, "-m", "benchmarks.worker", name, url, worker], env)
@@ -81,6 +93,17 @@ def _start_workers(processes: Processes, name: str, url: str, count: int) -> Non
         processes.until(
             "the workers", lambda: sum(c["cmd"] == "brpop" for c in redis.client_list()) >= count
         )
+
+
+def time_sagas(
+    contender: Contender, processes: Processes, pool: ThreadPool, clients: int, count: int
+) -> float:
+    """Seconds from the first submission to the last result."""
+    shares = [range(i, count, clients) for i in range(min(count, clients))]
+    job = pool.map_async(partial(_drain, contender), shares, chunksize=1)
+    processes.until("the results", job.ready, PATIENCE)
+    starts, ends = zip(*job.get(), strict=True)
+    return float(max(ends) - min(starts))
 
 
 def _drain(contender: Contender, sagas: Sequence[int]) -> tuple[float, float]:
@@ -92,7 +115,7 @@ def _drain(contender: Contender, sagas: Sequence[int]) -> tuple[float, float]:
     return start, time.perf_counter()
 
 
-def _our_cpu() -> float:
+def our_cpu() -> float:
     """Seconds used by the client, the workers and the server."""
     me, total = psutil.Process(), 0.0
     for process in [me, *me.children(recursive=True)]:
@@ -101,6 +124,6 @@ def _our_cpu() -> float:
     return total
 
 
-def _machine_cpu() -> float:
+def machine_cpu() -> float:
     times = psutil.cpu_times()
     return times.user + times.nice + times.system + float(getattr(times, "steal", 0))

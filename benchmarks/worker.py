@@ -3,10 +3,11 @@
 import sys
 
 from benchmarks.contenders import CONTENDERS
+from benchmarks.shapes import Shapes
 
 if __name__ == "__main__":
     contender, url, name = sys.argv[1:]
-    CONTENDERS[contender](url).app.worker_main(
+    {**CONTENDERS, "shapes": Shapes}[contender](url).app.worker_main(
         [
             *("worker", f"--hostname={name}", "--pool=solo", "--loglevel=WARNING"),
             *("--prefetch-multiplier=4", "--concurrency=1"),

@@ -71,6 +71,7 @@ def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
     [
         ("test", "python", f"-m|pytest|-n|3|--dist|loadfile|{LEFT_OUT}"),
         ("bench", "python", "-m|benchmarks|"),
+        ("scale", "python", "-m|benchmarks.scale|"),
         ("pin", "uv", "--output-file|ops/requirements.txt|"),
     ],
 )
