@@ -10,6 +10,7 @@ from sagas.core.limits import MAX_KEY_LENGTH
 from sagas.core.reading import Reading
 from sagas.core.validation import require_name
 from sagas.engine.engine import Engine
+from sagas.engine.lookups import StoreLookups
 from sagas.engine.snapshot import Snapshot
 
 DEFAULT_NAMESPACE = "sagas"
@@ -26,7 +27,8 @@ class Backend:
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
 
     def read(self, snapshot: Snapshot) -> Reading:
-        lookups = self.engine.lookups(snapshot)
+        engine, run_id = self.engine, snapshot.state.header.run_id
+        lookups = StoreLookups(engine.store, run_id, snapshot.stored.payloads, insist=engine.insist)
         return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
 
 

@@ -20,9 +20,9 @@ from sagas.core import nodes
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Constant, Expression, Reference
-from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
+from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTED_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
 from sagas.core.plan import RunPlan
-from sagas.core.validation import INSIDE_A_BRANCH, require_name, validate
+from sagas.core.validation import INSIDE_A_BRANCH, require_name, require_room, validate
 from sagas.core.words import Kind
 
 P = ParamSpec("P")
@@ -41,7 +41,7 @@ class Plan(Recorder):
     def __init__(self, catalogue: Mapping[str, Definition]) -> None:
         super().__init__(catalogue)
         self._uses: Counter[str] = Counter()
-        self._depth, self._walled = 0, False
+        self._depth, self._width, self._walled = 0, 1, False
 
     @overload
     def do(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
@@ -63,7 +63,14 @@ class Plan(Recorder):
         if type(concurrency) is not int or not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InvalidPlan(f"concurrency takes 1 to {MAX_CONCURRENCY}, not {concurrency!r:.80}.")
         node_id, (listed, kind) = self._new_id("plan.map"), self._list(items)
+        outer, self._width = self._width, self._width * concurrency
+        if self._width > MAX_NESTED_CONCURRENCY:
+            raise InvalidPlan(
+                f"with the loops around it, {node_id} would run {self._width:,} items at once. "
+                f"The limit is {MAX_NESTED_CONCURRENCY:,}."
+            )
         traced, returned, _ = self._branch(node_id, body, (Reference(node_id, item=True), kind))
+        self._width = outer
         node = nodes.Map(id=node_id, items=listed, body=traced, concurrency=concurrency)
         results: list[R] = self._add(node, list[_type_of(returned)])  # type: ignore[misc]
         return results
@@ -230,6 +237,7 @@ class Plan(Recorder):
         if not isinstance(items, Placeholder):
             if not isinstance(items, list | tuple | range):
                 raise InvalidPlan(f"plan.map takes a list, not {items!r:.80}.")
+            require_room(len(items))
             return express_untyped(list(items), "the list of plan.map", self), Any
         reference, annotation = self._placeholder(items, "plan.map")
         kind = only_type(annotation)

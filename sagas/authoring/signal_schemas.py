@@ -22,23 +22,26 @@ _FORMATS = {
     "uuid": UUID,
     "decimal": Decimal,
 }
-_BOUNDS = (
-    "gt",
-    "ge",
-    "lt",
-    "le",
-    "multiple_of",
-    "max_digits",
-    "decimal_places",
-    "tz_constraint",
-    "now_op",
-)
-_SAID_BY_SCHEMA = {
-    *("any", "none", "bool", "int", "float", "str", "literal", "enum", "list", "dict"),
-    *("nullable", "union", "default", "definitions", "definition-ref", "model", "model-fields"),
-    *("model-field", "typed-dict", "typed-dict-field"),
+_LENGTHS, _LIMITS = ("min_length", "max_length"), ("gt", "ge", "lt", "le")
+# For each of pydantic's types, the settings that JSON Schema checks exactly as pydantic does.
+_SAID_BY_SCHEMA: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("any", "none", "bool", "decimal", "date", "uuid"), ()),
+    **dict.fromkeys(("datetime", "time", "timedelta"), ("microseconds_precision",)),
+    **dict.fromkeys(("int", "float"), _LIMITS),
+    **dict.fromkeys(("nullable", "model-field"), ("schema",)),
+    "str": _LENGTHS,
+    "literal": ("expected",),
+    "enum": ("cls", "members", "sub_type"),
+    "list": ("items_schema", *_LENGTHS),
+    "dict": ("keys_schema", "values_schema", *_LENGTHS),
+    "union": ("choices",),
+    "default": ("schema", "default"),
+    "definitions": ("schema", "definitions"),
+    "definition-ref": ("schema_ref",),
+    "model": ("cls", "schema", "config"),
+    "model-fields": ("fields", "model_name"),
 }
-_SAID_UNLESS_BOUNDED = {"decimal", "date", "datetime", "time", "timedelta", "uuid"}
+_NO_CHECK = ("type", "ref", "metadata", "serialization")
 
 
 class _Exact(GenerateJsonSchema):
@@ -59,28 +62,19 @@ def _is_portable(part: object) -> bool:
         return all(map(_is_portable, part))
     if not isinstance(part, dict):
         return True
-    kind = part.get("type")
-    if isinstance(kind, str):
-        bounded = any(bound in part for bound in _BOUNDS)
-        said = kind in _SAID_BY_SCHEMA or (kind in _SAID_UNLESS_BOUNDED and not bounded)
-        tuned = part.get("config", {}).keys() - {"title", "extra_fields_behavior"}
-        keyed = part.get("keys_schema", {"type": "str"}) != {"type": "str"}
-        if (
-            not said
-            or tuned
-            or keyed
-            or any(
-                part.get(key)
-                for key in ("default_factory", "validation_alias", "custom_init", "post_init")
-            )
-        ):
-            return False
-        part = {
-            key: value
-            for key, value in part.items()
-            if key not in ("metadata", "default", "config")
-        }
-    return all(map(_is_portable, part.values()))
+    if not isinstance(kind := part.get("type"), str):
+        return all(map(_is_portable, part.values()))
+    settings = {key: value for key, value in part.items() if key not in _NO_CHECK}
+    settings = {k: v for k, v in settings.items() if v is not False and v != [] and k != "default"}
+    config = settings.pop("config", {})
+    return (
+        kind in _SAID_BY_SCHEMA
+        and settings.keys() <= set(_SAID_BY_SCHEMA[kind])
+        and config.keys() <= {"title", "extra_fields_behavior"}
+        and config.get("extra_fields_behavior") != "allow"
+        and settings.get("keys_schema", {"type": "str"}) == {"type": "str"}
+        and all(map(_is_portable, settings.values()))
+    )
 
 
 def check(schema: Schema, value: object, label: str) -> bytes:
@@ -96,7 +90,11 @@ def check(schema: Schema, value: object, label: str) -> bytes:
                 not isinstance(text, str) or adapter.validate_python(text) is not None
             )
         )
-    validator = jsonschema.Draft202012Validator(schema, format_checker=formats)
+    # To JSON Schema, 1e30 is an integer.
+    base = jsonschema.Draft202012Validator
+    exact = base.TYPE_CHECKER.redefine("integer", lambda _, number: type(number) is int)
+    checker = jsonschema.validators.extend(base, type_checker=exact)  # type: ignore[no-untyped-call]
+    validator = checker(schema, format_checker=formats)
     plain = json.loads(untyped_json(value, label))
     if error := jsonschema.exceptions.best_match(validator.iter_errors(plain)):
         where = ".".join(map(str, error.absolute_path))

@@ -18,7 +18,7 @@ from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
 from sagas.core.expressions import Expression, Reference
 from sagas.core.nodes import Container, Node, PlanStep
 from sagas.core.plan import Declaration, PlanDocument
-from sagas.core.validation import require_room
+from sagas.core.validation import repeated_id, require_room
 from sagas.core.words import Operation
 
 _LIBRARY = Path(__file__).parents[1]
@@ -33,6 +33,7 @@ class Recorder:
         self._catalogue = catalogue
         self._steps: list[Node] = []
         self._scope, self._size = Scope(self), 0
+        self._ids: set[str] = set()
         self._used: dict[str, Definition] = {}
         self._signals: dict[str, Codec] = {}
 
@@ -52,6 +53,9 @@ class Recorder:
 
     def _add(self, node: Node, output: Any = None) -> Any:
         self._require_open()
+        if node.id in self._ids:
+            raise InvalidPlan(f'step {self._size + 1}, "{node.id}", {repeated_id(node.id)}')
+        self._ids.add(node.id)
         self._size += not isinstance(node, Container)
         require_room(self._size)
         self._steps.append(node)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sagas.core import events as e
 from sagas.core.layout import instance, split
 from sagas.core.names import inbox_id
-from sagas.core.nodes import Map, Node, WaitFor, bodies, weight
+from sagas.core.nodes import Map, Node, Sleep, WaitFor, bodies, item_weight
 from sagas.core.state import Flow, Header, Phase, State, StepRecord
 
 Changed = dict[str, StepRecord]
@@ -19,7 +19,7 @@ def evolve_flow(state: State, header: Header, event: e.FlowEvent) -> tuple[Heade
         case e.Entered():
             flow = Flow(Phase.RUNNING, event.count, event.first, ends_at=event.ends_at)
             if isinstance(node, Map):
-                header = replace(header, size=header.size + event.count * weight(node.body.steps))
+                header = replace(header, size=header.size + event.count * item_weight(node))
                 if not node.body.steps:
                     flow = replace(flow, begun=flow.count, finished=flow.count)
         case e.BranchBegan():
@@ -39,9 +39,11 @@ def evolve_flow(state: State, header: Header, event: e.FlowEvent) -> tuple[Heade
         case e.WaitSkipped():
             flow = replace(flow, phase=Phase.SKIPPED, cause=None)
         case e.WaitRetried():
-            flow = None
-            deadline = None if event.waives_deadline else header.deadline
-            header = replace(header, ready=(*header.ready, event.step), deadline=deadline)
+            header = replace(header, deadline=None) if event.waives_deadline else header
+            if isinstance(node, Sleep) and flow.ends_at:
+                flow = replace(flow, phase=Phase.RUNNING, cause=None)
+            else:
+                flow, header = None, replace(header, ready=(*header.ready, event.step))
     return header, {**changed, event.step: StepRecord(flow=flow)}
 
 

@@ -82,7 +82,7 @@ def _flow_advice(reading: Reading, step_id: str) -> Iterator[str]:
     yield f"To move on from {step_id}:"
     if isinstance(node, WaitFor):
         yield f"  {_command(reading, 'signal', node.signal, '--value', 'FILE')}"
-    yield f"  {_command(reading, 'retry', step_id)}    # begin it afresh"
+    yield f"  {_command(reading, 'retry', step_id)}    # try it again"
     if not state.plan.is_referenced(step_id):
         yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
     back = ("cancel",) if state.header.wall is Wall.AHEAD else ("undo", "--all")

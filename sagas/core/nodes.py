@@ -100,3 +100,8 @@ def weight(nodes: Iterable[Node]) -> int:
         )
         total += not isinstance(node, Container)
     return total
+
+
+def item_weight(node: Map) -> int:
+    """Even an item with no step takes time and room."""
+    return max(weight(node.body.steps), 1)

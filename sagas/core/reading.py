@@ -1,10 +1,9 @@
 """Reading a state and its payloads into reports."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -27,7 +26,6 @@ from sagas.core.report import (
     Asking,
     Effect,
     Event,
-    Impact,
     ImpactStep,
     Report,
     Reversal,
@@ -196,29 +194,36 @@ class Reading:
 
     def _approvals(self, standing: list[str]) -> list[ApprovalRequest]:
         plan, run_id = self.state.plan, self.state.header.run_id
-        return [
-            ApprovalRequest(
-                id=request_id(plan, run_id, step_id, op.approval.number),
-                step_id=step_id,
-                args=self.value(self.state.step(step_id).args),
-                role=op.approval.role,
-                expires_at=to_datetime(op.approval.expires_at),
-                impact=self._impact(step_id, standing),
-            )
+        asking = {
+            step_id: op.approval
             for step_id, _, op in self.state.active_ops()
             if op.approval and op.phase is Phase.AWAITING_APPROVAL
+        }
+        stands = [self._impact_step(step_id, "no") for step_id in standing] if asking else []
+        to_come = self._to_come(asking) if asking else {}
+        return [
+            ApprovalRequest(
+                id=request_id(plan, run_id, step_id, approval.number),
+                step_id=step_id,
+                args=to_come[step_id].args,
+                role=approval.role,
+                expires_at=to_datetime(approval.expires_at),
+                impact=impact(stands, [*({step_id: to_come[step_id]} | to_come).values()]),
+            )
+            for step_id, approval in asking.items()
         ]
 
-    def _impact(self, asking: str, standing: list[str]) -> Impact:
-        entries = dropwhile(lambda entry: entry.id != asking, outline(self.state, self._sources))
-        follows = [
-            replace(
-                self._impact_step(step_id, "yes" if step_id == asking else None), conditions=[*ifs]
-            )
-            for step_id, ifs in entries
-            if step_id == asking or "*" in step_id or not self.state.step(step_id).do
-        ]
-        return impact([self._impact_step(step_id, "no") for step_id in standing], follows)
+    def _to_come(self, asking: Collection[str]) -> dict[str, ImpactStep]:
+        """Every step that may yet land, or may have, in whichever branch."""
+        found = {}
+        for step_id, conditions in outline(self.state, self._sources):
+            do = None if "*" in step_id else self.state.step(step_id).do
+            if do is None or (not do.landed and (do.phase not in AT_REST or do.unknown)):
+                asks: Asking | None = (
+                    "yes" if step_id in asking else "no" if do and do.attempts else None
+                )
+                found[step_id] = replace(self._impact_step(step_id, asks), conditions=[*conditions])
+        return found
 
     def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
         planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)

@@ -69,7 +69,7 @@ class Impact:
 
     standing: list[ImpactStep]
     follows: list[ImpactStep]
-    """The step that is asking, and every step after it."""
+    """The step that is asking, then every other that has yet to land, or is not known to have."""
     irreversible: list[str]
     """The ids, from both lists, that have an effect and no undo."""
 

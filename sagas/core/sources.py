@@ -10,6 +10,19 @@ from sagas.core.nodes import Choose, Map
 from sagas.core.state import NotLoaded, Ref, State
 
 
+class Results:
+    """A list whose items cost a load each."""
+
+    def __init__(self, count: int, item: Callable[[int], Any]) -> None:
+        self._count, self._item = count, item
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Any:
+        return self._item(range(self._count)[index])
+
+
 class Sources:
     """`load` gives a payload's JSON value. Evaluating may raise `NotLoaded`."""
 
@@ -21,13 +34,19 @@ class Sources:
         return evaluate(expression, partial(self._root, indices))
 
     def items(self, map_id: str) -> Any:
+        """A loop's list. Another loop's results are worked out only one by one, when asked for."""
         if map_id not in self._lists:
-            node = self._state.plan.layout.node(map_id)
+            layout, indices = self._state.plan.layout, split(map_id)[1]
+            node = layout.node(map_id)
             assert isinstance(node, Map)
-            self._lists[map_id] = self.evaluate(node.items, split(map_id)[1])
+            given = node.items
+            if isinstance(given, Reference) and not (given.path or given.item or given.present):
+                self._lists[map_id] = self._root(indices, given, lazily=True)
+            else:
+                self._lists[map_id] = self.evaluate(given, indices)
         return self._lists[map_id]
 
-    def _root(self, indices: Indices, reference: Reference) -> Any:
+    def _root(self, indices: Indices, reference: Reference, *, lazily: bool = False) -> Any:
         header, layout = self._state.header, self._state.plan.layout
         if reference.step in (None, PROPOSAL):
             return self._value(header.review if reference.step else header.input, reference)
@@ -49,6 +68,11 @@ class Sources:
         if isinstance(node, Choose):
             return self.evaluate(node.branches[record.flow.first].result, indices[:depth])
         if isinstance(node, Map):
+            if lazily:
+                result, outer = node.body.result, indices[:depth]
+                return Results(
+                    record.flow.count, lambda item: self.evaluate(result, (*outer, item))
+                )
             return self._results(node, indices[:depth], record.flow.count)
         return self._value(record.flow.output, reference)
 

@@ -35,6 +35,12 @@ def require_step_id(step_id: object) -> str:
     return require_name(stem, "a step's id") + mark + number
 
 
+def repeated_id(step_id: str) -> str:
+    return (
+        f'has the id of an earlier step.\nGive it its own: plan.do(step.named("{step_id}-2"), ...).'
+    )
+
+
 def require_room(steps: int) -> None:
     if steps > MAX_STEPS:
         raise InvalidPlan(f"a run has at most {MAX_STEPS:,} steps. Split this plan into several.")
@@ -62,10 +68,7 @@ def _name_findings(document: PlanDocument) -> Iterator[str]:
     seen: set[str] = set()
     for label, node in _labelled(document):
         if node.id in seen:
-            yield (
-                f"{label} has the id of an earlier step.\n"
-                f'Give it its own: plan.do(step.named("{node.id}-2"), ...).'
-            )
+            yield f"{label} {repeated_id(node.id)}"
         if isinstance(node, PlanStep) and node.step not in document.catalogue:
             yield f"{label} is not in the catalogue."
         seen.add(node.id)

@@ -20,7 +20,7 @@ from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
 from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
-from sagas.engine.lookups import StoreLookups
+from sagas.engine.lookups import Parsed, StoreLookups
 from sagas.engine.plans import Plans
 from sagas.engine.ports import Birth, Host, NotReplicated, Receipt, Store, Transport, Verdict
 from sagas.engine.snapshot import Snapshot, build_commit, decode_header, decode_step
@@ -30,6 +30,7 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
+_MISSES_BEFORE_LOADING_ALL = 6
 # A nudged run may end at once, and a whole queue of them must not be run through in one call.
 _nudging = ContextVar("nudging", default=False)
 
@@ -54,7 +55,7 @@ class Engine:
         self.store, self.transport = store, transport
         self.namespace, self.lease = namespace, lease
         self.host = host or Host()
-        self._plans = Plans(store)
+        self._plans, self._parsed = Plans(store), Parsed()
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
         give_up, pause = self.host.monotonic() + patience, 0.02
@@ -102,8 +103,11 @@ class Engine:
     def lookups(
         self, snapshot: Snapshot, fresh: Sequence[Payload] = (), patience: float = CALLER_PATIENCE
     ) -> StoreLookups:
+        """Its values are shared within the process, so they are not for handing to callers."""
         run_id, insist = snapshot.state.header.run_id, partial(self.insist, patience=patience)
-        return StoreLookups(self.store, run_id, snapshot.stored.payloads, fresh, insist)
+        return StoreLookups(
+            self.store, run_id, snapshot.stored.payloads, fresh, insist, self._parsed
+        )
 
     def start(
         self,
@@ -136,7 +140,7 @@ class Engine:
             fingerprint=fingerprint,
         )
         draft = decide_start(
-            plan, started, StoreLookups(self.store, run_id, {}, payloads, self.insist)
+            plan, started, StoreLookups(self.store, run_id, {}, payloads, self.insist, self._parsed)
         )
         verdict = self._commit(None, draft, payloads, CALLER_PATIENCE, birth=birth, replicate=True)
         if verdict is Verdict.COMMITTED:
@@ -171,14 +175,18 @@ class Engine:
 
         Without `send`, the messages that the commit owes are left to a keeper.
         """
-        wanted: set[str] = set()
+        wanted: set[str] | None = set()
+        misses = 0
         while True:
             snapshot = snapshot or self.insist(partial(self.load, run_id, wanted), patience)
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
             try:
                 draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
             except NotLoaded as missing:
-                wanted |= _around(snapshot.state.plan, missing.step_ids, len(wanted))
+                assert wanted is not None
+                misses += 1
+                more = _around(snapshot.state.plan, missing.step_ids, len(wanted))
+                wanted = wanted | more if misses < _MISSES_BEFORE_LOADING_ALL else None
             else:
                 if not draft.events and not isinstance(command, Tick):
                     return snapshot, draft

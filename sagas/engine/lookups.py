@@ -8,6 +8,26 @@ from sagas.core.journal import Payload, payload_value
 from sagas.core.state import Ref
 from sagas.engine.ports import Store
 
+_WORTH_KEEPING_BYTES = 2_048
+_KEPT = 16
+
+
+class Parsed:
+    """The large values read last. A loop's every step reads its list, which never changes."""
+
+    def __init__(self) -> None:
+        self._values: dict[Ref, Any] = {}
+
+    def get(self, ref: Ref, fetch: Callable[[Ref], bytes]) -> Any:
+        if (value := self._values.pop(ref, None)) is None:
+            value = payload_value(stored := fetch(ref))
+            if len(stored) < _WORTH_KEEPING_BYTES:
+                return value
+        self._values[ref] = value
+        for oldest in list(self._values)[:-_KEPT]:
+            self._values.pop(oldest, None)
+        return value
+
 
 class StoreLookups:
     """Neither can go stale: a payload never changes, and only a lock's holder can give it up."""
@@ -19,17 +39,24 @@ class StoreLookups:
         loaded: dict[Ref, bytes],
         fresh: Iterable[Payload] = (),
         insist: Callable[[Callable[[], Any]], Any] = lambda call: call(),
+        parsed: Parsed | None = None,
     ) -> None:
         self._store, self._run_id, self._loaded, self._insist = store, run_id, loaded, insist
         self._fresh = {payload.ref: payload.stored for payload in fresh}
+        self._parsed = parsed
 
     def value(self, ref: Ref) -> Any:
+        return (
+            self._parsed.get(ref, self._fetch) if self._parsed else payload_value(self._fetch(ref))
+        )
+
+    def _fetch(self, ref: Ref) -> bytes:
         if ref not in self._fresh and ref not in self._loaded:
             self._loaded.update(self._insist(lambda: self._store.payloads(self._run_id, [ref])))
         stored = self._fresh.get(ref) or self._loaded.get(ref)
         if stored is None:
             raise Unresolved("a recorded value is gone from the store")
-        return payload_value(stored)
+        return stored
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:
         found: list[str | None] = self._insist(lambda: self._store.holders(locks))

@@ -126,6 +126,20 @@ def test_a_requirement_that_fails_unwinds_or_past_the_wall_parks(yard):
     assert (run.wait(WEEK).status, yard.effects[-3:]) == ("completed", ["hold", "pay", "ship"])
 
 
+@pytest.mark.parametrize("beside", ["sleeps", "is in doubt"])
+def test_an_approver_is_called_and_shown_what_other_branches_may_do(yard, beside):
+    mail = yard._step("irreversible", "mail", approval="never")
+    large = yard._step("irreversible", "large", approval="always")
+    yard.script("mail", "take:1 land error")
+
+    def saga(plan, nap):
+        plan.parallel(lambda: [plan.sleep(nap), plan.do(mail)], lambda: plan.do(large))
+
+    _, report = yard.play(saga, WEEK if beside == "sleeps" else 0)
+    assert report.status == ("awaiting_approval" if beside == "sleeps" else "needs_human")
+    assert report.approvals[0].impact.irreversible == ["large", "mail"]
+
+
 def leak(plan, y, o):
     seen = []
     plan.map(o.lines, seen.append)
@@ -150,6 +164,13 @@ def nest(plan, y, o, depth=9):
     plan.choose(o.gift, lambda: depth > 1 and nest(plan, y, o, depth - 1))  # here
 
 
+def too_wide(plan, y, o):
+    def inner(_):
+        plan.map(o.lines, lambda line: line, concurrency=11)  # here
+
+    plan.map(o.lines, inner, concurrency=100)
+
+
 async def later():
     pass
 
@@ -171,6 +192,9 @@ async def later():
         (lambda p, y, o: p.map("abc", lambda i: i), "takes a list"),
         (lambda p, y, o: p.map(o.lines, lambda line: line.sku), 'has no field "sku"'),
         (lambda p, y, o: p.map(o.lines, lambda i: i, concurrency=101), "1 to 100"),
+        (lambda p, y, o: p.map(range(10**12), lambda i: i), "at most 10,000"),
+        (lambda p, y, o: p.choose(o.gift, *[lambda: p.do(y.hold)] * 2), "id of an earlier"),
+        (too_wide, "1,100 items at once"),
         (lambda p, y, o: p.parallel(*[dict] * 101), "at most 100"),
         (lambda p, y, o: p.map(o.lines, lambda i: p.do(y.pay)), '"pay" would be the wall'),
         (lambda p, y, o: p.parallel(lambda: p.do(y.ship)), '"ship" would be the wall'),

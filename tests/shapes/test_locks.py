@@ -1,6 +1,6 @@
 import pytest
 
-from sagas import InvalidInput, InvalidPlan, Rejected, Run
+from sagas import InvalidInput, InvalidPlan, Refused, Rejected, Run
 from sagas.api.backend import Backend
 from sagas.engine.engine import Engine
 from tests.support.rig import WEEK
@@ -138,3 +138,16 @@ def test_wrong_locks_store_nothing(yard):
     ]:
         with pytest.raises(InvalidPlan, match=says):
             declare()
+
+
+def test_a_holder_is_not_abandoned_while_its_call_may_still_land(yard):
+    saga = locking(yard)
+    yard.script("hold", "land_in:20 die")
+    first, second = saga.start(["a"]), saga.start(["a"])
+    for _ in range(2):
+        yard.advance(8)
+        with pytest.raises(Refused, match="may still land"):
+            first.abandon()
+    yard.advance(24)
+    first.abandon()
+    assert (second.wait(WEEK).status, yard.times("hold")) == ("completed", [0, 40])

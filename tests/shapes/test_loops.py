@@ -128,8 +128,10 @@ def test_a_step_of_a_long_loop_loads_as_little_as_one_of_a_short_loop(yard):
 
 def test_a_list_past_the_limit_fails_before_any_item_starts(yard):
     def saga(plan, items):
-        plan.do(yard.hold.named("first"))
-        plan.map(items, lambda item: [plan.do(yard.hold.named(name)) for name in "ab"])
+        plan.map(
+            plan.do(yard.hold.named("first"), items),
+            lambda item: [plan.do(yard.hold.named(name)) for name in "ab"],
+        )
 
     _, report = yard.play(saga, [0] * 5000)
     assert (report.status, yard.effects) == ("compensated", ["first", "first.undo"])
@@ -222,3 +224,50 @@ def test_the_harness_explores_every_item(yard):
     points = [case.point for case in Harness(yard.shop).explore(yard.saga(saga), [1, 2])]
     for call in ("hold[0]", "hold[1]", "hold[0].undo"):
         assert any(point.endswith(f"{call} crashes after its effect") for point in points)
+
+
+@pytest.mark.parametrize("rows", [[[0]] * 10_001, [[0], [0] * 10_000], [[0] * 100] * 100])
+def test_an_input_past_the_limit_fails_before_the_pivot(yard, rows):
+    def saga(plan, o):
+        plan.do(yard.pay)
+        plan.choose(
+            o["all"], lambda: plan.map(o["rows"], lambda row: plan.map(row, lambda cell: cell))
+        )
+
+    _, report = yard.play(saga, {"all": True, "rows": rows})
+    assert (report.status, report.reason.code, yard.calls) == ("compensated", "too_many_steps", [])
+    assert yard.play(saga, {"all": False, "rows": rows})[1].status == "completed"
+
+
+def test_a_loop_over_a_loops_results_reads_as_little_for_each_item_however_many(yard):
+    def saga(plan, items):
+        held = plan.map(items, lambda item: plan.do(yard.hold, item))
+        plan.map(held, lambda each: plan.do(yard.hold.named("next"), each))
+
+    fetch, saga, read = yard.world.memory.payloads, yard.saga(saga), []
+
+    def counted(run_id, refs):
+        found = fetch(run_id, refs)
+        read[-1] += sum(map(len, found.values()))
+        return found
+
+    yard.world.memory._whole_run_bytes, yard.world.engine.store.payloads = 0, counted
+    for size in (20, 200):
+        read.append(0)
+        saga.start([f"{item:0200}" for item in range(size)]).wait(WEEK)
+        assert yard.given[f"next[{size - 1}]"] == f"{size - 1:0200}"
+    assert 0 < read[1] <= 11 * read[0]
+
+
+def test_unwinding_past_many_inner_loops_needs_few_loads(yard):
+    look = yard._step("readonly", "look")
+
+    def saga(plan, rows):
+        plan.map(rows, lambda row: plan.map(row, lambda cell: plan.do(look, cell)))
+        plan.do(yard.ask)
+
+    run, _ = yard.play(saga, [[1, 2]] * 60)
+    points = []
+    yard.world.hook = points.append
+    assert run.cancel().status == "compensated"
+    assert points.count("load") < 10

@@ -1,9 +1,10 @@
 import asyncio
 from datetime import date, timedelta
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from sagas import Conflict, InvalidInput, Plan, Refused, Run
 from sagas.api.backend import Backend
@@ -83,7 +84,7 @@ def test_the_deadline_cuts_a_sleep_short_or_past_the_wall_parks_it(yard):
     )
     assert (report.status, report.reason.code) == ("needs_human", "deadline_passed")
     run.retry("plan.sleep")
-    assert (run.wait(WEEK).status, yard.times("ship")) == ("completed", [120])
+    assert (run.wait(WEEK).status, yard.times("ship")) == ("completed", [110])
 
 
 @pytest.mark.parametrize("blind", [False, True])
@@ -118,7 +119,24 @@ class Made(BaseModel):
     tags: list[str] = Field(default_factory=list)
 
 
-@pytest.mark.parametrize("model", [Checked, Made])
+class Patterned(BaseModel):
+    code: str = Field(pattern="^a$")
+
+
+class Stripped(BaseModel):
+    code: Annotated[str, StringConstraints(strip_whitespace=True)]
+
+
+class Open(BaseModel, extra="allow"):
+    code: str
+
+
+def test_without_the_app_a_float_is_no_integer(yard):
+    with pytest.raises(InvalidInput, match="integer"):
+        without_the_app(yard, verified(yard, int)).signal("verified", 1e30)
+
+
+@pytest.mark.parametrize("model", [Checked, Made, Patterned, Stripped, Open])
 def test_a_signal_that_only_code_can_check_needs_the_app(yard, model):
     run = verified(yard, model)
     with pytest.raises(Refused, match="through the app"):

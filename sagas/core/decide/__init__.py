@@ -32,6 +32,7 @@ from sagas.core.state import State
 def decide_start(plan: RunPlan, started: Started, lookups: Lookups) -> Draft:
     draft = Draft(begin(plan, started), started.at, {}, lookups)
     draft.events.append(started)
+    flows.foresee(draft)
     _advance(draft, None)
     return draft
 

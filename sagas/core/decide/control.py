@@ -6,7 +6,7 @@ from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import give_up_claim, start_unwinding
 from sagas.core.errors import Conflict, NotFound, Refused
 from sagas.core.names import request_id, step_of_request
-from sagas.core.state import AT_REST, Cause, Phase, Wall
+from sagas.core.state import AT_REST, Cause, Hold, Phase, Wall
 from sagas.core.words import Operation, ReasonCode, Status
 
 
@@ -63,6 +63,12 @@ def abandon(draft: Draft, command: Abandon) -> None:
         raise Conflict("the run was already abandoned.")
     if status.ended:
         raise Refused(f"the run has ended ({status}), so there is nothing to abandon.")
+    for step_id, _, op in draft.state.active_ops() if draft.header.hold is Hold.HELD else ():
+        if op.phase is Phase.RUNNING or (op.in_doubt and draft.now < op.quiet_at):
+            raise Refused(
+                f"a call of {step_id} may still land, and the next run must not have the locks "
+                "before then. Pause this run, and abandon it when that call is quiet."
+            )
     draft.emit(e.Abandoned(draft.now, command.by, command.reason))
     for step_id, _ in draft.state.active_flows():
         draft.emit(e.Stopped(draft.now, step_id))

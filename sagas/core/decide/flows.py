@@ -1,5 +1,6 @@
 """Loops, branches and waits. They call nothing, so they are decided here and need no worker."""
 
+from collections.abc import Sized
 from datetime import timedelta
 from typing import Any
 
@@ -11,11 +12,21 @@ from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Expression, Unresolved
-from sagas.core.layout import split
+from sagas.core.layout import Indices, instance, split
 from sagas.core.limits import MAX_STEPS
 from sagas.core.names import inbox_id
-from sagas.core.nodes import Choose, Map, Parallel, Require, Sleep, WaitFor, weight
-from sagas.core.sources import Sources
+from sagas.core.nodes import (
+    Choose,
+    Map,
+    Node,
+    Parallel,
+    Require,
+    Sleep,
+    WaitFor,
+    bodies,
+    item_weight,
+)
+from sagas.core.sources import Results, Sources
 from sagas.core.state import Cause, Flow, Phase, Wall
 from sagas.core.words import ReasonCode
 
@@ -37,10 +48,8 @@ def enter(draft: Draft, step_id: str) -> None:
 def _entry(draft: Draft, step_id: str) -> e.Event:
     match node := draft.state.plan.layout.node(step_id):
         case Map():
-            count = len(_value(draft, step_id, node.items, list))
-            if draft.header.size + count * max(weight(node.body.steps), 1) > MAX_STEPS:
-                detail = f"its list has {count:,} items, and a run at most {MAX_STEPS:,} steps"
-                raise _Stop(ReasonCode.TOO_MANY_STEPS, detail)
+            count = len(_items(Sources(draft.state, draft.lookups.value), step_id))
+            _grow(draft.header.size, node, count)
             return e.Entered(draft.now, step_id, count)
         case Parallel():
             return e.Entered(draft.now, step_id, len(node.branches))
@@ -60,11 +69,54 @@ def _entry(draft: Draft, step_id: str) -> e.Event:
     raise TypeError(node)
 
 
+def _items(sources: Sources, step_id: str) -> Sized:
+    try:
+        items = sources.items(step_id)
+    except Unresolved as error:
+        raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
+    return items if isinstance(items, Results) else _checked(items, list)
+
+
+def _grow(size: int, node: Map, count: int) -> int:
+    size += count * item_weight(node)
+    if size > MAX_STEPS:
+        detail = f"its list has {count:,} items, and a run at most {MAX_STEPS:,} steps"
+        raise _Stop(ReasonCode.TOO_MANY_STEPS, detail)
+    return size
+
+
+def foresee(draft: Draft) -> None:
+    """A run whose input alone takes it past the limit fails now, and not after its pivot."""
+    sources, size = Sources(draft.state, draft.lookups.value), draft.header.size
+    plan = draft.state.plan
+    agenda: list[tuple[Node, Indices]] = [(node, ()) for node in plan.steps if bodies(node)]
+    while agenda:
+        node, indices = agenda.pop()
+        step_id, inside = instance(node.id, indices), [(body, indices) for body in bodies(node)]
+        try:
+            if isinstance(node, Map):
+                count = len(_items(sources, step_id))
+                size = _grow(size, node, count)
+                inside = [(node.body, (*indices, item)) for item in range(count)]
+            elif isinstance(node, Choose):
+                inside = [inside[not _checked(sources.evaluate(node.flag, indices), bool)]]
+        except (_Stop, Unresolved) as stop:
+            if isinstance(stop, _Stop) and stop.code is ReasonCode.TOO_MANY_STEPS:
+                start_unwinding(draft, Cause(stop.code, step_id, detail=stop.detail))
+                return
+            continue
+        agenda += ((each, at) for body, at in inside for each in body.steps if bodies(each))
+
+
 def _value(draft: Draft, step_id: str, expression: Expression, kind: type) -> Any:
     try:
         value = Sources(draft.state, draft.lookups.value).evaluate(expression, split(step_id)[1])
     except Unresolved as error:
         raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
+    return _checked(value, kind)
+
+
+def _checked(value: object, kind: type) -> Any:
     if not isinstance(value, kind):
         found = "null" if value is None else f"a {type(value).__name__}"
         raise _Stop(ReasonCode.INVALID_ARGUMENTS, f"it takes a {kind.__name__}, not {found}")

@@ -57,8 +57,8 @@ def _unpaused(state: State) -> tuple[Status, Cause | None]:
     if not (ops or flows or header.ready):
         # Every effect of a completed run stands.
         return (_taken_back(header) if header.undo_cause else Status.COMPLETED), header.undo_cause
-    timed = any(flow.ends_at for _, flow in flows)
-    if ops and not timed and all(op.phase is Phase.AWAITING_APPROVAL for _, _, op in ops):
+    # A sleep or a wait beside it does not count: it could outlast the request, with nobody told.
+    if ops and all(op.phase is Phase.AWAITING_APPROVAL for _, _, op in ops):
         return Status.AWAITING_APPROVAL, None
     return Status.RUNNING, None
 
