@@ -232,6 +232,7 @@ def _resolved(op: Op, event: e.Resolved, version: int) -> Op:
         landed=op.landed or version,
         output=event.output or op.output,
         bad_output=False,
+        overruled=op.overruled or dispute is not None,
         note=None,
         probe_wanted=False,
     )

@@ -122,6 +122,8 @@ class Op(_Record, frozen=True):
     probe_at_quiet: bool = False
     probe_wanted: bool = False
     misses: int = 0
+    overruled: bool = False
+    """A person has confirmed that a call which had been written off did land."""
     presumed: bool = False
     """It was counted as failed while in doubt, whatever has been learnt since."""
 

@@ -208,3 +208,15 @@ def test_a_step_both_remedied_and_undone_late_is_not_called_compensated(rig):
     assert rig.effects == ["hold", "hold.remedy", "hold.undo"]
     report = run.resolve("hold", landed=True)
     assert (report.status, report.remedied) == ("partly_compensated", ["hold"])
+
+
+def test_a_second_late_landing_goes_to_a_person_as_the_first_did(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "freeze:100 land", "freeze:200 land")
+    run, _ = rig.run()
+    rig.advance(40)
+    run.resolve("pay", landed=False)
+    rig.advance(70)
+    assert run.resolve("pay", landed=True).status == "completed"
+    rig.advance(WEEK)
+    assert (rig.effects, run.report().reason.code) == (["pay", "pay"], "late_report")

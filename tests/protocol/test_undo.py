@@ -234,3 +234,14 @@ def test_a_repeat_is_harmless_even_if_it_names_the_version_that_it_first_saw(rig
     run, done = rig.run()
     for _ in range(2):
         assert undo(run, last=1, key="k", if_version=done.version).standing == ["hold", "pay"]
+
+
+def test_a_step_that_was_only_counted_as_failed_is_unknown_to_an_undo(rig):
+    rig.step("compensable", "a")
+    rig.step("compensable", "b", undo={"when_unknown": True})
+    rig.script("b", "land die")
+    run = rig.start()
+    rig.advance(15)
+    run.abandon()
+    with pytest.raises(Refused, match="outcome of b is unknown"):
+        run.undo()

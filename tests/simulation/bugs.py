@@ -91,7 +91,7 @@ BUGS = {
         Edit(reports._approval_needed, "    return command.ask\n", "    return None\n")
     ],
     "ignore late reports that contradict": [
-        Edit(reports._too_late, "if doubt.written_off:", "if False:")
+        Edit(reports._too_late, "if doubt.written_off or", "if")
     ],
     "ignore a late call that follows its undo": [
         Edit(reports._too_late, "return countered or", "return")

@@ -46,7 +46,9 @@ def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
     header = state.header
     if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
         return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
-    for step_id, _, op in state.active_ops():
+    # Not only the active ones: a step that was counted as failed is at rest, and still in doubt.
+    ops = ((each, op) for each, _ in outline(state) for _, op in state.step(each).ops())
+    for step_id, op in ops:
         if op.unknown or op.claim:
             return f"the outcome of {step_id} is unknown. Settle that first."
         if op.bad_output:

@@ -123,7 +123,7 @@ def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:
     """Whether the engine has since acted as if this attempt could no longer land."""
     if draft.state.plan.declaration(slot.step).kind is Kind.READONLY:
         return False
-    if doubt.written_off:
+    if doubt.written_off or op.overruled:
         return True
     if draft.now < doubt.quiet_at:
         return False
