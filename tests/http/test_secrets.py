@@ -1,6 +1,5 @@
 import base64
 import logging
-import shutil
 import ssl
 import subprocess
 import threading
@@ -122,7 +121,6 @@ def test_no_connection_is_kept_for_a_fork_to_inherit(site, service):
     assert leftovers == [b""]
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_only_a_trusted_certificate_is_sent_a_request(site, tmp_path, monkeypatch):
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
     command += " -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert"
