@@ -61,7 +61,7 @@ def test_its_ids_are_in_the_plans(shop):
 
 
 def test_its_limits_are_the_engines():
-    names = "STEPS CONCURRENCY NESTED_CONCURRENCY NESTING TEXT_LENGTH NAME_LENGTH LOCKS KEY_LENGTH WAITING_SIGNALS"
-    names += " STEPS VALUE_BYTES DEPTH"
+    names = "STEPS CONCURRENCY NESTED_CONCURRENCY NESTING TEXT_LENGTH NAME_LENGTH"
+    names += " LOCKS KEY_LENGTH WAITING_SIGNALS STEPS VALUE_BYTES DEPTH"
     stated = re.findall(r"^\| ([\d,]+) \|", PAGE, re.MULTILINE)
     assert stated == [f"{getattr(limits, f'MAX_{name}'):,}" for name in names.split()]
