@@ -68,7 +68,8 @@ class Promises:
     def _check_counter(self, request, first):
         step, ledger = request.step, self.ledger
         name, declared = f"{step}.{request.operation}", self.plan.declaration(step)
-        if step not in self._explicit:
+        # A repeat, claimed in time, may be made after a late report has ended the undo.
+        if step not in self._explicit and not ledger.has_key(step, request.key):
             self.require(step in self._automatic, 4, f"{name} ran though nobody asked for it")
             self.require(not self._walled(), 5, f"{name} ran though the wall may have landed")
         self.require(not self._may_land(step), 4, f"{name} could overtake its own step")
