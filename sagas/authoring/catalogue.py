@@ -95,6 +95,8 @@ class Catalogue:
             raise InvalidPlan(f"{label}: {error}") from None
         if kind is Kind.READONLY and approval == "always":
             raise InvalidPlan(f"{label} is readonly, so it has no effect to approve.")
+        if kind is Kind.UNDECLARED:
+            approval = "always"
         declaration = Declaration(kind=kind, do=settings.policy, scope=scope, approval=approval)
 
         def declare(function: Callable[Concatenate[Ctx, P], R], /) -> Step[P, R]:

@@ -40,5 +40,5 @@ def _notes(offers: Offers, step_id: str) -> Iterator[str]:
         yield f"Runs only after {' or '.join(pivots)}."
     if kind is Kind.PIVOT:
         yield "The point of no return: put the steps that can be undone before it."
-    elif kind in (Kind.IRREVERSIBLE, Kind.RETRIABLE):
+    elif kind in (Kind.IRREVERSIBLE, Kind.RETRIABLE, Kind.UNDECLARED):
         yield "Can't be undone."

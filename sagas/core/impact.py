@@ -44,7 +44,7 @@ def impact_step(
         args=args,
         later=later,
         reversal=reversal,
-        approval=approval or _ASKING[declared.approval],
+        approval=approval or ("yes" if declared.always_asks else _ASKING[declared.approval]),
         conditions=[],
     )
 

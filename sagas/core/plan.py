@@ -48,6 +48,11 @@ class Declaration(Struct, frozen=True, kw_only=True):
     role: str | None = None
     approval_expires: int = 86_400_000
 
+    @property
+    def always_asks(self) -> bool:
+        """What is undeclared counts as dangerous, whatever its `approval` says."""
+        return self.approval == "always" or self.kind is Kind.UNDECLARED
+
     def policy(self, operation: Operation) -> Policy:
         policy: Policy | None = getattr(self, operation)
         if policy is None:

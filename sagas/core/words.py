@@ -11,6 +11,7 @@ class Kind(StrEnum):
     IRREVERSIBLE = "irreversible"
     PIVOT = "pivot"
     RETRIABLE = "retriable"
+    UNDECLARED = "undeclared"
 
 
 class Operation(StrEnum):

@@ -56,7 +56,7 @@ def _approval_needed(draft: Draft, command: Take) -> Ask | None:
         return None
     declared = draft.state.plan.declaration(command.slot.step)
     # Once asked, always asked: a changed rule must not turn a denial into a permit.
-    if op.approval or declared.approval == "always":
+    if op.approval or declared.always_asks:
         return command.ask or Ask(declared.role, declared.approval_expires)
     return command.ask
 

@@ -1,0 +1,1 @@
+"""The tools of MCP servers as steps. Importing this package does not import the SDK."""
