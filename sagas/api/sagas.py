@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
+from importlib.util import find_spec
+from os import PathLike
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 from celery import Celery
 
 from sagas.adapters.http.options import HttpOptions
+from sagas.adapters.mcp.options import McpOptions
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_NAMESPACE,
@@ -128,6 +131,16 @@ class Sagas(Catalogue, Directory):
 
         given = {**options, "url": url, "output": output}
         return declare(self, name, kind, given, lambda key: self._app.conf.get(key))
+
+    def mcp(
+        self, server: str | Sequence[str | PathLike[str]], **options: Unpack[McpOptions]
+    ) -> dict[str, Step[..., Coroutine[Any, Any, dict[str, Any]]]]:
+        """Make steps of the tools of an MCP server, a command or a URL. Returns them by tool."""
+        if find_spec("mcp") is None:
+            raise InvalidPlan('MCP steps need the MCP SDK: pip install "celery-sagas[mcp]".')
+        from sagas.adapters.mcp.declare import declare
+
+        return declare(self, server, options, lambda key: self._app.conf.get(key))
 
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None

@@ -125,6 +125,8 @@ class Step(Counter[P, R]):
         """Declare a counter-action that is no inverse, such as a refund."""
         if self._definition.declaration.kind is Kind.READONLY:
             raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
+        if self._definition.declaration.kind is Kind.UNDECLARED:
+            raise InvalidPlan(f'step "{self.name}" is undeclared. Declare it to give it a remedy.')
         return self._counter(Operation.REMEDY, dict(options), CallOptions)
 
     @_called
