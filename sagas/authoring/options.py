@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from sagas.core.calls import Duration, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidPlan
+from sagas.core.mail import is_pulled
 from sagas.core.plan import Policy
 
 Errors = type[Exception] | Sequence[type[Exception]]
@@ -82,6 +83,8 @@ def _policy(options: Mapping[str, Any], base: Policy) -> Policy:
     queue = options.get("queue", base.queue)
     if queue is not None and not (isinstance(queue, str) and queue and queue.isprintable()):
         raise InvalidPlan(f"queue takes the name of a Celery queue, not {queue!r}.")
+    if is_pulled(queue):
+        raise InvalidPlan(f'a queue that begins with "@" is a guard\'s. Rename {queue!r}.')
     title = options.get("title")
     if title is not None and not (isinstance(title, str) and title.strip() and title.isprintable()):
         raise InvalidPlan(f'title takes a few words, such as "the refund", not {title!r}.')

@@ -13,6 +13,7 @@ from sagas.cli import (
     catalogue,
     decide,
     doctor,
+    guard,
     keeper,
     look,
     plan,
@@ -149,6 +150,6 @@ for _command in (
         plan.plan,
     ),
     *(repair.probe, repair.resolve, repair.retry, repair.skip, repair.abandon),
-    *(doctor.doctor, keeper.keeper, server.server),
+    *(doctor.doctor, keeper.keeper, server.server, guard.guard),
 ):
     main.add_command(_command)

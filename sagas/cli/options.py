@@ -23,7 +23,7 @@ _if_version = click.option(
 )
 
 
-class _Notes(logging.Handler):
+class Notes(logging.Handler):
     """The library's warnings, escaped like all other output."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -36,7 +36,7 @@ def command(function: Callable[..., None]) -> click.Command:
 
     @wraps(function)
     def call(**options: Any) -> None:
-        log, notes = logging.getLogger("sagas"), _Notes(logging.WARNING)
+        log, notes = logging.getLogger("sagas"), Notes(logging.WARNING)
         log.addHandler(notes)
         try:
             function(click.get_current_context().obj, **options)

@@ -16,6 +16,8 @@ from sagas.api.sagas import Sagas
 from sagas.cli import apps
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.store.connection import masked
+from sagas.store.local import ServerError
+from sagas.store.shared import SharedStore
 
 
 class Target:
@@ -57,21 +59,35 @@ class Target:
     def directory(self) -> Directory:
         if self._app is not None:
             return self.shop
-        if self._store is None:
+        if self._store is None and not SharedStore().exists:
             raise click.UsageError(
                 "say where the runs are. Give -A module:name or --store URL before the command, "
-                "or set SAGAS_APP or SAGAS_STORE."
+                "or set SAGAS_APP or SAGAS_STORE. No guard has made its local store yet."
             )
+        return self.client(self._store)
+
+    @property
+    def guard_store(self) -> str | None:
+        """A guard imports no app, so a SAGAS_APP that is meant for other commands is ignored."""
+        if self._flags["-A"] is not None:
+            raise click.UsageError("a guard runs no app's code. Give --store URL in place of -A.")
+        return _setting("SAGAS_STORE") if self._store is None else self._store
+
+    def client(self, url: str | None) -> Client:
+        """With no URL, of the guards' local store, which is started if it is not running."""
         namespace = DEFAULT_NAMESPACE if self._namespace is None else self._namespace
         try:
-            client = Client(self._store, namespace=namespace)
+            url = SharedStore().start() if url is None else url
+        except ServerError as error:
+            raise click.ClickException(str(error)) from None
+        try:
+            client = Client(url, namespace=namespace)
             _reach(client)
         except InvalidPlan as error:
             raise InvalidInput(str(error)) from None
         except TypeError as error:
             # The Redis client meets an unknown option in the URL only when it first connects.
-            url = masked(self._store)
-            raise InvalidInput(f"the store URL {url!r} is not valid: {error}") from None
+            raise InvalidInput(f"the store URL {masked(url)!r} is not valid: {error}") from None
         return client
 
     @property

@@ -10,6 +10,7 @@ from sagas.cli import decide, options, screen, views
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
 from sagas.core.report import UndoPreview
+from sagas.guard.roster import who_undoes
 
 
 def _show(preview: UndoPreview) -> None:
@@ -54,11 +55,15 @@ def undo(
             raise Refused("nothing was recorded.")
         signed["if_version"] = preview.version
     report = run.undo(last=last, to=to, key=key, force=force, **signed)
+    carrier = who_undoes(target.directory._backend(), run.id)
     if as_json:
-        screen.emit({**report.as_dict(), "dry_run": dry_run, "preview": preview.as_dict()})
+        guard = {"guard": carrier._asdict()} if carrier else {}
+        screen.emit({**report.as_dict(), "dry_run": dry_run, "preview": preview.as_dict(), **guard})
     elif report.version == preview.version:
         screen.say("That key has been used for this undo already, so nothing more is done.")
     else:
         if dry_run:
             _show(preview)
         decide.tell(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+        if carrier and not report.status.settled:
+            screen.say(carrier.sentence)

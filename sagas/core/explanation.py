@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sagas.core.calls import to_datetime
 from sagas.core.decide.session import idle_at
 from sagas.core.decide.timing import key_outlasts
+from sagas.core.mail import is_pulled
 from sagas.core.names import call_name
 from sagas.core.nodes import WaitFor
 from sagas.core.reading import Reading
@@ -115,6 +116,8 @@ def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> I
             f"{name} has been {doing} on {op.claim.worker} since {_time(reading, op.claim.at)}, "
             f"with key {reading.key(step_id, operation)}."
         )
+    elif op.queued_at and is_pulled(policy.queue):
+        yield f"{name} has waited since {_time(reading, op.queued_at)} for a guard of its server."
     elif op.queued_at:
         what = f"A probe of {name}" if op.phase is Phase.PROBE_QUEUED else name
         queue = f'queue "{policy.queue}"' if policy.queue else "the app's default route"

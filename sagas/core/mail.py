@@ -14,6 +14,10 @@ from sagas.core.words import Operation, ReasonCode, Status
 
 COMPENSATION_FAILED = "compensation_failed"
 TOPICS = (*Status, COMPENSATION_FAILED)
+PULLED = "@"
+"""A queue that begins so is no broker's. Its calls wait in the run until someone comes for them."""
+GUARDED = "guard:"
+"""How the saga of a guard's session begins. No application's can, and none is alerted to it."""
 
 
 class CallMail(Struct, frozen=True, array_like=True, tag="call"):
@@ -49,6 +53,19 @@ decode_mail = msgspec.json.Decoder(Mail).decode
 
 def queued_calls(state: State) -> set[CallMail]:
     """One message for each queued attempt or probe. It is owed until the state moves on."""
+    return {call for call in _calls(state) if not is_pulled(call.queue)}
+
+
+def pulled_calls(state: State) -> list[CallMail]:
+    """The queued calls for which no message is owed."""
+    return [call for call in _calls(state) if is_pulled(call.queue)]
+
+
+def is_pulled(queue: str | None) -> bool:
+    return queue is not None and queue.startswith(PULLED)
+
+
+def _calls(state: State) -> set[CallMail]:
     calls = set()
     for step_id, operation, op in state.active_ops():
         if op.phase in (Phase.QUEUED, Phase.PROBE_QUEUED):
@@ -69,6 +86,8 @@ def queued_calls(state: State) -> set[CallMail]:
 
 
 def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMail]:
+    if after.header.saga.startswith(GUARDED):
+        return []
     header, found = after.header, []
     for version, event in enumerate(events, header.version - len(events) + 1):
         topic: str

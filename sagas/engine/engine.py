@@ -166,10 +166,12 @@ class Engine:
         snapshot: Snapshot | None = None,
         claimed: Receipt | None = None,
         send: bool = True,
+        then: Sequence[Callable[[State], Command]] = (),
     ) -> tuple[Snapshot, Draft]:
         """Decide and commit; if another commit came first, load and decide again.
 
-        Without `send`, the messages that the commit owes are left to a keeper.
+        Without `send`, the messages that the commit owes are left to a keeper. Each of `then`
+        makes a further command from the state so far, and they all share one commit.
         """
         wanted: set[str] = set()
         while True:
@@ -177,6 +179,10 @@ class Engine:
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
             try:
                 draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
+                for make in then:
+                    state, earlier = draft.state, draft.events
+                    draft = decide(state, make(state), stored.now, stored.leases, lookups)
+                    draft.events[:0] = earlier
             except NotLoaded as missing:
                 wanted |= _around(snapshot.state.plan, missing.step_ids, len(wanted))
             else:

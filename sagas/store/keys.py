@@ -44,6 +44,10 @@ class Keys:
         """Sorted set: the run that holds a lock and those that wait, in order of arrival."""
         return f"{self._prefix}lock:{name}"
 
+    def guards(self, saga: str) -> str:
+        """Hash: each guard of one server to its note of where it runs, and when it last said so."""
+        return f"{self._prefix}guards:{saga}"
+
     def status(self, status: str) -> str:
         """Sorted set of run ids, by name."""
         return f"{self._prefix}status:{status}"

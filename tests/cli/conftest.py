@@ -31,7 +31,9 @@ def bookshop_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 
 @pytest.fixture
-def no_settings(monkeypatch: pytest.MonkeyPatch) -> None:
+def no_settings(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+    # With no store named, a command would turn to the guards' own.
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     for name in ("SAGAS_APP", "SAGAS_STORE", "SAGAS_NAMESPACE"):
         monkeypatch.delenv(name, raising=False)
     # The command adds its working directory.

@@ -1,0 +1,167 @@
+"""`guard`: the engine between an MCP client and its server. Standard output is the client's."""
+
+import importlib.util
+import logging
+import os
+import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import click
+
+from sagas.adapters.mcp.declarations import Block, read_declarations
+from sagas.cli import files, options, screen
+from sagas.cli.target import Target
+from sagas.core.calls import Unavailable
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.validation import require_name
+from sagas.guard.settings import Address, Mode, Settings
+from sagas.store.local import ServerError
+from sagas.store.shared import SharedStore
+
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
+_LONGEST_SECONDS = 30 * 86_400
+
+
+def _duration(ctx: click.Context, option: click.Parameter, seconds: float) -> float:
+    if not 0 < seconds <= _LONGEST_SECONDS:
+        raise click.BadParameter(f"expected seconds above 0 and up to 30 days, got {seconds:g}.")
+    return seconds
+
+
+def _seconds(flag: str, default: float, help: str) -> click.Option:
+    return click.Option(
+        [flag],
+        type=float,
+        metavar="S",
+        default=default,
+        show_default=True,
+        callback=_duration,
+        help=help,
+    )
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1)
+@click.option("--http", "url", metavar="URL", help="A Streamable HTTP server, in place of COMMAND.")
+@click.option("--header", "headers", multiple=True, metavar='"NAME: VALUE"', help="For --http.")
+@click.option(
+    "--mode",
+    type=click.Choice(["log", "gate", "block"]),
+    default="gate",
+    show_default=True,
+    help="Pass every call, ask about all but reads, or refuse what has no undo.",
+)
+@click.option("--saga", is_flag=True, help="When a call fails, undo the earlier ones.")
+@click.option("--declare", metavar="FILE", help="JSON: tool names and their mcp-compensate blocks.")
+@click.option("--untrusted-server", is_flag=True, help="Believe only --declare.")
+@click.option("--name", metavar="NAME", help="Tells apart servers that have the same command.")
+@click.option("--stop-store", is_flag=True, help="Only stop the guards' local store.")
+@click.pass_obj
+def guard(
+    target: Target,
+    /,
+    command: tuple[str, ...],
+    url: str | None,
+    headers: tuple[str, ...],
+    mode: Mode,
+    saga: bool,
+    declare: str | None,
+    untrusted_server: bool,
+    name: str | None,
+    stop_store: bool,
+    **timeouts: float,
+) -> None:
+    """Stand between an MCP client and the server that COMMAND starts.
+
+    Each tool call is recorded, shown for approval, and undone on request where it can be.
+    """
+    if stop_store:
+        if command or url:
+            raise click.UsageError("--stop-store takes no server.")
+        _stop_store()
+        return
+    settings = Settings(
+        address=_address(command, url, headers, name),
+        mode=mode,
+        saga=saga,
+        declared={} if declare is None else _declarations(declare),
+        trusted=not untrusted_server,
+        invocation=target.invocation,
+        **timeouts,
+    )
+    if importlib.util.find_spec("mcp") is None:
+        raise click.ClickException("the guard needs an extra: pip install 'celery-sagas[mcp]'")
+    store = target.guard_store
+    engine = target.client(store)._backend().engine
+
+    # The SDK takes a second to import, which no other command should pay.
+    from sagas.guard.serve import serve
+
+    logging.getLogger("sagas").addHandler(options.Notes())
+    logging.getLogger("sagas.guard").setLevel(logging.INFO)
+    try:
+        serve(engine, settings, _revive if store is None else tuple)
+    except Unavailable as error:
+        raise click.ClickException(f"{error}.") from None
+
+
+guard.params += (
+    _seconds("--approval-timeout", 120, "A call with no answer by then is refused."),
+    _seconds("--call-timeout", 60, "A call with no reply by then is unknown."),
+    _seconds("--start-timeout", 30, "For the server to start, and to list its tools."),
+)
+
+
+def _address(
+    command: tuple[str, ...], url: str | None, headers: tuple[str, ...], name: str | None
+) -> Address:
+    if bool(command) == (url is not None):
+        raise click.UsageError("give the server's command after --, or --http URL, and not both.")
+    if url is not None and not _is_http(url):
+        raise click.BadParameter("expected an http:// or https:// URL.", param_hint="--http")
+    if headers and url is None:
+        raise click.UsageError("--header is for --http.")
+    pairs = [found for header in headers if (found := _HEADER.fullmatch(header))]
+    if len(pairs) < len(headers):
+        # Not quoted, since it may hold a token.
+        raise click.BadParameter('expected "Name: value", in ASCII.', param_hint="--header")
+    try:
+        name = name if name is None else require_name(name, "a server's name")
+    except InvalidPlan as error:
+        raise click.BadParameter(str(error), param_hint="--name") from None
+    sent = {pair[1]: pair[2].strip() for pair in pairs}
+    return Address(command=command, folder=os.getcwd(), url=url, headers=sent, name=name)
+
+
+def _is_http(url: str) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    return False
+
+
+def _declarations(path: str) -> dict[str, Block]:
+    if path == "-":
+        raise click.BadParameter("standard input is the client's.", param_hint="--declare")
+    value = files.read_json(path)
+    try:
+        return read_declarations(value)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+
+
+def _revive() -> None:
+    try:
+        SharedStore().start()
+    except ServerError as error:
+        screen.note(f"sagas guard: {error}")
+
+
+def _stop_store() -> None:
+    store = SharedStore()
+    try:
+        stopped = store.stop()
+    except ServerError as error:
+        raise click.ClickException(str(error)) from None
+    screen.say(f"The store in {store.folder} {'has stopped' if stopped else 'is not running'}.")

@@ -1,0 +1,1 @@
+"""`sagas guard`: the engine between an MCP client and its server."""

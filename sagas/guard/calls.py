@@ -1,0 +1,140 @@
+"""`tools/call`: from the client's request to a step, and from the step's end to a result."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar, cast
+
+from mcp import types
+from mcp.shared.exceptions import MCPError
+
+from sagas.core.calls import Unavailable
+from sagas.guard import wording
+from sagas.guard.exchanges import Exchange
+from sagas.guard.sessions import Call, Ending, Sessions
+from sagas.guard.steps import Json
+from sagas.guard.tools import Tools
+from sagas.guard.upstream import ErrorReply, Upstream, on_the_wire
+
+T = TypeVar("T")
+
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Allow this call"}},
+    "required": ["approve"],
+}
+_PER_CONNECTION = "io.modelcontextprotocol/"
+
+
+def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """A daemon, unlike a pool's: one that waits for a lost store must not keep the guard alive."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def passed_meta(exchange: Exchange) -> types.RequestParamsMeta | None:
+    """Less what describes the connection to the client, which is not the server's."""
+    meta = {
+        name: value
+        for name, value in (exchange.ctx.meta or {}).items()
+        if name != "progress_token" and not name.startswith(_PER_CONNECTION)
+    }
+    return cast(types.RequestParamsMeta, meta) or None
+
+
+class Calls:
+    def __init__(self, upstream: Upstream, tools: Tools, sessions: Sessions) -> None:
+        self._upstream, self._tools, self._sessions = upstream, tools, sessions
+        self.line = asyncio.Lock()
+        """Calls take their turns in the order they came."""
+
+    async def serve(
+        self, exchange: Exchange, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        async with self.line:
+            try:
+                terms = await self._tools.terms(await self._upstream.client(), params.name)
+            except Unavailable as error:
+                if isinstance(error.__cause__, MCPError):
+                    self._upstream.suspect(error.__cause__)
+                return _failure(wording.refusal(params.name, str(error)))
+            loop = asyncio.get_running_loop()
+            replies: list[types.CallToolResult | Exception] = []
+
+            def send(tool: str, arguments: Json | None, seconds: float) -> Json:
+                call.sent = True
+                sending = self._upstream.call(tool, arguments, seconds, **_options(exchange))
+                try:
+                    result = asyncio.run_coroutine_threadsafe(sending, loop).result()
+                except Exception as error:
+                    replies.append(error)
+                    raise
+                replies.append(result)
+                return on_the_wire(result)
+
+            client = exchange.ctx.session.client_params
+            call = Call(
+                tool=params.name,
+                arguments=params.arguments,
+                terms=terms,
+                send=send,
+                ask=lambda text: asyncio.run_coroutine_threadsafe(_confirm(exchange, text), loop),
+                client=client.client_info.name if client else "unnamed",
+            )
+            # A call that was sent is seen to its end: cancelling it would leave it unknown.
+            exchange.on_drop = call.dropped.set
+            ending = await in_thread(lambda: self._sessions.perform(call))
+        if ending.kind == "own":
+            return _failure(ending.text)
+        return _result(params.name, replies[-1], ending)
+
+
+def _options(exchange: Exchange) -> dict[str, Any]:
+    async def progress(progress: float, total: float | None, message: str | None) -> None:
+        await exchange.ctx.session.report_progress(progress, total, message)
+
+    wanted = "progress_token" in (exchange.ctx.meta or {})
+    return {"meta": passed_meta(exchange), "progress_callback": progress if wanted else None}
+
+
+async def _confirm(exchange: Exchange, prompt: str) -> bool | None:
+    able = exchange.ctx.session.client_capabilities
+    modes = able.elicitation if able else None
+    if modes is None or (modes.form is None and modes.url is not None):
+        return None
+    form = types.ElicitRequestFormParams(message=prompt, requested_schema=_FORM)
+    try:
+        answer = await exchange.ask(types.ElicitRequest(params=form), types.ElicitResult)
+    except (MCPError, ValueError):
+        # The dialog failed, which is no refusal: `sagas approve` can still answer.
+        return None
+    return answer.action == "accept" and (answer.content or {}).get("approve", True) is True
+
+
+def _result(
+    tool: str, reply: types.CallToolResult | Exception, ending: Ending
+) -> types.CallToolResult:
+    said = reply.reply if isinstance(reply, ErrorReply) else reply
+    if isinstance(said, MCPError) and not ending.text:
+        raise said
+    if isinstance(said, MCPError):
+        said = _failure(said.message)
+    elif isinstance(said, Exception):
+        said = _failure(f"sagas guard: {wording.quoted(tool)} failed: {said}.")
+    if not ending.text:
+        return said
+    return said.model_copy(update={"content": [*said.content, types.TextContent(text=ending.text)]})
+
+
+def _failure(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

@@ -1,0 +1,111 @@
+"""A server in a child process, as a transport for the SDK's client.
+
+The SDK's own has no limit on a line, and lets a call whose reply is unreadable wait for ever.
+"""
+
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+from anyio.abc import Process
+from mcp import types
+from mcp.shared.message import SessionMessage
+
+from sagas.guard.lines import OVERSIZED, Oversized, Splitter, id_of
+from sagas.guard.wording import quoted
+
+log = logging.getLogger("sagas.guard")
+
+_GRACE_SECONDS = 0.7
+_NOISE_SHOWN = 20
+
+
+@asynccontextmanager
+async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncIterator[Any]:
+    """`on_end` is told how the server went, before the calls that wait for it fail."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SAGAS_")}
+    # In a session of its own: a signal to the guard must not kill it in the middle of a call.
+    process = await anyio.open_process(command, env=env, stderr=None, start_new_session=True)
+    heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        assert process.stdout
+        splitter, noise = Splitter(), 0
+        with heard, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for chunk in process.stdout:
+                for line in splitter.feed(chunk):
+                    if message := _parse(line):
+                        await heard.send(SessionMessage(message))
+                    elif (noise := noise + 1) <= _NOISE_SHOWN:
+                        _complain(line, last=noise == _NOISE_SHOWN)
+            await _exits_within(process, 0.2)
+            status = process.returncode
+            on_end("it closed its output" if status is None else f"it exited with status {status}")
+
+    async def write() -> None:
+        assert process.stdin
+        async for each in to_send:
+            text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            with suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+                await process.stdin.send(text.encode() + b"\n")
+
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(read)
+            group.start_soon(write)
+            yield incoming, outgoing
+            group.cancel_scope.cancel()
+    finally:
+        with anyio.CancelScope(shield=True), heard, incoming, outgoing, to_send:
+            await _stop(process)
+
+
+def _parse(line: bytes | Oversized) -> types.JSONRPCMessage | None:
+    if isinstance(line, Oversized):
+        return _unreadable(line.id, f"its reply is {OVERSIZED}")
+    # A print with no line break runs into the message after it.
+    line = line[max(line.find(b'{"'), 0) :]
+    with suppress(ValueError):
+        text = line.decode(errors="replace")
+        return types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+    is_reply = b'"jsonrpc"' in line and b'"method"' not in line
+    return _unreadable(id_of(line, line), "its reply is not valid JSON-RPC") if is_reply else None
+
+
+def _unreadable(request: int | str | None, why: str) -> types.JSONRPCError | None:
+    error = types.ErrorData(code=types.PARSE_ERROR, message=why)
+    return None if request is None else types.JSONRPCError(jsonrpc="2.0", id=request, error=error)
+
+
+def _complain(line: bytes | Oversized, *, last: bool) -> None:
+    what = OVERSIZED
+    if isinstance(line, bytes):
+        what = "not MCP: " + quoted(line[:1000].decode(errors="replace"), 200)
+    more = " No more will be shown." if last else ""
+    log.warning("sagas guard: dropped a line from the server that is %s.%s", what, more)
+
+
+async def _exits_within(process: Process, seconds: float) -> bool:
+    # Not wait(), which also waits for every grandchild that holds the pipes.
+    with anyio.move_on_after(seconds):
+        while process.returncode is None:
+            await anyio.sleep(0.01)
+    return process.returncode is not None
+
+
+async def _stop(process: Process) -> None:
+    assert process.stdin
+    with anyio.move_on_after(_GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
+        await process.stdin.aclose()
+    for signum in (signal.SIGTERM, signal.SIGKILL):
+        await _exits_within(process, _GRACE_SECONDS)
+        # The whole group, since a launcher such as npx has children.
+        with suppress(OSError):
+            os.killpg(process.pid, signum)
+    with anyio.move_on_after(_GRACE_SECONDS):
+        await process.aclose()

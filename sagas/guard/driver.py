@@ -1,0 +1,111 @@
+"""Making the calls that a session has queued. A guard is its own worker."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+from sagas.core.calls import Rejected
+from sagas.core.commands import Approve, Close, Deny, Nudge
+from sagas.core.errors import Conflict
+from sagas.core.mail import CallMail, pulled_calls
+from sagas.core.names import request_id
+from sagas.core.reading import Reading
+from sagas.core.state import Phase, State
+from sagas.core.words import Operation
+from sagas.engine.engine import Engine
+from sagas.engine.executor import Executor
+from sagas.engine.heartbeat import Heartbeat
+from sagas.engine.ports import Receipt
+from sagas.guard.steps import Json, Send, ToolCode
+
+PATIENCE = 15.0
+_NOBODY_WAITS = "the client that asked for it is no longer waiting"
+
+
+class Server(Protocol):
+    def reach(self) -> None:
+        """Raises `Unavailable` if there is no connection, and none can be made."""
+
+    def send(self, tool: str, arguments: Json | None, seconds: float) -> Json: ...
+
+
+def request_of(state: State, step_id: str) -> str:
+    approval = state.op(step_id, Operation.DO).approval
+    assert approval
+    return request_id(state.plan, state.header.run_id, step_id, approval.number)
+
+
+def _turn_down(tool: str, arguments: Json | None, seconds: float) -> Json:
+    raise Rejected(f"it was not sent: {_NOBODY_WAITS}")
+
+
+def _invoke(function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
+    """The connection keeps the timeout, since a thread can't be interrupted."""
+    return function()
+
+
+class Driver:
+    def __init__(self, engine: Engine, server: Server, name: str) -> None:
+        self.engine, self.name, self._server = engine, name, server
+        self.halted = threading.Event()
+        """Once set, no undo is begun. The next guard finds it queued."""
+        self._heartbeat = Heartbeat(engine)
+
+    def look(self, run_id: str, *step_ids: str) -> State:
+        """The state, with all that is due by now applied, whether or not a keeper has been by."""
+        snapshot = self.engine.insist(partial(self.engine.load, run_id, step_ids), PATIENCE)
+        state = self.engine.apply(run_id, Nudge(), snapshot=snapshot, patience=PATIENCE)[1].state
+        missed = any(step_id not in state.steps for step_id in step_ids)
+        return self.look(run_id, *step_ids) if missed else state
+
+    def read(self, run_id: str) -> Reading:
+        snapshot = self.engine.insist(partial(self.engine.load, run_id, None), PATIENCE)
+        lookups = self.engine.lookups(snapshot)
+        return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
+
+    def make(self, state: State, mail: CallMail, send: Send) -> None:
+        code = ToolCode(state.plan.declaration(mail.step), send)
+        executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
+        executor.handle(mail, Receipt("", 0), self.name, self.engine.host.token(8).hex())
+
+    def advance(self, run_id: str) -> State:
+        """Do what is due in a session that no client waits on: undos, and never a forward call.
+
+        Raises `Unavailable` if an undo is due and the server can't be reached.
+        """
+        while True:
+            state = self.look(run_id)
+            if self.halted.is_set() or not self.let_go(state):
+                return state
+
+    def let_go(self, state: State) -> bool:
+        """One move of `advance`. Returns whether there was one to make."""
+        for step_id, _, op in state.active_ops():
+            if op.phase is Phase.AWAITING_APPROVAL:
+                self.answer(state, step_id, Deny, self.name, _NOBODY_WAITS)
+                return True
+        for mail in pulled_calls(state):
+            if mail.operation is Operation.DO:
+                self.make(state, mail, _turn_down)
+            else:
+                # Before the claim, so that a server which is away uses up no attempt.
+                self._server.reach()
+                self.make(state, mail, self._server.send)
+            return True
+        return False
+
+    def answer(
+        self, state: State, step_id: str, verb: type[Approve | Deny], by: str, why: str
+    ) -> None:
+        note = self.engine.note(why)
+        command = verb(request_of(state, step_id), by=by, reason=note.ref)
+        try:
+            self.engine.apply(state.header.run_id, command, [note], patience=PATIENCE)
+        except Conflict:
+            # Another answer came first, and stands.
+            return
+
+    def close(self, run_id: str) -> None:
+        """Every effect is kept."""
+        self.engine.apply(run_id, Close(by=self.name))

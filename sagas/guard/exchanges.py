@@ -1,0 +1,112 @@
+"""A client's request while it is being served, and the questions that are put to it meanwhile.
+
+Up to protocol 2025-11-25 a question is a request to the client. From 2026-07-28 it is a result,
+and the client sends its request again with the answer. The work goes on in a task through both.
+"""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import BaseModel
+
+Context = ServerRequestContext[Any, Any]
+
+_KEPT_SECONDS = 3600
+_QUESTION = "question"
+
+
+def is_modern(version: str) -> bool:
+    return version in MODERN_PROTOCOL_VERSIONS
+
+
+class Exchange:
+    def __init__(self, ctx: Context, work: Callable[["Exchange"], Awaitable[BaseModel]]) -> None:
+        self.ctx, self.subject = ctx, _subject(ctx)
+        self.on_drop: Callable[[], None] | None = None
+        """Called if the client stops waiting, in place of cancelling the work."""
+        self.questions = asyncio.Queue[tuple[types.InputRequest, asyncio.Future[Any]]]()
+        self.task = asyncio.ensure_future(work(self))
+
+    async def ask(self, question: types.InputRequest, answer: type[BaseModel]) -> Any:
+        if not is_modern(self.ctx.protocol_version):
+            return await self.ctx.session.send_request(question, answer)
+        reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.questions.put_nowait((question, reply))
+        given = await reply
+        if not isinstance(given, answer):
+            raise MCPError(types.INVALID_PARAMS, "The client did not answer the question.")
+        return given
+
+    def drop(self) -> None:
+        (self.on_drop or self.task.cancel)()
+
+
+class Exchanges:
+    def __init__(self) -> None:
+        self.active: list[Exchange] = []
+        self._asked: dict[str, tuple[Exchange, asyncio.Future[Any]]] = {}
+
+    async def serve(
+        self, ctx: Context, params: Any, work: Callable[[Exchange], Awaitable[BaseModel]]
+    ) -> BaseModel:
+        state = getattr(params, "request_state", None)
+        exchange = self._begin(ctx, work) if state is None else self._resume(ctx, state, params)
+        asking = asyncio.ensure_future(exchange.questions.get())
+        try:
+            await asyncio.wait((exchange.task, asking), return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            exchange.drop()
+            raise
+        finally:
+            asking.cancel()
+        if exchange.task.done():
+            return exchange.task.result()
+        question, reply = asking.result()
+        state = secrets.token_urlsafe(18)
+        self._asked[state] = (exchange, reply)
+        # A client may never come back. One that does is owed the outcome, however late.
+        exchange.task.add_done_callback(
+            lambda task: task.get_loop().call_later(_KEPT_SECONDS, self._asked.pop, state, None)
+        )
+        return types.InputRequiredResult(input_requests={_QUESTION: question}, request_state=state)
+
+    def _begin(self, ctx: Context, work: Callable[[Exchange], Awaitable[BaseModel]]) -> Exchange:
+        exchange = Exchange(ctx, work)
+        self.active.append(exchange)
+
+        def over(task: asyncio.Future[BaseModel]) -> None:
+            self.active.remove(exchange)
+            if not task.cancelled():
+                # Read, so that asyncio does not log one that no client waits for.
+                task.exception()
+
+        exchange.task.add_done_callback(over)
+        return exchange
+
+    def _resume(self, ctx: Context, state: str, params: Any) -> Exchange:
+        """The state comes from the client, so it is good once, and only for the same request."""
+        if state not in self._asked or self._asked[state][0].subject != _subject(ctx):
+            raise MCPError(
+                types.INVALID_PARAMS,
+                "sagas guard: this answer belongs to no open question about these arguments, so "
+                "the server was not called with it.",
+            )
+        exchange, reply = self._asked.pop(state)
+        exchange.ctx = ctx
+        if not reply.done():
+            reply.set_result((params.input_responses or {}).get(_QUESTION))
+        return exchange
+
+
+def _subject(ctx: Context) -> str:
+    """As text, since to Python `true` equals 1."""
+    params = ctx.params or {}
+    asked = [ctx.method, *map(params.get, ("name", "uri", "arguments"))]
+    return json.dumps(asked, sort_keys=True)

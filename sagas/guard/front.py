@@ -1,0 +1,125 @@
+"""The server that the client sees: the real one's name and abilities, and its answers."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import anyio
+from mcp import Client, types
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+from pydantic import BaseModel
+
+from sagas.adapters.mcp.declarations import EXTENSION
+from sagas.core.calls import Unavailable
+from sagas.guard.calls import Calls, passed_meta
+from sagas.guard.exchanges import Context, Exchange, Exchanges
+from sagas.guard.notices import Notices
+from sagas.guard.tools import Tools
+from sagas.guard.upstream import Upstream
+
+Fetch = Callable[[Client, Any, types.RequestParamsMeta | None], Awaitable[BaseModel]]
+
+
+def _page(name: str) -> tuple[type[BaseModel], Fetch]:
+    return (
+        types.PaginatedRequestParams,
+        lambda client, params, meta: getattr(client, name)(cursor=params.cursor, meta=meta),
+    )
+
+
+_PASSED: dict[str, tuple[type[BaseModel], Fetch]] = {
+    "tools/list": _page("list_tools"),
+    "prompts/list": _page("list_prompts"),
+    "resources/list": _page("list_resources"),
+    "resources/templates/list": _page("list_resource_templates"),
+    "resources/read": (
+        types.ReadResourceRequestParams,
+        lambda client, params, meta: client.read_resource(params.uri, meta=meta),
+    ),
+    "prompts/get": (
+        types.GetPromptRequestParams,
+        lambda client, params, meta: client.get_prompt(params.name, params.arguments, meta=meta),
+    ),
+    "completion/complete": (
+        types.CompleteRequestParams,
+        lambda client, params, meta: client.complete(
+            params.ref, params.argument.model_dump(), params.context and params.context.arguments
+        ),
+    ),
+}
+
+
+class Front(Server[Any]):
+    """A method that is not listed here is refused: it could have effects that nothing records."""
+
+    def __init__(
+        self,
+        real: Client,
+        upstream: Upstream,
+        exchanges: Exchanges,
+        tools: Tools,
+        calls: Calls,
+        notices: Notices,
+        timeout: float,
+    ) -> None:
+        about = real.server_info or types.Implementation(name="sagas-guard", version="")
+        super().__init__(
+            about.name,
+            version=about.version,
+            title=about.title,
+            description=about.description,
+            website_url=about.website_url,
+            icons=about.icons,
+            instructions=real.instructions,
+        )
+        self._able = real.server_capabilities
+        self._upstream, self._exchanges, self._timeout = upstream, exchanges, timeout
+        self._tools, self._calls = tools, calls
+        self.middleware[:] = [notices.note_client]
+        for method, (params, fetch) in _PASSED.items():
+            self.add_request_handler(method, params, partial(self._pass, fetch))
+        handle = self.add_request_handler
+        handle("tools/call", types.CallToolRequestParams, self._call)
+        handle("logging/setLevel", types.SetLevelRequestParams, notices.set_level)
+        handle("resources/subscribe", types.SubscribeRequestParams, notices.subscribe)
+        handle("resources/unsubscribe", types.UnsubscribeRequestParams, notices.unsubscribe)
+        handle("subscriptions/listen", types.SubscriptionsListenRequestParams, notices.listen)
+        self.add_notification_handler(
+            "notifications/roots/list_changed", types.NotificationParams, notices.roots_changed
+        )
+
+    def get_capabilities(self, *args: Any, **options: Any) -> types.ServerCapabilities:
+        able = self._able
+        extension = (able.extensions or {}).get(EXTENSION)
+        return types.ServerCapabilities(
+            tools=able.tools,
+            prompts=able.prompts,
+            resources=able.resources,
+            logging=able.logging,
+            completions=able.completions,
+            extensions=None if extension is None else {EXTENSION: extension},
+        )
+
+    async def _call(self, ctx: Context, params: types.CallToolRequestParams) -> BaseModel:
+        return await self._exchanges.serve(ctx, params, partial(self._calls.serve, params=params))
+
+    async def _pass(self, fetch: Fetch, ctx: Context, params: BaseModel) -> BaseModel:
+        async def work(exchange: Exchange) -> BaseModel:
+            try:
+                client = await self._upstream.client()
+                with anyio.fail_after(self._timeout):
+                    result = await fetch(client, params, passed_meta(exchange))
+            except Unavailable as error:
+                raise MCPError(types.INTERNAL_ERROR, f"sagas guard: {error}.") from None
+            except TimeoutError:
+                late = f"sagas guard: the server did not reply within {self._timeout:g} s."
+                raise MCPError(types.INTERNAL_ERROR, late) from None
+            except MCPError as error:
+                self._upstream.suspect(error)
+                raise
+            if isinstance(result, types.ListToolsResult):
+                self._tools.compare(result.tools)
+            return result
+
+        return await self._exchanges.serve(ctx, params, work)

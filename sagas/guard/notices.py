@@ -1,0 +1,174 @@
+"""What the server says unasked, passed on in whichever protocol the client speaks."""
+
+import asyncio
+import warnings
+from contextlib import suppress
+from typing import Any, get_args
+
+from mcp import Client, types
+from mcp.server.context import CallNext, HandlerResult
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
+from mcp.shared.subscriptions import (
+    ServerEvent,
+    ToolsListChanged,
+    event_from_wire,
+    event_to_notification,
+)
+from pydantic import BaseModel
+
+from sagas.guard import wording
+from sagas.guard.exchanges import Context, Exchanges, is_modern
+from sagas.guard.tools import Tools
+from sagas.guard.upstream import Upstream
+
+_LEVELS = get_args(types.LoggingLevel)
+
+
+class Notices:
+    def __init__(self, upstream: Upstream, exchanges: Exchanges, tools: Tools) -> None:
+        self._upstream, self._exchanges, self._tools = upstream, exchanges, tools
+        self._bus = InMemorySubscriptionBus()
+        self._listen = ListenHandler(self._bus)
+        self._ctx: Context | None = None
+        self._greeted = asyncio.Event()
+        self._level = 0
+        self._modern_server = False
+        self._watched: dict[str, asyncio.Task[None] | None] = {}
+        upstream.on_connect.append(self._follow)
+        # The older protocol's requests are still how its servers and clients are spoken to.
+        warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
+
+    def client_options(self, able: types.ClientCapabilities) -> dict[str, Any]:
+        """The server is offered what the guard's own client offers, and no more."""
+        options: dict[str, Any] = {"message_handler": self._heard, "log_level": "debug"}
+        if able.elicitation is not None:
+            options["elicitation_callback"] = self._elicit
+            options["elicitation_capabilities"] = able.elicitation
+        if able.sampling is not None:
+            options |= {"sampling_callback": self._sample, "sampling_capabilities": able.sampling}
+        if able.roots is not None:
+            options["list_roots_callback"] = self._list_roots
+        return options
+
+    async def note_client(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Middleware. The SDK gives a way to the client only along with a message from it."""
+        if ctx.method not in ("initialize", "server/discover"):
+            self._ctx = ctx
+            self._greeted.set()
+        return await call_next(ctx)
+
+    async def set_level(self, ctx: Context, params: types.SetLevelRequestParams) -> BaseModel:
+        self._level = _LEVELS.index(params.level)
+        client = await self._upstream.client()
+        if not is_modern(client.protocol_version):
+            await client.set_logging_level(params.level)
+        return types.EmptyResult()
+
+    async def roots_changed(self, ctx: Context, params: types.NotificationParams) -> None:
+        if not self._modern_server:
+            await (await self._upstream.client()).send_roots_list_changed()
+
+    async def listen(
+        self, ctx: Context, params: types.SubscriptionsListenRequestParams
+    ) -> BaseModel:
+        for uri in params.notifications.resource_subscriptions or ():
+            with suppress(MCPError):
+                await self._watch(await self._upstream.client(), uri)
+        return await self._listen(ctx, params)
+
+    async def subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> BaseModel:
+        await self._watch(await self._upstream.client(), params.uri)
+        return types.EmptyResult()
+
+    async def unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> BaseModel:
+        if stream := self._watched.pop(params.uri, None):
+            stream.cancel()
+        elif not self._modern_server:
+            await (await self._upstream.client()).unsubscribe_resource(params.uri)
+        return types.EmptyResult()
+
+    async def _watch(self, client: Client, uri: str) -> None:
+        if uri in self._watched:
+            return
+        if not is_modern(client.protocol_version):
+            await client.subscribe_resource(uri)
+            self._watched[uri] = None
+            return
+        begun = asyncio.Event()
+        stream = self._stream(client, begun, resource_subscriptions=[uri])
+        self._watched[uri] = asyncio.create_task(stream)
+        await begun.wait()
+
+    async def _follow(self, client: Client) -> None:
+        """A new connection knows nothing of the last one's subscriptions."""
+        self._modern_server, able = is_modern(client.protocol_version), client.server_capabilities
+        watched, self._watched = self._watched, {}
+        for uri in watched:
+            await self._watch(client, uri)
+        wanted = {
+            f"{name}_list_changed": True
+            for name in ("tools", "prompts", "resources")
+            if getattr(getattr(able, name), "list_changed", False)
+        }
+        if wanted and self._modern_server:
+            await self._stream(client, asyncio.Event(), **wanted)
+
+    async def _stream(self, client: Client, begun: asyncio.Event, **wanted: Any) -> None:
+        try:
+            with suppress(MCPError, RuntimeError):
+                async with client.listen(**wanted) as events:
+                    begun.set()
+                    async for event in events:
+                        await self._changed(event)
+        finally:
+            begun.set()
+
+    async def _heard(self, message: types.ServerNotification | Exception) -> None:
+        if isinstance(message, Exception):
+            return
+        params = message.params.model_dump(by_alias=True) if message.params else None
+        if event := event_from_wire(message.method, params):
+            if not self._modern_server:
+                await self._changed(event)
+        elif isinstance(message, types.LoggingMessageNotification):
+            active, said = self._exchanges.active, message.params
+            ctx = active[0].ctx if active else self._older_client
+            if ctx and _LEVELS.index(said.level) >= self._level:
+                await ctx.session.send_log_message(said.level, said.data, said.logger)
+        elif isinstance(message, types.ElicitCompleteNotification) and self._older_client:
+            await self._older_client.session.send_notification(message)
+
+    async def _changed(self, event: ServerEvent) -> None:
+        if isinstance(event, ToolsListChanged):
+            self._tools.forget()
+        if self._older_client:
+            await self._older_client.session.send_notification(event_to_notification(event, {}))
+        await self._bus.publish(event)
+
+    @property
+    def _older_client(self) -> Context | None:
+        return self._ctx if self._ctx and not is_modern(self._ctx.protocol_version) else None
+
+    async def _ask(self, question: types.InputRequest, answer: type[BaseModel]) -> Any:
+        await self._greeted.wait()
+        try:
+            if self._older_client:
+                return await self._older_client.session.send_request(question, answer)
+            if self._exchanges.active:
+                return await self._exchanges.active[0].ask(question, answer)
+        except MCPError as error:
+            return error.error
+        why = "The client's protocol takes questions only during one of its requests."
+        return types.ErrorData(code=types.INVALID_REQUEST, message=why)
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
+        marked = params.model_copy(update={"message": wording.relayed(params.message)})
+        return await self._ask(types.ElicitRequest(params=marked), types.ElicitResult)
+
+    async def _sample(self, context: object, params: types.CreateMessageRequestParams) -> Any:
+        answer = types.CreateMessageResultWithTools if params.tools else types.CreateMessageResult
+        return await self._ask(types.CreateMessageRequest(params=params), answer)
+
+    async def _list_roots(self, context: object) -> Any:
+        return await self._ask(types.ListRootsRequest(), types.ListRootsResult)

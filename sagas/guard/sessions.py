@@ -1,0 +1,232 @@
+"""This guard's client's calls, each a step of its session. It blocks, so it runs in a thread."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from sagas.core.calls import Unavailable
+from sagas.core.commands import Add, Approve, Cancel, Command, Deny, Slot, Take
+from sagas.core.decide.session import Busy
+from sagas.core.errors import Conflict, InvalidInput, NotFound, Refused, StoreUnavailable
+from sagas.core.mail import pulled_calls
+from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
+from sagas.core.state import AT_REST, Op, Phase, State
+from sagas.core.words import Kind, Operation, ReasonCode, Status
+from sagas.guard import steps, wording
+from sagas.guard.driver import Driver, request_of
+from sagas.guard.settings import Settings, plain_name
+from sagas.guard.steps import Json, Send, Terms
+
+log = logging.getLogger("sagas.guard")
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(kw_only=True)
+class Call:
+    tool: str
+    arguments: Json | None
+    terms: Terms
+    send: Send
+    ask: Callable[[str], "Future[bool | None]"]
+    """Puts a question to the client's user. `None` is no answer."""
+    client: str
+    dropped: threading.Event = field(default_factory=threading.Event)
+    """The client no longer waits for it."""
+    sent: bool = False
+
+
+class Ending(NamedTuple):
+    """`replied`: the server's last reply stands. `own`: the guard speaks in its place."""
+
+    kind: Literal["replied", "own"]
+    text: str = ""
+
+
+class _Paused(Exception):
+    pass
+
+
+class Sessions:
+    def __init__(self, driver: Driver, settings: Settings) -> None:
+        self._driver, self._engine, self._settings = driver, driver.engine, settings
+        self.turn = threading.Lock()
+        """Held while the current session is being driven."""
+        self.key: str | None = None
+        """Of the current session, from before it is stored."""
+        self.told: set[tuple[str, int]] = set()
+        """The versions of runs at which a parking was reported."""
+        self._run_id: str | None = None
+        self._opened = 0
+        self._uses: Counter[str] = Counter()
+
+    def perform(self, call: Call) -> Ending:
+        with self.turn:
+            try:
+                state, step_id = self._add(call)
+                state = self._see_through(state, step_id, call)
+                return self._conclude(state, step_id, call)
+            except (InvalidInput, Unavailable, _Paused) as error:
+                return Ending("own", wording.refusal(call.tool, str(error).rstrip(".")))
+            except StoreUnavailable as error:
+                if call.sent:
+                    return Ending("replied", f"sagas guard: {error} Nothing was undone.")
+                return Ending("own", wording.refusal(call.tool, str(error).rstrip(".")))
+
+    def close(self) -> None:
+        run_id, self._run_id = self._run_id, None
+        if run_id:
+            with suppress(NotFound):
+                self._driver.close(run_id)
+        self.key = None
+
+    def _open(self) -> str:
+        if self._run_id is None:
+            self._opened += 1
+            self._uses.clear()
+            self.key, address = f"{self._driver.name}-{self._opened}", self._settings.address
+            terms = SessionTerms(idle=None, on_idle="close")
+            plan = RunPlan(PlanDocument(saga=address.saga, steps=(), catalogue={}, session=terms))
+            about = msgspec.json.encode({"server": address.described, "mode": self._settings.mode})
+            self._run_id = self._engine.start(
+                plan, about, key=self.key, fingerprint="guard", by=self._driver.name
+            ).run_id
+        return self._run_id
+
+    def _add(self, call: Call) -> tuple[State, str]:
+        recorded = steps.record(call.tool, call.arguments, call.terms.verdict)
+        while True:
+            run_id = self._open()
+            try:
+                return self._add_to(run_id, call, recorded)
+            except (Refused, NotFound) as error:
+                status = self._engine.insist(partial(self._engine.store.status, run_id))
+                if status == Status.PAUSED:
+                    # A new session would be a way round the person who paused this one.
+                    resume = f"{self._settings.invocation} resume {self.key}"
+                    raise _Paused(f"its session is paused, until `{resume}`") from None
+                if isinstance(error, Busy) or status == Status.AWAITING_APPROVAL:
+                    self._settle(run_id)
+                else:
+                    self.close()
+            if self._driver.halted.is_set():
+                raise Unavailable("the guard is stopping")
+
+    def _add_to(self, run_id: str, call: Call, recorded: bytes) -> tuple[State, str]:
+        """The step, its request for approval and the mode's answer share one commit."""
+        engine, me, mode = self._engine, self._driver.name, self._settings.mode
+        name, args, verdict = plain_name(call.tool), engine.seal(recorded), call.terms.verdict
+        # Counted first: a commit whose reply was lost may have taken the id.
+        self._uses[name] += 1
+        step_id = name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
+        payloads, by = [args], f"mode:{mode}"
+        then: list[Callable[[State], Command]] = []
+        if verdict.kind is not Kind.READONLY:
+            then.append(lambda _: Take(Slot(step_id, Operation.DO, 1), me, me, args.ref))
+            if mode == "block" and verdict.kind is not Kind.COMPENSABLE:
+                payloads.append(why := engine.note(wording.blocked(verdict)))
+                then.append(lambda state: Deny(request_of(state, step_id), by=by, reason=why.ref))
+            elif mode != "gate":
+                then.append(lambda state: Approve(request_of(state, step_id), by=by))
+        add = Add(step_id, name, args.ref, steps.declare(call.terms, self._settings), by=me)
+        try:
+            return engine.apply(run_id, add, payloads, then=then)[1].state, step_id
+        except Refused:
+            self._uses[name] -= 1
+            raise
+
+    def _see_through(self, state: State, step_id: str, call: Call) -> State:
+        driver, run_id = self._driver, state.header.run_id
+        answer: Future[bool | None] | None = None
+        try:
+            while not _is_over(do := state.op(step_id, Operation.DO)):
+                asking = do.phase is Phase.AWAITING_APPROVAL
+                if call.dropped.is_set():
+                    if not driver.let_go(state):
+                        if state.header.paused:
+                            raise _Paused("its session is paused")
+                        time.sleep(_POLL_SECONDS)
+                elif do.phase is Phase.QUEUED:
+                    driver.make(state, pulled_calls(state)[0], call.send)
+                elif asking and answer is None:
+                    answer = self._ask(state, step_id, call)
+                elif asking and answer and answer.done() and answer.result() is not None:
+                    verb, said = (Approve, "accepted") if answer.result() else (Deny, "declined")
+                    by = f"client:{plain_name(call.client)}"
+                    driver.answer(state, step_id, verb, by, f"the client's user {said}")
+                else:
+                    call.dropped.wait(_POLL_SECONDS)
+                state = driver.look(run_id, step_id)
+        finally:
+            if answer:
+                answer.cancel()
+        return state
+
+    def _ask(self, state: State, step_id: str, call: Call) -> "Future[bool | None]":
+        reading, request = self._driver.read(state.header.run_id), request_of(state, step_id)
+        sagas, verdict = self._settings.invocation, call.terms.verdict
+        prompt = wording.prompt(reading, call.tool, call.arguments, verdict, request, sagas)
+        _tell(prompt)
+        return call.ask(prompt)
+
+    def _conclude(self, state: State, step_id: str, call: Call) -> Ending:
+        do, run_id = state.op(step_id, Operation.DO), state.header.run_id
+        if do.landed:
+            return Ending("replied")
+        if do.unknown:
+            reading = self._driver.read(run_id)
+            self.told.add((run_id, reading.state.header.version))
+            text = wording.unknown(reading, step_id, call.tool, self._settings.invocation)
+            return Ending("own", _tell(text))
+        if not call.sent:
+            return Ending("own", _tell(wording.refusal(call.tool, self._why_not(state, do))))
+        if self._settings.saga and call.terms.verdict.kind is not Kind.READONLY:
+            return Ending("replied", _tell(self._unwind(run_id, step_id, call)))
+        return Ending("replied")
+
+    def _why_not(self, state: State, do: Op) -> str:
+        if do.refusal is ReasonCode.APPROVAL_EXPIRED:
+            return (
+                f"no approval came within {self._settings.approval_timeout:g} s. While a call "
+                f"waits, `{self._settings.invocation} approve {self.key}` lets it through"
+            )
+        if do.refusal is ReasonCode.APPROVAL_DENIED:
+            note = self._driver.read(state.header.run_id).value(do.note)
+            return "approval was denied" + (f" ({note})" if note else "")
+        return "it was withdrawn before it was sent"
+
+    def _unwind(self, run_id: str, step_id: str, call: Call) -> str:
+        why = self._engine.note(f"{step_id} failed")
+        # A person may have cancelled or abandoned it first.
+        with suppress(Conflict, Refused):
+            self._engine.apply(run_id, Cancel(by=self._driver.name, reason=why.ref), [why])
+        with suppress(Unavailable):
+            self._settle(run_id)
+        reading = self._driver.read(run_id)
+        self.told.add((run_id, reading.state.header.version))
+        self.close()
+        return wording.unwound(reading, call.tool, self._settings.invocation)
+
+    def _settle(self, run_id: str) -> None:
+        while not self._driver.advance(run_id).header.status.settled:
+            if self._driver.halted.wait(_POLL_SECONDS):
+                return
+
+
+def _is_over(do: Op) -> bool:
+    return do.phase in AT_REST or do.trouble is not None
+
+
+def _tell(text: str) -> str:
+    for line in text.split("\n"):
+        log.info("%s", line)
+    return text

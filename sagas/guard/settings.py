@@ -1,0 +1,72 @@
+"""What a guard was told: which server, and how to treat its calls."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import urlsplit
+
+from sagas.adapters.mcp.declarations import Block
+from sagas.core.mail import GUARDED
+from sagas.core.names import digest
+from sagas.store.connection import masked
+
+Mode = Literal["log", "gate", "block"]
+
+
+def plain_name(text: str) -> str:
+    """Any text as a step's name. A digest keeps apart those that had to be changed."""
+    name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", text)[:60]
+    return name if name == text and name else f"{name}-{digest(ascii(text))[:6]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """A command or a URL."""
+
+    command: tuple[str, ...] = ()
+    folder: str = ""
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    name: str | None = None
+
+    @property
+    def saga(self) -> str:
+        """Equal for the guards that may carry out each other's undos.
+
+        In another folder the same command may reach other data, unless a name says otherwise.
+        """
+        place = self.name or ("" if self.url else self.folder)
+        unique = digest(ascii((self.url, self.command, place)))[:12]
+        return f"{GUARDED}{self.name}-{unique}" if self.name else GUARDED + unique
+
+    @property
+    def shown(self) -> str:
+        """As it is stored and printed, so with no URL's password or query."""
+        if self.url:
+            return masked(urlsplit(self.url)._replace(query="", fragment="").geturl())
+        words = (word.encode(errors="replace").decode() for word in self.command)
+        return shlex.join(masked(word) if "://" in word else word for word in words)
+
+    @property
+    def described(self) -> str:
+        folder = self.folder.encode(errors="replace").decode()
+        place = f" named {self.name}" if self.name else "" if self.url else f" in {folder}"
+        return f"`{self.shown}`{place}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Durations are seconds."""
+
+    address: Address
+    mode: Mode
+    saga: bool
+    declared: Mapping[str, Block]
+    trusted: bool
+    approval_timeout: float
+    call_timeout: float
+    start_timeout: float
+    invocation: str
+    """How a `sagas` command begins that reaches this guard's store."""

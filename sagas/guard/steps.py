@@ -1,0 +1,136 @@
+"""A tool call as a step: what is declared, what is recorded, and the code that the engine runs."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from sagas.adapters.mcp.declarations import Unmapped, Verdict, map_arguments
+from sagas.authoring.values import untyped_json
+from sagas.core.calls import Ctx, Rejected, Unavailable
+from sagas.core.errors import InvalidInput
+from sagas.core.mail import PULLED
+from sagas.core.plan import Declaration, Policy
+from sagas.core.words import Kind, Operation, Outcome
+from sagas.guard.settings import Settings
+
+Json = dict[str, Any]
+Send = Callable[[str, Json | None, float], Json]
+"""Calls a tool within so many seconds. An error reply raises `Rejected`."""
+
+_QUEUE = f"{PULLED}guard"
+_REPEATS = 2
+_LONGEST_UNDO = 86_400_000
+# Nothing is ever undone from what a read returned, and an agent reads a great deal.
+_KEPT_OF_A_READ = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Terms:
+    verdict: Verdict
+    undo_is_idempotent: bool = False
+
+
+def declare(terms: Terms, settings: Settings) -> Declaration:
+    verdict, undo = terms.verdict, terms.verdict.compensation
+    common = Policy(queue=_QUEUE, backoff=100, cap=2_000)
+    return Declaration(
+        kind=verdict.kind,
+        do=msgspec.structs.replace(
+            common,
+            idempotent=verdict.idempotent,
+            retries=_REPEATS if verdict.idempotent else 0,
+            timeout=math.ceil(settings.call_timeout * 1000),
+        ),
+        undo=msgspec.structs.replace(
+            common,
+            idempotent=terms.undo_is_idempotent,
+            retries=min(undo.max_retries, 1_000),
+            timeout=min(undo.timeout_ms, _LONGEST_UNDO),
+            takes_result=undo.takes_result,
+        )
+        if undo
+        else None,
+        scope=verdict.scope,
+        approval="never" if verdict.kind is Kind.READONLY else "always",
+        approval_expires=math.ceil(settings.approval_timeout * 1000),
+    )
+
+
+def record(tool: str, arguments: Json | None, verdict: Verdict) -> bytes:
+    """The step's arguments. The undo is among them, so no later listing or file can change it."""
+    recorded: Json = {"tool": tool, "arguments": arguments}
+    if undo := verdict.compensation:
+        recorded["undo"] = {"tool": undo.tool_name, "mapping": dict(undo.mapping)}
+    if verdict.notes:
+        recorded["notes"] = verdict.notes
+    if verdict.kind is Kind.UNDECLARED:
+        recorded["undeclared"] = verdict.reason
+    return untyped_json(recorded, "the call")
+
+
+class ToolCode:
+    """The engine's `StepCode`, for one call of one step."""
+
+    def __init__(self, declaration: Declaration, send: Send) -> None:
+        self.declaration, self._send = declaration, send
+        self._paths: list[str] = []
+
+    def record_args(self, values: Mapping[str, Any]) -> bytes:
+        return msgspec.json.encode(values)
+
+    def needs_approval(self, args: bytes) -> bool:
+        return self.declaration.approval != "never"
+
+    def bind(
+        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+    ) -> Callable[[Ctx], Any]:
+        call = msgspec.json.decode(args)
+        tool, arguments, undo = call["tool"], call["arguments"], call.get("undo")
+        if operation is Operation.DO:
+            self._paths = list(undo["mapping"].values()) if undo else []
+        else:
+            output = msgspec.json.decode(result) if result else None
+            try:
+                tool, arguments = undo["tool"], map_arguments(undo["mapping"], arguments, output)
+            except Unmapped as error:
+                raise InvalidInput(f"the undo was not sent: {error}") from None
+        timeout = self.declaration.policy(operation).timeout / 1000
+        return lambda ctx: self._send(tool, arguments, timeout)
+
+    def is_async(self, operation: Operation, probe: bool) -> bool:
+        return False
+
+    def record_output(self, operation: Operation, value: object) -> bytes:
+        """Of a result that is too large to keep, only what the undo will need."""
+        assert isinstance(value, dict)
+        with suppress(InvalidInput):
+            whole = untyped_json(value, "the result")
+            if self.declaration.kind is not Kind.READONLY or len(whole) <= _KEPT_OF_A_READ:
+                return whole
+        omitted = {"omitted": "the rest of this result is too large, or can't be stored"}
+        with suppress(InvalidInput):
+            return untyped_json(_needed(value, self._paths) | omitted, "the result")
+        return msgspec.json.encode(omitted)
+
+    def classify(self, operation: Operation, error: BaseException) -> Outcome:
+        if isinstance(error, Rejected):
+            # An undo that was answered with an error did nothing, and has its maxRetries.
+            return Outcome.REJECTED if operation is Operation.DO else Outcome.UNAVAILABLE
+        return Outcome.UNAVAILABLE if isinstance(error, Unavailable) else Outcome.UNKNOWN
+
+
+def _needed(result: Json, paths: list[str]) -> Json:
+    kept: Json = {}
+    for path in paths:
+        _, root, *parents, last = path.split(".")
+        if root == "output":
+            with suppress(Unmapped):
+                value, place = map_arguments({"it": path}, None, result)["it"], kept
+                for name in parents:
+                    place = place.setdefault(name, {})
+                place[last] = value
+    return kept

@@ -1,0 +1,78 @@
+"""The server's tools, as the guard itself has listed them. A client need not list them first."""
+
+import logging
+from collections.abc import Sequence
+
+import anyio
+from mcp import Client, types
+
+from sagas.adapters.mcp.declarations import Verdict, classify
+from sagas.core.calls import Unavailable
+from sagas.core.words import Kind
+from sagas.guard.settings import Settings
+from sagas.guard.steps import Terms
+from sagas.guard.wording import quoted
+
+log = logging.getLogger("sagas.guard")
+
+
+class Tools:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known: dict[str, types.Tool] = {}
+        self._listed_by: Client | None = None
+        self._said: set[str] = set()
+
+    def forget(self) -> None:
+        self._listed_by = None
+
+    def compare(self, page: Sequence[types.Tool]) -> None:
+        """A server may change a tool and not say so."""
+        if any(self._known.get(tool.name) != tool for tool in page):
+            self.forget()
+
+    async def terms(self, client: Client, name: str) -> Terms:
+        """Raises `Unavailable` if the tools can't be listed."""
+        if self._listed_by is not client or name not in self._known:
+            await self.list(client)
+        verdict = self._classify(name)
+        undo = verdict.compensation
+        return Terms(verdict, bool(undo and self._classify(undo.tool_name).idempotent))
+
+    async def list(self, client: Client) -> None:
+        # Noted first, so that a change which is announced meanwhile is not missed.
+        self._listed_by = client
+        try:
+            with anyio.fail_after(self._settings.start_timeout):
+                self._known = await _every_page(client)
+        except Exception as error:
+            self.forget()
+            why = "it did not answer" if isinstance(error, TimeoutError) else quoted(str(error))
+            raise Unavailable(f"the server's tools can't be listed: {why}") from error
+        for name in self._settings.declared.keys() - self._known.keys():
+            self._say(f"--declare names {quoted(name)}, a tool that the server lacks.")
+        for name in self._known:
+            verdict = self._classify(name)
+            if verdict.kind is Kind.UNDECLARED and verdict.source != "none":
+                self._say(f"{quoted(name)} counts as undeclared: {verdict.reason}.")
+
+    def _classify(self, name: str) -> Verdict:
+        tool = self._known.get(name) or types.Tool(name=name, input_schema={"type": "object"})
+        return classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
+
+    def _say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            log.warning("sagas guard: %s", text)
+
+
+async def _every_page(client: Client) -> dict[str, types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursor, seen = None, set[str | None]()
+    while client.server_capabilities.tools is not None:
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if not (cursor := page.next_cursor) or cursor in seen:
+            break
+        seen.add(cursor)
+    return tools

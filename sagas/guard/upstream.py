@@ -1,0 +1,229 @@
+"""The connection to the server. One that is lost is made again when it is next needed."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, types
+from mcp.client import advertise
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    MCPError,
+    RequestTimeoutError,
+    SessionNotFoundError,
+)
+
+from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
+from sagas.core.calls import Rejected, Unavailable, Unknown
+from sagas.guard.child import child
+from sagas.guard.lines import MAX_MESSAGE_BYTES
+from sagas.guard.settings import Settings
+from sagas.guard.steps import Json
+from sagas.guard.wording import quoted
+
+log = logging.getLogger("sagas.guard")
+
+# The SDK reports these as if the server had replied. A gateway's 502 is not the server's word.
+_NOT_A_REPLY = (
+    "Server returned an error response",
+    "Unexpected content type",
+    "server answered a request with 202",
+)
+
+
+class ErrorReply(Rejected):
+    """The server's word that a call failed, in either of its forms."""
+
+    def __init__(self, reply: types.CallToolResult | MCPError) -> None:
+        if isinstance(reply, MCPError):
+            super().__init__(reply.message)
+        else:
+            super().__init__(" ".join(p.text for p in reply.content if p.type == "text"))
+        self.reply = reply
+
+
+class Link:
+    """One connection, held open by a task of its own."""
+
+    def __init__(self) -> None:
+        self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self.over = asyncio.Event()
+        self.why = "the connection closed"
+        self.scope = anyio.CancelScope()
+
+    def end(self, why: str) -> None:
+        if not self.over.is_set():
+            self.why = why
+        self.over.set()
+
+
+class Upstream:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.options: Mapping[str, Any] = {}
+        """For the SDK's client: where the server's notifications and questions go."""
+        self.on_connect: list[Callable[[Client], Awaitable[None]]] = []
+        """Each runs beside every connection, for as long as it likes."""
+        self._loop = asyncio.get_running_loop()
+        self._link: Link | None = None
+        self._holders: dict[asyncio.Task[None], Link] = {}
+        self._calls: set[anyio.CancelScope] = set()
+        self._closed = False
+
+    async def client(self) -> Client:
+        """Raises `Unavailable`."""
+        if self._closed:
+            raise Unavailable("the guard is stopping")
+        if self._link is None or self._link.over.is_set():
+            self._link = Link()
+            task = asyncio.create_task(self._hold(self._link))
+            self._holders[task] = self._link
+            task.add_done_callback(self._holders.pop)
+        return await asyncio.shield(self._link.client)
+
+    async def call(
+        self, tool: str, arguments: Json | None, seconds: float, **options: Any
+    ) -> types.CallToolResult:
+        """Raises `ErrorReply`, `Unavailable` if nothing was sent, and otherwise `Unknown`."""
+        link = None
+        with anyio.move_on_after(seconds) as scope:
+            self._calls.add(scope)
+            try:
+                client = await self.client()
+                link = self._link
+                result = await client.call_tool(tool, arguments, **options)
+            except Unavailable:
+                raise
+            except Exception as error:
+                assert link
+                raise _interpret(error, link) from None
+            finally:
+                self._calls.discard(scope)
+            if result.is_error:
+                raise ErrorReply(result)
+            return result
+        if link is None:
+            raise Unavailable(f"the server could not be reached within {seconds:g} s")
+        if self._closed:
+            raise Unknown("the guard was stopped before the server replied")
+        raise Unknown(f"the server did not reply within {seconds:g} s")
+
+    def reach(self) -> None:
+        """From a thread, as is `send`."""
+        asyncio.run_coroutine_threadsafe(self.client(), self._loop).result()
+
+    def send(self, tool: str, arguments: Json | None, seconds: float) -> Json:
+        call = self.call(tool, arguments, seconds)
+        return on_the_wire(asyncio.run_coroutine_threadsafe(call, self._loop).result())
+
+    def give_up(self) -> None:
+        """No call is sent any more, and those under way end as unknown."""
+        self._closed = True
+        for scope in self._calls:
+            scope.cancel()
+        for link in self._holders.values():
+            if not link.client.done():
+                link.scope.cancel()
+
+    async def close(self) -> None:
+        self.give_up()
+        for link in self._holders.values():
+            link.end("the guard is stopping")
+        if self._holders:
+            await asyncio.wait(self._holders, timeout=5)
+
+    async def _hold(self, link: Link) -> None:
+        limit = self._settings.start_timeout
+        link.scope.deadline = anyio.current_time() + limit
+        try:
+            with link.scope:
+                async with self._connect(link) as client, anyio.create_task_group() as group:
+                    link.scope.deadline = float("inf")
+                    for work in self.on_connect:
+                        group.start_soon(_quietly, work, client)
+                    link.client.set_result(client)
+                    await link.over.wait()
+                    # The calls under way hear of it first.
+                    await anyio.sleep(0.05 * bool(self._calls))
+                    group.cancel_scope.cancel()
+            link.end(f"it did not answer within {limit:g} s")
+        except Exception as error:
+            link.end(_cause(error))
+        server = self._settings.address.shown
+        if not link.client.done():
+            link.client.set_exception(Unavailable(f"can't reach the server `{server}`: {link.why}"))
+        elif not self._closed:
+            log.warning("sagas guard: lost the server: %s. The next call reconnects.", link.why)
+
+    @asynccontextmanager
+    async def _connect(self, link: Link) -> AsyncIterator[Client]:
+        address = self._settings.address
+        transport = self._http(address.url) if address.url else child(address.command, link.end)
+        # A result that breaks its schema is still the result of a call that ran.
+        async with Client(
+            transport,
+            cache=None,
+            validate_tool_results=False,
+            extensions=[advertise(EXTENSION, dict(EXTENSION_SETTINGS))],
+            **self.options,
+        ) as client:
+            yield client
+
+    @asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Any]:
+        timeout, headers = httpx2.Timeout(30, read=None), dict(self._settings.address.headers)
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+            streamable_http_client(
+                url,
+                http_client=http,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def suspect(self, error: MCPError) -> None:
+        """After any other request: a connection that is gone is not used again."""
+        if self._link and isinstance(error, ConnectionClosedError | SessionNotFoundError):
+            self._link.end(error.message)
+
+
+def on_the_wire(result: types.CallToolResult) -> Json:
+    return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+
+
+def _interpret(error: Exception, link: Link) -> Exception:
+    if not isinstance(error, MCPError):
+        return Unknown(f"the server's reply can't be read: {_cause(error)}")
+    if isinstance(error, SessionNotFoundError):
+        link.end("it has forgotten its session")
+        return Unavailable("the server has forgotten its session, and did not take the call")
+    if isinstance(error, ConnectionClosedError):
+        link.end(error.message)
+        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return Unavailable(f"can't reach the server: {_cause(error.__cause__)}")
+        return Unknown(f"the server went away before it replied: {link.why}")
+    unread = error.code in (types.PARSE_ERROR, types.CONNECTION_CLOSED)
+    if unread or isinstance(error, RequestTimeoutError) or error.message.startswith(_NOT_A_REPLY):
+        return Unknown(f"the server gave no reply that can be read: {error.message:.300}")
+    return ErrorReply(error)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return quoted(str(error) or type(error).__name__, 300)
+
+
+async def _quietly(work: Callable[[Client], Awaitable[None]], client: Client) -> None:
+    """A stream of notifications that fails is no reason to drop the connection."""
+    with suppress(Exception):
+        await work(client)

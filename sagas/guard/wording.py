@@ -1,0 +1,129 @@
+"""What the guard tells people and agents.
+
+Every line begins with the guard's own words. Text from a client or a server is only ever shown
+as JSON, in which it can neither end its quotes nor begin a line.
+"""
+
+import json
+from collections import Counter
+
+from sagas.adapters.mcp.declarations import Verdict
+from sagas.core.fates import Fate, fate
+from sagas.core.reading import Reading
+from sagas.core.words import Kind, Operation, Status
+from sagas.guard.steps import Json
+
+_LONGEST = 500
+_MOST_LINES = 20
+_NO_UNDO = {
+    Kind.IRREVERSIBLE: "it can't be undone",
+    Kind.UNDECLARED: "no undo is declared",
+}
+
+
+def quoted(value: object, longest: int = _LONGEST) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > longest:
+        # Cut inside quotes of its own, which are then closed.
+        whole = value if isinstance(value, str) else text
+        return f"{_visible(json.dumps(whole[:longest], ensure_ascii=False))} (cut short)"
+    return _visible(text)
+
+
+def _visible(text: str) -> str:
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def _effects(reading: Reading, wanted: Fate) -> list[tuple[str, Json]]:
+    """Oldest first."""
+    state, found = reading.state, []
+    for node in state.plan.steps:
+        step = state.step(node.id)
+        if state.plan.declaration(node.id).kind is not Kind.READONLY and fate(step) == wanted:
+            found.append((node.id, reading.value(step.given) or {}))
+    return found
+
+
+def _listed(reading: Reading, heading: str, wanted: Fate) -> list[str]:
+    """Every tool is named, however many calls there are."""
+    effects, lines = _effects(reading, wanted), []
+    for step_id, call in effects[-_MOST_LINES:]:
+        kind = reading.state.plan.declaration(step_id).kind
+        remark = f" ({_NO_UNDO[kind]})" if wanted == "standing" and kind in _NO_UNDO else ""
+        lines.append(f"  - {quoted(call.get('tool'))} {quoted(call.get('arguments'), 200)}{remark}")
+    earlier = Counter(call.get("tool") for _, call in effects[:-_MOST_LINES])
+    older = [f"  - {count} earlier of {quoted(tool)}" for tool, count in earlier.items()]
+    return [heading, *older, *lines] if lines else []
+
+
+def prompt(
+    reading: Reading, tool: str, arguments: Json | None, verdict: Verdict, request: str, sagas: str
+) -> str:
+    lines = ["sagas guard: allow this call?", f"Tool: {quoted(tool)}"]
+    given = [f"  {quoted(name)}: {quoted(value)}" for name, value in (arguments or {}).items()]
+    lines += ["Arguments:", *given[:_MOST_LINES]] if given else ["Arguments: none"]
+    if len(given) > _MOST_LINES:
+        lines.append(f"  and {len(given) - _MOST_LINES} more")
+    if verdict.compensation:
+        lines.append(f"Undo: it can be undone, by {quoted(verdict.compensation.tool_name)}.")
+    elif verdict.kind is Kind.IRREVERSIBLE:
+        lines.append("Undo: none. It is irreversible, and can't be undone.")
+    else:
+        lines.append(f"Undo: none is known. It is undeclared: {quoted(verdict.reason)}")
+    lines += [f"Scope: {quoted(list(verdict.scope))}"] if verdict.scope else []
+    lines += [f"Notes: {quoted(verdict.notes)}"] if verdict.notes else []
+    lines += _listed(reading, "Already standing:", "standing") or ["Already standing: nothing"]
+    run = reading.state.header.key
+    lines.append(f"See it in full: {sagas} show {run}")
+    lines.append(f"Or answer from a terminal: {sagas} approve {run} {request}")
+    return "\n".join(lines)
+
+
+def relayed(question: str) -> str:
+    """A server's own question reaches the same dialog as the guard's."""
+    return f"The server asks: {quoted(question, 10_000)}"
+
+
+def refusal(tool: str, why: str) -> str:
+    return f"sagas guard refused {quoted(tool)}: {why}. The server was not called."
+
+
+def blocked(verdict: Verdict) -> str:
+    detail = f" ({verdict.reason})" if verdict.kind is Kind.UNDECLARED else ""
+    return f"--mode block lets no {verdict.kind} call through{detail}"
+
+
+def unknown(reading: Reading, step_id: str, tool: str, sagas: str) -> str:
+    do = reading.state.op(step_id, Operation.DO)
+    return "\n".join(
+        [
+            f"sagas guard: the outcome of {quoted(tool)} is unknown: "
+            f"{quoted(reading.value(do.note) or 'no reply was recorded')}",
+            "It may have taken effect, so check before calling it again. Nothing was undone.",
+            *_listed(reading, "Still standing:", "standing"),
+            f"A person can settle it: {sagas} why {reading.state.header.key}",
+        ]
+    )
+
+
+def unwound(reading: Reading, tool: str, sagas: str) -> str:
+    header, reason = reading.state.header, reading.summary().reason
+    opening = f"sagas guard: {quoted(tool)} failed, "
+    if header.status.ended:
+        opening += "so the session was unwound."
+    elif header.status is Status.NEEDS_HUMAN and reason:
+        opening += f"and unwinding halted for a person: {quoted(reason.text)}"
+    else:
+        opening += "and unwinding is not finished. A guard that reaches the server will finish it."
+    standing, doubtful = (
+        _listed(reading, "Still standing:", "standing"),
+        _listed(reading, "Unknown:", "unknown"),
+    )
+    return "\n".join(
+        [
+            opening,
+            *_listed(reading, "Undone:", "undone"),
+            *(standing + doubtful or ["Nothing stands."]),
+            f"Later calls begin a new session. The record of this one: {sagas} why {header.key}",
+        ]
+    )
