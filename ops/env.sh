@@ -3,6 +3,7 @@
 
 PINS=ops/requirements.txt
 DEBIAN_RABBITMQ=/usr/lib/rabbitmq/bin
+FILESYSTEM_SERVER=2026.8.31
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -62,6 +63,20 @@ use_redis() {
 # What the tests of docker-compose.yml need. No Docker engine is among it.
 use_compose() {
   { have docker-compose || from_conda docker-compose; } && { have valkey-cli || have redis-cli; }
+}
+
+# The reference MCP filesystem server, which the guard's tests run.
+use_filesystem_server() {
+  prefix=$PWD/.tools/mcp-filesystem
+  have node || return 1
+  if [ "$(cat "$prefix/version" 2>/dev/null)" != "$FILESYSTEM_SERVER" ]; then
+    have npm || return 1
+    say "Installing the MCP filesystem server $FILESYSTEM_SERVER into .tools."
+    mkdir -p "$prefix"
+    npm install --prefix "$prefix" --silent --no-package-lock --no-audit --no-fund \
+      --ignore-scripts "@modelcontextprotocol/server-filesystem@$FILESYSTEM_SERVER" >&2 || return 1
+    echo "$FILESYSTEM_SERVER" >"$prefix/version"
+  fi
 }
 
 have_rabbitmq() { have rabbitmq-server || [ -x "$DEBIAN_RABBITMQ/rabbitmq-server" ]; }

@@ -130,7 +130,7 @@ def _result(
     if isinstance(said, MCPError):
         said = _failure(said.message)
     elif isinstance(said, Exception):
-        said = _failure(f"sagas guard: {wording.quoted(tool)} failed: {said}.")
+        said = _failure(f"sagas guard: {wording.quoted(tool)} has no result: {said}.")
     if not ending.text:
         return said
     return said.model_copy(update={"content": [*said.content, types.TextContent(text=ending.text)]})

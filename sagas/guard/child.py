@@ -6,6 +6,7 @@ The SDK's own has no limit on a line, and lets a call whose reply is unreadable 
 import logging
 import os
 import signal
+import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -16,7 +17,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from sagas.guard.lines import OVERSIZED, Oversized, Splitter, id_of
-from sagas.guard.wording import quoted
+from sagas.guard.wording import quoted, visible
 
 log = logging.getLogger("sagas.guard")
 
@@ -28,8 +29,16 @@ _NOISE_SHOWN = 20
 async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncIterator[Any]:
     """`on_end` is told how the server went, before the calls that wait for it fail."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("SAGAS_")}
-    # In a session of its own: a signal to the guard must not kill it in the middle of a call.
-    process = await anyio.open_process(command, env=env, stderr=None, start_new_session=True)
+    listening, speaking = os.pipe()
+    echo = threading.Thread(target=_echo, args=(listening,), daemon=True)
+    echo.start()
+    try:
+        # In a session of its own: a signal to the guard must not kill it in the middle of a call.
+        process = await anyio.open_process(
+            command, env=env, stderr=speaking, start_new_session=True
+        )
+    finally:
+        os.close(speaking)
     heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -63,6 +72,14 @@ async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncI
     finally:
         with anyio.CancelScope(shield=True), heard, incoming, outgoing, to_send:
             await _stop(process)
+            await anyio.to_thread.run_sync(echo.join, _GRACE_SECONDS)
+
+
+def _echo(descriptor: int) -> None:
+    """Marked, since the guard's prompts go to the same standard error."""
+    with open(descriptor, errors="replace") as stream:
+        while line := stream.readline(8192):
+            log.info("server: %s", visible(line.rstrip("\n").expandtabs()))
 
 
 def _parse(line: bytes | Oversized) -> types.JSONRPCMessage | None:

@@ -23,6 +23,7 @@ from sagas.guard.tools import Tools
 from sagas.guard.upstream import Upstream
 
 _LEVELS = get_args(types.LoggingLevel)
+_MAY_ASK = ("tools/call", "resources/read", "prompts/get")
 
 
 class Notices:
@@ -155,8 +156,9 @@ class Notices:
         try:
             if self._older_client:
                 return await self._older_client.session.send_request(question, answer)
-            if self._exchanges.active:
-                return await self._exchanges.active[0].ask(question, answer)
+            for exchange in self._exchanges.active:
+                if exchange.ctx.method in _MAY_ASK:
+                    return await exchange.ask(question, answer)
         except MCPError as error:
             return error.error
         why = "The client's protocol takes questions only during one of its requests."

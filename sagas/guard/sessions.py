@@ -79,7 +79,7 @@ class Sessions:
                 return Ending("own", wording.refusal(call.tool, str(error).rstrip(".")))
             except StoreUnavailable as error:
                 if call.sent:
-                    return Ending("replied", f"sagas guard: {error} Nothing was undone.")
+                    return Ending("replied", wording.out_of_sight(str(error)))
                 return Ending("own", wording.refusal(call.tool, str(error).rstrip(".")))
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from sagas.core.calls import Unavailable
@@ -19,6 +20,8 @@ log = logging.getLogger("sagas.guard")
 
 _SWEEP_SECONDS = 0.2
 _AFTER_A_FAULT_SECONDS = 3.0
+# How long new calls are held back for an undo that waits, as for its backoff.
+_CATCH_UP_SECONDS = 5.0
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 
@@ -30,17 +33,21 @@ class Tender:
         self._keys: dict[str, str | None] = {}
         self._parked: set[str] = set()
         self._complaint = ""
+        self._behind = False
 
     def run(self, stop: threading.Event) -> None:
+        """Even a guard whose client leaves at once catches up first."""
+        patient_until = time.monotonic() + _CATCH_UP_SECONDS
         while True:
-            pause = _SWEEP_SECONDS
+            pause, self._behind = _SWEEP_SECONDS, False
             try:
                 self.sweep()
             except (SagaError, Unavailable) as error:
                 self._complain(f"Unfinished sessions must wait: {error}")
                 pause = _AFTER_A_FAULT_SECONDS
-            self.caught_up.set()
-            if stop.wait(pause):
+            if not self._behind or time.monotonic() > patient_until:
+                self.caught_up.set()
+            if (stop if self.caught_up.is_set() else self._driver.halted).wait(pause):
                 return
 
     def keep_present(self, stop: threading.Event, revive: Callable[[], object]) -> None:
@@ -90,6 +97,7 @@ class Tender:
         elif self._falls_to_me(owner_of(key)):
             self._doubt_the_dead(driver.look(run_id))
             header = driver.advance(run_id).header
+            self._behind |= not header.status.settled
             if header.open:
                 driver.close(run_id)
             if status is Status.COMPENSATING and header.status.ended:

@@ -32,6 +32,7 @@ log = logging.getLogger("sagas.guard")
 _NOT_A_REPLY = (
     "Server returned an error response",
     "Unexpected content type",
+    "SSE stream failed",
     "server answered a request with 202",
 )
 
@@ -209,7 +210,7 @@ def _interpret(error: Exception, link: Link) -> Exception:
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return Unavailable(f"can't reach the server: {_cause(error.__cause__)}")
         return Unknown(f"the server went away before it replied: {link.why}")
-    unread = error.code in (types.PARSE_ERROR, types.CONNECTION_CLOSED)
+    unread = error.code == types.PARSE_ERROR
     if unread or isinstance(error, RequestTimeoutError) or error.message.startswith(_NOT_A_REPLY):
         return Unknown(f"the server gave no reply that can be read: {error.message:.300}")
     return ErrorReply(error)

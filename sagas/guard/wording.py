@@ -26,11 +26,11 @@ def quoted(value: object, longest: int = _LONGEST) -> str:
     if len(text) > longest:
         # Cut inside quotes of its own, which are then closed.
         whole = value if isinstance(value, str) else text
-        return f"{_visible(json.dumps(whole[:longest], ensure_ascii=False))} (cut short)"
-    return _visible(text)
+        return f"{visible(json.dumps(whole[:longest], ensure_ascii=False))} (cut short)"
+    return visible(text)
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
@@ -86,6 +86,10 @@ def relayed(question: str) -> str:
 
 def refusal(tool: str, why: str) -> str:
     return f"sagas guard refused {quoted(tool)}: {why}. The server was not called."
+
+
+def out_of_sight(error: str) -> str:
+    return f"sagas guard: {error} The call was sent. What stands can't be told for now."
 
 
 def blocked(verdict: Verdict) -> str:

@@ -16,6 +16,7 @@ from tests.demo.watch import STATUSES, output
 # Stands in for a conda tool: `create --quiet --yes --prefix DIR ...` puts a program in DIR/bin.
 CONDA = '#!/bin/sh\necho "$*"; mkdir -p "$5/bin"; cp "$0" "$5/bin/valkey-server"\n'
 LEFT_OUT = "--ignore|tests/ops/test_compose.py|--ignore|tests/matrix/test_rabbitmq.py|"
+LEFT_OUT += "--ignore|tests/guard/test_filesystem.py|"
 
 
 def shell(checkout, path, script, **env):
@@ -71,6 +72,7 @@ def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
     [
         ("test", "python", f"-m|pytest|-n|3|--dist|loadfile|{LEFT_OUT}"),
         ("bench", "python", "-m|benchmarks|"),
+        ("bench-guard", "python", "-m|benchmarks.guard|"),
         ("pin", "uv", "--output-file|ops/requirements.txt|"),
     ],
 )
@@ -84,6 +86,7 @@ def test_a_script_hands_its_arguments_on_whole(checkout, bare_path, script, tool
     assert result.stdout.endswith(f"{words}-k|two words|")
     assert result.returncode == 3
     assert ("RabbitMQ as the broker are left out" in result.stderr) == (script == "test")
+    assert ("filesystem server is left out" in result.stderr) == (script == "test")
 
 
 def test_every_requirement_is_pinned_and_no_host_is_named(pytestconfig):

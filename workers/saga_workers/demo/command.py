@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import click
@@ -105,6 +106,18 @@ def undo(as_json: bool, **options: Any) -> None:
     from saga_workers.experiments.undo import run_undo
 
     show(run_undo, inputs, as_json=_wants_json(as_json))
+
+
+@demo.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the calls and the ledger as JSON.")
+def guard(as_json: bool) -> None:
+    """An MCP client works through `sagas guard`, and one of its calls fails."""
+    if find_spec("mcp") is None:
+        raise click.ClickException("this demo needs an extra: pip install 'celery-sagas[mcp]'")
+
+    from saga_workers.demo.guarded import guarded
+
+    guarded(as_json=_wants_json(as_json))
 
 
 def _checked(inputs: Callable[..., T], **options: Any) -> T:

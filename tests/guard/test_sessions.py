@@ -1,0 +1,68 @@
+"""A guard's sessions on a real store, with a list in place of the server."""
+
+from concurrent.futures import Future
+
+import pytest
+
+from sagas.adapters.mcp.declarations import Verdict
+from sagas.core.decide import session
+from sagas.core.words import Kind
+from sagas.guard import roster
+from sagas.guard.driver import Driver
+from sagas.guard.roster import Life, Roster
+from sagas.guard.sessions import Call, Sessions
+from sagas.guard.settings import Address, Settings, plain_name
+from sagas.guard.steps import Terms
+
+ADDRESS = Address(command=("serve", "postgres://ada:secret@db"), folder="/srv")
+
+
+def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
+    monkeypatch.setattr(session, "MAX_STEPS", 2)
+    timeouts = dict.fromkeys(("approval_timeout", "call_timeout", "start_timeout"), 60)
+    settings = Settings(
+        address=ADDRESS,
+        mode="log",
+        saga=False,
+        declared={},
+        trusted=True,
+        invocation="",
+        **timeouts,
+    )
+    sessions, sent = Sessions(Driver(post.store._backend().engine, None, "guard-1"), settings), []
+
+    def send(tool, arguments, seconds):
+        sent.append(arguments["n"])
+        return {}
+
+    terms = Terms(Verdict(Kind.IRREVERSIBLE, "block", ""))
+    for n in range(3):
+        call = Call(tool="a", arguments={"n": n}, terms=terms, send=send, ask=Future, client="")
+        assert sessions.perform(call).kind == "replied"
+    assert sent == [0, 1, 2]
+    reports = [run.report() for run in post.runs()]
+    assert [(r.status, r.standing) for r in reports] == [
+        ("completed", ["a", "a#2"]),
+        ("open", ["a"]),
+    ]
+    assert "secret" not in post.sagas("history", reports[0].run_id, "--json")
+
+
+def test_a_guard_whose_note_is_old_has_a_chance_to_renew_it(post, monkeypatch):
+    sleeper, watcher = (Roster(post.store._backend().engine, ADDRESS.saga) for _ in range(2))
+    sleeper.join()
+    monkeypatch.setattr(roster, "_LASTS", -1)
+    assert watcher.life(sleeper.me) is Life.RUNNING
+    monkeypatch.setattr(roster, "BEAT_SECONDS", -1)
+    assert watcher.life(sleeper.me) is Life.SILENT
+
+
+@pytest.mark.parametrize(("name", "same"), [(None, False), ("crm", True)])
+def test_a_command_in_another_folder_is_another_server_unless_it_is_named(name, same):
+    here, there = (Address(command=("serve",), folder=each, name=name) for each in ("/a", "/b"))
+    assert (here.saga == there.saga) == same
+
+
+def test_tool_names_that_differ_keep_different_step_names():
+    tools = ["a b", "a/b", "a_b", "a#2", "", "@x", "-x", "x[0]", "y" * 200, "y" * 201]
+    assert len({plain_name(tool) for tool in tools}) == len(tools)
