@@ -86,7 +86,8 @@ def main(calls: int, warmup: int, as_json: bool, serve: bool) -> None:
         return
     with TemporaryDirectory(prefix="sagas-bench-") as folder, LocalRedis(Path(folder)) as redis:
         times = asyncio.run(_measure(redis.url, calls, warmup))
-        recorded = sum(len(run.report().effects) for run in Client(redis.url).runs())
+        steps = (step for run in Client(redis.url).runs() for step in run.report().steps)
+        recorded = sum(step.state == "landed" for step in steps)
     if recorded != (made := len(_BLOCKS) * (calls + warmup)):
         raise click.ClickException(f"{made} calls were made, and {recorded} are in the journal.")
     figures = {tool: _figures(ways) for tool, ways in times.items()}
