@@ -64,10 +64,12 @@ class Driver:
         lookups = self.engine.lookups(snapshot)
         return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
 
-    def make(self, state: State, mail: CallMail, send: Send) -> None:
+    def make(self, state: State, mail: CallMail, send: Send) -> bool:
+        """Returns whether the call landed, and that is recorded."""
         code = ToolCode(state.plan.declaration(mail.step), send)
         executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
-        executor.handle(mail, Receipt("", 0), self.name, self.engine.host.token(8).hex())
+        finding = executor.handle(mail, Receipt("", 0), self.name, self.engine.host.token(8).hex())
+        return finding is not None and finding.error is None
 
     def advance(self, run_id: str) -> State:
         """Do what is due in a session that no client waits on: undos, and never a forward call.

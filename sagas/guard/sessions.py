@@ -73,8 +73,7 @@ class Sessions:
         with self.turn:
             try:
                 state, step_id = self._add(call)
-                state = self._see_through(state, step_id, call)
-                return self._conclude(state, step_id, call)
+                return self._see_through(state, step_id, call)
             except (InvalidInput, Unavailable, _Paused) as error:
                 return Ending("own", wording.refusal(call.tool, str(error).rstrip(".")))
             except StoreUnavailable as error:
@@ -144,7 +143,7 @@ class Sessions:
             self._uses[name] -= 1
             raise
 
-    def _see_through(self, state: State, step_id: str, call: Call) -> State:
+    def _see_through(self, state: State, step_id: str, call: Call) -> Ending:
         driver, run_id = self._driver, state.header.run_id
         answer: Future[bool | None] | None = None
         try:
@@ -156,7 +155,8 @@ class Sessions:
                             raise _Paused("its session is paused")
                         time.sleep(_POLL_SECONDS)
                 elif do.phase is Phase.QUEUED:
-                    driver.make(state, pulled_calls(state)[0], call.send)
+                    if driver.make(state, pulled_calls(state)[0], call.send):
+                        return Ending("replied")
                 elif asking and answer is None:
                     answer = self._ask(state, step_id, call)
                 elif asking and answer and answer.done() and answer.result() is not None:
@@ -169,7 +169,7 @@ class Sessions:
         finally:
             if answer:
                 answer.cancel()
-        return state
+        return self._conclude(state, step_id, call)
 
     def _ask(self, state: State, step_id: str, call: Call) -> "Future[bool | None]":
         reading, request = self._driver.read(state.header.run_id), request_of(state, step_id)

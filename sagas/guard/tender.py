@@ -20,8 +20,8 @@ log = logging.getLogger("sagas.guard")
 
 _SWEEP_SECONDS = 0.2
 _AFTER_A_FAULT_SECONDS = 3.0
-# How long new calls are held back for an undo that waits, as for its backoff.
-_CATCH_UP_SECONDS = 5.0
+# How long new calls are held back for an undo that waits, for its backoff or a lease.
+_CATCH_UP_SECONDS = 20.0
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 

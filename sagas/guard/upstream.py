@@ -129,6 +129,7 @@ class Upstream:
             scope.cancel()
         for link in self._holders.values():
             if not link.client.done():
+                link.end("the guard is stopping")
                 link.scope.cancel()
 
     async def close(self) -> None:

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import signal
+import subprocess
 
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from tests.guard.post import TOOLS, tool, undone_by, until
+from tests.guard.post import SAGAS, TOOLS, tool, undone_by, until
 
 pytestmark = pytest.mark.anyio
 
@@ -53,8 +54,10 @@ async def test_the_next_guard_finishes_an_unwinding(post):
         await client.call_tool("slow", {"undo": "hang once"})
         call = client.call_tool("send", {"then": "error"})
         await kill_during(post, call, lambda: "put" in post.called())
-    async with post.guard():
-        await until(lambda: post.statuses() == ["compensated"])
+    # Even one that has no client.
+    command = [SAGAS, "guard", *post.server]
+    ended = subprocess.run(command, input=b"", env=post.env, cwd=post.folder, capture_output=True)
+    assert (ended.returncode, ended.stdout, post.statuses()) == (0, b"", ["compensated"])
     assert post.called() == ["create", "slow", "send", "put", "put", "delete"]
 
 
