@@ -23,6 +23,11 @@ _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
 _LONGEST_SECONDS = 30 * 86_400
 
 
+class _JsonNotes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        screen.emit_note({"note": record.getMessage()})
+
+
 def _duration(ctx: click.Context, option: click.Parameter, seconds: float) -> float:
     if not 0 < seconds <= _LONGEST_SECONDS:
         raise click.BadParameter(f"expected seconds above 0 and up to 30 days, got {seconds:g}.")
@@ -57,6 +62,9 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
 @click.option("--untrusted-server", is_flag=True, help="Believe only --declare.")
 @click.option("--name", metavar="NAME", help="Tells apart servers that have the same command.")
 @click.option("--stop-store", is_flag=True, help="Only stop the guards' local store.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Notes and errors as JSON, on standard error."
+)
 @click.pass_obj
 def guard(
     target: Target,
@@ -70,6 +78,7 @@ def guard(
     untrusted_server: bool,
     name: str | None,
     stop_store: bool,
+    as_json: bool,
     **timeouts: float,
 ) -> None:
     """Stand between an MCP client and the server that COMMAND starts.
@@ -79,7 +88,7 @@ def guard(
     if stop_store:
         if command or url:
             raise click.UsageError("--stop-store takes no server.")
-        _stop_store()
+        _stop_store(as_json)
         return
     settings = Settings(
         address=_address(command, url, headers, name),
@@ -98,7 +107,7 @@ def guard(
     # The SDK takes a second to import, which no other command should pay.
     from sagas.guard.serve import serve
 
-    logging.getLogger("sagas").addHandler(options.Notes())
+    logging.getLogger("sagas").addHandler(_JsonNotes() if as_json else options.Notes())
     logging.getLogger("sagas.guard").setLevel(logging.INFO)
     try:
         serve(engine, settings, _revive if store is None else tuple)
@@ -155,13 +164,16 @@ def _revive() -> None:
     try:
         SharedStore().start()
     except ServerError as error:
-        screen.note(f"sagas guard: {error}")
+        logging.getLogger("sagas.guard").warning("sagas guard: %s", error)
 
 
-def _stop_store() -> None:
+def _stop_store(as_json: bool) -> None:
     store = SharedStore()
     try:
         stopped = store.stop()
     except ServerError as error:
         raise click.ClickException(str(error)) from None
-    screen.say(f"The store in {store.folder} {'has stopped' if stopped else 'is not running'}.")
+    if as_json:
+        screen.emit({"dir": str(store.folder), "stopped": stopped})
+    else:
+        screen.say(f"The store in {store.folder} {'has stopped' if stopped else 'is not running'}.")

@@ -1,7 +1,7 @@
 """The `sagas` command: its options, its subcommands, and how an error becomes an exit status."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from itertools import takewhile
 from typing import Any, NoReturn
@@ -72,17 +72,28 @@ class _Root(click.Group):
             return super().main(words, prog_name, complete_var, False, *rest, **extra)
         # Read from the raw words, since a wrong call fails before its options are parsed.
         as_json = "--json" in takewhile("--".__ne__, words)
+        emit = screen.emit_note if _command_in(words) == "guard" else screen.emit
         try:
             status = super().main(words, prog_name, complete_var, False, *rest, **extra)
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             status = error.exit_code
         except (click.ClickException, click.Abort, SagaError, OSError) as error:
-            status = _complain(error, as_json)
+            status = _complain(error, emit if as_json else None)
         except msgspec.DecodeError as error:
             damage = SagaError(f"a stored run can't be read: {error}. `sagas verify` names it.")
-            status = _complain(damage, as_json)
+            status = _complain(damage, emit if as_json else None)
         sys.exit(status if isinstance(status, int) else 0)
+
+
+def _command_in(words: Sequence[str]) -> str | None:
+    rest = iter(words)
+    for word in rest:
+        if word in ("-A", "--app", "--store", "--namespace"):
+            next(rest, None)
+        elif not word.startswith("-"):
+            return word
+    return None
 
 
 def _broken(name: str, why: str) -> click.Command:
@@ -95,7 +106,7 @@ def _broken(name: str, why: str) -> click.Command:
     return click.Command(name, anything, fail, help=f"Not available: {why}.")
 
 
-def _complain(error: Exception, as_json: bool) -> int:
+def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
     name, message = type(error).__name__, str(error)
     status = 2 if isinstance(error, InvalidInput) else 1
     if isinstance(error, click.ClickException):
@@ -103,8 +114,8 @@ def _complain(error: Exception, as_json: bool) -> int:
         message, status = error.format_message(), error.exit_code
     elif isinstance(error, click.Abort):
         name, message = "Interrupted", "stopped before it finished."
-    if as_json:
-        screen.emit({"error": {"class": name, "message": message}})
+    if emit:
+        emit({"error": {"class": name, "message": message}})
         return status
     # Only a command's own failure, such as a server's log, may take several lines.
     for line in f"{name}: {message}".split("\n", -1 if name == "Error" else 0):

@@ -53,6 +53,11 @@ def emit(data: object) -> None:
     _write(json.dumps(data, indent=2 if on_terminal() else None) + "\n")
 
 
+def emit_note(data: object) -> None:
+    """One line of JSON on standard error, for a command whose standard output is taken."""
+    _write(json.dumps(data) + "\n", err=True)
+
+
 def note(text: str) -> None:
     _write(escape(text) + "\n", err=True)
 

@@ -101,6 +101,14 @@ def test_a_server_that_does_not_start_is_named(post, words, cause):
     assert "can't reach the server" in said and cause in said and "Traceback" not in said
 
 
+def test_json_goes_to_standard_error(post):
+    with start(post, "--json", "--", "sh", "-c", "echo no licence >&2") as guard:
+        printed, said = guard.communicate()
+    note, failure = map(json.loads, said.splitlines())
+    assert (printed, note) == ("", {"note": "server: no licence"})
+    assert "can't reach the server" in failure["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -39,6 +39,7 @@ async def test_guards_share_one_local_store_which_the_commands_find(post):
 
     assert "has stopped" in post.sagas("guard", "--stop-store")
     assert "is not running" in post.sagas("guard", "--stop-store")
+    assert json.loads(post.sagas("guard", "--stop-store", "--json"))["stopped"] is False
     runs = json.loads(post.sagas("ls", "--json"))["runs"]
     assert [run["status"] for run in runs] == ["completed", "completed"]
     assert "mode:log" in post.sagas("history", runs[0]["key"])
