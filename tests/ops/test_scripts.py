@@ -70,7 +70,7 @@ def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
 @pytest.mark.parametrize(
     ("script", "tool", "words"),
     [
-        ("test", "python", f"-m|pytest|-n|3|--dist|loadfile|{LEFT_OUT}"),
+        ("test", "python", f"-m|pytest|-n|4|--dist|loadfile|--no-loadscope-reorder|{LEFT_OUT}"),
         ("bench", "python", "-m|benchmarks|"),
         ("scale", "python", "-m|benchmarks.scale|"),
         ("bench-guard", "python", "-m|benchmarks.guard|"),

@@ -47,7 +47,7 @@ def test_a_keeper_sends_an_alert_that_only_another_worker_handles(rig):
     rig.advance(60)
     assert rig.world.memory.mail
     rig.world.clock.now += TOPIC_MEMORY
-    rig.advance(WEEK)
+    rig.advance(600)
     assert not rig.world.memory.mail
 
 

@@ -30,7 +30,8 @@ from tests.simulation.shapes import random_plan, random_session
 from tests.simulation.story import describe, describe_step
 
 STORM = 300_000
-DAY = 86_400_000
+# Far longer than any timer that a history sets.
+PATIENCE = 2 * 3_600_000
 MOST_REPAIRS = 40
 
 
@@ -123,7 +124,7 @@ class History:
         return self
 
     def _drain(self):
-        limit = self.clock.now + DAY
+        limit = self.clock.now + PATIENCE
         while self.clock.next_at is not None and self.clock.now < limit:
             self.clock.step()
         # A person looks only once every call is quiet.
