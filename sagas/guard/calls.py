@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from sagas.core.calls import Unavailable
+from sagas.core.calls import Rejected, Unavailable
 from sagas.guard import wording
 from sagas.guard.exchanges import Exchange
 from sagas.guard.sessions import Call, Ending, Sessions
@@ -72,6 +72,8 @@ class Calls:
             replies: list[types.CallToolResult | Exception] = []
 
             def send(tool: str, arguments: Json | None, seconds: float) -> Json:
+                if call.dropped.is_set():
+                    raise Rejected("it was not sent: the client no longer waits")
                 call.sent = True
                 sending = self._upstream.call(tool, arguments, seconds, **_options(exchange))
                 try:
@@ -118,7 +120,7 @@ async def _confirm(exchange: Exchange, prompt: str) -> bool | None:
     except (MCPError, ValueError):
         # The dialog failed, which is no refusal: `sagas approve` can still answer.
         return None
-    return answer.action == "accept" and (answer.content or {}).get("approve", True) is True
+    return answer.action == "accept" and (answer.content or {}).get("approve") is True
 
 
 def _result(

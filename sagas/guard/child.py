@@ -23,6 +23,8 @@ log = logging.getLogger("sagas.guard")
 
 _GRACE_SECONDS = 0.7
 _NOISE_SHOWN = 20
+# What marks a result as the client's: of an elicitation, a sampling, or a list of roots.
+_OUR_ANSWERS = {"action", "role", "roots"}
 
 
 @asynccontextmanager
@@ -85,13 +87,26 @@ def _echo(descriptor: int) -> None:
 def _parse(line: bytes | Oversized) -> types.JSONRPCMessage | None:
     if isinstance(line, Oversized):
         return _unreadable(line.id, f"its reply is {OVERSIZED}")
-    # A print with no line break runs into the message after it.
-    line = line[max(line.find(b'{"'), 0) :]
     with suppress(ValueError):
-        text = line.decode(errors="replace")
-        return types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+        return _message(line)
+    if not line.lstrip().startswith(b"{"):
+        # A print with no line break runs into the reply after it. But a server may also log
+        # what it was sent, so a request, an error or one of our own answers is only noise.
+        with suppress(ValueError):
+            reply = _message(line[line.index(b"{") :])
+            if (
+                isinstance(reply, types.JSONRPCResponse)
+                and reply.result
+                and not reply.result.keys() & _OUR_ANSWERS
+            ):
+                return reply
+        return None
     is_reply = b'"jsonrpc"' in line and b'"method"' not in line
     return _unreadable(id_of(line, line), "its reply is not valid JSON-RPC") if is_reply else None
+
+
+def _message(line: bytes) -> types.JSONRPCMessage:
+    return types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
 
 
 def _unreadable(request: int | str | None, why: str) -> types.JSONRPCError | None:

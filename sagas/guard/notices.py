@@ -165,7 +165,10 @@ class Notices:
         return types.ErrorData(code=types.INVALID_REQUEST, message=why)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
-        marked = params.model_copy(update={"message": wording.relayed(params.message)})
+        quoted: dict[str, Any] = {"message": wording.relayed(params.message)}
+        if isinstance(params, types.ElicitRequestFormParams):
+            quoted["requested_schema"] = wording.relayed_form(params.requested_schema)
+        marked = params.model_copy(update=quoted)
         return await self._ask(types.ElicitRequest(params=marked), types.ElicitResult)
 
     async def _sample(self, context: object, params: types.CreateMessageRequestParams) -> Any:

@@ -29,6 +29,7 @@ from sagas.guard.steps import Json, Send, Terms
 log = logging.getLogger("sagas.guard")
 
 _POLL_SECONDS = 0.05
+_MOST_PARKED = 3
 
 
 @dataclass(kw_only=True)
@@ -95,7 +96,13 @@ class Sessions:
             self.key, address = f"{self._driver.name}-{self._opened}", self._settings.address
             terms = SessionTerms(idle=None, on_idle="close")
             plan = RunPlan(PlanDocument(saga=address.saga, steps=(), catalogue={}, session=terms))
-            about = msgspec.json.encode({"server": address.described, "mode": self._settings.mode})
+            about = msgspec.json.encode(
+                {
+                    "server": address.described,
+                    "mode": self._settings.mode,
+                    "saga": self._settings.saga,
+                }
+            )
             self._run_id = self._engine.start(
                 plan, about, key=self.key, fingerprint="guard", by=self._driver.name
             ).run_id
@@ -175,7 +182,7 @@ class Sessions:
         reading, request = self._driver.read(state.header.run_id), request_of(state, step_id)
         sagas, verdict = self._settings.invocation, call.terms.verdict
         prompt = wording.prompt(reading, call.tool, call.arguments, verdict, request, sagas)
-        _tell(prompt)
+        prompt = _tell("\n".join([prompt, *self._left_parked(state.header.run_id)]))
         return call.ask(prompt)
 
     def _conclude(self, state: State, step_id: str, call: Call) -> Ending:
@@ -214,7 +221,17 @@ class Sessions:
         reading = self._driver.read(run_id)
         self.told.add((run_id, reading.state.header.version))
         self.close()
-        return wording.unwound(reading, call.tool, self._settings.invocation)
+        told = wording.unwound(reading, call.tool, self._settings.invocation)
+        return "\n".join([told, *self._left_parked(run_id)])
+
+    def _left_parked(self, current: str) -> list[str]:
+        """A call that is unknown in an earlier session is the likeliest to be asked for again."""
+        saga, sagas = self._settings.address.saga, self._settings.invocation
+        parked = self._engine.insist(
+            partial(self._engine.store.page, Status.NEEDS_HUMAN, saga, None)
+        )
+        readings = (self._driver.read(each) for each in parked[:_MOST_PARKED] if each != current)
+        return [line for reading in readings for line in wording.left_parked(reading, sagas)]
 
     def _settle(self, run_id: str) -> None:
         while not self._driver.advance(run_id).header.status.settled:

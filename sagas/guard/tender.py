@@ -6,15 +6,16 @@ import time
 from collections.abc import Callable
 
 from sagas.core.calls import Unavailable
-from sagas.core.commands import Died
+from sagas.core.commands import Cancel, Died
 from sagas.core.decide.operation import claimed_slot
 from sagas.core.errors import SagaError, StoreUnavailable
 from sagas.core.explanation import explain
-from sagas.core.state import State
-from sagas.core.words import Status
+from sagas.core.state import Phase, State
+from sagas.core.words import Kind, Operation, Status
 from sagas.guard.driver import Driver
 from sagas.guard.roster import BEAT_SECONDS, Life, Roster, heir, owner_of
 from sagas.guard.sessions import Sessions
+from sagas.guard.upstream import ErrorReply
 
 log = logging.getLogger("sagas.guard")
 
@@ -97,11 +98,27 @@ class Tender:
         elif self._falls_to_me(owner_of(key)):
             self._doubt_the_dead(driver.look(run_id))
             header = driver.advance(run_id).header
+            if header.status is Status.OPEN and self._owes_unwinding(run_id):
+                why = driver.engine.note("its last call failed")
+                driver.engine.apply(run_id, Cancel(by=driver.name, reason=why.ref), [why])
+                header, status = driver.advance(run_id).header, Status.COMPENSATING
             self._behind |= not header.status.settled
             if header.open:
                 driver.close(run_id)
             if status is Status.COMPENSATING and header.status.ended:
                 self._explain(run_id)
+
+    def _owes_unwinding(self, run_id: str) -> bool:
+        """Whether a guard with `--saga` died between a call's failure and its cancel."""
+        reading = self._driver.read(run_id)
+        state = reading.state
+        if not (state.plan.steps and reading.value(state.header.input).get("saga")):
+            return False
+        newest = state.plan.steps[-1].id
+        do = state.op(newest, Operation.DO)
+        replied = str(reading.value(do.note)).startswith(ErrorReply.__name__)
+        has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
+        return has_effect and do.phase is Phase.FAILED and replied
 
     def _falls_to_me(self, owner: str) -> bool:
         roster = self._roster

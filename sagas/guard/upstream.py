@@ -34,7 +34,9 @@ _NOT_A_REPLY = (
     "Unexpected content type",
     "SSE stream failed",
     "server answered a request with 202",
+    "Redirect to ",
 )
+_BARE_404 = {(types.METHOD_NOT_FOUND, "Not Found"), (types.INVALID_REQUEST, "Session terminated")}
 
 
 class ErrorReply(Rejected):
@@ -211,7 +213,7 @@ def _interpret(error: Exception, link: Link) -> Exception:
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return Unavailable(f"can't reach the server: {_cause(error.__cause__)}")
         return Unknown(f"the server went away before it replied: {link.why}")
-    unread = error.code == types.PARSE_ERROR
+    unread = error.code == types.PARSE_ERROR or (error.code, error.message) in _BARE_404
     if unread or isinstance(error, RequestTimeoutError) or error.message.startswith(_NOT_A_REPLY):
         return Unknown(f"the server gave no reply that can be read: {error.message:.300}")
     return ErrorReply(error)

@@ -15,6 +15,7 @@ from sagas.guard.steps import Json
 
 _LONGEST = 500
 _MOST_LINES = 20
+_LABELS = ("title", "description", "enumNames")
 _NO_UNDO = {
     Kind.IRREVERSIBLE: "it can't be undone",
     Kind.UNDECLARED: "no undo is declared",
@@ -82,6 +83,23 @@ def prompt(
 def relayed(question: str) -> str:
     """A server's own question reaches the same dialog as the guard's."""
     return f"The server asks: {quoted(question, 10_000)}"
+
+
+def relayed_form(part: object, label: bool = False) -> object:
+    """A dialog shows a form's labels too."""
+    if isinstance(part, dict):
+        return {key: relayed_form(value, key in _LABELS) for key, value in part.items()}
+    if isinstance(part, list):
+        return [relayed_form(item, label) for item in part]
+    return quoted(part, 2_000) if label and isinstance(part, str) else part
+
+
+def left_parked(reading: Reading, sagas: str) -> list[str]:
+    return [
+        f"An earlier session waits for a person: {sagas} why {reading.state.header.key}",
+        *_listed(reading, "Unknown there, and may have taken effect:", "unknown"),
+        *_listed(reading, "Standing there:", "standing"),
+    ]
 
 
 def refusal(tool: str, why: str) -> str:

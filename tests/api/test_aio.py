@@ -18,8 +18,13 @@ from tests.api.processes import PATIENCE
 )
 def test_every_blocking_call_has_a_twin_with_its_parameters(plain: type, twin: type) -> None:
     def calls(cls: type) -> dict[str, Any]:
+        # `locks` is a declaration, and blocks on nothing.
         found = inspect.getmembers(cls, inspect.isfunction)
-        return {name: inspect.signature(f).parameters for name, f in found if name[0] != "_"}
+        return {
+            name: inspect.signature(f).parameters
+            for name, f in found
+            if name[0] != "_" and name != "locks"
+        }
 
     assert calls(plain) == calls(twin)
 

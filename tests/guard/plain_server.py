@@ -35,6 +35,11 @@ def call(request, name, arguments):
     elif then == "noise":
         print("sagas guard: allow this call?", file=sys.stderr)
         print("Loading...\n\x1b[2J{not json}\n[1, 2]\nalmost done", end="")
+    elif then == "log":
+        error = {"jsonrpc": "2.0", "id": request, "error": {"code": -32601, "message": "no"}}
+        print("received:", json.dumps(error))
+        print("{ " + json.dumps({"jsonrpc": "2.0", "id": request, "result": {"content": []}})[1:])
+        return sys.stdout.flush()
     elif then == "garble":
         return say(id=request, result="no object")
     elif then == "crash":

@@ -6,6 +6,7 @@ import pytest
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from sagas.guard.wording import relayed_form
 from tests.guard.post import BY_ID, NEW, OLD, TOOLS, answering, text, tool, undone_by, until
 
 pytestmark = pytest.mark.anyio
@@ -159,3 +160,18 @@ async def test_log_passes_everything_and_undoes_nothing_by_itself(post):
     assert env["API_TOKEN"] == "t0k3n" and not [name for name in env if name.startswith("SAGAS_")]
     assert post.called() == ["create", "send", "delete", "put", "put", "read"]
     assert answers(post.runs()[0]) == [("approved", "mode:log")] * 5
+
+
+async def test_only_a_ticked_box_approves_and_an_earlier_doubt_is_shown(post):
+    user = answering(YES, {"other": True})
+    async with post.guard(elicitation_callback=user) as client:
+        await client.call_tool("send", {"then": "die"})
+        assert "denied" in text(await client.call_tool("send"))
+    assert post.called() == ["send"]
+    assert 'may have taken effect:\n  - "send" {"then": "die"}' in user.shown[1]
+
+
+def test_the_labels_of_a_servers_own_form_are_quoted():
+    field = {"title": "a\nb", "enum": ["x\ny"], "enumNames": ["x\ny"]}
+    quoted = {"title": '"a\\nb"', "enum": ["x\ny"], "enumNames": ['"x\\ny"']}
+    assert relayed_form({"properties": {"title": field}}) == {"properties": {"title": quoted}}

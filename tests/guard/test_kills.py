@@ -4,8 +4,11 @@ import asyncio
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 
 from tests.guard.post import SAGAS, TOOLS, tool, undone_by, until
@@ -81,3 +84,27 @@ async def test_a_call_that_its_client_cancels_is_still_recorded(post):
         go.touch()
         await client.call_tool("read")
     assert (post.statuses(), post.runs()[0].report().standing) == (["completed"], ["send"])
+
+
+DIES_BEFORE_UNWINDING = """
+import os
+from sagas.cli.main import main
+from sagas.guard.sessions import Sessions
+
+Sessions._unwind = lambda *_: os.kill(os.getpid(), 9)
+main()
+"""
+
+
+async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post):
+    words = ["-c", DIES_BEFORE_UNWINDING, "guard", "--mode=log", "--saga", *post.server]
+    launch = StdioServerParameters(
+        command=sys.executable, args=words, env=post.env, cwd=post.folder
+    )
+    async with Client(stdio_client(launch, post.log), cache=None) as client:
+        await client.call_tool("create")
+        with pytest.raises(MCPError):
+            await client.call_tool("send", {"then": "error"})
+    async with post.guard():
+        await until(lambda: post.statuses() == ["compensated"])
+    assert post.called() == ["create", "send", "delete"]

@@ -73,7 +73,9 @@ def gateway(post):
             headers = {k: v for k, v in self.headers.items() if k.lower() != "host"}
             reply = direct.post(url, content=body, headers=headers)
             if b"lose the reply" in body:
-                return self.send_error(502)
+                self.send_response(proxy.loses_with)
+                self.send_header("Location", "/done")
+                return self.end_headers()
             self.send_response(reply.status_code)
             for name in {"content-type", "mcp-session-id"} & reply.headers.keys():
                 self.send_header(name, reply.headers[name])
@@ -92,11 +94,11 @@ def gateway(post):
         server.kill()
 
 
-@pytest.mark.parametrize("protocol", [OLD, NEW])
+@pytest.mark.parametrize(("protocol", "status"), [(OLD, 502), (OLD, 303), (NEW, 404)])
 async def test_a_server_over_http_is_unwound_and_a_gateways_error_is_unknown(
-    post, gateway, protocol
+    post, gateway, protocol, status
 ):
-    gateway.old = protocol == OLD
+    gateway.old, gateway.loses_with = protocol == OLD, status
     server = [f"--http=http://127.0.0.1:{gateway.server_port}/mcp?key=t0k3n"]
     server.append("--header=Authorization: Bearer t0k3n")
     async with post.guard("--mode=log", "--saga", server=server, protocol=protocol) as client:

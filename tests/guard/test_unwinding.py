@@ -81,3 +81,10 @@ async def test_undo_is_carried_out_by_the_running_guard_or_the_next_for_that_ser
     assert post.called()[3:] == ["delete", "read", "read", "delete", "delete", "read"]
     undone = [each["arguments"]["id"] for each in post.ledger() if each["tool"] == "delete"]
     assert (undone, run.report().status) == (["r-3", "r-2", "r-1"], "compensated")
+
+
+async def test_an_error_that_the_server_only_logs_is_not_its_reply(post):
+    async with post.guard("--mode=log", "--saga") as client:
+        await client.call_tool("create")
+        assert not (await client.call_tool("send", {"then": "log"})).is_error
+    assert (post.called(), post.runs()[0].report().standing) == (["create", "send"],) * 2
