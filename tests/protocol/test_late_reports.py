@@ -220,3 +220,16 @@ def test_a_second_late_landing_goes_to_a_person_as_the_first_did(rig):
     assert run.resolve("pay", landed=True).status == "completed"
     rig.advance(WEEK)
     assert (rig.effects, run.report().reason.code) == (["pay", "pay"], "late_report")
+
+
+def test_a_dispute_is_not_closed_while_a_dead_workers_call_may_still_land(rig):
+    rig.step("pivot", "pay")
+    rig.script("pay", "freeze:50 land", "land_in:30 die")
+    run, _ = rig.run()
+    rig.advance(30)
+    run.resolve("pay", landed=False)
+    rig.advance(15)
+    with pytest.raises(Refused, match="may still be on its way"):
+        run.resolve("pay", landed=True)
+    rig.advance(30)
+    assert (rig.effects, run.report().reason.code) == (["pay", "pay"], "late_report")

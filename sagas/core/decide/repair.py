@@ -129,7 +129,9 @@ def resolve(draft: Draft, command: Resolve) -> None:
         needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
         if needed and not (command.output or op.output):
             raise Refused(f"the plan uses the output of {name}, so give it too.")
-    elif draft.now < op.quiet_at:
+    # Beside a late call, one whose worker died could land too, and nobody would report it.
+    doubled = op.dispute and any(d.silent and draft.now < d.quiet_at for d in op.doubts)
+    if (doubled or not command.landed) and draft.now < op.quiet_at:
         raise Refused(
             f"a request for {name} may still be on its way until "
             f"{to_datetime(op.quiet_at):%H:%M:%S} UTC, {(op.quiet_at - draft.now) / 1000:.1f} s "
