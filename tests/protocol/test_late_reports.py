@@ -195,6 +195,7 @@ def test_a_repeat_that_overruns_its_key_goes_to_a_person(rig, end):
     run, report = rig.run()
     assert (report.status, report.reason.code) == ("needs_human", "late_report")
     assert "key_expired" in types(run)
+    rig.advance(10)
     assert run.resolve("pay", landed=True).status == "completed"
 
 
