@@ -1,7 +1,7 @@
 from sagas import Run
 from sagas.api.backend import Backend
 from sagas.engine.engine import Engine
-from sagas.engine.ports import TOPIC_MEMORY
+from sagas.store import memory
 from tests.support.rig import WEEK
 
 
@@ -34,7 +34,8 @@ def abandon_through_a_client(rig):
     Run(Backend(engine), run.id, None).abandon()
 
 
-def test_a_keeper_sends_an_alert_that_only_another_worker_handles(rig):
+def test_a_keeper_sends_an_alert_that_only_another_worker_handles(rig, monkeypatch):
+    monkeypatch.setattr(memory, "TOPIC_MEMORY", 100_000)
     rig.step("pivot", "pay")
     sent = []
     rig.world.deliveries = lambda mail: sent.append(getattr(mail, "topic", None)) or ()
@@ -46,7 +47,6 @@ def test_a_keeper_sends_an_alert_that_only_another_worker_handles(rig):
     rig.world.deliveries = lambda mail: ()
     rig.advance(60)
     assert rig.world.memory.mail
-    rig.world.clock.now += TOPIC_MEMORY
     rig.advance(600)
     assert not rig.world.memory.mail
 
