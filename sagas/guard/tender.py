@@ -116,9 +116,10 @@ class Tender:
             return False
         newest = state.plan.steps[-1].id
         do = state.op(newest, Operation.DO)
-        replied = str(reading.value(do.note)).startswith(ErrorReply.__name__)
+        # A call that the guard itself refused unwinds nothing.
+        tried = str(reading.value(do.note)).startswith((ErrorReply.__name__, Unavailable.__name__))
         has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
-        return has_effect and do.phase is Phase.FAILED and replied
+        return has_effect and do.phase is Phase.FAILED and tried
 
     def _falls_to_me(self, owner: str) -> bool:
         roster = self._roster

@@ -14,11 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import (
     ConnectionClosedError,
     MCPError,
-    RequestTimeoutError,
     SessionNotFoundError,
 )
 
 from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
+from sagas.adapters.mcp.outcomes import judge
+from sagas.adapters.mcp.replies import Replies, note_reply, watching
 from sagas.core.calls import Rejected, Unavailable, Unknown
 from sagas.guard.child import child
 from sagas.guard.lines import MAX_MESSAGE_BYTES
@@ -27,16 +28,6 @@ from sagas.guard.steps import Json
 from sagas.guard.wording import quoted
 
 log = logging.getLogger("sagas.guard")
-
-# The SDK reports these as if the server had replied. A gateway's 502 is not the server's word.
-_NOT_A_REPLY = (
-    "Server returned an error response",
-    "Unexpected content type",
-    "SSE stream failed",
-    "server answered a request with 202",
-    "Redirect to ",
-)
-_BARE_404 = {(types.METHOD_NOT_FOUND, "Not Found"), (types.INVALID_REQUEST, "Session terminated")}
 
 
 class ErrorReply(Rejected):
@@ -99,12 +90,13 @@ class Upstream:
             try:
                 client = await self.client()
                 link = self._link
-                result = await client.call_tool(tool, arguments, **options)
+                with watching() as replies:
+                    result = await client.call_tool(tool, arguments, **options)
             except Unavailable:
                 raise
             except Exception as error:
                 assert link
-                raise _interpret(error, link) from None
+                raise _interpret(error, replies, link) from None
             finally:
                 self._calls.discard(scope)
             if result.is_error:
@@ -181,8 +173,9 @@ class Upstream:
     @asynccontextmanager
     async def _http(self, url: str) -> AsyncIterator[Any]:
         timeout, headers = httpx2.Timeout(30, read=None), dict(self._settings.address.headers)
+        hooks = {"response": [note_reply]}
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as http,
             streamable_http_client(
                 url,
                 http_client=http,
@@ -202,21 +195,17 @@ def on_the_wire(result: types.CallToolResult) -> Json:
     return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 
-def _interpret(error: Exception, link: Link) -> Exception:
-    if not isinstance(error, MCPError):
-        return Unknown(f"the server's reply can't be read: {_cause(error)}")
-    if isinstance(error, SessionNotFoundError):
-        link.end("it has forgotten its session")
-        return Unavailable("the server has forgotten its session, and did not take the call")
-    if isinstance(error, ConnectionClosedError):
+def _interpret(error: Exception, replies: Replies, link: Link) -> Exception:
+    kind, message = judge(error, replies)
+    if isinstance(error, ConnectionClosedError | SessionNotFoundError):
         link.end(error.message)
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return Unavailable(f"can't reach the server: {_cause(error.__cause__)}")
+    if kind is Rejected and isinstance(error, MCPError):
+        return ErrorReply(error)
+    if kind is Unavailable:
+        return Unavailable(message)
+    if isinstance(error, ConnectionClosedError):
         return Unknown(f"the server went away before it replied: {link.why}")
-    unread = error.code == types.PARSE_ERROR or (error.code, error.message) in _BARE_404
-    if unread or isinstance(error, RequestTimeoutError) or error.message.startswith(_NOT_A_REPLY):
-        return Unknown(f"the server gave no reply that can be read: {error.message:.300}")
-    return ErrorReply(error)
+    return Unknown(f"{message:.300}")
 
 
 def _cause(error: BaseException) -> str:

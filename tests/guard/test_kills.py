@@ -88,15 +88,26 @@ async def test_a_call_that_its_client_cancels_is_still_recorded(post):
 
 DIES_BEFORE_UNWINDING = """
 import os
+from sagas import Unavailable
 from sagas.cli.main import main
 from sagas.guard.sessions import Sessions
+from sagas.guard.upstream import Upstream
 
 Sessions._unwind = lambda *_: os.kill(os.getpid(), 9)
+call = Upstream.call
+
+async def call_unless_away(self, tool, arguments, *rest, **options):
+    if arguments == {"then": "away"}:
+        raise Unavailable("nothing was sent")
+    return await call(self, tool, arguments, *rest, **options)
+
+Upstream.call = call_unless_away
 main()
 """
 
 
-async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post):
+@pytest.mark.parametrize(("then", "sent"), [("error", ["send"]), ("away", [])])
+async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post, then, sent):
     words = ["-c", DIES_BEFORE_UNWINDING, "guard", "--mode=log", "--saga", *post.server]
     launch = StdioServerParameters(
         command=sys.executable, args=words, env=post.env, cwd=post.folder
@@ -104,7 +115,7 @@ async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post
     async with Client(stdio_client(launch, post.log), cache=None) as client:
         await client.call_tool("create")
         with pytest.raises(MCPError):
-            await client.call_tool("send", {"then": "error"})
+            await client.call_tool("send", {"then": then})
     async with post.guard():
-        await until(lambda: post.statuses() == ["compensated"])
-    assert post.called() == ["create", "send", "delete"]
+        await until(lambda: post.runs()[0].summary().status.ended)
+    assert (post.called(), post.statuses()) == (["create", *sent, "delete"], ["compensated"])

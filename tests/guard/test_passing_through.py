@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from tests.guard.post import HERE, NEW, OLD, answering, text, until
+from tests.support.dying_mcp import WAYS, dying_server
 
 pytestmark = [
     pytest.mark.anyio,
@@ -70,6 +71,8 @@ def gateway(post):
                 return self.send_error(401)
             if proxy.old and b"server/discover" in body:
                 return self.send_error(400)
+            if b"turn it away" in body:
+                return self.send_error(proxy.refuses_with)
             headers = {k: v for k, v in self.headers.items() if k.lower() != "host"}
             reply = direct.post(url, content=body, headers=headers)
             if b"lose the reply" in body:
@@ -110,3 +113,24 @@ async def test_a_server_over_http_is_unwound_and_a_gateways_error_is_unknown(
     assert post.called() == ["create_user", "delete_user", "send_email"]
     assert post.statuses() == ["compensated", "needs_human"]
     assert "t0k3n" not in post.sagas("history", post.runs()[0].id, "--json") + post.said()
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_a_call_that_was_taken_is_unknown_whatever_is_turned_away_after_it(post, way):
+    with dying_server(way) as (url, ledger):
+        async with post.guard("--mode=log", "--saga", server=[f"--http={url}"]) as client:
+            lost = await client.call_tool("send")
+    assert (ledger, post.statuses()) == (["send"], ["needs_human"])
+    assert "is unknown" in text(lost)
+
+
+@pytest.mark.parametrize("status", [401, 429])
+async def test_a_call_that_was_turned_away_has_failed_and_is_not_unknown(post, gateway, status):
+    gateway.old, gateway.refuses_with = False, status
+    server = [f"--http=http://127.0.0.1:{gateway.server_port}/mcp"]
+    server.append("--header=Authorization: Bearer t0k3n")
+    async with post.guard("--mode=log", "--saga", server=server) as client:
+        await client.call_tool("create_user", {"name": "Ada"})
+        refused = await client.call_tool("send_email", {"to": "ada", "body": "turn it away"})
+    assert refused.is_error and f"HTTP {status}" in text(refused)
+    assert (post.called(), post.statuses()) == (["create_user", "delete_user"], ["compensated"])

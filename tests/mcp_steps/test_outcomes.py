@@ -2,6 +2,7 @@ import pytest
 
 from sagas import Plan, RetryPolicy
 from tests.mcp_steps.hosted import Hosted, compensable, tool
+from tests.support.dying_mcp import WAYS, dying_server
 
 ONCE = RetryPolicy(times=0)
 READONLY, IRREVERSIBLE = {"reversibility": "readonly"}, {"reversibility": "irreversible"}
@@ -58,6 +59,22 @@ def test_a_call_that_was_turned_away_is_made_again(site, hosted, directory, stat
     report = site.run(directory()["create_user"], name="Ada")
     assert (report.status, report.steps[0].attempts) == ("completed", 2)
     assert hosted.effects() == ["create_user"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_call_that_was_taken_is_unknown_whatever_is_turned_away_after_it(site, way):
+    with dying_server(way) as (url, ledger):
+        report = site.run(site.shop.mcp(url, approval="never")["send"])
+    assert (ledger, report.status, report.unknown) == (["send"], "needs_human", ["send"])
+
+
+def test_a_call_whose_second_round_is_turned_away_is_unknown(site, hosted, directory):
+    more = '{"resultType": "input_required", "requestState": "half done"}'
+    hosted.replies["tools/call"] = [(200, f'{{"jsonrpc": "2.0", "id": 2, "result": {more}}}')]
+    hosted.replies["tools/call"].append((429, ""))
+    report = site.run(directory()["create_user"], name="Ada")
+    assert (report.unknown, len(hosted.calls)) == (["create_user"], 2)
+    assert "took the call" in site.told(report)
 
 
 def test_a_server_that_is_down_is_unavailable(site, tmp_path):

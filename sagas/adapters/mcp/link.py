@@ -17,6 +17,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
+from sagas.adapters.mcp.replies import note_reply
 
 Transport = Callable[["Link"], AbstractAsyncContextManager[Any]]
 
@@ -31,9 +32,7 @@ class Link:
     def __init__(self, transport: Transport) -> None:
         self.usable = True
         self.status: int | None = None
-        """Of the newest reply to a POST."""
-        self.server_spoke = False
-        """That reply was a JSON-RPC error, and not, say, a gateway's page."""
+        """Of the newest reply to a POST, to say why connecting failed."""
         self._calls = 0
         self._client: mcp.Client | Exception = ConnectionError("the connection was closed")
         self._ready = asyncio.Event()
@@ -127,14 +126,9 @@ def over_http(url: str, headers: Mapping[str, str], seconds: float) -> Transport
     async def transport(link: Link) -> AsyncIterator[Any]:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                link.status, link.server_spoke = response.status_code, False
-                if response.is_error:
-                    await response.aread()
-                    with suppress(ValueError):
-                        mcp.types.JSONRPCError.model_validate_json(response.content)
-                        link.server_spoke = True
+                link.status = response.status_code
 
-        hooks = {"response": [note]}
+        hooks = {"response": [note, note_reply]}
         async with (
             httpx2.AsyncClient(headers=headers, timeout=seconds, event_hooks=hooks) as http,
             streamable_http_client(

@@ -9,10 +9,11 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
 )
 
-from sagas.adapters.mcp.link import Link
+from sagas.adapters.mcp.replies import Replies
 from sagas.core.calls import Rejected, Unavailable
 
 _TURNED_AWAY = (401, 403, 429)
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
 class NoAnswer(Exception):
@@ -32,18 +33,21 @@ def describe(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def judge(error: Exception, link: Link) -> tuple[type[Exception], str]:
+def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
     """The class to raise, and its message. Only the server's own word is a rejection."""
-    status = link.status
+    status = replies.status
     if isinstance(error, TimeoutError | RequestTimeoutError):
         return NoAnswer, "the call passed its timeout"
-    if status is None and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return Unavailable, f"nothing was sent: {describe(error)}"
-    if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
-        return Unavailable, f"the server turned the call away with HTTP {status}"
+    if not replies.taken:
+        if status is None and isinstance(error.__cause__, _NEVER_CONNECTED):
+            return Unavailable, f"nothing was sent: {describe(error)}"
+        if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
+            return Unavailable, f"the server turned the call away with HTTP {status}"
     if isinstance(error, ConnectionClosedError) or not isinstance(error, MCPError):
         return NoAnswer, f"the server gave no answer: {describe(error)}"
-    if link.server_spoke:
+    if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
+        return NoAnswer, f"the server took the call, and then answered HTTP {status}"
+    if replies.server_spoke:
         return Rejected, error.message
     if status is not None and status != 200:
         return NoAnswer, f"the reply was HTTP {status}, with no answer in it"

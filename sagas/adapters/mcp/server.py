@@ -14,6 +14,7 @@ from sagas.adapters.http.headers import conceal
 from sagas.adapters.mcp.link import Link, over_http, over_stdio
 from sagas.adapters.mcp.options import Location
 from sagas.adapters.mcp.outcomes import describe, judge, message_of
+from sagas.adapters.mcp.replies import watching
 from sagas.core.calls import Rejected, Unavailable
 from sagas.core.errors import InvalidPlan
 
@@ -41,13 +42,13 @@ class Server:
 
     async def call(self, tool: str, arguments: Mapping[str, Any], seconds: float) -> dict[str, Any]:
         """The whole result, under its wire names."""
-        async with self._connect(seconds) as (link, client, discreet):
-            link.status = None
+        async with self._connect(seconds) as (_, client, discreet):
             try:
-                async with asyncio.timeout(seconds):
-                    result = await client.call_tool(tool, dict(arguments))
+                with watching() as replies:
+                    async with asyncio.timeout(seconds):
+                        result = await client.call_tool(tool, dict(arguments))
             except Exception as error:
-                kind, message = judge(error, link)
+                kind, message = judge(error, replies)
                 raise kind(discreet(message)) from None
         if result.is_error:
             raise Rejected(discreet(message_of(result)))
