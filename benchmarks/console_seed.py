@@ -52,7 +52,7 @@ class Shop:
 
     def __init__(self, url: str, steps: int) -> None:
         app = Celery("console", broker="memory://", set_as_current=False)
-        self.sagas = shop = Sagas(app, store=url, namespace="bench")
+        self.sagas = shop = Sagas(app, store=url, namespace="bench", durability="trust")
         once = RetryPolicy(times=0)
 
         @shop.compensable("stock.reserve", idempotent=True)

@@ -59,7 +59,8 @@ class Saga:
 
     def __init__(self, url: str, **options: Any) -> None:
         self.app = _app(url)
-        self.engine = engine = Sagas(self.app, **options)
+        # What is not timed goes without fsync. The server is checked just as often as by default.
+        self.engine = engine = Sagas(self.app, durability="trust", **options)
 
         @engine.compensable("step", idempotent=True)
         def step(ctx: Ctx, state: State, index: int) -> State:

@@ -19,6 +19,8 @@ from sagas.api.listing import Filters, make_filter, summaries
 from sagas.api.run import Run
 from sagas.core.errors import NotFound
 from sagas.engine.engine import Engine
+from sagas.engine.ports import Durability
+from sagas.store.durability import choose_durability
 from sagas.store.redis import RedisStore
 
 _ASYNC_BATCH = 50
@@ -82,10 +84,16 @@ class Client(Directory):
         *,
         namespace: str = DEFAULT_NAMESPACE,
         min_replicas: int = 0,
+        durability: Durability | None = None,
         archive: str | None = None,
     ) -> None:
         require_settings(namespace, min_replicas)
-        store = RedisStore(store_url, namespace, min_replicas=min_replicas)
+        store = RedisStore(
+            store_url,
+            namespace,
+            min_replicas=min_replicas,
+            durability=choose_durability(durability),
+        )
         lease = DEFAULT_LEASE_SECONDS * 1000
         archived = open_archive(archive, store, namespace, None)
         engine = Engine(

@@ -1,7 +1,6 @@
 """`Sagas`: a catalogue attached to a Celery app and a store."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeVar, Unpack
@@ -22,6 +21,7 @@ from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session, SessionOptions, converse
+from sagas.api.store_location import store_is_broker, store_location
 from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
@@ -37,9 +37,9 @@ from sagas.engine.courier import Held
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
+from sagas.engine.ports import Durability
 from sagas.engine.vault import NO_KEYS, Vault
-from sagas.store import durability
-from sagas.store.connection import SCHEMES, masked
+from sagas.store.durability import choose_durability
 from sagas.store.redis import RedisStore
 from sagas.transport import channels, presence, tuning, worker
 from sagas.transport.direct import Packer
@@ -50,8 +50,6 @@ In = TypeVar("In")
 R = TypeVar("R")
 T = TypeVar("T", bound=Traced)
 H = TypeVar("H", bound=alerts.Handler)
-
-log = logging.getLogger("sagas")
 
 _SHORTEST_LEASE_MS = 500
 _RETENTION_SECONDS = 86_400
@@ -71,6 +69,7 @@ class Sagas(Adopting, Directory):
         namespace: str = DEFAULT_NAMESPACE,
         lease: Duration = DEFAULT_LEASE_SECONDS,
         min_replicas: int = 0,
+        durability: Durability | None = None,
         dedicated: bool = False,
         handoff: bool = False,
         archive: str | None = None,
@@ -82,6 +81,7 @@ class Sagas(Adopting, Directory):
         if not isinstance(app, Celery):
             raise InvalidPlan(f"Sagas takes a Celery app, not {app!r:.80}.")
         require_settings(namespace, min_replicas)
+        self._durability = choose_durability(durability)
         for name, flag in (("dedicated", dedicated), ("handoff", handoff)):
             if not isinstance(flag, bool):
                 raise InvalidPlan(f"{name} takes True or False, not {flag!r:.80}.")
@@ -105,9 +105,9 @@ class Sagas(Adopting, Directory):
         """A test's harness puts itself here, in place of the store and the workers."""
         self._publisher = publisher = Publisher(app, namespace, self._handlers)
         self._tasks = Tasks(app, namespace, lambda: self._executor, publisher, handoff=handoff)
-        worker.attach(app, namespace, self._tasks, self._prepare_keeper, self._warn_of_store)
+        worker.attach(app, namespace, self._tasks, self._prepare_keeper)
         self._app.steps["worker"].add(channels.ProtectStep)
-        presence.attach(app, namespace, self._announce, self._lease, min_replicas)
+        presence.attach(app, namespace, self._announce, self._lease, min_replicas, self._durability)
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
 
@@ -210,25 +210,21 @@ class Sagas(Adopting, Directory):
 
     @cached_property
     def _store(self) -> RedisStore:
-        url, options, conf = self._store_url, {}, self._app.conf
-        if url is None:
-            broker = conf.broker_write_url or ""
-            url = broker if isinstance(broker, str) else ";".join(broker)
-            if not url.startswith(SCHEMES) or (";" in url and not url.startswith("sentinel")):
-                raise InvalidPlan(
-                    f"the app's broker ({masked(url) or 'not set'}) is not one Redis, so it "
-                    'can\'t be the store. Name one: Sagas(app, store="redis://localhost:6379/0").'
-                )
-            tls = conf.broker_use_ssl if isinstance(conf.broker_use_ssl, dict) else {}
-            options = {**conf.broker_transport_options, **tls}
-        return RedisStore(url, self._namespace, min_replicas=self._min_replicas, options=options)
+        url, options = store_location(self._app, self._store_url)
+        return RedisStore(
+            url,
+            self._namespace,
+            min_replicas=self._min_replicas,
+            durability=self._durability,
+            options=options,
+        )
 
     @cached_property
     def _wired(self) -> Backend:
         redis, namespace, publisher = self._store, self._namespace, self._publisher
         archive = open_archive(self._archive_url, redis, namespace, self._retention)
         store = archive.store if archive else redis
-        shared = self._store_url in (None, self._app.conf.broker_write_url)
+        shared = store_is_broker(self._app, self._store_url)
         engine = Engine(
             store,
             publisher,
@@ -249,14 +245,11 @@ class Sagas(Adopting, Directory):
 
     def _prepare_keeper(self, held: Held) -> Keeper:
         self._require_complete()
+        self._store.watch.require_durable_if_reached()
         return Keeper(self._wired.engine, held, self._wired.chores())
 
     def _announce(self, note: bytes, lasts: int) -> None:
         self._store.announce(note, lasts)
-
-    def _warn_of_store(self) -> None:
-        for warning in durability.warnings(self._store):
-            log.warning(warning)
 
     def _deliver(self, mail: AlertMail) -> None:
         # With no handler it stays owed: a worker of the next deploy may have one.

@@ -1,6 +1,7 @@
 """What the command line needs beyond the public classes. None of it is public."""
 
 import threading
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,7 +18,7 @@ from sagas.authoring.menu import Offers
 from sagas.authoring.plan import Blueprint
 from sagas.authoring.tracing import Traced
 from sagas.authoring.values import untyped_json
-from sagas.core.errors import NotFound
+from sagas.core.errors import NotFound, StoreUnavailable
 from sagas.core.plan import RunPlan, steps_of
 from sagas.core.report import Report, Review
 from sagas.engine.keeper import Keeper
@@ -120,5 +121,7 @@ def keep(directory: Directory, stop: threading.Event) -> None:
     engine = directory._backend().engine
     engine.insist(engine.store.now)
     if isinstance(directory, Sagas):
-        directory._warn_of_store()
+        # It makes no call, so it only says what is wrong, and goes on serving metrics.
+        with suppress(StoreUnavailable):
+            directory._store.watch.require_durable()
     Keeper(engine, chores=directory._backend().chores()).run(stop)

@@ -103,7 +103,9 @@ def guard(
     if importlib.util.find_spec("mcp") is None:
         raise click.ClickException("the guard needs an extra: pip install 'celery-sagas[mcp]'")
     store = target.guard_store
-    engine = target.client(store)._backend().engine
+    backend = target.client(store)._backend()
+    assert backend.redis
+    backend.redis.watch.require_durable_if_reached()
 
     # The SDK takes a second to import, which no other command should pay.
     from sagas.guard.serve import serve
@@ -111,7 +113,7 @@ def guard(
     logging.getLogger("sagas").addHandler(_JsonNotes() if as_json else options.Notes())
     logging.getLogger("sagas.guard").setLevel(logging.INFO)
     try:
-        serve(engine, settings, _revive if store is None else tuple)
+        serve(backend.engine, settings, _revive if store is None else tuple)
     except Unavailable as error:
         raise click.ClickException(f"{error}.") from None
 

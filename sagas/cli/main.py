@@ -14,6 +14,8 @@ import msgspec
 from sagas.cli import screen
 from sagas.cli.target import Target
 from sagas.core.errors import InvalidInput, SagaError
+from sagas.engine.ports import Durability
+from sagas.store.durability import MODES
 
 _PLUGINS = "sagas.commands"
 _OWN = {
@@ -94,7 +96,7 @@ class _Root(click.Group):
 def _command_in(words: Sequence[str]) -> str | None:
     rest = iter(words)
     for word in rest:
-        if word in ("-A", "--app", "--store", "--archive", "--namespace"):
+        if word in ("-A", "--app", "--store", "--archive", "--namespace", "--durability"):
             next(rest, None)
         elif not word.startswith("-"):
             return word
@@ -122,8 +124,8 @@ def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
     if emit:
         emit({"error": {"class": name, "message": message}})
         return status
-    # Only a command's own failure, such as a server's log, may take several lines.
-    for line in f"{name}: {message}".split("\n", -1 if name == "Error" else 0):
+    # Only text of our own, such as a server's log or a list of fixes, may take several lines.
+    for line in f"{name}: {message}".split("\n", -1 if name in ("Error", "NotDurable") else 0):
         screen.note(line)
     if isinstance(error, click.UsageError) and error.ctx:
         screen.note(f"See `{error.ctx.command_path} --help`.")
@@ -142,6 +144,11 @@ def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
 @click.option(
     "--namespace", metavar="NAME", help='By default the app\'s, or "sagas". Or set SAGAS_NAMESPACE.'
 )
+@click.option(
+    "--durability",
+    type=click.Choice(MODES),
+    help="With --store, what is asked of that Redis; verify by default. Or set SAGAS_DURABILITY.",
+)
 @click.pass_context
 def main(
     ctx: click.Context,
@@ -149,6 +156,7 @@ def main(
     store: str | None,
     archive: str | None,
     namespace: str | None,
+    durability: Durability | None,
 ) -> None:
     """Start, inspect and repair sagas. A RUN is named by its id or its start key.
 
@@ -158,4 +166,6 @@ def main(
         raise click.UsageError("give -A or --store, not both: an app names its own store.")
     if app is not None and archive is not None:
         raise click.UsageError("give -A or --archive, not both: an app names its own archive.")
-    ctx.obj = Target(app, store, namespace, archive)
+    if app is not None and durability is not None:
+        raise click.UsageError("give -A or --durability, not both: an app names its own.")
+    ctx.obj = Target(app, store, namespace, archive, durability)

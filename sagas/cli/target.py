@@ -16,6 +16,7 @@ from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.filters import Filter
+from sagas.engine.ports import Durability
 from sagas.store.connection import masked
 from sagas.store.local import ServerError
 from sagas.store.shared import SharedStore
@@ -28,9 +29,15 @@ class Target:
     """Takes the flags. Nothing is imported or reached until a command needs it."""
 
     def __init__(
-        self, app: str | None, store: str | None, namespace: str | None, archive: str | None = None
+        self,
+        app: str | None,
+        store: str | None,
+        namespace: str | None,
+        archive: str | None = None,
+        durability: Durability | None = None,
     ) -> None:
         self._flags = {"-A": app, "--store": store, "--archive": archive, "--namespace": namespace}
+        self._flags["--durability"] = self._durability = durability
         self.archive_url = _setting("SAGAS_ARCHIVE") if archive is None else archive
         if app is None and store is None:
             app, store = _setting("SAGAS_APP"), _setting("SAGAS_STORE")
@@ -95,7 +102,7 @@ class Target:
         except ServerError as error:
             raise click.ClickException(str(error)) from None
         try:
-            client = Client(url, namespace=namespace, archive=archive)
+            client = Client(url, namespace=namespace, durability=self._durability, archive=archive)
             _reach(client)
         except InvalidPlan as error:
             raise InvalidInput(str(error)) from None

@@ -168,4 +168,10 @@ class Nudge(Struct, frozen=True):
     """Look at the run now: a lock that it waits for may be free."""
 
 
-Command: TypeAlias = Tick | Nudge | Take | Miss | Balk | Tell | Reply | Died | Decision
+class HoldRun(Struct, frozen=True):
+    """The store may have lost some of this run's commits."""
+
+    why: str
+
+
+Command: TypeAlias = Tick | Nudge | HoldRun | Take | Miss | Balk | Tell | Reply | Died | Decision

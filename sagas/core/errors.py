@@ -41,6 +41,18 @@ class StoreUnavailable(SagaError):
     """The store did not answer. A change that was being sent may have been recorded."""
 
 
+class StoreRefusal(StoreUnavailable):
+    """The store answered, and trying again at once would not help."""
+
+
+class NotDurable(StoreRefusal):
+    """Redis is not seen to keep what it acknowledges, so no run starts and no call is claimed."""
+
+
+class StoreFull(StoreRefusal):
+    """Redis has no room for a new run beside the unfinished ones."""
+
+
 class WaitTimeout(SagaError, TimeoutError):
     """The wait ran out. The run goes on."""
 

@@ -305,6 +305,16 @@ class Resumed(_RunDecision, frozen=True, tag=Type.RESUMED.value):
     pass
 
 
+class Held(_Event, frozen=True, tag=Type.HELD.value):
+    """The store may have lost this run's newest commits, so the run stands still."""
+
+    why: str
+
+
+class Released(_RunDecision, frozen=True, tag=Type.RELEASED.value):
+    """A person says that a held run made no call but those on record."""
+
+
 class LocksRequested(_Event, frozen=True, tag=Type.LOCKS_REQUESTED.value):
     ends_at: int
 
@@ -365,6 +375,8 @@ Event: TypeAlias = (
     | Signalled
     | Paused
     | Resumed
+    | Held
+    | Released
     | LocksRequested
     | LocksTaken
     | LocksOverdue

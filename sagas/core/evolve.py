@@ -80,7 +80,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             if event.status is Status.OPEN:
                 header = replace(header, open_since=event.at)
             elif event.status.ended:
-                header = replace(header, hold=Hold.NONE, paused=False)
+                header = replace(header, hold=Hold.NONE, paused=False, held=None, held_at=0)
         case e.FlowEvent():
             header, changed = evolve_flow(state, header, event)
             return follow_progress(state, header, event.step, state.step(event.step), changed)
@@ -91,6 +91,11 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             return header, {inbox_id(event.name): line}
         case e.Paused() | e.Resumed():
             header = replace(header, paused=isinstance(event, e.Paused))
+        case e.Held():
+            cause = Cause(ReasonCode.WRITES_LOST, detail=event.why)
+            header = replace(header, held=cause, held_at=event.at)
+        case e.Released():
+            header = replace(header, held=None, held_at=0)
         case e.LocksRequested():
             header = replace(header, hold=Hold.WAITING, lock_deadline=event.ends_at)
         case e.LocksTaken():

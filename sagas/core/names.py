@@ -1,5 +1,6 @@
 """Identifiers that are derived, never stored, so every process arrives at the same ones."""
 
+import base64
 import hashlib
 import re
 
@@ -12,6 +13,15 @@ _REQUEST = re.compile(r"a([0-9]{1,50})-[0-9a-f]{6}")
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
+
+
+def new_run_id(now: int, chance: bytes) -> str:
+    """Ids sort by age, so the indexes need no scores."""
+    return base64.b32hexencode(now.to_bytes(6, "big") + chance).decode().lower()
+
+
+def started_at(run_id: str) -> int:
+    return int(run_id[:10], 32) >> 2
 
 
 def idempotency_key(

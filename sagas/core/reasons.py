@@ -27,6 +27,7 @@ _SENTENCES = {
     ReasonCode.SIGNAL_TIMEOUT: "{call} got no signal in time",
     ReasonCode.LOCK_TIMEOUT: "the run did not get its locks in time",
     ReasonCode.START_CONFLICT: "a committed start was not made: its key has another saga or input",
+    ReasonCode.WRITES_LOST: "the run is held, since Redis may have forgotten calls that it made",
 }
 
 

@@ -298,6 +298,9 @@ class Header(_Record, frozen=True, kw_only=True):
     """The W3C `traceparent` that its calls' spans hang from."""
     redacted: int = 0
     """The version up to which its payloads are erased."""
+    held: Cause | None = None
+    """Why the store may have forgotten some of this run. It stands still until it is resumed."""
+    held_at: int = 0
 
     @property
     def wall(self) -> Wall:

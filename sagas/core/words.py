@@ -97,6 +97,7 @@ class ReasonCode(StrEnum):
     SIGNAL_TIMEOUT = "signal_timeout"
     LOCK_TIMEOUT = "lock_timeout"
     START_CONFLICT = "start_conflict"
+    WRITES_LOST = "writes_lost"
 
 
 class StepState(StrEnum):
@@ -172,6 +173,8 @@ class EventType(StrEnum):
     LOCKS_TAKEN = "locks_taken"
     LOCKS_OVERDUE = "locks_overdue"
     REDACTED = "redacted"
+    HELD = "held"
+    RELEASED = "released"
 
 
 class FindingCode(StrEnum):

@@ -11,14 +11,22 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from sagas.core.commands import Command, Decision, Nudge, Take, Tick
+from sagas.core.commands import Command, Decision, HoldRun, Nudge, Resume, Take, Tick
 from sagas.core.decide import decide, decide_start
 from sagas.core.decide.draft import Draft
-from sagas.core.errors import Conflict, InvalidInput, NotFound, SagaError, StoreUnavailable
+from sagas.core.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    SagaError,
+    StoreRefusal,
+    StoreUnavailable,
+)
 from sagas.core.events import Started
 from sagas.core.journal import SALT_LENGTH, Payload, payload_text, seal
 from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
 from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
+from sagas.core.names import new_run_id
 from sagas.core.plan import RunPlan
 from sagas.core.secrets import same_start
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
@@ -29,7 +37,7 @@ from sagas.engine.ports import (
     Birth,
     Commit,
     Host,
-    NotReplicated,
+    MustHold,
     Packer,
     Receipt,
     Store,
@@ -93,7 +101,7 @@ class Engine:
         while True:
             try:
                 return call()
-            except NotReplicated:
+            except StoreRefusal:
                 raise
             except StoreUnavailable as error:
                 if self.host.monotonic() + pause >= give_up:
@@ -185,8 +193,7 @@ class Engine:
 
     def _first_commit(self, starting: Starting, now: int) -> tuple[Commit, Post]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = starting
-        # Ids sort by age, so the indexes need no scores.
-        run_id = base64.b32hexencode(now.to_bytes(6, "big") + self.host.token(9)).decode().lower()
+        run_id = new_run_id(now, self.host.token(9))
         given, why = self.seal(value), self.note(reason) if reason else None
         reviewed = self.seal(review) if review else None
         payloads = [payload for payload in (given, why, reviewed) if payload]
@@ -272,11 +279,22 @@ class Engine:
             else:
                 if not draft.events and not isinstance(command, Tick):
                     return Change(snapshot, draft, None)
-                if commit := self.commit(
-                    snapshot, draft, every, patience, claimed, replicate=replicate, send=send
-                ):
-                    return Change(snapshot, draft, commit)
+                try:
+                    if commit := self.commit(
+                        snapshot, draft, every, patience, claimed, replicate=replicate, send=send
+                    ):
+                        return Change(snapshot, draft, commit)
+                except MustHold as why:
+                    self._hold(snapshot, str(why), patience, send=send)
+                    if isinstance(command, Resume):
+                        raise Conflict(f"the run has just been held: {why}.") from None
             snapshot = None
+
+    def _hold(self, snapshot: Snapshot, why: str, patience: float, *, send: bool) -> None:
+        """If another commit comes first, the caller's next one asks for this again."""
+        stored, lookups = snapshot.stored, self.lookups(snapshot, (), patience)
+        draft = decide(snapshot.state, HoldRun(why), stored.now, stored.leases, lookups)
+        self.commit(snapshot, draft, (), patience, replicate=False, send=send)
 
     def route(self, mail: Mail) -> str | None:
         """A message with no route stays owed, and a keeper tries it again."""

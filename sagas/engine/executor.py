@@ -7,7 +7,7 @@ from functools import partial
 
 from sagas.core.commands import Balk, Died, Miss, Slot, Take
 from sagas.core.decide.workers import is_queued
-from sagas.core.errors import InvalidInput, NotFound
+from sagas.core.errors import InvalidInput, NotDurable, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
 from sagas.core.expressions import Unresolved
 from sagas.core.mail import CallMail
@@ -115,6 +115,10 @@ class Executor:
             generation = snapshot.state.op(slot.step, slot.operation).generation
             self._report(mail, not_made(engine, slot, task, generation, str(error)))
             return None
+        except NotDurable:
+            # The keeper has said why, and sends the message again once that is put right.
+            log.warning("Run %s waits for %s: the store is not durable.", mail.run_id, mail.task)
+            return None
         return self._claimed(change, Offer(mail, task, code, prepared), slot)
 
     def _claimed(self, change: Change, offer: Offer, slot: Slot) -> Call | None:
@@ -198,6 +202,9 @@ class Executor:
             withheld = not_made(self.engine, offer.mail.slot, offer.task, 0, str(error))
             self._report(offer.mail, withheld)
             return None
+        except NotDurable:
+            # Only the next call's claim was refused.
+            return self._report(mail, finding)
         except NoArchive:
             log.critical(
                 "%s of run %s came to %s, and that is not recorded: the run has left for the "

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from sagas.core.calls import Ctx
-from sagas.core.errors import StoreUnavailable
+from sagas.core.errors import StoreRefusal
 from sagas.core.mail import Mail
 from sagas.core.plan import Declaration
 from sagas.core.words import Operation, Outcome
@@ -22,6 +22,9 @@ WHOLE_RUN_BYTES = 8_192
 TOPIC_MEMORY = 7 * 86_400_000
 # A session's additions are stored beside its payloads, under names that no digest begins with.
 ADDITION = "+"
+
+Durability = Literal["verify", "trust", "lossy"]
+"""What shows that the store keeps what it acknowledges: its settings, the operator, or nothing."""
 
 
 class Stored(Struct, frozen=True, kw_only=True):
@@ -104,6 +107,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     """The run has ended, or had, so an archive's copy of it is out of date."""
     settles: bool = False
     """Whoever waits for the run is to look again."""
+    allows_for_loss: bool = False
+    """The run is new, had ended or is being held, so this never raises `MustHold`."""
     recent: tuple[Sequence[str], Sequence[str]] | None = None
     """The steps and payloads that a partial load is to bring along from now on."""
 
@@ -119,8 +124,12 @@ class Verdict(Enum):
     KEY_TAKEN = "key_taken"
 
 
-class NotReplicated(StoreUnavailable):
+class NotReplicated(StoreRefusal):
     """The commit was made, but too few replicas confirmed it."""
+
+
+class MustHold(Exception):
+    """The commit was not made: the store may have lost some of the run. Its text says how."""
 
 
 class Due(NamedTuple):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import claimed_slot
+from sagas.core.events import Held
 from sagas.core.journal import Payload, payload_refs, write_entry
 from sagas.core.mail import Mail, encode_mail
 from sagas.core.names import lease_name
@@ -125,6 +126,7 @@ def build_commit(
         wake_at=draft.wake_at,
         locks=header.locks if locking else (),
         locking=locking,
+        allows_for_loss=not before or before.status.ended or Held in map(type, events),
     )
     if not events:
         return commit

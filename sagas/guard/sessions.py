@@ -158,7 +158,7 @@ class Sessions:
                 asking = do.phase is Phase.AWAITING_APPROVAL
                 if call.dropped.is_set():
                     if not driver.let_go(state):
-                        if state.header.paused:
+                        if state.header.paused or state.header.held:
                             raise _Paused("its session is paused")
                         time.sleep(_POLL_SECONDS)
                 elif do.phase is Phase.QUEUED:

@@ -13,7 +13,7 @@ def commit_keys(k: Keys, commit: Commit) -> list[str]:
     run_id = commit.run_id
     keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.mail, k.resends]
     keys += (k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues)
-    keys += (k.counts, k.uncopied, k.copied)
+    keys += (k.counts, k.uncopied, k.copied, k.server)
     if commit.birth:
         keys += (k.plans, k.starts, k.all, k.saga(commit.birth.saga))
     for parcel in commit.parcels:
@@ -22,7 +22,7 @@ def commit_keys(k: Keys, commit: Commit) -> list[str]:
     return keys
 
 
-def commit_args(commit: Commit, plan: bytes) -> list[Any]:
+def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
     birth, fields = commit.birth, _fields(commit)
     args: list[Any] = [commit.run_id, commit.revision, commit.previous_head, commit.entries]
     args += ("" if commit.wake_at is None else commit.wake_at, commit.entry, commit.size)
@@ -30,6 +30,7 @@ def commit_args(commit: Commit, plan: bytes) -> list[Any]:
     args += (birth.plan_hash, plan, birth.key or "", birth.fingerprint) if birth else _NO_BIRTH
     args += (commit.now, commit.locking or "", len(commit.locks))
     args += (int(commit.erase), int(commit.to_archive), commit.status if commit.settles else "")
+    args += (server, int(commit.allows_for_loss))
     args += (len(fields), *fields, 2 * len(commit.leases))
     for lease in commit.leases.items():
         args += lease

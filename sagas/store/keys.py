@@ -1,9 +1,14 @@
-"""Every Redis key, in one place. All begin `sagas:{NAMESPACE}:`, and none has a TTL."""
+"""Every Redis key, in one place. None has a TTL.
+
+All begin with Celery's `global_keyprefix`, if the app has one, and then `sagas:{NAMESPACE}:`.
+"""
 
 
 class Keys:
-    def __init__(self, namespace: str) -> None:
-        self._prefix = prefix = f"sagas:{{{namespace}}}:"
+    def __init__(self, namespace: str, global_keyprefix: str = "") -> None:
+        self._prefix = prefix = f"{global_keyprefix}sagas:{{{namespace}}}:"
+        self.server = prefix + "server"
+        """Hash: the server that last held the namespace, and its last loss (see `watch.py`)."""
         self.plans = prefix + "plans"
         """Hash: a plan's hash to its document."""
         self.starts = prefix + "starts"
@@ -37,6 +42,7 @@ class Keys:
         """Hash: `format`, `revision`, `head`, `size`, `status`, `header`, `active`,
         `s:STEP_ID` for each step that has begun, and `p:DIGEST` for each payload.
         In a large run, `recent` names the fields that its next step is likely to need.
+        Once the store has had a loss, `loss` names the newest that the run has allowed for.
 
         Or its tombstone: `head`, `status`, `commits`, the revision it `was` at, and a `digest`."""
         return f"{self._prefix}run:{run_id}"

@@ -1,117 +1,45 @@
 """The Redis store. Python decides, Lua commits: nothing here holds any policy."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-import redis
-
-from sagas.core.errors import StoreUnavailable
+from sagas.core.errors import NotDurable, StoreFull
 from sagas.core.words import Status
 from sagas.engine.ports import (
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
     Commit,
     Due,
-    NotReplicated,
+    Durability,
+    MustHold,
     Stored,
     Verdict,
 )
 from sagas.store import scripts
+from sagas.store.client import StoreClient
 from sagas.store.commits import commit_args, commit_keys
-from sagas.store.connection import connect, masked
-from sagas.store.fence import Fence
-from sagas.store.keys import Keys
-from sagas.store.scripts import Script
 from sagas.store.tombstones import Tombstones
-from sagas.store.wire import Wire
+from sagas.store.watch import Watch
 
 PAGE = 200
 ENDED = tuple(status.value for status in Status if status.ended)
-_REPLICA_WAIT_MS = 2_000
 _VERDICTS = {verdict.value.encode(): verdict for verdict in Verdict}
 
 
-class RedisStore:
+class RedisStore(StoreClient):
     def __init__(
         self,
         url: str,
         namespace: str,
         *,
         min_replicas: int = 0,
+        durability: Durability = "verify",
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.address = masked(url)
-        self.keys = Keys(namespace)
-        self.min_replicas = min_replicas
-        self.client: Any = connect(url, options)
-        watched = url.startswith("sentinel://")
-        self._fence = Fence(self.client.connection_pool) if watched else None
-        # Under Sentinel, the pool has to see each connection, to drop those to an old master.
-        self._wire = None if watched else Wire(self.client.connection_pool)
+        super().__init__(url, namespace, min_replicas, options)
+        self.watch = Watch(self, durability)
         self.tombstones = Tombstones(self)
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except (redis.RedisError, OSError) as error:
-            raise self._unavailable(error) from error
-
-    def _unavailable(self, error: Exception) -> StoreUnavailable:
-        if isinstance(error, redis.TimeoutError | redis.ReadOnlyError):
-            # The idle connections lead the same way: into silence, or to a demoted master.
-            if self._wire:
-                self._wire.let_go()
-            self.client.connection_pool.disconnect(inuse_connections=False)
-        return StoreUnavailable(
-            f"the store at {self.address} is unavailable: {str(error).rstrip('.')}."
-        )
-
-    def command(self, *words: Any) -> Any:
-        with self._reaching():
-            return self.client.execute_command(*words)
-
-    def script(self, script: Script, keys: Sequence[str], *args: Any) -> Any:
-        return self._run(script, keys, *args)
-
-    def _run(self, script: Script, keys: Sequence[str], *args: Any, wait: bool = False) -> Any:
-        send = self._send_and_wait if wait else self._send
-        try:
-            try:
-                return send(("EVALSHA", script.sha, len(keys), *keys, *args))
-            except redis.exceptions.NoScriptError:
-                return send(("EVAL", script.source, len(keys), *keys, *args))
-        except (redis.RedisError, OSError) as error:
-            raise self._unavailable(error) from error
-
-    def _send(self, words: tuple[Any, ...]) -> Any:
-        return self._wire.send(words) if self._wire else self.client.execute_command(*words)
-
-    def _send_and_wait(self, words: tuple[Any, ...]) -> Any:
-        # WAIT speaks only for the writes of its own connection, so the two travel together.
-        with self.client.pipeline(transaction=False) as pipeline:
-            if self._fence:
-                pipeline.connection = self.client.connection_pool.get_connection()
-                address = (pipeline.connection.host, pipeline.connection.port)
-            pipeline.execute_command(*words)
-            pipeline.execute_command("WAIT", self.min_replicas, _REPLICA_WAIT_MS)
-            reply, replicas = pipeline.execute(raise_on_error=False)
-        if isinstance(reply, Exception):
-            raise reply
-        if reply not in (b"committed", b"key_taken"):
-            return reply
-        if self._fence:
-            # As after a lost reply, the engine sends this commit again, to whoever is master then.
-            self._fence.require_master(address)
-        confirmed = replicas if isinstance(replicas, int) else 0
-        if confirmed < self.min_replicas:
-            raise NotReplicated(
-                f"the store at {self.address} took the change, but only {confirmed} of "
-                f"{self.min_replicas} replicas confirmed it, so a failover could lose it."
-            )
-        return reply
 
     def now(self) -> int:
         with self._reaching():
@@ -199,26 +127,63 @@ class RedisStore:
             before = ids[-1].decode()
 
     def commit(self, commit: Commit) -> Verdict:
-        keys, args = commit_keys(self.keys, commit), commit_args(commit, b"")
-        wait = commit.replicate and self.min_replicas > 0
-        while (reply := self._run(scripts.COMMIT, keys, *args, wait=wait)) == b"removed":
-            self.tombstones.restore(commit.run_id)
-        if commit.birth and reply == b"no_plan":
-            args = commit_args(commit, commit.birth.plan)
-            reply = self._run(scripts.COMMIT, keys, *args, wait=wait)
-        return _VERDICTS[reply]
+        if commit.birth:
+            self._admit([commit])
+        return self._commit(commit)
 
     def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+        self._admit(commits)
         if not self._wire or self.min_replicas or len(commits) < 2:
-            return [self.commit(commit) for commit in commits]
+            return [self._commit(commit) for commit in commits]
         # The first sees to it that Redis has the script and the plan.
-        first, rest, commands = self.commit(commits[0]), commits[1:], []
+        first, rest, commands = self._commit(commits[0]), commits[1:], []
+        server = self._server_for(rest)
         for commit in rest:
-            keys, args = commit_keys(self.keys, commit), commit_args(commit, b"")
+            keys, args = commit_keys(self.keys, commit), commit_args(commit, server, b"")
             commands.append(("EVALSHA", scripts.COMMIT.sha, len(keys), *keys, *args))
         with self._reaching():
             replies = zip(rest, self._wire.send_all(commands), strict=True)
-        return [first, *(_VERDICTS.get(reply) or self.commit(commit) for commit, reply in replies)]
+        return [first, *(_VERDICTS.get(reply) or self._commit(commit) for commit, reply in replies)]
+
+    def _commit(self, commit: Commit) -> Verdict:
+        keys, plan = commit_keys(self.keys, commit), b""
+        wait = commit.replicate and self.min_replicas > 0
+        # Erasing frees memory, so a full Redis must take it.
+        script = scripts.COMMIT_WHEN_FULL if commit.erase else scripts.COMMIT
+        while True:
+            args = commit_args(commit, self._server_for([commit]), plan)
+            reply = self._run(script, keys, *args, wait=wait)
+            if verdict := _VERDICTS.get(reply):
+                return verdict
+            if reply == b"removed":
+                self.tombstones.restore(commit.run_id)
+            elif reply == b"no_plan" and commit.birth:
+                plan = commit.birth.plan
+            elif reply == b"unchecked":
+                self.watch.check()
+            else:
+                raise MustHold(reply.decode().removeprefix("hold "))
+
+    def _server_for(self, commits: Sequence[Commit]) -> str:
+        """Only a start or a claim needs a server that keeps it. A report is always worth making."""
+        if any(commit.birth or commit.leases for commit in commits):
+            try:
+                self.watch.require_durable()
+            except NotDurable:
+                if not self._are_repeats(commits):
+                    raise
+        return self.watch.server
+
+    def _admit(self, commits: Sequence[Commit]) -> None:
+        try:
+            self.watch.require_room([commit.size for commit in commits if commit.birth])
+        except StoreFull:
+            if not self._are_repeats(commits):
+                raise
+
+    def _are_repeats(self, commits: Sequence[Commit]) -> bool:
+        """A start whose key is taken adds nothing, and is how a session is joined again."""
+        return all(each.birth and each.birth.key and self.find(each.birth.key) for each in commits)
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:
         heads = self._run(scripts.HOLDERS, [self.keys.lock(lock) for lock in locks])
@@ -229,6 +194,8 @@ class RedisStore:
         return bool(self._run(scripts.RENEW, keys, lease, length))
 
     def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+        if runs:
+            self.watch.keep()
         keys = (self.keys.timers, self.keys.mail, self.keys.pulse)
         now, calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail)
         return Due(now, calm, [run_id.decode() for run_id in taken], owed)
@@ -252,6 +219,9 @@ class RedisStore:
         return {name.decode(): at for name, _, at in self._run(scripts.WAITING_QUEUES, keys)}
 
     def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
+        if self.watch.refusal:
+            # No worker would claim them, and each sending makes the next wait longer.
+            return []
         keys = (self.keys.mail, self.keys.resends, self.keys.queues)
         return list(self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit))
 
@@ -265,11 +235,6 @@ class RedisStore:
                 pipeline.zcard(key)
             copied, *ended = pipeline.execute()
         return max(int(sum(ended) - copied), 0)
-
-    def close(self) -> None:
-        if self._wire:
-            self._wire.let_go()
-        self.client.close()
 
 
 def _pairs(flat: list[bytes]) -> dict[str, bytes]:

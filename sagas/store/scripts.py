@@ -17,6 +17,7 @@ class Script:
 # It is small and bounded, and a full Redis must not make its workers look absent.
 ANNOUNCE = Script("announce", "flags=allow-oom")
 COMMIT = Script("commit")
+COMMIT_WHEN_FULL = Script("commit", "flags=allow-oom")
 HOLDERS = Script("holders", "flags=no-writes")
 LISTEN = Script("listen")
 LOAD = Script("load", "flags=no-writes")
@@ -25,6 +26,10 @@ RENEW = Script("renew")
 TAKE_DUE = Script("take_due")
 TAKE_LOST = Script("take_lost")
 WAITING_QUEUES = Script("waiting_queues", "flags=no-writes")
+
+MAKE_DUE = Script("make_due")
+NOTE_SERVER = Script("note_server", "flags=allow-oom")
+READ_SERVER = Script("read_server", "flags=no-writes")
 
 RESTORE = Script("restore")
 # Archiving is what frees a full Redis, so it must go on in one.

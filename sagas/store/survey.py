@@ -1,11 +1,9 @@
 """Readings for `sagas doctor`. They write nothing and run no script, so any Redis gives them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import redis
-
-from sagas.core.errors import StoreUnavailable
+from sagas.core.words import Status
 from sagas.store.redis import RedisStore
 
 # As in lua/prelude.lua.
@@ -23,6 +21,7 @@ class Survey(NamedTuple):
     waiting: dict[str, int]
     """How many unclaimed messages each queue has, if it has any."""
     workers: list[bytes]
+    unfinished: int
 
 
 def survey(store: RedisStore) -> Survey:
@@ -40,6 +39,7 @@ def survey(store: RedisStore) -> Survey:
         oldest_unsent=lowest(store, keys.mail, 0, now),
         waiting=waiting,
         workers=store.command("ZRANGEBYSCORE", keys.workers, f"({now}", "+inf"),
+        unfinished=sum(store.command("ZCARD", keys.status(s)) for s in Status if not s.ended),
     )
 
 
@@ -48,16 +48,6 @@ def unclaimed_mail(store: RedisStore) -> Iterator[bytes]:
     while cursor != 0:
         cursor, found = store.command("ZSCAN", store.keys.mail, cursor or 0, "COUNT", 500)
         yield from (text for text, _ in found)
-
-
-def ask(store: RedisStore, *words: str) -> dict[str, Any]:
-    """The answer to INFO or CONFIG GET, which is empty if the server hides the command."""
-    try:
-        return dict(store.command(*words))
-    except StoreUnavailable as error:
-        if not isinstance(error.__cause__, redis.ResponseError):
-            raise
-        return {}
 
 
 def lowest(store: RedisStore, key: str, least: int, up_to: int) -> int | None:

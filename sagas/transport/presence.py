@@ -15,6 +15,7 @@ import msgspec
 from celery import bootsteps
 
 from sagas.core.errors import StoreUnavailable
+from sagas.engine.ports import Durability
 from sagas.transport import tuning
 
 log = logging.getLogger("sagas")
@@ -33,6 +34,7 @@ class Presence(msgspec.Struct, frozen=True):
     lacks: list[tuning.Lack]
     token: str
     """New with each connection, so that withdrawing the old note can't remove the new."""
+    durability: Durability = "verify"
 
 
 def versions() -> dict[str, str]:
@@ -44,10 +46,22 @@ def versions() -> dict[str, str]:
 
 
 def attach(
-    app: Any, namespace: str, announce: Callable[[bytes, int], None], lease: int, min_replicas: int
+    app: Any,
+    namespace: str,
+    announce: Callable[[bytes, int], None],
+    lease: int,
+    min_replicas: int,
+    durability: Durability,
 ) -> None:
     def repeat(consumer: Any, stop: threading.Event) -> None:
-        facts = (lease, min_replicas, versions(), tuning.lacks(app), secrets.token_hex(4))
+        facts = (
+            lease,
+            min_replicas,
+            versions(),
+            tuning.lacks(app),
+            secrets.token_hex(4),
+            durability,
+        )
         note = b""
         while not stop.is_set():
             # Remote control can add and cancel queues.

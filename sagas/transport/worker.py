@@ -1,6 +1,5 @@
 """What the library adds to a worker: checks at start-up, and a keeper."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable
@@ -9,12 +8,9 @@ from typing import Any
 from celery import bootsteps, signals
 
 from sagas.engine.courier import Held
-from sagas.engine.forks import between_forks
 from sagas.engine.keeper import Keeper
 from sagas.transport import logs
 from sagas.transport.tasks import Tasks
-
-log = logging.getLogger("sagas")
 
 _STOP_SECONDS = 5
 
@@ -24,9 +20,8 @@ def attach(
     namespace: str,
     tasks: Tasks,
     prepare: Callable[[Held], Keeper],
-    check: Callable[[], None],
 ) -> None:
-    """`prepare` may raise, and stops the worker. `check` runs beside it, and may only warn."""
+    """`prepare` may raise, and stops the worker."""
 
     class KeeperStep(bootsteps.StartStopStep):
         name = f"sagas.keeper.{namespace}"
@@ -43,7 +38,9 @@ def attach(
             tasks.prepare(has_pool_processes=forks, after_death=lambda: _refill(parent))
             self._hostname = parent.hostname
             self._stop = threading.Event()
-            self._thread = threading.Thread(target=self._run, name="sagas-keeper", daemon=True)
+            self._thread = threading.Thread(
+                target=self._keeper.run, args=(self._stop,), name="sagas-keeper", daemon=True
+            )
 
         def start(self, parent: Any) -> None:
             signals.task_unknown.connect(self._on_unknown, weak=False)
@@ -61,14 +58,6 @@ def attach(
 
         def terminate(self, parent: Any) -> None:
             self._stop.set()
-
-        def _run(self) -> None:
-            try:
-                with between_forks():
-                    check()
-            except Exception as error:
-                log.warning("The store's durability was not checked: %s", error)
-            self._keeper.run(self._stop)
 
         def _on_unknown(self, sender: Any, name: str, message: Any, **_: Any) -> None:
             if sender.app is app:

@@ -3,15 +3,12 @@ from contextlib import closing
 import pytest
 
 from sagas.store.local import LocalRedis
-from sagas.store.redis import RedisStore
 from tests.archive.site import TABLES, Site
 
 
 @pytest.fixture(scope="session")
 def archive_redis(tmp_path_factory):
     with LocalRedis(tmp_path_factory.mktemp("redis")) as server:
-        with closing(RedisStore(server.url, "setup")) as store:
-            store.client.config_set("appendfsync", "no")
         yield server.url
 
 

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-from redis import Redis
 
 from sagas.store.local import LocalRedis
 from tests.api.processes import ROOT, worker
@@ -21,9 +20,6 @@ def counter_store(tmp_path_factory):
         LocalRedis(folder) as server,
         worker(folder / "log", "tests.outbox.counter:app", "-P", "solo", COUNTER_STORE=server.url),
     ):
-        # Processes are killed here, never the machine.
-        with Redis.from_url(server.url) as redis:
-            redis.config_set("appendfsync", "no")
         yield server.url
 
 

@@ -13,12 +13,12 @@ import redis
 
 from sagas import InvalidInput, StoreUnavailable
 from sagas.engine.ports import NotReplicated, Verdict
-from sagas.store import durability
 from sagas.store.connection import connect, masked
 from sagas.store.local import LocalRedis, find_server, free_port
 from sagas.store.redis import RedisStore
 from tests.store.commits import draft, eventually, load, put
 
+DURABLE = ("appendonly yes", "appendfsync always")
 Start = Callable[..., int]
 
 
@@ -82,13 +82,13 @@ def test_every_key_is_in_its_namespace_and_none_expires(server: LocalRedis) -> N
     store.take_due(10, runs=1, mail=1)
     store.take_lost("q", store.now() + 1, 10, 1)
     keys = store.client.keys()
-    assert len(keys) == 14
+    assert len(keys) == 15
     assert {(key[:13], store.client.ttl(key)) for key in keys} == {(b"sagas:{mine}:", -1)}
     assert RedisStore(server.url[:-1] + "1", "theirs").find("k") is None
 
 
 def test_a_commit_that_too_few_replicas_confirm_says_so(start: Start) -> None:
-    store = RedisStore(f"redis://127.0.0.1:{start()}", "n", min_replicas=1)
+    store = RedisStore(f"redis://127.0.0.1:{start(*DURABLE)}", "n", min_replicas=1)
     put(store)
     with pytest.raises(NotReplicated, match="only 0 of 1 replicas"):
         put(store, replicate=True)
@@ -121,7 +121,7 @@ def test_each_form_of_url_reaches_the_same_database(start: Start) -> None:
     # The path of a socket is limited to about 100 bytes, so it is kept out of tmp_path.
     with TemporaryDirectory() as folder:
         path = f"{folder}/s"
-        port = start("requirepass p@ss", f"unixsocket {path}")
+        port = start(*DURABLE, "requirepass p@ss", f"unixsocket {path}")
         watcher = start(
             f"sentinel monitor m 127.0.0.1 {port} 1", "sentinel auth-pass m p@ss", sentinel=True
         )
@@ -146,22 +146,3 @@ def test_celerys_ways_of_asking_for_tls_are_understood() -> None:
         connection: Any = client.connection_pool.make_connection()
         assert isinstance(connection, redis.SSLConnection)
         assert connection.cert_reqs == ssl.CERT_REQUIRED
-
-
-def test_a_durable_server_draws_no_warning(on_redis: RedisStore) -> None:
-    assert durability.warnings(on_redis) == []
-
-
-@pytest.mark.parametrize(
-    ("hidden", "said"),
-    [
-        ((), ["appendonly no", "appendfsync everysec", "maxmemory-policy allkeys-lru"]),
-        (("CONFIG",), ["appendonly no", "not tell its appendfsync", "policy allkeys-lru"]),
-        (("CONFIG", "INFO"), ["not tell its appendonly", "not tell", "not tell"]),
-    ],
-)
-def test_each_weak_setting_is_named(start: Start, hidden: tuple[str, ...], said: list[str]) -> None:
-    port = start("maxmemory-policy allkeys-lru", *(f'rename-command {name} ""' for name in hidden))
-    warnings = durability.warnings(RedisStore(f"redis://127.0.0.1:{port}", "n"))
-    for expected, warning in zip(said, warnings, strict=True):
-        assert expected in warning

@@ -80,7 +80,6 @@ def complete(store: RedisStore, numbers: range) -> list[str]:
 
 def test_an_ended_run_of_five_steps_takes_under_8_kb(server: LocalRedis) -> None:
     store = RedisStore(server.url, "sagas")
-    store.client.config_set("appendfsync", "no")
 
     def used() -> int:
         memory = store.command("INFO", "memory")

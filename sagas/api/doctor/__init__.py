@@ -9,7 +9,7 @@ from sagas.api.doctor import fleet, progress, server
 from sagas.api.doctor.findings import Finding
 from sagas.api.sagas import Sagas
 from sagas.store.redis import RedisStore
-from sagas.store.survey import ask, survey
+from sagas.store.survey import survey
 from sagas.transport.presence import Presence
 
 
@@ -17,7 +17,7 @@ def examine(directory: Directory) -> list[Finding]:
     engine = directory._backend().engine
     store, shop = engine.store, directory if isinstance(directory, Sagas) else None
     assert isinstance(store, RedisStore)
-    seen, info = engine.insist(lambda: survey(store)), ask(store, "INFO")
+    seen, info = engine.insist(lambda: survey(store)), store.ask("INFO")
     workers = []
     for note in seen.workers:
         # A later release may write its note another way.
@@ -25,12 +25,15 @@ def examine(directory: Directory) -> list[Finding]:
             workers.append(msgspec.json.decode(note, type=Presence))
     # Without the app, only its workers can tell how it is set up.
     asked = [each.min_replicas for each in workers] + ([store.min_replicas] if shop else [])
+    modes = {each.durability for each in workers}
+    if shop or not modes:
+        modes.add(store.watch.mode)
     lease = max([each.lease for each in workers] or [engine.lease])
     return [
-        *server.durability(store, info),
-        server.memory(info),
+        *server.durability(store, info, modes),
+        server.memory(info, seen.unfinished),
         server.version(info),
-        *server.replicas(store, info, asked),
+        *server.replicas(info, asked, modes == {"trust"}),
         *fleet.packages(workers),
         *fleet.settings(shop, workers),
         fleet.broker(shop),

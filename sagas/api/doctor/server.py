@@ -4,35 +4,46 @@ from collections.abc import Iterator
 from typing import Any
 
 from sagas.api.doctor.findings import Finding
-from sagas.store.durability import read_settings
+from sagas.engine.ports import Durability
+from sagas.store.durability import EVICTION, read_settings, unsafe
 from sagas.store.redis import RedisStore
-from sagas.store.survey import ask
+from sagas.store.watch import RUN_BYTES, online_replicas, room
 
 Info = dict[str, Any]
 
 _OLDEST_MAJOR = 7
-_NEARLY_FULL = 0.9
-_REWRITE = "no-appendfsync-on-rewrite"
 
 
-def durability(store: RedisStore, info: Info) -> Iterator[Finding]:
-    for (name, wanted, risk), found in read_settings(store).items():
-        if found is None:
-            text = f"Redis would not tell. Unless it is {wanted}, {risk}."
-            yield Finding(name, "unchecked", text, f"See that it is {wanted} at your provider.")
-        elif found == wanted:
+def durability(store: RedisStore, info: Info, modes: set[Durability]) -> Iterator[Finding]:
+    """`modes` is each `durability` that is known to be in use."""
+    if len(modes) > 1:
+        text = f"durability is {' in one place and '.join(sorted(modes))} in another."
+        yield Finding("durability", "warning", text, "Give every process the same.")
+    settings = read_settings(store, info)
+    refused = {setting for mode in modes for setting in unsafe(settings, mode)}
+    for setting, found in settings.items():
+        name, wanted, risk = setting
+        if setting.is_safe(found):
             yield Finding(name, "ok", f"It is {found}.")
+        elif setting in refused and found:
+            text = f"It is {found}, so {risk}. No run starts and no call is made."
+            yield Finding(name, "problem", text, _set(name, wanted))
+        elif setting in refused:
+            text = "Redis would not tell, so no run starts and no call is made."
+            fix = 'Allow INFO and CONFIG GET. If the service is durable, pass durability="trust".'
+            yield Finding(name, "problem", text, fix)
+        elif "trust" in modes:
+            text = f'It is {found or "hidden"}, and durability="trust" vouches for the service.'
+            yield Finding(name, "unchecked", text, "See that your provider keeps every write.")
         else:
-            yield Finding(name, "problem", f"It is {found}, so {risk}.", _set(name, wanted))
-    if ask(store, "CONFIG GET", _REWRITE).get(_REWRITE) == "yes":
-        text = f"{_REWRITE} is yes, so nothing is synced while the log is being rewritten."
-        yield Finding("appendfsync", "problem", text, _set(_REWRITE, "no"))
-    if info.get("evicted_keys"):
+            text = f"It is {found or 'hidden'}, so unfinished runs are held when Redis restarts."
+            yield Finding(name, "warning", text, _set(name, wanted))
+    if info.get("evicted_keys") and not str(settings[EVICTION]).startswith("volatile-"):
         text = f"Redis has evicted keys since it started: {info['evicted_keys']:,}."
         yield Finding("maxmemory-policy", "warning", text, "Run `sagas verify`.")
 
 
-def memory(info: Info) -> Finding:
+def memory(info: Info, unfinished: int) -> Finding:
     if "maxmemory" not in info:
         return _hidden("memory", "how much room it has")
     used, limit = info["used_memory"], info["maxmemory"]
@@ -40,10 +51,10 @@ def memory(info: Info) -> Finding:
     if not limit:
         return Finding("memory", "ok", f"{text}, with no limit.")
     text += f" of {limit / 2**20:,.1f}."
-    if used < _NEARLY_FULL * limit:
+    if room(info, unfinished) >= RUN_BYTES:
         return Finding("memory", "ok", text)
-    text += " While it is full, no run starts or moves."
-    return Finding("memory", "problem", text, "Raise maxmemory. The runs then go on.")
+    text += " The rest is kept for unfinished runs, so no new run starts."
+    return Finding("memory", "problem", text, "Raise maxmemory, or archive ended runs.")
 
 
 def runs_scripts(info: Info) -> bool:
@@ -58,13 +69,10 @@ def version(info: Info) -> Finding:
     if not runs_scripts(info):
         text = f"{name} can't run the store's scripts."
         return Finding("server", "problem", text, f"Upgrade to Redis {_OLDEST_MAJOR} or Valkey.")
-    if info.get("cluster_enabled"):
-        text = f"{name} is in cluster mode, and neither the store nor Celery follows its slots."
-        return Finding("server", "problem", text, "Use one master, under Sentinel for failover.")
     return Finding("server", "ok", f"{name}.")
 
 
-def replicas(store: RedisStore, info: Info, asked: list[int]) -> Iterator[Finding]:
+def replicas(info: Info, asked: list[int], trusted: bool) -> Iterator[Finding]:
     """`asked` is each `min_replicas` that is known to be in use."""
     if len(set(asked)) > 1:
         text = f"min_replicas is {min(asked)} in one place and {max(asked)} in another."
@@ -75,11 +83,10 @@ def replicas(store: RedisStore, info: Info, asked: list[int]) -> Iterator[Findin
         text = "This server is a replica, and takes no writes."
         yield Finding("replicas", "problem", text, "Name the master, or use a sentinel:// URL.")
     else:
-        online = sum(isinstance(v, dict) and v.get("state") == "online" for v in info.values())
-        yield _counted(online, asked, store.address.startswith("sentinel"))
+        yield _counted(online_replicas(info), asked, trusted)
 
 
-def _counted(online: int, asked: list[int], fails_over: bool) -> Finding:
+def _counted(online: int, asked: list[int], trusted: bool) -> Finding:
     if not asked:
         text = f"{online} online. min_replicas is known only to the app and its workers."
         return Finding("replicas", "unchecked", text, "Give -A, or start a worker.")
@@ -88,10 +95,10 @@ def _counted(online: int, asked: list[int], fails_over: bool) -> Finding:
     if online < wanted:
         text += " No start is acknowledged and no call is made."
         return Finding("replicas", "problem", text, "Bring a replica back, or lower min_replicas.")
-    if online and not wanted:
-        text += " A failover can lose a claim, so a call is repeated blindly."
+    if online and not wanted and not trusted:
+        text += " A failover can lose a claim, so every unfinished run is held after one."
         fix = "Pass min_replicas=1 to Sagas and Client."
-        return Finding("replicas", "problem" if fails_over else "warning", text, fix)
+        return Finding("replicas", "warning", text, fix)
     if wanted and online == wanted:
         text += " If any one server is lost, work stops until it is back."
         return Finding("replicas", "warning", text, "Add a replica.")

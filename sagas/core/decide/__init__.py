@@ -23,7 +23,7 @@ from sagas.core.decide import (
 )
 from sagas.core.decide.draft import Draft, Lookups
 from sagas.core.errors import Conflict
-from sagas.core.events import Started, StatusChanged
+from sagas.core.events import Held, Started, StatusChanged
 from sagas.core.evolve import begin
 from sagas.core.plan import RunPlan
 from sagas.core.state import State
@@ -77,6 +77,8 @@ def _record(draft: Draft, command: c.Command) -> None:
             workers.balk(draft, command)
         case c.Died():
             workers.died(draft, command)
+        case c.HoldRun():
+            draft.emit(Held(draft.now, command.why))
         case c.Approve() | c.Deny():
             control.answer_request(draft, command)
         case c.Cancel():
@@ -123,17 +125,21 @@ def _advance(draft: Draft, tick: c.Tick | None) -> None:
 def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
     """Each event makes a new state, so a rule has applied once the draft's is another."""
     state, header, active = draft.state, draft.header, draft.survey
-    forward.keep_deadline(draft)
+    if not header.held:
+        forward.keep_deadline(draft)
     for step_id, kind, op in active.ops:
         if draft.state is not state:
             return True
         operation.drive(draft, step_id, kind, op, tick)
-    for step_id, flow in active.flows:
+    for step_id, flow in () if header.held else active.flows:
         if draft.state is not state:
             return True
         flows.drive(draft, step_id, flow)
     if draft.state is state and header.locks:
         locks.tend(draft)
+    if header.held:
+        # To go on could repeat a forgotten call, and to end would be a guess.
+        return draft.state is not state
     if draft.state is state and header.open:
         session.tend(draft)
     if draft.state is state:

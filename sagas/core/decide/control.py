@@ -88,6 +88,10 @@ def pause(draft: Draft, command: Pause | Resume) -> None:
     header, pausing = draft.header, isinstance(command, Pause)
     if header.status.ended or header.abandoned:
         raise Refused(f"the run has ended ({header.status}), so it can't be paused or resumed.")
+    if header.held and not pausing:
+        # If it was paused as well, it stays so.
+        draft.emit(e.Released(draft.now, command.by, command.reason))
+        return
     if header.paused == pausing:
         raise Conflict(f"the run is {'already' if pausing else 'not'} paused.")
     draft.emit((e.Paused if pausing else e.Resumed)(draft.now, command.by, command.reason))

@@ -29,6 +29,8 @@ class Move(Struct, frozen=True):
 
 
 def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
+    if draft.header.held:
+        return Move(Act.HOLD)
     move = _ladder(draft, step_id, operation, op)
     return Move(Act.HOLD) if draft.header.paused and move.act in (Act.CALL, Act.PROBE) else move
 

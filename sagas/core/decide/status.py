@@ -46,8 +46,8 @@ def _gravest(causes: list[Cause]) -> Cause:
 
 def derive(found: Survey) -> tuple[Status, Cause | None]:
     status, cause = _unpaused(found)
-    held = found.state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
-    return Status.PAUSED if held else status, cause
+    paused = found.state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
+    return Status.PAUSED if paused else status, cause
 
 
 def _unpaused(found: Survey) -> tuple[Status, Cause | None]:
@@ -56,7 +56,7 @@ def _unpaused(found: Survey) -> tuple[Status, Cause | None]:
         if header.reopened and cause and cause.code is ReasonCode.LATE_REPORT:
             return Status.NEEDS_HUMAN, cause
         return Status.ABANDONED, header.abandoned
-    if cause:
+    if cause := header.held or cause:
         return Status.NEEDS_HUMAN, cause
     if not header.unwinding:
         for _, _, op in found.ops:

@@ -2,18 +2,21 @@
 --
 -- KEYS  1 run  2 journal  3 leases  4 timers  5 mail  6 resends  7 claimed
 --       8 old status index  9 new status index  10 queues  11 counts  12 uncopied  13 copied
---       and, for a new run:  14 plans  15 starts  16 all  17 saga index
+--       14 server
+--       and, for a new run:  15 plans  16 starts  17 all  18 saga index
 --       then the broker's list for each parcel
 --       and last, the run's locks, if it waits for them or leaves them
 -- ARGV  1 run id  2 revision  3 head  4 journal length  5 timer or ''  6 entry or ''
 --       7 bytes added  8 claimed queue or ''  9 when that message was sent
 --       10 plan hash  11 plan or ''  12 start key or ''  13 fingerprint  14 now
 --       15 'wait', 'leave' or ''  16 how many locks  17 1 to erase payloads  18 1 to archive
---       19 a status to tell waiters of, or ''
+--       19 a status to tell waiters of, or ''  20 the server that the caller has checked
+--       21 1 if the commit allows for any loss so far
 --       then seven lists, each after its length: run fields and values; leases and their ends;
 --       ended leases; queues (or '') and messages; ended messages; counters to raise; parcels
--- Returns 'committed', 'stale', 'key_taken', 'no_plan' to be called again with the plan, or
--- 'removed' to be called again once the run is back from the archive.
+-- Returns 'committed', 'stale', 'key_taken', or 'hold WHY' if the run must first be held. Or, to be
+-- called again: 'no_plan', with the plan; 'removed', once the run is back from the archive;
+-- 'unchecked', once this server has been checked.
 --
 -- A script has no rollback, so every check comes before the first write. The shebang that
 -- scripts.py adds makes a full or read-only Redis refuse the script before it starts.
@@ -21,7 +24,10 @@
 local run, journal, leases, timers, mail, resends, claimed = unpack(KEYS, 1, 7)
 local run_id, entry = ARGV[1], ARGV[6]
 
-local stored = redis.call('HMGET', run, 'revision', 'head', 'digest')
+local here, known = server_id(), redis.call('HMGET', KEYS[14], 'id', 'loss', 'why')
+if here ~= '' and (here ~= ARGV[20] or here ~= known[1]) then return 'unchecked' end
+
+local stored = redis.call('HMGET', run, 'revision', 'head', 'digest', 'loss')
 -- Even if the head differs: only the journal can tell a stale commit from a repeated one.
 if stored[3] then return 'removed' end
 if (stored[1] or '0') ~= ARGV[2] or (stored[2] or '') ~= ARGV[3] then
@@ -33,9 +39,10 @@ if (stored[1] or '0') ~= ARGV[2] or (stored[2] or '') ~= ARGV[3] then
   end
   return 'stale'
 end
+if stored[4] ~= known[2] and known[2] and ARGV[21] ~= '1' then return 'hold ' .. known[3] end
 
 if ARGV[10] ~= '' then
-  local plans, starts, key = KEYS[14], KEYS[15], ARGV[12]
+  local plans, starts, key = KEYS[15], KEYS[16], ARGV[12]
   local taken = key ~= '' and redis.call('HGET', starts, key)
   if taken then
     redis.call('HSET', starts, key, taken) -- for WAIT, as above
@@ -46,8 +53,8 @@ if ARGV[10] ~= '' then
     redis.call('HSET', plans, ARGV[10], ARGV[11])
   end
   if key ~= '' then redis.call('HSET', starts, key, run_id .. ' ' .. ARGV[13]) end
-  redis.call('ZADD', KEYS[16], 0, run_id)
   redis.call('ZADD', KEYS[17], 0, run_id)
+  redis.call('ZADD', KEYS[18], 0, run_id)
 end
 
 if ARGV[5] == '' then
@@ -76,6 +83,7 @@ if entry == '' then return 'committed' end
 
 redis.call('RPUSH', journal, entry)
 redis.call('HINCRBY', run, 'size', ARGV[7])
+if stored[4] ~= known[2] and known[2] then redis.call('HSET', run, 'loss', known[2]) end
 if KEYS[8] ~= KEYS[9] then
   redis.call('ZREM', KEYS[8], run_id)
   redis.call('ZADD', KEYS[9], 0, run_id)
@@ -92,7 +100,7 @@ if ARGV[18] == '1' then
   redis.call('HDEL', run, 'recent')
 end
 
-local position = 20
+local position = 22
 local function next_list()
   local first = position + 1
   position = first + tonumber(ARGV[position])

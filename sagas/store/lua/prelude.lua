@@ -25,6 +25,17 @@ local function queue_base(queues, name)
   return number * QUEUE_SPAN
 end
 
+-- This server's process, and the master that it last took over from. '' if INFO is hidden.
+local function server_id()
+  local info = redis.pcall('INFO', 'server', 'replication')
+  if type(info) ~= 'string' then return '' end
+  local _, process = string.find(info, '\nrun_id:', 1, true)
+  if not process then return '' end
+  local _, former = string.find(info, '\nmaster_replid2:', process, true)
+  return string.match(info, '^%w*', process + 1)
+    .. ' ' .. (former and string.match(info, '^0*(%w*)', former + 1) or '')
+end
+
 -- Call a command with a range of the arguments. In slices, since unpack has a limit.
 local function apply(command, key, first, last)
   for from = first, last, 1000 do
