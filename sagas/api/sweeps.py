@@ -14,9 +14,9 @@ from sagas.core.filters import Filter
 from sagas.core.layout import split
 from sagas.core.report import Summary
 from sagas.core.state import Phase, State
-from sagas.core.words import Status
+from sagas.core.words import ReasonCode, Status
 
-Verb = Literal["retry", "probe", "cancel"]
+Verb = Literal["retry", "probe", "cancel", "resume"]
 Verdict = Literal["done", "refused", "changed", "skipped"]
 
 _TRIES = 5
@@ -38,7 +38,8 @@ class Sweep:
         if (by := signed.get("by")) is not None:
             require_label(by, "by")
         if verb != "cancel" and wanted.status is None:
-            wanted = replace(wanted, status=Status.NEEDS_HUMAN)
+            paused = verb == "resume" and wanted.reason_code is not ReasonCode.WRITES_LOST
+            wanted = replace(wanted, status=Status.PAUSED if paused else Status.NEEDS_HUMAN)
         self._backend, self._verb, self._signed, self._rehearse = backend, verb, signed, rehearse
         self._wanted = replace(wanted, unended=True)
         self._judge = Judge(backend, self._wanted)
@@ -55,7 +56,9 @@ class Sweep:
             return
         if state is None:
             yield Result(match.run_id, match.key, None, "changed", "it no longer matches.")
-        elif self._verb == "cancel":
+        elif self._verb == "resume" and (why := self._stays(state)):
+            yield Result(match.run_id, match.key, None, "skipped", why)
+        elif self._verb in ("cancel", "resume"):
             yield self._decide(match, state, None)
         elif step_ids := self._calls(state):
             for step_id in step_ids:
@@ -67,6 +70,14 @@ class Sweep:
     def _still_matching(self, match: Summary) -> State | None:
         snapshot = self._backend.load(match.run_id, whole=True)
         return snapshot.state if self._judge.summary(listed(snapshot)) else None
+
+    def _stays(self, state: State) -> str | None:
+        """To release a run is to vouch for it, which no filter may do by the way."""
+        if not state.header.held:
+            return None if state.header.paused else "it is not paused."
+        if self._wanted.reason_code is ReasonCode.WRITES_LOST:
+            return None
+        return f"it is held. To release held runs, give --reason-code {ReasonCode.WRITES_LOST}."
 
     def _calls(self, state: State) -> list[str]:
         step, code = self._wanted.step, self._wanted.reason_code
@@ -96,12 +107,12 @@ class Sweep:
                 # The run's other calls may have been retried just now, and changed its reason.
                 state = self._backend.load(run.id, whole=True).state
                 state = state if step_id in self._calls(state) else None
-            if state is None:
+            if state is None or (self._verb == "resume" and self._stays(state)):
                 return result
             signed: Signed = {**self._signed, "if_version": state.header.version}
             try:
                 if step_id is None:
-                    run.cancel(**signed)
+                    (run.cancel if self._verb == "cancel" else run.resume)(**signed)
                 else:
                     (run.retry if self._verb == "retry" else run.probe)(step_id, **signed)
             except (Conflict, NotFound, Refused) as error:

@@ -131,12 +131,30 @@ def pause(
 
 
 @options.command
-@options.run_argument
+@options.optional_run
+@sweep.options
 @options.decision
 def resume(
-    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+    target: Target,
+    name: str | None,
+    picked: Picked,
+    limit: int | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
 ) -> None:
-    """Let a paused run go on."""
+    """Let a paused or held run go on.
+
+    With filters in place of RUN, do so for every paused run that matches. Held runs are
+    released only with --reason-code writes_lost.
+    """
+    if name is None:
+        sweep.sweep(
+            target, "resume", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
+        )
+        return
+    sweep.require_single(picked, limit)
     tell(handle(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
 
 

@@ -23,7 +23,7 @@ def restored(
 ) -> None:
     """Hold a store that was put back from a backup, before any worker starts.
 
-    It pauses every unfinished run, and lists the calls that each may have made since.
+    It holds every unfinished run, and lists the calls that each may have made since.
     """
     if keys_only and keys is None:
         raise click.UsageError("--keys-only needs --keys.")

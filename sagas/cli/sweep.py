@@ -1,4 +1,4 @@
-"""`retry`, `probe` and `cancel` for all the runs that match some filters."""
+"""`retry`, `probe`, `cancel` and `resume` for all the runs that match some filters."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -83,8 +83,9 @@ def sweep(
 
 def _require_intent(verb: Verb, picked: Picked, signed: Signed) -> None:
     if not picked.narrows:
+        example = Status.PAUSED if verb == "resume" else Status.NEEDS_HUMAN
         raise click.UsageError(
-            f"name a RUN, or give a filter such as --status needs_human to {verb} many."
+            f"name a RUN, or give a filter such as --status {example} to {verb} many."
         )
     if signed.get("if_version") is not None:
         raise click.UsageError("--if-version is for one RUN, not for filters.")
@@ -133,7 +134,7 @@ def _tell(verb: Verb, matched: int, results: list[Result], dry_run: bool) -> Non
                 screen.say(f"  {names}: {result.message}" if result.message else f"  {names}")
             if len(group) > _SHOWN:
                 screen.say(f"  and {len(group) - _SHOWN:,} more; --json lists all.")
-    done = views.count(len(groups["done"]), "run" if verb == "cancel" else "call")
+    done = views.count(len(groups["done"]), "run" if verb in ("cancel", "resume") else "call")
     screen.say(
         f"{'Dry run, not recorded' if dry_run else 'Recorded'}: {verb} {done}. "
         f"{views.count(matched, 'run')} matched; {len(groups['refused']):,} refused, "

@@ -64,6 +64,8 @@ class Tell(Struct, frozen=True):
     output: Ref | None = None
     note: Ref | None = None
     retry_after: int = 0
+    args: Ref | None = None
+    """Those that its claim recorded, in case the store has lost that."""
 
 
 class Reply(Struct, frozen=True):

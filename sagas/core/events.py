@@ -106,6 +106,8 @@ class Unclaimed(OpEvent, frozen=True, tag=Type.UNCLAIMED.value):
     outcome: Outcome
     output: Ref | None
     note: Ref | None
+    args: Ref | None = None
+    """What it was called with, if that was lost with the claim."""
 
 
 class KeyExpired(OpEvent, frozen=True, tag=Type.KEY_EXPIRED.value):

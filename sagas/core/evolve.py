@@ -13,6 +13,7 @@ from sagas.core.state import Cause, Header, Hold, Op, Phase, State, StepRecord, 
 from sagas.core.words import DO, READONLY, Operation, ReasonCode, Status
 
 _NOT_BEGUN = Op(Phase.PENDING)
+_WITH_ARGS = (e.Claimed, e.ApprovalRequested, e.Unclaimed)
 
 
 def begin(plan: RunPlan, event: e.Started) -> State:
@@ -158,7 +159,7 @@ def _evolve_step(plan: RunPlan, step: StepRecord, event: e.OpEvent, version: int
     before = step.op(event.operation) or _NOT_BEGUN
     op = evolve_op(before, event, version, readonly=readonly)
     step = _with_op(step, event.operation, op)
-    if step.args is None and (type(event) is e.Claimed or type(event) is e.ApprovalRequested):
+    if step.args is None and isinstance(event, _WITH_ARGS):
         step = replace(step, args=event.args)
     if op.landed and step.do and step.do.in_doubt and event.operation is Operation.UNDO:
         step = replace(step, do=write_off(step.do))

@@ -13,7 +13,10 @@ from sagas.core.nodes import WaitFor
 from sagas.core.reading import Reading
 from sagas.core.report import Report, Wait
 from sagas.core.state import AT_REST, Op, Phase, Wall
+from sagas.core.unrecorded import unrecorded_calls
 from sagas.core.words import Operation, ReasonCode, Status
+
+_MOST_KEYS = 20
 
 
 def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
@@ -30,7 +33,10 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
     lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
     for step_id, flow in state.active_flows():
         advice += _flow_advice(reading, step_id) if flow.cause else ()
-    if state.header.paused:
+    if state.header.held:
+        # Whatever else is wrong can wait, and its evidence may be out of date.
+        advice = list(_held_advice(reading))
+    elif state.header.paused:
         advice += ("It is paused, so no call is begun until:", f"  {_command(reading, 'resume')}")
     for label, step_ids in (
         ("Standing", report.standing),
@@ -55,6 +61,31 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
         advice.append(f"To decide on {request.step_id}:")
         advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))
     return lines + advice
+
+
+def _held_advice(reading: Reading) -> Iterator[str]:
+    state = reading.state
+    calls, open_ended = unrecorded_calls(reading.namespace, state)
+    yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
+    for call in calls[:_MOST_KEYS]:
+        op = state.step(call.step_id).op(call.operation)
+        known = (
+            " (on record, and settled after a resume)" if op and (op.unknown or op.claim) else ""
+        )
+        yield f"  {call_name(call.step_id, call.operation)}, with key {call.key}{known}"
+    if len(calls) > _MOST_KEYS:
+        more = len(calls) - _MOST_KEYS
+        yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
+    if open_ended:
+        yield "  any call of a loop or a session step that this report lacks"
+    yield "A provider may not know the key, so search by your own reference too."
+    policies = [state.policy(call.step_id, call.operation) for call in calls]
+    longest = max((policy.timeout + policy.settle for policy in policies), default=0)
+    if (quiet_at := state.header.held_at + longest) > reading.now:
+        yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
+    yield "Then:"
+    yield f"  {_command(reading, 'resume')}    # if it made no call but those on record"
+    yield f"  {_command(reading, 'abandon')}    # if it did: finish or reverse the run by hand"
 
 
 def _command(reading: Reading, verb: str, *words: str) -> str:

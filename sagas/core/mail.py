@@ -50,7 +50,11 @@ class AlertMail(Struct, frozen=True, array_like=True, tag="alert"):
     @property
     def id(self) -> str:
         # A start that was never made has no history, so its version is its number in the outbox.
-        return f"{self.run_id}-{'start-' * (self.topic == START_CONFLICT)}{self.version}"
+        if self.topic == START_CONFLICT:
+            return f"{self.run_id}-start-{self.version}"
+        # A lost commit may have had this version, and a pager would drop the repeated id.
+        held = self.cause is not None and self.cause.code is ReasonCode.WRITES_LOST
+        return f"{self.run_id}-{'held-' * held}{self.version}"
 
 
 Mail: TypeAlias = CallMail | AlertMail

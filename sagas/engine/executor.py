@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from sagas.core.commands import Balk, Died, Miss, Slot, Take
+from msgspec.structs import replace
+
+from sagas.core.commands import Balk, Died, Miss, Slot, Take, Tell
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, NotDurable, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
@@ -163,7 +165,7 @@ class Executor:
             self._heartbeat.holding(mail.run_id, lease_name(slot), header.lease),
         ):
             with telemetry.calling(header, slot, mail.task) as span:
-                finding = make(self.engine, call, self._invoke)
+                finding = _with_arguments(make(self.engine, call, self._invoke), call)
                 span.finish(word := finding.word, finding.note)
             op = call.snapshot.state.op(slot.step, slot.operation)
             # Where there is doubt, much hangs on when the call ended, so the store is asked.
@@ -232,3 +234,12 @@ class Executor:
     def _give_back(self, call: Call, why: str) -> None:
         generation = call.snapshot.state.op(call.slot.step, call.slot.operation).generation
         self._report(call.mail, not_made(self.engine, call.slot, call.task, generation, why))
+
+
+def _with_arguments(finding: Finding, call: Call) -> Finding:
+    """They are stored only if the claim was lost. The step's undo would then have none."""
+    args = call.prepared.new_args
+    if args is None or not isinstance(finding.command, Tell):
+        return finding
+    tell = replace(finding.command, args=args.ref)
+    return finding._replace(command=tell, payloads=[*finding.payloads, args])

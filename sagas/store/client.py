@@ -45,6 +45,9 @@ class StoreClient:
             raise self._unavailable(error) from error
 
     def _unavailable(self, error: Exception) -> StoreUnavailable:
+        if not isinstance(error, redis.ResponseError):
+            # The next command reconnects as it is sent, which is too late to check the server.
+            self.connects += 1
         if isinstance(error, redis.TimeoutError | redis.ReadOnlyError):
             # The idle connections lead the same way: into silence, or to a demoted master.
             if self._wire:

@@ -33,7 +33,7 @@ RESERVE = 0.1
 RUN_BYTES = 8_192
 """What an unfinished run is expected to grow by."""
 # Others are starting runs too, so each process looks again after using this much of the room.
-_OWN_SHARE = 1 / 16
+_OWN_SHARE, _MOST_UNSEEN_BYTES = 1 / 16, 2**20
 # A risk that no process has confirmed for this long belongs to an earlier deploy.
 _RISK_LASTS_MS = 60_000
 _SWEEP_PAGE = 1_000
@@ -141,7 +141,7 @@ class Watch:
             log.critical(said, changes["why"], seen.unfinished)
         self._sweeping = "sweep" in seen.record or "sweep" in changes
         self._room = room(seen.info, seen.unfinished)
-        self._allowance = self._room * _OWN_SHARE
+        self._allowance = min(self._room * _OWN_SHARE, _MOST_UNSEEN_BYTES)
         # In this order, so that no other thread takes the new server for one that has passed.
         self.refusal = refused
         self._has_no_log = self.mode == "verify" and _is_writing_first_log(seen.info)

@@ -76,6 +76,16 @@ def test_a_short_run_strikes_every_blow_and_finds_no_violation(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_redis_that_forgets_its_last_second_causes_no_repeat(tmp_path):
+    flags = ("--lossy", "--runs=60", "--window=20", "--patience=100", *NO_BLOWS, "--redis-kills=1")
+    with chaos(tmp_path, *flags, "--json") as process:
+        said, complained = process.communicate()
+    assert process.returncode == 0, said + complained
+    summary = json.loads(said)
+    assert summary["violations"] == []
+    assert summary["parked"].get("writes_lost") or summary["forgotten_starts"]
+
+
 def test_a_worker_that_exits_unasked_fails_the_run_and_its_logs_are_kept(tmp_path):
     with chaos(tmp_path, "--runs=20", "--window=1", "--workers=2", *NO_BLOWS) as process:
         assert "runs ended" in process.stderr.readline()

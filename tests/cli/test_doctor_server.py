@@ -25,8 +25,12 @@ def servers(tmp_path: Path) -> Iterator[Servers]:
     [
         ("appendonly no", "appendonly", "appendonly yes"),
         ("appendfsync everysec", "appendfsync", "appendfsync always"),
-        ("no-appendfsync-on-rewrite yes", "appendfsync", "no-appendfsync-on-rewrite no"),
-        ("maxmemory-policy volatile-lru", "maxmemory-policy", "maxmemory-policy noeviction"),
+        (
+            "no-appendfsync-on-rewrite yes",
+            "no-appendfsync-on-rewrite",
+            "no-appendfsync-on-rewrite no",
+        ),
+        ("maxmemory-policy allkeys-lru", "maxmemory-policy", "maxmemory-policy noeviction"),
     ],
 )
 def test_a_weak_setting_is_a_problem_that_its_fix_mends(
@@ -41,22 +45,36 @@ def test_a_weak_setting_is_a_problem_that_its_fix_mends(
 @pytest.mark.parametrize(
     ("hidden", "unchecked"),
     [
-        (["CONFIG"], {"appendfsync"}),
+        (["CONFIG"], {"appendfsync", "no-appendfsync-on-rewrite"}),
         (
             ["CONFIG", "INFO"],
-            {"appendonly", "appendfsync", "maxmemory-policy", "memory", "server", "replicas"},
+            {"appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory-policy"}
+            | {"memory", "server", "replicas"},
         ),
     ],
 )
-def test_a_managed_redis_is_not_failed_for_what_it_hides(
+def test_a_managed_redis_that_hides_its_settings_needs_trust(
     servers: Servers, hidden: list[str], unchecked: set[str]
 ) -> None:
     address = url(servers.start(*SAFE, *(f'rename-command {name} ""' for name in hidden)))
-    note_worker(address)
+    assert 'durability="trust"' in examined("--store", address).said("appendfsync", "problem")
+    note_worker(address, durability="trust")
     found = examined("--store", address)
     assert found.checks("problem") == set()
     assert found.checks("unchecked") == unchecked | {"broker", "queues"}
-    assert "Unless it is always, a power cut" in found.said("appendfsync", "unchecked")
+    assert "vouches for the service" in found.said("appendfsync", "unchecked")
+
+
+def test_settings_are_judged_by_the_durability_that_is_in_use(servers: Servers) -> None:
+    address = url(servers.start("maxmemory-policy volatile-lru"))
+    found = examined("--store", address, "--durability", "lossy")
+    assert "runs are held when Redis restarts" in found.said("appendonly", "warning")
+    assert found.verdicts("maxmemory-policy") == {"ok"}
+    note_worker(address, durability="lossy")
+    note_worker(address, durability="verify")
+    found = examined("--store", address)
+    assert "lossy in one place and verify in another" in found.said("durability", "warning")
+    assert found.verdicts("appendonly") == {"problem"}
 
 
 def test_a_full_redis_is_examined_and_keeps_its_workers_in_view(servers: Servers) -> None:
@@ -78,10 +96,9 @@ def test_keys_that_were_evicted_are_remembered(servers: Servers) -> None:
     assert "sagas verify" in examined("--store", url(port)).said("maxmemory-policy", "warning")
 
 
-def test_an_old_or_clustered_server_is_a_problem() -> None:
+def test_an_old_server_is_a_problem() -> None:
     old = server.version({"redis_version": "6.2.14"})
     assert (old.verdict, old.fix) == ("problem", "Upgrade to Redis 7 or Valkey.")
-    assert server.version({"redis_version": "7.0.1", "cluster_enabled": 1}).verdict == "problem"
     valkey = server.version({"redis_version": "7.2.4", "valkey_version": "9.1.0"})
     assert (valkey.verdict, valkey.text) == ("ok", "Valkey 9.1.0.")
 
@@ -93,7 +110,7 @@ def test_replicas_are_held_against_min_replicas(servers: Servers) -> None:
         [
             (direct, [], "unchecked", "2 online"),
             (direct, [0], "warning", "A failover can lose a claim"),
-            (watched, [0], "problem", "Pass min_replicas=1"),
+            (watched, [0], "warning", "Pass min_replicas=1"),
             (watched, [1], "ok", "2 online, and min_replicas is 1."),
             (watched, [2], "warning", "Add a replica"),
             (watched, [3], "problem", "no call is made"),

@@ -9,6 +9,7 @@ from pydantic import BaseModel, SecretStr
 
 from sagas import Ctx, Landed, NotLanded, Plan, StoreUnavailable
 from sagas.api.run import Run
+from sagas.core.commands import HoldRun
 from tests.console.market import ONCE, Market, Order
 
 REPAIRS = ("probe", "landed", "not_landed", "retry", "skip")
@@ -40,6 +41,20 @@ def test_every_page_opens_in_every_state_and_changes_nothing(market, http):
         for page in ("approve", "repair", "undo", "cancel", "pause", "resume", "abandon", "signal"):
             assert f"version {version}" in words(caller.get(f"/runs/{run.id}/{page}")), page
         assert run.summary().version == version
+
+
+def test_a_held_run_is_resumed_from_a_page_that_lists_what_to_check(market, http):
+    run, caller = market.make("approval"), http()
+    market.shop._backend().engine.apply(run.id, HoldRun("Redis restarted"))
+    assert "Runs held after Redis lost writes" in words(caller.get("/"))
+    for page in ("", "/repair"):
+        assert f"/runs/{run.id}/resume" in caller.get(f"/runs/{run.id}{page}").text
+    shown = caller.get(f"/runs/{run.id}/resume")
+    keys = re.findall(r"with key (\S+)", "\n".join(run.why()))
+    assert keys and all(key in words(shown) for key in keys)
+    assert "resuming makes them again" in words(shown)
+    assert send(caller, shown).status_code == 303
+    assert run.summary().status == "awaiting_approval"
 
 
 def test_only_a_holder_of_the_requests_role_is_offered_it_or_obeyed(market, http):

@@ -151,7 +151,7 @@ def test_when_it_is_stopped_it_says_how_far_it_got(depot, monkeypatch, trouble):
     assert [depot.ledger["confirm", key] for key in "abc"] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("verb", ["retry", "probe", "cancel"])
+@pytest.mark.parametrize("verb", ["retry", "probe", "cancel", "resume"])
 def test_an_accident_touches_no_run(depot, verb):
     runs = [*parked(depot, "a", confirm="reject"), depot.start("b")]
     before = [run.summary() for run in runs]
@@ -168,8 +168,16 @@ def test_an_accident_touches_no_run(depot, verb):
         ("--status", "completed"): "has ended",
     }.items():
         assert complaint in depot.error(verb, *words)
-    assert verb == "cancel" or "STEP" in depot.error(verb, "a")
+    assert verb in ("cancel", "resume") or "STEP" in depot.error(verb, "a")
     assert [run.summary() for run in runs] == before
+
+
+def test_resume_picks_the_paused_runs_that_match(depot):
+    runs = [depot.start(key) for key in ("a1", "a2", "b")]
+    for run in runs[1:]:
+        run.pause()
+    assert "resume 1 run." in depot.cli("resume", "--key-prefix", "a").stdout
+    assert [run.summary().status for run in runs] == ["running", "running", "paused"]
 
 
 def test_a_terminal_asks_first_and_shows_progress(depot):

@@ -54,6 +54,12 @@ class Desk(Rig):
         call = "land error" if landed else "error"
         return self.plain({CAPTURE: [call], f"{CAPTURE}.probe": ["error"] * 4})
 
+    def writes_lost(self, _):
+        run = self.plain({CAPTURE: ["unavailable:30"]}, seconds=1)
+        sagas("-A", "desk", "restored")
+        self.advance(3600)
+        return run
+
     def hung(self, _):
         return self.plain({CAPTURE: ["take:500 land"]}, seconds=100)
 
@@ -199,6 +205,7 @@ ENDS = {
     "too_many_steps": [("completed", DONE), ("partly_compensated", TAKEN_BACK)],
     "cancelled": [("partly_compensated", TAKEN_BACK), ("abandoned", PAID)],
     "idle": [("partly_compensated", TAKEN_BACK), ("abandoned", PAID)],
+    "writes_lost": [("completed", DONE), ("abandoned", [RESERVE]), ("completed", DONE)],
     "lock_timeout": [("compensated", [RESERVE, f"{RESERVE}.undo"])],
 }
 

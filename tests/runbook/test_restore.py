@@ -132,7 +132,9 @@ def _archived(url):
 
 
 def test_no_run_of_the_backup_makes_a_call_by_itself(drill):
-    assert {call.order for call in drill.unasked} == {"new"}
+    assert {call.order for call in drill.unasked if call.action != "pager.page"} == {"new"}
+    for run in drill.sheet["runs"]:
+        drill.cluster.until("a page", lambda run=run: drill.effects(run["run_id"]))
     assert drill.effects("new") == ORDERED
     assert drill.said.endswith("Held 3 runs, took 3 from the archive and retired 1 key.\n")
     assert drill.said_again.endswith("Held 3 runs, took 0 from the archive and retired 0 keys.\n")
@@ -182,7 +184,7 @@ def test_the_worksheet_and_the_ledger_decide_each_held_run(drill):
     }
     assert found == {"charged": ORDERED[1:3], "untouched": [], "paused": []}
     assert [key for key, run in runs.items() if run["paused"]] == ["paused"]
-    assert {drill.run(key).summary().status for key in runs} == {"paused"}
+    assert {drill.run(key).summary().reason.code for key in runs} == {"writes_lost"}
 
     names = {"order-1": "untouched", "order-2": "charged"}
     for words in commands("Restore")[-2:]:

@@ -31,21 +31,22 @@ def waiting_to_charge(rig, deadline):
 
 
 @pytest.mark.parametrize("overdue", [False, True])
-def test_a_run_that_a_timer_would_call_compensated_is_abandoned(rig, monkeypatch, overdue):
+def test_a_run_that_a_timer_would_call_compensated_stands_still_until_resumed(rig, overdue):
     run = waiting_to_charge(rig, HOUR)
     if overdue:
         # No keeper has seen this time pass, as in a backup.
         rig.world.clock.now += 2 * HOUR * 1000
     [found] = data(*RESTORED, "--by", "ada")["runs"]
-    assert (found["status"], found["action"]) == ("awaiting_approval", "abandon")
-    rig.advance(DAY)
-    assert run.report().status == "abandoned"
-    assert "the store was restored" in run.report().reason.text
-    assert [event.data["by"] for event in run.journal() if event.type == "abandoned"] == ["ada"]
+    assert (found["status"], found["action"]) == ("awaiting_approval", "hold")
+    rig.advance(7 * DAY)
+    assert (run.report().status, run.report().reason.code) == ("needs_human", "writes_lost")
+    assert "ada said that the store was restored" in run.report().reason.text
+    run.resume()
+    assert run.report().reason.code == "deadline_passed"
     assert (rig.calls, rig.problems()) == ([], [])
 
 
-def test_so_is_one_that_holds_locks_and_was_in_the_middle_of_a_read(rig):
+def test_so_does_one_that_holds_locks_and_was_in_the_middle_of_a_read(rig):
     look, charge = rig.step("readonly", "look"), rig.step("pivot", "charge")
 
     @rig.shop.saga("order", deadline=HOUR)
@@ -64,24 +65,17 @@ def test_so_is_one_that_holds_locks_and_was_in_the_middle_of_a_read(rig):
     rig.world.clock.now += 2 * HOUR * 1000
     sagas(*RESTORED)
     rig.advance(DAY)
-    assert [run.summary().status for run in (reader, waiter)] == ["abandoned"] * 2
+    assert [run.summary().status for run in (reader, waiter)] == ["needs_human"] * 2
     assert (rig.effects, rig.problems()) == ([], [])
-
-
-def test_a_run_with_more_than_a_day_left_is_only_paused(rig):
-    run = waiting_to_charge(rig, DAY + HOUR)
-    assert "was awaiting_approval: pause" in sagas(*RESTORED).stdout
-    rig.advance(DAY)
-    assert run.report().status == "paused"
 
 
 def test_a_run_whose_deadline_has_passed_undoes_nothing(rig):
     rig.step("compensable", "reserve")
     run = waiting_to_charge(rig, HOUR)
     rig.world.clock.now += 2 * HOUR * 1000
-    assert data(*RESTORED)["runs"][0]["action"] == "pause"
+    assert data(*RESTORED)["runs"][0]["action"] == "hold"
     rig.advance(DAY)
-    assert (run.report().status, rig.effects) == ("paused", ["reserve"])
+    assert (run.report().status, rig.effects) == ("needs_human", ["reserve"])
 
 
 def test_the_keys_listed_are_those_that_the_run_goes_on_to_use(rig):

@@ -1,7 +1,7 @@
 """The shop's settings, each read from the variable SHOP_<NAME>."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, ValidationError
 
@@ -17,6 +17,7 @@ class Settings(Policy):
     providers: str = Field(default="http://127.0.0.1:8471", pattern=r"^https?://.")
     lease: Seconds = 10
     handoff: bool = False
+    durability: Literal["verify", "trust", "lossy"] | None = None
 
     @classmethod
     def from_env(cls, env: Mapping[str, str]) -> Self:

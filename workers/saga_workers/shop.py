@@ -29,6 +29,7 @@ class Shop:
             store=settings.store,
             archive=settings.archive,
             lease=settings.lease,
+            durability=settings.durability,
             dedicated=True,
             handoff=settings.handoff,
         )

@@ -161,7 +161,7 @@ class Pause(Action):
 
 
 class Resume(Action):
-    """Let a paused run go on."""
+    """Let a paused or held run go on."""
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return run.resume(**signed)

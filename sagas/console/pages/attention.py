@@ -14,6 +14,11 @@ _FIT = "Deploy code that accepts them, or correct the earlier step's output. The
 _SAME = "A retry would see the same values. Go on without it, or undo the run."
 _KEEP = "Undo the run, or abandon it to keep its effects."
 ADVICE = {
+    ReasonCode.WRITES_LOST: (
+        "Runs held after Redis lost writes",
+        "Redis may have forgotten calls that these runs made. Check each run at its providers. "
+        "Resume it if it made no call but those on record, and otherwise abandon it.",
+    ),
     ReasonCode.COMPENSATION_FAILED: (
         "Failed compensations",
         "An effect stands that should not. Put the cause right and retry, "

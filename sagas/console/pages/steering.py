@@ -13,6 +13,7 @@ from sagas.console.visits import Operator, Viewer
 from sagas.core import commands
 from sagas.core.names import call_name
 from sagas.core.state import Phase, Wall
+from sagas.core.unrecorded import unrecorded_calls
 from sagas.core.words import Kind
 
 router = APIRouter(include_in_schema=False)
@@ -23,6 +24,9 @@ def _steer(verb: str, command: commands.Decision, sheet: Sheet) -> Response:
     refusal = shown.refusal(command)
     unwinds = verb == "cancel" and not refusal and shown.state.header.wall is not Wall.PASSED
     steps = shown.reading.preview_undo(commands.Undo(by="")).steps if unwinds else []
+    unrecorded, open_ended = None, False
+    if shown.state.header.held:
+        unrecorded, open_ended = unrecorded_calls(shown.backend.engine.namespace, shown.state)
     return sheet.page(
         "steer",
         verb=verb,
@@ -37,6 +41,8 @@ def _steer(verb: str, command: commands.Decision, sheet: Sheet) -> Response:
             and shown.state.plan.declaration(step_id).kind is not Kind.READONLY
         ],
         paused=shown.state.header.paused,
+        unrecorded=unrecorded,
+        open_ended=open_ended,
     )
 
 

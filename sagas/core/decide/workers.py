@@ -105,7 +105,7 @@ def tell(draft: Draft, command: Tell, ended_at: int) -> None:
         disputed = may_have_landed and _too_late(draft, slot, op, doubt)
         draft.emit(e.LateReport(*report, quiet_at, disputed))
     elif may_have_landed and _claim_was_lost(draft, slot, op, command.task):
-        draft.emit(e.Unclaimed(*report))
+        draft.emit(e.Unclaimed(*report, None if draft.state.step(slot.step).args else command.args))
 
 
 def _unreported(op: Op, slot: Slot, task: str) -> Doubt | None:

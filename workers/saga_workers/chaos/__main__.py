@@ -55,6 +55,11 @@ def _number(flag: str, default: int, least: int, text: str) -> Callable[[_Comman
 @_number("--workers", 3, 2, "Prefork workers, each of three processes.")
 @_number("--window", 100, 1, "Runs under way at once.")
 @_number("--patience", 180, 1, "Seconds with no run ending before the rest count as stranded.")
+@click.option(
+    "--lossy",
+    is_flag=True,
+    help='Run with durability="lossy", and have each killed Redis forget its last second.',
+)
 @click.option("--keep", is_flag=True, help="Keep the logs and data even if all is well.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def main(
@@ -63,6 +68,7 @@ def main(
     workers: int,
     window: int,
     patience: int,
+    lossy: bool,
     keep: bool,
     as_json: bool,
     **given: int | None,
@@ -79,7 +85,7 @@ def main(
         raise click.UsageError(f"Each blow needs an order: {total} blows, but --runs is {runs}.")
     cases, began = write_script(seed, runs, blows), time.monotonic()
     with interruptible(), _folder(keep) as folder:
-        with chaos_cluster(folder, workers) as cluster:
+        with chaos_cluster(folder, workers, lossy=lossy) as cluster:
             try:
                 progress = _Progress(runs, total)
                 notes = conduct(cluster, cases, window=window, patience=patience, progress=progress)

@@ -69,8 +69,10 @@ def _of_the_store(evidence: Evidence, notes: Notes) -> Iterator[Violation]:
     orders = {run_id: order for order, run_id in notes.started.items()}
     for run_id, problems in evidence.damage.items():
         yield Violation(Breach.BROKEN_JOURNAL, orders.get(run_id), f"{run_id}: {problems[0]}")
+    forgotten = {order for order in notes.started if notes.times_cut(order, EventType.STARTED)}
     for order, run_id in notes.started.items():
-        if run_id not in evidence.histories and run_id not in evidence.damage:
+        kept = run_id in evidence.histories or run_id in evidence.damage
+        if not kept and order not in forgotten:
             yield Violation(Breach.LOST_START, order, f"run {run_id} is not in the store")
     runs = Counter(history.report.key for history in evidence.histories.values())
     for key, count in runs.items():
@@ -78,7 +80,7 @@ def _of_the_store(evidence: Evidence, notes: Notes) -> Iterator[Violation]:
             yield Violation(Breach.DUPLICATE_EFFECT, key, f"one key started {count} runs")
     for order, ledger in evidence.ledgers.items():
         actions = [effect.action for effect in ledger.effects if effect.action != "pager.page"]
-        if actions and order not in runs:
+        if actions and order not in runs and order not in forgotten:
             yield Violation(Breach.FALSE_STATUS, order, f"no run reports {', '.join(actions)}")
 
 
@@ -98,16 +100,22 @@ def _of_one_run(
     outcomes = Counter(call.outcome for call in ledger.calls if call.action == _CAPTURE)
     if outcomes["applied"] and outcomes["replayed"] > late[_CAPTURE]:
         yield Breach.BLIND_REPEAT, f"{_CAPTURE} was called again after it had landed"
-    for text in _untruths(report, ledger, late):
+    # A person who abandons a held run knows what its report lacks, and only that is excused.
+    lacks = notes.forgotten.get(order, set()) if report.status is Status.ABANDONED else set()
+    known = ledger.model_copy(
+        update={"effects": [e for e in ledger.effects if e.action not in lacks]}
+    )
+    for text in _untruths(report, known, late):
         yield Breach.FALSE_STATUS, f"{report.status}, but {text}"
     for version, seen in notes.sightings.get(order, {}).items():
         for text in _untruths(seen.report, seen.ledger, late):
             yield Breach.FALSE_STATUS, f"parked at version {version}, but {text}"
-    yield from ((Breach.UNPERMITTED_EFFECT, text) for text in _unpermitted(history, ledger, policy))
+    yield from ((Breach.UNPERMITTED_EFFECT, text) for text in _unpermitted(history, known, policy))
     yield from ((Breach.WRONG_UNDO, text) for text in _wrong_undos(ledger))
     recorded = Counter(event.type for event in history.journal)
-    for decision in notes.decisions.get(order, Counter()) - recorded:
-        yield Breach.LOST_DECISION, f"the journal lacks an acknowledged {decision}"
+    for decision, count in (notes.decisions.get(order, Counter()) - recorded).items():
+        if count > notes.times_cut(order, decision):
+            yield Breach.LOST_DECISION, f"the journal lacks an acknowledged {decision}"
 
 
 def _untruths(report: Report[Any], ledger: Records, late: Counter[str]) -> Iterator[str]:

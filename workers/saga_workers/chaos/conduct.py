@@ -24,13 +24,14 @@ Progress = Callable[[int, Notes], None]
 _CHILD_EXIT = re.compile(r"Process '\S+' pid:\d+ exited with '(?!signal 9 )[^']*'")
 
 
-def chaos_cluster(directory: Path, workers: int) -> Cluster:
+def chaos_cluster(directory: Path, workers: int, *, lossy: bool = False) -> Cluster:
     # Every other worker hands off, so that both paths are hit, and meet within a run.
     pools = {
         f"worker-{number}": Pool(QUEUES, concurrency=3, handoff=bool(number % 2))
         for number in range(1, workers + 1)
     }
-    return Cluster(directory, SETTINGS, pools=pools)
+    settings = SETTINGS.model_copy(update={"durability": "lossy" if lossy else "verify"})
+    return Cluster(directory, settings, pools=pools)
 
 
 def patient_providers(cluster: Cluster) -> Providers:

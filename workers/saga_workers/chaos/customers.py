@@ -1,5 +1,6 @@
 """The load: orders are started in turn, with only so many under way at once."""
 
+import time
 from collections import deque
 from collections.abc import Iterable
 
@@ -8,7 +9,7 @@ from saga_workers.chaos.gauge import Gauge
 from saga_workers.chaos.notes import Notes
 from saga_workers.chaos.script import STALL_SECONDS, Case
 from saga_workers.shop import Shop
-from sagas import StoreUnavailable
+from sagas import EventType, StoreUnavailable
 
 
 class Customers:
@@ -41,12 +42,14 @@ class Customers:
             self._arm(self._current)
         case = self._current
         saga = self._shop.order if case.keyed else self._shop.order_unkeyed
+        asked_at = time.time()
         try:
             run = saga.start(case.order, key=case.id)
         except StoreUnavailable:
             # It may have been recorded. The key makes the next try safe.
             self._notes.start_retries += 1
             return False
+        self._notes.acknowledge(case.id, EventType.STARTED, asked_at)
         self._notes.started[case.id] = run.id
         self._current, self._room = None, self._room - 1
         return True

@@ -15,6 +15,7 @@ from saga_workers.chaos.attempts import attempts
 from saga_workers.chaos.customers import Customers
 from saga_workers.chaos.gauge import Gauge
 from saga_workers.chaos.notes import Notes, Strike
+from saga_workers.chaos.power_cuts import PowerCuts
 from saga_workers.chaos.script import Blow, Harm
 from saga_workers.cluster import Cluster
 from saga_workers.processes import ProcessError
@@ -50,6 +51,8 @@ class Havoc:
         self._freezes: dict[str, _Freeze] = {}
         self._outage_until: float | None = None
         self._next_review = 0.0
+        lossy = cluster.settings.durability == "lossy"
+        self._power = PowerCuts(cluster.redis.directory) if lossy else None
 
     @property
     def done(self) -> bool:
@@ -57,6 +60,8 @@ class Havoc:
 
     def tick(self) -> None:
         self._replace_the_dead()
+        if self._power and not self._outage_until:
+            self._power.note()
         for call in self._providers.stalled():
             blow = self._pending.get(call.order)
             if blow and blow.action == call.action and blow.harm is not Harm.PURGE:
@@ -93,6 +98,8 @@ class Havoc:
             # The whole group: a child that is rewriting the append-only file would live on.
             os.killpg(server, signal.SIGKILL)
             self._cluster.redis.kill()
+            if self._power:
+                self._notes.cuts.append(self._power.cut())
             self._outage_until = time.monotonic() + blow.seconds
         else:
             # Some keeper must be awake, or no lease would be lost.

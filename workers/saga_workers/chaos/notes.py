@@ -1,5 +1,6 @@
 """What was seen and done during a chaos run, kept for the audit."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,11 +30,19 @@ class Sighting:
 
 @dataclass
 class Notes:
-    """Each field has one thread that writes it."""
+    """No entry is written by two threads."""
 
     started: dict[str, str] = field(default_factory=dict)
     """Each order whose start was acknowledged, and the run's id that came back."""
     start_retries: int = 0
+    acknowledged: dict[tuple[str, EventType], list[tuple[float, float]]] = field(
+        default_factory=dict
+    )
+    """When each order's start and decisions were asked for, and acknowledged."""
+    cuts: list[tuple[float, float]] = field(default_factory=list)
+    """The periods whose writes Redis was made to forget."""
+    forgotten: dict[str, set[str]] = field(default_factory=dict)
+    """For each held order that was abandoned, the effects that its report lacked."""
     decisions: dict[str, Counter[EventType]] = field(default_factory=dict)
     """Each order's acknowledged decisions."""
     sightings: dict[str, dict[int, Sighting]] = field(default_factory=dict)
@@ -42,3 +51,13 @@ class Notes:
     purged: int = 0
     exits: list[str] = field(default_factory=list)
     """Each process that exited unasked, in words."""
+
+    def acknowledge(self, order: str, what: EventType, asked_at: float) -> None:
+        self.acknowledged.setdefault((order, what), []).append((asked_at, time.time()))
+
+    def times_cut(self, order: str, what: EventType) -> int:
+        """How many of these were acknowledged in a period that Redis forgot."""
+        return sum(
+            any(asked <= end and begin <= answered for begin, end in self.cuts)
+            for asked, answered in self.acknowledged.get((order, what), ())
+        )

@@ -9,14 +9,15 @@ from typing import Any
 
 from saga_catalogue.providers.client import Providers
 from saga_catalogue.providers.wire import Records
-from saga_workers.audit import action_of
+from saga_workers.audit import action_of, audit
 from saga_workers.chaos.attempts import parkings, quiet_at
 from saga_workers.chaos.notes import Notes, Sighting
-from saga_workers.chaos.script import Case, Story
+from saga_workers.chaos.script import SETTINGS, Case, Story
 from sagas import (
     Conflict,
     Event,
     EventType,
+    NotFound,
     Operation,
     ReasonCode,
     Refused,
@@ -24,6 +25,7 @@ from sagas import (
     Run,
     Sagas,
     Status,
+    StepState,
     StoreUnavailable,
 )
 
@@ -42,7 +44,8 @@ class Operator:
         self._cancels: dict[str, float] = {}
 
     def tick(self) -> bool:
-        with suppress(StoreUnavailable):
+        # A lossy store can forget a run between two looks at it.
+        with suppress(StoreUnavailable, NotFound):
             self._cancel()
             self._visit(Status.AWAITING_APPROVAL, self._answer)
             self._visit(Status.NEEDS_HUMAN, self._repair)
@@ -56,8 +59,10 @@ class Operator:
     @contextmanager
     def _deciding(self, order: str, decision: EventType) -> Iterator[None]:
         """One that is turned down is left to the next round, if it is still called for."""
-        with suppress(Conflict, Refused):
+        asked_at = time.time()
+        with suppress(Conflict, NotFound, Refused):
             yield
+            self._notes.acknowledge(order, decision, asked_at)
             self._notes.decisions.setdefault(order, Counter())[decision] += 1
 
     def _cancel(self) -> None:
@@ -82,25 +87,52 @@ class Operator:
             for request in run.report().approvals:
                 with self._deciding(case.id, EventType.DENIED):
                     run.deny(request.id, by=_BY)
+        elif self._notes.times_cut(case.id, EventType.CANCELLED):
+            with self._deciding(case.id, EventType.CANCELLED):
+                run.cancel(by=_BY)
 
     def _repair(self, run: Run[Any], case: Case) -> None:
         report, looked_at = run.report(), time.time()
         ledger, journal = self._providers.ledger(case.id), run.journal()
         if report.status is not Status.NEEDS_HUMAN or len(journal) != report.version:
             return
-        self._notes.sightings.setdefault(case.id, {})[report.version] = Sighting(report, ledger)
+        assert report.reason
+        held = report.reason.code is ReasonCode.WRITES_LOST
+        if self._notes.cuts and journal[-1].at.timestamp() < self._notes.cuts[-1][1]:
+            # Redis has lost writes since, and a keeper is about to hold it.
+            return
+        if not held:
+            sighting = Sighting(report, ledger)
+            self._notes.sightings.setdefault(case.id, {})[report.version] = sighting
         # A person comes only when paged, so an alert that is lost leaves its run stranded.
         pages = self._providers.ledger(run.id, "pager.page").effects
         if not (pages and pages[-1].at >= parkings(journal)[-1].at.timestamp()):
             return
-        assert report.reason
         step_id = report.reason.step_id or ""
         retries = sum(event.type is EventType.RETRIED for event in journal)
-        if report.reason.code in _DOUBTS:
+        if held:
+            held_at = max(event.at for event in journal if event.type is EventType.HELD)
+            if looked_at > held_at.timestamp() + SETTINGS.timeout + SETTINGS.settle:
+                self._release(run, report, ledger)
+        elif report.reason.code in _DOUBTS:
             self._resolve(run, report, journal, ledger, quiet=looked_at > quiet_at(journal))
         elif report.reason.code in _FAILURES and retries < _MOST_RETRIES:
             with self._deciding(case.id, EventType.RETRIED):
                 run.retry(step_id, by=_BY, if_version=report.version)
+
+    def _release(self, run: Run[Any], report: Report[Any], ledger: Records) -> None:
+        """As the runbook says: resume a run with no forgotten effect, and abandon any other."""
+        assert report.key
+        if any(step.state is StepState.RUNNING for step in report.steps):
+            return
+        lines = audit(report, ledger.effects)
+        if forgotten := {line.action for line in lines if line.reported == "absent"}:
+            self._notes.forgotten.setdefault(report.key, set()).update(forgotten)
+            with self._deciding(report.key, EventType.ABANDONED):
+                run.abandon(by=_BY, if_version=report.version)
+        else:
+            with self._deciding(report.key, EventType.RELEASED):
+                run.resume(by=_BY, if_version=report.version)
 
     def _resolve(
         self,

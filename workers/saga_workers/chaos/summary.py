@@ -40,6 +40,8 @@ class Summary:
     late_calls: int
     """Outlasted `timeout + settle`, and parked their run as `late_report`."""
     late_duplicates: int
+    forgotten_starts: int
+    """Acknowledged in a period that a lossy Redis forgot."""
     violations: list[Violation]
 
 
@@ -71,6 +73,7 @@ def summarise(
         decisions={k.value: n for k, n in sum(notes.decisions.values(), Counter()).items()},
         late_calls=late,
         late_duplicates=duplicates,
+        forgotten_starts=len(set(notes.started.values()) - set(evidence.histories)),
         violations=violations(evidence, notes, policy),
     )
 
@@ -104,6 +107,8 @@ def lines(summary: Summary) -> Iterator[str]:
         f"  starts:    {summary.acknowledged_starts:,} acknowledged; "
         f"{summary.start_retries:,} tries found the store away"
     )
+    if summary.forgotten_starts:
+        yield f"             Redis forgot {summary.forgotten_starts:,} of them"
     yield f"  ledger:    {summary.effects:,} effects; {summary.unknown_calls:,} calls were unknown"
     checked = f"{summary.parked_reports_checked:,} reports checked"
     yield f"  parked:    {_listed(summary.parked)}; {checked}"
