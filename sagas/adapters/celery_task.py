@@ -40,26 +40,24 @@ def declare(
         if f"{namespace}.{name}" == task.name:
             raise InvalidPlan(f'step "{name}" would take the name of {label}. Give it another.')
         attach = decorator(task.name if name is None else name, **options)
-        function = _function(task, label, key)
+        function = _function(given, label, key)
     else:
         if not isinstance(chosen, Step):
             raise InvalidPlan(f"{role} takes a step, not {chosen!r:.80}.")
         if name is not None:
             raise InvalidPlan(f'{label} {role} step "{chosen.name}", so it takes no name.')
         function = _function(
-            task, label, key, options.pop("result", None), chosen._definition.parameters
+            given, label, key, options.pop("result", None), chosen._definition.parameters
         )
         attach = (chosen.undo if role == "undoes" else chosen.remedy)(**options)
     made: Counter[..., Any] = attach(function)
-    for method in ("retry", "replace"):
-        _intercept(task, method)
     return made
 
 
 def _require_task(given: Any) -> Any:
     if not isinstance(given, Task):
         raise InvalidPlan(f"from_task takes a Celery task, not {given!r:.80}.")
-    task: Any = getattr(given, "_get_current_object", lambda: given)()
+    task = _behind(given)
     body = inspect.unwrap(task.run)
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(body) for test in lazy):
@@ -68,6 +66,11 @@ def _require_task(given: Any) -> Any:
             "Write a step for it."
         )
     return task
+
+
+def _behind(given: Any) -> Any:
+    """The task that a name in the user's module stands for just now."""
+    return getattr(given, "_get_current_object", lambda: given)()
 
 
 def _own_options(task: Any, given: Collection[str]) -> dict[str, Any]:
@@ -96,13 +99,14 @@ def _queue(task: Any) -> str | None:
 
 
 def _function(
-    task: Any,
+    given: Any,
     label: str,
     key: str | None,
     result: str | None = None,
     offered: Collection[str] | None = None,
 ) -> Callable[..., Any]:
     """The task as a function of `ctx` and named arguments. `offered` are those of its step."""
+    task = _behind(given)
     signature = inspect.signature(task.run)
     own = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
     for option, name in (("key", key), ("result", result)):
@@ -126,9 +130,9 @@ def _function(
         values = {taken[name].name: value for name, value in named.items()}
         if key is not None:
             values[key] = ctx.key
-        return _call(
-            task, ctx, [values.pop(each.name, each.default) for each in positional], values
-        )
+        ordered = [values.pop(each.name, each.default) for each in positional]
+        # In a spawned pool process, the name comes to stand for another task than at import.
+        return _call(_behind(given), ctx, ordered, values)
 
     hints = {name: _annotation(task, label, each) for name, each in taken.items()}
     hints["return"] = _resolve(task, label, signature.return_annotation)
@@ -165,6 +169,8 @@ def _resolve(task: Any, label: str, annotation: Any) -> Any:
 
 
 def _call(task: Any, ctx: Ctx, args: list[Any], named: dict[str, Any]) -> Any:
+    for method in ("retry", "replace"):
+        _intercept(task, method)
     asked: list[tuple[str, Retry]] = []
     task.push_request(id=ctx.key, retries=0, called_directly=True, **{_ASKED: asked})
     try:

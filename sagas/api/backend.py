@@ -35,6 +35,8 @@ class Backend:
     """The live store, for what only Redis can answer. A harness has none."""
     archive: "Archive | None" = None
     outbox: "Outbox | None" = None
+    before_start: Callable[[], None] = lambda: None
+    """Raises if a run that was started now could never move."""
     wakeups: Wakeups | None = field(init=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -80,6 +80,7 @@ def prepare(
     by: str | None = None,
     reason: str | None = None,
 ) -> Launch:
+    backend.before_start()
     text, fingerprint = check_start(backend.engine.vault, blueprint, value, key, by, reason)
     return Launch(
         backend, blueprint.plan, text, key, fingerprint, by, reason, locks_for(blueprint, value)

@@ -91,6 +91,7 @@ class Planner(Lockable[In], Generic[In, R]):
         self, proposal: object, value: Any, *, key: str | None, by: str | None, reason: str | None
     ) -> Launch:
         backend = self._backend()
+        backend.before_start()
         text, fingerprint = check_start(backend.engine.vault, self._offers, value, key, by, reason)
         verdict, plan = self._review(proposal, text)
         if plan is None:

@@ -36,6 +36,7 @@ def converse(backend: Backend, key: str, options: SessionOptions) -> Conversatio
         raise InvalidInput(f'on_idle takes "unwind" or "close", not {on_idle!r:.80}.')
     limit = None if idle is None else round(waiting.seconds(idle, "idle", allow_zero=False) * 1000)
     terms, timeout = SessionTerms(idle=limit, on_idle=on_idle), options.get("timeout")
+    backend.before_start()
     return Conversation(backend, require_label(key, "key"), terms, waiting.seconds(timeout))
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sagas.authoring.annotations import accepts
 from sagas.authoring.options import Settings
-from sagas.authoring.signatures import Signature
+from sagas.authoring.signatures import Signature, name_of
 from sagas.authoring.values import Codec
 from sagas.core.calls import Ctx, Rejected, Unavailable
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -79,7 +79,7 @@ class Definition:
 
     def require_complete(self) -> None:
         kind = self.declaration.kind
-        function = self.actions[DO].function.call.__name__
+        function = name_of(self.actions[DO].function.call)
         if kind is Kind.COMPENSABLE and Operation.UNDO not in self.actions:
             raise InvalidPlan(
                 f'step "{self.name}" is compensable but has no undo.\n'
@@ -112,6 +112,9 @@ class Definition:
     def needs_approval(self, args: bytes) -> bool:
         assert self.rule
         verdict = self.rule.call(**self._arguments(self.rule, args))
+        if inspect.iscoroutine(verdict):
+            verdict.close()
+            raise TypeError("it returned a coroutine. An approval rule is a plain function.")
         # A rule that forgot to return has not said no.
         return verdict is None or bool(verdict)
 
@@ -126,12 +129,10 @@ class Definition:
             arguments["result"] = self._result(operation, result)
 
         def call(ctx: Ctx) -> Any:
-            returned = function.call(ctx, **arguments)
-            if inspect.iscoroutine(returned) and not function.signature.is_async:
-                returned.close()
-                raise TypeError("it returned a coroutine that nothing awaited: use `async def`")
-            return returned
+            return function.call(ctx, **arguments)
 
+        # By this the engine tells the step's own coroutines from a library's.
+        vars(call)["__wrapped__"] = function.call
         return call
 
     def is_async(self, operation: Operation, probe: bool) -> bool:

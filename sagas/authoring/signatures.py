@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from pydantic.fields import FieldInfo
@@ -37,19 +38,26 @@ class Signature(NamedTuple):
 
 def read_signature(function: Callable[..., Any], label: str, *, takes_ctx: bool) -> Signature:
     """The parameters after `ctx`. One with no annotation takes any JSON value."""
-    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+    layers = _layers(function)
+    body, outer = layers[-1], next(each for each in layers if not isinstance(each, partial))
+    # Calling a Celery task, or a step, would pass by all that it declares.
+    declared = hasattr(outer, "apply_async") or hasattr(outer, "_definition")
+    if declared or not (inspect.isfunction(body) or inspect.ismethod(body)):
         hint = " Adopt a Celery task with from_task." if hasattr(function, "apply_async") else ""
         raise InvalidPlan(f"{label} must be a function, not {function!r:.80}.{hint}")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    if inspect.isgeneratorfunction(outer) or inspect.isasyncgenfunction(outer):
         raise InvalidPlan(f"{label} is a generator, so its body would never run. Use return.")
     try:
-        hints = typing.get_type_hints(function, include_extras=True)
+        hints = typing.get_type_hints(body, include_extras=True)
     except (NameError, TypeError) as error:
         raise InvalidPlan(
             f"an annotation of {label} can't be resolved: {error}. "
             "Define or import that type at the top level of the module, above the function."
         ) from None
-    found = list(inspect.signature(function).parameters.values())
+    # What a partial has filled in, such as a client, is not an argument to be stored.
+    filled = {name for each in layers if isinstance(each, partial) for name in each.keywords}
+    every = inspect.signature(function).parameters.values()
+    found = [parameter for parameter in every if parameter.name not in filled]
     if takes_ctx:
         if not found or not _is_ctx(found[0], hints):
             raise InvalidPlan(f"{label} must take `ctx: Ctx` as its first parameter.")
@@ -65,8 +73,28 @@ def read_signature(function: Callable[..., Any], label: str, *, takes_ctx: bool)
         if isinstance(parameter.default, FieldInfo):
             annotation = Annotated[annotation, parameter.default]
         parameters[parameter.name] = Parameter(annotation, parameter.default)
-    is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+    # A plain wrapper may run what it wraps. If it returns a coroutine, that is seen at the call.
+    is_async = any(map(inspect.iscoroutinefunction, (outer, type(outer).__call__)))
     return Signature(parameters, hints.get("return", Any), is_async)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    names = (getattr(layer, "__name__", None) for layer in _layers(function))
+    return next((name for name in names if name and name != "__call__"), "step")
+
+
+def body_of(function: Callable[..., Any]) -> Any:
+    """The function that the user wrote, behind any partial, callable object or decorator."""
+    return inspect.unwrap(_layers(function)[-1])
+
+
+def _layers(function: Any) -> list[Any]:
+    """From a partial, a callable object or a decorator, down to what has the annotations."""
+    if isinstance(function, partial):
+        return [function, *_layers(function.func)]
+    if inspect.isroutine(function) or inspect.isclass(function) or not callable(function):
+        return [function]
+    return [function, *_layers(getattr(function, "__wrapped__", None) or function.__call__)]
 
 
 def _is_ctx(parameter: inspect.Parameter, hints: dict[str, Any]) -> bool:

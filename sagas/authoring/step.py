@@ -20,7 +20,7 @@ from typing import (
 from sagas.authoring.annotations import accepts, members, show
 from sagas.authoring.definition import Action, Definition, Function
 from sagas.authoring.options import CallOptions, UndoOptions, read_options
-from sagas.authoring.signatures import read_signature
+from sagas.authoring.signatures import name_of, read_signature
 from sagas.authoring.values import Codec
 from sagas.core.calls import Ctx, Duration, Landed, NotLanded, to_milliseconds
 from sagas.core.errors import InvalidPlan
@@ -43,7 +43,7 @@ def _called(method: F) -> F:
         if misplaced:
             raise InvalidPlan(
                 f'the {method.__name__} of step "{self._definition.name}" takes only named '
-                f"options. Write @{self._function.__name__}.{method.__name__}(), with parentheses."
+                f"options. Write @{name_of(self._function)}.{method.__name__}(), with parentheses."
             )
         return method(self, **options)
 

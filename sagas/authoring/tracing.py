@@ -1,7 +1,6 @@
 """Running a saga function once, on placeholders, to get its plan."""
 
 import difflib
-import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from sagas.authoring.arguments import express, express_argument
 from sagas.authoring.definition import Definition
 from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.signal_schemas import portable_schema
-from sagas.authoring.signatures import read_signature
+from sagas.authoring.signatures import body_of, read_signature
 from sagas.authoring.step import Step
 from sagas.authoring.values import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
@@ -167,7 +166,7 @@ def _where(error: BaseException, function: Callable[..., Any]) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_LIBRARY)]
     if not theirs:
-        code = inspect.unwrap(function).__code__
+        code = body_of(function).__code__
         return f"In {Path(code.co_filename).name}, at the end of {code.co_name}."
     frame = theirs[-1]
     return f"In {Path(frame.filename).name}, line {frame.lineno}" + (

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from sagas.core.journal import payload_value
 from sagas.core.mail import AlertMail, encode_mail
 from sagas.core.reasons import describe
 from sagas.core.report import Alert
+from sagas.engine.awaiting import call_fully
 from sagas.engine.engine import Engine
 from sagas.engine.timeouts import run_async
 
@@ -34,12 +34,14 @@ def deliver(engine: Engine, mail: AlertMail, handlers: Sequence[Handler]) -> Non
     errors = []
     for handler in handlers:
         try:
-            if inspect.iscoroutinefunction(handler):
-                run_async(partial(handler, alert))
-            else:
-                handler(alert)
+            _call(handler, alert)
         except Exception as error:
             errors.append(error)
     if errors:
         raise ExceptionGroup(f"alert {alert.id} will be delivered again", errors)
     engine.insist(lambda: engine.store.drop_mail([encode_mail(mail)]))
+
+
+def _call(handler: Handler, alert: Alert) -> None:
+    if inspect.iscoroutine(pending := call_fully(handler, alert)):
+        run_async(lambda: pending)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from sagas.core.calls import (
@@ -21,6 +22,7 @@ from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key
 from sagas.core.secrets import scrub
 from sagas.core.words import Answer, Operation, Outcome
+from sagas.engine.awaiting import call_fully, find_unawaited
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode
 from sagas.engine.preparation import Prepared, show_traceback
@@ -79,17 +81,21 @@ def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
         log.debug("compensation dispatched: %s %s (%s)", call.mail.task, shown, where)
     is_async, function = call.code.is_async(slot.operation, slot.probe), call.prepared.function
     try:
-        value = invoke(lambda: function(ctx), timeout - elapsed, is_async)
+        value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
         if slot.probe and not isinstance(value, Landed | NotLanded):
             raise TypeError(f"a probe returns Landed(...) or NotLanded(), not {value!r:.80}")
     except BaseException as error:
         return _raised(engine, call, op.generation, error)
     if not slot.probe:
         output, note, payloads = _keep(engine, call, value)
+        if note and (unawaited := find_unawaited(value)):
+            return _raised(engine, call, op.generation, unawaited)
         return Finding(Tell(slot, call.task, Outcome.LANDED, output, note), payloads)
     if isinstance(value, NotLanded):
         return Finding(Reply(slot, op.generation, Answer.NOT_LANDED), [])
     output, note, payloads = _keep(engine, call, value.output)
+    if note and (unawaited := find_unawaited(value.output)):
+        return _raised(engine, call, op.generation, unawaited)
     return Finding(Reply(slot, op.generation, Answer.LANDED, output, note), payloads)
 
 

@@ -4,15 +4,20 @@ Celery's soft time limit is not used: it could fire while the report is being st
 """
 
 import asyncio
-import os
+import inspect
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import greenlet
+
+from sagas.engine.event_loop import Job, gevent_has_patched, run_on_loop
 
 
 class StepTimeout(BaseException):
@@ -22,84 +27,114 @@ class StepTimeout(BaseException):
         super().__init__("the call passed its timeout")
 
 
-def call_within(function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
-    if is_async:
-        return run_async(function, seconds)
-    if _gevent_has_patched("socket"):
-        with sys.modules["gevent"].Timeout(seconds, StepTimeout()):
+@dataclass
+class Interruption:
+    """Whether a call was cut short at an arbitrary line, perhaps in the middle of a query."""
+
+    kinds: tuple[type[BaseException], ...]
+    """What the pool raises in a task, to stop it."""
+    happened: bool = False
+
+
+_interruption: ContextVar[Interruption | None] = ContextVar("sagas_interruption", default=None)
+_STOPS = (SystemExit, KeyboardInterrupt, greenlet.GreenletExit)
+
+
+@contextmanager
+def noting_interruption(*kinds: type[BaseException]) -> Iterator[Interruption]:
+    """Of any call that is made inside the block."""
+    token = _interruption.set(noted := Interruption((*_STOPS, *kinds)))
+    try:
+        yield noted
+    finally:
+        _interruption.reset(token)
+
+
+def call_within(function: Job, seconds: float, is_async: bool) -> Any:
+    """A plain function that returns a coroutine has it awaited, in the time that is left."""
+    deadline = _Deadline(seconds)
+    try:
+        if is_async:
+            return _run_async(function, deadline)
+        value = deadline.call(function)
+        return _run_async(lambda: value, deadline) if inspect.iscoroutine(value) else value
+    except BaseException as error:
+        if noted := _interruption.get():
+            noted.happened |= any(isinstance(each, noted.kinds) for each in _chain(error))
+        if deadline.struck and not isinstance(error, (StepTimeout, *_STOPS)):
+            # An error of the clean-up says nothing about the call, whatever its class declares.
+            raise StepTimeout from error
+        raise
+    finally:
+        if deadline.struck and (noted := _interruption.get()):
+            noted.happened = True
+
+
+def run_async(function: Job, seconds: float | None = None) -> Any:
+    return _run_async(function, _Deadline(seconds))
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that were being handled when it was raised."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__context__
+
+
+class _Deadline:
+    def __init__(self, seconds: float | None) -> None:
+        self._at = None if seconds is None else time.monotonic() + seconds
+        self.struck = False
+
+    def left(self) -> float | None:
+        return None if self._at is None else self._at - time.monotonic()
+
+    def call(self, function: Job) -> Any:
+        """In this thread."""
+        if (left := self.left()) is None:
             return function()
-    if threading.current_thread() is threading.main_thread() and hasattr(signal, "setitimer"):
-        return _call_with_alarm(function, seconds)
-    # A thread can't be interrupted. Its lease is renewed, and the run parks if it hangs.
-    return function()
+        # To a timer, zero means never.
+        left = max(left, 1e-6)
+        if gevent_has_patched("socket"):
+            return self._call_in_greenlet(function, left)
+        if threading.current_thread() is threading.main_thread() and hasattr(signal, "setitimer"):
+            return self._call_with_alarm(function, left)
+        # A thread can't be interrupted. Its lease is renewed, and the run parks if it hangs.
+        return function()
 
-
-def _gevent_has_patched(module: str) -> bool:
-    monkey = sys.modules.get("gevent.monkey")
-    return bool(monkey and monkey.is_module_patched(module))
-
-
-def _call_with_alarm(function: Callable[[], Any], seconds: float) -> Any:
-    def expire(*_: object) -> None:
+    def _strike(self, *_: object) -> None:
+        self.struck = True
         raise StepTimeout
 
-    previous = signal.signal(signal.SIGALRM, expire)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        try:
+    def _call_in_greenlet(self, function: Job, seconds: float) -> Any:
+        caller = greenlet.getcurrent()
+
+        def strike() -> None:
+            self.struck = True
+            caller.throw(StepTimeout())
+
+        with sys.modules["gevent"].get_hub().loop.timer(seconds) as timer:
+            timer.start(strike, update=True)
             return function()
+
+    def _call_with_alarm(self, function: Job, seconds: float) -> Any:
+        previous = signal.signal(signal.SIGALRM, self._strike)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            try:
+                return function()
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+            signal.signal(signal.SIGALRM, previous)
 
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One loop for the life of the process, so that steps can share clients and pools."""
-    if os.getpid() not in _loops:
-        loop = asyncio.new_event_loop()
-        if _loops.setdefault(os.getpid(), loop) is loop:
-            threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
-        else:
-            loop.close()
-    return _loops[os.getpid()]
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    if _gevent_has_patched("threading"):
-        _hide_loop_from_other_greenlets()
-    loop.run_forever()
-
-
-def _hide_loop_from_other_greenlets() -> None:
-    """asyncio keeps one running loop for each real thread, and under gevent all tasks share one.
-
-    Seeing ours, `asyncio.run` and Django's ORM would refuse to work in any of them.
-    """
-    ours, earlier = greenlet.getcurrent(), greenlet.gettrace()
-    hidden = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-
-    def swap(event: Any, switch: tuple[greenlet.greenlet, greenlet.greenlet]) -> None:
-        nonlocal hidden
-        if (switch[0] is ours) != (switch[1] is ours):
-            shown, hidden = hidden, asyncio._get_running_loop()
-            asyncio._set_running_loop(shown)
-        if earlier:
-            earlier(event, switch)
-
-    greenlet.settrace(swap)
-
-
-def run_async(function: Callable[[], Any], seconds: float | None = None) -> Any:
-    began = time.monotonic()
-
+def _run_async(function: Job, deadline: _Deadline) -> Any:
     async def guarded() -> tuple[Any, BaseException | None]:
         # Another step may have blocked the loop, and a call must not begin after its deadline.
-        left = None if seconds is None else seconds - (time.monotonic() - began)
+        left = deadline.left()
         if left is not None and left <= 0:
             return None, StepTimeout()
         limit = asyncio.timeout(left)
@@ -107,14 +142,17 @@ def run_async(function: Callable[[], Any], seconds: float | None = None) -> Any:
             async with limit:
                 return await function(), None
         except BaseException as error:
-            # Handed over as a value: SystemExit raised in a task would stop the loop.
+            # Handed over as a value, so that SystemExit is raised in the caller's thread.
             return None, StepTimeout() if limit.expired() else error
+        finally:
+            deadline.struck |= limit.expired()
 
-    future = asyncio.run_coroutine_threadsafe(guarded(), _loop())
-    try:
-        value, error = future.result()
-    finally:
-        future.cancel()
+    def run_job(job: Job) -> Any:
+        # What the step asks for once it is cancelled is clean-up, which may finish.
+        left = deadline.left()
+        return job() if left is not None and left <= 0 else deadline.call(job)
+
+    value, error = run_on_loop(guarded(), run_job)
     if error is not None:
         raise error
     return value

@@ -4,6 +4,7 @@
 process, let time pass, or raise `StoreUnavailable`.
 """
 
+import inspect
 import itertools
 import json
 import math
@@ -123,7 +124,8 @@ class World:
         self.clock.current.deadline = self.clock.now + round(seconds * 1000)
         self.point("before_effect")
         try:
-            return run_async(function, seconds) if is_async else function()
+            value = run_async(function, seconds) if is_async else function()
+            return run_async(lambda: value, seconds) if inspect.iscoroutine(value) else value
         finally:
             self.point("after_effect")
 

@@ -1,7 +1,7 @@
 """Running a handed-off call as Celery would have, had it come in a message."""
 
+import ctypes
 import logging
-import mmap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from celery.app import trace
 
 from sagas.core.mail import CallMail
 from sagas.engine.calling import Finding
+from sagas.engine.timeouts import Interruption
 from sagas.transport.messages import describe, identify, task_name
 from sagas.transport.publish import Publisher
 
@@ -36,24 +37,35 @@ def terms_of(consumer: Any) -> Terms:
 
 
 class Stopping:
-    """A flag that a worker shares with the processes that it forks."""
+    """A flag that a worker shares with the processes of its pool, forked or spawned."""
 
-    def __init__(self) -> None:
-        self._shared = mmap.mmap(-1, 1)
+    def __init__(self, *, shared: bool = False) -> None:
+        self._flag: Any = ctypes.c_byte()
+        if shared:
+            from billiard.sharedctypes import RawValue
+
+            self._flag = RawValue(ctypes.c_byte)
 
     def set(self, *_: object, **__: object) -> None:
-        self._shared[0] = 1
+        self._flag.value = 1
 
     def __bool__(self) -> bool:
-        return bool(self._shared[0])
+        return bool(self._flag.value)
 
 
 class TaskRelay:
     """For the calls that follow from one task."""
 
     def __init__(
-        self, first: Any, queue: str, namespace: str, publisher: Publisher, stopping: Stopping
+        self,
+        first: Any,
+        queue: str,
+        namespace: str,
+        publisher: Publisher,
+        stopping: Stopping,
+        interruption: Interruption,
     ) -> None:
+        self._interruption = interruption
         self._first, self._request, self._queue = first, first.request, queue
         self._namespace, self._publisher, self._stopping = namespace, publisher, stopping
         self._terms = Terms(*getattr(self._request, TERMS))
@@ -64,7 +76,7 @@ class TaskRelay:
         task = self._first.app.tasks.get(name)
         if task is None or self._stopping or self._broker_is_away:
             return False
-        if name in self._terms.rate_limited:
+        if name in self._terms.rate_limited or self._interruption.happened:
             return False
         # With none of its own, as `task_annotations` may have it, a task has the pool's.
         limit, first_limit = task.time_limit, self._first.time_limit

@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from typing import Any
 
-from celery.exceptions import TimeLimitExceeded
+from celery.exceptions import NotRegistered, TimeLimitExceeded
 from celery.worker import strategy
 from celery.worker.request import Request
 
@@ -53,7 +53,9 @@ class CallRequest(Request):
     ) -> Any:
         task: Any = self.task
         error = getattr(exc_info.exception, "exc", exc_info.exception)
-        if not return_ok and not isinstance(error, TimeLimitExceeded):
+        if not return_ok and isinstance(error, NotRegistered):
+            task.reporter.submit(partial(task.report_missing, self.args, self.hostname))
+        elif not return_ok and not isinstance(error, TimeLimitExceeded):
             task.reporter.submit(self._death(describe_error(error)))
         return super().on_failure(exc_info, send_failed_event, return_ok)
 

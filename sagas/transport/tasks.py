@@ -1,19 +1,26 @@
 """One Celery task for each do, undo, remedy and probe, and one for alerts."""
 
 import logging
+import os
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
+from celery.exceptions import SoftTimeLimitExceeded
+
 from sagas.authoring.definition import Definition
+from sagas.core.errors import InvalidPlan
 from sagas.core.mail import AlertMail, CallMail, Mail
 from sagas.core.words import Outcome
 from sagas.engine.calling import Finding
+from sagas.engine.event_loop import close_django_connections
 from sagas.engine.executor import Executor
 from sagas.engine.logs import about_mail
 from sagas.engine.ports import Receipt
+from sagas.engine.timeouts import noting_interruption
+from sagas.transport import prefork, task_context
 from sagas.transport.handoff import TERMS, WORK, Stopping, TaskRelay
 from sagas.transport.messages import alert_task_name, read_body, task_name
 from sagas.transport.publish import Publisher
@@ -39,17 +46,45 @@ class Tasks:
         self._app, self._namespace, self._executor = app, namespace, executor
         self._publisher, self._handoff = publisher, handoff
         self.stopping = Stopping()
-        self._registered: set[str] = set()
+        self._registered: dict[str, Callable[..., object]] = {}
+        """For each task's name, what puts it on an app."""
         self._reporter = Reporter()
+        self._origin = prefork.enrol(self, app, namespace)
+        self._in_prefork = False
 
-    def prepare(self, *, has_pool_processes: bool, after_death: Callable[[], None]) -> None:
-        """Called in a worker, before its pool starts."""
-        self._reporter.has_pool_processes = has_pool_processes
+    def prepare(self, prefork_pool: Any, *, after_death: Callable[[], None]) -> None:
+        """Called in a worker, before its pool starts. Any other kind of pool is given as `None`."""
+        self._in_prefork = prefork_pool is not None
+        # On Windows signal 0, which asks after a process, is Ctrl-C.
+        self._reporter.has_pool_processes = self._in_prefork and os.name == "posix"
         self._reporter.after_death = after_death
         # Its own, since other workers may be forked from the process that loaded the app.
-        self.stopping = Stopping()
+        self.stopping = Stopping(shared=self._in_prefork)
+        if self._in_prefork:
+            prefork.brief_spawned_processes(prefork_pool, self._origin, self.stopping)
         # Made now, so that no pool process has to, or is forked while a thread is making it.
         self._executor()
+
+    def serve(self, copy: Any, stopping: Stopping) -> None:
+        """Called in a spawned pool process, where Celery runs tasks on a copy of the app."""
+        self._in_prefork, self.stopping = True, stopping
+        # The copy has what the worker's command line and start-up changed.
+        self._app.conf.update(copy.conf.changes)
+        # This runs the app's `on_after_finalize` handlers, which may declare steps.
+        self._app.finalize()
+        for name, register in self._registered.items():
+            # Here Celery shares every lazy task between apps, so this one may be another app's.
+            copy.tasks.pop(name, None)
+            register(copy, base=self._app.Task, lazy=False)
+
+    def require_workers(self) -> None:
+        """Called before a run is started."""
+        if self._app.conf.task_always_eager:
+            raise InvalidPlan(
+                "task_always_eager is on, but a saga's steps only run on workers, so this run "
+                "would never move. In a test, start it inside `with Harness(shop):`, from "
+                "sagas.testing. Anywhere else, turn task_always_eager off."
+            )
 
     def register_calls(self, definition: Definition) -> None:
         for spec in definition.tasks():
@@ -66,6 +101,7 @@ class Tasks:
                 reporter=self._reporter,
                 hands_off=self._handoff,
                 report_death=staticmethod(self._report_death),
+                report_missing=staticmethod(self._report_missing),
             )
 
     def register_alerts(self, deliver: Callable[[AlertMail], None]) -> None:
@@ -96,13 +132,14 @@ class Tasks:
         return [read_body(request.args) for bucket in ours for request, _ in bucket.contents.copy()]
 
     def _register(self, name: str, run: Callable[[Any, Any], Any], **options: Any) -> None:
+        prefork.note_importer()
         if name in self._registered:
             return
-        self._registered.add(name)
 
         def task(self: Any, *body: Any) -> Any:
             try:
-                return run(self, body)
+                with task_context.lending(self):
+                    return run(self, body)
             except AttemptFailed:
                 raise
             except BaseException as error:
@@ -111,7 +148,7 @@ class Tasks:
             raise stand_in
 
         # The store is the truth, so the broker's and the result backend's guarantees go unused.
-        self._app.task(
+        options.update(
             name=name,
             bind=True,
             shared=False,
@@ -122,8 +159,9 @@ class Tasks:
             autoretry_for=(),
             retry_on_worker_lost=False,
             throws=(AttemptFailed,),
-            **options,
-        )(task)
+        )
+        self._registered[name] = lambda app, **more: app.task(**options, **more)(task)
+        self._registered[name](self._app)
 
     def _run_call(self, task: Any, body: tuple[Any, ...]) -> str:
         request = task.request
@@ -132,9 +170,31 @@ class Tasks:
         mail, receipt = read_body(body)
         assert isinstance(mail, CallMail)
         relay, worker = None, request.hostname or socket.gethostname()
-        if self._handoff and hasattr(request, TERMS):
-            relay = TaskRelay(task, receipt.queue, self._namespace, self._publisher, self.stopping)
-        return _verdict(mail, self._executor().handle(mail, receipt, worker, request.id, relay))
+        with noting_interruption(SoftTimeLimitExceeded) as interruption:
+            if self._handoff and hasattr(request, TERMS):
+                relay = TaskRelay(
+                    task,
+                    receipt.queue,
+                    self._namespace,
+                    self._publisher,
+                    self.stopping,
+                    interruption,
+                )
+            try:
+                finding = self._executor().handle(mail, receipt, worker, request.id, relay)
+            finally:
+                if interruption.happened:
+                    self._clear_up(mail)
+        return _verdict(mail, finding)
+
+    def _clear_up(self, mail: CallMail) -> None:
+        """An interrupted call may have left a connection in mid-query, or a thread running."""
+        if self._in_prefork:
+            with about_mail(mail):
+                log.info("A call was interrupted, so its pool process will be replaced.")
+            prefork.retire_after_task()
+        else:
+            close_django_connections()
 
     def _report_death(self, body: tuple[Any, ...], task: str, how: str) -> None:
         mail, _ = read_body(body)
@@ -142,6 +202,13 @@ class Tasks:
         with about_mail(mail):
             for loss in self._executor().died(mail, task, how):
                 self._publisher.show_failed(loss)
+
+    def _report_missing(self, body: tuple[Any, ...], worker: str) -> None:
+        mail, _ = read_body(body)
+        assert isinstance(mail, CallMail)
+        with about_mail(mail):
+            problem = f"does not have it in its pool. {prefork.SPAWN_ADVICE.removesuffix('.')}"
+            self._executor().lacks(mail, worker, problem)
 
     def _report_lack(self, mail: CallMail, worker: str) -> None:
         with about_mail(mail):

@@ -1,6 +1,5 @@
 """What the library adds to a worker: checks at start-up, and a keeper."""
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -33,9 +32,8 @@ def attach(
             # Imported here, since a process that only starts runs has no use for it.
             from celery.concurrency.prefork import TaskPool as Prefork
 
-            # Other pools have no process to lose, and on Windows signal 0 is Ctrl-C.
-            forks = isinstance(parent.pool, Prefork) and os.name == "posix"
-            tasks.prepare(has_pool_processes=forks, after_death=lambda: _refill(parent))
+            processes = parent.pool if isinstance(parent.pool, Prefork) else None
+            tasks.prepare(processes, after_death=lambda: _refill(parent))
             self._hostname = parent.hostname
             self._stop = threading.Event()
             self._thread = threading.Thread(

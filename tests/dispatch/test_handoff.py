@@ -8,6 +8,7 @@ from sagas import InvalidPlan
 from sagas.engine import handoff
 from tests.api.processes import PATIENCE, eventually, worker
 from tests.dispatch.line import Line
+from tests.support.spawned import pool_flags
 
 
 @contextmanager
@@ -139,14 +140,14 @@ def test_a_long_run_yields_and_its_arguments_stay_right(line):
     assert 0 < max(map(len, stints)) <= handoff.MOST_CALLS
 
 
-@pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
+@pytest.mark.parametrize("pool", ["prefork", "spawn", "solo", "threads", "gevent"])
 def test_a_warm_shutdown_finishes_its_call_and_hands_no_other_off(
     server, tmp_path, monkeypatch, pool
 ):
     url = server.url.removesuffix("/0") + f"/{len(pool) + (pool == 'threads')}"
     line = Line(url)
     monkeypatch.setenv("LINE_PATIENT", "1")
-    with served(url, tmp_path, "-P", pool, "-c", "1") as process:
+    with served(url, tmp_path, *pool_flags(pool), "-c", "1") as process:
         run = held_at_b(line, "hold")
         process.send_signal(signal.SIGTERM)
         eventually(lambda: "Warm shutdown" in (tmp_path / "log").read_text())

@@ -11,6 +11,7 @@ import pytest
 
 from saga_workers.processes import Processes, clean_env
 from sagas.store.local import LocalRedis
+from tests.support.spawned import pool_flags
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,8 +32,9 @@ class Reader:
     def save(self, name, page):
         (self.folder / name).write_text("\n\n".join(self.blocks(page, "python")))
 
-    def start_worker(self, module):
-        self.processes.spawn("worker", ["celery", "-A", module, "worker", "-c", "2"], self.env)
+    def start_worker(self, module, pool="prefork"):
+        command = ["celery", "-A", module, "worker", "-c", "2", *pool_flags(pool)]
+        self.processes.spawn("worker", command, self.env | {"PYTHONPATH": str(ROOT)})
 
     def run(self, line):
         done = subprocess.run(

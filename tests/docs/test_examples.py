@@ -1,10 +1,12 @@
+import pytest
 from cryptography.fernet import Fernet
 
 
-def test_the_first_saga_prints_what_the_readme_shows(reader):
+@pytest.mark.parametrize("pool", ["prefork", "spawn"])
+def test_the_first_saga_prints_what_the_readme_shows(reader, pool):
     reader.save("trip.py", "README.md")
     assert len([line for line in (reader.folder / "trip.py").open() if line.strip()]) <= 30
-    reader.start_worker("trip")
+    reader.start_worker("trip", pool)
     [session] = reader.blocks("README.md", "console")
     exchanges = [part.split("\n", 1) for part in session.split("$ ")[1:]]
     assert [[command, reader.run(command)] for command, _ in exchanges] == exchanges

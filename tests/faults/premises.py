@@ -14,13 +14,14 @@ import redis
 from saga_workers.processes import Processes, clean_env
 from sagas.store.local import LocalRedis
 from tests.faults.desk import AUTHORISE, CONFIRM, LONG, Desk, Job, Settings
+from tests.support.spawned import pool_flags
 
 FULL = os.environ.get("SAGAS_TEST_FULL") == "1"
 LEASE = 10 if FULL else 1
 PATIENCE = 150 if FULL else 90
 """Seconds after which a test has hung. It is no measure of speed."""
 
-POOLS = ("prefork", "threads", "solo", "gevent")
+POOLS = ("prefork", "spawn", "threads", "solo", "gevent")
 DONE = [AUTHORISE, CONFIRM]
 ROOT = Path(__file__).parents[2]
 
@@ -83,7 +84,8 @@ class Site:
                 name,
                 "tests.faults.skewed" if worker.skew else "celery",
                 *("-A", "tests.faults.served", "worker", f"--hostname={name}@desk"),
-                *("-P", worker.pool, "-c", str(worker.concurrency), "-Q", worker.queue),
+                *pool_flags(worker.pool),
+                *("-c", str(worker.concurrency), "-Q", worker.queue),
                 *("--loglevel=INFO", "--without-mingle", "--without-gossip"),
                 DESK=self._settings(**own).model_dump_json(),
             )

@@ -11,9 +11,12 @@ from tests.faults.premises import FULL, Worker
 PATIENT = Worker(conf={"worker_lost_wait": LONG})
 # Here billiard's own verdict on a dead process would come too late for any test.
 THREADED = Worker(event_loop=False, conf=PATIENT.conf)
+SPAWNED = Worker("spawn", conf=PATIENT.conf)
 
 
-@pytest.mark.parametrize("worker", [THREADED, PATIENT], ids=["threaded", "event loop"])
+@pytest.mark.parametrize(
+    "worker", [THREADED, SPAWNED, PATIENT], ids=["threaded", "spawned", "event loop"]
+)
 def test_a_killed_process_is_noticed_without_its_lease_or_the_pools_verdict(site, worker):
     site.employ(one=worker)
     for _ in range(20 if FULL else 2):

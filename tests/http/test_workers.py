@@ -4,13 +4,14 @@ from sagas.store.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually, worker
 from tests.http.service import answer, endless
 from tests.http.users import Users
+from tests.support.spawned import pool_flags
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads", "gevent", "solo"])
+@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent", "solo"])
 def test_a_worker_restores_a_user_and_ends_a_reply_that_drips(service, tmp_path, pool):
     service.script("/audit", answer(422))
     service.script("/notify", endless(b"HTTP/1.1 200 OK\r\n\r\n"))
-    log, options = tmp_path / "worker.log", ("-P", pool, "-c", "2", "-l", "DEBUG")
+    log, options = tmp_path / "worker.log", (*pool_flags(pool), "-c", "2", "-l", "DEBUG")
     with LocalRedis(tmp_path) as store:
         users = Users(store.url, service.url)
         env = {"USERS_STORE": store.url, "USERS_URL": service.url, "USERS_TOKEN": "s3cr3t"}

@@ -6,15 +6,16 @@ import pytest
 
 from sagas.store.local import LocalRedis
 from tests.matrix.site import open_site, size
+from tests.support.spawned import pool_flags
 
 
 @pytest.mark.timeout(size(180, 900))
-@pytest.mark.parametrize("pool", ["prefork", "threads", "gevent"])
+@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent"])
 def test_workers_outlive_redis_and_finish_every_run(
     server: LocalRedis, tmp_path: Path, pool: str
 ) -> None:
     with open_site(tmp_path, server.url) as site:
-        site.start_worker("w", "--pool", pool)
+        site.start_worker("w", *pool_flags(pool))
         site.catch_mid_call()
         for round_ in range(size(2, 10)):
             site.sell(size(15, 60))

@@ -41,7 +41,8 @@ def imports_of(command):
     match command:
         case [sys.executable, "-m", "celery", *words] if "worker" in words:
             # gevent must patch the standard library before anything else imports it.
-            return None if any("gevent" in word for word in words) else WORKER
+            # A pool that spawns runs the main script again, which here would be the forker's.
+            return None if any("gevent" in word or "spawn" in word for word in words) else WORKER
         case [sys.executable, "-m", module, *_]:
             return MODULES.get(module)
         case [program, *words] if program == SAGAS and "demo" not in words:

@@ -1,0 +1,153 @@
+"""The one event loop on which a process runs its async steps, so that they can share clients."""
+
+import asyncio
+import logging
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import greenlet
+
+log = logging.getLogger("sagas")
+
+Job = Callable[[], Any]
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def gevent_has_patched(module: str) -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return bool(monkey and monkey.is_module_patched(module))
+
+
+def close_django_connections() -> None:
+    """Those of this thread. Django opens new ones when they are next needed."""
+    if db := sys.modules.get("django.db"):
+        # Django may be imported and have no settings.
+        with suppress(Exception):
+            db.connections.close_all()
+
+
+def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], Any]) -> Any:
+    """Wait for the coroutine. Meanwhile this thread runs, with `run_job`, its `sync_to_async`s.
+
+    Django's async ORM is made of those. So it uses the task's own connections, which Celery
+    closes between tasks, and on which the app's signal handlers may have set things up.
+    """
+    # Django refuses to work in a thread that has a loop running, as that of an async test has.
+    asgiref = None if asyncio._get_running_loop() else sys.modules.get("asgiref.sync")
+    caller = _CallingThread(run_job)
+
+    async def main() -> Any:
+        if asgiref:
+            asgiref.AsyncToSync.executors.current = caller
+            # This brings asgiref's locals, such as Django's language, over to the loop's thread.
+            await asgiref.sync_to_async(lambda: None)()
+        return await coroutine
+
+    future = asyncio.run_coroutine_threadsafe(main(), _loop())
+    try:
+        if asgiref:
+            caller.serve_until(future)
+        return future.result()
+    finally:
+        future.cancel()
+        if asgiref:
+            # Or a later `async_to_sync` in this thread would take our loop for its own.
+            asgiref.SyncToAsync.threadlocal.main_event_loop = None
+            asgiref.SyncToAsync.threadlocal.task_context = None
+
+
+class _CallingThread(Executor):
+    def __init__(self, run_job: Callable[[Job], Any]) -> None:
+        self._run_job = run_job
+        self._jobs: queue.Queue[tuple[Future[Any], Job] | None] = queue.Queue()
+        self._serving = True
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+        if not self._serving:
+            # From a background task that has outlived its step.
+            spare = _Threads(1)
+            try:
+                return spare.submit(function, *args, **named)
+            finally:
+                spare.shutdown(wait=False)
+        future: Future[Any] = Future()
+        self._jobs.put((future, partial(function, *args, **named)))
+        return future
+
+    def serve_until(self, ending: Future[Any]) -> None:
+        ending.add_done_callback(self._stop)
+        while item := self._jobs.get():
+            future, job = item
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(self._run_job(job))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    def _stop(self, _: object) -> None:
+        self._serving = False
+        self._jobs.put(None)
+
+
+class _Threads(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. Celery closes only the connections of a task's own thread."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+        def job() -> Any:
+            try:
+                return function(*args, **named)
+            finally:
+                close_django_connections()
+
+        return super().submit(job)
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    # Threads do not survive a fork, so each process starts its own.
+    if os.getpid() not in _loops:
+        loop = asyncio.new_event_loop()
+        loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+        if _loops.setdefault(os.getpid(), loop) is loop:
+            threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[os.getpid()]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    if gevent_has_patched("threading"):
+        _hide_loop_from_other_greenlets()
+    while True:
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt) as ending:
+            # asyncio lets these two stop the loop. Whoever awaits the task still gets them.
+            log.warning("A task or callback of an async step raised %s.", type(ending).__name__)
+
+
+def _hide_loop_from_other_greenlets() -> None:
+    """asyncio keeps one running loop for each real thread, and under gevent all tasks share one.
+
+    Seeing ours, `asyncio.run` and Django's ORM would refuse to work in any of them.
+    """
+    ours, earlier = greenlet.getcurrent(), greenlet.gettrace()
+    hidden = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+
+    def swap(event: Any, switch: tuple[greenlet.greenlet, greenlet.greenlet]) -> None:
+        nonlocal hidden
+        if (switch[0] is ours) != (switch[1] is ours):
+            shown, hidden = hidden, asyncio._get_running_loop()
+            asyncio._set_running_loop(shown)
+        if earlier:
+            earlier(event, switch)
+
+    greenlet.settrace(swap)

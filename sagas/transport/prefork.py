@@ -1,0 +1,124 @@
+"""What the prefork pool needs: steps in a process that it spawns, and a way to retire one.
+
+A spawned process, which is the default on macOS, inherits nothing. Celery gives it a copy of the
+app with the settings but no tasks, and imports the modules in which the tasks' functions are
+written. A step's task is written here, so we note for ourselves which modules declared steps, have
+the new process import them, and put the tasks of the `Sagas` that this makes on Celery's copy.
+"""
+
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from celery import signals
+
+log = logging.getLogger("sagas")
+
+SPAWN_ADVICE = (
+    "Pool processes are spawned here, so they only have what importing your modules declares. "
+    'Declare it at import, not under `if __name__ == "__main__"` or in a signal handler.'
+)
+# billiard runs the main script again by itself, under the second name.
+_MAIN = ("__main__", "__mp_main__")
+
+
+class Origin(NamedTuple):
+    """Names one `Sagas` in every process that imports the same code."""
+
+    module: str
+    app: str
+    namespace: str
+    number: int
+
+
+_modules: dict[str, None] = {}
+_numbers: Counter[tuple[str, str, str]] = Counter()
+_made: WeakValueDictionary[Origin, Any] = WeakValueDictionary()
+
+
+def _callers() -> Iterator[tuple[str, FrameType]]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        yield frame.f_globals.get("__name__", ""), frame
+        frame = frame.f_back
+
+
+def note_importer() -> None:
+    """Remember the outermost import under way. Repeated, it does all again in the same order."""
+    names = [name for name, frame in _callers() if frame.f_code.co_name == "<module>"]
+    if importable := [name for name in names if name not in _MAIN and name in sys.modules]:
+        _modules[importable[-1]] = None
+
+
+def enrol(tasks: object, app: Any, namespace: str) -> Origin:
+    note_importer()
+    maker = next((name for name, _ in _callers() if not name.startswith("sagas.")), "")
+    module, main = ("" if name in _MAIN else name for name in (maker, app.main or ""))
+    _numbers[module, main, namespace] += 1
+    origin = Origin(module, main, namespace, _numbers[module, main, namespace])
+    _made[origin] = tasks
+    return origin
+
+
+class _InitArgs(tuple[Any, ...]):
+    """What the pool starts each process with. Only a spawned one gets them by pickle."""
+
+    earlier: tuple[Any, ...]
+    origin: Origin
+    shared: object
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return _arrive, (self.earlier, list(_modules), self.origin, self.shared)
+
+
+def brief_spawned_processes(pool: Any, origin: Origin, shared: object) -> None:
+    """In each, the `Tasks` with this origin is told to `serve` Celery's app, and gets `shared`."""
+    args = _InitArgs(earlier := pool.options["initargs"])
+    args.earlier, args.origin, args.shared = earlier, origin, shared
+    pool.options["initargs"] = args
+
+
+def _arrive(
+    args: tuple[Any, ...], modules: list[str], origin: Origin, shared: object
+) -> tuple[Any, ...]:
+    app = args[0]
+
+    def load(**_: Any) -> None:
+        signals.import_modules.disconnect(load, sender=app)
+        for module in modules:
+            app.loader.import_task_module(module)
+        if (tasks := _made.get(origin)) is None:
+            log.error('This process has no Sagas named "%s". %s', origin.namespace, SPAWN_ADVICE)
+            return
+        tasks.serve(app, shared)
+        # Celery leaves this out in a spawned process, which then never closes its connections.
+        for fixup in app._fixups:
+            if django := getattr(fixup, "worker_fixup", None):
+                django.install()
+
+    # By then Celery has set Django up, and knows that this process was spawned.
+    signals.import_modules.connect(load, sender=app, weak=False)
+    return args
+
+
+def retire_after_task() -> None:
+    """End this pool process once the task's result is sent, as `max_tasks_per_child` would.
+
+    Exiting any sooner would fail the task. The pool gives the next one to another process.
+    """
+    from billiard import current_process
+    from billiard.pool import EX_RECYCLE
+
+    process: Any = current_process()
+    results = process._target.outq
+
+    def send_and_exit(payload: bytes) -> None:
+        del results.send_payload
+        results.send_payload(payload)
+        sys.exit(EX_RECYCLE)
+
+    results.send_payload = send_and_exit
