@@ -234,7 +234,8 @@ class Sagas(Adopting, Directory):
             packer=Packer(self._app, publisher) if shared else None,
         )
         outbox = open_outbox(self._outbox_url, namespace)
-        return Backend(engine, self._definitions, self._blueprints, redis, archive, outbox)
+        code = (self._definitions, self._blueprints)
+        return Backend(engine, *code, redis, archive, outbox, self._tasks.require_workers)
 
     @cached_property
     def _executor(self) -> Executor:
