@@ -7,6 +7,7 @@ subscription begins, and as it breaks.
 import asyncio
 import logging
 import os
+import selectors
 import threading
 import time
 from collections import deque
@@ -224,14 +225,18 @@ class _Subscriber:
 
     def _listen(self, connection: Any) -> None:
         heard_at = tended_at = time.monotonic()
-        pinged_at = None
+        pinged_at, readable = None, False
         while self._connection is connection:
-            readable = connection.can_read(_TICK)
+            if not readable:
+                # Not can_read(_TICK): an older redis-py reads there, unlocked and even in a fork.
+                with selectors.DefaultSelector() as selector:
+                    selector.register(connection._sock, selectors.EVENT_READ)
+                    selector.select(_TICK)
             if self._was_forked():
                 return
             with self._lock:
                 now = time.monotonic()
-                if readable and self._connection is connection:
+                if readable := self._connection is connection and connection.can_read(0):
                     # With no channel left, the answer to a ping is a bare word.
                     if isinstance(reply := connection.read_response(), list):
                         self._hear(*reply)
