@@ -4,7 +4,7 @@ SQL is written first and Redis after, each at one stroke, so a kill between them
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sagas.core.errors import Conflict, StoreUnavailable
@@ -13,6 +13,7 @@ from sagas.engine.engine import Engine
 from sagas.engine.ports import Store
 from sagas.engine.snapshot import Snapshot
 from sagas.sql.archive.copies import SqlCopies
+from sagas.sql.archive.moving import refile
 from sagas.sql.database import Database, DatabaseUnavailable
 from sagas.store.redis import RedisStore
 from sagas.store.retention import Retention
@@ -27,7 +28,7 @@ _LEASES_BETWEEN_TRIES = 6
 class Archive:
     def __init__(self, url: str, redis: RedisStore, namespace: str, retention: int | None) -> None:
         """With no retention, as in a `Client`, it copies runs and removes none."""
-        self.database = Database(url, "archive")
+        self.database, self.namespace = Database(url, "archive"), namespace
         self.store: Store = redis
         self._copies = redis.tombstones.archive = SqlCopies(self.database, namespace)
         self._ended, self._retention = Retention(redis), retention
@@ -59,6 +60,9 @@ class Archive:
                 f"run {run_id} is redacted in Redis, but not yet in SQL: {error} "
                 "A keeper will finish it."
             ) from error
+
+    def take_over(self, namespace: str, run_ids: Sequence[str]) -> None:
+        refile(self.database, namespace, self.namespace, run_ids)
 
     def _check(self) -> None:
         self._answered = False

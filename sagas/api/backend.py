@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from sagas.api.admission import AppStore
 from sagas.authoring.definition import Definition
 from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -45,7 +46,12 @@ class Backend:
     def chores(self) -> dict[str, Callable[[], bool]]:
         """A keeper's work in SQL."""
         parts = {"archive": self.archive, "outbox": self.outbox}
-        return {name: partial(part.tick, self.engine) for name, part in parts.items() if part}
+        return {name: partial(self._do_chore, part) for name, part in parts.items() if part}
+
+    def _do_chore(self, part: "Archive | Outbox") -> bool:
+        if isinstance(self.redis, AppStore):
+            self.redis.admission.require_once()
+        return part.tick(self.engine)
 
     def load(self, run_id: str, *, whole: bool) -> Snapshot:
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
@@ -62,23 +68,21 @@ class Backend:
 BackendSource = Callable[[], Backend]
 
 
-def open_archive(
-    url: str | None, redis: RedisStore, namespace: str, retention: int | None
-) -> "Archive | None":
+def open_archive(url: str | None, redis: RedisStore, retention: int | None) -> "Archive | None":
     if url is None:
         return None
     # Imported here, since it brings in SQLAlchemy.
     from sagas.api.archiving import Archive
 
-    return Archive(url, redis, namespace, retention)
+    return Archive(url, redis, redis.keys.sql_namespace, retention)
 
 
-def open_outbox(url: str | None, namespace: str) -> "Outbox | None":
+def open_outbox(url: str | None, store: AppStore) -> "Outbox | None":
     if url is None:
         return None
     from sagas.api.outbox import Outbox
 
-    return Outbox(url, namespace)
+    return Outbox(url, store)
 
 
 def require_label(text: object, name: str) -> str:

@@ -66,7 +66,7 @@ def _copy(backend: Backend, run_id: str) -> Copy:
 def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
     assert backend.archive
     query = select(RunRow.run_id, RunRow.key, RunRow.head).order_by(col(RunRow.run_id))
-    query, after = query.where(RunRow.namespace == backend.engine.namespace).limit(PAGE), ""
+    query, after = query.where(RunRow.namespace == backend.archive.namespace).limit(PAGE), ""
     while True:
         with backend.archive.database.transaction() as tx:
             page = tx.exec(query.where(col(RunRow.run_id) > after)).all()

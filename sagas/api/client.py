@@ -95,7 +95,7 @@ class Client(Directory):
             durability=choose_durability(durability),
         )
         lease = DEFAULT_LEASE_SECONDS * 1000
-        archived = open_archive(archive, store, namespace, None)
+        archived = open_archive(archive, store, None)
         engine = Engine(
             archived.store if archived else store, None, namespace=namespace, lease=lease
         )

@@ -155,7 +155,7 @@ def _archive(backend: Backend, wanted: Filter) -> "ArchiveSearch | None":
     # Imported here, since it brings in SQLAlchemy.
     from sagas.sql.archive.listing import ArchiveSearch
 
-    return ArchiveSearch(backend.archive.database, backend.engine.namespace, wanted)
+    return ArchiveSearch(backend.archive.database, backend.archive.namespace, wanted)
 
 
 class _Search:

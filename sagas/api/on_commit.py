@@ -85,7 +85,7 @@ async def start_async(given: object, key: str | None, prepare: Prepare) -> Run[A
 def _prepared(key: str | None, prepare: Prepare) -> "Launch":
     # Only a key makes it safe to relay a row twice.
     launch = prepare(f"commit-{secrets.token_hex(12)}" if key is None else key)
-    _outbox_of(launch).writer.prepare()
+    _outbox_of(launch).prepare()
     return launch
 
 

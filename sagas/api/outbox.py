@@ -2,13 +2,22 @@
 
 The store's start key makes a repeat harmless, and a row goes only once its run is durable. So any
 number of processes may relay, and any of them may be killed at any point.
+
+Apps with different stores may share the table, so a row says which app wrote it, and is relayed
+only into a namespace that has that app.
 """
 
 import logging
+import math
+import time
 from functools import lru_cache
+from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
+from sagas.api import sharing
+from sagas.api.admission import AppStore
 from sagas.api.outbox_hints import Hints
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
@@ -19,11 +28,14 @@ from sagas.engine.engine import Engine
 from sagas.sql.database import Database
 from sagas.sql.outbox import Backlog, Entry, Row, Rows
 from sagas.sql.outbox_writing import Transaction, Writer
+from sagas.store.apps import App, Record
 from sagas.store.redis import RedisStore
 
 log = logging.getLogger("sagas")
 
 BATCH = 100
+# Enough to know an app by, and few enough to keep a row small.
+_STEPS_IN_A_ROW = 20
 
 
 class Beginning(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -36,13 +48,20 @@ class Beginning(msgspec.Struct, frozen=True, omit_defaults=True):
     locks: tuple[str, ...] = ()
     lock_timeout: int = 0
     trace: str | None = None
+    written_by: App | None = None
 
 
 class Outbox:
-    def __init__(self, url: str, namespace: str) -> None:
-        self.database, self._namespace = Database(url, "outbox"), namespace
-        self.writer, self._rows = Writer(self.database), Rows(self.database, namespace)
-        self._hints = Hints()
+    def __init__(self, url: str, store: AppStore) -> None:
+        self.database, self.namespace = Database(url, "outbox"), store.keys.sql_namespace
+        self.writer, self._rows = Writer(self.database), Rows(self.database, self.namespace)
+        self._hints, self._keys, self._admission = Hints(), store.keys, store.admission
+        self._looked_at, self._oldest_unprefixed = -math.inf, 0
+
+    def prepare(self) -> None:
+        """What a write needs, and can do outside the caller's transaction."""
+        self.writer.prepare()
+        self._admission.require_if_reached()
 
     def add(
         self,
@@ -53,10 +72,14 @@ class Outbox:
         key: str,
         fingerprint: str,
     ) -> None:
+        app, saga = self._admission.describe(), plan.document.saga
+        steps = dict(islice(app.steps.items(), _STEPS_IN_A_ROW))
+        writer = replace(app, sagas={saga: app.sagas.get(saga, "")}, steps=steps)
+        beginning = replace(beginning, written_by=writer)
         values = {
-            "namespace": self._namespace,
+            "namespace": self.namespace,
             "key": key,
-            "saga": plan.document.saga,
+            "saga": saga,
             "fingerprint": fingerprint,
             "format": FORMAT,
             "plan": plan.text.decode(),
@@ -67,26 +90,46 @@ class Outbox:
 
     def tick(self, engine: Engine) -> bool:
         """One bounded round of a keeper's work. Returns whether more is waiting."""
+        self._look_for_unprefixed(engine.lease)
         due = self._rows.next_due()
         if due is None or due > (now := engine.store.now()):
             return False
+        self._admission.require()
         rows, started = self._rows.take(now, now + engine.lease // 4, BATCH), []
+        ours = self._keep_ours(rows, now)
         try:
-            for row in rows:
+            for row in ours:
                 if self._relay(engine, row):
                     started.append(row.id)
         finally:
             self._rows.remove(started)
-        return len(rows) == BATCH
+        return len(rows) == BATCH and bool(ours)
 
     def relay(self, engine: Engine, key: str) -> None:
         """If this key's start is committed and still waits, see to it now."""
         row = self._rows.get(key)
         if row and row.due_at is not None:
-            if self._relay(engine, row):
+            self._admission.require()
+            if self._keep_ours([row], row.due_at) and self._relay(engine, row):
                 self._rows.remove([row.id])
             elif (row := self._rows.get(key)) and row.problem:
                 raise Refused(f"the start {key!r} is committed, but can't be made: {row.problem}")
+
+    def unprefixed(self, *, only_unsigned: bool = False) -> list[int]:
+        """The rows that this app may have written without its key prefix."""
+        rows, record = Rows(self.database, self._keys.namespace), self._admission.record()
+        found, after = [], 0
+        while page := rows.starts(after, BATCH):
+            for row_id, start in page:
+                writer = _writer(start)
+                if writer is None or (not only_unsigned and self._is_ours(writer, record)):
+                    found.append(row_id)
+            after = page[-1][0]
+        return found
+
+    def take_over(self, ids: list[int]) -> None:
+        for first in range(0, len(ids), BATCH):
+            self._rows.take_over(ids[first : first + BATCH])
 
     def backlog(self) -> Backlog:
         return self._rows.backlog()
@@ -100,6 +143,40 @@ class Outbox:
         if self._rows.get(key):
             raise Refused(f"the start {key!r} only waits for a keeper. Cancel its run instead.")
         raise NotFound(f"the outbox has no start with the key {key!r}.")
+
+    def _look_for_unprefixed(self, lease: int) -> None:
+        """An earlier release writes rows with no key prefix, and may go on during a deploy."""
+        if not self._keys.global_keyprefix or time.monotonic() - self._looked_at < lease / 1000:
+            return
+        decided = self._admission.record().unprefixed
+        found = [] if decided == "left" else self.unprefixed(only_unsigned=True)
+        if decided == "moved":
+            self.take_over(found)
+        elif found and found[0] == self._oldest_unprefixed:
+            log.error(
+                "%d starts wait in the outbox without this app's key prefix. If they are its own, "
+                "run `sagas -A MODULE move-runs`. If not, give that command --leave.",
+                len(found),
+            )
+        self._looked_at, self._oldest_unprefixed = time.monotonic(), min(found, default=0)
+
+    def _is_ours(self, writer: App, record: Record) -> bool:
+        own = self._admission.describe()
+        return sharing.is_same(writer, own) or bool(sharing.member_for(writer, record.members))
+
+    def _keep_ours(self, rows: list[Row], now: int) -> list[Row]:
+        record, ours = self._admission.record(), []
+        for row in rows:
+            writer = _writer(row.start)
+            if writer is None or self._is_ours(writer, record):
+                ours.append(row)
+            else:
+                problem = (
+                    f"it was written by the app {sharing.label(writer)}, and is left to the "
+                    "keepers of a namespace that has that app. See `sagas apps`."
+                )
+                self._rows.give_back(row, now, problem)
+        return ours
 
     def _relay(self, engine: Engine, row: Row) -> bool:
         """Whether the row has its run. One that can't have it holds up no other."""
@@ -152,6 +229,14 @@ class Outbox:
             row.key,
             rival[0],
         )
+
+
+def _writer(start: str) -> App | None:
+    try:
+        return msgspec.json.decode(start, type=Beginning).written_by
+    except msgspec.DecodeError:
+        # Relaying it says what is wrong.
+        return None
 
 
 @lru_cache(maxsize=64)

@@ -1,12 +1,15 @@
 """`Sagas`: a catalogue attached to a Celery app and a store."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
+from sagas.api import identity
+from sagas.api.admission import Admission, AppStore
 from sagas.api.adoption import Adopting
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
@@ -39,8 +42,8 @@ from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Durability
 from sagas.engine.vault import NO_KEYS, Vault
+from sagas.store.apps import App
 from sagas.store.durability import choose_durability
-from sagas.store.redis import RedisStore
 from sagas.transport import channels, presence, tuning, worker
 from sagas.transport.direct import Packer
 from sagas.transport.publish import Publisher
@@ -98,6 +101,9 @@ class Sagas(Adopting, Directory):
                 "Share that one, or give this one another namespace."
             )
         self._app: Any = app
+        self._module = sys._getframe(1).f_globals.get("__name__", "")
+        """It stands in for the name of an app that has none."""
+        self._description: tuple[object, App] | None = None
         self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
         self._blueprints: dict[str, Traced] = {}
         self._handlers: dict[str, list[alerts.Handler]] = {}
@@ -209,20 +215,28 @@ class Sagas(Adopting, Directory):
     # These are made on first use, since an app is often configured after it is created.
 
     @cached_property
-    def _store(self) -> RedisStore:
+    def _store(self) -> AppStore:
         url, options = store_location(self._app, self._store_url)
-        return RedisStore(
+        store = AppStore(
             url,
             self._namespace,
             min_replicas=self._min_replicas,
             durability=self._durability,
             options=options,
         )
+        store.admission = Admission(store, self._describe)
+        return store
+
+    def _describe(self) -> App:
+        size = len(self._definitions), len(self._blueprints), len(self._handlers)
+        if self._description is None or self._description[0] != size:
+            self._description = size, identity.describe(self)
+        return self._description[1]
 
     @cached_property
     def _wired(self) -> Backend:
         redis, namespace, publisher = self._store, self._namespace, self._publisher
-        archive = open_archive(self._archive_url, redis, namespace, self._retention)
+        archive = open_archive(self._archive_url, redis, self._retention)
         store = archive.store if archive else redis
         shared = store_is_broker(self._app, self._store_url)
         engine = Engine(
@@ -233,7 +247,7 @@ class Sagas(Adopting, Directory):
             vault=self._vault,
             packer=Packer(self._app, publisher) if shared else None,
         )
-        outbox = open_outbox(self._outbox_url, namespace)
+        outbox = open_outbox(self._outbox_url, redis)
         code = (self._definitions, self._blueprints)
         return Backend(engine, *code, redis, archive, outbox, self._tasks.require_workers)
 
@@ -246,6 +260,7 @@ class Sagas(Adopting, Directory):
 
     def _prepare_keeper(self, held: Held) -> Keeper:
         self._require_complete()
+        self._store.admission.require_if_reached()
         self._store.watch.require_durable_if_reached()
         return Keeper(self._wired.engine, held, self._wired.chores())
 
@@ -255,6 +270,7 @@ class Sagas(Adopting, Directory):
     def _deliver(self, mail: AlertMail) -> None:
         # With no handler it stays owed: a worker of the next deploy may have one.
         if handlers := self._handlers.get(mail.topic):
+            self._wired.engine.insist(self._store.admission.require_once)
             alerts.deliver(self._wired.engine, mail, handlers)
 
 

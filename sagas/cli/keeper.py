@@ -36,6 +36,8 @@ def keeper(
     if metrics_host is not None and metrics_port is None:
         raise click.UsageError("--metrics-host needs --metrics-port.")
     target.reach()
+    if isinstance(target.directory, Sagas):
+        target.directory._store.admission.require()
     stop = threading.Event()
     for signum in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signum, lambda *_: stop.set())

@@ -26,6 +26,7 @@ _OWN = {
     **{name: name for name in ("migrate", "outbox", "restored", "doctor", "keeper", "server")},
     "check-deploy": "deploys",
     "guard": "guard",
+    **dict.fromkeys(("apps", "move-runs"), "sharing"),
     **dict.fromkeys(("console", "console-user"), "console"),
 }
 
@@ -125,7 +126,8 @@ def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
         emit({"error": {"class": name, "message": message}})
         return status
     # Only text of our own, such as a server's log or a list of fixes, may take several lines.
-    for line in f"{name}: {message}".split("\n", -1 if name in ("Error", "NotDurable") else 0):
+    is_ours = name in ("Error", "NotDurable", "NamespaceConflict")
+    for line in f"{name}: {message}".split("\n", -1 if is_ours else 0):
         screen.note(line)
     if isinstance(error, click.UsageError) and error.ctx:
         screen.note(f"See `{error.ctx.command_path} --help`.")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.orm import aliased
 from sqlmodel import Field, col, select
 
 from sagas.sql.database import Database, Table
@@ -53,7 +54,7 @@ class Rows:
     """Those of one namespace. No transaction stays open while the store is asked."""
 
     def __init__(self, database: Database, namespace: str) -> None:
-        self._database = database
+        self._database, self._namespace = database, namespace
         self._ours = col(Row.namespace) == namespace
         self._waiting = self._ours & col(Row.due_at).is_not(None)
 
@@ -78,6 +79,24 @@ class Rows:
     def remove(self, ids: Collection[int]) -> None:
         if ids:
             self._change(sa.delete(Row).where(col(Row.id).in_(ids)))
+
+    def give_back(self, row: Row, now: int, problem: str) -> None:
+        """For another app's keeper to take at once."""
+        this = sa.update(Row).where(self._waiting, col(Row.id) == row.id)
+        self._change(this.values(due_at=now, problem=problem))
+
+    def starts(self, after: int, limit: int) -> list[tuple[int, str]]:
+        """The id and the `start` of each row, from the oldest."""
+        query = select(Row.id, Row.start).where(self._ours, col(Row.id) > after)
+        with self._database.transaction() as tx:
+            return list(tx.exec(query.order_by(col(Row.id)).limit(limit)))
+
+    def take_over(self, ids: Collection[int]) -> None:
+        """Rows of another namespace. One whose key is in use here stays there for now."""
+        ours = aliased(Row)
+        taken = sa.exists().where(col(ours.namespace) == self._namespace, col(ours.key) == Row.key)
+        these = sa.update(Row).where(col(Row.id).in_(ids), ~taken)
+        self._change(these.values(namespace=self._namespace))
 
     def mark_conflict(self, row: Row, run_id: str, fingerprint: str) -> None:
         rival = {"rival_run_id": run_id, "rival_fingerprint": fingerprint}

@@ -6,11 +6,16 @@ All begin with Celery's `global_keyprefix`, if the app has one, and then `sagas:
 
 class Keys:
     def __init__(self, namespace: str, global_keyprefix: str = "") -> None:
-        self._prefix = prefix = f"{global_keyprefix}sagas:{{{namespace}}}:"
+        self.namespace, self.global_keyprefix = namespace, global_keyprefix
+        self.sql_namespace = f"{global_keyprefix}{{{namespace}}}" if global_keyprefix else namespace
+        """What the outbox and the archive file its rows under, since prefixes may share those."""
+        self.prefix = prefix = f"{global_keyprefix}sagas:{{{namespace}}}:"
+        self.apps = prefix + "apps"
+        """Hash: the `record` of the apps that use the namespace, and its `version`."""
         self.server = prefix + "server"
         """Hash: the server that last held the namespace, and its last loss (see `watch.py`)."""
         self.plans = prefix + "plans"
-        """Hash: a plan's hash to its document."""
+        """Hash: a plan's hash to its document. Or the key prefix that the runs were moved under."""
         self.starts = prefix + "starts"
         """Hash: a start key to `RUN_ID FINGERPRINT`."""
         self.all = prefix + "all"
@@ -45,28 +50,28 @@ class Keys:
         Once the store has had a loss, `loss` names the newest that the run has allowed for.
 
         Or its tombstone: `head`, `status`, `commits`, the revision it `was` at, and a `digest`."""
-        return f"{self._prefix}run:{run_id}"
+        return f"{self.prefix}run:{run_id}"
 
     def journal(self, run_id: str) -> str:
         """List: one entry for each commit."""
-        return f"{self._prefix}journal:{run_id}"
+        return f"{self.prefix}journal:{run_id}"
 
     def leases(self, run_id: str) -> str:
         """Hash: a claim to the end of its lease. Renewals are not history, so they live apart."""
-        return f"{self._prefix}leases:{run_id}"
+        return f"{self.prefix}leases:{run_id}"
 
     def lock(self, name: str) -> str:
         """Sorted set: the run that holds a lock and those that wait, in order of arrival."""
-        return f"{self._prefix}lock:{name}"
+        return f"{self.prefix}lock:{name}"
 
     def guards(self, saga: str) -> str:
         """Hash: each guard of one server to its note of where it runs, and when it last said so."""
-        return f"{self._prefix}guards:{saga}"
+        return f"{self.prefix}guards:{saga}"
 
     def status(self, status: str) -> str:
         """Sorted set of run ids, by name."""
-        return f"{self._prefix}status:{status}"
+        return f"{self.prefix}status:{status}"
 
     def saga(self, saga: str) -> str:
         """Sorted set of run ids, by name."""
-        return f"{self._prefix}saga:{saga}"
+        return f"{self.prefix}saga:{saga}"

@@ -31,6 +31,10 @@ MAKE_DUE = Script("make_due")
 NOTE_SERVER = Script("note_server", "flags=allow-oom")
 READ_SERVER = Script("read_server", "flags=no-writes")
 
+WRITE_APPS = Script("write_apps", "flags=allow-oom")
+BEGIN_MOVE = Script("begin_move", "flags=allow-oom")
+MOVE_KEYS = Script("move_keys", "flags=allow-oom")
+
 RESTORE = Script("restore")
 # Archiving is what frees a full Redis, so it must go on in one.
 ADOPT = Script("adopt", "flags=allow-oom")

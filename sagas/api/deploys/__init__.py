@@ -76,7 +76,7 @@ class _Checking:
         from sagas.sql.outbox_census import waiting_rows
 
         read_plan = lru_cache(maxsize=64)(RunPlan.decode)
-        for row in waiting_rows(outbox.database, self._shop._namespace):
+        for row in waiting_rows(outbox.database, outbox.namespace):
             self.verdict.outbox += 1
             subject = Subject(None, row.key, "in_outbox")
             try:

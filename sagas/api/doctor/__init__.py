@@ -34,6 +34,7 @@ def examine(directory: Directory) -> list[Finding]:
         server.memory(info, seen.unfinished),
         server.version(info),
         *server.replicas(info, asked, modes == {"trust"}),
+        *fleet.apps(shop, store),
         *fleet.packages(workers),
         *fleet.settings(shop, workers),
         fleet.broker(shop),

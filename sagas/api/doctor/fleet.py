@@ -1,10 +1,15 @@
 """The app and its workers: their packages, their Celery settings and their queues."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from sagas.api import moving, sharing
 from sagas.api.doctor.findings import Finding, listed
 from sagas.api.sagas import Sagas
+from sagas.core.errors import Refused, StoreUnavailable
 from sagas.core.names import call_name
+from sagas.store import apps as records
+from sagas.store.redis import RedisStore
 from sagas.transport import presence, tuning
 from sagas.transport.messages import alert_task_name, task_name
 from sagas.transport.presence import Presence
@@ -12,6 +17,26 @@ from sagas.transport.publish import Publisher
 
 # Workers rely on details of these, so a release that the tests have not met is worth a word.
 _TESTED = {"celery": "5.7", "kombu": "5.7", "redis": "8.2"}
+_SCANNED_PAGES = 200
+
+
+def apps(shop: Sagas | None, store: RedisStore) -> Iterator[Finding]:
+    record = records.read(store, store.keys).record
+    names = [sharing.label(member.app) for member in record.members] if record else []
+    used = f"The namespace is used by {listed(names, 10)}." if names else "No app is recorded yet."
+    if refusal := shop and shop._store.admission.refusal():
+        text, _, fix = refusal.partition("\n")
+        yield Finding("apps", "problem", f"This app is refused: {text}", " ".join(fix.split()))
+        return
+    yield Finding("apps", "ok", used)
+    if not names and not records.has_runs(store, store.keys):
+        # An access list may forbid the search, and it is only a hint.
+        with suppress(Refused, StoreUnavailable):
+            for prefix in moving.prefixes_with_runs(store, _SCANNED_PAGES):
+                where = f'under the key prefix "{prefix}"' if prefix else "without a key prefix"
+                text = f"The namespace is empty here, but has runs {where}."
+                fix = "If you meant those, use the same global_keyprefix as their app."
+                yield Finding("apps", "warning", text, fix)
 
 
 def packages(workers: list[Presence]) -> Iterator[Finding]:
