@@ -53,7 +53,12 @@ def site(tmp_path_factory):
 def tables(site):
     with site.sql.connect() as connection:
         names = sqlalchemy.inspect(connection).get_table_names()
-        return repr([connection.exec_driver_sql(f"SELECT * FROM {n}").all() for n in names])
+        return repr([rows(connection, name) for name in names])
+
+
+def rows(connection, table):
+    """As tuples, since a row's own repr cuts long values short."""
+    return list(map(tuple, connection.exec_driver_sql(f"SELECT * FROM {table}")))
 
 
 def dump(site):
@@ -65,7 +70,7 @@ def test_a_planted_secret_is_nowhere_but_at_the_provider(site):
     runs = [site.till.pay.start(payment(amount), key=f"pay-{amount}") for amount in (10, 13, 17)]
     with Session(site.sql) as tx, tx.begin():
         runs.append(site.till.pay.start_on_commit(tx, payment(11), key="pay-11"))
-        pending = repr(tx.connection().exec_driver_sql("SELECT * FROM sagas_outbox").all())
+        pending = repr(rows(tx.connection(), "sagas_outbox"))
     statuses = [run.wait(60).status for run in runs]
     assert statuses == ["completed", "compensated", "needs_human", "completed"]
     assert f"release {CARD} {TOKEN}" in site.ledger.read_text()
