@@ -1,5 +1,7 @@
 """Sending commands and scripts to the Redis that holds a namespace."""
 
+import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,27 +10,39 @@ import redis
 
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.ports import NotReplicated
-from sagas.store.connection import connect, masked
+from sagas.store.cluster import Redirected, Shard
+from sagas.store.connection import locate, open_client, take_connection
 from sagas.store.fence import Fence
 from sagas.store.keys import Keys
 from sagas.store.scripts import Script
 from sagas.store.wire import Wire
 
 _REPLICA_WAIT_MS = 2_000
+_MAY_PUSH = Script("may_push", "flags=no-writes")
+_ASK_AGAIN_SECONDS = 60
+# They name no key, so any node of a cluster would answer them.
+_KEYLESS = ("TIME", "INFO", "CONFIG GET")
 
 
 class StoreClient:
     def __init__(
         self, url: str, namespace: str, min_replicas: int, options: Mapping[str, Any] | None
     ) -> None:
-        self.address = masked(url)
-        self.keys = Keys(namespace, (options or {}).get("global_keyprefix", ""))
+        options = dict(options or {})
+        refusal = options.pop("cluster_refusal", None)
+        location = locate(url, options)
+        self.address = location.shown
+        self.keys = Keys(namespace, location.global_keyprefix)
         self.min_replicas = min_replicas
-        self.client: Any = connect(url, options)
+        self.client: Any = open_client(location)
         self.connects = 0
         """How many connections have been made. A new one may lead to another server."""
         self.client.connection_pool.connection_kwargs["redis_connect_func"] = self._on_connect
-        watched = url.startswith("sentinel://")
+        self._shard = Shard(location, self.keys.server, refusal)
+        self._pushes: dict[str, tuple[bool, float]] = {}
+        watched = bool(location.master_name)
+        if location.nodes and not watched:
+            self._shard.steer(self.client.connection_pool)
         self._fence = Fence(self.client.connection_pool) if watched else None
         # Under Sentinel, the pool has to see each connection, to drop those to an old master.
         self._wire = None if watched else Wire(self.client.connection_pool)
@@ -48,7 +62,9 @@ class StoreClient:
         if not isinstance(error, redis.ResponseError):
             # The next command reconnects as it is sent, which is too late to check the server.
             self.connects += 1
-        if isinstance(error, redis.TimeoutError | redis.ReadOnlyError):
+        if isinstance(error, redis.exceptions.NoPermissionError):
+            self._pushes.clear()
+        if isinstance(error, redis.TimeoutError | redis.ReadOnlyError | Redirected):
             # The idle connections lead the same way: into silence, or to a demoted master.
             if self._wire:
                 self._wire.let_go()
@@ -59,13 +75,20 @@ class StoreClient:
 
     def command(self, *words: Any) -> Any:
         with self._reaching():
+            return self._execute(words)
+
+    def _execute(self, words: tuple[Any, ...]) -> Any:
+        if not (self._shard.in_cluster and words[0] in _KEYLESS):
             return self.client.execute_command(*words)
+        with self.client.pipeline(transaction=False) as pipeline:
+            return pipeline.execute_command(*self._shard.probe).execute_command(*words).execute()[1]
 
     def script(self, script: Script, keys: Sequence[str], *args: Any) -> Any:
         return self._run(script, keys, *args)
 
     def _run(self, script: Script, keys: Sequence[str], *args: Any, wait: bool = False) -> Any:
         send = self._send_and_wait if wait else self._send
+        script, keys = self._shard.prepare(script, keys)
         try:
             try:
                 return send(("EVALSHA", script.sha, len(keys), *keys, *args))
@@ -75,13 +98,15 @@ class StoreClient:
             raise self._unavailable(error) from error
 
     def _send(self, words: tuple[Any, ...]) -> Any:
-        return self._wire.send(words) if self._wire else self.client.execute_command(*words)
+        if self._wire and not (self._shard.in_cluster and words[0] in _KEYLESS):
+            return self._wire.send(words)
+        return self._execute(words)
 
     def _send_and_wait(self, words: tuple[Any, ...]) -> Any:
         # WAIT speaks only for the writes of its own connection, so the two travel together.
         with self.client.pipeline(transaction=False) as pipeline:
             if self._fence:
-                pipeline.connection = self.client.connection_pool.get_connection()
+                pipeline.connection = take_connection(self.client.connection_pool)
                 address = (pipeline.connection.host, pipeline.connection.port)
             pipeline.execute_command(*words)
             pipeline.execute_command("WAIT", self.min_replicas, _REPLICA_WAIT_MS)
@@ -109,6 +134,19 @@ class StoreClient:
             if not isinstance(error.__cause__, redis.ResponseError):
                 raise
             return {}
+
+    def may_push(self, key: str) -> bool:
+        """Whether a commit may name this list. Redis would refuse the whole commit otherwise."""
+        allowed, until = self._pushes.get(key, (False, -math.inf))
+        if time.monotonic() < until:
+            return allowed
+        try:
+            allowed = bool(self.script(_MAY_PUSH, [key]))
+        except StoreUnavailable as error:
+            if not isinstance(error.__cause__, redis.ResponseError):
+                return False
+        self._pushes[key] = allowed, math.inf if allowed else time.monotonic() + _ASK_AGAIN_SECONDS
+        return allowed
 
     def close(self) -> None:
         if self._wire:

@@ -12,6 +12,8 @@ from typing import Any
 import redis
 from hiredis import pack_command
 
+from sagas.store.connection import take_connection
+
 # Any longer idle, a connection goes through the pool, which checks that it is still open.
 _TRUSTED_SECONDS = 0.05
 
@@ -55,11 +57,11 @@ class Wire:
         try:
             connection, used_at = idle.pop()
         except IndexError:
-            return self._pool.get_connection()
+            return take_connection(self._pool)
         if time.monotonic() - used_at < _TRUSTED_SECONDS:
             return connection
         self._pool.release(connection)
-        return self._pool.get_connection()
+        return take_connection(self._pool)
 
 
 def _read(connection: Any) -> Any:

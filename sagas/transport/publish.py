@@ -1,18 +1,23 @@
 """The publish path: commit first, then send through the app's own broker."""
 
+import logging
 import os
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import redis
 from celery.app.routes import MapRoute
 
+from sagas.core.errors import InvalidPlan
 from sagas.core.mail import CallMail, Mail
 from sagas.engine.losses import Loss
 from sagas.engine.ports import Receipt
 from sagas.transport.messages import describe, identify, name_of, new_task_id, write_body
 
 T = TypeVar("T")
+log = logging.getLogger("sagas")
 
 # By default Celery waits for ever on a broker that has gone silent. The store is the truth, so
 # here it is better to give up. The first two are the Redis transport's, the rest AMQP's.
@@ -121,10 +126,23 @@ class Publisher:
         options = _TIMEOUTS | dict(self._app.conf.broker_transport_options)
         connection = self._app.connection_for_write(transport_options=options)
         try:
-            return connection.ensure_connection(max_retries=0)
+            connection.ensure_connection(max_retries=0)
+            if (refusal := cluster_refusal(self._app)) and _is_cluster(connection):
+                raise InvalidPlan(refusal)
         except BaseException:
             connection.collect()
             raise
+        return connection
+
+    def refuse_cluster(self) -> None:
+        """For a worker as it starts, which must be able to do so while its broker is away."""
+        try:
+            if self._app.connection_for_write().get_transport_cls().driver_type == "redis":
+                self.connect().collect()
+        except InvalidPlan:
+            raise
+        except Exception as error:
+            log.debug("The broker could not be looked at: %s", type(error).__name__)
 
     def _with_producer(self, use: Callable[[Any], T]) -> T:
         # A forked process must not share its parent's sockets.
@@ -147,6 +165,25 @@ class Publisher:
             raise
         idle.append(producer)
         return result
+
+
+def cluster_refusal(app: Any) -> str | None:
+    """What to say if the broker is a cluster. A hash tag puts all of Celery's keys in one slot."""
+    if re.match(r"[^{]*\{[^}]+\}", app.conf.broker_transport_options.get("global_keyprefix") or ""):
+        return None
+    return (
+        "the broker is a Redis Cluster, and Celery has no transport for one. Give Celery "
+        'another broker, and name the cluster as the store: Sagas(app, store="redis://...").'
+    )
+
+
+def _is_cluster(connection: Any) -> bool:
+    if connection.transport.driver_type != "redis":
+        return False
+    try:
+        return bool(connection.default_channel.client.info("cluster").get("cluster_enabled"))
+    except redis.ResponseError:
+        return False
 
 
 def _options(mail: Mail) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -108,12 +109,17 @@ def test_a_commit_that_too_few_replicas_confirm_says_so(start: Start) -> None:
         "ada:hunter2@{at}",
         "sentinel://:hunter2@{at};sentinel://:hunter2@{at}",
         "sentinel://:hunter2@{at}?master_name=m",
+        "sentinel://{at}?master_name=m&sentinel_password=hunter2",
+        "redis://:hunter2@{at};redis://:hunter2@{at}",
+        "redis://:[hunter2]@{at}/0",
+        "redis://{at}/0?password=x@hunter2",
+        "rediss://{at}/0?ssl_password=hunter2",
     ],
 )
 def test_no_error_shows_a_password(url: str) -> None:
     with pytest.raises((StoreUnavailable, InvalidInput)) as caught:
         RedisStore(url.format(at=f"127.0.0.1:{free_port()}"), "n").now()
-    assert "hunter2" not in str(caught.value)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
     assert "***" in str(caught.value)
 
 
@@ -141,7 +147,7 @@ def test_each_form_of_url_reaches_the_same_database(start: Start) -> None:
 def test_celerys_ways_of_asking_for_tls_are_understood() -> None:
     for client in (
         connect("rediss://127.0.0.1/0?ssl_cert_reqs=CERT_REQUIRED"),
-        connect("redis://127.0.0.1/0", {"ssl_cert_reqs": "required", "visibility_timeout": 1}),
+        connect("redis://127.0.0.1/0", {"ssl_cert_reqs": "required"}),
     ):
         connection: Any = client.connection_pool.make_connection()
         assert isinstance(connection, redis.SSLConnection)
