@@ -4,6 +4,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType, MethodType
 from typing import Annotated, Any, NamedTuple
 
 from pydantic.fields import FieldInfo
@@ -92,9 +93,11 @@ def _layers(function: Any) -> list[Any]:
     """From a partial, a callable object or a decorator, down to what has the annotations."""
     if isinstance(function, partial):
         return [function, *_layers(function.func)]
-    if inspect.isroutine(function) or inspect.isclass(function) or not callable(function):
+    if isinstance(function, FunctionType | MethodType | type) or not callable(function):
         return [function]
-    return [function, *_layers(getattr(function, "__wrapped__", None) or function.__call__)]
+    if hasattr(function, "__wrapped__"):
+        return [function, *_layers(function.__wrapped__)]
+    return [function, function.__call__]
 
 
 def _is_ctx(parameter: inspect.Parameter, hints: dict[str, Any]) -> bool:

@@ -77,7 +77,7 @@ def _code_of(function: Any) -> Iterator[CodeType]:
     for _ in range(_DEEPEST * 2):
         if function is None:
             return
-        body = function if inspect.isroutine(function) else type(function).__call__
+        body = function if hasattr(function, "__code__") else type(function).__call__
         if code := getattr(body, "__code__", None):
             yield code
         inner = function.func if isinstance(function, partial) else None

@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from celery.app.defaults import DEFAULTS
 from click.testing import CliRunner
 from starlette.testclient import TestClient
 
@@ -30,7 +31,7 @@ SAGAS = Path(sys.executable).with_name("sagas")
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    with demo(folder, SAGAS, "demo", "--json", "--serve") as process:
+    with demo(folder, SAGAS, "demo", "--json", "--serve", "--spawn") as process:
         line = process.stdout.readline()
         assert line, process.stderr.read()
         yield json.loads(line) | {"folder": folder}
@@ -50,6 +51,13 @@ def test_four_orders_end_as_the_ledger_says(served):
     assert orders[3]["report"]["unknown"] == ["payment.capture_unkeyed"]
     assert {"action": "payment.capture", "reported": "unknown", "applied": 1} in orders[3]["audit"]
     assert served["agrees"] is True
+
+
+@pytest.mark.parametrize("pool", ["payments", "fulfilment"])
+def test_spawn_asks_celery_for_spawned_pool_processes(served, pool):
+    [log] = served["folder"].glob(f"scratch/sagas-demo-*/{pool}.log")
+    # Older versions of Celery have no such setting.
+    assert ("SpawnPoolWorker" in log.read_text()) == ("worker_pool_start_method" in DEFAULTS)
 
 
 def test_serving_keeps_the_store_and_the_providers_up(served):

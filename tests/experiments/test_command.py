@@ -44,6 +44,7 @@ SAGAS = Path(sys.executable).with_name("sagas")
         ("undo --no-probe", "needs --no-keys"),
         ("undo --crash --no-keys --no-probe --blind-retry", "asks no probe"),
         ("--serve undo", "--serve is for the four orders"),
+        ("--spawn undo", "--spawn is for the four orders"),
     ],
 )
 def test_a_senseless_call_is_refused_before_anything_starts(words, cause, monkeypatch, tmp_path):

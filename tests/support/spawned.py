@@ -15,7 +15,7 @@ def pool_flags(pool):
 def spawn(sender, **_):
     # A test process imports this too, and may run a worker of its own.
     if __name__ in (sender.include or ()):
-        billiard.set_start_method(os.environ.get("START_METHOD", "spawn"), force=True)
+        billiard.set_start_method("spawn", force=True)
         # Before 5.7, Celery has to be told.
         os.environ["FORKED_BY_MULTIPROCESSING"] = "1"
         # On a busy machine a new process needs more than the default 4 s for its imports.

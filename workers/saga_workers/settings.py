@@ -17,6 +17,7 @@ class Settings(Policy):
     providers: str = Field(default="http://127.0.0.1:8471", pattern=r"^https?://.")
     lease: Seconds = 10
     handoff: bool = False
+    spawn: bool = False
     durability: Literal["verify", "trust", "lossy"] | None = None
 
     @classmethod

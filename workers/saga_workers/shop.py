@@ -23,7 +23,11 @@ class Shop:
             broker_read_url=broker,
             broker_write_url=broker,
             task_default_queue=FULFILMENT,
+            # A spawned process imports everything anew, which can take longer than the default 4 s.
+            worker_proc_alive_timeout=60,
         )
+        if settings.spawn:
+            self.app.conf.worker_pool_start_method = "spawn"
         self.engine = Sagas(
             self.app,
             store=settings.store,

@@ -23,8 +23,9 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print it all as JS
 @click.group(invoke_without_command=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the story and the ledger as JSON.")
 @click.option("--serve", is_flag=True, help="Then serve the console and Flower until Ctrl-C.")
+@_flag("--spawn", "Spawn the pool processes, as macOS does. It needs Celery 5.7.")
 @click.pass_context
-def demo(context: click.Context, as_json: bool, serve: bool) -> None:
+def demo(context: click.Context, as_json: bool, serve: bool, spawn: bool) -> None:
     """Run four orders through a shop on real workers, and kill some of them."""
     if context.invoked_subcommand is None:
         if serve and not all(map(find_spec, ("fastapi", "jinja2", "uvicorn"))):
@@ -34,9 +35,10 @@ def demo(context: click.Context, as_json: bool, serve: bool) -> None:
 
         from saga_workers.demo.tour import tour
 
-        tour(as_json=as_json, serve=serve)
-    elif serve:
-        raise click.UsageError(f"--serve is for the four orders, not {context.invoked_subcommand}.")
+        tour(as_json=as_json, serve=serve, spawn=spawn)
+    elif serve or spawn:
+        flag = "--serve" if serve else "--spawn"
+        raise click.UsageError(f"{flag} is for the four orders, not {context.invoked_subcommand}.")
 
 
 def _amount(context: click.Context, option: click.Parameter, text: str) -> Decimal:

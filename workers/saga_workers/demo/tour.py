@@ -33,10 +33,11 @@ class Played:
     audit: list[Line]
 
 
-def tour(*, as_json: bool, serve: bool) -> None:
+def tour(*, as_json: bool, serve: bool, spawn: bool) -> None:
     console = Console(quiet=as_json, markup=False, highlight=False, emoji=False)
     console.print("Starting Redis, the providers and two Celery workers.")
-    with stage(SETTINGS if serve else _SETTINGS, flower=serve) as cluster:
+    settings = (SETTINGS if serve else _SETTINGS).model_copy(update={"spawn": spawn})
+    with stage(settings, flower=serve) as cluster:
         played = [_play(cluster, console, *scene) for scene in SCENES]
         agrees = all(line.agrees for each in played for line in each.audit)
         console.print("", _table(played))

@@ -1,0 +1,1 @@
+"""A Django project that is spread over several modules, as real ones are."""
