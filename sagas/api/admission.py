@@ -23,7 +23,7 @@ class Admission:
     def __init__(self, store: RedisStore, describe: Callable[[], App]) -> None:
         self._store, self._keys, self.describe = store, store.keys, describe
         self._admitted: App | None = None
-        self._version, self._checked_at, self._missed_at = b"", -math.inf, -math.inf
+        self._version, self._checked_at, self._was_away = b"", -math.inf, False
 
     def require(self) -> None:
         """Raises `NamespaceConflict`, or sees to it that the app is in the record."""
@@ -42,14 +42,15 @@ class Admission:
 
     def require_if_reached(self) -> None:
         """For what must work while Redis is away: a worker's start, and a write to the outbox."""
-        if time.monotonic() - self._missed_at < 10 * FRESH_SECONDS:
+        if self._was_away:
+            # Each try could take seconds of the caller's transaction. Relaying checks anyway.
             return
         try:
             self.require_once()
         except NamespaceConflict:
             raise
         except StoreUnavailable:
-            self._missed_at = time.monotonic()
+            self._was_away = True
 
     def require_no_runs_elsewhere(self) -> None:
         """Before saying that there is no such run, which a caller may take as leave to start it."""

@@ -59,14 +59,17 @@ class Office:
         return self
 
 
-def command(shop, *words, status=0):
-    """What `sagas -A ... --json` prints."""
+def output(shop, *words, status=0):
     module = ModuleType("the_app")
     module.shop = shop
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "the_app", module)
         patch.setattr(sys, "path", list(sys.path))
-        return desk.data("-A", "the_app:shop", *words, status=status)
+        return desk.sagas("-A", "the_app:shop", *words, status=status)
+
+
+def command(shop, *words, status=0):
+    return json.loads(output(shop, *words, "--json", status=status).stdout)
 
 
 def refusal(shop, *words):

@@ -17,7 +17,7 @@ from sagas.api import admission, sharing
 from sagas.store.local import LocalRedis
 from tests.api.processes import PATIENCE, ROOT, eventually, worker
 from tests.cli import desk
-from tests.sharing.office import Office, command, refusal
+from tests.sharing.office import Office, command, output, refusal
 
 FIX = 'namespace="NAME"'
 TASKS = {"name": "tasks", "sagas": ["flow"]}
@@ -268,3 +268,9 @@ def test_the_apps_on_the_page_are_kept_apart(url):
         shop.readonly("look")(lambda ctx: None)
         assert shop.find(key="k") is None
         shop.session("k")
+
+
+def test_check_deploy_says_that_the_new_code_would_be_refused(url):
+    Office(url).join()
+    assert output(Office(url).shop, "check-deploy").stderr == ""
+    assert "apps --add" in output(Office(url, queue="new").shop, "check-deploy").stderr
