@@ -24,7 +24,7 @@ from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session, SessionOptions, converse
-from sagas.api.store_location import store_is_broker, store_location
+from sagas.api.store_location import may_publish, store_is_broker, store_location
 from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
@@ -246,6 +246,7 @@ class Sagas(Adopting, Directory):
             lease=self._lease,
             vault=self._vault,
             packer=Packer(self._app, publisher) if shared else None,
+            may_send=lambda queue: not shared or may_publish(self._app, redis, queue),
         )
         outbox = open_outbox(self._outbox_url, redis)
         code = (self._definitions, self._blueprints)
@@ -260,6 +261,7 @@ class Sagas(Adopting, Directory):
 
     def _prepare_keeper(self, held: Held) -> Keeper:
         self._require_complete()
+        self._publisher.refuse_cluster()
         self._store.admission.require_if_reached()
         self._store.watch.require_durable_if_reached()
         return Keeper(self._wired.engine, held, self._wired.chores())

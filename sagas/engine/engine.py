@@ -89,8 +89,10 @@ class Engine:
         host: Host | None = None,
         vault: Vault | None = None,
         packer: Packer | None = None,
+        may_send: Callable[[str], bool] = lambda queue: True,
     ) -> None:
         self.store, self.transport, self.packer = store, transport, packer
+        self._may_send = may_send
         self.namespace, self.lease = namespace, lease
         self.host, self.vault = host or Host(), vault or Vault()
         self._plans, self._parsed = Plans(store), Parsed()
@@ -303,10 +305,12 @@ class Engine:
         if isinstance(mail, AlertMail) and mail.topic not in self.transport.topics:
             return None
         try:
-            return self.transport.route(mail)
+            queue = self.transport.route(mail)
         except Exception:
             log.exception("A message for run %s has no route.", mail.run_id)
             return None
+        # A user that may not touch the queue leaves its messages to a keeper too.
+        return queue if self._may_send(queue) else None
 
     def send(self, mail: Mail, receipt: Receipt) -> bool:
         """The broker is only a hint: what fails here is found missing, and sent again."""

@@ -140,7 +140,8 @@ class RedisStore(StoreClient):
         server = self._server_for(rest)
         for commit in rest:
             keys, args = commit_keys(self.keys, commit), commit_args(commit, server, b"")
-            commands.append(("EVALSHA", scripts.COMMIT.sha, len(keys), *keys, *args))
+            script, named = self._shard.prepare(scripts.COMMIT, keys)
+            commands.append(("EVALSHA", script.sha, len(named), *named, *args))
         with self._reaching():
             replies = zip(rest, self._wire.send_all(commands), strict=True)
         return [first, *(_VERDICTS.get(reply) or self._commit(commit) for commit, reply in replies)]

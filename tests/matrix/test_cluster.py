@@ -172,6 +172,10 @@ def test_a_cluster_is_refused_as_the_broker(
             Till(str(tmp_path), broker, store=store).sale.start(None)
     Till(str(tmp_path), broker, store=server.url).sale.start(None)
     assert said in caplog.text
+    with open_site(tmp_path, broker, store=server.url) as site:
+        site.spawn_worker()
+        eventually(site.processes.exited)
+        assert said in site.processes.log("w")
 
 
 def test_a_broker_whose_keys_share_a_hash_tag_is_left_to_celery(
