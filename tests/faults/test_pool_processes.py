@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from tests.faults.desk import AUTHORISE, CONFIRM, LONG, RETRIES
@@ -81,6 +82,17 @@ def test_a_cold_shutdown_reports_the_calls_that_it_cuts(site):
     os.kill(site.processes.pid("one"), signal.SIGQUIT)
     site.until_exit("one")
     assert (case.run.report().unknown, case.applied()) == (["unkeyed"], [AUTHORISE])
+
+
+@pytest.mark.parametrize("worker", [PATIENT, THREADED], ids=["event loop", "threaded"])
+def test_a_process_that_is_replaced_after_a_timeout_takes_no_other_call_with_it(site, worker):
+    site.employ(one=worker)
+    interrupted = site.start("brief", fault="hold").until_called()
+    pid = interrupted.pid()
+    site.until("its process to end", lambda: site.start("unkeyed") and not psutil.pid_exists(pid))
+    for case in site.cases:
+        case.assert_done_once()
+        assert case is interrupted or case.doubts() == []
 
 
 def test_recycled_processes_leave_no_doubt(site):
