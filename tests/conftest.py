@@ -18,7 +18,7 @@ def pytest_addoption(parser):
         "--without",
         action="append",
         default=[],
-        choices=("postgres", "promtool", "chromium"),
+        choices=("postgres", "pgbouncer", "promtool", "chromium"),
         help="Skip the tests that need this program. Otherwise they fail when it is missing.",
     )
     parser.addoption(
@@ -89,6 +89,20 @@ def postgres(_postgres):
     """A test may stop it."""
     _postgres.start()
     return _postgres
+
+
+@pytest.fixture(scope="session")
+def _pgbouncer(pytestconfig, _postgres):
+    _skip_if_left_out(pytestconfig, "pgbouncer")
+    from tests.support.postgres import PgBouncer
+
+    with PgBouncer(_postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture
+def pgbouncer(_pgbouncer, postgres):
+    return _pgbouncer
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

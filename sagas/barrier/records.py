@@ -67,9 +67,9 @@ def prune(
     return rows.delete(transactions.join(db), datetime.now(UTC) - age, standing, limit)
 
 
-def migrate(db: str | sa.Engine | Db | scoped_session[Any]) -> None:
+def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
     """Make or upgrade the barrier's table. With a session or a connection, the caller commits."""
-    if isinstance(db, str):
+    if isinstance(db, str | sa.URL):
         from sagas.sql.database import Database
 
         with closing(Database(db, "barrier")) as database:

@@ -99,9 +99,7 @@ def take(connection: sa.Connection, key: str) -> Record:
     try:
         rows = connection.execute(_TAKE, {"key": key, "now": datetime.now(UTC)}).all()
     except sa.exc.DBAPIError as error:
-        if getattr(error.orig, "sqlstate", getattr(error.orig, "pgcode", None)) == "42P01" or (
-            "no such table" in str(error.orig)
-        ):
+        if _table_is_missing(error.orig):
             raise StoreUnavailable(
                 "the barrier has no table in this database. Run `sagas migrate --barrier URL`, "
                 "or call sagas.barrier.migrate at start-up."
@@ -110,6 +108,12 @@ def take(connection: sa.Connection, key: str) -> Record:
     if not rows:
         raise RuntimeError(f"the key {key!r} is used inside its own barrier's block.")
     return Record(*rows[0])
+
+
+def _table_is_missing(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlstate", getattr(error, "pgcode", None))
+    # pg8000 has the code only in its text, and SQLite has none.
+    return code == "42P01" or "'42P01'" in str(error) or "no such table" in str(error)
 
 
 def write(connection: sa.Connection, key: str, **columns: Any) -> None:

@@ -12,12 +12,8 @@ from sqlmodel import Session, SQLModel
 from sagas.core.errors import InvalidInput, StoreUnavailable
 from sagas.sql import migrations
 from sagas.sql.migrations import Part
+from sagas.sql.urls import parse_url, without_secrets
 
-_DRIVERS = {
-    "sqlite": "sqlite",
-    "postgresql": "postgresql+psycopg",
-    "postgres": "postgresql+psycopg",
-}
 _PATIENCE_SECONDS = 5
 
 
@@ -34,32 +30,16 @@ class Migration(NamedTuple):
     after: str
 
 
-def parse_url(url: object, part: Part) -> sa.URL:
-    """An application's own URL will do, even one that names an async driver."""
-    hint = 'Give one such as "postgresql://localhost/shop" or "sqlite:///shop.db".'
-    try:
-        parsed = sa.make_url(url if isinstance(url, str) else "")
-    except (sa.exc.ArgumentError, ValueError):
-        raise InvalidInput(f"the {part}'s URL is not a database URL. {hint}") from None
-    backend = parsed.get_backend_name()
-    if backend not in _DRIVERS:
-        raise InvalidInput(f"the {part} takes PostgreSQL or SQLite, not {backend!r}. {hint}")
-    if backend == "sqlite" and parsed.database in (None, "", ":memory:"):
-        raise InvalidInput(f"the {part} must outlive the process, so SQLite needs a file. {hint}")
-    if "@" in (parsed.host or ""):
-        raise InvalidInput(f"the {part}'s URL is not valid: write @ in a password as %40.")
-    if parsed.drivername == "postgresql+psycopg2":
-        return parsed
-    return parsed.set(drivername=_DRIVERS[backend])
-
-
 class Database:
-    """Nothing is reached until the first transaction."""
+    """Nothing is reached until the first transaction.
 
-    def __init__(self, url: str, part: Part) -> None:
+    No lock, setting or prepared statement outlives a transaction, since a pooler such as PgBouncer
+    may give the next one another session.
+    """
+
+    def __init__(self, url: str | sa.URL, part: Part) -> None:
         self.url, self.part = parse_url(url, part), part
-        public = self.url.difference_update_query(["password", "sslpassword"])
-        self.address = public.render_as_string(hide_password=True)
+        self.address = without_secrets(self.url)
         self._engines: dict[int, sa.Engine] = {}
         self._checked = False
 
@@ -102,8 +82,10 @@ class Database:
     def _begin(self, write: bool) -> Iterator[sa.Connection]:
         try:
             with self.engine.connect() as connection:
-                if not (write or self.is_sqlite):
-                    connection.execution_options(isolation_level="REPEATABLE READ")
+                if not self.is_sqlite:
+                    # Whatever the server's default, a writer that waited for a lock reads afresh.
+                    level = "READ COMMITTED" if write else "REPEATABLE READ"
+                    connection.execution_options(isolation_level=level)
                 with connection.begin():
                     if self.is_sqlite:
                         # The driver would begin only at the first write, and never for DDL.
@@ -113,20 +95,26 @@ class Database:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().split("\n")[0].rstrip(".")
+            if "unsupported startup parameter" in cause:
+                cause += ". Take it out of the URL, and set it with ALTER ROLE"
             raise DatabaseUnavailable(
                 f"the {self.part} at {self.address} is unavailable: {cause}."
             ) from error
 
     def _connect(self) -> sa.Engine:
-        options: dict[str, Any] = {"timeout": _PATIENCE_SECONDS}
+        defaults: dict[str, Any] = {"timeout": _PATIENCE_SECONDS}
         if not self.is_sqlite:
-            waits = {"connect_timeout": _PATIENCE_SECONDS, "tcp_user_timeout": 30_000}
-            options = {name: value for name, value in waits.items() if name not in self.url.query}
+            defaults = {"connect_timeout": _PATIENCE_SECONDS, "tcp_user_timeout": 30_000}
+        if self.url.get_driver_name() == "psycopg":
+            defaults["prepare_threshold"] = None
+        options = {name: value for name, value in defaults.items() if name not in self.url.query}
         try:
             return sa.create_engine(
                 self.url, connect_args=options, pool_pre_ping=True, hide_parameters=True
             )
         except ImportError as error:
+            two = self.url.get_driver_name() == "psycopg2"
+            package = "psycopg2-binary" if two else '"celery-sagas[postgres]"'
             raise InvalidInput(
-                f'the {self.part} needs a driver ({error}): pip install "celery-sagas[postgres]".'
+                f"the {self.part} needs a driver ({error}): pip install {package}."
             ) from None

@@ -8,7 +8,7 @@ from sagas import barrier
 from tests.barrier.bank import Bank, Entry
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+@pytest.fixture(scope="module", params=["sqlite", "postgresql", "pgbouncer"])
 def engine(request, tmp_path_factory):
     if request.param == "sqlite":
         url = f"sqlite:///{tmp_path_factory.mktemp('barrier')}/bank.db"
@@ -16,7 +16,13 @@ def engine(request, tmp_path_factory):
         server = request.getfixturevalue("_postgres")
         server.start()
         url = server.database().replace("postgresql:", "postgresql+psycopg:")
-    made = sa.create_engine(url, pool_size=8, pool_pre_ping=True)
+    options = {}
+    if request.param == "pgbouncer":
+        url, options = (
+            request.getfixturevalue("_pgbouncer").before(url),
+            {"prepare_threshold": None},
+        )
+    made = sa.create_engine(url, pool_size=8, pool_pre_ping=True, connect_args=options)
     if request.param == "sqlite":
         sa.event.listen(made, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
     barrier.migrate(made)

@@ -104,9 +104,12 @@ def test_a_scoped_session_will_do(bank):
 
 
 @pytest.mark.parametrize("kind", ["session", "connection"])
-def test_async(bank, kind):
+def test_async(bank, kind, request):
     driver = {"sqlite": "sqlite+aiosqlite", "postgresql": "postgresql+asyncpg"}[bank.engine.name]
-    engine = create_async_engine(bank.engine.url.set(drivername=driver))
+    # What any application that has asyncpg needs behind PgBouncer.
+    uncached = {"prepared_statement_cache_size": 0, "statement_cache_size": 0}
+    options = uncached if "pgbouncer" in request.node.name else {}
+    engine = create_async_engine(bank.engine.url.set(drivername=driver), connect_args=options)
     connect = engine.connect if kind == "connection" else lambda: AsyncSession(engine)
 
     async def write(key, amount, error=None, **options):

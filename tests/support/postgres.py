@@ -1,4 +1,4 @@
-"""A real PostgreSQL on loopback, which lives only as long as the test process."""
+"""A real PostgreSQL and PgBouncer on loopback, which live only as long as the test process."""
 
 import glob
 import os
@@ -6,8 +6,10 @@ import pwd
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
@@ -80,3 +82,51 @@ class Postgres:
 
     def dump(self, url):
         return subprocess.run([program("pg_dump"), url], capture_output=True, check=True).stdout
+
+
+class PgBouncer:
+    """In transaction mode. It hands out its sessions in turn, and wipes each after every use."""
+
+    def __init__(self, postgres, **settings):
+        self._postgres, self.port = postgres, free_port()
+        self._settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "any",
+            "pool_mode": "transaction",
+            "server_round_robin": 1,
+            "server_reset_query_always": 1,
+            "server_login_retry": 0,
+            **settings,
+        }
+
+    def __enter__(self):
+        found = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+        assert found, "these tests need PgBouncer: install Debian's pgbouncer"
+        config = self._postgres.folder / f"pgbouncer-{self.port}.ini"
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self._postgres.port} user=sagas"]
+        lines += ["[pgbouncer]", *(f"{name} = {value}" for name, value in self._settings.items())]
+        config.write_text("\n".join(lines) + "\n")
+        config.chmod(0o644)
+        self._process = self._postgres._spawn(found, config)
+        try:
+            eventually(self._listens)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def _listens(self):
+        assert self._process.poll() is None, (self._postgres.folder / "log").read_text()
+        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
+
+    def before(self, url):
+        """The URL of the same database, through the pooler."""
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
