@@ -19,7 +19,7 @@ _SILENCE = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_inte
 def tune(app: Any) -> None:
     """Fill in what the app has left unset."""
     conf = app.conf
-    if not conf.value_set_for("broker_channel_error_retry"):
+    if not _is_set(conf, "broker_channel_error_retry"):
         _set(conf, "broker_channel_error_retry", True)
     if _broker_is_redis(app):
         # The keeper replaces a step's lost message, so the broker need not keep a copy.
@@ -63,8 +63,17 @@ def _broker_is_redis(app: Any) -> bool:
         return bool(connection.get_transport_cls().driver_type == "redis")
 
 
+def _is_set(conf: Any, name: str) -> bool:
+    # Celery 5.5 looks only for the very name that it is given. The capitals are the old style.
+    return any(map(conf.value_set_for, (name, name.upper(), _prefixed(conf, name))))
+
+
 def _set(conf: Any, name: str, value: object) -> None:
-    conf[name] = value
-    # Under a namespace, as in Django, the prefixed name is read first.
-    if prefix := conf.prefix:
-        conf[prefix + (name.upper() if prefix.isupper() else name)] = value
+    for spelling in {name, _prefixed(conf, name)}:
+        conf[spelling] = value
+
+
+def _prefixed(conf: Any, name: str) -> str:
+    """Under a namespace, as in Django, this name is read first."""
+    prefix = conf.prefix or ""
+    return prefix + (name.upper() if prefix.isupper() else name)

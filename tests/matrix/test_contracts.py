@@ -2,9 +2,11 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import kombu
 import pytest
 import redis
 from celery import Celery
@@ -67,11 +69,13 @@ def test_the_stock_client_repeats_a_command_whose_reply_was_lost_and_ours_does_n
 ) -> None:
     with Link(server.port) as link:
         link.lose_reply_to(b"stock")
-        assert redis.Redis(LOOPBACK, link.port).incr("stock") == 2
+        with suppress(redis.ConnectionError):
+            redis.Redis(LOOPBACK, link.port).incr("stock")
         link.lose_reply_to(b"ours")
         with pytest.raises(redis.ConnectionError):
             connect(url(link.port)).incr("ours")
-    assert client(server.port).get("ours") == "1"
+    # The stock client has done so since redis-py 6.
+    assert client(server.port).mget("stock", "ours") == ["2" if redis.VERSION >= (6,) else "1", "1"]
 
 
 def test_wait_speaks_only_for_its_own_connection(servers: Servers) -> None:
@@ -129,7 +133,7 @@ def test_the_redis_transport_delivers_an_unacknowledged_message_again(server: Lo
         assert queue.get_nowait().payload == "hello"
 
 
-def test_a_stock_worker_dies_when_redis_does(
+def test_since_kombu_5_7_a_stock_worker_dies_when_redis_does(
     server: LocalRedis, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     """When this fails, kombu has been mended, and `transport/channels.py` can go."""
@@ -138,7 +142,10 @@ def test_a_stock_worker_dies_when_redis_does(
         site.start_worker()
         site.prefetch_behind_full_slots()
         server.kill()
-        await_death(site, "AttributeError(\"'NoneType' object has no attribute 'hostname'")
+        if kombu.VERSION >= (5, 7):
+            await_death(site, "AttributeError(\"'NoneType' object has no attribute 'hostname'")
+        else:
+            eventually(lambda: "Trying again in" in site.processes.log("w"))
 
 
 def test_a_worker_with_no_setting_dies_when_redis_is_full(

@@ -43,7 +43,7 @@ def test_another_broker_gets_none_of_the_redis_options(server: LocalRedis) -> No
     assert as_a_worker_starts(app) == (True, {})
 
 
-@pytest.mark.parametrize("way", ["assigned", "object", "django"])
+@pytest.mark.parametrize("way", ["assigned", "object", "django", "old style"])
 def test_what_the_user_sets_wins_even_when_it_is_set_later(server: LocalRedis, way: str) -> None:
     options = {"socket_timeout": None, "ack_emulation": True, "visibility_timeout": 7}
     mine = {"broker_channel_error_retry": False, "broker_transport_options": deepcopy(options)}
@@ -53,6 +53,8 @@ def test_what_the_user_sets_wins_even_when_it_is_set_later(server: LocalRedis, w
         app.conf.update(mine)
     elif way == "object":
         app.config_from_object(SimpleNamespace(**mine))
+    elif way == "old style":
+        app.config_from_object(SimpleNamespace(**{name.upper(): mine[name] for name in mine}))
     else:
         module = SimpleNamespace(**{f"CELERY_{name.upper()}": mine[name] for name in mine})
         app.config_from_object(module, namespace="CELERY")
