@@ -2,8 +2,10 @@
 # .venv-*/ or .tools/. It prints only to stderr, so that a command's own output can be piped.
 
 PINS=ops/requirements.txt
+LOWEST_PINS=ops/requirements-lowest.txt
 DEBIAN_RABBITMQ=/usr/lib/rabbitmq/bin
 DEBIAN_POSTGRES=/usr/lib/postgresql
+DEBIAN_PGBOUNCER=/usr/sbin/pgbouncer
 FILESYSTEM_SERVER=2026.8.31
 
 say() { printf '%s\n' "$*" >&2; }
@@ -59,7 +61,7 @@ use_venv() {
     # Installed by hand, since pip's isolated build would take the newest versions.
     install_pinned hatchling editables
     install_pinned --no-build-isolation --editable . "$@"
-    [ "${venv##*/}" != .venv-dev ] || collect_less_under_pytest
+    case ${venv##*/} in .venv-dev | .venv-lowest) collect_less_under_pytest ;; esac
     echo "$recipe" >"$venv/recipe"
   fi
   PATH=$venv/bin:$PATH
@@ -106,6 +108,8 @@ use_filesystem_server() {
 }
 
 have_rabbitmq() { have rabbitmq-server || [ -x "$DEBIAN_RABBITMQ/rabbitmq-server" ]; }
+
+have_pgbouncer() { have pgbouncer || [ -x "$DEBIAN_PGBOUNCER" ]; }
 
 have_chromium() { have chromium || have chromium-browser; }
 

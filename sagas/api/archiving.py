@@ -7,6 +7,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from sqlalchemy import URL
+
 from sagas.core.errors import Conflict, StoreUnavailable
 from sagas.engine.copies import Copy
 from sagas.engine.engine import Engine
@@ -26,7 +28,9 @@ _LEASES_BETWEEN_TRIES = 6
 
 
 class Archive:
-    def __init__(self, url: str, redis: RedisStore, namespace: str, retention: int | None) -> None:
+    def __init__(
+        self, url: str | URL, redis: RedisStore, namespace: str, retention: int | None
+    ) -> None:
         """With no retention, as in a `Client`, it copies runs and removes none."""
         self.database, self.namespace = Database(url, "archive"), namespace
         self.store: Store = redis

@@ -20,6 +20,8 @@ from sagas.store.redis import RedisStore
 from sagas.store.wakeups import Wakeups
 
 if TYPE_CHECKING:
+    from sqlalchemy import URL
+
     from sagas.api.archiving import Archive
     from sagas.api.outbox import Outbox
 
@@ -68,7 +70,7 @@ class Backend:
 BackendSource = Callable[[], Backend]
 
 
-def open_archive(url: str | None, redis: RedisStore, retention: int | None) -> "Archive | None":
+def open_archive(url: "str | URL | None", redis: RedisStore, retention: int | None) -> "Archive | None":
     if url is None:
         return None
     # Imported here, since it brings in SQLAlchemy.
@@ -77,7 +79,7 @@ def open_archive(url: str | None, redis: RedisStore, retention: int | None) -> "
     return Archive(url, redis, redis.keys.sql_namespace, retention)
 
 
-def open_outbox(url: str | None, store: AppStore) -> "Outbox | None":
+def open_outbox(url: "str | URL | None", store: AppStore) -> "Outbox | None":
     if url is None:
         return None
     from sagas.api.outbox import Outbox

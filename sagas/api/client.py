@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
@@ -22,6 +22,9 @@ from sagas.engine.engine import Engine
 from sagas.engine.ports import Durability
 from sagas.store.durability import choose_durability
 from sagas.store.redis import RedisStore
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 _ASYNC_BATCH = 50
 
@@ -85,7 +88,7 @@ class Client(Directory):
         namespace: str = DEFAULT_NAMESPACE,
         min_replicas: int = 0,
         durability: Durability | None = None,
-        archive: str | None = None,
+        archive: "str | URL | None" = None,
     ) -> None:
         require_settings(namespace, min_replicas)
         store = RedisStore(

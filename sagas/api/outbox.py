@@ -15,6 +15,7 @@ from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
+from sqlalchemy import URL
 
 from sagas.api import sharing
 from sagas.api.admission import AppStore
@@ -52,7 +53,7 @@ class Beginning(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Outbox:
-    def __init__(self, url: str, store: AppStore) -> None:
+    def __init__(self, url: str | URL, store: AppStore) -> None:
         self.database, self.namespace = Database(url, "outbox"), store.keys.sql_namespace
         self.writer, self._rows = Writer(self.database), Rows(self.database, self.namespace)
         self._hints, self._keys, self._admission = Hints(), store.keys, store.admission

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
@@ -49,6 +49,9 @@ from sagas.transport.direct import Packer
 from sagas.transport.publish import Publisher
 from sagas.transport.tasks import Tasks
 
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
 In = TypeVar("In")
 R = TypeVar("R")
 T = TypeVar("T", bound=Traced)
@@ -75,9 +78,9 @@ class Sagas(Adopting, Directory):
         durability: Durability | None = None,
         dedicated: bool = False,
         handoff: bool = False,
-        archive: str | None = None,
+        archive: "str | URL | None" = None,
         retention: Duration = _RETENTION_SECONDS,
-        outbox: str | None = None,
+        outbox: "str | URL | None" = None,
         secret_keys: Sequence[str | bytes] = (),
     ) -> None:
         super().__init__()

@@ -26,7 +26,7 @@ def migrate(
     # Imported here, since it brings in SQLAlchemy.
     from sagas.sql.database import Database
 
-    urls: dict[Any, str | None] = {
+    urls: dict[Any, Any] = {
         "archive": target._flags["--archive"],
         "outbox": outbox,
         "barrier": barrier,

@@ -43,7 +43,7 @@ class Market:
     def __init__(self, url, **options):
         self.url, self.namespace = url, f"t{secrets.token_hex(4)}"
         self.app = Celery("market", broker="memory://", set_as_current=False)
-        options = {"lease": 2, "secret_keys": [secrets.token_urlsafe(32)], **options}
+        options = {"lease": 2, "secret_keys": [secrets.token_urlsafe(32) + "="], **options}
         self.shop = Sagas(self.app, store=url, namespace=self.namespace, **options)
         self.client = Client(url, namespace=self.namespace, archive=options.get("archive"))
         self.ledger = defaultdict(list)

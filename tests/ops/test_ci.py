@@ -8,14 +8,16 @@ import pytest
 
 PRESENT = ("redis-server", "rabbitmq-server", "npm", "ruff", "mypy", "lint-imports")
 STUBS = """
-use_venv() { :; }
+use_venv() { echo "venv $*"; }
 use_compose() { :; }
 use_filesystem_server() { :; }
 DEBIAN_POSTGRES=debian
+DEBIAN_PGBOUNCER=debian/pgbouncer
 """
 NEEDY = """
 from subprocess import run
 def test_sql(database_url): ...
+def test_pooled(pgbouncer): ...
 def test_rules(): run("promtool")
 def test_page(chromium): ...
 def test_other(): run("redis-server")
@@ -31,10 +33,22 @@ def program(path, script=""):
 @pytest.mark.parametrize(
     ("installed", "packages", "left_out"),
     [
-        (["bin/chromium"], "postgresql prometheus", "--without=promtool --without=postgres "),
-        (["debian/15/bin/initdb"], "prometheus chromium", "--without=chromium --without=promtool "),
-        (["bin/promtool", "bin/chromium-browser"], "postgresql", "--without=postgres "),
-        (["bin/initdb", "bin/promtool", "bin/chromium"], None, ""),
+        (
+            ["bin/chromium", "bin/pgbouncer"],
+            "postgresql prometheus",
+            "--without=promtool --without=postgres ",
+        ),
+        (
+            ["debian/15/bin/initdb", "debian/pgbouncer"],
+            "prometheus chromium",
+            "--without=chromium --without=promtool ",
+        ),
+        (
+            ["bin/promtool", "bin/chromium-browser"],
+            "postgresql pgbouncer",
+            "--without=pgbouncer --without=postgres ",
+        ),
+        (["bin/initdb", "bin/promtool", "bin/chromium", "bin/pgbouncer"], None, ""),
     ],
 )
 def test_only_what_is_missing_is_installed_or_left_out(
@@ -54,7 +68,12 @@ def test_only_what_is_missing_is_installed_or_left_out(
     said = subprocess.check_output([tmp_path / ".ci/run"], env={"PATH": str(bare_path)}, text=True)
     installs = [line.partition("apt-get install -qq -y ")[2] for line in said.splitlines()]
     assert [*filter(None, installs)] == [f"--no-install-recommends {packages}"] * bool(packages)
-    assert said.endswith(f"--no-loadscope-reorder {left_out}--durations 10\n")
+    *_, newest, every, lowest, some = said.splitlines()
+    assert newest == "venv dev -r ops/requirements.txt"
+    assert every.endswith(f"--no-loadscope-reorder {left_out}--durations 10")
+    assert lowest == "venv lowest -r ops/requirements-lowest.txt"
+    paths = some.partition(f"--no-loadscope-reorder {left_out}")[2].split()
+    assert paths and all((pytestconfig.rootpath / path).exists() for path in paths)
 
 
 def test_a_missing_program_fails_its_tests_unless_they_are_left_out(pytestconfig, tmp_path):
@@ -64,5 +83,5 @@ def test_a_missing_program_fails_its_tests_unless_they_are_left_out(pytestconfig
     command += ["--without=postgres", "--without=promtool", "--without=chromium"]
     env = {"PATH": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     said = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
-    assert "1 failed, 1 passed, 3 skipped" in said
+    assert "1 failed, 1 passed, 4 skipped" in said
     assert "FAILED test_it.py::test_other" in said

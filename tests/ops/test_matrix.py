@@ -8,7 +8,7 @@ import pytest
 PYTHON = """#!/bin/sh
 case $1 in
   -V) echo "Python $CELL" ;;
-  -m) echo "full=$SAGAS_TEST_FULL $(valkey-server --version) $(printf '%s|' "$@")"
+  -m) echo "$PINS full=$SAGAS_TEST_FULL $(valkey-server --version) $(printf '%s|' "$@")"
       [ "$CELL" != "${FAILING:-}" ] || { echo "=== 1 failed in 1s ==="; exit 1; }
       echo "=== 7 passed in 1s ===" ;;
 esac
@@ -18,7 +18,7 @@ esac
 @pytest.fixture
 def matrix(checkout, bare_path):
     with (checkout / "ops/env.sh").open("a") as env:
-        env.write('use_venv() { export CELL="${PYTHON#python}"; }\nDEBIAN_RABBITMQ=nowhere\n')
+        env.write('use_venv() { export CELL="${PYTHON#python}" PINS; }\nDEBIAN_RABBITMQ=nowhere\n')
     for name in ("ln", "sed", "tee"):
         (bare_path / name).symlink_to(shutil.which(name))
     programs = dict.fromkeys(("python", "python3.11", "python3.13", "rabbitmq-server"), PYTHON)
@@ -43,11 +43,11 @@ def test_each_cell_runs_the_full_sizes_on_its_own_server(matrix):
     result = matrix("-k", "two words")
     assert result.returncode == 0
     assert rows(result) == [
-        "Python 3.11 Redis 7.0.15 passed 7 passed in 1s",
-        "Python 3.13 Valkey 9.1.0 passed 7 passed in 1s",
+        "Python 3.11 Redis 7.0.15 lowest passed 7 passed in 1s",
+        "Python 3.13 Valkey 9.1.0 newest passed 7 passed in 1s",
     ]
-    for server in ("Redis", "Valkey"):
-        assert f"full=1 {server} server" in result.stderr
+    for server, pins in (("Redis", "requirements-lowest"), ("Valkey", "requirements")):
+        assert f"ops/{pins}.txt full=1 {server} server" in result.stderr
     assert result.stderr.count("--cold|tests/matrix|tests/faults|tests/store|-k|two words|") == 2
 
 
@@ -55,8 +55,8 @@ def test_a_cell_that_fails_fails_the_command_but_not_the_next_cell(matrix):
     result = matrix(FAILING="3.11")
     assert result.returncode == 1
     assert rows(result) == [
-        "Python 3.11 Redis 7.0.15 FAILED 1 failed in 1s",
-        "Python 3.13 Valkey 9.1.0 passed 7 passed in 1s",
+        "Python 3.11 Redis 7.0.15 lowest FAILED 1 failed in 1s",
+        "Python 3.13 Valkey 9.1.0 newest passed 7 passed in 1s",
     ]
 
 

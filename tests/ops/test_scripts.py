@@ -15,7 +15,7 @@ from tests.demo.watch import STATUSES, output
 
 # Stands in for a conda tool: `create --quiet --yes --prefix DIR ...` puts a program in DIR/bin.
 CONDA = '#!/bin/sh\necho "$*"; mkdir -p "$5/bin"; cp "$0" "$5/bin/valkey-server"\n'
-LEFT_OUT = "--without=chromium|--without=promtool|--without=postgres|"
+LEFT_OUT = "--without=chromium|--without=promtool|--without=pgbouncer|--without=postgres|"
 LEFT_OUT += "--ignore|tests/ops/test_compose.py|--ignore|tests/matrix/test_rabbitmq.py|"
 LEFT_OUT += "--ignore|tests/guard/test_filesystem.py|"
 
@@ -103,6 +103,7 @@ def test_a_missing_or_old_python_is_named(checkout, bare_path, env, cause):
 def test_a_script_hands_its_arguments_on_whole(checkout, bare_path, script, tool, words):
     with (checkout / "ops/env.sh").open("a") as env:
         env.write("use_venv() { :; }\nDEBIAN_RABBITMQ=nowhere\nDEBIAN_POSTGRES=nowhere\n")
+        env.write("DEBIAN_PGBOUNCER=nowhere\n")
     for name in (tool, "redis-server"):
         program(bare_path / name, '#!/bin/sh\nprintf "%s|" "$@"; exit 3\n')
     command = [checkout / "ops" / script, "-k", "two words"]
@@ -112,6 +113,7 @@ def test_a_script_hands_its_arguments_on_whole(checkout, bare_path, script, tool
     assert ("RabbitMQ as the broker are left out" in result.stderr) == (script == "test")
     assert ("filesystem server is left out" in result.stderr) == (script == "test")
     assert ("PostgreSQL are left out" in result.stderr) == (script == "test")
+    assert ("PgBouncer are left out" in result.stderr) == (script == "test")
     assert ("browser are left out" in result.stderr) == (script == "test")
     assert ("promtool are left out" in result.stderr) == (script == "test")
 
