@@ -70,7 +70,9 @@ class Backend:
 BackendSource = Callable[[], Backend]
 
 
-def open_archive(url: "str | URL | None", redis: RedisStore, retention: int | None) -> "Archive | None":
+def open_archive(
+    url: "str | URL | None", redis: RedisStore, retention: int | None
+) -> "Archive | None":
     if url is None:
         return None
     # Imported here, since it brings in SQLAlchemy.

@@ -15,7 +15,7 @@ from sagas.store.connection import locate, open_client, take_connection
 from sagas.store.fence import Fence
 from sagas.store.keys import Keys
 from sagas.store.scripts import Script
-from sagas.store.wire import Wire, take_connection
+from sagas.store.wire import Wire
 
 _REPLICA_WAIT_MS = 2_000
 _MAY_PUSH = Script("may_push", "flags=no-writes")

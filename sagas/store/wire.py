@@ -18,11 +18,6 @@ from sagas.store.connection import take_connection
 _TRUSTED_SECONDS = 0.05
 
 
-def take_connection(pool: Any) -> Any:
-    # redis-py 5.2 needs a command's name, and later ones warn about it.
-    return pool.get_connection("PING") if redis.VERSION < (5, 3) else pool.get_connection()
-
-
 class Wire:
     def __init__(self, pool: Any) -> None:
         self._pool = pool
