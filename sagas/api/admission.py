@@ -213,7 +213,9 @@ class AppStore(RedisStore):
             self.admission.require_no_runs_elsewhere()
         return found
 
-    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
-        if (found := super().load(run_id, steps)) is None:
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Stored | None:
+        if (found := super().load(run_id, steps, payloads=payloads)) is None:
             self.admission.require_no_runs_elsewhere()
         return found

@@ -97,7 +97,7 @@ class Archive:
                 self._ended.mark_copied(run_id, copy.head, None)
             return
         if self._retention is None or stored.now < header.updated_at + self._retention:
-            self._ended.mark_copied(run_id, copy.head, header.updated_at)
+            self._ended.mark_copied(run_id, copy.head, header.updated_at - header.skew)
             return
         kept = self._copies.fetch(run_id)
         if kept is None or (kept.head == copy.head and kept.digest != copy.digest):

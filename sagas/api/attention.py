@@ -92,7 +92,7 @@ def attention(backend: Backend) -> Attention:
     asking = engine.insist(partial(waiting.oldest, store, Status.AWAITING_APPROVAL, MOST_ASKING))
     stalls_after = STALLED_LEASES * engine.lease / 1000
     return Attention(
-        now=to_datetime(surveyed.now),
+        now=to_datetime(surveyed.now + surveyed.skew),
         stats=seen,
         groups=sorted(reader.groups(parked), key=_gravity),
         ungrouped=max(seen.runs[Status.NEEDS_HUMAN] - MOST_GROUPED, 0),

@@ -61,8 +61,9 @@ class Backend:
     def read(self, snapshot: Snapshot, decode: Callable[[bytes], Any] = shown_value) -> Reading:
         """By default, with its secrets masked."""
         engine, run_id = self.engine, snapshot.state.header.run_id
+        loaded, leap = snapshot.stored.payloads, snapshot.leap
         lookups = StoreLookups(
-            engine.store, run_id, snapshot.stored.payloads, insist=engine.insist, decode=decode
+            engine.store, run_id, loaded, insist=engine.insist, decode=decode, leap=leap
         )
         return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
 

@@ -11,7 +11,6 @@ from sagas.authoring.contents import require_storable
 from sagas.authoring.secrecy import secrets_in
 from sagas.authoring.values import untyped_json
 from sagas.core.commands import Decision, Undo
-from sagas.core.decide import decide
 from sagas.core.decide.repair import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
 from sagas.core.journal import Payload
@@ -74,7 +73,7 @@ def record(
     *,
     rehearse: bool,
 ) -> Snapshot:
-    """The whole run afterwards. A rehearsal decides, and commits nothing."""
+    """The run afterwards, whole only if it is small. A rehearsal decides, and commits nothing."""
     for name in signed.keys() - Signed.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     by, reason, if_version = signed.get("by"), signed.get("reason"), signed.get("if_version")
@@ -88,25 +87,19 @@ def record(
         if_version=if_version,
     )
     payloads = [payload for payload in (note, output) if payload]
-    if not rehearse:
+    engine, before = backend.engine, None
+    if isinstance(command, Undo):
         # An undo looks at every step, which would otherwise be loaded piecemeal.
-        whole = backend.load(run_id, whole=True) if isinstance(command, Undo) else None
-        backend.engine.apply(run_id, command, payloads, snapshot=whole)
-        return backend.load(run_id, whole=True)
-    before = backend.load(run_id, whole=True)
-    draft = decide(
-        before.state,
-        command,
-        before.stored.now,
-        before.stored.leases,
-        backend.engine.lookups(before, payloads),
-    )
+        before = engine.insist(partial(engine.load, run_id, None, payloads=False))
+    before, draft = engine.apply(run_id, command, payloads, snapshot=before, rehearse=rehearse)
+    if not rehearse:
+        return backend.load(run_id, whole=False)
     before.stored.payloads.update({payload.ref: payload.stored for payload in payloads})
     return Snapshot(draft.state, before.stored, before.asked_at)
 
 
 def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation, Declaration]:
-    state = backend.load(run_id, whole=True).state
+    state = backend.engine.insist(partial(backend.engine.load, run_id, [step_id])).state
     operation, _ = target_of_resolve(state, step_id)
     return state.plan.step(step_id).step, operation, state.plan.declaration(step_id)
 

@@ -102,7 +102,7 @@ def make_filter(
 ) -> Filter:
     for name in given.keys() - Filters.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
-    now = cache(lambda: backend.engine.insist(backend.engine.store.now))
+    now = cache(lambda: sum(backend.engine.insist(backend.engine.store.time)))
     since, until = (
         _id_at(given.get("since"), "since", now),
         _id_at(given.get("until"), "until", now),

@@ -21,12 +21,11 @@ from sagas.engine.snapshot import Snapshot, decode_header, decode_step
 
 
 def listed(snapshot: Snapshot) -> Listed:
-    """Of a run that was loaded whole."""
+    """Its notes may be missing, unless it was loaded whole."""
     stored, header = snapshot.stored, snapshot.state.header
     active = {step_id: stored.steps[step_id] for step_id in header.active}
-    return Listed(
-        header.run_id, stored.format, stored.header, active, stored.payloads, False, stored.now
-    )
+    now = stored.now - header.skew
+    return Listed(header.run_id, stored.format, stored.header, active, stored.payloads, False, now)
 
 
 def uses(plan: RunPlan, step: str | None) -> list[str]:
@@ -50,7 +49,7 @@ class Judge:
         if not wanted.admits(header):
             return None
         active = {step_id: decode_step(text) for step_id, text in run.active.items()}
-        limit = run.now - reading.STALLED_LEASES * header.lease
+        limit = run.now + header.skew - reading.STALLED_LEASES * header.lease
         stalled = any(0 < op.queued_at < limit for each in active.values() for _, op in each.ops())
         if wanted.stalled and not stalled:
             return None

@@ -30,7 +30,7 @@ class History:
         self._engine, self._run_id = backend.engine, run_id
         snapshot = backend.load(run_id, whole=True)
         self._stored = stored = snapshot.stored
-        lookups = _Loaded(stored.payloads, self._engine)
+        lookups = _Loaded(stored.payloads, self._engine, snapshot.leap)
         self.now = Reading(self._engine.namespace, snapshot.state, lookups, stored.now)
 
     @cached_property
@@ -69,8 +69,8 @@ class History:
 class _Loaded:
     """A value that a whole load lacks was erased, so the store is not asked for it."""
 
-    def __init__(self, payloads: dict[Ref, bytes], engine: Engine | None) -> None:
-        self._payloads, self._engine = payloads, engine
+    def __init__(self, payloads: dict[Ref, bytes], engine: Engine | None, leap: int = 0) -> None:
+        self._payloads, self._engine, self.leap = payloads, engine, leap
 
     def value(self, ref: Ref) -> Any:
         if ref not in self._payloads:

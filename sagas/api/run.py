@@ -16,10 +16,10 @@ from sagas.api.waiting import Until
 from sagas.authoring.values import Codec
 from sagas.core import commands
 from sagas.core.calls import Duration
-from sagas.core.errors import InvalidInput
+from sagas.core.errors import InvalidInput, NotFound
 from sagas.core.explanation import explain
 from sagas.core.journal import Payload, payload_value, read_events
-from sagas.core.report import Event, Report, Summary, UndoPreview
+from sagas.core.report import Event, Report, Summary, UndoPreview, report_on_demand
 from sagas.core.words import Status
 from sagas.engine import audit
 from sagas.engine.snapshot import Snapshot
@@ -33,7 +33,8 @@ _NO_OUTPUT: Any = object()
 class Run(Generic[R]):
     """One execution of a saga. It holds no state of its own: every call asks the store.
 
-    A decision returns the run's report once it is recorded; `wait` follows the rest.
+    A decision returns the run's report once it is recorded; `wait` follows the rest. Of a large
+    run, what is not in the summary is read when it is first used, at that same version.
     """
 
     _born = -math.inf
@@ -197,7 +198,19 @@ class Run(Generic[R]):
         after = decisions.record(
             self._backend, self._id, make, signed, output, rehearse=self._rehearse
         )
-        return self._report(after)
+        if after.state.complete:
+            return self._report(after)
+        # A decision must cost the same in a run of any size, and few callers read its report.
+        return report_on_demand(self._backend.read(after).summary(), partial(self._rest, after))
+
+    def _rest(self, snapshot: Snapshot) -> Report[R]:
+        engine = self._backend.engine
+        if whole := engine.insist(partial(engine.complete, snapshot)):
+            return self._report(whole)
+        raise NotFound(
+            f"the store has lost version {snapshot.state.header.version} of run {self._id}, which "
+            "this report is of. Ask the run for a new report."
+        )
 
     def _history(self) -> tuple[Snapshot, list[bytes]]:
         engine, snapshot = self._backend.engine, self._backend.load(self._id, whole=True)

@@ -40,6 +40,7 @@ from sagas.engine.courier import Held
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
+from sagas.engine.misses import code_digest
 from sagas.engine.ports import Durability
 from sagas.engine.vault import NO_KEYS, Vault
 from sagas.store.apps import App
@@ -116,7 +117,15 @@ class Sagas(Adopting, Directory):
         self._tasks = Tasks(app, namespace, lambda: self._executor, publisher, handoff=handoff)
         worker.attach(app, namespace, self._tasks, self._prepare_keeper)
         self._app.steps["worker"].add(channels.ProtectStep)
-        presence.attach(app, namespace, self._announce, self._lease, min_replicas, self._durability)
+        presence.attach(
+            app,
+            namespace,
+            self._announce,
+            self._lease,
+            min_replicas,
+            self._durability,
+            self._code_digest,
+        )
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
 
@@ -257,7 +266,11 @@ class Sagas(Adopting, Directory):
 
     @cached_property
     def _executor(self) -> Executor:
-        return Executor(self._wired.engine, self._local_definition)
+        return Executor(self._wired.engine, self._local_definition, code_digest=self._code_digest)
+
+    def _code_digest(self) -> str:
+        local = filter(None, map(self._local_definition, self._definitions))
+        return code_digest({each.name: each.declaration for each in local}, self._vault)
 
     def _local_definition(self, name: str) -> Definition | None:
         return None if name in self._remote else self._definitions.get(name)

@@ -68,8 +68,10 @@ class Sweep:
             yield Result(match.run_id, match.key, None, "skipped", f"no such call {need}.")
 
     def _still_matching(self, match: Summary) -> State | None:
-        snapshot = self._backend.load(match.run_id, whole=True)
-        return snapshot.state if self._judge.summary(listed(snapshot)) else None
+        snapshot = self._backend.load(match.run_id, whole=False)
+        # It was listed, so the filter's step has begun, and that can't change.
+        run = listed(snapshot)._replace(has_step=True)
+        return snapshot.state if self._judge.summary(run) else None
 
     def _stays(self, state: State) -> str | None:
         """To release a run is to vouch for it, which no filter may do by the way."""
@@ -105,7 +107,7 @@ class Sweep:
                 state = self._still_matching(match)
             elif state is None:
                 # The run's other calls may have been retried just now, and changed its reason.
-                state = self._backend.load(run.id, whole=True).state
+                state = self._backend.load(run.id, whole=False).state
                 state = state if step_id in self._calls(state) else None
             if state is None or (self._verb == "resume" and self._stays(state)):
                 return result

@@ -10,7 +10,7 @@ from sagas.core.words import Answer, Operation, Outcome
 
 
 class Tick(Struct, frozen=True):
-    """A keeper's visit. No lease is expired before `calm_until`."""
+    """A keeper's visit. No lease is expired before `calm_until`, which is the store's time."""
 
     calm_until: int = 0
 

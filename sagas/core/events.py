@@ -34,6 +34,7 @@ class Started(_Event, frozen=True, tag=Type.STARTED.value):
     locks: tuple[str, ...] = ()
     lock_timeout: int = 0
     trace: str | None = None
+    skew: int = 0
 
 
 class Added(_Event, frozen=True, tag=Type.ADDED.value):
@@ -77,6 +78,8 @@ class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
     note: Ref | None = None
     retry_at: int = 0
     quiet_at: int = 0
+    merges: bool = False
+    """Older doubts are merged. It is recorded, so that journals without it replay as they were."""
 
 
 class LeaseLost(OpEvent, frozen=True, tag=Type.LEASE_LOST.value):
@@ -297,6 +300,8 @@ class Signalled(_RunDecision, frozen=True, tag=Type.SIGNALLED.value):
     name: str
     value: Ref
     key_digest: str | None = None
+    overflows: bool = False
+    """Its line is full (see `inbox.py`). It is recorded for the same reason as `merges`."""
 
 
 class Paused(_RunDecision, frozen=True, tag=Type.PAUSED.value):

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from sagas.core import events as e
+from sagas.core import inbox
 from sagas.core.evolve_flow import evolve_flow, follow_progress
 from sagas.core.evolve_op import evolve_op, write_off
-from sagas.core.names import inbox_id
 from sagas.core.plan import Addition, RunPlan
 from sagas.core.state import Cause, Header, Hold, Op, Phase, State, StepRecord, Wall
 from sagas.core.words import DO, READONLY, Operation, ReasonCode, Status
@@ -35,6 +35,7 @@ def begin(plan: RunPlan, event: e.Started) -> State:
         lock_timeout=event.lock_timeout,
         review=event.review,
         trace=event.trace,
+        skew=event.skew,
         open=plan.session is not None,
     )
     return State(plan, header, {})
@@ -86,10 +87,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             header, changed = evolve_flow(state, header, event)
             return follow_progress(state, header, event.step, state.step(event.step), changed)
         case e.Signalled():
-            line = state.step(inbox_id(event.name))
-            keys = (*line.signal_keys, event.key_digest) if event.key_digest else line.signal_keys
-            line = replace(line, inbox=(*line.inbox, event.value), signal_keys=keys)
-            return header, {inbox_id(event.name): line}
+            return header, inbox.add(state, event)
         case e.Paused() | e.Resumed():
             header = replace(header, paused=isinstance(event, e.Paused))
         case e.Held():

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from sagas.core import events as e
+from sagas.core import inbox
 from sagas.core.layout import instance, split
-from sagas.core.names import inbox_id
 from sagas.core.nodes import Map, Node, Sleep, WaitFor, bodies, item_weight
 from sagas.core.state import Flow, Header, Phase, State, StepRecord
 
@@ -29,8 +29,7 @@ def evolve_flow(state: State, header: Header, event: e.FlowEvent) -> tuple[Heade
         case e.Passed():
             flow = replace(flow, phase=Phase.LANDED, output=event.output, cause=None)
             if isinstance(node, WaitFor):
-                line = state.step(inbox_id(node.signal))
-                changed[inbox_id(node.signal)] = replace(line, inbox=line.inbox[1:])
+                changed = inbox.take(state, node.signal)
         case e.Stopped():
             phase = (
                 Phase.PARKED if event.parked else Phase.FAILED if event.cause else Phase.WITHDRAWN

@@ -6,6 +6,7 @@ from sagas.core import events as e
 from sagas.core.state import AT_REST, Approval, Claim, Dispute, Doubt, Op, Phase, Ref
 from sagas.core.words import Answer, Outcome, ReasonCode
 
+RECENT_DOUBTS = 8
 _NOT_LANDED = (Phase.FAILED, Phase.WITHDRAWN, Phase.SKIPPED)
 
 
@@ -154,11 +155,26 @@ def _doubted(op: Op, ended_at: int, quiet_at: int, readonly: bool, *, silent: bo
     return replace(op, doubts=(*op.doubts, doubt))
 
 
+def _merged(op: Op) -> Op:
+    """Keep the record small, however often it is retried. The journal has every attempt.
+
+    Of the older doubts, the first stands for all that are like it. One whose worker went silent
+    stays as it is, since that worker may yet report.
+    """
+    kept: dict[object, Doubt] = {}
+    for doubt in op.doubts[:-RECENT_DOUBTS]:
+        alike = doubt if doubt.silent else "written off" if doubt.written_off else doubt.generation
+        first = kept.get(alike, doubt)
+        kept[alike] = replace(first, quiet_at=max(first.quiet_at, doubt.quiet_at))
+    return replace(op, doubts=(*kept.values(), *op.doubts[-RECENT_DOUBTS:]))
+
+
 def _reported(op: Op, event: e.Reported, version: int, readonly: bool) -> Op:
     if event.outcome is Outcome.LANDED:
         return _idle(_land(op, event.output, event.note, version))
     if event.outcome is Outcome.UNKNOWN:
         op = _doubted(op, event.at, event.quiet_at, readonly, silent=False)
+        op = _merged(op) if event.merges else op
     elif event.outcome is Outcome.REJECTED:
         op = replace(op, refusal=ReasonCode.STEP_FAILED)
     return _idle(replace(op, note=op.note if op.landed else event.note, not_before=event.retry_at))

@@ -167,7 +167,8 @@ def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> I
 
 def _repeatable(reading: Reading, step_id: str, operation: Operation, op: Op) -> bool:
     policy = reading.state.policy(step_id, operation)
-    return policy.idempotent and key_outlasts(reading.state.header, op, policy, reading.now)
+    at = reading.now + reading.leap
+    return policy.idempotent and key_outlasts(reading.state.header, op, policy, at)
 
 
 def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op) -> str:

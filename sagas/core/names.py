@@ -43,11 +43,6 @@ def step_of_request(plan: RunPlan, request: str) -> str | None:
     return None
 
 
-def inbox_id(signal: str) -> str:
-    """The record of a signal's line is kept beside the steps', under an id that none can have."""
-    return f"@{signal}"
-
-
 def lease_name(slot: Slot) -> str:
     return f"{slot.step}/{slot.operation!s}/{'probe' if slot.probe else 'attempt'}/{slot.number}"
 

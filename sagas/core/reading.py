@@ -58,6 +58,7 @@ _REVERSALS: dict[Operation | None, Reversal] = {
     Operation.REMEDY: "remedy",
     None: "none",
 }
+_UNSHOWN = ("at", "step", "operation", "skew", "merges", "overflows")
 _BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLINE_PASSED)
 
 
@@ -87,6 +88,7 @@ class Reading:
 
     def __init__(self, namespace: str, state: State, lookups: Lookups, now: int) -> None:
         self.namespace, self.state, self.now = namespace, state, now
+        self.leap = lookups.leap
         self._lookups, self._sources = lookups, Sources(state, lookups.value)
 
     def value(self, ref: Ref | None) -> Any:
@@ -266,7 +268,7 @@ class Reading:
         data: dict[str, Any] = {}
         for name, value in msgspec.structs.asdict(event).items():
             unlocked = name.startswith("lock") and not value
-            if value is None or unlocked or name in ("at", "step", "operation"):
+            if value is None or unlocked or name in _UNSHOWN:
                 continue
             if name in e.PAYLOAD_FIELDS:
                 data[name] = self.value(value)

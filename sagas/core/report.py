@@ -1,6 +1,7 @@
 """What callers are told about a run."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
@@ -174,6 +175,41 @@ class Report(Summary, Generic[R_co]):
     review: Review | None
     redacted: bool = False
     """Its values were erased, so they read as `None`."""
+
+
+class _Unread(Report[Any]):
+    """A report that is so far only its summary. It becomes a plain one when more is asked for."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _READ_LATER:
+            _read_rest(self)
+        return object.__getattribute__(self, name)
+
+    def __eq__(self, other: object) -> bool:
+        return _read_rest(self) == other
+
+    def __repr__(self) -> str:
+        return repr(_read_rest(self))
+
+
+_READ_LATER = {field.name for field in fields(Report)} - {field.name for field in fields(Summary)}
+_READ_LATER |= {"__dict__", "__reduce_ex__", "as_dict"}
+
+
+def _read_rest(report: Report[Any]) -> Report[Any]:
+    known = object.__getattribute__(report, "__dict__")
+    if read := known.get("_read"):
+        known.update(vars(read()))
+        object.__setattr__(report, "__class__", Report)
+        known.pop("_read", None)
+    return report
+
+
+def report_on_demand(summary: Summary, read: Callable[[], Report[R_co]]) -> Report[R_co]:
+    """`read` gives the whole report at the summary's version, and is called only if need be."""
+    report = object.__new__(_Unread)
+    object.__getattribute__(report, "__dict__").update(vars(summary), _read=read)
+    return report
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """A run's state: a small header, and one record for each step that has begun.
 
-Times are the store's, in milliseconds. A `Ref` is the digest of a payload that is stored apart.
+Times are in milliseconds: the store's, plus the header's `skew`.
+A `Ref` is the digest of a payload that is stored apart.
 """
 
 from enum import StrEnum
@@ -179,6 +180,14 @@ class Flow(_Record, frozen=True):
     cause: Cause | None = None
 
 
+class Overflow(_Record, frozen=True):
+    """How many of one signal's keys and values have records of their own."""
+
+    keys: int = 0
+    values: int = 0
+    taken: int = 0
+
+
 class StepRecord(_Record, frozen=True):
     given: Ref | None = None
     """In a session, the arguments as its caller gave them."""
@@ -193,6 +202,7 @@ class StepRecord(_Record, frozen=True):
     flow: Flow | None = None
     inbox: tuple[Ref, ...] = ()
     signal_keys: tuple[str, ...] = ()
+    overflow: Overflow | None = None
 
     def op(self, operation: Operation) -> Op | None:
         op: Op | None = getattr(self, operation)
@@ -301,6 +311,9 @@ class Header(_Record, frozen=True, kw_only=True):
     held: Cause | None = None
     """Why the store may have forgotten some of this run. It stands still until it is resumed."""
     held_at: int = 0
+    skew: int = 0
+    """How far the server's clock was ahead of the store's time when the run began. The run keeps
+    that clock, so its times read as the server's did and no later jump changes a duration."""
 
     @property
     def wall(self) -> Wall:

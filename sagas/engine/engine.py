@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from sagas.core.commands import Command, Decision, HoldRun, Nudge, Resume, Take, Tick
 from sagas.core.decide import decide, decide_start
@@ -23,7 +24,16 @@ from sagas.core.errors import (
     StoreUnavailable,
 )
 from sagas.core.events import Started
-from sagas.core.journal import SALT_LENGTH, Payload, payload_text, seal
+from sagas.core.evolve import replay
+from sagas.core.journal import (
+    SALT_LENGTH,
+    Payload,
+    payload_refs,
+    payload_text,
+    read_events,
+    seal,
+    split_entry,
+)
 from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
 from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
 from sagas.core.names import new_run_id
@@ -32,8 +42,9 @@ from sagas.core.secrets import same_start
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
 from sagas.engine import telemetry
 from sagas.engine.lookups import Parsed, StoreLookups
-from sagas.engine.plans import Plans
+from sagas.engine.plans import Plans, addition_name
 from sagas.engine.ports import (
+    PAGE_ITEMS,
     Birth,
     Commit,
     Host,
@@ -41,6 +52,7 @@ from sagas.engine.ports import (
     Packer,
     Receipt,
     Store,
+    Time,
     Transport,
     Verdict,
 )
@@ -51,6 +63,7 @@ from sagas.engine.snapshot import (
     build_commit,
     decode_header,
     decode_step,
+    on_own_clock,
 )
 from sagas.engine.starting import Start, Starting
 from sagas.engine.vault import Vault
@@ -60,7 +73,7 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
-_MISSES_BEFORE_LOADING_ALL = 6
+_MISSES_BEFORE_LOADING_ALL = 7
 # A nudged run may end at once, and a whole queue of them must not be run through in one call.
 _nudging = ContextVar("nudging", default=False)
 
@@ -96,7 +109,7 @@ class Engine:
         self.namespace, self.lease = namespace, lease
         self.host, self.vault = host or Host(), vault or Vault()
         self._plans, self._parsed = Plans(store), Parsed()
-        self._time = 0, -math.inf, -math.inf
+        self._time = Time(0, 0), -math.inf, -math.inf
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
         give_up, pause = self.host.monotonic() + patience, 0.02
@@ -121,9 +134,24 @@ class Engine:
         short = text if len(text) <= MAX_TEXT_LENGTH else text[: MAX_TEXT_LENGTH - 1] + "…"
         return self.seal(msgspec.json.encode(short.encode(errors="replace").decode()))
 
-    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Snapshot:
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Snapshot:
+        """The run at one version: its steps in play and those named or, with `None`, all."""
+        if steps and len(steps) > PAGE_ITEMS:
+            steps, payloads = None, False
+        while True:
+            snapshot = self._load(run_id, steps, payloads)
+            if steps is not None or snapshot.state.complete:
+                return snapshot
+            # It changed between two pages, and a busy run would do so every time.
+            whole = self.complete(snapshot, payloads=payloads)
+            if whole and whole.state.header.redacted == snapshot.state.header.redacted:
+                return whole
+
+    def _load(self, run_id: str, steps: Collection[str] | None, payloads: bool) -> Snapshot:
         asked_at = self.host.monotonic()
-        stored, heard_at = self.store.load(run_id, steps), self.host.monotonic()
+        stored, heard_at = self.store.load(run_id, steps, payloads=payloads), self.host.monotonic()
         if stored is None:
             raise NotFound(f"there is no run {run_id!r:.80} in namespace {self.namespace!r}.")
         require_known_format(stored.format, f"Run {run_id}")
@@ -132,7 +160,34 @@ class Engine:
         if not stored.complete:
             records = dict.fromkeys(steps or (), StepRecord()) | records
         state = State(self._plans.of(header, stored), header, records, stored.complete)
-        return Snapshot(state, stored, asked_at, heard_at)
+        return Snapshot(state, on_own_clock(stored, header), asked_at, heard_at)
+
+    def complete(self, snapshot: Snapshot, *, payloads: bool = True) -> Snapshot | None:
+        """The whole run at a snapshot's version, however it has changed since.
+
+        The rest comes from the journal, which only grows. If the run has been redacted since, so
+        is the result. `None` if the store has lost that version.
+        """
+        state, stored, run_id = snapshot.state, snapshot.stored, snapshot.state.header.run_id
+        entries = self.store.journal(run_id, stored.entries)
+        if not entries or split_entry(entries[-1])[0] != stored.head:
+            if self._load(run_id, (), False).stored.head != stored.head:
+                return None
+            raise NotFound(f"a part of run {run_id}'s journal is gone from the store.")
+        events, header, values = read_events(entries), state.header, stored.payloads
+        loaded = {step_id: step for step_id, step in state.steps.items() if step != StepRecord()}
+        steps = replay(RunPlan.decode(state.plan.text), events).steps | loaded
+        if payloads:
+            kept = events[max(header.redacted - 1, 0) :]
+            refs = {ref for event in kept for ref in payload_refs(event)}
+            refs.update(map(addition_name, range(header.added)))
+            values = values | self.store.payloads(run_id, refs - values.keys())
+            redacted = self._load(run_id, (), False).state.header.redacted
+            if redacted > header.redacted:
+                header, values = replace(header, redacted=redacted), {}
+        texts = {step_id: msgspec.json.encode(step) for step_id, step in steps.items()}
+        stored = replace(stored, steps=texts, payloads=values, complete=True)
+        return replace(snapshot, state=State(state.plan, header, steps), stored=stored)
 
     def payloads(self, snapshot: Snapshot, refs: Collection[Ref]) -> dict[Ref, bytes]:
         """The stored form of at least these payloads."""
@@ -153,9 +208,8 @@ class Engine:
     ) -> StoreLookups:
         """Its values are shared within the process, so they are not for handing to callers."""
         run_id, insist = snapshot.state.header.run_id, partial(self.insist, patience=patience)
-        return StoreLookups(
-            self.store, run_id, snapshot.stored.payloads, fresh, insist, self._parsed
-        )
+        loaded, leap = snapshot.stored.payloads, snapshot.leap
+        return StoreLookups(self.store, run_id, loaded, fresh, insist, self._parsed, leap=leap)
 
     def start(self, plan: RunPlan, value: bytes, **terms: Any) -> Start:
         """`terms` are the other fields of `Starting`."""
@@ -184,17 +238,18 @@ class Engine:
                 found.append(self._earlier(starting))
         return found
 
-    def _now(self) -> int:
+    def _now(self) -> Time:
         """In a burst of starts, the store's time is carried forward as a snapshot's is."""
-        now, asked_at, heard_at = self._time
+        time, asked_at, heard_at = self._time
         if (monotonic := self.host.monotonic()) - asked_at < FRESH_SECONDS:
-            return now + max(int((monotonic - heard_at) * 1000), 0)
-        now = self.insist(self.store.now)
-        self._time = now, monotonic, self.host.monotonic()
-        return now
+            return Time(time.now + max(int((monotonic - heard_at) * 1000), 0), time.skew)
+        time = self.insist(self.store.time)
+        self._time = time, monotonic, self.host.monotonic()
+        return time
 
-    def _first_commit(self, starting: Starting, now: int) -> tuple[Commit, Post]:
+    def _first_commit(self, starting: Starting, time: Time) -> tuple[Commit, Post]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = starting
+        now = time.now + time.skew
         run_id = new_run_id(now, self.host.token(9))
         given, why = self.seal(value), self.note(reason) if reason else None
         reviewed = self.seal(review) if review else None
@@ -210,7 +265,7 @@ class Engine:
         )
         lookups = StoreLookups(self.store, run_id, {}, payloads, self.insist, self._parsed)
         with telemetry.starting(birth.saga, run_id, key, trace) as own_trace:
-            draft = decide_start(plan, Started(*facts, own_trace), lookups)
+            draft = decide_start(plan, Started(*facts, own_trace, time.skew), lookups)
         post = self._post(None, draft, send=True)
         commit = build_commit(
             None, draft, self._random(8), payloads, post, birth=birth, replicate=True
@@ -254,16 +309,20 @@ class Engine:
         send: bool = True,
         then: Sequence[Callable[[State], Command]] = (),
         follow: Follow | None = None,
+        rehearse: bool = False,
     ) -> Change:
         """Decide and commit; if another commit came first, load and decide again.
 
         Without `send`, the messages that the commit owes are left to a keeper. Each of `then`
-        makes a further command from the state so far, and they all share one commit.
+        makes a further command from the state so far, and they all share one commit. A rehearsal
+        only decides.
         """
         wanted: set[str] | None = set()
         misses = 0
         while True:
-            snapshot = snapshot or self.insist(partial(self.load, run_id, wanted), patience)
+            snapshot = snapshot or self.insist(
+                partial(self.load, run_id, wanted, payloads=False), patience
+            )
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
             replicate, every = isinstance(command, (Take, Decision)), payloads
             try:
@@ -279,7 +338,7 @@ class Engine:
                 more = _around(snapshot.state.plan, missing.step_ids, len(wanted))
                 wanted = wanted | more if misses < _MISSES_BEFORE_LOADING_ALL else None
             else:
-                if not draft.events and not isinstance(command, Tick):
+                if rehearse or (not draft.events and not isinstance(command, Tick)):
                     return Change(snapshot, draft, None)
                 try:
                     if commit := self.commit(
@@ -354,7 +413,7 @@ class Engine:
         for mail in (*owed, *alerts(draft.state, draft.events)):
             queue = post.owed[mail] = self.route(mail) if send else None
             if queue is not None:
-                receipt = Receipt(queue, draft.now)
+                receipt = Receipt(queue, draft.now - draft.header.skew)
                 if parcel := self.packer and self.packer(mail, receipt):
                     post.parcels.append(parcel)
                 else:

@@ -14,7 +14,7 @@ from sagas.core.events import Claimed, ProbeClaimed
 from sagas.core.expressions import Unresolved
 from sagas.core.mail import CallMail
 from sagas.core.names import lease_name
-from sagas.engine import losses, telemetry
+from sagas.engine import losses, misses, telemetry
 from sagas.engine.calling import Call, Finding, Invoke, make, not_made
 from sagas.engine.copies import ArchiveUnavailable, NoArchive
 from sagas.engine.engine import Change, Engine
@@ -42,7 +42,9 @@ class Executor:
         *,
         heartbeat: Renewer | None = None,
         invoke: Invoke = call_within,
+        code_digest: Callable[[], str] = str,
     ) -> None:
+        self.code_digest = code_digest
         self.engine, self._find_code, self._invoke = engine, find_code, invoke
         self._heartbeat = heartbeat or Heartbeat(engine)
 
@@ -64,6 +66,9 @@ class Executor:
     def lacks(self, mail: CallMail, worker: str, problem: str = "does not have it") -> None:
         note = self.engine.note(f"{worker} {problem}")
         log.warning("Run %s waits for %s: %s %s.", mail.run_id, mail.task, worker, problem)
+        leave = partial(misses.leave_to_another, self.engine, mail, self.code_digest())
+        if self.engine.insist(leave, _PATIENCE_BEFORE_CLAIM):
+            return
         miss = Miss(mail.slot, worker, note.ref)
         self.engine.apply(mail.run_id, miss, [note], patience=_PATIENCE_BEFORE_CLAIM)
 

@@ -50,12 +50,12 @@ class Keeper:
 
     def keep_timers(self) -> bool:
         engine = self._engine
-        due, asked_at = self._take(runs=BATCH), engine.host.monotonic()
+        asked_at, due = engine.host.monotonic(), self._take(runs=BATCH)
         calm_until = due.calm_until
         for run_id in due.runs:
             if engine.host.monotonic() - asked_at > engine.lease / 8_000:
                 # A long round must not pass for an outage, or no lease would ever expire.
-                calm_until, asked_at = self._take().calm_until, engine.host.monotonic()
+                asked_at, calm_until = engine.host.monotonic(), self._take().calm_until
             with About(run_id):
                 self._act_on(run_id, calm_until)
             self._mail_is_owed.set()

@@ -41,7 +41,9 @@ class StoreLookups:
         insist: Callable[[Callable[[], Any]], Any] = lambda call: call(),
         parsed: Parsed | None = None,
         decode: Callable[[bytes], Any] = payload_value,
+        leap: int = 0,
     ) -> None:
+        self.leap = leap
         self._store, self._run_id, self._loaded, self._insist = store, run_id, loaded, insist
         self._fresh = {payload.ref: payload.stored for payload in fresh}
         self._parsed, self._decode = parsed, decode

@@ -38,7 +38,9 @@ class Plans:
         names = [addition_name(number) for number in range(len(plan.additions), header.added)]
         if not names:
             return plan
-        found = stored.payloads if stored.complete else self._store.payloads(header.run_id, names)
+        found = stored.payloads
+        if any(name not in found for name in names):
+            found = self._store.payloads(header.run_id, names)
         if any(name not in found for name in names):
             raise NotFound(f"a step of session {header.run_id} is gone from the store.")
         return plan.extended(_decode_addition(found[name]) for name in names)

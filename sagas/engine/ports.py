@@ -18,6 +18,9 @@ from sagas.core.words import Operation, Outcome
 
 # A run this small is loaded whole: one round trip beats several.
 WHOLE_RUN_BYTES = 8_192
+# A larger one is read and written in pages of about this size, so that no one call blocks Redis.
+PAGE_BYTES = 262_144
+PAGE_ITEMS = 1_000
 # For this long after the last worker with a handler stops, its alerts are kept for it.
 TOPIC_MEMORY = 7 * 86_400_000
 # A session's additions are stored beside its payloads, under names that no digest begins with.
@@ -27,10 +30,18 @@ Durability = Literal["verify", "trust", "lossy"]
 """What shows that the store keeps what it acknowledges: its settings, the operator, or nothing."""
 
 
+class Time(NamedTuple):
+    now: int
+    """The store's time. Unlike its server's clock, it does not jump."""
+    skew: int
+    """How far the server's clock is ahead of that."""
+
+
 class Stored(Struct, frozen=True, kw_only=True):
     """One consistent reading of a run. To a store, all the bytes are opaque."""
 
     now: int
+    skew: int = 0
     format: int
     revision: int
     """Rises with every commit and every renewal of a lease."""
@@ -144,8 +155,16 @@ class Store(Protocol):
 
     def now(self) -> int: ...
 
-    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
-        """The header, the active steps and those named; or, with `None`, everything."""
+    def time(self) -> Time: ...
+
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Stored | None:
+        """The header, the active steps and those named; or, with `None`, everything.
+
+        Everything may take many pages. If the run changes meanwhile, the result is not `complete`.
+        Without `payloads`, those may be left out.
+        """
 
     def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]: ...
 
@@ -184,6 +203,15 @@ class Store(Protocol):
     def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None: ...
 
     def drop_mail(self, mail: Collection[bytes]) -> None: ...
+
+    def workers(self) -> list[bytes]:
+        """Each live worker's note."""
+
+    def put_back(
+        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+    ) -> bool:
+        """Note that `code` can't make this call. If its queue has other code that may, the message
+        is owed again within a lease. `workers` are pairs of a queue and a code."""
 
     def waiting_queues(self) -> dict[str, int]:
         """Each queue with unclaimed mail, and when its newest claimed message was sent."""

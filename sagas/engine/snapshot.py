@@ -32,12 +32,18 @@ _MOST_RECENT = 8
 class Snapshot(msgspec.Struct, frozen=True):
     state: State
     stored: Stored
+    """With its times on the run's own clock."""
     asked_at: float
     """This process's monotonic time just before the store's `now` was read."""
     heard_at: float = math.inf
     """And just after."""
     carried: int = 0
     """How many milliseconds have since been added to all three."""
+
+    @property
+    def leap(self) -> int:
+        """How far the server's clock has jumped ahead of the run's own."""
+        return max(self.stored.skew - self.state.header.skew, 0)
 
     def at(self, monotonic: float) -> "Snapshot | None":
         """As of now, if it is still fresh. Its time is never ahead of the store's."""
@@ -52,7 +58,8 @@ class Snapshot(msgspec.Struct, frozen=True):
 
     def after(self, commit: Commit, state: State) -> "Snapshot":
         """What a load would give now, unless someone else has committed too."""
-        leases = self.stored.leases | commit.leases
+        skew = state.header.skew
+        leases = self.stored.leases | {name: end + skew for name, end in commit.leases.items()}
         for name in commit.ended_leases:
             leases.pop(name, None)
         stored = replace(
@@ -65,6 +72,14 @@ class Snapshot(msgspec.Struct, frozen=True):
             leases=leases,
         )
         return Snapshot(state, stored, self.asked_at, self.heard_at, self.carried)
+
+
+def on_own_clock(stored: Stored, header: Header) -> Stored:
+    """`build_commit` turns times back into the store's."""
+    if not (skew := header.skew):
+        return stored
+    leases = {name: end + skew for name, end in stored.leases.items()}
+    return replace(stored, now=stored.now + skew, leases=leases)
 
 
 def _leases(state: State) -> dict[str, int]:
@@ -119,11 +134,11 @@ def build_commit(
     locking = _locking(before.hold if before else Hold.NONE, header.hold)
     commit = Commit(
         run_id=header.run_id,
-        now=draft.now,
+        now=draft.now - header.skew,
         revision=snapshot.stored.revision if snapshot else 0,
         previous_head=previous_head,
         entries=snapshot.stored.entries if snapshot else 0,
-        wake_at=draft.wake_at,
+        wake_at=None if draft.wake_at is None else draft.wake_at - header.skew,
         locks=header.locks if locking else (),
         locking=locking,
         allows_for_loss=not before or before.status.ended or Held in map(type, events),
@@ -152,7 +167,7 @@ def build_commit(
         payloads=stored,
         previous_status=str(before.status) if before else "",
         status=str(header.status),
-        leases={name: until for name, until in holds.items() if name not in held},
+        leases={name: until - header.skew for name, until in holds.items() if name not in held},
         ended_leases=[name for name in held if name not in holds],
         mail={encode_mail(item): queue for item, queue in post.owed.items()},
         parcels=post.parcels,

@@ -29,7 +29,7 @@ def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
     args += commit.claimed or ("", 0)
     args += (birth.plan_hash, plan, birth.key or "", birth.fingerprint) if birth else _NO_BIRTH
     args += (commit.now, commit.locking or "", len(commit.locks))
-    args += (int(commit.erase), int(commit.to_archive), commit.status if commit.settles else "")
+    args += (erasing(commit), int(commit.to_archive), commit.status if commit.settles else "")
     args += (server, int(commit.allows_for_loss))
     args += (len(fields), *fields, 2 * len(commit.leases))
     for lease in commit.leases.items():
@@ -42,6 +42,13 @@ def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
     for parcel in commit.parcels:
         args.append(parcel.content)
     return args
+
+
+def erasing(commit: Commit) -> str:
+    """Names an erasure, and the payloads that it spares."""
+    if not commit.erase:
+        return ""
+    return " ".join((commit.head, *(f"p:{ref}" for ref in commit.payloads)))
 
 
 def _fields(commit: Commit) -> list[Any]:

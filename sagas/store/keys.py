@@ -13,7 +13,8 @@ class Keys:
         self.apps = prefix + "apps"
         """Hash: the `record` of the apps that use the namespace, and its `version`."""
         self.server = prefix + "server"
-        """Hash: the server that last held the namespace, and its last loss (see `watch.py`)."""
+        """Hash: the server that last held the namespace, and its last loss (see `watch.py`);
+        its clock's `skew`, and the `latest` time stored (see `clock.py`)."""
         self.plans = prefix + "plans"
         """Hash: a plan's hash to its document. Or the key prefix that the runs were moved under."""
         self.starts = prefix + "starts"
@@ -25,7 +26,7 @@ class Keys:
         self.mail = prefix + "mail"
         """Sorted set: a message not yet claimed, by queue and time (see `queue_base` in Lua)."""
         self.resends = prefix + "resends"
-        """Hash: a message to how often it was lost."""
+        """Hash: a message to how often it was lost, and `?MESSAGE` to which code has missed it."""
         self.queues = prefix + "queues"
         """Hash: a queue's name to its number."""
         self.claimed = prefix + "claimed"
@@ -48,6 +49,7 @@ class Keys:
         `s:STEP_ID` for each step that has begun, and `p:DIGEST` for each payload.
         In a large run, `recent` names the fields that its next step is likely to need.
         Once the store has had a loss, `loss` names the newest that the run has allowed for.
+        While a large run's payloads are being erased, it has `erasing`.
 
         Or its tombstone: `head`, `status`, `commits`, the revision it `was` at, and a `digest`."""
         return f"{self.prefix}run:{run_id}"

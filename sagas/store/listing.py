@@ -86,7 +86,8 @@ class RedisSearch:
         self, ids: Sequence[str], enough: int, by_step: bool, texts: list[bytes], fields: list[str]
     ) -> tuple[int, str, list[Listed]]:
         args = (" ".join(ids), enough, int(by_step), len(texts), *texts, *fields)
-        now, seen, plan, found = self._store.script(_SIFT, [self._store.keys.run("")], *args)
+        seen, plan, found = self._store.script(_SIFT, [self._store.keys.run("")], *args)
+        now = self._store.now()
         runs = [
             Listed(name.decode(), int(form), header, _named(active), _named(notes), bool(step), now)
             for name, form, header, step, active, notes in found

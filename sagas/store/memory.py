@@ -13,8 +13,10 @@ from sagas.engine.ports import (
     Due,
     Parcel,
     Stored,
+    Time,
     Verdict,
 )
+from sagas.store.clock import LATEST_LAG, Reading, SteadyClock
 
 _PAGE = 200
 _UNSENT = ""
@@ -38,12 +40,21 @@ class _Run:
 
 class MemoryStore:
     def __init__(self, clock: Callable[[], int], whole_run_bytes: int = WHOLE_RUN_BYTES) -> None:
-        self._clock, self._whole_run_bytes = clock, whole_run_bytes
+        self._whole_run_bytes, self._skew, self._latest = whole_run_bytes, 0, 0
+        self.ahead = 0
+        """How far its server's clock is ahead of `clock`. To change this is to make it jump."""
+        self._clock = SteadyClock(
+            lambda: Reading(clock() + self.ahead, self._skew, self._latest),
+            self._set_skew,
+            lambda: clock() / 1000,
+        )
         self._lock = threading.RLock()
         self._runs: dict[str, _Run] = {}
         self._plans: dict[str, bytes] = {}
         self._starts: dict[str, tuple[str, str]] = {}
         self._resends: dict[bytes, int] = {}
+        self._misses: dict[bytes, list[str]] = {}
+        self._workers: dict[bytes, int] = {}
         self._claimed: dict[str, int] = {}
         self._topics: dict[str, int] = {}
         self._pulse = self._calm = 0
@@ -53,17 +64,33 @@ class MemoryStore:
         self.mail: dict[bytes, tuple[str, int]] = {}
 
     def now(self) -> int:
-        return self._clock()
+        return self.time().now
 
-    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
+    def time(self) -> Time:
+        with self._lock:
+            return self._clock.read()
+
+    def _set_skew(self, old: int, new: int) -> bool:
+        self._skew = new
+        return True
+
+    def _note_time(self, now: int) -> None:
+        if now - self._latest > LATEST_LAG:
+            self._latest = now
+
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Stored | None:
         with self._lock:
             run = self._runs.get(run_id)
             if run is None:
                 return None
             whole = steps is None or run.size <= self._whole_run_bytes
             wanted = run.steps if whole else (*run.active, *run.recent[0], *(steps or ()))
+            now, skew = self.time()
             return Stored(
-                now=self._clock(),
+                now=now,
+                skew=skew,
                 format=FORMAT,
                 revision=run.revision,
                 head=run.head,
@@ -115,6 +142,7 @@ class MemoryStore:
                     self._starts[birth.key] = (commit.run_id, birth.fingerprint)
                 self._plans.setdefault(birth.plan_hash, birth.plan)
                 self._runs[commit.run_id], run.saga = run, birth.saga
+            self._note_time(commit.now)
             self.timers.pop(commit.run_id, None)
             if commit.wake_at is not None:
                 self.timers[commit.run_id] = commit.wake_at
@@ -172,13 +200,14 @@ class MemoryStore:
             run = self._runs.get(run_id)
             if run is None or lease not in run.leases:
                 return False
-            run.leases[lease] = self._clock() + length
+            run.leases[lease] = self.now() + length
             run.revision += 1
             return True
 
     def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
         with self._lock:
-            now = self._clock()
+            now = self.now()
+            self._note_time(now)
             if now - self._pulse > lease / 2:
                 self._calm = max(self._calm, now + lease)
             if now - self._pulse > lease / 10:
@@ -192,7 +221,7 @@ class MemoryStore:
 
     def listen(self, topics: Collection[str]) -> set[str]:
         with self._lock:
-            now = self._clock()
+            now = self.now()
             self._topics |= dict.fromkeys(topics, now)
             return {topic for topic, at in self._topics.items() if at >= now - TOPIC_MEMORY}
 
@@ -209,6 +238,26 @@ class MemoryStore:
             for text in mail:
                 self.mail.pop(text, None)
                 self._resends.pop(text, None)
+                self._misses.pop(text, None)
+
+    def announce(self, note: bytes, lasts: int) -> None:
+        self._workers[note] = self.now() + lasts
+
+    def workers(self) -> list[bytes]:
+        return [note for note, until in self._workers.items() if until > self.now()]
+
+    def put_back(
+        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+    ) -> bool:
+        with self._lock:
+            if mail not in self.mail or (queue := self.mail[mail][0]) == _UNSENT:
+                return mail in self.mail
+            tried = [*self._misses.get(mail, ()), code]
+            if not any(on == queue and other not in tried for on, other in workers):
+                return False
+            self._misses[mail] = tried
+            self.mail[mail] = (_UNSENT, self.now() + min(len(tried), 10) * lease // 10)
+            return True
 
     def waiting_queues(self) -> dict[str, int]:
         with self._lock:
@@ -219,7 +268,7 @@ class MemoryStore:
             lost = self._mail_before(queue, sent_before, limit)
             for text in lost:
                 times = self._resends[text] = self._resends.get(text, 0) + 1
-                self.mail[text] = (queue, self._clock() + (2 ** (min(times, 5) - 1) - 1) * lease)
+                self.mail[text] = (queue, self.now() + (2 ** (min(times, 5) - 1) - 1) * lease)
             return lost
 
     def close(self) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from sagas.core.errors import NotDurable, StoreFull
+from sagas.core.errors import NotDurable, StoreFull, StoreUnavailable
 from sagas.core.words import Status
 from sagas.engine.ports import (
+    PAGE_BYTES,
+    PAGE_ITEMS,
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
     Commit,
@@ -14,11 +16,13 @@ from sagas.engine.ports import (
     Durability,
     MustHold,
     Stored,
+    Time,
     Verdict,
 )
 from sagas.store import scripts
 from sagas.store.client import StoreClient
-from sagas.store.commits import commit_args, commit_keys
+from sagas.store.clock import Reading, SteadyClock
+from sagas.store.commits import commit_args, commit_keys, erasing
 from sagas.store.tombstones import Tombstones
 from sagas.store.watch import Watch
 
@@ -40,24 +44,57 @@ class RedisStore(StoreClient):
         super().__init__(url, namespace, min_replicas, options)
         self.watch = Watch(self, durability)
         self.tombstones = Tombstones(self)
+        self._clock = SteadyClock(self._read_clock, self._set_skew)
 
     def now(self) -> int:
+        return self.time().now
+
+    def time(self) -> Time:
+        return self._clock.read()
+
+    def wall_clock(self) -> int:
+        """The server's own time, read with no script."""
         with self._reaching():
             seconds, microseconds = self._send(("TIME",))
         return int(seconds) * 1000 + int(microseconds) // 1000
 
-    def load(self, run_id: str, steps: Collection[str] | None = ()) -> Stored | None:
-        keys = (self.keys.run(run_id), self.keys.journal(run_id), self.keys.leases(run_id))
-        limit = -1 if steps is None else WHOLE_RUN_BYTES
-        while isinstance(reply := self._run(scripts.LOAD, keys, limit, *(steps or ())), int):
+    def _read_clock(self) -> Reading:
+        return Reading(*self._run(scripts.READ_CLOCK, [self.keys.server]))
+
+    def _set_skew(self, old: int, new: int) -> bool:
+        try:
+            return bool(self._run(scripts.SET_SKEW, [self.keys.server], old, new))
+        except StoreUnavailable:
+            # A user who may only read must still be able to.
+            return False
+
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Stored | None:
+        k = self.keys
+        keys = (k.run(run_id), k.journal(run_id), k.leases(run_id), k.server)
+        limit = PAGE_BYTES if steps is None else WHOLE_RUN_BYTES
+        while True:
+            asked = self._clock.monotonic()
+            reply = self._run(scripts.LOAD, keys, limit, *(steps or ()))
+            if reply is None:
+                return None
+            if isinstance(reply, bytes):
+                self._erase(run_id, reply)
+                continue
+            now, skew = self._clock.check(Reading(*reply[0]), asked)
+            if len(reply) > 1:
+                break
             if tombstone := self.tombstones.at(run_id):
-                return self.tombstones.load(tombstone, now=reply)
-        if reply is None:
-            return None
-        now, entries, whole, leases, flat = reply
+                return self.tombstones.load(tombstone, now)
+        _, entries, whole, leases, flat = reply
         fields = _pairs(flat)
+        if steps is None and not whole and (every := self._scan(run_id, fields["head"], payloads)):
+            # The revision must be the first reading's, as the leases are: a renewal moves both.
+            fields, whole = every | fields, True
         return Stored(
             now=now,
+            skew=skew,
             format=int(fields["format"]),
             revision=int(fields["revision"]),
             head=fields["head"].decode(),
@@ -70,30 +107,50 @@ class RedisStore(StoreClient):
             complete=bool(whole),
         )
 
+    def _scan(self, run_id: str, head: bytes, payloads: bool) -> dict[str, bytes] | None:
+        """A run's every field, unless it changes first."""
+        keys, cursor, fields = [self.keys.run(run_id)], b"0", dict[str, bytes]()
+        while page := self._run(scripts.LOAD_PAGE, keys, head, cursor, PAGE_BYTES, 1 - payloads):
+            cursor, count, flat = page
+            fields |= _pairs(flat)
+            if cursor == b"0":
+                # After a failover, the cursor may have skipped some.
+                wanted = {name: text for name, text in fields.items() if payloads or text}
+                return wanted if len(fields) == count else None
+        return None
+
+    def _erase(self, run_id: str, erasing: bytes) -> None:
+        """Over when a whole pass finds nothing, since a failover can make a cursor skip."""
+        keys, cursor, found = [self.keys.run(run_id)], b"0", 0
+        while page := self._run(scripts.ERASE_PAGE, keys, erasing, cursor, PAGE_BYTES):
+            cursor, found = page[0], found + page[1]
+            if cursor == b"0":
+                cursor, found = b"0" if found else b"", 0
+
     def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]:
-        if not refs:
-            return {}
-        names = ("digest", *(f"p:{ref}" for ref in refs))
-        while True:
-            removed, *found = self.command("HMGET", self.keys.run(run_id), *names)
-            if not removed:
-                break
-            if tombstone := self.tombstones.at(run_id):
-                found = list(map(self.tombstones.copy(tombstone).payloads.get, refs))
-                break
-        return {ref: stored for ref, stored in zip(refs, found, strict=True) if stored is not None}
+        keys, wanted, found = [self.keys.run(run_id)], list(refs), list[bytes | None]()
+        while len(found) < len(wanted):
+            page = wanted[len(found) : len(found) + PAGE_ITEMS]
+            if more := self._run(scripts.LOAD_PAYLOADS, keys, PAGE_BYTES, *page):
+                found += more
+            elif tombstone := self.tombstones.at(run_id):
+                found = list(map(self.tombstones.copy(tombstone).payloads.get, wanted))
+        return {ref: text for ref, text in zip(wanted, found, strict=True) if text is not None}
 
     def journal(self, run_id: str, entries: int) -> list[bytes]:
-        if not entries:
-            return []
-        while not (found := self.command("LRANGE", self.keys.journal(run_id), 0, entries - 1)):
+        key, found = self.keys.journal(run_id), list[bytes]()
+        while len(found) < entries:
+            last = min(len(found) + PAGE_ITEMS, entries) - 1
+            if page := self.command("LRANGE", key, len(found), last):
+                found += page
+                continue
             with self._reaching(), self.client.pipeline() as pipeline:
-                pipeline.hexists(self.keys.run(run_id), "digest").exists(self.keys.journal(run_id))
+                pipeline.hexists(self.keys.run(run_id), "digest").lindex(key, len(found))
                 if not any(pipeline.execute()):
                     break
             if tombstone := self.tombstones.at(run_id):
                 return self.tombstones.copy(tombstone).journal[:entries]
-        return list(found)
+        return found
 
     def plan(self, plan_hash: str) -> bytes | None:
         text: bytes | None = self.command("HGET", self.keys.plans, plan_hash)
@@ -155,6 +212,8 @@ class RedisStore(StoreClient):
             args = commit_args(commit, self._server_for([commit]), plan)
             reply = self._run(script, keys, *args, wait=wait)
             if verdict := _VERDICTS.get(reply):
+                if commit.erase:
+                    self._erase(commit.run_id, erasing(commit).encode())
                 return verdict
             if reply == b"removed":
                 self.tombstones.restore(commit.run_id)
@@ -191,18 +250,20 @@ class RedisStore(StoreClient):
         return [head.decode() or None for head in heads]
 
     def renew(self, run_id: str, lease: str, length: int) -> bool:
-        keys = (self.keys.run(run_id), self.keys.leases(run_id))
-        return bool(self._run(scripts.RENEW, keys, lease, length))
+        keys = (self.keys.run(run_id), self.keys.leases(run_id), self.keys.server)
+        now = self.now()
+        return bool(self._run(scripts.RENEW, keys, lease, now + length, now))
 
     def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
         if runs:
             self.watch.keep()
-        keys = (self.keys.timers, self.keys.mail, self.keys.pulse)
-        now, calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail)
+        keys = (self.keys.timers, self.keys.mail, self.keys.pulse, self.keys.server)
+        now = self.now()
+        calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail, now)
         return Due(now, calm, [run_id.decode() for run_id in taken], owed)
 
     def listen(self, topics: Collection[str]) -> set[str]:
-        heard = self._run(scripts.LISTEN, [self.keys.topics], TOPIC_MEMORY, *topics)
+        heard = self._run(scripts.LISTEN, [self.keys.topics], TOPIC_MEMORY, self.now(), *topics)
         return {topic.decode() for topic in heard}
 
     def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
@@ -224,10 +285,22 @@ class RedisStore(StoreClient):
             # No worker would claim them, and each sending makes the next wait longer.
             return []
         keys = (self.keys.mail, self.keys.resends, self.keys.queues)
-        return list(self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit))
+        return list(
+            self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit, self.now())
+        )
 
     def announce(self, note: bytes, lasts: int) -> None:
-        self._run(scripts.ANNOUNCE, [self.keys.workers], note, lasts)
+        self._run(scripts.ANNOUNCE, [self.keys.workers], note, lasts, self.now())
+
+    def workers(self) -> list[bytes]:
+        return list(self.command("ZRANGEBYSCORE", self.keys.workers, f"({self.now()}", "+inf"))
+
+    def put_back(
+        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+    ) -> bool:
+        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
+        args = (mail, code, self.now(), lease, *chain.from_iterable(workers))
+        return bool(self._run(scripts.PUT_BACK, keys, *args))
 
     def archive_backlog(self) -> int:
         """How many ended runs the archive has yet to copy. With no archive, that is all."""

@@ -26,7 +26,12 @@ class Retention:
         k = self._keys
         keys = (k.uncopied, k.copied, *map(k.status, ENDED))
         uncopied, expired, strays = self._store.script(
-            scripts.TAKE_ENDED, keys, "" if retention is None else retention, hold, limit
+            scripts.TAKE_ENDED,
+            keys,
+            "" if retention is None else retention,
+            hold,
+            limit,
+            self._store.now(),
         )
         return Ended([i.decode() for i in uncopied], [i.decode() for i in expired], strays > 0)
 
@@ -35,7 +40,9 @@ class Retention:
         k = self._keys
         for status in ENDED:
             keys, start = (k.uncopied, k.copied, k.status(status)), b"-"
-            while last := self._store.script(scripts.ADOPT, keys, start, _ADOPTED_AT_ONCE):
+            while last := self._store.script(
+                scripts.ADOPT, keys, start, _ADOPTED_AT_ONCE, self._store.now()
+            ):
                 start = b"(" + last
                 yield True
 

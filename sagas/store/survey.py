@@ -14,6 +14,7 @@ class Survey(NamedTuple):
     """Times are the store's, in milliseconds."""
 
     now: int
+    skew: int
     pulse: int | None
     """When a keeper last wrote."""
     oldest_timer: int | None
@@ -25,7 +26,9 @@ class Survey(NamedTuple):
 
 
 def survey(store: RedisStore) -> Survey:
-    keys, now = store.keys, store.now()
+    keys = store.keys
+    skew = int(store.command("HGET", keys.server, "skew") or 0)
+    now = store.wall_clock() - skew
     pulse = store.command("HGET", keys.pulse, "at")
     waiting = {}
     for name, number in store.command("HGETALL", keys.queues).items():
@@ -34,6 +37,7 @@ def survey(store: RedisStore) -> Survey:
             waiting[name.decode()] = count
     return Survey(
         now=now,
+        skew=skew,
         pulse=pulse and int(pulse),
         oldest_timer=lowest(store, keys.timers, 0, now),
         oldest_unsent=lowest(store, keys.mail, 0, now),

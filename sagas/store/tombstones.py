@@ -1,11 +1,13 @@
 """Runs that have left Redis: reading them from the archive, and bringing them back."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.copies import ArchiveUnavailable, Copies, Copy, NoArchive
-from sagas.engine.ports import Stored
+from sagas.engine.ports import PAGE_BYTES, Stored
 from sagas.store import scripts
 
 if TYPE_CHECKING:
@@ -83,10 +85,27 @@ class Tombstones:
         fields: list[object] = ["format", copy.format, "head", copy.head, "status", copy.status]
         fields += ["header", copy.header, "active", "\n".join(copy.active), "size", size]
         fields += ["revision", tombstone.revision]
-        for prefix, values in (("s:", copy.steps), ("p:", copy.payloads)):
-            for name, text in values.items():
-                fields += (prefix + name, text)
-        keys = [k.run(run_id), k.journal(run_id), k.plans, k.copied]
-        keys += [k.all, k.saga(copy.saga), k.status(copy.status)]
-        args = (run_id, tombstone.head, copy.plan_hash, copy.plan, len(copy.journal))
-        self._store.script(scripts.RESTORE, keys, *args, *copy.journal, *fields)
+        values = {f"s:{name}": text for name, text in copy.steps.items()}
+        values |= {f"p:{name}": text for name, text in copy.payloads.items()}
+        keys, before = [k.run(run_id), k.journal(run_id)], 0
+        write = partial(self._store.script, scripts.RESTORE_PAGE, keys, tombstone.head)
+        for entries in _pages((entry,) for entry in copy.journal):
+            write(before, len(entries), *entries)
+            before += len(entries)
+        for page in _pages((name.encode(), text) for name, text in values.items()):
+            write(0, 0, *page)
+        keys += [k.plans, k.copied, k.all, k.saga(copy.saga), k.status(copy.status)]
+        args = (run_id, tombstone.head, copy.plan_hash, copy.plan, self._store.now())
+        self._store.script(scripts.RESTORE, keys, *args, before, len(values), *fields)
+
+
+def _pages(groups: Iterable[tuple[bytes, ...]]) -> Iterator[list[bytes]]:
+    page, size = list[bytes](), 0
+    for group in groups:
+        page += group
+        size += sum(map(len, group))
+        if size >= PAGE_BYTES:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page

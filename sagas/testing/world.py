@@ -26,7 +26,7 @@ from sagas.engine.timeouts import run_async
 from sagas.store.memory import MemoryStore
 from sagas.testing.scheduler import Killed, Process, Scheduler
 
-_MOVES_TIMERS = ("commit", "commit_all", "take_due", "take_lost")
+_MOVES_TIMERS = ("commit", "commit_all", "take_due", "take_lost", "put_back")
 
 
 class World:
@@ -154,7 +154,7 @@ class World:
         """A real keeper polls. This one is woken only when a poll could find something."""
         now, memory = self.clock.now, self.memory
         times = [*memory.timers.values(), *(at for queue, at in memory.mail.values() if not queue)]
-        due = min(times, default=math.inf)
+        due = min(times, default=math.inf) + now - memory.now()
         if memory.mail or due <= now + self._lease:
             due = min(due, now + self._lease // 4)
         if not self.store_is_up:

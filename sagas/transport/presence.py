@@ -1,4 +1,4 @@
-"""Each worker says in the store what it consumes. Only `sagas doctor` reads this.
+"""Each worker says in the store what it consumes. `sagas doctor` and `misses.py` read this.
 
 Celery's `inspect` would need the app's code, and gets no answer from a solo pool in a call.
 """
@@ -35,6 +35,8 @@ class Presence(msgspec.Struct, frozen=True):
     token: str
     """New with each connection, so that withdrawing the old note can't remove the new."""
     durability: Durability = "verify"
+    code: str = ""
+    """A digest of its steps and keys."""
 
 
 def versions() -> dict[str, str]:
@@ -52,6 +54,7 @@ def attach(
     lease: int,
     min_replicas: int,
     durability: Durability,
+    code_digest: Callable[[], str],
 ) -> None:
     def repeat(consumer: Any, stop: threading.Event) -> None:
         facts = (
@@ -61,6 +64,7 @@ def attach(
             tuning.lacks(app),
             secrets.token_hex(4),
             durability,
+            code_digest(),
         )
         note = b""
         while not stop.is_set():

@@ -57,7 +57,7 @@ def test_a_run_that_a_late_report_reopens_is_erased_all_the_same(small_site, mon
     site, load, earlier = small_site, small_site.redis.load, small_site.redis.now() - 2 * HOUR
     # The call begins so long ago that it can be written off at once.
     monkeypatch.setattr(site.redis, "now", lambda: earlier)
-    monkeypatch.setattr(site.redis, "load", lambda *args: replace(load(*args), now=earlier))
+    monkeypatch.setattr(site.redis, "load", lambda *a, **k: replace(load(*a, **k), now=earlier))
 
     def redacted(run_id):
         monkeypatch.undo()

@@ -20,8 +20,10 @@ for _script in vars(scripts).values():
         _script.source = _script.source.replace("time[1] * 1000", f"time[1] * 1000 - {_BACK}")
         _script.sha = hashlib.sha1(_script.source.encode()).hexdigest()
 
-_now = RedisStore.now
-RedisStore.now = lambda store: _now(store) - _BACK
+if not hasattr(scripts, "READ_CLOCK"):
+    # The commit being recorded reads the time with no script.
+    _now = RedisStore.now
+    RedisStore.now = lambda store: _now(store) - _BACK
 
 if "DEPOT" in os.environ:
     from tests.formats.depot import app  # noqa: F401

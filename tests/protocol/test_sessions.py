@@ -210,8 +210,8 @@ def test_a_long_session_loads_no_more_for_a_late_step_than_an_early_one(rig, add
     s, sizes = rig.shop.session("chat"), []
     load = rig.world.memory.load
 
-    def measured(*args):
-        stored = load(*args)
+    def measured(*args, **options):
+        stored = load(*args, **options)
         sizes.append(len(stored.header) + sum(map(len, stored.steps.values())))
         return stored
 

@@ -115,8 +115,8 @@ def test_a_step_of_a_long_loop_loads_as_little_as_one_of_a_short_loop(yard):
 
     load, saga, records = yard.world.memory.load, yard.saga(saga), []
 
-    def counted(run_id, steps=()):
-        stored = load(run_id, steps)
+    def counted(run_id, steps=(), **options):
+        stored = load(run_id, steps, **options)
         records[-1] += 0 if stored.complete else len(stored.steps)
         return stored
 

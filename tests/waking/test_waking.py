@@ -70,8 +70,8 @@ def spy(monkeypatch, run, then=lambda name: None):
     store, calls = run._backend.engine.store, []
     for name in ("load", "status", "payloads"):
 
-        def noted(*args, name=name, call=getattr(store, name)):  # noqa: B008
-            found = call(*args)
+        def noted(*args, name=name, call=getattr(store, name), **options):  # noqa: B008
+            found = call(*args, **options)
             calls.append(name)
             then(name)
             return found

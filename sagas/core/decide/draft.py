@@ -12,6 +12,10 @@ from sagas.core.state import Cause, Ref, State
 class Lookups(Protocol):
     """What is too large, or too widely shared, to be part of a run's state."""
 
+    leap: int
+    """How far the server's clock has jumped ahead of the run's. That time may really have passed,
+    on a machine that was suspended, so it counts against `key_ttl` and towards nothing else."""
+
     def value(self, ref: Ref) -> Any: ...
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from sagas.core import events as e
+from sagas.core import inbox
 from sagas.core.calls import to_milliseconds
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
@@ -14,7 +15,6 @@ from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Expression, Unresolved
 from sagas.core.layout import Indices, instance, split
 from sagas.core.limits import MAX_STEPS
-from sagas.core.names import inbox_id
 from sagas.core.nodes import (
     Choose,
     Map,
@@ -134,8 +134,8 @@ def drive(draft: Draft, step_id: str, flow: Flow) -> None:
     node, header = draft.state.plan.layout.node(step_id), draft.header
     if header.unwinding:
         draft.emit(e.Stopped(draft.now, step_id))
-    elif isinstance(node, WaitFor) and (inbox := draft.state.step(inbox_id(node.signal)).inbox):
-        draft.emit(e.Passed(draft.now, step_id, inbox[0]))
+    elif isinstance(node, WaitFor) and (value := inbox.first(draft.state, node.signal)):
+        draft.emit(e.Passed(draft.now, step_id, value))
     elif flow.phase is Phase.PARKED:
         return
     elif isinstance(node, Sleep | WaitFor):

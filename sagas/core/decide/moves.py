@@ -101,7 +101,8 @@ def _repeat(
     if operation is not DO and _walled_off(draft, step_id):
         return None
     move = _call(draft, step_id, operation, op)
-    return move if key_outlasts(draft.header, op, policy, max(draft.now, move.at)) else None
+    at = max(draft.now, move.at) + draft.lookups.leap
+    return move if key_outlasts(draft.header, op, policy, at) else None
 
 
 def _probe(op: Op, policy: Policy) -> Move | None:

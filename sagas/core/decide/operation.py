@@ -113,7 +113,7 @@ def _watch(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick 
     if tick is None:
         # Only a keeper knows whether workers have had their chance to renew.
         draft.wake(lease_end)
-    elif draft.reached(max(lease_end, tick.calm_until)):
+    elif draft.reached(max(lease_end, tick.calm_until + draft.header.skew)):
         give_up_claim(draft, step_id, operation, op)
         return
     if op.claim.hung:
@@ -160,5 +160,5 @@ def check_key(draft: Draft, step_id: str, operation: Operation, op: Op, landed_b
     if not (op.in_doubt or op.landed) or draft.state.plan.declaration(step_id).kind is READONLY:
         return
     expires_at = op.first_claim + draft.state.policy(step_id, operation).key_ttl
-    if landed_by > expires_at:
+    if landed_by + draft.lookups.leap > expires_at:
         draft.emit(e.KeyExpired(draft.now, step_id, operation, op.claim.number))

@@ -97,7 +97,7 @@ def retry(draft: Draft, command: Retry) -> None:
         raise Conflict(f"{name} is not waiting for a retry: it is {op.phase}.")
     policy = draft.state.policy(command.step, operation)
     if op.in_doubt and not (
-        policy.idempotent and key_outlasts(draft.header, op, policy, draft.now)
+        policy.idempotent and key_outlasts(draft.header, op, policy, draft.now + draft.lookups.leap)
     ):
         why = "its key has outlived key_ttl" if policy.idempotent else "it is not idempotent"
         raise Refused(

@@ -1,11 +1,12 @@
 """Signals wait in the run, one line for each name, until a `wait_for` takes them."""
 
 from sagas.core import events as e
+from sagas.core import inbox
 from sagas.core.commands import Signal
 from sagas.core.decide.draft import Draft
 from sagas.core.errors import Refused
 from sagas.core.limits import MAX_STEPS, MAX_WAITING_SIGNALS
-from sagas.core.names import digest, inbox_id
+from sagas.core.names import digest
 from sagas.core.state import State
 
 
@@ -14,20 +15,19 @@ def _key(command: Signal) -> str | None:
 
 
 def is_repeat(state: State, command: Signal) -> bool:
-    return _key(command) in state.step(inbox_id(command.name)).signal_keys
+    return inbox.has_key(state, command.name, _key(command))
 
 
 def receive(draft: Draft, command: Signal) -> None:
-    header, line = draft.header, draft.state.step(inbox_id(command.name))
+    header, (waiting, keys) = draft.header, inbox.counts(draft.state, command.name)
     if header.status.ended or header.unwinding or header.abandoned:
         raise Refused(f"the run is {header.status}, and waits for no more signals.")
-    if len(line.inbox) >= MAX_WAITING_SIGNALS or len(line.signal_keys) >= MAX_STEPS:
+    if waiting >= MAX_WAITING_SIGNALS or keys >= MAX_STEPS:
         raise Refused(
             f'{MAX_WAITING_SIGNALS:,} "{command.name}" signals are waiting, or {MAX_STEPS:,} have '
             "come, which is the limit."
         )
+    signed, overflows = (command.by, command.reason), inbox.is_full(draft.state, command.name)
     draft.emit(
-        e.Signalled(
-            draft.now, command.by, command.reason, command.name, command.value, _key(command)
-        )
+        e.Signalled(draft.now, *signed, command.name, command.value, _key(command), overflows)
     )

@@ -5,6 +5,7 @@ from sagas.core.commands import Ask, Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import check_key
 from sagas.core.decide.timing import backoff, quiet_after
+from sagas.core.evolve_op import RECENT_DOUBTS
 from sagas.core.state import Doubt, Op, Phase, State
 from sagas.core.words import DO, Answer, Kind, Operation, Outcome, ReasonCode
 
@@ -98,7 +99,8 @@ def tell(draft: Draft, command: Tell, ended_at: int) -> None:
         if outcome in _WORTH_REPEATING:
             wait = backoff(draft.header, slot.step, policy, op.attempts - op.spent)
             retry_at = draft.now + max(wait, command.retry_after)
-        draft.emit(e.Reported(*report, retry_at, quiet_at))
+        merges = outcome is Outcome.UNKNOWN and len(op.doubts) > RECENT_DOUBTS
+        draft.emit(e.Reported(*report, retry_at, quiet_at, merges))
         if may_have_landed:
             check_key(draft, slot.step, slot.operation, op, max(draft.now, quiet_at))
     elif doubt := _unreported(op, slot, command.task):
@@ -134,7 +136,7 @@ def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:
         counter and counter.attempts for counter in (step.undo, step.remedy)
     )
     key_ttl = draft.state.policy(slot.step, slot.operation).key_ttl
-    return countered or draft.now >= op.first_claim + key_ttl
+    return countered or draft.now + draft.lookups.leap >= op.first_claim + key_ttl
 
 
 def reply(draft: Draft, command: Reply) -> None:

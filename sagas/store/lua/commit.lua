@@ -9,7 +9,7 @@
 -- ARGV  1 run id  2 revision  3 head  4 journal length  5 timer or ''  6 entry or ''
 --       7 bytes added  8 claimed queue or ''  9 when that message was sent
 --       10 plan hash  11 plan or ''  12 start key or ''  13 fingerprint  14 now
---       15 'wait', 'leave' or ''  16 how many locks  17 1 to erase payloads  18 1 to archive
+--       15 'wait', 'leave' or ''  16 how many locks  17 an `erasing` or ''  18 1 to archive
 --       19 a status to tell waiters of, or ''  20 the server that the caller has checked
 --       21 1 if the commit allows for any loss so far
 --       then seven lists, each after its length: run fields and values; leases and their ends;
@@ -24,7 +24,7 @@
 local run, journal, leases, timers, mail, resends, claimed = unpack(KEYS, 1, 7)
 local run_id, entry = ARGV[1], ARGV[6]
 
-local here, known = server_id(), redis.call('HMGET', KEYS[14], 'id', 'loss', 'why')
+local here, known = server_id(), redis.call('HMGET', KEYS[14], 'id', 'loss', 'why', 'latest')
 if here ~= '' and (here ~= ARGV[20] or here ~= known[1]) then return 'unchecked' end
 
 local stored = redis.call('HMGET', run, 'revision', 'head', 'digest', 'loss')
@@ -57,6 +57,7 @@ if ARGV[10] ~= '' then
   redis.call('ZADD', KEYS[18], 0, run_id)
 end
 
+note_time(KEYS[14], known[4], ARGV[14])
 if ARGV[5] == '' then
   redis.call('ZREM', timers, run_id)
 else
@@ -82,14 +83,18 @@ if first_in_all then redis.call('ZADD', timers, ARGV[14], run_id) end
 if entry == '' then return 'committed' end
 
 redis.call('RPUSH', journal, entry)
-redis.call('HINCRBY', run, 'size', ARGV[7])
+local size = redis.call('HINCRBY', run, 'size', ARGV[7])
 if stored[4] ~= known[2] and known[2] then redis.call('HSET', run, 'loss', known[2]) end
 if KEYS[8] ~= KEYS[9] then
   redis.call('ZREM', KEYS[8], run_id)
   redis.call('ZADD', KEYS[9], 0, run_id)
 end
 if ARGV[8] ~= '' then redis.call('ZADD', claimed, 'GT', ARGV[9], ARGV[8]) end
-if ARGV[17] == '1' then
+if ARGV[17] ~= '' and size > 262144 then -- PAGE_BYTES
+  -- Too much for one script. Whoever loads the run finishes this first, and a keeper will.
+  redis.call('HSET', run, 'erasing', ARGV[17])
+  redis.call('ZADD', timers, ARGV[14], run_id)
+elseif ARGV[17] ~= '' then
   for _, name in ipairs(redis.call('HKEYS', run)) do
     if string.find(name, '^p:[^+]') then redis.call('HDEL', run, name) end
   end
@@ -116,7 +121,9 @@ for i = first, last, 2 do
 end
 first, last = next_list()
 apply('ZREM', mail, first, last)
-apply('HDEL', resends, first, last)
+for i = first, last do
+  if redis.call('HDEL', resends, ARGV[i]) == 1 then redis.call('HDEL', resends, '?' .. ARGV[i]) end
+end
 first, last = next_list()
 for i = first, last do redis.call('HINCRBY', KEYS[11], ARGV[i], 1) end
 

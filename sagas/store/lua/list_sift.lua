@@ -4,7 +4,7 @@
 -- ARGV  1 the ids as one text  2 how many runs are enough  3 1 to look for a step, or 0
 --       4 how many texts follow that a header must hold, and after them pairs of a plan's hash
 --       and its fields for the step, one a line. A line `?` says that there may be others.
--- Returns {now, how many ids were looked at, a plan that it must be told of to go on, runs}.
+-- Returns {how many ids were looked at, a plan that it must be told of to go on, runs}.
 -- A run is {id, format, header, 1 if the step was found, active steps and records, refs and notes}.
 
 local enough, by_step, last_text = tonumber(ARGV[2]), ARGV[3] == '1', 4 + ARGV[4]
@@ -51,7 +51,7 @@ for id in string.gmatch(ARGV[1], '%S+') do
     local step = 0
     if by_step then
       local plan = string.match(header, '"plan":"(%x+)"') or ''
-      if plan ~= '' and not fields_of[plan] then return {now(), seen, plan, runs} end
+      if plan ~= '' and not fields_of[plan] then return {seen, plan, runs} end
       step = look_for_step(run, header, fields_of[plan] or '?')
     end
     if step then
@@ -64,4 +64,4 @@ for id in string.gmatch(ARGV[1], '%S+') do
   seen = seen + 1
   if #runs == enough then break end
 end
-return {now(), seen, '', runs}
+return {seen, '', runs}

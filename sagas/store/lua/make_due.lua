@@ -8,7 +8,7 @@
 local index, from = string.match(redis.call('HGET', KEYS[1], 'sweep') or '', '^(%d+) (.+)$')
 if not index then return 0 end
 local page = redis.call('ZRANGEBYLEX', KEYS[3 + index], from, '+', 'LIMIT', 0, ARGV[1])
-local time = digits(now())
+local time = redis.call('HGET', KEYS[1], 'latest') or digits(now())
 for _, run_id in ipairs(page) do redis.call('ZADD', KEYS[2], 'LT', time, run_id) end
 if #page == tonumber(ARGV[1]) then
   redis.call('HSET', KEYS[1], 'sweep', index .. ' (' .. page[#page])

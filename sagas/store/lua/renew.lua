@@ -1,11 +1,12 @@
 -- Extend a lease that has not been given up.
 --
--- KEYS  1 run  2 leases
--- ARGV  1 lease name  2 length
+-- KEYS  1 run  2 leases  3 server
+-- ARGV  1 lease name  2 its new end  3 now
 -- Returns 1 if it is still held.
 
 if redis.call('HEXISTS', KEYS[2], ARGV[1]) == 0 then return 0 end
-redis.call('HSET', KEYS[2], ARGV[1], digits(now() + ARGV[2]))
+redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
+note_time(KEYS[3], redis.call('HGET', KEYS[3], 'latest'), ARGV[3])
 -- A keeper that has already read the old end must not commit on it.
 redis.call('HINCRBY', KEYS[1], 'revision', 1)
 return 1

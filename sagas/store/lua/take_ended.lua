@@ -2,9 +2,10 @@
 --
 -- KEYS  1 uncopied  2 copied  3... the index of each ended status
 -- ARGV  1 retention, or '' to remove none  2 for how long others won't get them  3 most of each
+--       4 now
 -- Returns {runs to copy, runs to remove, how many ended runs are in neither set}.
 
-local time = now()
+local time = tonumber(ARGV[4])
 
 local function take(key, up_to)
   local due = redis.call('ZRANGEBYSCORE', key, '-inf', digits(up_to), 'LIMIT', 0, ARGV[3])

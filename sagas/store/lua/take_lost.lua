@@ -1,10 +1,10 @@
 -- Give a keeper one queue's lost messages, and mark them as sent again.
 --
 -- KEYS  1 mail  2 resends  3 queues
--- ARGV  1 queue  2 sent before  3 lease  4 most messages
+-- ARGV  1 queue  2 sent before  3 lease  4 most messages  5 now
 -- Returns the messages.
 
-local base, time = queue_base(KEYS[3], ARGV[1]), now()
+local base, time = queue_base(KEYS[3], ARGV[1]), tonumber(ARGV[5])
 local lost = redis.call(
   'ZRANGEBYSCORE', KEYS[1], digits(base), '(' .. digits(base + ARGV[2]), 'LIMIT', 0, ARGV[4])
 for _, message in ipairs(lost) do
