@@ -22,10 +22,7 @@ def test_runs_keep_their_plan_while_old_and_new_workers_share_a_queue(site):
     site.control.add_consumer("celery", destination=["joining@desk"])
     new = [site.start("keyed", lease=3, release=2) for _ in range(count)]
     for case in old + new:
-        # Chance may hand a message to the wrong worker until its run parks.
-        while (report := case.wait("settled")).status == "needs_human":
-            assert report.reason.code == "step_missing"
-            case.run.retry(report.reason.step_id)
+        assert case.wait("settled").status == "completed"
         case.assert_done_once()
         assert case.outcomes() == ["applied"]
     assert [steps(case) for case in old] == [["keyed", "confirm"]] * count

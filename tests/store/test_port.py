@@ -244,3 +244,14 @@ def test_erasing_keeps_only_a_sessions_additions_and_the_commits_own_payloads(st
     assert store.commit(erasing) is Verdict.COMMITTED
     assert set(load(store).payloads) == {"+0", "why", "late"}
     assert store.payloads("other", ["old"]) == {"old": b"theirs"}
+
+
+def test_a_missed_message_is_owed_again_until_every_code_has_missed_it(store: Store) -> None:
+    put(store, mail={b"m": "q"})
+    workers = [("q", "a"), ("q", "b"), ("other", "c")]
+    assert not store.put_back(b"claimed", "a", workers, 10)
+    for _ in range(3):
+        assert store.put_back(b"m", "a", workers, 10)
+        assert eventually(lambda: store.take_due(HOUR, runs=0, mail=9).mail) == [b"m"]
+        store.mark_sent({b"m": "q"}, store.now())
+    assert not store.put_back(b"m", "b", workers, 10)
