@@ -24,8 +24,9 @@ from sagas.core.decide import (
 from sagas.core.decide import workers as reports
 from sagas.core.sources import Sources
 from sagas.core.state import State
-from sagas.engine import calling, courier, preparation
+from sagas.engine import calling, courier, preparation, snapshot
 from sagas.engine.executor import Executor
+from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
 
 
@@ -99,7 +100,7 @@ BUGS = {
         Edit(reports._too_late, "return countered or", "return")
     ],
     "ignore a repeat that outlives its key": [
-        Edit(operation.check_key, "landed_by > expires_at", "False")
+        Edit(operation.check_key, "landed_by + draft.lookups.leap > expires_at", "False")
     ],
     "repeat an undo past a disputed wall": [
         Edit(moves._call, " or draft.state.wall_for(step_id) is Wall.MAYBE", "")
@@ -134,6 +135,14 @@ BUGS = {
     ],
     "count a repeated signal twice": [Edit(signals.is_repeat, "return ", "return False and ")],
     "claim while paused": [Edit(moves.next_move, "draft.header.paused", "False")],
+    "claim while held": [Edit(moves.next_move, "draft.header.held", "False")],
+    "end a run that is held": [Edit(status._unpaused, "header.held or cause", "cause")],
+    "follow the server's clock forward": [
+        Edit(SteadyClock._expected, "if last is None:", "if last is None or now > last.now:")
+    ],
+    "store a timer by the run's own clock": [
+        Edit(snapshot.build_commit, "draft.wake_at - header.skew", "draft.wake_at")
+    ],
     "go on with one lock of two": [
         Edit(
             locks.tend,

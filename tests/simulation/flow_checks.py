@@ -1,4 +1,4 @@
-"""What loops, waits, pauses and locks promise, beside the eight."""
+"""What loops, waits, pauses, holds and locks promise, beside the eight."""
 
 from sagas.core import events as e
 from sagas.core import nodes
@@ -10,7 +10,7 @@ class FlowChecks:
         self.history, self.plan, self.require = history, history.plan, require
         self.signal_keys = set()
         self._entered, self._passed, self._claimed = {}, set(), set()
-        self._signals_taken, self._paused = 0, False
+        self._signals_taken, self._paused, self._held = 0, False, False
 
     def is_done(self, use):
         return use in self._passed or bool(self.history.ledger.effects(use, Operation.DO))
@@ -34,13 +34,18 @@ class FlowChecks:
                 self._passed.add(event.step)
             case e.Paused() | e.Resumed():
                 self._paused = isinstance(event, e.Paused)
+            case e.Held() | e.Released():
+                self._held = isinstance(event, e.Held)
             case e.StatusChanged() if event.status.ended:
-                self._paused = False
+                free = not self._held or event.status is Status.ABANDONED
+                self.require(free, 3, f"the run ended {event.status} while it was held")
+                self._paused = self._held = False
                 if event.status is Status.COMPLETED and not self.plan.session:
                     left = [use for use in self.plan.uses if not self.is_done(use)]
                     self.require(not left or self.history.tainted, 3, f"completed without {left}")
             case e.Claimed() | e.ProbeClaimed():
                 self.require(not self._paused, 6, f"{event.step} was claimed while paused")
+                self.require(not self._held, 2, f"{event.step} was claimed while held")
                 self.require(
                     event.step in self.plan.index, 6, f"{event.step} is in no chosen branch"
                 )

@@ -3,13 +3,15 @@
 import logging
 import random
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from sagas import Run, StoreUnavailable
 from sagas.api.backend import Backend
-from sagas.core.events import ApprovalRequested, Entered, Parked, Paused, StatusChanged
+from sagas.core.commands import HoldRun
+from sagas.core.events import ApprovalRequested, Entered, Held, Parked, Paused, StatusChanged
 from sagas.core.mail import CallMail
 from sagas.core.names import lease_name
 from sagas.core.plan import RunPlan
@@ -33,6 +35,7 @@ STORM = 300_000
 # Far longer than any timer that a history sets.
 PATIENCE = 2 * 3_600_000
 MOST_REPAIRS = 40
+JUMPS = [sign * size for sign in (1, -1) for size in (2_000, 20_000, 600_000, 86_400_000)]
 
 
 class Rates(NamedTuple):
@@ -79,6 +82,8 @@ class History:
             handoff=rng.random() < 0.5,
         )
         self.clock = self.world.clock
+        # What befalls the server has its own chance, so a jump that does no harm changes nothing.
+        self.fate = random.Random(f"server/{seed}")
         # The checks read through their own engine, which no fault touches.
         self.reader = Engine(self.world.memory, None, namespace="sim", lease=1)
         self.promises, self.provider = Promises(self), Provider(self)
@@ -89,6 +94,7 @@ class History:
     def play(self):
         world, rng = self.world, self.rng
         world.hook, world.deliveries = self._at_point, self._deliveries
+        self._plan_jumps()
         self.rivals.arrive()
         while self.run is None:
             # A caller that gets no answer starts again with the same key.
@@ -104,6 +110,8 @@ class History:
                 self.run = Run(Backend(world.engine), run_id, "k")
         for _ in range(rng.choice([0, 3, 10, 25])):
             self.clock.spawn(Process("person"), self._meddle, int(STORM * rng.random() ** 2))
+        for _ in range(self.fate.choice([0] * 10 + [1, 3])):
+            self.clock.spawn(Process("person"), self._hold, int(STORM * self.fate.random() ** 4))
         self.clock.sleep(STORM)
         self.stormy = False
         self.log("the storm is over")
@@ -113,7 +121,7 @@ class History:
             self._drain()
             report = self.report()
             self.promises.at_rest(report)
-            if self.state().header.paused:
+            if self.state().header.paused or self.is_held():
                 self.run.resume()
             elif report.status is Status.OPEN:
                 rng.choice([self.caller.close, self.run.cancel])()
@@ -127,6 +135,32 @@ class History:
             self.run.redact()
             self.promises.require(not self.run.verify(), 7, "a redacted run does not verify")
         return self
+
+    def _plan_jumps(self):
+        """The server's clock is set, or a server with another takes over. Some jumps last."""
+        fate, start = self.fate, self.clock.now
+        self.world.memory.now()
+        if fate.random() < 0.2:
+            self._jump(fate.choice(JUMPS))
+        for _ in range(fate.choice([0, 0, 1, 4])):
+            at, by = start + int(STORM * fate.random() ** 3), fate.choice(JUMPS)
+            self.clock.at(at, partial(self._jump, by))
+            if fate.random() < 0.5:
+                self.clock.at(at + fate.choice([50, 2_000, 40_000]), partial(self._jump, -by))
+
+    def _jump(self, by):
+        self.log(f"the server's clock jumps by {by / 1000:+g} s")
+        self.world.memory.ahead += by
+
+    def _hold(self):
+        """As when the store may have lost writes. This one has not, so releasing it is right."""
+        if self.world.store_is_up and not self.state().header.status.ended:
+            with suppress(StoreUnavailable):
+                self.world.engine.apply(self.run.id, HoldRun("the server was replaced"))
+
+    def is_held(self):
+        header = self.state().header
+        return bool(header.held and not header.abandoned)
 
     def _drain(self):
         limit = self.clock.now + PATIENCE
@@ -246,7 +280,7 @@ class History:
                 self.caller.soon()
             elif isinstance(event, Entered) and event.ends_at and self.unlucky(0.6):
                 self.clock.spawn(Process("person"), self.person.signal, self.rng.randint(0, 9_000))
-            elif isinstance(event, Paused) and self.unlucky(0.8):
+            elif isinstance(event, Paused | Held) and self.unlucky(0.8):
                 self.clock.spawn(Process("person"), self.person.resume, self.rng.randint(0, 40_000))
             elif isinstance(event, Parked) and self.unlucky(0.6):
                 self.clock.spawn(Process("person"), self._repair, self.rng.randint(0, 40_000))

@@ -39,6 +39,8 @@ class Person:
     def repair(self):
         """Do what `why` advises."""
         run, reason = self.history.run, self.history.report().reason
+        if reason.code == "writes_lost":
+            return self._try(run.resume)
         if reason.code == "lock_timeout":
             return True
         if reason.step_id is None:

@@ -133,6 +133,8 @@ class Promises:
         self.events += new
         for event in new:
             self.history.log(event)
+            early = event.at - self.events[0].skew - self.history.clock.now
+            self.require(early <= 0, 4, f"it was decided as if {early} ms more had passed")
             self._follow(event)
             self.flows.on_event(event)
         status = Status(stored.status)
