@@ -11,7 +11,7 @@ from pydantic import AfterValidator, SecretStr
 
 from sagas import Ctx, Plan
 from sagas.engine import handoff
-from sagas.store import redis as redis_store
+from sagas.store import client as store_client
 from sagas.transport.handoff import TERMS
 from sagas.transport.publish import Publisher
 from tests.dispatch.line import Line
@@ -57,7 +57,7 @@ def outcomes(run):
 
 
 def test_a_claim_that_no_replica_confirms_makes_no_call(line, monkeypatch):
-    monkeypatch.setattr(redis_store, "_REPLICA_WAIT_MS", 1)
+    monkeypatch.setattr(store_client, "_REPLICA_WAIT_MS", 1)
     run, note = line.plain.start({}), line._note
 
     def lose_the_replica(*args):
