@@ -242,8 +242,15 @@ class RedisStore(StoreClient):
                 raise
 
     def _are_repeats(self, commits: Sequence[Commit]) -> bool:
-        """A start whose key is taken adds nothing, and is how a session is joined again."""
-        return all(each.birth and each.birth.key and self.find(each.birth.key) for each in commits)
+        """They add nothing, and a refusal would pass for proof that they were never made."""
+        return all(map(self._is_repeat, commits))
+
+    def _is_repeat(self, commit: Commit) -> bool:
+        """A start whose key is taken, as when a session is joined, or one whose reply was lost."""
+        if commit.birth and commit.birth.key:
+            return self.find(commit.birth.key) is not None
+        journal = self.keys.journal(commit.run_id)
+        return bool(self.command("LINDEX", journal, commit.entries) == commit.entry)
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:
         heads = self._run(scripts.HOLDERS, [self.keys.lock(lock) for lock in locks])

@@ -6,7 +6,8 @@ lost writes, the record names a loss, and the script then takes no commit of an 
 until the run has been held.
 
 The record's fields are `id`, `version`, `risk` and `risk_at`, `replicated` once the server has
-had a replica, `loss` and `why`, and `sweep` while runs are still being made due.
+had a replica, `verified` while claims rest on its settings, `loss` and `why`, and `sweep` while
+runs are still being made due.
 """
 
 import logging
@@ -23,7 +24,7 @@ from sagas.core.words import Status
 from sagas.engine.ports import Durability
 from sagas.store import scripts
 from sagas.store.client import StoreClient
-from sagas.store.durability import read_settings, refusal, unsafe
+from sagas.store.durability import Settings, read_settings, refusal, unsafe
 
 log = logging.getLogger("sagas")
 
@@ -54,6 +55,7 @@ class _Reading(NamedTuple):
     unfinished: int
     oldest: str
     info: dict[str, Any]
+    settings: Settings
 
 
 class Watch:
@@ -124,9 +126,8 @@ class Watch:
         while True:
             began, connects, claims = time.monotonic(), store.connects, self._claims
             seen = self._read()
-            settings = read_settings(store, seen.info)
-            refused = refusal(store.address, settings, self.mode, known=bool(seen.server))
-            lapsed = claims and bool(unsafe(settings, self.mode))
+            refused = refusal(store.address, seen.settings, self.mode, known=bool(seen.server))
+            lapsed = claims and bool(unsafe(seen.settings, self.mode))
             if self.mode == "lossy" or lapsed:
                 risk = Risk.RESTART
             elif claims and self.mode == "verify" and not store.min_replicas:
@@ -134,6 +135,9 @@ class Watch:
             else:
                 risk = Risk.NONE
             changes = _changes(seen, risk, claims=claims, lapsed=lapsed) if seen.server else {}
+            verified = "1" if self.mode == "verify" else ""
+            if claims and not refused and seen.server and verified != _verified(seen):
+                changes["verified"] = verified
             if not changes or self._write(seen, changes):
                 break
         if "loss" in changes and seen.unfinished:
@@ -160,7 +164,8 @@ class Watch:
         words = [word.decode() for word in flat]
         record = dict(zip(words[::2], words[1::2], strict=True))
         info = self._store.ask("INFO")
-        return _Reading(now, server.decode(), record, unfinished, oldest.decode(), info)
+        settings = read_settings(self._store, info)
+        return _Reading(now, server.decode(), record, unfinished, oldest.decode(), info, settings)
 
     def _write(self, seen: _Reading, changes: dict[str, object]) -> bool:
         fields = (word for pair in changes.items() for word in pair)
@@ -175,7 +180,10 @@ def _changes(seen: _Reading, own: Risk, *, claims: bool, lapsed: bool) -> dict[s
     recorded, age = Risk(int(record.get("risk", 0))), seen.now - int(record.get("risk_at", 0))
     if record.get("id") != seen.server:
         changes["id"] = seen.server
-    if why := _loss(seen, max(own, recorded)):
+    # Only the first to see a new server judges it, and that may be a process that claims nothing.
+    wrong = any(seen.settings[each] for each in unsafe(seen.settings, "verify"))
+    weakened = wrong and _verified(seen) and not claims
+    if why := _loss(seen, Risk.RESTART if weakened else max(own, recorded)):
         changes |= {"loss": f"{seen.now}-{seen.server[:8]}", "why": why, "sweep": "0 -"}
     is_new = _process(record.get("id", "")) != _process(seen.server)
     renews = own == recorded > Risk.NONE and not lapsed and not 0 <= age < _RISK_LASTS_MS / 4
@@ -209,6 +217,10 @@ def _loss(seen: _Reading, risk: Risk) -> str | None:
     if took_over_from or seen.record.get("replicated"):
         return "Redis may have failed over, and no min_replicas covered that"
     return None
+
+
+def _verified(seen: _Reading) -> str:
+    return seen.record.get("verified", "")
 
 
 def _process(server: str) -> str:

@@ -6,7 +6,8 @@ import pytest
 
 from saga_workers.processes import clean_env
 from sagas import Client, Conflict, Plan, StoreUnavailable
-from sagas.core.commands import HoldRun
+from sagas.core.commands import HoldRun, Take
+from sagas.core.mail import queued_calls
 from sagas.store import watch
 from sagas.store.local import find_server
 from tests.cli.desk import data, sagas
@@ -253,3 +254,50 @@ def test_keepers_hold_and_alert_for_every_unfinished_run_and_no_other(
     assert (later.summary().status, ended.summary().status) == ("running", "compensated")
     messages = client(port).lrange("celery", 0, -1)
     assert sum("alert=needs_human" in message for message in messages) == len(held)
+
+
+@pytest.mark.parametrize(("durability", "after"), [("verify", "writes_lost"), ("trust", "running")])
+def test_a_restart_that_drops_the_settings_is_a_loss_whoever_sees_it_first(
+    servers, tmp_path, durability, after
+):
+    port = servers.start(*SAFE)
+    run = Till(tmp_path, url(port), durability=durability).sale.start(None)
+    client(port).save()
+    restart(servers, port, "appendonly no")
+    assert touched(Client(url(port)).get(run.id)) == after
+
+
+def test_a_client_that_may_not_see_the_settings_takes_no_restart_for_a_loss(servers, tmp_path):
+    port = servers.start(*SAFE, "user clerk on >pw ~* &* +@all -config")
+    run = Till(tmp_path, url(port)).sale.start(None)
+    restart(servers, port)
+    assert touched(Client(url(port).replace("//", "//clerk:pw@")).get(run.id)) == "running"
+
+
+def test_a_refusal_is_never_the_answer_to_a_commit_that_was_made(servers, tmp_path, monkeypatch):
+    """A worker takes a refusal to mean that nothing was recorded, and would report again."""
+    port = servers.start(*SAFE)
+    till = Till(tmp_path, url(port))
+    store, engine = till.shop._store, till.shop._wired.engine
+    run_script = store._run
+
+    def lose_the_reply(script, *args, **options):
+        reply = run_script(script, *args, **options)
+        if reply != b"committed":
+            return reply
+        monkeypatch.setattr(store, "_run", run_script)
+        client(port).config_set("appendfsync", "no")
+        raise store._unavailable(ConnectionResetError())
+
+    monkeypatch.setattr(store, "_run", lose_the_reply)
+    run = till.sale.start(None)
+    assert [each.id for each in till.shop.runs()] == [run.id]
+
+    client(port).config_set("appendfsync", "always")
+    store.watch.check()
+    monkeypatch.setattr(store, "_run", lose_the_reply)
+    [mail], args = queued_calls(engine.load(run.id).state), engine.seal(b"{}")
+    assert engine.change(run.id, Take(mail.slot, "w", "t", args.ref, None), [args]).commit
+    assert [event.type for event in run.journal()].count("claimed") == 1
+    with pytest.raises(StoreUnavailable, match="appendfsync no"):
+        till.sale.start(None)
