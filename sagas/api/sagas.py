@@ -124,7 +124,7 @@ class Sagas(Adopting, Directory):
             self._lease,
             min_replicas,
             self._durability,
-            self._code_digest,
+            lambda: self._executor.code_digest,
         )
         if dedicated:
             self._app.steps["worker"].add(tuning.TuneStep)
@@ -266,7 +266,9 @@ class Sagas(Adopting, Directory):
 
     @cached_property
     def _executor(self) -> Executor:
-        return Executor(self._wired.engine, self._local_definition, code_digest=self._code_digest)
+        # Taken once, or a worker that imported more steps later would take itself for another.
+        code = self._code_digest()
+        return Executor(self._wired.engine, self._local_definition, code_digest=code)
 
     def _code_digest(self) -> str:
         local = filter(None, map(self._local_definition, self._definitions))

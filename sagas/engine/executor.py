@@ -42,7 +42,7 @@ class Executor:
         *,
         heartbeat: Renewer | None = None,
         invoke: Invoke = call_within,
-        code_digest: Callable[[], str] = str,
+        code_digest: str = "",
     ) -> None:
         self.code_digest = code_digest
         self.engine, self._find_code, self._invoke = engine, find_code, invoke
@@ -66,7 +66,7 @@ class Executor:
     def lacks(self, mail: CallMail, worker: str, problem: str = "does not have it") -> None:
         note = self.engine.note(f"{worker} {problem}")
         log.warning("Run %s waits for %s: %s %s.", mail.run_id, mail.task, worker, problem)
-        leave = partial(misses.leave_to_another, self.engine, mail, self.code_digest())
+        leave = partial(misses.leave_to_another, self.engine, mail, self.code_digest)
         if self.engine.insist(leave, _PATIENCE_BEFORE_CLAIM):
             return
         miss = Miss(mail.slot, worker, note.ref)

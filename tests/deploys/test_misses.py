@@ -5,12 +5,15 @@ from contextlib import closing
 import msgspec
 import pytest
 
+from sagas import Ctx
+from sagas.core.mail import queued_calls
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
 from sagas.store.local import LocalRedis
 from sagas.transport.presence import Presence
 from tests.api.processes import eventually
 from tests.archive.site import HOUR, Site
+from tests.matrix.till import Till
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +41,7 @@ def miss(site, code="old"):
 
     # The wait before the message is sent again is a part of the worker's lease.
     site.engine.lease = 10
-    worker = Executor(site.engine, lambda name: None, code_digest=lambda: code)
+    worker = Executor(site.engine, lambda name: None, code_digest=code)
     worker.handle(*eventually(sent).popleft(), code, "task")
     return sent
 
@@ -73,4 +76,18 @@ def test_a_worker_that_could_never_be_given_the_call_is_not_waited_for(site, oth
     announce(site, "new", **other)
     run = site.order.start("tea")
     miss(site)
+    assert misses(run) == 1
+
+
+def test_a_worker_that_imports_more_steps_later_does_not_wait_for_itself(url, tmp_path):
+    till = Till(tmp_path, url, namespace="lazy")
+    shop, worker, run = till.shop, till.shop._executor, till.sale.start(None)
+    note = Presence("w", ["celery"], HOUR, 0, {}, [], "", code=shop._code_digest())
+    shop._announce(msgspec.json.encode(note), HOUR)
+
+    @shop.readonly("late")
+    def late(ctx: Ctx) -> None: ...
+
+    [mail] = queued_calls(worker.engine.load(run.id).state)
+    worker.lacks(mail, "w")
     assert misses(run) == 1
