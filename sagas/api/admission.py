@@ -92,7 +92,8 @@ class Admission:
         return (
             f'namespace "{self._keys.namespace}" at {self._store.address} belongs to the app '
             f"{sharing.label(found.to.app)}, and this is {sharing.label(app)}. {found.why}.\n"
-            '  If it is another app or deployment, give it its own: Sagas(app, namespace="NAME").\n'
+            '  If it is another app or deployment, give it its own Sagas(app, namespace="NAME"), '
+            "and queues that the other's workers don't consume (task_default_queue).\n"
             "  If it is that app, renamed or on other queues, or is meant to share its runs, run "
             "`sagas -A MODULE apps --add` once."
         )

@@ -83,7 +83,7 @@ def is_same(a: App, b: App) -> bool:
     same_code = any(_have_same_code(a, b, name) for name in own_steps)
     if sagas:
         return named or same_code or any(a.sagas[name] == b.sagas[name] for name in sagas)
-    if same_code and not (a.sagas and b.sagas):
+    if same_code and (named or not (a.sagas and b.sagas)):
         # A worker needs only the steps, and a session needs no saga.
         return True
     # Names such as "tasks" are common, so a name alone is believed only if the routes agree.

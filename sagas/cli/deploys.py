@@ -26,10 +26,6 @@ def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None
     """
     _require_known(target, queues)
     verdict = deploys.check(target.shop, queues)
-    # Not a problem, since a pipeline may give the app its store and none of its broker's settings.
-    if refusal := target.shop._store.admission.refusal():
-        for line in f"With these settings, a worker would be refused: {refusal}".splitlines():
-            screen.note(line)
     if as_json:
         counts = ("unfinished", "outbox", "ended", "ended_unchecked")
         screen.emit(

@@ -226,7 +226,7 @@ class Executor:
                 mail.task,
                 mail.run_id,
             )
-            raise
+            return None
         except BaseException:
             # The next step's validators are the user's code, and must not cost this its report.
             if stint and stint.cut_short:

@@ -131,7 +131,8 @@ class StoreClient:
         try:
             return dict(self.command(*words))
         except StoreUnavailable as error:
-            if not isinstance(error.__cause__, redis.ResponseError):
+            cause = error.__cause__
+            if not isinstance(cause, redis.ResponseError) or str(cause).startswith("BUSY"):
                 raise
             return {}
 

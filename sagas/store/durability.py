@@ -87,7 +87,10 @@ def _ways_out(
     if changes := " ".join(f"{each.name} {each.wanted}" for each in wrong if settings[each]):
         yield f"Run `CONFIG SET {changes}`, and put the same in the server's configuration file."
     if not known or any(settings[each] is None for each in wrong):
-        yield "Allow this user the commands INFO and CONFIG GET (in an ACL, `+info +config|get`)."
+        yield (
+            "Let this user run INFO and CONFIG GET: don't rename them, and in an ACL add "
+            "`+info +config|get`."
+        )
     yield 'Use another Redis, with Sagas(app, store="redis://..."). `sagas server` runs one here.'
     if EVICTION in wrong and settings[EVICTION]:
         # No mode accepts it.
@@ -98,6 +101,7 @@ def _ways_out(
     )
     if mode == "verify" and known:
         yield (
-            'Pass durability="lossy" to accept that the newest writes can be lost. Every '
-            f"unfinished run then waits for a person after Redis restarts. Or set {VARIABLE}=lossy."
+            'Pass durability="lossy" to accept that the newest writes can be lost. After Redis '
+            "restarts, every unfinished run then waits for a person, and the newest runs may be "
+            f"forgotten with their start keys. Or set {VARIABLE}=lossy."
         )

@@ -143,6 +143,9 @@ class Watch:
         if "loss" in changes and seen.unfinished:
             said = "%s, so its %d unfinished runs are held. `sagas why RUN` says what to check."
             log.critical(said, changes["why"], seen.unfinished)
+        elif self.server and seen.server and "id" not in seen.record:
+            said = "The Redis at %s has lost its data. Its runs and their start keys are forgotten."
+            log.critical(said, store.address)
         self._sweeping = "sweep" in seen.record or "sweep" in changes
         self._room = room(seen.info, seen.unfinished)
         self._allowance = min(self._room * _OWN_SHARE, _MOST_UNSEEN_BYTES)
@@ -230,8 +233,8 @@ def _process(server: str) -> str:
 def _is_writing_first_log(info: dict[str, Any]) -> bool:
     """After `CONFIG SET appendonly yes`, a crash loses everything until that is done."""
     writing = info.get("aof_rewrite_in_progress") or info.get("aof_rewrite_scheduled")
-    # A log that was on from the start has no base either, but is rewritten only when it is large.
-    return bool(writing) and info.get("aof_base_size") == 0 and info["aof_current_size"] < 2**20
+    # A log that was on from the start has no base either, but is rewritten only past 64 MB.
+    return bool(writing) and info.get("aof_base_size") == 0 and info["aof_current_size"] < 2**26
 
 
 def online_replicas(info: dict[str, Any]) -> int:

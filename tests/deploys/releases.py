@@ -32,7 +32,7 @@ def build(url, namespace, *changes, outbox=None):
     keys = (
         [NEW_KEY] if has("old key dropped") else [NEW_KEY, OLD_KEY] if has("rotated") else [OLD_KEY]
     )
-    app = Celery(set_as_current=False, broker=url)
+    app = Celery("shop", set_as_current=False, broker=url)
     shop = Sagas(app, namespace=namespace, secret_keys=keys, outbox=outbox)
     small = Annotated[int, Field(le=5)]
     held = RenamedHold if has("hold renamed") else Hold

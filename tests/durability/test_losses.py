@@ -301,3 +301,13 @@ def test_a_refusal_is_never_the_answer_to_a_commit_that_was_made(servers, tmp_pa
     assert [event.type for event in run.journal()].count("claimed") == 1
     with pytest.raises(StoreUnavailable, match="appendfsync no"):
         till.sale.start(None)
+
+
+def test_a_redis_that_comes_back_empty_is_noticed(servers, tmp_path, caplog):
+    port = servers.start()
+    till = Till(str(tmp_path), url(port), durability="lossy")
+    till.sale.start(None, key="first")
+    assert "has lost its data" not in caplog.text
+    restart(servers, port)
+    till.sale.start(None, key="second")
+    assert "has lost its data" in caplog.text

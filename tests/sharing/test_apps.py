@@ -63,6 +63,7 @@ SAME = {
     "a script with nothing": ({}, {"name": "ops", "sagas": [], "steps": {}}),
     "all renamed": ({}, {"sagas": ["other"], "steps": {"new": None}}),
     "a new route": ({}, {"routes": {"reports.*": "slow"}}),
+    "a new route and saga name": ({}, {"routes": {"reports.*": "slow"}, "sagas": ["other"]}),
     "one step moved": ({"steps": TWO}, {"steps": TWO | {"b": "three"}}),
     "a router that spreads": ({"routes": in_turn("a", "b")}, {"routes": in_turn("b", "a")}),
     "a broker's other name": ({"broker": "amqp://mq//"}, {"broker": "pyamqp://user@mq.internal"}),
@@ -272,5 +273,8 @@ def test_the_apps_on_the_page_are_kept_apart(url):
 
 def test_check_deploy_says_that_the_new_code_would_be_refused(url):
     Office(url).join()
-    assert output(Office(url).shop, "check-deploy").stderr == ""
-    assert "apps --add" in output(Office(url, queue="new").shop, "check-deploy").stderr
+    assert command(Office(url).shop, "check-deploy")["ok"]
+    moved = Office(url, queue="new").shop
+    [problem] = command(moved, "check-deploy", status=1)["problems"]
+    assert problem["code"] == "app_refused"
+    assert "apps --add" in output(moved, "check-deploy", status=1).stdout

@@ -53,6 +53,9 @@ def check(shop: Sagas, queues: Collection[str] = ()) -> Verdict:
     """It only reads, and holds one run at a time."""
     shop._require_complete()
     checking = _Checking(shop, queues)
+    if refusal := shop._store.admission.refusal():
+        text = f"its workers would be refused: {' '.join(refusal.split())}"
+        checking.verdict.problems[Gap("app_refused", None, text)] = []
     # In the order that a run passes through, so that one which moves on meanwhile is met later.
     checking.outbox()
     checking.unfinished()

@@ -162,8 +162,8 @@ class Fit:
         for operation in {slot.operation for slot in slots}:
             old = self._state.policy(slots[0].step, operation).queue
             if old != code.declaration.policy(operation).queue:
-                queue = f"queue {old}" if old else "the queue that the app routes it to"
-                text = f"its {operation} still goes to {queue}. Keep a worker there."
+                queue = f"queue {old}" if old else "the queue that Celery routes it to"
+                text = f"these runs still send its {operation} to {queue}. Keep a worker there."
                 yield Gap("queue_moved", code.name, text)
 
     def _signals(self) -> Iterator[Gap]:

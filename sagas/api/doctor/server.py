@@ -26,7 +26,7 @@ def durability(store: RedisStore, info: Info, modes: set[Durability]) -> Iterato
         if setting.is_safe(found):
             yield Finding(name, "ok", f"It is {found}.")
         elif setting in refused and found:
-            text = f"It is {found}, so {risk}. No run starts and no call is made."
+            text = f"It is {found}: {risk}. Until that is fixed, no run starts and no call is made."
             yield Finding(name, "problem", text, _set(name, wanted))
         elif setting in refused:
             text = "Redis would not tell, so no run starts and no call is made."
