@@ -158,7 +158,7 @@ def test_the_text_names_the_step_and_its_runs(busy):
 
 
 def _with_queues(site):
-    shop = Sagas(Celery("shop", set_as_current=False), store=site.url, namespace=site.namespace)
+    shop = Sagas(Celery("shop", set_as_current=False, broker=site.url), namespace=site.namespace)
     for queue in ("billing", "stock"):
         shop.readonly(f"{queue}.other", queue=queue)(lambda ctx: None)
     return shop
@@ -176,7 +176,7 @@ def test_a_service_checks_only_its_own_queues(busy):
 def test_a_remote_step_is_left_to_its_own_service(site):
     with pytest.raises(Pending):
         site.shop.session("talk", timeout=0.01).do(site.steps["reserve"], qty=1)
-    shop = Sagas(Celery("shop", set_as_current=False), store=site.url, namespace=site.namespace)
+    shop = Sagas(Celery("shop", set_as_current=False, broker=site.url), namespace=site.namespace)
     assert named(site.check(shop=shop)["problems"]) == {("step_missing", "reserve"): "talk"}
     stock = Catalogue()
 
