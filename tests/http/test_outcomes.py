@@ -27,8 +27,8 @@ def test_a_2xx_has_landed(site, service, status):
     assert (report.status, report.effects[0].output) == ("completed", None)
 
 
-@pytest.mark.parametrize("status", [400, 401, 403, 404, 410, 422, 499])
-def test_another_4xx_is_a_rejection(site, service, status):
+@pytest.mark.parametrize("status", [400, 402, 403, 404, 405, 410, 412, 417, 422, 428, 451])
+def test_a_4xx_that_refuses_the_request_is_a_rejection(site, service, status):
     service.script("/do", answer(status, b"card\x1b[2J\ndeclined" + b"!" * 5000))
     report = site.run(site.step(idempotent=True))
     assert (report.status, service.paths) == ("compensated", ["/do"])
@@ -39,7 +39,7 @@ def test_another_4xx_is_a_rejection(site, service, status):
 @pytest.mark.parametrize(
     "act",
     [
-        *(answer(status) for status in (408, 409, 500, 502, 503, 504)),
+        *(answer(status) for status in (406, 408, 409, 418, 424, 460, 499, 500, 502, 503, 504)),
         *(answer(status, headers={"Location": "/moved"}) for status in (301, 302, 303, 307, 308)),
         hang_up(lands=True),
         answer(200, b'{"id"', length=99),
@@ -58,8 +58,15 @@ def test_an_idempotent_step_is_repeated_with_its_key(site, service):
     assert (service.paths, service.ledger) == (["/do", "/do"], ["/do"])
 
 
-def test_a_429_did_nothing_so_any_step_is_retried(site, service):
-    service.script("/do", answer(429))
+@pytest.mark.parametrize(
+    "act",
+    [
+        *(answer(status) for status in (401, 407, 421, 423, 425, 429)),
+        *(answer(status, headers={"Retry-After": 0}) for status in (403, 413)),
+    ],
+)
+def test_a_refusal_for_now_did_nothing_so_any_step_is_retried(site, service, act):
+    service.script("/do", act)
     assert site.run(site.step()).status == "completed"
     assert service.paths == ["/do", "/do"]
 

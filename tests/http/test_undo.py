@@ -63,6 +63,14 @@ def test_an_undo_answered_400_is_not_retried(site, service):
     assert (service.paths, report.standing, len(alerts)) == (["/do", "/undo"], ["user"], 1)
 
 
+@pytest.mark.parametrize(("refusals", "status"), [(1, "compensated"), (99, "needs_human")])
+def test_a_401_never_turns_an_undo_into_its_remedy(site, service, refusals, status):
+    service.script("/undo", *[answer(401)] * refusals)
+    report = site.run(site.step(remedy_url=f"{service.url}/refund"), then_fail=True)
+    assert report.status == status
+    assert "/refund" not in service.paths
+
+
 def test_an_endpoint_written_for_undolog_works_unchanged(site, service):
     def restore(handler):
         seen = handler.seen

@@ -24,6 +24,12 @@ from sagas.core.words import Operation
 
 Quote = Callable[[str], str]
 
+# Only these say that the request was not acted on. Of the other 4xx, a gateway sends 408 and 499
+# when it stops waiting, 409 can mean that an earlier attempt is under way, 424 that a part failed,
+# and frameworks send 406 once the handler has run.
+_NOT_NOW = frozenset({401, 407, 421, 423, 425, 429})
+_REFUSED = frozenset({400, 402, 403, 404, 405, *range(410, 418), 422, 426, 428, 431, 451})
+
 _LONGEST_QUOTE = 300
 _LONGEST_PHASE_SECONDS = 10.0
 _DEFAULT_HEADERS = {
@@ -61,11 +67,12 @@ class Endpoint:
         if 200 <= reply.status < 300:
             return self._output(reply, quote)
         text = self._describe(reply, quote)
-        if reply.status == 429:
-            raise Unavailable(text, retry_after(reply.headers))
-        if 400 <= reply.status < 500 and reply.status not in (408, 409):
+        wait = retry_after(reply.headers)
+        if reply.status in _NOT_NOW or (reply.status in _REFUSED and wait is not None):
+            raise Unavailable(text, wait)
+        if reply.status in _REFUSED:
             raise Rejected(text)
-        raise Unknown(text, retry_after(reply.headers) if reply.status == 503 else None)
+        raise Unknown(text, wait)
 
     async def ask(self, ctx: Ctx, data: Mapping[str, Any]) -> Landed[Any] | NotLanded:
         # With the key as a header, a service's middleware would replay or record this as the call.
