@@ -228,7 +228,7 @@ def test_an_undo_posts_the_choice_that_was_previewed(market, http):
         assert caller.get(f"{path}?{query}").status_code == 422
     shown = caller.get(f"{path}?scope=to&last=1&to=payment.capture&force=true")
     assert "Still standing afterwards: stock.reserve, email.confirm" in words(shown)
-    assert send(caller, shown).status_code == 303
+    assert send(caller, shown, scope="to", to="payment.capture", force="true").status_code == 303
     market.settle(run)
     assert market.ledger[run.key] == ["reserve", "capture", "confirm", "refund"]
 
@@ -280,7 +280,7 @@ def test_a_session_is_undone_while_open_and_again_from_the_archive(redis_url, ht
             while not call.done():
                 market.work()
     path = f"/runs/{session.run.id}/undo"
-    assert send(caller, caller.get(f"{path}?last=1")).status_code == 303
+    assert send(caller, caller.get(f"{path}?last=1"), last="1").status_code == 303
     market.settle(session.run)
     assert market.ledger == {"a": ["reserve"], "b": ["reserve", "release"]}
 

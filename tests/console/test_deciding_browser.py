@@ -48,6 +48,8 @@ def test_resolving_an_unknown_sends_the_email_once_either_way(market, page):
         market.faults.clear()
         page.goto(f"/runs/{run.id}/repair")
         assert "the line went dead" in page.inner_text(".history")
+        assert "Made between" in page.inner_text(".evidence")
+        assert "the step may never have sent the key" in page.inner_text(".decide")
         key = page.inner_text(".key")
         assert press(page, button) == 200
         if fault == "drop":
@@ -81,5 +83,20 @@ def test_undoing_by_keyboard_a_run_whose_error_and_arguments_are_markup(market, 
     assert market.ledger[run.key] == ["reserve", "capture"]
     with page.expect_navigation():
         page.keyboard.press("Enter")
+    market.settle(run)
+    assert market.ledger[run.key] == ["reserve", "capture", "refund"]
+
+
+def test_the_red_button_never_sends_a_choice_that_is_no_longer_on_show(market, page):
+    run = market.make("past_the_wall")
+    page.goto(f"/runs/{run.id}/undo")
+    page.get_by_label("The newest").check()
+    page.get_by_label("Reason").fill("wrong card")
+    assert press(page, "Take back 2 effects") == 409
+    market.work()
+    assert market.ledger[run.key] == ["reserve", "capture"]
+    assert "Preview: the newest 1" in page.inner_text("#steps")
+    assert page.get_by_label("Reason").input_value() == "wrong card"
+    assert press(page, "Take back 1 effect") == 200
     market.settle(run)
     assert market.ledger[run.key] == ["reserve", "capture", "refund"]

@@ -1,6 +1,7 @@
-"""Undoing, behind a preview. The form posts the very choice that was previewed."""
+"""Undoing, behind a preview. It is done only if the choice on show was the one previewed."""
 
 from collections.abc import Mapping
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
@@ -9,12 +10,16 @@ from sagas.console.acting import actions
 from sagas.console.acting.bodies import Form
 from sagas.console.acting.folding import count_in, counted, fold
 from sagas.console.acting.forms import Sheet, show, submit
+from sagas.console.acting.showing import Shown
 from sagas.console.visits import Operator, Viewer
 from sagas.core.commands import Undo
 from sagas.core.errors import InvalidInput
 from sagas.core.mail import is_pulled
 
 router = APIRouter(include_in_schema=False)
+
+_CHOOSER = ("scope", "last", "to", "force")
+_CHANGED = "the choice was changed after its preview. Read the new preview before you go on."
 
 
 @router.get("/runs/{run_id}/undo")
@@ -24,7 +29,22 @@ def preview(visit: Viewer, run_id: str) -> Response:
 
 @router.post("/runs/{run_id}/undo")
 def undo(visit: Operator, run_id: str, form: Form) -> Response:
-    return submit(visit, run_id, form, actions.Undo, _view)
+    choice = _choice(_chosen(form))
+    previewing = form.get("action") == "preview"
+    if previewing or urlencode(choice) != form.get("previewed"):
+        problem, status_code = (None, 200) if previewing else (_CHANGED, 409)
+        return _view(Sheet(visit, Shown(visit, run_id), form, problem, status_code, form))
+    rest = {name: text for name, text in form.items() if name not in _CHOOSER}
+    return submit(visit, run_id, rest | choice, actions.Undo, _view)
+
+
+def _choice(command: Undo) -> dict[str, str]:
+    """As the fields of an undo, or of a link to its preview."""
+    if command.last:
+        scope = {"last": str(command.last)}
+    else:
+        scope = {"to": command.to} if command.to else {"all": "true"}
+    return scope | ({"force": "true"} if command.force else {})
 
 
 def _chosen(given: Mapping[str, str]) -> Undo:
@@ -41,16 +61,11 @@ def _view(sheet: Sheet) -> Response:
     command = _chosen(sheet.given)
     foreseen = sheet.shown.reading.preview_undo(command)
     queues = (sheet.shown.state.plan.declaration(step.id).do.queue for step in foreseen.steps)
-    choice = {
-        "last": command.last,
-        "to": command.to,
-        "all": None if command.last or command.to else "true",
-        "force": "true" if command.force else None,
-    }
+    choice = _choice(command)
     return sheet.page(
         "undo",
         command=command,
-        choice=choice,
+        previewed=urlencode(choice),
         preview=foreseen,
         guarded=any(map(is_pulled, queues)),
         steps=fold(sheet, "steps", foreseen.steps, **choice),
