@@ -156,6 +156,6 @@ def require_probe(backend: Backend, run_id: str, step_id: str) -> None:
     action = definition.actions.get(operation) if definition else None
     if action and not action.probe:
         raise Refused(
-            f"{call_name(name, operation)} has no probe. Deploy one, or look the key up "
-            "yourself and resolve the step."
+            f"{call_name(name, operation)} has no probe. Deploy one, or search the provider's "
+            "records yourself, as `sagas why` says, and resolve the step."
         )

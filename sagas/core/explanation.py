@@ -1,5 +1,6 @@
 """Why a run is where it is, with the evidence and the commands that move it on."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -10,13 +11,15 @@ from sagas.core.decide.timing import key_outlasts
 from sagas.core.mail import is_pulled
 from sagas.core.names import call_name
 from sagas.core.nodes import WaitFor
+from sagas.core.plan import Policy
 from sagas.core.reading import Reading
 from sagas.core.report import Report, Wait
-from sagas.core.state import AT_REST, Op, Phase, Wall
+from sagas.core.state import AT_REST, Op, Phase, State, Wall
 from sagas.core.unrecorded import unrecorded_calls
 from sagas.core.words import Operation, ReasonCode, Status
 
 _MOST_KEYS = 20
+_LONGEST_VALUE = 500
 
 
 def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
@@ -78,7 +81,7 @@ def _held_advice(reading: Reading) -> Iterator[str]:
         yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
     if open_ended:
         yield "  any call of a loop or a session step that this report lacks"
-    yield "A provider may not know the key, so search by your own reference too."
+    yield "Finding nothing by a key proves nothing, so search by your own reference too."
     policies = [state.policy(call.step_id, call.operation) for call in calls]
     longest = max((policy.timeout + policy.settle for policy in policies), default=0)
     if (quiet_at := state.header.held_at + longest) > reading.now:
@@ -187,6 +190,37 @@ def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op)
     return f"{repeat} and {probe}, so it was not called again."
 
 
+def call_window(state: State, op: Op) -> tuple[int, int]:
+    """From when and until when a call that is in doubt or in dispute may have landed."""
+    began = min((doubt.claimed_at for doubt in op.doubts), default=state.header.started_at)
+    return began, max(op.quiet_at, op.dispute.at if op.dispute else 0)
+
+
+def key_warning(policy: Policy) -> str:
+    """The engine makes a key for every call, but can't see whether the step sends it."""
+    if policy.idempotent or policy.probe:
+        return "Finding nothing by its key proves nothing, unless the provider has kept that key."
+    return "Finding nothing by its key proves nothing: the step may never have sent the key."
+
+
+def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
+    yield f"Search the provider's records for {call_name(step_id, operation)}:"
+    # Times are shown to the second, so the end is rounded up.
+    yield f"  made between {_time(reading, began)} and {_time(reading, ended + 999)}"
+    yield f"  with the arguments {_brief(reading.value(step.args))}"
+    if operation is not Operation.DO and step.do and step.do.output:
+        yield f"  for the output {_brief(reading.value(step.do.output))}"
+    yield key_warning(reading.state.policy(step_id, operation))
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
+
+
 def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
     state = reading.state
     wants_output = operation is Operation.DO and state.plan.needs_output(step_id) and not op.output
@@ -201,14 +235,19 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
         yield f"  {landed}    # that call took its effect back"
         yield f"  {not_landed}    # its effect still stands"
     elif op.dispute:
-        yield "See at the provider what that call left, and reverse any duplicate by hand. Then:"
+        yield from _search(reading, step_id, operation, op)
+        yield "See what that call left, and reverse any duplicate by hand. Then:"
         yield f"  {landed}    # its effect is still there"
         yield f"  {not_landed}    # nothing of that call remains"
     elif op.bad_output:
-        yield f"Look up key {reading.key(step_id, operation)} at the provider, then:"
+        key = reading.key(step_id, operation)
+        yield f"It landed. Find its output at the provider, by its arguments or the key {key}:"
+        yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
+        yield "Then:"
         yield f"  {landed}"
     elif op.in_doubt:
-        yield "Look the key up at the provider, then:"
+        yield from _search(reading, step_id, operation, op)
+        yield "Then:"
         yield f"  {landed}"
         yield f"  {not_landed}"
         if state.policy(step_id, operation).probe:

@@ -68,7 +68,7 @@ def test_parked_runs_are_grouped_with_failed_compensations_first(market, http):
         assert order == ["compensation_failed", "unknown_outcome", "step_failed"]
         groups = [keys(section(reply, code)) for code in order]
         assert groups == [["stuck"], ["lost-1", "lost-2"], ["late"]]
-        assert "look its key up at the provider" in section(reply, "unknown_outcome")
+        assert "Finding nothing by its key proves nothing" in section(reply, "unknown_outcome")
         assert MARKUP in words(reply.text)
         assert MARKUP not in reply.text
         assert "Nothing needs you" not in reply.text

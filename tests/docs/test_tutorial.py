@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from sagas.cli.main import main
 
 PAGE = "docs/tutorial.md"
-TO_COPY = {"REQUEST": r"sagas approve tokyo (\S+)", "KEY": r"with key (\w+)"}
+TO_COPY = {"REQUEST": r"sagas approve tokyo (\S+)"}
 
 
 def type_in(reader, line):

@@ -22,6 +22,22 @@ def test_with_no_key_and_no_probe_the_run_parks_after_one_call(rig, act):
     assert f"sagas resolve {run.id} b --not-landed" in why
 
 
+def test_the_advice_for_an_unkeyed_call_searches_by_arguments_and_time(rig):
+    @rig.shop.pivot("charge", approval="never", settle=7)
+    def charge(ctx, order: str, cents: int) -> None:
+        raise ConnectionResetError
+
+    saga = rig.shop.saga("sale")(lambda plan, order: plan.do(charge, order=order, cents=900))
+    run = saga.start("A-17")
+    rig.advance(WEEK)
+    assert run.why()[-7:-3] == [
+        "Search the provider's records for charge:",
+        "  made between 2026-01-01 00:00:00 UTC and 2026-01-01 00:00:08 UTC",
+        '  with the arguments {"order": "A-17", "cents": 900}',
+        "Finding nothing by its key proves nothing: the step may never have sent the key.",
+    ]
+
+
 def test_a_readonly_step_is_retried_and_then_fails_with_no_doubt(rig):
     rig.step("readonly", "look")
     rig.script("look", "die", "error", "die", "error")

@@ -7,6 +7,7 @@ from typing import Any
 from sagas.console.acting.showing import Shown
 from sagas.core.calls import to_datetime
 from sagas.core.decide.repair import target
+from sagas.core.explanation import call_window, key_warning
 from sagas.core.journal import read_events
 from sagas.core.names import call_name
 from sagas.core.plan import Policy
@@ -25,8 +26,10 @@ class Call:
     op: Op
     policy: Policy
     keys: list[str]
-    """Those to look up at the provider."""
     args: Any
+    window: list[datetime]
+    """When it may have landed, if that is in doubt."""
+    key_warning: str
     quiet_at: datetime | None
     quiet: bool
     may_be_gone: bool
@@ -47,6 +50,8 @@ def call_of(shown: Shown, step_id: str) -> Call | None:
         policy=state.policy(step_id, operation),
         keys=[reading.key(step_id, operation, each) for each in sorted(generations)],
         args=reading.value(state.step(step_id).args),
+        window=[*map(to_datetime, call_window(state, op))] if op.in_doubt or op.dispute else [],
+        key_warning=key_warning(state.policy(step_id, operation)),
         quiet_at=to_datetime(op.quiet_at) if op.unknown and op.quiet_at else None,
         quiet=op.quiet_at <= reading.now,
         may_be_gone=state.step(step_id).may_be_gone(operation),

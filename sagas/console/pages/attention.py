@@ -31,8 +31,9 @@ ADVICE = {
     ),
     ReasonCode.UNKNOWN_OUTCOME: (
         "Unknown outcomes",
-        "A call may have landed. Ask its probe again, or look its key up at the provider and say "
-        "what you found. An error in your own logs is no evidence.",
+        "A call may have landed. Ask its probe again, or search the provider's records by its "
+        "arguments and time, and say what you found. Finding nothing by its key proves nothing, "
+        "and neither does an error in your own logs.",
     ),
     ReasonCode.HUNG: (
         "Hung calls",
