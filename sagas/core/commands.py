@@ -66,6 +66,12 @@ class Tell(Struct, frozen=True):
     retry_after: int = 0
     args: Ref | None = None
     """Those that its claim recorded, in case the store has lost that."""
+    unproven: bool = False
+    """The outcome is that of the client's last try, and an earlier one may have landed."""
+
+    @property
+    def leaves_doubt(self) -> bool:
+        return self.unproven or self.outcome is Outcome.UNKNOWN
 
 
 class Reply(Struct, frozen=True):

@@ -78,6 +78,7 @@ class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
     note: Ref | None = None
     retry_at: int = 0
     quiet_at: int = 0
+    """Set if the attempt leaves a doubt, which an unproven `rejected` or `unavailable` does too."""
     merges: bool = False
     """Older doubts are merged. It is recorded, so that journals without it replay as they were."""
 

@@ -172,10 +172,10 @@ def _merged(op: Op) -> Op:
 def _reported(op: Op, event: e.Reported, version: int, readonly: bool) -> Op:
     if event.outcome is Outcome.LANDED:
         return _idle(_land(op, event.output, event.note, version))
-    if event.outcome is Outcome.UNKNOWN:
+    if event.quiet_at:
         op = _doubted(op, event.at, event.quiet_at, readonly, silent=False)
         op = _merged(op) if event.merges else op
-    elif event.outcome is Outcome.REJECTED:
+    if event.outcome is Outcome.REJECTED:
         op = replace(op, refusal=ReasonCode.STEP_FAILED)
     return _idle(replace(op, note=op.note if op.landed else event.note, not_before=event.retry_at))
 
@@ -184,7 +184,7 @@ def _reported_late(op: Op, event: e.LateReport, version: int) -> Op:
     late = next(doubt for doubt in op.doubts if doubt.number == event.attempt)
     others = tuple(doubt for doubt in op.doubts if doubt is not late)
     landed = event.outcome is Outcome.LANDED
-    if event.outcome is Outcome.UNKNOWN:
+    if event.quiet_at:
         others += (replace(late, silent=False, quiet_at=max(late.quiet_at, event.quiet_at)),)
     elif event.disputed:
         # Until a person has looked, the call counts as one that may stand.

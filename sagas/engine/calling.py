@@ -10,6 +10,7 @@ from sagas.core.calls import (
     Ctx,
     Landed,
     NotLanded,
+    Rejected,
     Unavailable,
     Unknown,
     Unreadable,
@@ -135,9 +136,20 @@ def _raised(engine: Engine, call: Call, generation: int, error: BaseException) -
     if call.slot.probe:
         reply = Reply(call.slot, generation, Answer.ERROR, note=note.ref)
         return Finding(reply, [note], error, text, trace)
-    outcome = call.code.classify(call.slot.operation, error)
-    tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=_retry_after(error))
+    outcome, wait = call.code.classify(call.slot.operation, error), _retry_after(error)
+    unproven = outcome is not Outcome.UNKNOWN and _needs_proof(call, error)
+    tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven)
     return Finding(tell, [note], error, text, trace)
+
+
+def _needs_proof(call: Call, error: BaseException) -> bool:
+    """Many clients retry inside one call, and raise only the last try's error.
+
+    The step's own `Rejected` or `Unavailable` speaks for the whole call. So must a client's error
+    where there is no probe to ask.
+    """
+    policy = call.snapshot.state.policy(call.slot.step, call.slot.operation)
+    return policy.probe and not isinstance(error, Rejected | Unavailable)
 
 
 def describe_error(error: BaseException) -> str:

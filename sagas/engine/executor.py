@@ -174,7 +174,8 @@ class Executor:
                 span.finish(word := finding.word, finding.note)
             op = call.snapshot.state.op(slot.step, slot.operation)
             # Where there is doubt, much hangs on when the call ended, so the store is asked.
-            plain = word in ("landed", "rejected") and not (op.doubts or slot.probe)
+            sure = isinstance(finding.command, Tell) and not finding.command.leaves_doubt
+            plain = sure and word in ("landed", "rejected") and not op.doubts
             known = call.snapshot.at(self.engine.host.monotonic()) if plain else None
             if following := self._report(mail, finding, known, stint if plain else None):
                 held.append(following)

@@ -43,6 +43,15 @@ BUGS = {
     "let a rejection clear doubt": [
         Edit(evolve_op._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
     ],
+    "take a client's last error for its only one": [
+        Edit(calling._needs_proof, "policy.probe and", "False and")
+    ],
+    "take a client's rejection for its only try": [
+        Edit(calling._raised, "is not Outcome.UNKNOWN", "is Outcome.UNAVAILABLE")
+    ],
+    "take a client's earlier try for quiet at once": [
+        Edit(reports.tell, "quiet_after(", "ended_at if command.unproven else quiet_after(")
+    ],
     "take a lost lease for a failure": [
         Edit(evolve_op._doubted, "written_off=readonly", "written_off=readonly or silent")
     ],

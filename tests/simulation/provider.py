@@ -1,6 +1,7 @@
 """A model provider, and the step code that calls it."""
 
 import json
+import random
 
 from sagas import Landed, NotLanded, Rejected, Unavailable
 from sagas.core.errors import InvalidInput
@@ -9,6 +10,14 @@ from tests.simulation.ledger import Request
 
 THRESHOLD = 150
 MISHAPS = ["reject", "timeout", "hang", "slow", *["unavailable", "error", "kill", "freeze"] * 2]
+
+
+class Declined(Exception):
+    """A client's error that the step lists in `rejects=`."""
+
+
+class Throttled(Exception):
+    """A client's error that the step lists in `unavailable=`."""
 
 
 class ModelStep:
@@ -44,8 +53,10 @@ class ModelStep:
     def classify(self, operation, error):
         if isinstance(error, AssertionError):
             raise error
-        known = {Rejected: Outcome.REJECTED, Unavailable: Outcome.UNAVAILABLE}
-        return known.get(type(error), Outcome.UNKNOWN)
+        if isinstance(error, Rejected | Declined):
+            return Outcome.REJECTED
+        passing = isinstance(error, Unavailable | Throttled)
+        return Outcome.UNAVAILABLE if passing else Outcome.UNKNOWN
 
 
 class Provider:
@@ -57,6 +68,7 @@ class Provider:
             self.mishaps = ["freeze", "freeze", self.rng.choice(["slow", "error"])]
         if history.theme == "overrun":
             self.mishaps = ["error", "hang"]
+        self.client_retries = random.Random(f"client/{history.seed}").random() < 0.25
 
     def probe(self, step, key):
         history = self.history
@@ -85,6 +97,14 @@ class Provider:
         left = max(process.deadline - self.clock.now, 0)
         try:
             match mishap:
+                case "reject" | "unavailable" if self.client_retries:
+                    ends_in = rng.randint(0, min(left, 3_000))
+                    # With no probe, the manual says to turn the client's retries off.
+                    if policy.probe:
+                        history.log("the client tries twice, and raises only the second error")
+                        self._send_off(request, policy, ends_in + policy.settle)
+                    self.clock.sleep(ends_in)
+                    raise Declined if mishap == "reject" else Throttled
                 case "reject" | "unavailable":
                     self.clock.sleep(rng.randint(0, min(left, 300)))
                     raise Rejected if mishap == "reject" else Unavailable

@@ -11,7 +11,6 @@ from sagas.core.words import DO, Answer, Kind, Operation, Outcome, ReasonCode
 
 # At the default lease these span three and a half minutes: time for a rolling deploy.
 MAX_MISSES = 12
-_MAY_HAVE_LANDED = (Outcome.LANDED, Outcome.UNKNOWN)
 _WORTH_REPEATING = (Outcome.UNAVAILABLE, Outcome.UNKNOWN)
 
 
@@ -91,15 +90,15 @@ def tell(draft: Draft, command: Tell, ended_at: int) -> None:
     slot, outcome = command.slot, command.outcome
     op = draft.state.op(slot.step, slot.operation)
     policy = draft.state.policy(slot.step, slot.operation)
-    quiet_at = quiet_after(ended_at, policy) if outcome is Outcome.UNKNOWN else 0
+    quiet_at = quiet_after(ended_at, policy) if command.leaves_doubt else 0
     report = (*_where(draft, slot), slot.number, outcome, command.output, command.note)
-    may_have_landed = outcome in _MAY_HAVE_LANDED
+    may_have_landed = outcome is Outcome.LANDED or command.leaves_doubt
     if op.claim and _holds(op, slot) and op.claim.task == command.task:
         retry_at = 0
         if outcome in _WORTH_REPEATING:
             wait = backoff(draft.header, slot.step, policy, op.attempts - op.spent)
             retry_at = draft.now + max(wait, command.retry_after)
-        merges = outcome is Outcome.UNKNOWN and len(op.doubts) > RECENT_DOUBTS
+        merges = command.leaves_doubt and len(op.doubts) > RECENT_DOUBTS
         draft.emit(e.Reported(*report, retry_at, quiet_at, merges))
         if may_have_landed:
             check_key(draft, slot.step, slot.operation, op, max(draft.now, quiet_at))
