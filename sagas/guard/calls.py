@@ -63,7 +63,7 @@ class Calls:
     ) -> types.CallToolResult:
         async with self.line:
             try:
-                terms = await self._tools.terms(await self._upstream.client(), params.name)
+                terms = await self._tools.terms(await self._upstream.ready(), params.name)
             except Unavailable as error:
                 if isinstance(error.__cause__, MCPError):
                     self._upstream.suspect(error.__cause__)

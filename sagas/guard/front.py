@@ -107,7 +107,7 @@ class Front(Server[Any]):
     async def _pass(self, fetch: Fetch, ctx: Context, params: BaseModel) -> BaseModel:
         async def work(exchange: Exchange) -> BaseModel:
             try:
-                client = await self._upstream.client()
+                client = await self._upstream.ready()
                 with anyio.fail_after(self._timeout):
                     result = await fetch(client, params, passed_meta(exchange))
             except Unavailable as error:

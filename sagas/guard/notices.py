@@ -1,4 +1,4 @@
-"""What the server says unasked, passed on in whichever protocol the client speaks."""
+"""What the server announces or asks, passed on in whichever protocol the client speaks."""
 
 import asyncio
 import warnings
@@ -17,8 +17,11 @@ from mcp.shared.subscriptions import (
 )
 from pydantic import BaseModel
 
+from sagas.core.calls import Unavailable
 from sagas.guard import wording
 from sagas.guard.exchanges import Context, Exchanges, is_modern
+from sagas.guard.pipes import CAPABILITIES
+from sagas.guard.roots import Roots
 from sagas.guard.tools import Tools
 from sagas.guard.upstream import Upstream
 
@@ -27,7 +30,9 @@ _MAY_ASK = ("tools/call", "resources/read", "prompts/get")
 
 
 class Notices:
-    def __init__(self, upstream: Upstream, exchanges: Exchanges, tools: Tools) -> None:
+    def __init__(
+        self, upstream: Upstream, exchanges: Exchanges, tools: Tools, timeout: float
+    ) -> None:
         self._upstream, self._exchanges, self._tools = upstream, exchanges, tools
         self._bus = InMemorySubscriptionBus()
         self._listen = ListenHandler(self._bus)
@@ -36,24 +41,44 @@ class Notices:
         self._level = 0
         self._modern_server = False
         self._watched: dict[str, asyncio.Task[None] | None] = {}
+        self._roots = Roots(self._list_roots, timeout)
+        upstream.options = {"message_handler": self._heard, "log_level": "debug"}
         upstream.on_connect.append(self._follow)
+        upstream.pass_limits = self._roots.pass_to
         # The older protocol's requests are still how its servers and clients are spoken to.
         warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
 
-    def client_options(self, able: types.ClientCapabilities) -> dict[str, Any]:
-        """The server is offered what the guard's own client offers, and no more."""
-        options: dict[str, Any] = {"message_handler": self._heard, "log_level": "debug"}
+    def offer(self, able: types.ClientCapabilities) -> None:
+        """The server is offered all that the guard's own client has offered, and no more.
+
+        Each can be a limit: a server that can't ask for roots, or for a confirmation, goes ahead.
+        """
+        options: dict[str, Any] = {}
         if able.elicitation is not None:
             options["elicitation_callback"] = self._elicit
             options["elicitation_capabilities"] = able.elicitation
         if able.sampling is not None:
             options |= {"sampling_callback": self._sample, "sampling_capabilities": able.sampling}
         if able.roots is not None:
-            options["list_roots_callback"] = self._list_roots
-        return options
+            options["list_roots_callback"] = self._roots.answer
+            self._roots.offered = True
+        if options.keys() - self._upstream.options.keys():
+            self._upstream.options = {**self._upstream.options, **options}
+
+    def needs_older_client(self, server: Client) -> bool:
+        """An older server asks for roots between requests, when a newer client can't be asked."""
+        return self._roots.offered and not is_modern(server.protocol_version)
+
+    def client_left(self) -> None:
+        self._greeted.set()
 
     async def note_client(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """Middleware. The SDK gives a way to the client only along with a message from it."""
+        if ctx.method != "initialize":
+            self.offer(ctx.session.client_capabilities or types.ClientCapabilities())
+            newer = CAPABILITIES in (ctx.meta or {})
+            if newer and self._roots.offered and not self._modern_server:
+                raise MCPError(types.INVALID_REQUEST, wording.ROOTS_NEED_HANDSHAKE)
         if ctx.method not in ("initialize", "server/discover"):
             self._ctx = ctx
             self._greeted.set()
@@ -67,19 +92,21 @@ class Notices:
         return types.EmptyResult()
 
     async def roots_changed(self, ctx: Context, params: types.NotificationParams) -> None:
-        if not self._modern_server:
-            await (await self._upstream.client()).send_roots_list_changed()
+        self._roots.changed()
+        # The next request tries again, and is told why if it can't be served.
+        with suppress(Unavailable):
+            await self._upstream.ready()
 
     async def listen(
         self, ctx: Context, params: types.SubscriptionsListenRequestParams
     ) -> BaseModel:
         for uri in params.notifications.resource_subscriptions or ():
             with suppress(MCPError):
-                await self._watch(await self._upstream.client(), uri)
+                await self._watch(await self._upstream.ready(), uri)
         return await self._listen(ctx, params)
 
     async def subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> BaseModel:
-        await self._watch(await self._upstream.client(), params.uri)
+        await self._watch(await self._upstream.ready(), params.uri)
         return types.EmptyResult()
 
     async def unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> BaseModel:
@@ -161,7 +188,7 @@ class Notices:
                     return await exchange.ask(question, answer)
         except MCPError as error:
             return error.error
-        why = "The client's protocol takes questions only during one of its requests."
+        why = "The client has left, or takes questions only during one of its requests."
         return types.ErrorData(code=types.INVALID_REQUEST, message=why)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
@@ -175,5 +202,9 @@ class Notices:
         answer = types.CreateMessageResultWithTools if params.tools else types.CreateMessageResult
         return await self._ask(types.CreateMessageRequest(params=params), answer)
 
-    async def _list_roots(self, context: object) -> Any:
-        return await self._ask(types.ListRootsRequest(), types.ListRootsResult)
+    async def _list_roots(self) -> Any:
+        try:
+            return await self._ask(types.ListRootsRequest(), types.ListRootsResult)
+        except ValueError:
+            why = "Its answer is not a list of roots."
+            return types.ErrorData(code=types.INVALID_PARAMS, message=why)

@@ -14,7 +14,7 @@ from sagas.guard.lines import OVERSIZED, Oversized, Splitter
 
 log = logging.getLogger("sagas.guard")
 
-_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 
 
 class Pipes:
@@ -28,14 +28,14 @@ class Pipes:
         self._writing = asyncio.Lock()
         threading.Thread(target=self._read, name="sagas-guard-input", daemon=True).start()
 
-    async def abilities(self, patience: float) -> types.ClientCapabilities:
+    async def abilities(self, patience: float | None) -> types.ClientCapabilities:
         """What the client says it can do, in a first message that stays in line to be served."""
         await asyncio.wait([self._first], timeout=patience)
         first = self._first.result() if self._first.done() else None
         if isinstance(first, bytes):
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 params = json.loads(first)["params"]
-                said = params.get("capabilities") or params["_meta"][_CAPABILITIES]
+                said = params.get("capabilities") or params["_meta"][CAPABILITIES]
                 return types.ClientCapabilities.model_validate(said)
         return types.ClientCapabilities()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
+from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 
 from sagas.core.calls import Unavailable
@@ -59,7 +60,9 @@ class _Guard:
         self._tender = Tender(self._driver, self._roster, self._sessions)
         self._exchanges, self._tools = Exchanges(), Tools(settings)
         self._calls = Calls(self._upstream, self._tools, self._sessions)
-        self._notices = Notices(self._upstream, self._exchanges, self._tools)
+        self._notices = Notices(
+            self._upstream, self._exchanges, self._tools, settings.start_timeout
+        )
         self._winding_down, self._stopped = threading.Event(), threading.Event()
         self._work: list[asyncio.Future[Any]] = []
 
@@ -79,8 +82,7 @@ class _Guard:
             await self._upstream.close()
 
     async def _serve(self) -> None:
-        able = await self._pipes.abilities(_FIRST_WORD_SECONDS)
-        self._upstream.options = self._notices.client_options(able)
+        self._notices.offer(await self._pipes.abilities(_FIRST_WORD_SECONDS))
         real = await self._upstream.client()
         front = Front(
             real,
@@ -99,9 +101,15 @@ class _Guard:
         )
         in_thread(lambda: self._tender.keep_present(self._stopped, self._revive))
         in_thread(lambda: Keeper(self._engine).run(self._stopped))
-        pipes = cast(Any, self._pipes)
+        # A client that was slow to speak has not been heard yet.
+        self._notices.offer(await self._pipes.abilities(None))
+        pipes, options = cast(Any, self._pipes), front.create_initialization_options()
         async with stdio_server(pipes, pipes) as (incoming, outgoing):
-            await front.run(incoming, outgoing, front.create_initialization_options())
+            if self._notices.needs_older_client(real):
+                # The client falls back on the server's protocol, as it would with no guard.
+                await serve_loop(front, incoming, outgoing, lifespan_state={}, init_options=options)
+            else:
+                await front.run(incoming, outgoing, options)
 
     async def _catch_up(self) -> None:
         """The client's calls wait for this. Its other requests do not."""
@@ -115,6 +123,7 @@ class _Guard:
     async def _wind_down(self, signalled: asyncio.Future[Any]) -> None:
         """What is under way is seen to its end, unless a signal says that there is no time."""
         self._winding_down.set()
+        self._notices.client_left()
         for exchange in self._exchanges.active:
             exchange.drop()
         tasks = (exchange.task for exchange in self._exchanges.active)

@@ -44,7 +44,9 @@ class ErrorReply(Rejected):
 class Link:
     """One connection, held open by a task of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.options, self.calls = options, 0
+        self.replaced = False
         self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.over = asyncio.Event()
         self.why = "the connection closed"
@@ -63,6 +65,9 @@ class Upstream:
         """For the SDK's client: where the server's notifications and questions go."""
         self.on_connect: list[Callable[[Client], Awaitable[None]]] = []
         """Each runs beside every connection, for as long as it likes."""
+        self.pass_limits: Callable[[Client], Awaitable[bool]] | None = None
+        """Awaited before any work. False if only a new connection can take the client's limits."""
+        self._passing = asyncio.Lock()
         self._loop = asyncio.get_running_loop()
         self._link: Link | None = None
         self._holders: dict[asyncio.Task[None], Link] = {}
@@ -74,11 +79,29 @@ class Upstream:
         if self._closed:
             raise Unavailable("the guard is stopping")
         if self._link is None or self._link.over.is_set():
-            self._link = Link()
+            self._link = Link(self.options)
             task = asyncio.create_task(self._hold(self._link))
             self._holders[task] = self._link
             task.add_done_callback(self._holders.pop)
         return await asyncio.shield(self._link.client)
+
+    async def ready(self) -> Client:
+        """A connection that is under the client's limits. Raises `Unavailable`."""
+        assert self.pass_limits
+        async with self._passing:
+            while True:
+                client, link = await self.client(), self._link
+                assert link
+                if link.options is self.options and await self.pass_limits(client):
+                    return client
+                while link.calls:
+                    await anyio.sleep(0.02)
+                log.info("sagas guard: connecting to the server again, with the client's limits.")
+                link.replaced = True
+                link.end("it was replaced")
+                # Two copies of a server may not be able to share its files.
+                if holders := [task for task, held in self._holders.items() if held is link]:
+                    await asyncio.wait(holders)
 
     async def call(
         self, tool: str, arguments: Json | None, seconds: float, **options: Any
@@ -88,8 +111,9 @@ class Upstream:
         with anyio.move_on_after(seconds) as scope:
             self._calls.add(scope)
             try:
-                client = await self.client()
-                link = self._link
+                client, link = await self.ready(), self._link
+                assert link
+                link.calls += 1
                 with watching() as replies:
                     result = await client.call_tool(tool, arguments, **options)
             except Unavailable:
@@ -99,6 +123,8 @@ class Upstream:
                 raise _interpret(error, replies, link) from None
             finally:
                 self._calls.discard(scope)
+                if link:
+                    link.calls -= 1
             if result.is_error:
                 raise ErrorReply(result)
             return result
@@ -110,7 +136,7 @@ class Upstream:
 
     def reach(self) -> None:
         """From a thread, as is `send`."""
-        asyncio.run_coroutine_threadsafe(self.client(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self.ready(), self._loop).result()
 
     def send(self, tool: str, arguments: Json | None, seconds: float) -> Json:
         call = self.call(tool, arguments, seconds)
@@ -153,7 +179,7 @@ class Upstream:
         server = self._settings.address.shown
         if not link.client.done():
             link.client.set_exception(Unavailable(f"can't reach the server `{server}`: {link.why}"))
-        elif not self._closed:
+        elif not (self._closed or link.replaced):
             log.warning("sagas guard: lost the server: %s. The next call reconnects.", link.why)
 
     @asynccontextmanager
@@ -166,7 +192,7 @@ class Upstream:
             cache=None,
             validate_tool_results=False,
             extensions=[advertise(EXTENSION, dict(EXTENSION_SETTINGS))],
-            **self.options,
+            **link.options,
         ) as client:
             yield client
 

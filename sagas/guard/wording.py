@@ -21,6 +21,11 @@ _NO_UNDO = {
     Kind.UNDECLARED: "no undo is declared",
 }
 
+ROOTS_NEED_HANDSHAKE = (
+    "sagas guard: this server takes a client's roots only by protocol 2025-11-25, and the guard "
+    "does not serve without them. Connect with `initialize`."
+)
+
 
 def quoted(value: object, longest: int = _LONGEST) -> str:
     text = json.dumps(value, ensure_ascii=False)

@@ -10,6 +10,9 @@ import time
 from pathlib import Path
 
 LEDGER, TOOLS = map(Path, sys.argv[1:3])
+ROOTS = os.environ.get("ROOTS")
+"""When it asks for roots: `once`, or `always` that they change."""
+seen = {}
 
 
 def say(**message):
@@ -44,6 +47,8 @@ def call(request, name, arguments):
         return say(id=request, result="no object")
     elif then == "crash":
         return say(id=request, error={"code": -32000, "message": "disk on fire"})
+    elif then == "limits":
+        data |= seen
     elif then == "env":
         data["env"] = dict(os.environ)
     text = "no such luck" if then == "error" else "x" * arguments.get("size", 1)
@@ -55,7 +60,16 @@ def call(request, name, arguments):
 for line in sys.stdin:
     message = json.loads(line)
     method, request, params = message.get("method"), message.get("id"), message.get("params")
-    if method == "initialize":
+    started = method == "notifications/initialized" and "roots" in seen["able"]
+    changed = method == "notifications/roots/list_changed"
+    if (started and ROOTS) or (changed and ROOTS == "always"):
+        method == "notifications/roots/list_changed" and ROOTS == "always"
+    ):
+        say(id="roots", method="roots/list")
+    elif request == "roots" and "result" in message:
+        seen["roots"] = [root["uri"] for root in message["result"]["roots"]]
+    elif method == "initialize":
+        seen["able"] = sorted(params["capabilities"])
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "plain", "version": "1"}}
         say(id=request, result={"protocolVersion": "2025-11-25", **about})
     elif method == "tools/list":

@@ -30,6 +30,11 @@ async def call_tool(ctx, params):
                 await ctx.session.send_notification(event_to_notification(event, {}))
             await bus.publish(event)
         return types.CallToolResult(content=[types.TextContent(text=ctx.meta["x/trace"])])
+    if params.name == "roots":
+        if not params.input_responses:
+            return types.InputRequiredResult(input_requests={"q": types.ListRootsRequest()})
+        [root] = params.input_responses["q"].roots
+        return types.CallToolResult(content=[types.TextContent(text=str(root.uri))])
     form = types.ElicitRequestFormParams(message="sagas guard: allow?", requested_schema=FORM)
     if OLD:
         answer = await ctx.session.elicit_form(form.message, FORM)
