@@ -63,8 +63,6 @@ for line in sys.stdin:
     started = method == "notifications/initialized" and "roots" in seen["able"]
     changed = method == "notifications/roots/list_changed"
     if (started and ROOTS) or (changed and ROOTS == "always"):
-        method == "notifications/roots/list_changed" and ROOTS == "always"
-    ):
         say(id="roots", method="roots/list")
     elif request == "roots" and "result" in message:
         seen["roots"] = [root["uri"] for root in message["result"]["roots"]]
