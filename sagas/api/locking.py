@@ -5,11 +5,13 @@ from itertools import islice
 from typing import Any, Generic, TypeVar, overload
 
 from sagas.api.backend import require_label
+from sagas.authoring.secrecy import secrets_in
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.tracing import Traced
 from sagas.core.calls import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_LOCKS, MAX_STEPS
+from sagas.core.secrets import scrub
 
 In = TypeVar("In")
 Namer = Callable[[In], Iterable[str]]
@@ -54,7 +56,9 @@ def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
         named = function(value)
         given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
     except Exception as error:
-        raise InvalidInput(f"{label} could not be named for this input: {error!r:.200}.") from error
+        secrets = secrets_in(value)
+        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
+        raise InvalidInput(said) from None if secrets else error
     names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
     if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
         raise InvalidInput(

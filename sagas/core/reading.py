@@ -36,7 +36,7 @@ from sagas.core.report import (
     Wait,
 )
 from sagas.core.sources import Sources
-from sagas.core.state import AT_REST, Hold, Phase, Ref, State, StepRecord
+from sagas.core.state import AT_REST, Cause, Hold, Phase, Ref, State, StepRecord
 from sagas.core.words import EventType, Kind, Operation, ReasonCode, Status, StepState
 
 STALLED_LEASES = 30
@@ -119,11 +119,16 @@ class Reading:
             "saga": header.saga,
             "version": header.version,
             "status": header.status,
-            "reason": describe(cause, self.value(cause.note)) if cause else None,
+            "reason": describe(cause, self._note(cause)) if cause else None,
             "stalled": bool(header.active and self.stalled()),
             "started_at": to_datetime(header.started_at),
             "updated_at": to_datetime(header.updated_at),
         }
+
+    def _note(self, cause: Cause) -> Any:
+        if self.state.header.redacted and cause.code is ReasonCode.INVALID_RECORD:
+            return "the run was redacted"
+        return self.value(cause.note)
 
     def report(self, typed: Callable[[Any], Any] | None = None) -> Report[Any]:
         """`typed` is given the result as JSON values, and makes the one to report."""

@@ -4,16 +4,23 @@ A codec writes `{OPEN: value}`, which is never stored: the vault makes it `{SEAL
 passes through references like any other value, so only the code that uses a secret needs a key.
 """
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-from urllib.parse import quote, quote_plus
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
+from typing import Any, get_args
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic_core.core_schema import ErrorType
+
+from sagas.core.quotations import Quotations, decode_bytes
 
 OPEN = "$sagas.secret"
 SEALED = "$sagas.sealed"
 MASK = "**********"
+SECRET_CLASSES = (SecretStr, SecretBytes, Secret)
 _MARK = b'"$sagas.se'
+# How much of each end of a very long text is searched and kept.
+_KEPT, _MARGIN = 32_000, 100
+_QUOTING_ERRORS = ("value_error", "assertion_error", "union_tag_invalid")
 
 
 def may_hold_secret(text: bytes) -> bool:
@@ -42,22 +49,48 @@ def masked(value: Any) -> Any:
     return rewrite(rewrite(value, SEALED, lambda _: MASK), OPEN, lambda _: MASK)
 
 
-def spellings(secret: Any) -> Iterator[str]:
-    """How the parts of a secret's JSON value are likely to be written in an error."""
-    if isinstance(secret, dict | list):
-        for part in secret.values() if isinstance(secret, dict) else secret:
-            yield from spellings(part)
-    elif secret is not None and not isinstance(secret, bool) and (text := str(secret)):
-        yield from (text, repr(text)[1:-1], repr(text.encode())[2:-1], json.dumps(text)[1:-1])
-        yield from (quote(text), quote(text, safe=""), quote_plus(text))
-        # An exception group's traceback indents each line, so the whole is not found there.
-        yield from filter(None, map(str.strip, text.splitlines()))
-
-
 def scrub(text: str, secrets: Sequence[Any]) -> str:
-    """Code that has a secret may quote it in an error, and so may the service that it calls."""
-    forms = sorted(set(spellings(list(secrets))), key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, forms)), MASK, text) if forms else text
+    """Mask what the text quotes of these secrets, whole or in part.
+
+    Code that has a secret may quote it in an error, and so may the service that it calls.
+    """
+    try:
+        parts = set(_parts(list(secrets)))
+    except Exception:
+        # Such as a value that holds itself. Nothing says which part of the text is safe.
+        return MASK
+    if not parts:
+        return text
+    quotations = Quotations(parts)
+    if len(text) <= 2 * _KEPT:
+        return quotations.replace(text, MASK)
+    # What is next to a cut may be a piece of a secret that is too short to be found.
+    cut = _KEPT - _MARGIN, _KEPT + _MARGIN
+    return quotations.replace(text[:_KEPT] + text[-_KEPT:], MASK, cut)
+
+
+def quotes_input(problem: Mapping[str, Any]) -> bool:
+    """Whether this item of a `ValidationError` may have the refused value in its message."""
+    kind = problem["type"]
+    return kind in _QUOTING_ERRORS or kind not in get_args(ErrorType)
+
+
+def _parts(secret: Any) -> Iterator[str]:
+    if isinstance(secret, dict):
+        # The name of a field is no secret, but a key such as an account's number may be.
+        yield from _parts([key for key in secret if not str(key).replace("_", "").isalpha()])
+        yield from _parts(list(secret.values()))
+    elif isinstance(secret, list | tuple | set | frozenset):
+        for part in secret:
+            yield from _parts(part)
+    elif isinstance(secret, bytes | bytearray):
+        yield decode_bytes(bytes(secret))
+    elif isinstance(secret, SECRET_CLASSES):
+        yield from _parts(secret.get_secret_value())
+    elif isinstance(secret, BaseModel) or is_dataclass(secret):
+        yield from _parts(getattr(secret, "__dict__", None) or str(secret))
+    elif secret is not None and not isinstance(secret, bool) and (text := str(secret)):
+        yield text
 
 
 def same_start(earlier: str, later: str) -> bool:

@@ -45,13 +45,16 @@ def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
 
 
 def _payload_problems(snapshot: Snapshot, events: Sequence[Event]) -> Iterator[str]:
+    redacted = snapshot.state.header.redacted
     for version, event in enumerate(events, 1):
         for ref in payload_refs(event):
             stored = snapshot.stored.payloads.get(ref)
-            if version < snapshot.state.header.redacted:
+            if version < redacted:
                 if stored is not None:
                     yield f"a value of event {version} was redacted, but is still stored"
             elif stored is None:
-                yield f"a value of event {version} is missing"
+                # The values of what came after a redaction were never stored.
+                if not 0 < redacted < version:
+                    yield f"a value of event {version} is missing"
             elif payload_ref(stored) != ref:
                 yield f"a value of event {version} does not match its digest"

@@ -168,7 +168,8 @@ class Store(Protocol):
 
     def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]: ...
 
-    def journal(self, run_id: str, entries: int) -> list[bytes]: ...
+    def journal(self, run_id: str, entries: int, skip: int = 0) -> list[bytes]:
+        """The first `entries` of the journal, less the first `skip` of those."""
 
     def plan(self, plan_hash: str) -> bytes | None: ...
 

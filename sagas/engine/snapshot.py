@@ -147,6 +147,11 @@ def build_commit(
         return commit
     head, entry = write_entry(previous_head, commit_id, events)
     used = {ref for event in events for ref in payload_refs(event)}
+    erase = before is not None and before.redacted != header.redacted
+    if header.redacted and not erase:
+        # A redacted run takes facts and no values. A commit that was decided before the
+        # redaction is stale, so it too is built again here.
+        used.clear()
     loaded = snapshot.state.steps if snapshot else {}
     changed = {
         step_id: _encode(record)
@@ -176,7 +181,7 @@ def build_commit(
         birth=birth,
         replicate=replicate,
         counts=counts(after, events),
-        erase=before is not None and before.redacted != header.redacted,
+        erase=erase,
         to_archive=header.status.ended or bool(before and before.status.ended),
         settles=header.status.settled,
         recent=_recent(snapshot, changed, stored),

@@ -107,8 +107,8 @@ class MemoryStore:
         stored = self._runs.get(run_id, _Run()).payloads
         return {ref: stored[ref] for ref in refs if ref in stored}
 
-    def journal(self, run_id: str, entries: int) -> list[bytes]:
-        return self._runs.get(run_id, _Run()).journal[:entries]
+    def journal(self, run_id: str, entries: int, skip: int = 0) -> list[bytes]:
+        return self._runs.get(run_id, _Run()).journal[skip:entries]
 
     def plan(self, plan_hash: str) -> bytes | None:
         return self._plans.get(plan_hash)

@@ -137,19 +137,19 @@ class RedisStore(StoreClient):
                 found = list(map(self.tombstones.copy(tombstone).payloads.get, wanted))
         return {ref: text for ref, text in zip(wanted, found, strict=True) if text is not None}
 
-    def journal(self, run_id: str, entries: int) -> list[bytes]:
+    def journal(self, run_id: str, entries: int, skip: int = 0) -> list[bytes]:
         key, found = self.keys.journal(run_id), list[bytes]()
-        while len(found) < entries:
-            last = min(len(found) + PAGE_ITEMS, entries) - 1
-            if page := self.command("LRANGE", key, len(found), last):
+        while (first := skip + len(found)) < entries:
+            last = min(first + PAGE_ITEMS, entries) - 1
+            if page := self.command("LRANGE", key, first, last):
                 found += page
                 continue
             with self._reaching(), self.client.pipeline() as pipeline:
-                pipeline.hexists(self.keys.run(run_id), "digest").lindex(key, len(found))
+                pipeline.hexists(self.keys.run(run_id), "digest").lindex(key, first)
                 if not any(pipeline.execute()):
                     break
             if tombstone := self.tombstones.at(run_id):
-                return self.tombstones.copy(tombstone).journal[:entries]
+                return self.tombstones.copy(tombstone).journal[skip:entries]
         return found
 
     def plan(self, plan_hash: str) -> bytes | None:

@@ -14,10 +14,11 @@ from sagas.authoring.definition import Definition
 from sagas.core.errors import InvalidPlan
 from sagas.core.mail import AlertMail, CallMail, Mail
 from sagas.core.words import Outcome
-from sagas.engine.calling import Finding
+from sagas.engine.calling import Finding, describe_error
 from sagas.engine.event_loop import close_django_connections
 from sagas.engine.executor import Executor
-from sagas.engine.logs import about_mail
+from sagas.engine.logs import about_mail, log_error
+from sagas.engine.masking import Masking
 from sagas.engine.ports import Receipt
 from sagas.engine.timeouts import noting_interruption
 from sagas.transport import prefork, task_context
@@ -232,11 +233,17 @@ def _without_text(error: BaseException, task: str, body: tuple[Any, ...]) -> Bas
     if isinstance(error, SystemExit) and not isinstance(error.code, int | None):
         return SystemExit(1)
     if not isinstance(error, Exception):
-        # Celery ends a task or a worker with these, and knows them by their class.
+        # Celery ends a task or a worker with these, and knows them by their class. It logs them
+        # too, with the errors behind them, and a step's own may quote a secret.
+        error.__cause__ = error.__context__ = None
+        vars(error).pop("__notes__", None)
+        error.args = tuple(each for each in error.args if isinstance(each, int))
         return error
     with ExitStack() as naming:
         # The fault may be that the message can't be read.
         with suppress(Exception):
             naming.enter_context(about_mail(read_body(body)[0]))
-        log.error("Task %s raised.", task, exc_info=error)
+        masking = Masking(error)
+        said = masking.mask(describe_error(error))
+        log_error(logging.ERROR, f"Task {task} raised.", said, masking.traceback())
     return AttemptFailed(f"error: {type(error).__name__}")

@@ -92,16 +92,39 @@ def test_the_command_line_says_what_is_erased_and_what_is_not_yet(small_site):
     assert "redacted" in sagas("show")
 
 
-def test_what_a_call_reports_after_a_redaction_goes_with_the_next(small_site):
+@pytest.mark.parametrize("when", ["before the report", "between its load and its commit"])
+def test_what_a_call_reports_after_a_redaction_is_not_stored(site, monkeypatch, when):
+    def abandon(run_id):
+        run = site.shop.get(run_id)
+        run.abandon()
+        site.copier.tick()
+        if when == "before the report":
+            run.redact()
+        else:
+            meanwhile(monkeypatch, site.redis, "load", run.redact)
+
+    site.during["charge"] = abandon
+    run = site.buy(NAME)
+    assert [event.type for event in run.journal()][-2:] == ["redacted", "late_report"]
+    assert (run.report().standing, site.ledger[-1]) == (["reserve", "charge"], f"charge {NAME}")
+    assert_erased(site, run)
+    site.remover.tick()
+    site.assert_archived_once(run)
+    assert_erased(site, run)
+
+
+def test_nor_is_it_when_the_redacted_run_has_left_redis(small_site):
     site = small_site
 
     def redacted(run_id):
-        site.shop.get(run_id).abandon()
-        site.shop.get(run_id).redact()
+        run = site.shop.get(run_id)
+        run.abandon()
+        run.redact()
+        site.remover.tick()
+        assert site.is_removed(run)
 
     site.during["charge"] = redacted
     run = site.buy(NAME)
-    site.remover.tick()
-    assert f"receipt for {NAME}" in str(site.tables())
-    run.redact()
+    site.copier.tick()
+    assert run.report().standing == ["reserve", "charge"]
     assert_erased(site, run)

@@ -93,6 +93,15 @@ def test_no_credential_is_recorded_or_logged_even_if_echoed(site, service, caplo
     assert [secret for secret in secrets if secret in kept] == []
 
 
+def test_a_credential_that_the_service_quotes_in_part_is_masked(site, service):
+    key = "mk_Zq81xLw0Rt55vNc2Hs7"
+    service.script("/do", answer(403, f"the application has no key {key[:14]}***".encode()))
+    headers = {"Authorization": f"Bearer {key}", "Accept": "application/json"}
+    report = site.run(site.step(headers=lambda: headers))
+    assert "the application has no key *" in report.reason.text
+    assert "Zq81" not in site.told(report)
+
+
 def test_proxies_netrc_and_cookies_play_no_part(site, service, monkeypatch, tmp_path):
     (tmp_path / "netrc").write_text("default login ada password x")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))

@@ -19,7 +19,10 @@ _VALUE = re.compile(r"[\t -~]*")
 _RESERVED = frozenset(
     ("idempotency-key", "content-length", "content-encoding", "transfer-encoding", "connection")
 )
-_SHORTEST_WORD = 4
+_SHORTEST_WORD, _SHORTEST_TOKEN = 4, 12
+_BETWEEN_WORDS = re.compile(r'[\s,;="]+')
+# Such as a media type, or a URL's path.
+_PLAIN = re.compile(r"(?:[a-z]{0,12}+(?:[/.+_-]|$)(?:v[0-9]\b)?)++")
 
 
 class Headers:
@@ -82,11 +85,17 @@ def _fault(found: object) -> str | None:
     return None
 
 
+def tokens(values: Iterable[str]) -> list[str]:
+    """The words that look like credentials. Even a part of one is masked."""
+    words = (word for value in values for word in _BETWEEN_WORDS.split(value))
+    return [word for word in words if len(word) >= _SHORTEST_TOKEN and not _PLAIN.fullmatch(word)]
+
+
 def conceal(text: str, secrets: Iterable[str]) -> str:
     """A service may quote what it was sent: whole, a token without its scheme, or escaped."""
     forms = set()
     for secret in secrets:
-        words = re.split(r'[\s,;="]+', secret)
+        words = _BETWEEN_WORDS.split(secret)
         for part in (secret, *(word for word in words if len(word) >= _SHORTEST_WORD)):
             quoted = json.dumps(part)[1:-1]
             forms |= {part, quoted, quoted.replace("/", r"\/"), quote(part, safe="")}

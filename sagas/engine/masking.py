@@ -1,0 +1,136 @@
+"""Making an error fit to be stored and logged: which secrets it might quote, and masking those."""
+
+import math
+import re
+import traceback
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from types import FrameType
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from sagas.core import events as e
+from sagas.core.errors import SagaError
+from sagas.core.journal import payload_refs, payload_value, read_events
+from sagas.core.secrets import (
+    MASK,
+    OPEN,
+    SEALED,
+    SECRET_CLASSES,
+    contents,
+    may_hold_secret,
+    quotes_input,
+    scrub,
+)
+from sagas.core.state import Ref
+from sagas.engine.engine import Engine
+from sagas.engine.snapshot import Snapshot
+from sagas.engine.vault import MissingKey
+
+# These keep the cost of an error from growing with its run, or with the step's data.
+_NEWEST_COMMITS = 500
+_MOST_SEALED_BYTES = 2 * 1024 * 1024
+_MOST_ERRORS = _MOST_FRAMES = 100
+_MOST_VALUES = 500
+_INPUT_VALUE = re.compile(r"(?<=, input_value=).{0,400}?(?=, input_type=)", re.DOTALL)
+
+
+class Masking:
+    """For the texts of one error. `secrets` are those known, and more are found in its frames.
+
+    A secret that a step is about to return is still plain text when pydantic refuses it. So with
+    `secret_output`, all that pydantic was given is taken for a secret.
+    """
+
+    def __init__(
+        self, error: BaseException, secrets: Sequence[Any] = (), *, secret_output: bool = False
+    ) -> None:
+        self._error, self._secret_output = error, secret_output
+        errors = list(islice(_linked(error), _MOST_ERRORS))
+        frames = (frame for each in errors for frame, _ in traceback.walk_tb(each.__traceback__))
+        self._secrets = list(secrets)
+        for frame in islice(dict.fromkeys(frames), _MOST_FRAMES):
+            # The user's objects are looked into, and no fault of theirs may cost the report.
+            with suppress(Exception):
+                self._secrets += _held_by(frame)
+        for each in errors:
+            if secret_output and isinstance(each, ValidationError):
+                self._secrets += (item["input"] for item in each.errors() if quotes_input(item))
+
+    def mask(self, text: str) -> str:
+        if self._secret_output:
+            text = _INPUT_VALUE.sub(MASK, text)
+        return scrub(text, self._secrets)
+
+    def traceback(self) -> str:
+        return self.mask("".join(traceback.format_exception(self._error)).rstrip())
+
+
+def secrets_of_run(engine: Engine, snapshot: Snapshot) -> list[Any]:
+    """A provider may quote a card that an earlier step sent it. Call this only after an error."""
+    if not engine.vault.has_keys:
+        return []
+    tokens: list[Any] = []
+    # The report will meet the same trouble, and knows what to say of it.
+    with suppress(SagaError):
+        tokens = engine.insist(lambda: list(_sealed(engine, snapshot)), math.inf)
+    secrets = []
+    for token in tokens:
+        with suppress(MissingKey):
+            secrets.append(engine.vault.unlock_value({SEALED: token})[OPEN])
+    return secrets
+
+
+def _sealed(engine: Engine, snapshot: Snapshot) -> Iterator[Any]:
+    refs, size = _sources(engine, snapshot), 0
+    for first in range(0, len(refs), 20):
+        found = engine.store.payloads(snapshot.state.header.run_id, refs[first : first + 20])
+        for stored in filter(may_hold_secret, found.values()):
+            yield from contents(payload_value(stored), SEALED)
+            if (size := size + len(stored)) > _MOST_SEALED_BYTES:
+                return
+
+
+def _sources(engine: Engine, snapshot: Snapshot) -> list[Ref]:
+    """The values by which a secret can enter a run: its input, and then the newest first."""
+    state, entries = snapshot.state, snapshot.stored.entries
+    newest = engine.store.journal(state.header.run_id, entries, max(entries - _NEWEST_COMMITS, 0))
+    refs = [state.header.input]
+    for event in reversed(read_events(newest)):
+        if isinstance(event, e.Added | e.Signalled) or (
+            getattr(event, "output", None)
+            and isinstance(event, e.OpEvent)
+            and state.plan.declaration(event.step).secret_output
+        ):
+            refs += payload_refs(event)
+    return refs
+
+
+def _linked(error: BaseException) -> Iterator[BaseException]:
+    """The error, its causes and a group's members, nearest first."""
+    queue, seen = deque([error]), set()
+    while queue:
+        if id(each := queue.popleft()) not in seen:
+            seen.add(id(each))
+            yield each
+            queue += (link for link in (each.__cause__, each.__context__) if link is not None)
+            queue += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+
+
+def _held_by(frame: FrameType) -> Iterator[Any]:
+    """The secrets in a function's variables, such as a key from its settings or a new token."""
+    named = map(frame.f_globals.get, frame.f_code.co_names)
+    distinct = {id(each): each for each in chain(frame.f_locals.values(), named)}
+    values: list[Any] = list(distinct.values())
+    for value in values:
+        # Not isinstance, which would make a lazy proxy load what it stands for.
+        kind, room = type(value), max(_MOST_VALUES - len(values), 0)
+        if issubclass(kind, SECRET_CLASSES):
+            yield value.get_secret_value()
+        elif kind in (dict, list, tuple):
+            values += islice(value.values() if kind is dict else value, min(room, 50))
+        elif issubclass(kind, BaseModel) or hasattr(kind, "__dataclass_fields__"):
+            values += islice(getattr(value, "__dict__", {}).values(), room)
