@@ -1,6 +1,8 @@
 """Matching the secrets in a Python value with their places in its JSON."""
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import RootModel
@@ -20,6 +22,14 @@ def secrets_in(value: object) -> list[Any]:
     if isinstance(value, SECRET_TYPES):
         return [value]
     return [secret for child in children(value) or () for secret in secrets_in(child)]
+
+
+def suspects(given: object) -> list[Any]:
+    """What may be secret in a value, or in JSON, that a type with secrets has refused."""
+    if isinstance(given, bytes):
+        with suppress(ValueError, RecursionError):
+            return [json.loads(given)]
+    return [given]
 
 
 def graft(value: object, plain: Any, write: Callable[[Any], Any]) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sagas.core import events as e
+from sagas.core.commands import Slot
 from sagas.core.errors import SagaError
 from sagas.core.journal import payload_refs, payload_value, read_events
 from sagas.core.secrets import (
@@ -69,8 +70,16 @@ class Masking:
         return self.mask("".join(traceback.format_exception(self._error)).rstrip())
 
 
-def secrets_of_run(engine: Engine, snapshot: Snapshot) -> list[Any]:
-    """A provider may quote a card that an earlier step sent it. Call this only after an error."""
+def masking_for(
+    engine: Engine, snapshot: Snapshot, slot: Slot, error: BaseException, given: Sequence[Any]
+) -> Masking:
+    """For an error of a call. `given` are the secrets in its arguments."""
+    secret_output = bool(snapshot.state.plan.declaration(slot.step).secret_output)
+    return Masking(error, [*given, *_secrets_of_run(engine, snapshot)], secret_output=secret_output)
+
+
+def _secrets_of_run(engine: Engine, snapshot: Snapshot) -> list[Any]:
+    """A provider may quote a card that an earlier step sent it."""
     if not engine.vault.has_keys:
         return []
     tokens: list[Any] = []

@@ -31,6 +31,7 @@ def test_commits_append_and_their_bytes_come_back_unchanged(store: Store) -> Non
     assert (store.status("r"), store.plan("h")) == ("completed", b"plan")
     assert store.journal("r", 2) == [first.entry, second.entry]
     assert store.journal("r", 1) == [first.entry]
+    assert store.journal("r", 2, skip=1) == [second.entry]
 
 
 def test_asking_for_nothing_gives_nothing(store: Store) -> None:
