@@ -1,6 +1,7 @@
 """A catalogue step as the engine sees it: its declaration, and its functions behind JSON."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,14 +10,16 @@ import msgspec
 from msgspec.structs import replace
 
 from sagas.authoring.annotations import accepts
-from sagas.authoring.options import Settings
+from sagas.authoring.options import Match, Settings
 from sagas.authoring.signatures import Signature, name_of
 from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx, Rejected, Unavailable
+from sagas.core.calls import Ctx, Rejected, Unavailable, Unknown
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.names import call_name
 from sagas.core.plan import Declaration
 from sagas.core.words import DO, Kind, Operation, Outcome
+
+log = logging.getLogger("sagas")
 
 _split_args = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -143,14 +146,39 @@ class Definition:
         return codec.to_json(codec.from_python(value))
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome:
-        """By the nearest class that is declared. Anything else may have landed."""
+        """By a predicate, or else the nearest class that is declared. The rest may have landed."""
         settings = self.actions[operation].settings
+        if not isinstance(error, Exception) or isinstance(error, Unknown):
+            return Outcome.UNKNOWN
+        if not isinstance(error, Rejected | Unavailable):
+            # If both hold, a retry is the milder mistake.
+            if any(self._holds(match, error) for match in settings.unavailable):
+                return Outcome.UNAVAILABLE
+            if any(self._holds(match, error) for match in settings.rejects):
+                return Outcome.REJECTED
         for cls in type(error).__mro__:
             if cls is Rejected or cls in settings.rejects:
                 return Outcome.REJECTED
             if cls is Unavailable or cls in settings.unavailable:
                 return Outcome.UNAVAILABLE
         return Outcome.UNKNOWN
+
+    def _holds(self, match: Match, error: Exception) -> bool:
+        if isinstance(match, type):
+            return False
+        try:
+            verdict: object = match(error)
+            if inspect.iscoroutine(verdict) or inspect.isgenerator(verdict):
+                verdict.close()
+                raise TypeError
+            return bool(verdict)
+        except Exception as problem:
+            # Only classes are named, since either text may hold a secret.
+            log.warning(
+                'The predicate %s of step "%s" failed on %s with %s, so it counts as false.',
+                *(name_of(match), self.name, type(error).__name__, type(problem).__name__),
+            )
+            return False
 
     def _function(self, operation: Operation, probe: bool) -> Function:
         action = self.actions[operation]

@@ -1,16 +1,20 @@
 """The decorators' options, checked and turned into policies."""
 
 import difflib
+import inspect
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict, get_origin
 
+from sagas.authoring.signatures import name_of
 from sagas.core.calls import Duration, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.mail import is_pulled
 from sagas.core.plan import Policy
 
-Errors = type[Exception] | Sequence[type[Exception]]
+Match = type[Exception] | Callable[[Any], bool]
+"""An exception class, or a predicate that is given the exception."""
+Errors = Match | Sequence[Match]
 
 _RATE = re.compile(r"\d+(\.\d+)?(/[smh])?")
 
@@ -40,8 +44,8 @@ class UndoOptions(CallOptions, total=False):
 
 class Settings(NamedTuple):
     policy: Policy
-    rejects: tuple[type[Exception], ...]
-    unavailable: tuple[type[Exception], ...]
+    rejects: tuple[Match, ...]
+    unavailable: tuple[Match, ...]
     rate_limit: str | float | None
 
 
@@ -62,8 +66,8 @@ def read_options(options: Mapping[str, Any], known: Any, label: str, base: Polic
         )
     except InvalidPlan as error:
         raise InvalidPlan(f"{label}: {error}") from None
-    for both in set(settings.rejects) & set(settings.unavailable):
-        raise InvalidPlan(f"{label} has {both.__name__} in rejects and unavailable. Choose one.")
+    for both in (each for each in settings.rejects if each in settings.unavailable):
+        raise InvalidPlan(f"{label} has {name_of(both)} in rejects and unavailable. Choose one.")
     return settings
 
 
@@ -110,13 +114,30 @@ def _policy(options: Mapping[str, Any], base: Policy) -> Policy:
     )
 
 
-def _errors(options: Mapping[str, Any], name: str) -> tuple[type[Exception], ...]:
+def _errors(options: Mapping[str, Any], name: str) -> tuple[Match, ...]:
     given = options.get(name, ())
-    classes = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
-    for cls in classes:
-        if not (isinstance(cls, type) and issubclass(cls, Exception)):
-            raise InvalidPlan(f"{name} takes exception classes, not {cls!r}.")
-    return classes
+    matches = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    for match in matches:
+        if not (issubclass(match, Exception) if isinstance(match, type) else _is_predicate(match)):
+            raise InvalidPlan(
+                f"{name} takes exception classes, or plain functions of one exception, "
+                f"not {match!r}."
+            )
+    return matches
+
+
+def _is_predicate(function: Any) -> bool:
+    # `list[int]` and its kin can be called too.
+    if not callable(function) or get_origin(function) or inspect.iscoroutinefunction(function):
+        return False
+    try:
+        inspect.signature(function).bind(Exception())
+    except TypeError:
+        return False
+    except ValueError:
+        # Some built-in functions have no signature.
+        pass
+    return True
 
 
 def _rate_limit(rate: Any) -> str | float | None:

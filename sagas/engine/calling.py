@@ -1,7 +1,8 @@
 """Making a call that this worker has claimed, and what it came to."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,12 +23,14 @@ from sagas.core.journal import Payload
 from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key
 from sagas.core.secrets import scrub
-from sagas.core.words import Answer, Operation, Outcome
-from sagas.engine.awaiting import call_fully, find_unawaited
+from sagas.core.words import READONLY, Answer, Operation, Outcome
+from sagas.engine.awaiting import NeverAwaited, call_fully, find_unawaited
 from sagas.engine.engine import Engine
+from sagas.engine.leftovers import Leftovers, collecting
 from sagas.engine.ports import StepCode
 from sagas.engine.preparation import Prepared, show_traceback
 from sagas.engine.snapshot import Snapshot
+from sagas.engine.timeouts import wait_out
 
 log = logging.getLogger("sagas")
 
@@ -81,12 +84,18 @@ def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
         where = f"run {ctx.run_id}, step {ctx.step_id}, attempt {ctx.attempt}, key {ctx.key}"
         log.debug("compensation dispatched: %s %s (%s)", call.mail.task, shown, where)
     is_async, function = call.code.is_async(slot.operation, slot.probe), call.prepared.function
+    has_effect = not slot.probe and state.plan.declaration(slot.step).kind is not READONLY
+    leftovers, ends_at = Leftovers(), time.monotonic() + timeout - elapsed
     try:
-        value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
+        with collecting(leftovers if has_effect else None):
+            value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
         if slot.probe and not isinstance(value, Landed | NotLanded):
             raise TypeError(f"a probe returns Landed(...) or NotLanded(), not {value!r:.80}")
     except BaseException as error:
-        return _raised(engine, call, op.generation, error)
+        outlived = has_effect and wait_out(leftovers, error, ends_at)
+        return _raised(engine, call, op.generation, error, outlived=outlived)
+    finally:
+        leftovers.close()
     if not slot.probe:
         output, note, payloads = _keep(engine, call, value)
         if note and (unawaited := find_unawaited(value)):
@@ -129,14 +138,21 @@ def _keep(
     return output.ref, None, [output]
 
 
-def _raised(engine: Engine, call: Call, generation: int, error: BaseException) -> Finding:
+def _raised(
+    engine: Engine, call: Call, generation: int, error: BaseException, *, outlived: bool = False
+) -> Finding:
+    """If the call's threads or tasks `outlived` the error, it says nothing of what they did."""
     secrets = call.prepared.secrets
     text, trace = scrub(describe_error(error), secrets), show_traceback(error, secrets)
+    if outlived:
+        text += " (a thread or task of the call was still at work)"
     note = engine.note(text)
     if call.slot.probe:
         reply = Reply(call.slot, generation, Answer.ERROR, note=note.ref)
         return Finding(reply, [note], error, text, trace)
-    outcome, wait = call.code.classify(call.slot.operation, error), _retry_after(error)
+    outcome, wait = Outcome.UNKNOWN, _retry_after(error)
+    if not (outlived or isinstance(error, NeverAwaited)):
+        outcome = call.code.classify(call.slot.operation, error)
     unproven = outcome is not Outcome.UNKNOWN and _needs_proof(call, error)
     tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven)
     return Finding(tell, [note], error, text, trace)
@@ -153,11 +169,24 @@ def _needs_proof(call: Call, error: BaseException) -> bool:
 
 
 def describe_error(error: BaseException) -> str:
+    """No text is cut here: a secret must be whole to be masked."""
+    if isinstance(error, BaseExceptionGroup):
+        members = dict.fromkeys(map(describe_error, _members(error)))
+        return f"{type(error).__name__}: {error.message} [{'; '.join(members)}]"
     try:
         text = str(error)
     except Exception:
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _members(group: BaseExceptionGroup[BaseException]) -> Iterator[BaseException]:
+    left = list(reversed(group.exceptions))
+    while left:
+        if isinstance(member := left.pop(), BaseExceptionGroup):
+            left += reversed(member.exceptions)
+        else:
+            yield member
 
 
 def _retry_after(error: BaseException) -> int:

@@ -9,10 +9,12 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import greenlet
+
+from sagas.engine import leftovers
 
 log = logging.getLogger("sagas")
 
@@ -45,6 +47,7 @@ def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], An
     caller = _CallingThread(run_job)
 
     async def main() -> Any:
+        leftovers.add_current_task()
         if asgiref:
             asgiref.AsyncToSync.executors.current = caller
             # This brings asgiref's locals, such as Django's language, over to the loop's thread.
@@ -101,6 +104,7 @@ class _Threads(ThreadPoolExecutor):
     """For `asyncio.to_thread`. Celery closes only the connections of a task's own thread."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+        @wraps(function)
         def job() -> Any:
             try:
                 return function(*args, **named)
@@ -115,6 +119,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     if os.getpid() not in _loops:
         loop = asyncio.new_event_loop()
         loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+        loop.set_task_factory(lambda loop, work, **named: leftovers.Task(work, loop=loop, **named))
         if _loops.setdefault(os.getpid(), loop) is loop:
             threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
         else:

@@ -5,6 +5,8 @@ Celery's soft time limit is not used: it could fire while the report is being st
 
 import asyncio
 import inspect
+import math
+import os
 import signal
 import sys
 import threading
@@ -18,6 +20,7 @@ from typing import Any
 import greenlet
 
 from sagas.engine.event_loop import Job, gevent_has_patched, run_on_loop
+from sagas.engine.leftovers import Leftovers, errors_behind
 
 
 class StepTimeout(BaseException):
@@ -27,23 +30,33 @@ class StepTimeout(BaseException):
         super().__init__("the call passed its timeout")
 
 
+class StepInterrupted(BaseException):
+    def __init__(self, stop: BaseException) -> None:
+        super().__init__(f"the call was stopped by {type(stop).__name__}")
+
+
 @dataclass
 class Interruption:
     """Whether a call was cut short at an arbitrary line, perhaps in the middle of a query."""
 
     kinds: tuple[type[BaseException], ...]
     """What the pool raises in a task, to stop it."""
+    own_process: bool
+    """The process runs nothing but this task, and the pool will replace it."""
     happened: bool = False
 
 
 _interruption: ContextVar[Interruption | None] = ContextVar("sagas_interruption", default=None)
 _STOPS = (SystemExit, KeyboardInterrupt, greenlet.GreenletExit)
+_GRACE_SECONDS = 1.0
 
 
 @contextmanager
-def noting_interruption(*kinds: type[BaseException]) -> Iterator[Interruption]:
+def noting_interruption(
+    *kinds: type[BaseException], own_process: bool = False
+) -> Iterator[Interruption]:
     """Of any call that is made inside the block."""
-    token = _interruption.set(noted := Interruption((*_STOPS, *kinds)))
+    token = _interruption.set(noted := Interruption((*_STOPS, *kinds), own_process))
     try:
         yield noted
     finally:
@@ -59,11 +72,15 @@ def call_within(function: Job, seconds: float, is_async: bool) -> Any:
         value = deadline.call(function)
         return _run_async(lambda: value, deadline) if inspect.iscoroutine(value) else value
     except BaseException as error:
-        if noted := _interruption.get():
-            noted.happened |= any(isinstance(each, noted.kinds) for each in _chain(error))
-        if deadline.struck and not isinstance(error, (StepTimeout, *_STOPS)):
-            # An error of the clean-up says nothing about the call, whatever its class declares.
+        if (stop := _stop_behind(error)) and (noted := _interruption.get()):
+            noted.happened = True
+        if isinstance(error, (StepTimeout, *_STOPS)):
+            raise
+        # An error of the clean-up says nothing about the call, whatever its class declares.
+        if deadline.struck:
             raise StepTimeout from error
+        if stop:
+            raise StepInterrupted(stop) from error
         raise
     finally:
         if deadline.struck and (noted := _interruption.get()):
@@ -74,13 +91,34 @@ def run_async(function: Job, seconds: float | None = None) -> Any:
     return _run_async(function, _Deadline(seconds))
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that were being handled when it was raised."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__context__
+def wait_out(leftovers: Leftovers, error: BaseException, deadline: float) -> bool:
+    """Wait for what a call left at work when it raised, and say whether there was any.
+
+    The lease is renewed meanwhile, so the run parks as `hung` if this takes too long.
+    """
+    leftovers.add_threads_behind(error)
+    if not leftovers.at_work:
+        return False
+    noted, stop = _interruption.get(), _stop_behind(error)
+    stops = noted.kinds if noted else ()
+    while True:
+        ending = stop is not None and noted is not None and noted.own_process
+        try:
+            leftovers.wait(deadline, _GRACE_SECONDS if ending else math.inf)
+            break
+        except stops as later:
+            stop = later
+    if ending and leftovers.at_work:
+        # Only this stops a thread. The pool's parent reports the death, once it is a fact.
+        os._exit(1)
+    if isinstance(stop, _STOPS) and stop is not _stop_behind(error):
+        raise stop
+    return True
+
+
+def _stop_behind(error: BaseException) -> BaseException | None:
+    kinds = noted.kinds if (noted := _interruption.get()) else _STOPS
+    return next((each for each in errors_behind(error) if isinstance(each, kinds)), None)
 
 
 class _Deadline:
@@ -143,7 +181,11 @@ def _run_async(function: Job, deadline: _Deadline) -> Any:
                 return await function(), None
         except BaseException as error:
             # Handed over as a value, so that SystemExit is raised in the caller's thread.
-            return None, StepTimeout() if limit.expired() else error
+            if not limit.expired():
+                return None, error
+            timeout = StepTimeout()
+            timeout.__cause__ = error
+            return None, timeout
         finally:
             deadline.struck |= limit.expired()
 

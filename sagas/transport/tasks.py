@@ -171,7 +171,8 @@ class Tasks:
         mail, receipt = read_body(body)
         assert isinstance(mail, CallMail)
         relay, worker = None, request.hostname or socket.gethostname()
-        with noting_interruption(SoftTimeLimitExceeded) as interruption:
+        noting = noting_interruption(SoftTimeLimitExceeded, own_process=self._in_prefork)
+        with noting as interruption:
             if self._handoff and hasattr(request, TERMS):
                 relay = TaskRelay(
                     task,

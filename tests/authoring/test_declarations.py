@@ -1,3 +1,4 @@
+import asyncio
 from datetime import timedelta
 from typing import Any
 
@@ -89,6 +90,10 @@ def test_the_nearest_declared_class_decides_an_outcome(error: BaseException, out
         ({"retry": 3}, "RetryPolicy(times=...)"),
         ({"rejects": ValueError()}, "exception classes"),
         ({"unavailable": [KeyboardInterrupt]}, "exception classes"),
+        ({"rejects": lambda: True}, "plain functions of one exception"),
+        ({"rejects": asyncio.sleep}, "plain functions of one exception"),
+        ({"rejects": list[OSError]}, "plain functions of one exception"),
+        ({"rejects": callable, "unavailable": [callable]}, "has callable in rejects and"),
         ({"rejects": OSError, "unavailable": OSError}, "Choose one"),
         ({"rate_limit": "10/day"}, '"10/s"'),
         ({"scope": "billing"}, "a list of names"),

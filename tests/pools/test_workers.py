@@ -60,7 +60,8 @@ def test_a_timeout_is_unknown_whatever_its_clean_up_raises_and_fails_no_other_ta
     _, call, page = inn.ledger(run.id)
     assert re.fullmatch(r"paged by sagas\W.*", page)
     assert inn.ledger("waiting") == ["errand"] * 3
-    assert inn.redis.lrange("failures", 0, -1) == ["sagas.slow"]
+    # On spawn, another run's step that no import declares fails again at times of its own.
+    assert [t for t in inn.redis.lrange("failures", 0, -1) if t != "sagas.late"] == ["sagas.slow"]
     replaced = inn.result("process") != int(call.split()[0])
     assert replaced == (inn.pool in ("prefork", "spawn"))
     assert "WorkerLostError" not in inn.log.read_text()
@@ -83,15 +84,28 @@ def test_a_step_that_swallows_its_timeout_hands_nothing_off(inn):
 
 
 @on("prefork")
-@pytest.mark.parametrize("signal", ["SIGUSR1", "SIGTERM"])
-def test_a_terminated_step_costs_its_process(inn, signal):
-    [run] = inn.start("endless")
+@pytest.mark.parametrize(
+    ("step", "signal"),
+    [
+        *((step, signal) for step in ("endless", "masked") for signal in ("SIGUSR1", "SIGTERM")),
+        ("threaded", "SIGUSR1"),
+    ],
+)
+def test_a_terminated_step_costs_its_process(inn, step, signal):
+    [run] = inn.start(step)
     eventually(lambda: len(inn.ledger(run.id)) > 1)
     pid, task = inn.ledger(run.id)[1].split()
     inn.app.control.terminate(task, signal=signal)
-    assert run.wait(PATIENCE).unknown == ["endless"]
+    assert run.wait(PATIENCE).unknown == [step]
     assert inn.result("process") != int(pid)
     eventually(lambda: not psutil.pid_exists(int(pid)))
+
+
+@on("prefork", "solo", "threads", "gevent")
+def test_a_timed_out_attempt_lasts_until_its_thread_ends(inn):
+    [run] = inn.start("abandoned")
+    eventually(lambda: (reason := run.report().reason) and reason.code == "unknown_outcome")
+    assert inn.ledger(run.id) == ["greet", "charge"]
 
 
 @on("spawn")

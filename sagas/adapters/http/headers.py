@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from sagas.core.calls import Unavailable
 from sagas.core.errors import InvalidPlan
+from sagas.engine.leftovers import collecting
 
 HeaderSource = str | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]
 Settings = Callable[[str], object]
@@ -56,7 +57,9 @@ class Headers:
         if isinstance(self._source, str):
             return self._settings(self._source)
         # It may wait for a vault, and all async steps share this loop.
-        found = await asyncio.to_thread(self._source)
+        # Its thread sends no request, so the attempt may end without it.
+        with collecting(None):
+            found = await asyncio.to_thread(self._source)
         return await found if inspect.isawaitable(found) else found
 
 

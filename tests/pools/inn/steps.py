@@ -128,6 +128,28 @@ async def slow_query(ctx: Ctx) -> None:
     await sync_to_async(stall)(ctx)
 
 
+@alone("pivot", approval="never", timeout=0.3)
+async def abandoned(ctx: Ctx) -> None:
+    def charge():
+        time.sleep(0.8)
+        note(ctx.run_id, "charge")
+
+    await asyncio.to_thread(charge)
+
+
+@alone("pivot", approval="never", timeout=600, unavailable=ConnectionRefusedError)
+def masked(ctx: Ctx) -> None:
+    try:
+        stall(ctx)
+    finally:
+        raise ConnectionRefusedError("while logging out")
+
+
+@alone("pivot", approval="never", timeout=600)
+async def threaded(ctx: Ctx) -> None:
+    await asyncio.to_thread(stall, ctx)
+
+
 @shop.pivot("endless", approval="never", timeout=600, **ONCE)
 def endless(ctx: Ctx) -> None:
     stall(ctx)

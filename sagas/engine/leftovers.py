@@ -1,0 +1,155 @@
+"""The threads and tasks that a call leaves at work when it raises.
+
+Cancelling `asyncio.to_thread` does not stop its thread, and one error in `asyncio.gather` does not
+stop the rest. Any of them may yet send the request, so the attempt ends only when they have.
+
+Only work that is meant to finish is waited for. A client's background thread or task never would.
+"""
+
+import asyncio
+import math
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, copy_context
+from functools import wraps
+from typing import Any
+
+_POLL_SECONDS = 0.02
+# The functions that wait for one thread, by module and name, and what each calls that thread.
+_WAITS_FOR = {
+    ("threading", "join"): "self",
+    ("anyio._backends._asyncio", "run_sync_in_worker_thread"): "worker",
+}
+
+
+class Leftovers:
+    def __init__(self) -> None:
+        self._jobs: set[Future[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._gathered: set[asyncio.Task[Any]] = set()
+        self._threads: set[threading.Thread] = set()
+        self._open = True
+
+    def add_job(self, job: Future[Any]) -> None:
+        if self._open:
+            self._jobs.add(job)
+            job.add_done_callback(self._jobs.discard)
+
+    def add_task(self, task: asyncio.Task[Any], *, gathered: bool = False) -> None:
+        if self._open:
+            self._tasks.add(task)
+            if gathered:
+                self._gathered.add(task)
+            task.add_done_callback(self._forget)
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        self._gathered.discard(task)
+
+    def has(self, task: asyncio.Task[Any] | None) -> bool:
+        return task in self._tasks
+
+    def add_threads_behind(self, error: BaseException) -> None:
+        """Those that the call was waiting for when it raised."""
+        for each in errors_behind(error):
+            for frame, _ in traceback.walk_tb(each.__traceback__):
+                name = _WAITS_FOR.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
+                if name and isinstance(thread := frame.f_locals.get(name), threading.Thread):
+                    self._threads.add(thread)
+
+    def close(self) -> None:
+        self._open = False
+
+    @property
+    def at_work(self) -> bool:
+        # Before Python 3.13, a thread whose `join` was interrupted says that it is not alive.
+        alive = self._threads and not self._threads.isdisjoint(threading.enumerate())
+        return bool(alive) or self._has_tasks or not all(job.done() for job in self._jobs.copy())
+
+    @property
+    def _has_tasks(self) -> bool:
+        return not all(task.done() for task in self._tasks.copy())
+
+    def wait(self, deadline: float, patience: float = math.inf) -> None:
+        """At the deadline, what was gathered is cancelled as the step itself would have been."""
+        until = time.monotonic() + patience
+        while self._has_tasks and time.monotonic() < until:
+            for task in self._gathered.copy() if time.monotonic() >= deadline else ():
+                self._gathered.discard(task)
+                task.get_loop().call_soon_threadsafe(task.cancel)
+            time.sleep(_POLL_SECONDS)
+        # Or a client that polls in the background, with the call's context, would never let it end.
+        self.close()
+        while self.at_work and time.monotonic() < until:
+            time.sleep(_POLL_SECONDS)
+
+
+_current: ContextVar[Leftovers | None] = ContextVar("sagas_leftovers", default=None)
+
+
+@contextmanager
+def collecting(leftovers: Leftovers | None) -> Iterator[None]:
+    """With `None`, what the block starts has no effect, and nobody need wait for it."""
+    token = _current.set(leftovers)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def errors_behind(error: BaseException) -> Iterator[BaseException]:
+    """The error, its causes, those being handled when it was raised, and a group's members."""
+    seen, found = set(), [error]
+    while found:
+        if id(each := found.pop()) not in seen:
+            seen.add(id(each))
+            yield each
+            found += (other for other in (each.__cause__, each.__context__) if other is not None)
+            found += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+
+
+def add_current_task() -> None:
+    if (leftovers := _current.get()) and (task := asyncio.current_task()):
+        leftovers.add_task(task)
+
+
+class Task(asyncio.Task[Any]):
+    """Joins a call's leftovers once one of the call's own tasks gathers or shields it."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        self._leftovers = _current.get()
+        super().__init__(*args, **named)
+
+    def add_done_callback(
+        self, callback: Callable[[Any], object], /, *, context: Context | None = None
+    ) -> None:
+        super().add_done_callback(callback, context=copy_context() if context is None else context)
+        waiter = getattr(callback, "__qualname__", "").partition(".")[0]
+        leftovers = self._leftovers if waiter in ("gather", "shield") else None
+        if leftovers and leftovers.has(asyncio.current_task(self.get_loop())):
+            leftovers.add_task(self, gathered=waiter == "gather")
+
+
+_submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
+
+
+@wraps(_submit)
+def _submit_and_note(pool: Any, function: Any, /, *args: Any, **named: Any) -> Future[Any]:
+    job = _submit(pool, function, *args, **named)
+    if (leftovers := _current.get()) and not _is_lookup(function):
+        leftovers.add_job(job)
+    return job
+
+
+def _is_lookup(function: object) -> bool:
+    """asyncio resolves names in a thread. One that is slow sends no request."""
+    return getattr(function, "__wrapped__", function) is socket.getaddrinfo
+
+
+# `to_thread`, `run_in_executor`, `sync_to_async` and a step's own pool all come through here.
+ThreadPoolExecutor.submit = _submit_and_note  # type: ignore[method-assign]
