@@ -10,6 +10,7 @@ import anyio.to_thread
 import pytest
 from asgiref.sync import sync_to_async
 from celery import Celery
+from cryptography.fernet import Fernet
 from pydantic import SecretStr
 
 from sagas import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Sagas, Unavailable
@@ -28,7 +29,7 @@ class ClientError(Exception):
 
 @pytest.fixture
 def shop():
-    return Sagas(Celery(set_as_current=False), secret_keys=["k" * 32])
+    return Sagas(Celery(set_as_current=False), secret_keys=[Fernet.generate_key()])
 
 
 def run(shop, *steps):
