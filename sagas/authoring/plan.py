@@ -200,6 +200,9 @@ class Plan(Recorder):
             raise InvalidPlan(f"loops and branches nest at most {MAX_NESTING} deep.")
         outer, scope = (self._steps, self._scope), Scope(self)
         self._steps, self._scope, self._depth = [], scope, self._depth + 1
+        # Every parallel branch runs, and runs once, so it may change what it likes.
+        around = self._branch_of
+        self._branch_of = None if node_id.startswith("plan.parallel") else node_id
         try:
             returned = function(Placeholder(scope, *item)) if item else function()
             if isinstance(returned, Coroutine):
@@ -211,7 +214,7 @@ class Plan(Recorder):
             return nodes.Body(tuple(self._steps), result), returned, scope
         finally:
             (self._steps, self._scope), self._depth = outer, self._depth - 1
-            scope.closed_by = node_id
+            scope.closed_by, self._branch_of = node_id, around
 
     def _placeholder(self, value: object, verb: str) -> tuple[Reference, Any]:
         if not isinstance(value, Placeholder):

@@ -1,26 +1,29 @@
-"""Running a saga function once, on placeholders, to get its plan."""
+"""Running a saga function on placeholders, to get its plan."""
 
 import difflib
+import sys
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sagas.authoring.arguments import express, express_argument
 from sagas.authoring.definition import Definition
+from sagas.authoring.pitfalls import WORK_IT_OUT
 from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.signal_schemas import portable_schema
 from sagas.authoring.signatures import body_of, read_signature
+from sagas.authoring.source import place
 from sagas.authoring.step import Step
 from sagas.authoring.values import Codec
+from sagas.authoring.watching import LIBRARY, Watch
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
-from sagas.core.expressions import Expression, Reference
-from sagas.core.nodes import Container, Node, PlanStep
+from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
+from sagas.core.nodes import Container, Node, PlanStep, bodies, inputs
 from sagas.core.plan import Declaration, PlanDocument
 from sagas.core.validation import repeated_id, require_room
 from sagas.core.words import Operation
-
-_LIBRARY = Path(__file__).parents[1]
 
 
 class Recorder:
@@ -35,6 +38,11 @@ class Recorder:
         self._ids: set[str] = set()
         self._used: dict[str, Definition] = {}
         self._signals: dict[str, Codec] = {}
+        self._branch_of: str | None = None
+        """The loop or choice whose function is being traced."""
+        self._watch: Watch | None = None
+        self._added: list[tuple[Node, str, int]] = []
+        """Every node at any depth, with the file and line that added it."""
 
     def _record(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         self._require_open()
@@ -58,6 +66,12 @@ class Recorder:
         self._size += not isinstance(node, Container)
         require_room(self._size)
         self._steps.append(node)
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_filename.startswith(LIBRARY):
+            frame = frame.f_back
+        self._added.append((node, frame.f_code.co_filename, frame.f_lineno))
+        if self._watch:
+            self._watch.note_step()
         return Placeholder(self._scope, Reference(node.id), output)
 
     def _express(self, step: Step[..., Any], given: dict[str, Any]) -> dict[str, Expression]:
@@ -100,7 +114,7 @@ def by_name(
 
 
 class Traced:
-    """A saga's or a planner's function, run once."""
+    """A saga's or a planner's function, and the plan that it made."""
 
     def __init__(
         self,
@@ -123,8 +137,11 @@ class Traced:
         self.name = name
         self.input = Codec(annotation, f"the input of {label}")
         self.result = Codec(signature.returns, f"the result of {label}")
+        module = getattr(body_of(function), "__module__", None) or ""
+        watch = recorder._watch = Watch(recorder, module.partition(".")[0])
         try:
-            returned = function(recorder, Placeholder(recorder._scope, Reference(), annotation))
+            given = Placeholder(recorder._scope, Reference(), annotation)
+            returned = watch.run(function, recorder, given)
             result = express(returned, self.result, recorder)
         except InvalidInput as error:
             raise InvalidPlan(f"in {label}, {error}\n{_where(error, function)}") from error
@@ -141,7 +158,10 @@ class Traced:
                 + _where(error, function)
             ) from error
         finally:
-            recorder._scope.closed_by = label
+            recorder._scope.closed_by, recorder._watch = label, None
+        watch.require_no_mistake()
+        if not watch.counts:
+            self._require_same_values(function, recorder, result)
         self.used = recorder._used
         self.signals = recorder._signals
         self.locks: tuple[Callable[[Any], Any], int] | None = None
@@ -155,20 +175,65 @@ class Traced:
             signals={name: portable_schema(codec) for name, codec in self.signals.items()},
         )
 
+    def _require_same_values(
+        self, function: Callable[..., Any], first: Recorder, result: Expression
+    ) -> None:
+        """Whatever made it, a value that differs on a second call was meant for one run."""
+        second, again = type(first)(first._catalogue), result
+        # A function that used up an iterator may fail this time, and its first plan is right.
+        with suppress(Exception):
+            given = Placeholder(second._scope, Reference(), self.input.annotation)
+            again = express(function(second, given), self.result, second)
+        second._scope.closed_by = first._scope.closed_by
+        if [each[1:] for each in first._added] != [each[1:] for each in second._added]:
+            return
+        differs = (
+            "is different each time that the function is called, and every run would get the "
+            f"first value.\n{WORK_IT_OUT}"
+        )
+        for (node, filename, line), (other, *_) in zip(first._added, second._added, strict=True):
+            others = _values(other)
+            for what, value in _values(node).items():
+                if value != others.get(what, value):
+                    raise InvalidPlan(f"{what} {differs}\n{place(filename, line)}")
+        if _literals(result) != _literals(again):
+            raise InvalidPlan(f"{self.result.label} {differs}\n{_end_of(function)}")
+
     def declarations(self) -> dict[str, Declaration]:
         for definition in self.used.values():
             definition.require_complete()
         return {name: definition.declaration for name, definition in self.used.items()}
 
 
+def _values(node: Node) -> dict[str, list[Any]]:
+    if isinstance(node, PlanStep):
+        return {
+            f'argument "{name}" of step "{node.id}"': _literals(value)
+            for name, value in node.args.items()
+        }
+    parts = (*inputs(node), *(body.result for body in bodies(node)))
+    terms = [getattr(node, name, None) for name in ("timeout", "reason")]
+    return {f"a value in {node.id}": [*map(_literals, parts), *terms]}
+
+
+def _literals(expression: Expression) -> list[Any]:
+    match expression:
+        case Constant():
+            return [expression.value]
+        case ListOf():
+            return [_literals(item) for item in expression.items]
+        case DictOf():
+            return [(name, _literals(item)) for name, item in expression.items.items()]
+    return []
+
+
+def _end_of(function: Callable[..., Any]) -> str:
+    code = body_of(function).__code__
+    return f"In {Path(code.co_filename).name}, at the end of {code.co_name}."
+
+
 def _where(error: BaseException, function: Callable[..., Any]) -> str:
     """The deepest line of the user's own that the error passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_LIBRARY)]
-    if not theirs:
-        code = body_of(function).__code__
-        return f"In {Path(code.co_filename).name}, at the end of {code.co_name}."
-    frame = theirs[-1]
-    return f"In {Path(frame.filename).name}, line {frame.lineno}" + (
-        f": {frame.line}" if frame.line else "."
-    )
+    theirs = [frame for frame in frames if not frame.filename.startswith(LIBRARY)]
+    return place(theirs[-1].filename, theirs[-1].lineno or 0) if theirs else _end_of(function)
