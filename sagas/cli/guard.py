@@ -61,6 +61,12 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
 @click.option("--saga", is_flag=True, help="When a call fails, undo the earlier ones.")
 @click.option("--declare", metavar="FILE", help="JSON: tool names and their mcp-compensate blocks.")
 @click.option("--untrusted-server", is_flag=True, help="Believe only --declare.")
+@click.option(
+    "--fails-cleanly",
+    multiple=True,
+    metavar="TOOL",
+    help="When this tool answers with an error, it has done nothing. Repeatable.",
+)
 @click.option("--name", metavar="NAME", help="Tells apart servers that have the same command.")
 @click.option("--stop-store", is_flag=True, help="Only stop the guards' local store.")
 @click.option(
@@ -77,6 +83,7 @@ def guard(
     saga: bool,
     declare: str | None,
     untrusted_server: bool,
+    fails_cleanly: tuple[str, ...],
     name: str | None,
     stop_store: bool,
     as_json: bool,
@@ -97,6 +104,7 @@ def guard(
         saga=saga,
         declared={} if declare is None else _declarations(declare),
         trusted=not untrusted_server,
+        fails_cleanly=frozenset(fails_cleanly),
         invocation=target.invocation,
         **timeouts,
     )

@@ -17,6 +17,8 @@ def _show(preview: UndoPreview) -> None:
     views.impact("To be taken back, in this order:", preview.steps)
     if preview.standing:
         screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
+    if preview.unconfirmed:
+        screen.say(f"Unconfirmed, and may stand afterwards: {', '.join(preview.unconfirmed)}")
 
 
 @options.command

@@ -15,7 +15,9 @@ _STYLES = {
     **dict.fromkeys(
         ("awaiting_approval", "partly_compensated", "remedied", "blocked", "paused"), "yellow"
     ),
-    **dict.fromkeys(("needs_human", "unknown", "failed", "compensation_failed"), "bold red"),
+    **dict.fromkeys(
+        ("needs_human", "unknown", "unconfirmed", "failed", "compensation_failed"), "bold red"
+    ),
 }
 _REVERSALS: dict[str, screen.Cell] = {
     "readonly": "no effect",
@@ -61,7 +63,7 @@ def outcome(report: Report[Any]) -> list[tuple[str, screen.Cell]]:
     rows: list[tuple[str, screen.Cell]] = [("status", status(report))]
     if report.reason:
         rows.append(("reason", f"{report.reason.code}: {report.reason.text}"))
-    for label in ("standing", "undone", "remedied", "unknown"):
+    for label in ("standing", "undone", "remedied", "unknown", "unconfirmed"):
         if step_ids := getattr(report, label):
             rows.append((label, ", ".join(step_ids)))
     if report.redacted:

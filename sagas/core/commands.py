@@ -71,7 +71,7 @@ class Tell(Struct, frozen=True):
 
     @property
     def leaves_doubt(self) -> bool:
-        return self.unproven or self.outcome is Outcome.UNKNOWN
+        return self.unproven or self.outcome in (Outcome.UNKNOWN, Outcome.UNCONFIRMED)
 
 
 class Reply(Struct, frozen=True):

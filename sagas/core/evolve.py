@@ -209,7 +209,9 @@ def _disputes(step: StepRecord) -> set[object]:
 
 
 def _leaves_trace(step: StepRecord) -> bool:
-    return step.do is not None and step.do.landed > 0 and not (step.undo and step.undone)
+    if step.do is None:
+        return False
+    return step.do.unconfirmed or (step.do.landed > 0 and not (step.undo and step.undone))
 
 
 def _wall(plan: RunPlan, step: StepRecord) -> Wall:

@@ -104,7 +104,7 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
 
 def write_off(op: Op) -> Op:
     doubts = tuple(replace(doubt, written_off=True) for doubt in op.doubts)
-    return replace(op, doubts=doubts, probe_wanted=False)
+    return replace(op, doubts=doubts, probe_wanted=False, unconfirmed=False)
 
 
 def _idle(op: Op) -> Op:
@@ -134,6 +134,7 @@ def _land(op: Op, output: Ref | None, note: Ref | None, version: int) -> Op:
         note=note,
         bad_output=output is None and note is not None,
         probe_wanted=False,
+        unconfirmed=False,
     )
 
 
@@ -172,7 +173,11 @@ def _merged(op: Op) -> Op:
 def _reported(op: Op, event: e.Reported, version: int, readonly: bool) -> Op:
     if event.outcome is Outcome.LANDED:
         return _idle(_land(op, event.output, event.note, version))
-    if event.quiet_at:
+    if event.outcome is Outcome.UNCONFIRMED:
+        # Its doubt holds nothing up. It is kept to say when the call may have landed.
+        op = _doubted(op, event.at, event.quiet_at, readonly=True, silent=False)
+        op = replace(op, unconfirmed=not op.landed, refusal=ReasonCode.STEP_FAILED)
+    elif event.quiet_at:
         op = _doubted(op, event.at, event.quiet_at, readonly, silent=False)
         op = _merged(op) if event.merges else op
     if event.outcome is Outcome.REJECTED:
@@ -252,5 +257,6 @@ def _resolved(op: Op, event: e.Resolved, version: int) -> Op:
         overruled=op.overruled or dispute is not None,
         note=None,
         probe_wanted=False,
+        unconfirmed=False,
     )
     return _informed(op)

@@ -19,6 +19,7 @@ from sagas.core.unrecorded import unrecorded_calls
 from sagas.core.words import Operation, ReasonCode, Status
 
 _MOST_KEYS = 20
+_MOST_UNCONFIRMED = 3
 _LONGEST_VALUE = 500
 
 
@@ -46,6 +47,7 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
         ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
         ("Remedied, not reversed", report.remedied),
         ("Unknown", report.unknown),
+        ("Unconfirmed", report.unconfirmed),
     ):
         if step_ids:
             lines.append(f"  {label}: {', '.join(step_ids)}.")
@@ -63,6 +65,9 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
     for request in report.approvals:
         advice.append(f"To decide on {request.step_id}:")
         advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))
+    if report.status is not Status.ABANDONED and not report.redacted:
+        for step_id in report.unconfirmed[-_MOST_UNCONFIRMED:]:
+            advice += _unconfirmed_advice(reading, step_id)
     return lines + advice
 
 
@@ -178,6 +183,8 @@ def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op)
     policy = reading.state.policy(step_id, operation)
     if not policy.idempotent:
         repeat = "It is not idempotent"
+    elif not policy.key_ttl:
+        repeat = "A repeat would not give the first call's result, which its undo needs,"
     elif op.refusal:
         repeat = "A retry was rejected, which says nothing of the earlier call,"
     elif not _repeatable(reading, step_id, operation, op):
@@ -212,6 +219,16 @@ def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
     if operation is not Operation.DO and step.do and step.do.output:
         yield f"  for the output {_brief(reading.value(step.do.output))}"
     yield key_warning(reading.state.policy(step_id, operation))
+
+
+def _unconfirmed_advice(reading: Reading, step_id: str) -> Iterator[str]:
+    op = reading.state.op(step_id, Operation.DO)
+    yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
+    yield from _search(reading, step_id, Operation.DO, op)
+    output = " --output FILE" if reading.state.plan.needs_output(step_id) else ""
+    yield "Then:"
+    yield f"  {_command(reading, 'resolve', step_id, '--landed')}{output}"
+    yield f"  {_command(reading, 'resolve', step_id, '--not-landed')}"
 
 
 def _brief(value: Any) -> str:

@@ -5,12 +5,13 @@ from typing import Literal
 from sagas.core.plan import Declaration
 from sagas.core.state import StepRecord
 
-Fate = Literal["standing", "remedied", "unknown", "undone"]
+Fate = Literal["standing", "remedied", "unknown", "unconfirmed", "undone"]
 
 _ENDINGS: dict[Fate, str] = {
     "standing": "still stands",
     "undone": "was reversed",
     "unknown": "may or may not stand",
+    "unconfirmed": "reported an error, but may have taken effect",
 }
 
 
@@ -23,6 +24,8 @@ def fate(step: StepRecord) -> Fate | None:
     """`None` if the step has left no trace."""
     if in_doubt(step):
         return "unknown"
+    if step.do and step.do.unconfirmed:
+        return "unconfirmed"
     if step.stands:
         return "standing"
     if step.remedy and step.remedy.landed:

@@ -20,6 +20,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     idempotent: bool = False
     key_ttl: int = 86_400_000
+    """For how long a repeat is answered with the first call's result; 0 if it never is."""
     queue: str | None = None
     timeout: int = 30_000
     settle: int = 5_000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -67,6 +67,8 @@ def step_state(step: StepRecord) -> StepState:
         return StepState.PENDING
     if in_doubt(step):
         return StepState.UNKNOWN
+    if step.do.unconfirmed:
+        return StepState.UNCONFIRMED
     counter = step.remedy or step.undo
     if counter and counter.landed and not step.outlived:
         return StepState.REMEDIED if step.remedy else StepState.UNDONE
@@ -134,7 +136,7 @@ class Reading:
         """`typed` is given the result as JSON values, and makes the one to report."""
         state, plan = self.state, self.state.plan
         steps, statement = [], []
-        ids: dict[Fate, list[str]] = {"standing": [], "remedied": [], "unknown": [], "undone": []}
+        ids: dict[Fate, list[str]] = {each: [] for each in get_args(Fate)}
         for step_id, _ in outline(state):
             record, declared = state.step(step_id), plan.declaration(step_id)
             steps.append(
@@ -158,6 +160,7 @@ class Reading:
             standing=ids["standing"],
             remedied=ids["remedied"],
             unknown=ids["unknown"],
+            unconfirmed=ids["unconfirmed"],
             undone=ids["undone"],
             statement=statement,
             approvals=self._approvals(ids["standing"]) if state.header.active else [],
@@ -234,7 +237,8 @@ class Reading:
         found = {}
         for step_id, conditions in outline(self.state, self._sources):
             do = None if "*" in step_id else self.state.step(step_id).do
-            if do is None or (not do.landed and (do.phase not in AT_REST or do.unknown)):
+            unsure = do and (do.unknown or do.unconfirmed)
+            if do is None or (not do.landed and (do.phase not in AT_REST or unsure)):
                 asks: Asking | None = (
                     "yes" if step_id in asking else "no" if do and do.attempts else None
                 )
@@ -259,10 +263,12 @@ class Reading:
             for step_id, counter in chosen
         ]
         taken = {step_id for step_id, counter in chosen if counter}
+        report = self.report()
         return UndoPreview(
             version=self.state.header.version,
             steps=steps,
-            standing=[step_id for step_id in self.report().standing if step_id not in taken],
+            standing=[step_id for step_id in report.standing if step_id not in taken],
+            unconfirmed=report.unconfirmed,
             refusal=obstacle(self.state, command, chosen),
         )
 

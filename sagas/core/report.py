@@ -1,7 +1,7 @@
 """What callers are told about a run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
@@ -106,6 +106,8 @@ class UndoPreview(_Plain):
     """In the order they would be taken back. One whose `reversal` is "none" would be passed."""
     standing: list[str]
     """What would stand afterwards."""
+    unconfirmed: list[str] = field(default_factory=list)
+    """What may stand too. No undo touches it."""
     refusal: str | None
 
 
@@ -167,6 +169,8 @@ class Report(Summary, Generic[R_co]):
     standing: list[str]
     remedied: list[str]
     unknown: list[str]
+    unconfirmed: list[str] = field(default_factory=list)
+    """A guard's calls that were answered with an error, and may have taken effect first."""
     undone: list[str]
     statement: list[str]
     """What has become of each effect, in sentences that a customer could be told."""
@@ -192,7 +196,7 @@ class _Unread(Report[Any]):
         return repr(_read_rest(self))
 
 
-_READ_LATER = {field.name for field in fields(Report)} - {field.name for field in fields(Summary)}
+_READ_LATER = {each.name for each in fields(Report)} - {each.name for each in fields(Summary)}
 _READ_LATER |= {"__dict__", "__reduce_ex__", "as_dict"}
 
 

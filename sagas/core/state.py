@@ -128,6 +128,8 @@ class Op(_Record, frozen=True):
     """A person has confirmed that a call which had been written off did land."""
     presumed: bool = False
     """It was counted as failed while in doubt, whatever has been learnt since."""
+    unconfirmed: bool = False
+    """It was answered with an error, and may have landed first. Nothing waits to find out."""
 
     @property
     def in_doubt(self) -> bool:
@@ -276,7 +278,7 @@ class Header(_Record, frozen=True, kw_only=True):
     walls_passed: int = 0
     walls_in_doubt: int = 0
     traces: int = 0
-    """How many steps have landed an effect that was not inverted."""
+    """How many steps have landed an effect that was not inverted, or are unconfirmed."""
     unwinding: Cause | None = None
     cursor: int = -1
     """While unwinding, the position of the step being dealt with."""

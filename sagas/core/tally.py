@@ -11,6 +11,7 @@ from sagas.core.words import DO, READONLY, Operation, Outcome, ReasonCode, Statu
 
 UNKNOWN = "unknown"
 _FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
+_UNSURE = (Outcome.UNKNOWN, Outcome.UNCONFIRMED)
 _END_ATTEMPTS = frozenset({e.LeaseLost, e.Reported})
 
 
@@ -52,5 +53,5 @@ def counts(after: State, events: Sequence[e.Event]) -> list[str]:
 
 
 def _leaves_doubt(after: State, event: e.OpEvent) -> bool:
-    unknown = type(event) is not e.Reported or event.outcome is Outcome.UNKNOWN
+    unknown = type(event) is not e.Reported or event.outcome in _UNSURE
     return unknown and after.plan.declaration(event.step).kind is not READONLY

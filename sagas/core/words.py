@@ -35,6 +35,8 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     UNAVAILABLE = "unavailable"
     UNKNOWN = "unknown"
+    UNCONFIRMED = "unconfirmed"
+    """A guard's call was answered with an error that proves nothing. Its session goes on."""
 
 
 class Answer(StrEnum):
@@ -112,6 +114,7 @@ class StepState(StrEnum):
     UNKNOWN = "unknown"
     LANDED = "landed"
     FAILED = "failed"
+    UNCONFIRMED = "unconfirmed"
     WITHDRAWN = "withdrawn"
     SKIPPED = "skipped"
     COMPENSATING = "compensating"

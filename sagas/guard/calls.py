@@ -13,9 +13,9 @@ from sagas.core.calls import Rejected, Unavailable
 from sagas.guard import wording
 from sagas.guard.exchanges import Exchange
 from sagas.guard.sessions import Call, Ending, Sessions
-from sagas.guard.steps import Json
+from sagas.guard.steps import ErrorReply, Json
 from sagas.guard.tools import Tools
-from sagas.guard.upstream import ErrorReply, Upstream, on_the_wire
+from sagas.guard.upstream import Upstream, on_the_wire
 
 T = TypeVar("T")
 

@@ -198,6 +198,8 @@ class Sessions:
             return Ending("own", _tell(wording.refusal(call.tool, self._why_not(state, do))))
         if self._settings.saga and call.terms.verdict.kind is not Kind.READONLY:
             return Ending("replied", _tell(self._unwind(run_id, step_id, call)))
+        if do.unconfirmed:
+            _tell(wording.unconfirmed(state, call.tool, self._settings.invocation))
         return Ending("replied")
 
     def _why_not(self, state: State, do: Op) -> str:

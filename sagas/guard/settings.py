@@ -65,6 +65,7 @@ class Settings:
     saga: bool
     declared: Mapping[str, Block]
     trusted: bool
+    fails_cleanly: frozenset[str] = frozenset()
     approval_timeout: float
     call_timeout: float
     start_timeout: float

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from sagas.adapters.mcp import outcomes
 from sagas.adapters.mcp.declarations import Unmapped, Verdict, map_arguments
 from sagas.authoring.values import untyped_json
 from sagas.core.calls import Ctx, Rejected, Unavailable
@@ -19,13 +20,21 @@ from sagas.guard.settings import Settings
 
 Json = dict[str, Any]
 Send = Callable[[str, Json | None, float], Json]
-"""Calls a tool within so many seconds. An error reply raises `Rejected`."""
+"""Calls a tool within so many seconds. An error reply raises `ErrorReply`."""
 
 _QUEUE = f"{PULLED}guard"
 _REPEATS = 2
 _LONGEST_UNDO = 86_400_000
 # Nothing is ever undone from what a read returned, and an agent reads a great deal.
 _KEPT_OF_A_READ = 64 * 1024
+
+
+class ErrorReply(Exception):
+    """The server's word that a call failed. It is `certain` if the call did nothing."""
+
+    def __init__(self, reply: outcomes.ErrorReply, *, certain: bool) -> None:
+        super().__init__(outcomes.message_of(reply))
+        self.reply, self.certain = reply, certain
 
 
 @dataclass(frozen=True)
@@ -37,12 +46,13 @@ class Terms:
 def declare(terms: Terms, settings: Settings) -> Declaration:
     verdict, undo = terms.verdict, terms.verdict.compensation
     common = Policy(queue=_QUEUE, backoff=100, cap=2_000)
+    repeatable = verdict.idempotent and not verdict.needs_first_result
     return Declaration(
         kind=verdict.kind,
         do=msgspec.structs.replace(
             common,
-            idempotent=verdict.idempotent,
-            retries=_REPEATS if verdict.idempotent else 0,
+            idempotent=repeatable,
+            retries=_REPEATS if repeatable else 0,
             timeout=math.ceil(settings.call_timeout * 1000),
         ),
         undo=msgspec.structs.replace(
@@ -117,9 +127,13 @@ class ToolCode:
         return msgspec.json.encode(omitted)
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome:
-        if isinstance(error, Rejected):
-            # An undo that was answered with an error did nothing, and has its maxRetries.
-            return Outcome.REJECTED if operation is Operation.DO else Outcome.UNAVAILABLE
+        forward, reads = operation is Operation.DO, self.declaration.kind is Kind.READONLY
+        if isinstance(error, ErrorReply) and not (error.certain or reads):
+            # The client hears of a call's error and goes on. An undo's has to be settled.
+            return Outcome.UNCONFIRMED if forward else Outcome.UNKNOWN
+        if isinstance(error, Rejected | ErrorReply):
+            # An undo that certainly did nothing has its maxRetries.
+            return Outcome.REJECTED if forward else Outcome.UNAVAILABLE
         return Outcome.UNAVAILABLE if isinstance(error, Unavailable) else Outcome.UNKNOWN
 
 

@@ -15,7 +15,7 @@ from sagas.core.words import Kind, Operation, Status
 from sagas.guard.driver import Driver
 from sagas.guard.roster import BEAT_SECONDS, Life, Roster, heir, owner_of
 from sagas.guard.sessions import Sessions
-from sagas.guard.upstream import ErrorReply
+from sagas.guard.steps import ErrorReply
 
 log = logging.getLogger("sagas.guard")
 

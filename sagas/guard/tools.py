@@ -51,6 +51,8 @@ class Tools:
             raise Unavailable(f"the server's tools can't be listed: {why}") from error
         for name in self._settings.declared.keys() - self._known.keys():
             self._say(f"--declare names {quoted(name)}, a tool that the server lacks.")
+        for name in self._settings.fails_cleanly - self._known.keys():
+            self._say(f"--fails-cleanly names {quoted(name)}, a tool that the server lacks.")
         for name in self._known:
             verdict = self._classify(name)
             if verdict.kind is Kind.UNDECLARED and verdict.source != "none":

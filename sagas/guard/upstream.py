@@ -18,27 +18,16 @@ from mcp.shared.exceptions import (
 )
 
 from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
-from sagas.adapters.mcp.outcomes import judge
+from sagas.adapters.mcp.outcomes import ToolFailed, did_nothing, judge
 from sagas.adapters.mcp.replies import Replies, note_reply, watching
-from sagas.core.calls import Rejected, Unavailable, Unknown
+from sagas.core.calls import Unavailable, Unknown
 from sagas.guard.child import child
 from sagas.guard.lines import MAX_MESSAGE_BYTES
 from sagas.guard.settings import Settings
-from sagas.guard.steps import Json
+from sagas.guard.steps import ErrorReply, Json
 from sagas.guard.wording import quoted
 
 log = logging.getLogger("sagas.guard")
-
-
-class ErrorReply(Rejected):
-    """The server's word that a call failed, in either of its forms."""
-
-    def __init__(self, reply: types.CallToolResult | MCPError) -> None:
-        if isinstance(reply, MCPError):
-            super().__init__(reply.message)
-        else:
-            super().__init__(" ".join(p.text for p in reply.content if p.type == "text"))
-        self.reply = reply
 
 
 class Link:
@@ -107,7 +96,7 @@ class Upstream:
         self, tool: str, arguments: Json | None, seconds: float, **options: Any
     ) -> types.CallToolResult:
         """Raises `ErrorReply`, `Unavailable` if nothing was sent, and otherwise `Unknown`."""
-        link = None
+        link, clean = None, tool in self._settings.fails_cleanly
         with anyio.move_on_after(seconds) as scope:
             self._calls.add(scope)
             try:
@@ -120,13 +109,14 @@ class Upstream:
                 raise
             except Exception as error:
                 assert link
-                raise _interpret(error, replies, link) from None
+                raise _interpret(tool, error, replies, link, clean=clean) from None
             finally:
                 self._calls.discard(scope)
                 if link:
                     link.calls -= 1
             if result.is_error:
-                raise ErrorReply(result)
+                certain = did_nothing(tool, result, replies, fails_cleanly=clean)
+                raise ErrorReply(result, certain=certain)
             return result
         if link is None:
             raise Unavailable(f"the server could not be reached within {seconds:g} s")
@@ -221,12 +211,14 @@ def on_the_wire(result: types.CallToolResult) -> Json:
     return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 
-def _interpret(error: Exception, replies: Replies, link: Link) -> Exception:
+def _interpret(
+    tool: str, error: Exception, replies: Replies, link: Link, *, clean: bool
+) -> Exception:
     kind, message = judge(error, replies)
     if isinstance(error, ConnectionClosedError | SessionNotFoundError):
         link.end(error.message)
-    if kind is Rejected and isinstance(error, MCPError):
-        return ErrorReply(error)
+    if kind is ToolFailed and isinstance(error, MCPError):
+        return ErrorReply(error, certain=did_nothing(tool, error, replies, fails_cleanly=clean))
     if kind is Unavailable:
         return Unavailable(message)
     if isinstance(error, ConnectionClosedError):

@@ -10,6 +10,7 @@ from collections import Counter
 from sagas.adapters.mcp.declarations import Verdict
 from sagas.core.fates import Fate, fate
 from sagas.core.reading import Reading
+from sagas.core.state import State
 from sagas.core.words import Kind, Operation, Status
 from sagas.guard.steps import Json
 
@@ -62,6 +63,12 @@ def _listed(reading: Reading, heading: str, wanted: Fate) -> list[str]:
     return [heading, *older, *lines] if lines else []
 
 
+def _left(reading: Reading, heading: str) -> list[str]:
+    """What stands, and what may."""
+    maybe = _listed(reading, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
+    return _listed(reading, heading, "standing") + maybe
+
+
 def prompt(
     reading: Reading, tool: str, arguments: Json | None, verdict: Verdict, request: str, sagas: str
 ) -> str:
@@ -78,7 +85,7 @@ def prompt(
         lines.append(f"Undo: none is known. It is undeclared: {quoted(verdict.reason)}")
     lines += [f"Scope: {quoted(list(verdict.scope))}"] if verdict.scope else []
     lines += [f"Notes: {quoted(verdict.notes)}"] if verdict.notes else []
-    lines += _listed(reading, "Already standing:", "standing") or ["Already standing: nothing"]
+    lines += _left(reading, "Already standing:") or ["Already standing: nothing"]
     run = reading.state.header.key
     lines.append(f"See it in full: {sagas} show {run}")
     lines.append(f"Or answer from a terminal: {sagas} approve {run} {request}")
@@ -103,7 +110,7 @@ def left_parked(reading: Reading, sagas: str) -> list[str]:
     return [
         f"An earlier session waits for a person: {sagas} why {reading.state.header.key}",
         *_listed(reading, "Unknown there, and may have taken effect:", "unknown"),
-        *_listed(reading, "Standing there:", "standing"),
+        *_left(reading, "Standing there:"),
     ]
 
 
@@ -127,9 +134,16 @@ def unknown(reading: Reading, step_id: str, tool: str, sagas: str) -> str:
             f"sagas guard: the outcome of {quoted(tool)} is unknown: "
             f"{quoted(reading.value(do.note) or 'no reply was recorded')}",
             "It may have taken effect, so check before calling it again. Nothing was undone.",
-            *_listed(reading, "Still standing:", "standing"),
+            *_left(reading, "Still standing:"),
             f"A person can settle it: {sagas} why {reading.state.header.key}",
         ]
+    )
+
+
+def unconfirmed(state: State, tool: str, sagas: str) -> str:
+    return (
+        f"sagas guard: {quoted(tool)} failed, but may have taken effect, so it is unconfirmed: "
+        f"{sagas} why {state.header.key}"
     )
 
 
@@ -143,7 +157,7 @@ def unwound(reading: Reading, tool: str, sagas: str) -> str:
     else:
         opening += "and unwinding is not finished. A guard that reaches the server will finish it."
     standing, doubtful = (
-        _listed(reading, "Still standing:", "standing"),
+        _left(reading, "Still standing:"),
         _listed(reading, "Unknown:", "unknown"),
     )
     return "\n".join(

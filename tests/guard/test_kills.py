@@ -52,7 +52,7 @@ async def test_a_call_approved_after_its_guard_died_never_runs(post):
 async def test_the_next_guard_finishes_an_unwinding(post):
     waits = undone_by("put", {"then": "$.input.undo"}, timeoutMs=60_000)
     post.offer([*TOOLS, tool("slow", waits)])
-    async with post.guard("--mode=log", "--saga") as client:
+    async with post.guard("--mode=log", "--saga", "--fails-cleanly=send") as client:
         await client.call_tool("create")
         await client.call_tool("slow", {"undo": "hang once"})
         call = client.call_tool("send", {"then": "error"})
@@ -118,4 +118,5 @@ async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post
             await client.call_tool("send", {"then": then})
     async with post.guard():
         await until(lambda: post.runs()[0].summary().status.ended)
-    assert (post.called(), post.statuses()) == (["create", *sent, "delete"], ["compensated"])
+    assert post.called() == ["create", *sent, "delete"]
+    assert post.statuses() == ["partly_compensated" if sent else "compensated"]

@@ -103,7 +103,7 @@ async def test_a_server_over_http_is_unwound_and_a_gateways_error_is_unknown(
 ):
     gateway.old, gateway.loses_with = protocol == OLD, status
     server = [f"--http=http://127.0.0.1:{gateway.server_port}/mcp?key=t0k3n"]
-    server.append("--header=Authorization: Bearer t0k3n")
+    server += ["--header=Authorization: Bearer t0k3n", "--fails-cleanly=create_user"]
     async with post.guard("--mode=log", "--saga", server=server, protocol=protocol) as client:
         await client.call_tool("create_user", {"name": "Ada"})
         failed = await client.call_tool("create_user", {"name": "Bob", "fail": "error"})

@@ -21,7 +21,7 @@ async def test_a_failure_unwinds_newest_first_past_what_has_no_undo(post, how, m
             ("delete", {"id": "r-1"}),
         ]
         assert not (await client.call_tool("create")).is_error
-    standing = text(result).partition("Still standing:")[2]
+    standing = text(result).partition("Still standing:")[2].partition("Unconfirmed")[0]
     assert result.is_error and result.content[0].text == message
     assert '"send"' in standing and '"put"' in standing and '"create"' not in standing
     assert post.statuses() == ["partly_compensated", "completed"]
@@ -41,11 +41,11 @@ async def test_an_undo_is_never_sent_half_mapped_and_a_person_can_mend_it(post):
     assert post.ledger()[-1]["arguments"] == {"id": "r-1"}
 
 
-async def test_an_undo_is_tried_again_after_an_error_and_never_after_silence(post):
+async def test_an_undo_is_tried_again_after_a_clean_error_and_never_after_silence(post):
     mapping = {"then": "$.input.undo"}
     slow = tool("slow", undone_by("delete", mapping, timeoutMs=500))
     post.offer([*TOOLS, slow, tool("make", undone_by("delete", mapping, maxRetries=1))])
-    async with post.guard("--mode=log", "--saga") as client:
+    async with post.guard("--mode=log", "--saga", "--fails-cleanly=delete") as client:
         for name, how in (("make", "error"), ("slow", "hang")):
             await client.call_tool(name, {"undo": how})
             assert "halted" in text(await client.call_tool("send", {"then": "error"}))

@@ -1,6 +1,6 @@
 import pytest
 
-from sagas import Plan, RetryPolicy
+from sagas import InvalidPlan, Plan, Refused, RetryPolicy
 from tests.mcp_steps.hosted import Hosted, compensable, tool
 from tests.support.dying_mcp import WAYS, dying_server
 
@@ -11,7 +11,7 @@ READONLY, IRREVERSIBLE = {"reversibility": "readonly"}, {"reversibility": "irrev
 @pytest.mark.parametrize("legacy", [False, True])
 def test_an_error_reply_unwinds_newest_first_past_an_email(site, hosted, directory, legacy):
     hosted.legacy = legacy
-    steps = directory()
+    steps = directory(fails_cleanly=["restore_user"])
 
     @site.shop.saga("onboard")
     def onboard(plan: Plan, name: str) -> None:
@@ -30,13 +30,50 @@ def test_an_error_reply_unwinds_newest_first_past_an_email(site, hosted, directo
     assert (b"mcp-session-id" in hosted.headers[0]) == legacy
 
 
-@pytest.mark.parametrize("code", [-32603, -32602, -32000])
-def test_a_protocol_error_is_a_rejection_with_the_servers_words(site, hosted, own, code):
-    step = own(tool("act", IRREVERSIBLE), approval="never")["act"]
+@pytest.mark.parametrize("code", [-32603, -32602, -32601, -32000])
+@pytest.mark.parametrize(("clean", "status"), [([], "needs_human"), (["act"], "compensated")])
+def test_a_protocol_error_is_proof_only_from_a_tool_that_fails_cleanly(
+    site, hosted, own, code, clean, status
+):
+    step = own(tool("act", IRREVERSIBLE), approval="never", fails_cleanly=clean)["act"]
     hosted.error = (code, "the disk is full")
     report = site.run(step)
-    assert (report.status, len(hosted.calls)) == ("compensated", 1)
+    assert (report.status, len(hosted.calls)) == (status, 1)
     assert "the disk is full" in report.reason.text
+
+
+def test_a_reads_error_is_a_rejection(site, hosted, directory):
+    report = site.run(directory()["list_users"], fail="error")
+    assert (report.status, len(hosted.calls)) == ("compensated", 1)
+
+
+def test_an_undo_that_is_answered_with_an_error_is_in_doubt(site, hosted, directory):
+    block = compensable("send_email", {"to": "$.input.name"})
+    step = directory(declare={"create_user": block})["create_user"]
+    report = site.run(step, name="Ada", then_fail=True)
+    assert (report.reason.code, report.unknown) == ("unknown_outcome", ["create_user"])
+    assert [name for name, _ in hosted.calls] == ["create_user", "send_email"]
+
+
+@pytest.mark.parametrize(("path", "calls"), [("$.output.structuredContent.id", 1), (None, 2)])
+def test_no_undo_is_mapped_from_a_repeats_result(site, hosted, own, path, calls):
+    act = tool("act", compensable("undo", {"id": path} if path else {}), idempotentHint=True)
+    step = own(act, tool("undo"), tools=["act"])["act"]
+    site.harness.crash(step)
+    report = site.run(step, then_fail=True)
+    assert [name for name, _ in hosted.calls].count("act") == calls
+    assert report.status == ("needs_human" if path else "compensated")
+    if path:
+        with site.harness, pytest.raises(Refused, match="needs the first call's result"):
+            site.harness.get(report.run_id).retry("act")
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"), [("create_user", "list of tools' names"), (["create"], "the server lacks")]
+)
+def test_a_wrong_fails_cleanly_is_refused(directory, given, cause):
+    with pytest.raises(InvalidPlan, match=cause):
+        directory(fails_cleanly=given)
 
 
 def test_a_timeout_is_unknown_and_the_call_is_not_repeated(site, hosted, directory):

@@ -5,6 +5,7 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from sagas.adapters.mcp import outcomes
 from sagas.core import evolve, evolve_op, names
 from sagas.core.decide import (
     control,
@@ -26,6 +27,7 @@ from sagas.core.sources import Sources
 from sagas.core.state import State
 from sagas.engine import calling, courier, preparation, snapshot
 from sagas.engine.executor import Executor
+from sagas.guard.steps import ToolCode
 from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
 
@@ -51,6 +53,13 @@ BUGS = {
     ],
     "take a client's earlier try for quiet at once": [
         Edit(reports.tell, "quiet_after(", "ended_at if command.unproven else quiet_after(")
+    ],
+    "take an error reply for proof": [Edit(outcomes.did_nothing, "fails_cleanly or ", "True or ")],
+    "repeat an undo that was answered with an error": [
+        Edit(ToolCode.classify, "forward else Outcome.UNKNOWN", "forward else Outcome.UNAVAILABLE")
+    ],
+    "call it compensated with a call unconfirmed": [
+        Edit(evolve._leaves_trace, "step.do.unconfirmed or ", "")
     ],
     "take a lost lease for a failure": [
         Edit(evolve_op._doubted, "written_off=readonly", "written_off=readonly or silent")

@@ -109,8 +109,16 @@ class Promises:
             later for later in found[1:] if later in self.plan.index and self._has_effect(later)
         ]
 
+    def _unconfirmed(self, step):
+        """Nothing waits for such a call, or undoes it. The report owns up to it instead."""
+        state = self.history.state()
+        do = state.steps[step].do if step in state.steps else None
+        return bool(do and do.unconfirmed and not do.unknown)
+
     def _dealt_with(self, step):
         declared = self.plan.declaration(step)
+        if self._unconfirmed(step):
+            return True
         if self._may_land(step) and (declared.undo or declared.remedy):
             return False
         if self.ledger.fate(step) != "standing" or not (declared.undo or declared.remedy):
@@ -185,12 +193,14 @@ class Promises:
             self._explicit = set(steps)
             return
         steps = steps[steps.index(asked["to"]) if "to" in asked else 0 :]
+        steps = [step for step in steps if not self._unconfirmed(step)]
         standing = [s for s in steps if self._has_effect(s) and self.ledger.fate(s) == "standing"]
         chosen = standing[-asked.get("last", 0) :]
         self._explicit, self._automatic = set(chosen), set()
         unsettled = [
             step for step in self.plan.index if self._may_land(step) and self._has_effect(step)
         ]
+        unsettled = [step for step in unsettled if not self._unconfirmed(step)]
         self.require(
             not any(self.ledger.fate(s) == "absent" for s in unsettled),
             4,
@@ -209,7 +219,7 @@ class Promises:
         for step in self.plan.index.keys() - listed:
             self.require(self.ledger.fate(step) == "absent", 3, f"{step} is left out of the report")
         for step in report.steps:
-            if step.kind is Kind.READONLY or step.id in report.unknown:
+            if step.kind is Kind.READONLY or step.id in (*report.unknown, *report.unconfirmed):
                 continue
             if not report.status.ended and step.state in ("running", "compensating"):
                 continue
@@ -225,7 +235,7 @@ class Promises:
                 self.require(fate == "standing", 3, f"completed, though {step.id} is {fate}")
         if report.status.ended and report.status is not Status.ABANDONED:
             self.require(not report.unknown, 3, f"{report.status} with an unknown outcome")
-            left = bool(report.standing or report.remedied)
+            left = bool(report.standing or report.remedied or report.unconfirmed)
             if report.status is not Status.COMPLETED:
                 true = left == (report.status is Status.PARTLY_COMPENSATED)
                 self.require(true, 3, f"{report.status}, with {report.standing} standing")

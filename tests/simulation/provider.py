@@ -3,9 +3,14 @@
 import json
 import random
 
+from mcp.shared.exceptions import MCPError
+
 from sagas import Landed, NotLanded, Rejected, Unavailable
+from sagas.adapters.mcp.outcomes import did_nothing
+from sagas.adapters.mcp.replies import Replies
 from sagas.core.errors import InvalidInput
 from sagas.core.words import Operation, Outcome
+from sagas.guard.steps import ErrorReply, ToolCode
 from tests.simulation.ledger import Request
 
 THRESHOLD = 150
@@ -53,6 +58,8 @@ class ModelStep:
     def classify(self, operation, error):
         if isinstance(error, AssertionError):
             raise error
+        if isinstance(error, ErrorReply):
+            return ToolCode(self.declaration, None).classify(operation, error)
         if isinstance(error, Rejected | Declined):
             return Outcome.REJECTED
         passing = isinstance(error, Unavailable | Throttled)
@@ -68,7 +75,13 @@ class Provider:
             self.mishaps = ["freeze", "freeze", self.rng.choice(["slow", "error"])]
         if history.theme == "overrun":
             self.mishaps = ["error", "hang"]
+        self.is_mcp = random.Random(f"mcp/{history.seed}").random() < 0.3
         self.client_retries = random.Random(f"client/{history.seed}").random() < 0.25
+
+    def _answers_with_errors(self, request):
+        """As a guard's server does. A guard's sessions have no walls."""
+        plan = self.history.plan
+        return plan.session and self.is_mcp and request.step not in plan.walls
 
     def probe(self, step, key):
         history = self.history
@@ -112,6 +125,11 @@ class Provider:
                     ends_in = left if mishap == "timeout" else rng.randint(0, left)
                     self._send_off(request, policy, ends_in + policy.settle)
                     self.clock.sleep(ends_in)
+                    if mishap == "error" and self._answers_with_errors(request):
+                        history.log("the server answers with an error, whatever it has done")
+                        reply = MCPError(-32602, "Invalid request parameters")
+                        certain = did_nothing(request.step, reply, Replies(), fails_cleanly=False)
+                        raise ErrorReply(reply, certain=certain)
                     raise ConnectionResetError
                 case "kill":
                     self._send_off(request, policy, left + policy.settle)

@@ -63,6 +63,11 @@ class Verdict:
     notes: str | None = None
     compensation: Compensation | None = None
 
+    @property
+    def needs_first_result(self) -> bool:
+        """`idempotentHint` promises no equal result, so an undo is never mapped from a repeat's."""
+        return bool(self.compensation and self.compensation.takes_result)
+
 
 def read_declarations(value: object) -> dict[str, Block]:
     """An operator's declarations: a JSON object of tool names and their blocks."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
 from mcp.types import Tool
+from msgspec.structs import replace
 
 from sagas.adapters.http.headers import Settings
 from sagas.adapters.mcp.declarations import Compensation, Unmapped, Verdict, classify, map_arguments
@@ -18,7 +19,7 @@ from sagas.authoring.step import Step
 from sagas.core.calls import Ctx, Rejected, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
-from sagas.core.words import Kind
+from sagas.core.words import DO, Kind
 
 Result = dict[str, Any]
 
@@ -49,6 +50,7 @@ class _Importing:
         self._chosen = terms.tools or tuple(self._tools)
         self._require_tools("tools", self._chosen, self._tools, "the server lacks")
         self._require_tools("declare", terms.declared, self._tools, "the server lacks")
+        self._require_tools("fails_cleanly", terms.fails_cleanly, self._tools, "the server lacks")
         if isinstance(terms.approval, dict):
             self._require_tools("approval", terms.approval, self._chosen, "is not imported")
 
@@ -74,12 +76,14 @@ class _Importing:
         options["scope"] = list(dict.fromkeys((*verdict.scope, *self._terms.scope)))
 
         async def do(given: Mapping[str, Any]) -> Result:
-            return await self._server.call(tool.name, inputs.on_the_wire(given), seconds)
+            return await self._call(tool.name, inputs.on_the_wire(given), seconds)
 
         function = _function(name, inputs.parameters, do)
         lines = (tool.description, verdict.notes, f"It is {verdict.kind}: {verdict.reason}.")
         function.__doc__ = "\n\n".join(line.strip() for line in lines if line)
         step: Step[..., Any] = catalogue._decorator(verdict.kind, name, options)(function)
+        if verdict.idempotent and verdict.needs_first_result:
+            _forbid_repeats(step)
         if verdict.compensation:
             self._add_undo(step, inputs, verdict.compensation)
         return step
@@ -94,10 +98,15 @@ class _Importing:
                 mapped = map_arguments(undo.mapping, inputs.on_the_wire(given), given.get("result"))
             except Unmapped as error:
                 raise Rejected(f"{undo.tool_name} was not called: {error}") from None
-            return await self._server.call(undo.tool_name, mapped, seconds)
+            return await self._call(undo.tool_name, mapped, seconds)
 
         result = {"result": Parameter(Result, REQUIRED)} if undo.takes_result else {}
         step.undo(**options)(_function(f"undo_{step.name}", inputs.parameters | result, call))
+
+    async def _call(self, tool: str, arguments: Mapping[str, Any], seconds: float) -> Result:
+        reads = self._verdict(self._tools[tool]).kind is Kind.READONLY
+        clean = reads or tool in self._terms.fails_cleanly
+        return await self._server.call(tool, arguments, seconds, fails_cleanly=clean)
 
     def _verdict(self, tool: Tool) -> Verdict:
         return classify(tool, self._tools, self._terms.declared, trusted=self._terms.trusted)
@@ -137,6 +146,13 @@ class _Importing:
             if name not in known:
                 hint = nearest(name, known, "There are:")
                 raise InvalidPlan(f"{option} names {name!r:.80}, which {fault}. {hint}")
+
+
+def _forbid_repeats(step: Step[..., Any]) -> None:
+    """The tool stays idempotent, since a worker takes no call whose plan differs in that."""
+    action = step._definition.actions[DO]
+    policy = replace(action.settings.policy, key_ttl=0)
+    action.settings = action.settings._replace(policy=policy)
 
 
 def _function(

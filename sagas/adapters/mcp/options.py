@@ -21,7 +21,7 @@ Approval = Literal["always", "never", "rule"]
 _CONNECT_SECONDS = 20
 _FIXED = {
     "idempotent": "MCP has no keys, so only a tool's idempotentHint makes it repeatable",
-    "rejects": "the server's reply gives the outcome",
+    "rejects": "name the tools whose errors prove that they did nothing in fails_cleanly=",
     "unavailable": "the server's reply gives the outcome",
     "when_unknown": "a block does not say that its undo is safe when the call never happened",
 }
@@ -48,6 +48,7 @@ class McpOptions(_CallOptions, total=False):
     connect_timeout: Duration
     declare: str | os.PathLike[str] | Mapping[str, Any]
     untrusted: bool
+    fails_cleanly: Collection[str]
     prefix: str
     tools: Collection[str]
     approval: Approval | Mapping[str, Approval]
@@ -69,6 +70,7 @@ class Location(NamedTuple):
 class Terms(NamedTuple):
     declared: dict[str, Block]
     trusted: bool
+    fails_cleanly: tuple[str, ...]
     prefix: str
     tools: tuple[str, ...] | None
     approval: str | dict[str, str]
@@ -121,15 +123,14 @@ def read_terms(options: Mapping[str, Any]) -> Terms:
     prefix, tools = options.get("prefix", ""), options.get("tools")
     if prefix != "":
         require_name(prefix, "a prefix")
-    if tools is not None and not (
-        isinstance(tools, list | tuple | set | frozenset)
-        and tools
-        and all(isinstance(name, str) for name in tools)
-    ):
+    if not _are_names(clean := options.get("fails_cleanly", ())):
+        raise InvalidPlan(f"fails_cleanly takes a list of tools' names, not {clean!r:.80}.")
+    if tools is not None and not (_are_names(tools) and tools):
         raise InvalidPlan(f"tools takes a list of one or more tools' names, not {tools!r:.80}.")
     return Terms(
         declared=_declarations(options.get("declare", {})),
         trusted=not choice(options, "untrusted", False, True),
+        fails_cleanly=tuple(clean),
         prefix=prefix,
         tools=None if tools is None else tuple(dict.fromkeys(tools)),
         approval=_approval(options.get("approval", {})),
@@ -142,6 +143,12 @@ def read_terms(options: Mapping[str, Any]) -> Terms:
 def nearest(name: object, names: Collection[str], otherwise: str) -> str:
     found = difflib.get_close_matches(str(name), names, n=1)
     return f"Did you mean {found[0]!r}?" if found else f"{otherwise} {', '.join(sorted(names))}."
+
+
+def _are_names(value: object) -> bool:
+    if not isinstance(value, list | tuple | set | frozenset):
+        return False
+    return all(isinstance(name, str) for name in value)
 
 
 def _is_word(value: object) -> bool:

@@ -1,4 +1,11 @@
-"""What a failed call says about its effect."""
+"""What a failed call says about its effect.
+
+An error reply is no proof that the tool did nothing. The SDKs send one when a tool crashes, or
+returns a result that breaks its schema. No error code is proof either: both SDKs use "invalid
+params" for faults that come after the tool, and Python's passes on any code that a tool raises.
+"""
+
+import re
 
 import httpx2
 from mcp import types
@@ -10,8 +17,11 @@ from mcp.shared.exceptions import (
 )
 
 from sagas.adapters.mcp.replies import Replies
-from sagas.core.calls import Rejected, Unavailable
+from sagas.core.calls import Unavailable
 
+ErrorReply = types.CallToolResult | MCPError
+
+_REFUSED_BY_TRANSPORT = (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION)
 _TURNED_AWAY = (401, 403, 429)
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
@@ -20,8 +30,41 @@ class NoAnswer(Exception):
     """The call was sent, and may have landed."""
 
 
-def message_of(result: types.CallToolResult) -> str:
-    texts = [part.text for part in result.content if isinstance(part, types.TextContent)]
+class ToolFailed(Exception):
+    """The server answered with an error, perhaps after the tool had its effect."""
+
+
+def did_nothing(tool: str, reply: ErrorReply, replies: Replies, *, fails_cleanly: bool) -> bool:
+    """Whether an error reply is proof."""
+    if isinstance(reply, MCPError) and reply.code == types.INVALID_REQUEST:
+        # Our own SDK raises this when it can't answer a question from a tool that has begun.
+        return fails_cleanly and replies.server_spoke
+    return fails_cleanly or _refused_first(tool, reply)
+
+
+def _refused_first(tool: str, reply: ErrorReply) -> bool:
+    """The replies that the Python and TypeScript SDKs make before they call the tool.
+
+    Each text names the tool and begins the reply, so an error that the tool passes on won't match.
+    """
+    if isinstance(reply, MCPError):
+        no_tools = reply.code == types.METHOD_NOT_FOUND and reply.data == "tools/call"
+        if no_tools or reply.code in _REFUSED_BY_TRANSPORT:
+            return True
+    name, function = re.escape(tool), re.escape(tool.replace("-", "_"))
+    refusals = (
+        rf"Unknown tool: {name}\Z",
+        rf"Error executing tool {name}: \d+ validation errors? for {function}Arguments\n",
+        rf"MCP error -32602: Tool {name} (not found|disabled)\Z",
+        rf"MCP error -32602: (Input validation error: )?Invalid arguments for tool {name}: ",
+    )
+    return re.match("|".join(refusals), message_of(reply)) is not None
+
+
+def message_of(reply: ErrorReply) -> str:
+    if isinstance(reply, MCPError):
+        return reply.message
+    texts = [part.text for part in reply.content if isinstance(part, types.TextContent)]
     return "\n".join(texts).strip() or "the tool reported an error, with no text"
 
 
@@ -34,7 +77,7 @@ def describe(error: BaseException) -> str:
 
 
 def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
-    """The class to raise, and its message. Only the server's own word is a rejection."""
+    """The class to raise, and its message. `ToolFailed` means that the server answered."""
     status = replies.status
     if isinstance(error, TimeoutError | RequestTimeoutError):
         return NoAnswer, "the call passed its timeout"
@@ -48,12 +91,12 @@ def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
     if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
         return NoAnswer, f"the server took the call, and then answered HTTP {status}"
     if replies.server_spoke:
-        return Rejected, error.message
+        return ToolFailed, error.message
     if status is not None and status != 200:
         return NoAnswer, f"the reply was HTTP {status}, with no answer in it"
     if _made_up(error, over_http=status is not None):
         return NoAnswer, f"the reply could not be read: {error.message}"
-    return Rejected, error.message
+    return ToolFailed, error.message
 
 
 def _made_up(error: MCPError, *, over_http: bool) -> bool:

@@ -8,12 +8,20 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 import mcp
+from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 
 from sagas.adapters.http.headers import conceal
 from sagas.adapters.mcp.link import Link, over_http, over_stdio
 from sagas.adapters.mcp.options import Location
-from sagas.adapters.mcp.outcomes import describe, judge, message_of
+from sagas.adapters.mcp.outcomes import (
+    ErrorReply,
+    ToolFailed,
+    describe,
+    did_nothing,
+    judge,
+    message_of,
+)
 from sagas.adapters.mcp.replies import watching
 from sagas.core.calls import Rejected, Unavailable
 from sagas.core.errors import InvalidPlan
@@ -40,19 +48,25 @@ class Server:
             except Unavailable as error:
                 raise InvalidPlan(f"its tools can't be listed: {error}.") from None
 
-    async def call(self, tool: str, arguments: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any], seconds: float, *, fails_cleanly: bool
+    ) -> dict[str, Any]:
         """The whole result, under its wire names."""
+        reply: ErrorReply
         async with self._connect(seconds) as (_, client, discreet):
             try:
                 with watching() as replies:
                     async with asyncio.timeout(seconds):
-                        result = await client.call_tool(tool, dict(arguments))
+                        reply = await client.call_tool(tool, dict(arguments))
             except Exception as error:
                 kind, message = judge(error, replies)
-                raise kind(discreet(message)) from None
-        if result.is_error:
-            raise Rejected(discreet(message_of(result)))
-        return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+                if kind is not ToolFailed or not isinstance(error, MCPError):
+                    raise kind(discreet(message)) from None
+                reply = error
+        if isinstance(reply, MCPError) or reply.is_error:
+            certain = did_nothing(tool, reply, replies, fails_cleanly=fails_cleanly)
+            raise (Rejected if certain else ToolFailed)(discreet(message_of(reply)))
+        return reply.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     async def _list(self) -> dict[str, Tool]:
         seconds, link = self.location.connect_timeout, None
@@ -95,11 +109,7 @@ class Server:
             except Exception as error:
                 why = discreet(_why_not(error, link, where.connect_timeout))
                 raise Unavailable(f"{where.label} could not be reached: {why}") from None
-            try:
-                yield _Connection(link, client, discreet)
-            except Rejected:
-                sound = True
-                raise
+            yield _Connection(link, client, discreet)
             sound = True
         finally:
             # A server that left one call unanswered may be stuck for good.

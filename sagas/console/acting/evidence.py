@@ -43,6 +43,7 @@ def call_of(shown: Shown, step_id: str) -> Call | None:
     operation, op = target(state, step_id, settling=True)
     doubted = {doubt.generation for doubt in op.doubts if op.in_doubt and not doubt.written_off}
     generations = {op.dispute.generation} if op.dispute else doubted or {op.generation}
+    unsure = op.in_doubt or op.dispute or op.unconfirmed
     return Call(
         name=call_name(step_id, operation),
         operation=operation,
@@ -50,9 +51,9 @@ def call_of(shown: Shown, step_id: str) -> Call | None:
         policy=state.policy(step_id, operation),
         keys=[reading.key(step_id, operation, each) for each in sorted(generations)],
         args=reading.value(state.step(step_id).args),
-        window=[*map(to_datetime, call_window(state, op))] if op.in_doubt or op.dispute else [],
+        window=[*map(to_datetime, call_window(state, op))] if unsure else [],
         key_warning=key_warning(state.policy(step_id, operation)),
-        quiet_at=to_datetime(op.quiet_at) if op.unknown and op.quiet_at else None,
+        quiet_at=to_datetime(op.quiet_at) if (unsure or op.unknown) and op.quiet_at else None,
         quiet=op.quiet_at <= reading.now,
         may_be_gone=state.step(step_id).may_be_gone(operation),
     )

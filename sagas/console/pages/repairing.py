@@ -82,6 +82,8 @@ def _troubles(shown: Shown) -> dict[str, str]:
     found = {c.step: describe(c, shown.reading.value(c.note)).text for c in causes if c.step}
     for step_id in shown.report.unknown:
         found.setdefault(step_id, f"the outcome of {step_id} is unknown")
+    for step_id in shown.report.unconfirmed:
+        found.setdefault(step_id, f"{step_id} reported an error, but may have taken effect")
     first = reason.step_id if reason else None
     return dict(sorted(found.items(), key=lambda entry: entry[0] != first))
 

@@ -16,7 +16,7 @@ from sagas.core.state import Phase, State
 _LONGEST_COLUMN, _MOST_LANES, _MOST_STATES = 12, 4, 3
 _URGENT = (
     *("unknown", "compensation_failed", "blocked", "parked", "failed", "awaiting_approval"),
-    *("compensating", "retrying", "running", "waiting", "queued"),
+    *("unconfirmed", "compensating", "retrying", "running", "waiting", "queued"),
 )
 _CALM = ("remedied", "landed", "passed", "undone", "skipped", "withdrawn", "pending")
 _RANK = {word: rank for rank, word in enumerate((*_URGENT, *_CALM))}

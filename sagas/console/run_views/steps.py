@@ -12,11 +12,12 @@ _NAMED = 6
 _MOST_LINES = 30
 _FATES: dict[Fate, str] = {
     "unknown": "Unknown",
+    "unconfirmed": "Unconfirmed",
     "standing": "Stands",
     "remedied": "Remedied, not reversed",
     "undone": "Undone",
 }
-_TOLD_AS_EFFECTS = ("  Standing: ", "  Undone: ", "  Remedied, not reversed: ", "  Unknown: ")
+_TOLD_AS_EFFECTS = ("  Standing: ", *(f"  {title}: " for title in _FATES.values()))
 
 
 class Call(NamedTuple):

@@ -100,6 +100,7 @@ def retry(draft: Draft, command: Retry) -> None:
         policy.idempotent and key_outlasts(draft.header, op, policy, draft.now + draft.lookups.leap)
     ):
         why = "its key has outlived key_ttl" if policy.idempotent else "it is not idempotent"
+        why = why if policy.key_ttl else "its undo needs the first call's result"
         raise Refused(
             f"{name} may have landed and {why}, so a retry could repeat it. "
             "Settle it with probe or resolve."
@@ -125,8 +126,11 @@ def resolve(draft: Draft, command: Resolve) -> None:
     operation, op = target_of_resolve(draft.state, command.step)
     name = call_name(command.step, operation)
     _require_no_call(draft, command.step)
-    if not (op.in_doubt or op.dispute):
+    if not (op.unknown or op.unconfirmed):
         _require_output_to_mend(draft, command, op, name)
+    elif not op.unknown and draft.header.unwinding and not draft.header.status.ended:
+        # What the undo takes back was chosen without this effect.
+        raise Refused(f"an undo is under way. Resolve {name} once that has ended.")
     if command.landed:
         needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
         if needed and not (command.output or op.output):

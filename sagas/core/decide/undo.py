@@ -8,6 +8,7 @@ from sagas.core.commands import Undo
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.repair import require_step
 from sagas.core.errors import Conflict, Refused
+from sagas.core.fates import fate
 from sagas.core.outline import outline
 from sagas.core.state import Op, Phase, State, Wall
 from sagas.core.words import Kind, Operation, ReasonCode, Status
@@ -56,7 +57,11 @@ def obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
         if op.bad_output:
             return f"the output of {step_id} was not kept. Give it with resolve first."
     if not chosen:
-        return f"nothing stands{f' from {command.to} on' if command.to else ''}."
+        extent = f" from {command.to} on" if command.to else ""
+        for step_id, _ in outline(state):
+            if fate(state.step(step_id)) == "unconfirmed":
+                return f"no effect is confirmed{extent}. If {step_id} landed, resolve it first."
+        return f"nothing stands{extent}."
     if command.last and len(chosen) < command.last:
         return f"last is {command.last}, and the effects that stand are only {len(chosen)}."
     if beyond := _owed_beyond(state, chosen):

@@ -72,7 +72,7 @@ async def _converse(store: str, ledger: Ledger, log: TextIO) -> list[dict[str, A
     server = [sys.executable, "-m", "saga_catalogue.mcp_server", f"--ledger={ledger.path}"]
     launch = mcp.StdioServerParameters(
         command=sys.executable,
-        args=["-m", "sagas.cli", "guard", "--saga", "--", *server],
+        args=["-m", "sagas.cli", "guard", "--saga", "--fails-cleanly=create_user", "--", *server],
         env={"SAGAS_STORE": store},
         cwd=ledger.path.parent,
     )

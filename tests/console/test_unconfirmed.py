@@ -1,0 +1,28 @@
+"""A guard's session with a call that was answered with an error."""
+
+import asyncio
+
+from tests.console.test_deciding import buttons, send, words
+from tests.guard.post import Post
+
+
+def test_it_is_shown_on_each_page_and_can_be_resolved(market, http, tmp_path_factory):
+    post = Post(tmp_path_factory.mktemp("post"), market.url)
+
+    async def converse():
+        async with post.guard("--mode=log") as client:
+            await client.call_tool("create")
+            await client.call_tool("send", {"then": "error"})
+
+    with post.log:
+        asyncio.run(converse())
+    (run,), caller = post.runs(), http(runs=post.store)
+    page = f"/runs/{run.id}"
+    assert '"send" reported an error, but may have taken effect' in words(caller.get(page))
+    undo = words(caller.get(f"{page}/undo"))
+    assert "Unconfirmed, and may stand afterwards: send" in undo and "Nothing will" not in undo
+    repair = caller.get(f"{page}/repair")
+    assert "Made between" in words(repair) and "landed" in buttons(repair)
+    assert send(caller, repair, action="landed").status_code == 303
+    assert (run.report().standing, run.report().unconfirmed) == (["create", "send"], [])
+    post.redis.close()
