@@ -22,13 +22,13 @@ from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.journal import Payload
 from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key
-from sagas.core.secrets import scrub
 from sagas.core.words import READONLY, Answer, Operation, Outcome
 from sagas.engine.awaiting import NeverAwaited, call_fully, find_unawaited
 from sagas.engine.engine import Engine
 from sagas.engine.leftovers import Leftovers, collecting
+from sagas.engine.masking import masking_for
 from sagas.engine.ports import StepCode
-from sagas.engine.preparation import Prepared, show_traceback
+from sagas.engine.preparation import Prepared
 from sagas.engine.snapshot import Snapshot
 from sagas.engine.timeouts import wait_out
 
@@ -90,7 +90,9 @@ def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
         with collecting(leftovers if has_effect else None):
             value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
         if slot.probe and not isinstance(value, Landed | NotLanded):
-            raise TypeError(f"a probe returns Landed(...) or NotLanded(), not {value!r:.80}")
+            # Not the value itself, which may be a secret output that is still plain text.
+            kind = type(value).__name__
+            raise TypeError(f"a probe returns Landed(...) or NotLanded(), not a {kind}")
     except BaseException as error:
         outlived = has_effect and wait_out(leftovers, error, ends_at)
         return _raised(engine, call, op.generation, error, outlived=outlived)
@@ -133,7 +135,8 @@ def _keep(
             raise InvalidInput(value.why)
         output = engine.seal(call.code.record_output(call.slot.operation, value))
     except InvalidInput as error:
-        note = engine.note(scrub(str(error), call.prepared.secrets))
+        masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
+        note = engine.note(masking.mask(str(error)))
         return None, note.ref, [note]
     return output.ref, None, [output]
 
@@ -142,8 +145,8 @@ def _raised(
     engine: Engine, call: Call, generation: int, error: BaseException, *, outlived: bool = False
 ) -> Finding:
     """If the call's threads or tasks `outlived` the error, it says nothing of what they did."""
-    secrets = call.prepared.secrets
-    text, trace = scrub(describe_error(error), secrets), show_traceback(error, secrets)
+    masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
+    text, trace = masking.mask(describe_error(error)), masking.traceback()
     if outlived:
         text += " (a thread or task of the call was still at work)"
     note = engine.note(text)
