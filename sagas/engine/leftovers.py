@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 _POLL_SECONDS = 0.02
@@ -95,6 +95,7 @@ _current: ContextVar[Leftovers | None] = ContextVar("sagas_leftovers", default=N
 @contextmanager
 def collecting(leftovers: Leftovers | None) -> Iterator[None]:
     """With `None`, what the block starts has no effect, and nobody need wait for it."""
+    _watch_executors()
     token = _current.set(leftovers)
     try:
         yield
@@ -135,21 +136,22 @@ class Task(asyncio.Task[Any]):
             leftovers.add_task(self, gathered=waiter == "gather")
 
 
-_submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
+@cache
+def _watch_executors() -> None:
+    """Done at the first call, so that a process which runs no step is left as it was."""
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
+    @wraps(submit)
+    def submit_and_note(pool: Any, function: Any, /, *args: Any, **named: Any) -> Future[Any]:
+        job = submit(pool, function, *args, **named)
+        if (leftovers := _current.get()) and not _is_lookup(function):
+            leftovers.add_job(job)
+        return job
 
-@wraps(_submit)
-def _submit_and_note(pool: Any, function: Any, /, *args: Any, **named: Any) -> Future[Any]:
-    job = _submit(pool, function, *args, **named)
-    if (leftovers := _current.get()) and not _is_lookup(function):
-        leftovers.add_job(job)
-    return job
+    # `to_thread`, `run_in_executor`, `sync_to_async` and a step's own pool all come through here.
+    ThreadPoolExecutor.submit = submit_and_note  # type: ignore[method-assign]
 
 
 def _is_lookup(function: object) -> bool:
     """asyncio resolves names in a thread. One that is slow sends no request."""
     return getattr(function, "__wrapped__", function) is socket.getaddrinfo
-
-
-# `to_thread`, `run_in_executor`, `sync_to_async` and a step's own pool all come through here.
-ThreadPoolExecutor.submit = _submit_and_note  # type: ignore[method-assign]
