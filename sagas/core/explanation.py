@@ -215,9 +215,11 @@ def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
     yield f"Search the provider's records for {call_name(step_id, operation)}:"
     # Times are shown to the second, so the end is rounded up.
     yield f"  made between {_time(reading, began)} and {_time(reading, ended + 999)}"
-    yield f"  with the arguments {_brief(reading.value(step.args))}"
-    if operation is not Operation.DO and step.do and step.do.output:
-        yield f"  for the output {_brief(reading.value(step.do.output))}"
+    if (args := reading.value(step.args)) is not None:
+        yield f"  with the arguments {_brief(args)}"
+    output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
+    if output is not None:
+        yield f"  for the output {_brief(output)}"
     yield key_warning(reading.state.policy(step_id, operation))
 
 
@@ -271,6 +273,9 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
             yield f"  {_command(reading, 'probe', step_id)}    # or ask its probe again"
         if _repeatable(reading, step_id, operation, op):
             yield f"  {retry}    # or call again with the same key"
+    elif state.header.redacted and operation is not Operation.DO:
+        yield "Its values were erased, so take the effect back by hand. Then:"
+        yield f"  {_command(reading, 'skip', step_id)}"
     else:
         yield "Put the cause right, then:"
         if op.parked is ReasonCode.INVALID_RECORD and operation is not Operation.DO:

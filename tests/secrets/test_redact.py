@@ -126,5 +126,6 @@ def test_an_effect_that_turns_up_later_is_left_to_a_person_who_is_told_why():
     report = run.wait(WEEK)
     assert (report.status, report.standing, rig.effects) == ("needs_human", ["add"], ["add"])
     assert "the run was redacted" in report.reason.text
+    assert [line for line in run.why() if "sagas " in line] == [f"  sagas skip {run.id} add"]
     run.skip("add", reason="Lovelace took it back")
     assert (run.wait(WEEK).status, values_of(rig, run)) == ("partly_compensated", [])
