@@ -16,6 +16,7 @@ from sagas.api.waiting import Flow
 from sagas.authoring.definition import Definition
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import by_name, require_step
+from sagas.authoring.values import Codec
 from sagas.core import commands
 from sagas.core.decide.session import Busy
 from sagas.core.errors import (
@@ -31,6 +32,7 @@ from sagas.core.errors import (
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.core.reasons import describe
 from sagas.core.report import Report
+from sagas.core.secrets import same_start
 from sagas.core.state import AT_REST, Cause, Phase, Ref, State
 from sagas.core.words import Kind, Operation, ReasonCode
 from sagas.engine.snapshot import Snapshot
@@ -232,7 +234,7 @@ class Conversation:
         recorded = _split(self._text(snapshot, given))
         with suppress(InvalidInput):
             if (name, recorded.keys()) == (definition.name, values.keys()) and all(
-                definition.codecs[each].from_json(bytes(text)) == values[each]
+                _is_repeat(definition.codecs[each], bytes(text), values[each])
                 for each, text in recorded.items()
             ):
                 return
@@ -266,3 +268,13 @@ def _has_outcome(state: State, step_id: str) -> bool:
     unwinding = state.header.unwinding and not state.header.status.ended
     being_undone = do.presumed and (step.active or (step.stands and unwinding))
     return do.phase in AT_REST and not (do.unknown or do.bad_output or being_undone)
+
+
+def _is_repeat(codec: Codec, recorded: bytes, value: object) -> bool:
+    """By the rule of start keys. `==` would never match a time in autumn's repeated hour."""
+    pair = (codec.from_json(recorded), value)
+    return same_start(*(codec.fingerprint(each, "", _unkeyed) for each in pair))
+
+
+def _unkeyed(secrets: bytes) -> str:
+    return f":secrets={secrets.hex()}"

@@ -8,15 +8,14 @@ from typing import Any, TypedDict
 from sagas.api.backend import Backend, require_label
 from sagas.authoring import signal_schemas
 from sagas.authoring.contents import require_storable
-from sagas.authoring.secrecy import secrets_in
-from sagas.authoring.values import untyped_json
+from sagas.authoring.values import unchecked_json
 from sagas.core.commands import Decision, Undo
 from sagas.core.decide.repair import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
 from sagas.core.journal import Payload
 from sagas.core.limits import MAX_TEXT_LENGTH
 from sagas.core.names import call_name
-from sagas.core.plan import Declaration
+from sagas.core.plan import RunPlan
 from sagas.core.words import Operation
 from sagas.engine.snapshot import Snapshot
 
@@ -98,33 +97,31 @@ def record(
     return Snapshot(draft.state, before.stored, before.asked_at)
 
 
-def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation, Declaration]:
+def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation, RunPlan]:
     state = backend.engine.insist(partial(backend.engine.load, run_id, [step_id])).state
     operation, _ = target_of_resolve(state, step_id)
-    return state.plan.step(step_id).step, operation, state.plan.declaration(step_id)
+    return state.plan.step(step_id).step, operation, state.plan
 
 
 def seal_output(backend: Backend, run_id: str, step_id: str, output: Any) -> Payload:
     """Checked against the step's annotation when its code is at hand."""
-    name, operation, declared = _settling(backend, run_id, step_id)
+    name, operation, plan = _settling(backend, run_id, step_id)
     definition, label = backend.definitions.get(name), f"the output for {step_id}"
     if definition and operation in definition.actions:
         codec = definition.actions[operation].output
         require_storable(output, label, secrets=codec.secret)
-        if secrets_in(output):
-            return backend.engine.seal(codec.to_json(codec.from_python(output)))
-        text = untyped_json(output, label)
-        return backend.engine.seal(codec.to_json(codec.from_json(text, aliases=True)))
-    if declared.secret_output:
+        return backend.engine.seal(codec.to_json(codec.from_given(output), plan.picked))
+    if plan.declaration(step_id).secret_output:
         raise Refused(f"{label} holds a secret, so give it through the app, which encrypts it.")
-    return backend.engine.seal(untyped_json(output, label))
+    return backend.engine.seal(unchecked_json(output, label, plan.picked))
 
 
 def seal_signal(
     backend: Backend, run_id: str, name: str, value: object, *, from_json: bool
 ) -> Payload:
     """Checked by its type if that is at hand, and else by the schema in the run's plan."""
-    document = backend.load(run_id, whole=False).state.plan.document
+    plan = backend.load(run_id, whole=False).state.plan
+    document = plan.document
     if not isinstance(name, str) or name not in document.signals:
         known = ", ".join(document.signals) or "none"
         raise InvalidInput(f"this run takes no signal {name!r:.120}. It takes: {known}.")
@@ -137,11 +134,8 @@ def seal_signal(
         and (schema is None or traced.document.signals[name] == schema)
     ):
         codec = traced.signals[name]
-        if from_json:
-            return backend.engine.seal(
-                codec.to_json(codec.from_json(untyped_json(value, label), aliases=True))
-            )
-        return backend.engine.seal(codec.to_json(codec.from_python(value)))
+        valid = codec.from_given(value) if from_json else codec.from_python(value)
+        return backend.engine.seal(codec.to_json(valid, plan.picked))
     if schema is None:
         raise Refused(
             f"{label} is checked by the application's own code, so send it through the app."

@@ -1,5 +1,6 @@
 """Checking a start, of a saga or of a planner, before anything is stored."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from sagas.api.backend import Backend, require_label
@@ -7,7 +8,7 @@ from sagas.api.decisions import require_reason
 from sagas.api.locking import locks_for
 from sagas.api.run import Run
 from sagas.authoring.plan import Blueprint
-from sagas.authoring.tracing import Traced
+from sagas.authoring.values import Codec
 from sagas.core.plan import RunPlan
 from sagas.engine.starting import Starting
 from sagas.engine.vault import Vault
@@ -20,15 +21,19 @@ def check_signature(by: str | None, reason: str | None) -> None:
 
 
 def check_start(
-    vault: Vault, blueprint: Traced, value: Any, key: str | None, by: str | None, reason: str | None
-) -> tuple[bytes, str]:
-    """The validated input as JSON with its secrets encrypted, and its fingerprint."""
+    vault: Vault,
+    codec: Codec,
+    value: Any,
+    picked: Collection[str],
+    key: str | None,
+    by: str | None,
+    reason: str | None,
+) -> bytes:
+    """The validated input as JSON, with its secrets encrypted."""
     if key is not None:
         require_label(key, "key")
     check_signature(by, reason)
-    text = blueprint.input.to_json(value)
-    fingerprint = blueprint.input.fingerprint(value, blueprint.name, vault.digests) if key else ""
-    return vault.lock(text), fingerprint
+    return vault.lock(codec.to_json(value, picked))
 
 
 class Launch(NamedTuple):
@@ -81,7 +86,7 @@ def prepare(
     reason: str | None = None,
 ) -> Launch:
     backend.before_start()
-    text, fingerprint = check_start(backend.engine.vault, blueprint, value, key, by, reason)
-    return Launch(
-        backend, blueprint.plan, text, key, fingerprint, by, reason, locks_for(blueprint, value)
-    )
+    vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
+    text = check_start(vault, codec, value, plan.picked, key, by, reason)
+    fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
+    return Launch(backend, plan, text, key, fingerprint, by, reason, locks_for(blueprint, value))

@@ -1,9 +1,8 @@
 """A menu that agents' proposals are checked against, and started from."""
 
 import asyncio
-import hashlib
-import json
-from functools import partial
+import dataclasses
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -16,11 +15,16 @@ from sagas.authoring.menu import Offers
 from sagas.authoring.menu_schema import proposal_schema
 from sagas.authoring.review import review
 from sagas.core.errors import InvalidPlan
-from sagas.core.plan import RunPlan
+from sagas.core.notes import plain
+from sagas.core.plan import picked_fields
 from sagas.core.report import Review
 
 In = TypeVar("In")
 R = TypeVar("R")
+
+
+def _shown(verdict: Review) -> Review:
+    return dataclasses.replace(verdict, args=plain(verdict.args))
 
 
 class Planner(Lockable[In], Generic[In, R]):
@@ -47,8 +51,7 @@ class Planner(Lockable[In], Generic[In, R]):
 
     def review(self, proposal: object, input: In) -> Review:
         """What `start` would make of the proposal. It has no effect, and needs no store."""
-        codec = self._offers.input
-        return self._review(proposal, codec.to_json(codec.from_python(input)))[0]
+        return self._review(proposal, self._offers.input.from_python(input))
 
     def start(
         self,
@@ -84,26 +87,29 @@ class Planner(Lockable[In], Generic[In, R]):
         value = self._offers.input.from_python(input)
         return self._prepare(proposal, value, key=key, by=by, reason=reason)
 
-    def _review(self, proposal: object, input: bytes) -> tuple[Review, RunPlan | None]:
-        return review(self._offers, proposal, msgspec.json.decode(input))
+    def _review(self, proposal: object, value: Any) -> Review:
+        text = self._offers.input.to_json(value, self._picked)
+        return _shown(review(self._offers, proposal, msgspec.json.decode(text))[0])
+
+    @cached_property
+    def _picked(self) -> frozenset[str]:
+        return picked_fields(self._offers.document)
 
     def _prepare(
         self, proposal: object, value: Any, *, key: str | None, by: str | None, reason: str | None
     ) -> Launch:
-        backend = self._backend()
+        backend, codec = self._backend(), self._offers.input
         backend.before_start()
-        text, fingerprint = check_start(backend.engine.vault, self._offers, value, key, by, reason)
-        verdict, plan = self._review(proposal, text)
+        vault = backend.engine.vault
+        text = check_start(vault, codec, value, self._picked, key, by, reason)
+        verdict, plan = review(self._offers, proposal, msgspec.json.decode(text))
         if plan is None:
             error = InvalidPlan(verdict.feedback)
-            error.review = verdict
+            error.review = _shown(verdict)
             raise error
-        fingerprint, mark, of_secrets = fingerprint.partition(":")
         # Two wordings of one plan are the same start.
-        meaning = json.dumps(
-            [fingerprint, [step.id for step in plan.steps], verdict.args], sort_keys=True
-        )
-        fingerprint = hashlib.sha256(meaning.encode()).hexdigest()[:24] + mark + of_secrets
+        meaning = [[step.id for step in plan.steps], plain(verdict.args)]
+        fingerprint = codec.fingerprint(value, self.name, vault.digests, meaning) if key else ""
         reviewed = msgspec.json.encode(verdict)
         return Launch(
             backend,

@@ -19,7 +19,9 @@ from sagas.core.calls import Duration
 from sagas.core.errors import InvalidInput, NotFound
 from sagas.core.explanation import explain
 from sagas.core.journal import Payload, payload_value, read_events
+from sagas.core.notes import plain
 from sagas.core.report import Event, Report, Summary, UndoPreview, report_on_demand
+from sagas.core.secrets import masked
 from sagas.core.words import Status
 from sagas.engine import audit
 from sagas.engine.snapshot import Snapshot
@@ -226,11 +228,9 @@ class Run(Generic[R]):
 
     def _typed(self, snapshot: Snapshot, codec: Codec, shown: Any) -> Any:
         try:
-            plain = shown
-            if codec.secret:
-                sealed = self._backend.read(snapshot, payload_value).result()
-                plain = self._backend.engine.vault.unlock_value(sealed)
-            return codec.from_json(msgspec.json.encode(plain))
+            node = self._backend.read(snapshot, payload_value).exact_result()
+            node = self._backend.engine.vault.unlock_value(node) if codec.secret else masked(node)
+            return codec.from_json(msgspec.json.encode(plain(node) if codec.open else node))
         except (InvalidInput, MissingKey):
             # A run of an older plan may not fit today's type. Its result then stays JSON.
             return shown

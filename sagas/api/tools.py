@@ -58,7 +58,7 @@ def planner(shop: Sagas, name: str) -> Planner[Any, Any]:
 
 def review(shop: Sagas, name: str, proposal: bytes, value: Any) -> Review:
     named = planner(shop, name)
-    return named._review(proposal, named._offers.input.to_json(_from_json(named._offers, value)))[0]
+    return named._review(proposal, _from_json(named._offers, value))
 
 
 def prepare_start(

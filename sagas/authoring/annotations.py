@@ -2,15 +2,34 @@
 
 import dataclasses
 import typing
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, cast, get_args, get_origin
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, SkipValidation
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    EncodedBytes,
+    EncodedStr,
+    Json,
+    PlainSerializer,
+    PlainValidator,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    SkipValidation,
+    WrapSerializer,
+    WrapValidator,
+)
 from typing_extensions import is_typeddict
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
+_WRITERS: Any = (PlainSerializer, WrapSerializer, EncodedBytes, EncodedStr, Json)
+_FORMATS = ("ser_json_bytes", "ser_json_timedelta", "ser_json_temporal", "json_encoders")
 
 
 def bare(annotation: Any) -> Any:
@@ -99,18 +118,133 @@ def _field_type(model: type[BaseModel], name: str) -> Any:
     return Annotated[annotation, SkipValidation] if custom else annotation
 
 
-def holds_secret(annotation: Any, seen: dict[int, Any] | None = None) -> bool:
+def _marks(annotation: Any, *, deep: bool) -> list[Any]:
+    """What `Annotated` adds to it, or with `deep` to its items too."""
+    if type(annotation).__name__ == "TypeAliasType":
+        # Not deeply, since an alias may hold itself.
+        return _marks(annotation.__value__, deep=False)
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return [*inner[1:], *_marks(inner[0], deep=deep)]
+    if deep or origin in (Union, UnionType):
+        return [mark for part in inner for mark in _marks(part, deep=deep)]
+    return []
+
+
+def is_rewritten(annotation: Any, *, deep: bool = True) -> bool:
+    """Whether a serializer in the annotation writes its JSON."""
+    return any(isinstance(mark, _WRITERS) for mark in _marks(annotation, deep=deep))
+
+
+def written_alike(one: Any, other: Any) -> bool:
+    """Whether both have the same serializers around the same type, be it optional or not."""
+    writers = [[m for m in _marks(a, deep=False) if isinstance(m, _WRITERS)] for a in (one, other)]
+    return writers[0] == writers[1] and only_type(one) == only_type(other)
+
+
+def unwritten(annotation: Any) -> Any:
+    """The type of its Python value, whatever a serializer would make of that."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if not is_rewritten(annotation):
+        return annotation
+    if origin is Annotated or origin is None:
+        return unwritten(bare(annotation))
+    return (Union if origin is UnionType else origin)[tuple(map(unwritten, inner))]
+
+
+def parses_first(annotation: Any) -> bool:
+    """Whether code of the user's sees a value before its type does, and so may take anything."""
+    if is_a(annotation, BaseModel):
+        hooks = annotation.__pydantic_decorators__.model_validators.values()
+        return any(hook.info.mode != "after" for hook in hooks)
+    return any(
+        mark is SkipValidation or isinstance(mark, BeforeValidator | PlainValidator | WrapValidator)
+        for mark in _marks(annotation, deep=False)
+    )
+
+
+@lru_cache(maxsize=1024)
+def rewritten_fields(cls: Any, *, marks: bool = True) -> frozenset[str]:
+    """The fields of a class whose JSON is not what their type alone would write.
+
+    Without `marks`, only those that the class rewrites, rather than their own annotations.
+    """
+    hooks = getattr(cls, "__pydantic_decorators__", None)
+    config = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
+    named = {n for h in hooks.field_serializers.values() for n in h.info.fields} if hooks else set()
+    # Where the type leaves a choice, it may be a validator that makes it.
+    checked = {n for h in hooks.field_validators.values() for n in h.info.fields} if hooks else ()
+    named |= {n for n, field in (fields(cls) or {}).items() if n in checked and _is_choice(field)}
+    whole = "*" in named or (hooks and hooks.model_serializers) or config.get("json_encoders")
+    formatted = (bytes, date, time, timedelta) if any(map(config.get, _FORMATS)) else ()
+    return frozenset(
+        name
+        for name, field in (fields(cls) or {}).items()
+        if whole or name in named or (marks and is_rewritten(field)) or _mentions(field, formatted)
+        if not holds_secret(field)
+    )
+
+
+def _is_choice(annotation: Any) -> bool:
+    options = members(annotation)
+    return only_type(annotation) is Any and any(
+        get_origin(m) is not typing.Literal for m in options
+    )
+
+
+def _mentions(annotation: Any, classes: tuple[type, ...]) -> bool:
+    return is_a(annotation, classes) or any(_mentions(a, classes) for a in get_args(annotation))
+
+
+def is_open(annotation: Any) -> bool:
+    """Whether it leaves the type of a value, or of its items, unsaid."""
+    return any(
+        member in (Any, object, dict, list, tuple) or any(map(is_open, get_args(member)))
+        for member in members(annotation)
+        if type(annotation).__name__ != "TypeAliasType"
+    )
+
+
+def parts_of(annotation: Any, seen: dict[int, Any] | None = None) -> list[Any]:
+    """The annotation and every one inside it, through the fields of its classes."""
     seen = {} if seen is None else seen
     annotation = bare(annotation)
     if id(annotation) in seen:
-        return False
+        return []
     # Kept alive, or a later annotation could be given the same id and pass as seen.
     seen[id(annotation)] = annotation
-    if is_a(annotation, SECRET_TYPES):
-        return True
     inner = [*get_args(annotation), *(fields(annotation) or {}).values()]
     inner += [getattr(annotation, "__supertype__", None), get_origin(annotation)]
-    return any(holds_secret(part, seen) for part in inner)
+    return [annotation, *(found for part in inner for found in parts_of(part, seen))]
+
+
+def rivals_in(annotation: Any) -> list[Any]:
+    """The members of each union in it that has more to choose from than one type and `None`."""
+    choices = ([m for m in members(part) if m is not NoneType] for part in parts_of(annotation))
+    return [
+        member
+        for choice in choices
+        if len(choice) > 1 and any(get_origin(each) is not typing.Literal for each in choice)
+        for member in choice
+    ]
+
+
+def classes_in(annotation: Any) -> list[type]:
+    """The models, dataclasses, typed dicts, named tuples and enums that it declares."""
+    return _classes_of(annotation) if isinstance(annotation, type) else _classes(annotation)
+
+
+def _classes(annotation: Any) -> list[type]:
+    parts = (type(part) if isinstance(part, Enum) else part for part in parts_of(annotation))
+    classes = (part for part in parts if isinstance(part, type))
+    return [cls for cls in classes if issubclass(cls, Enum) or fields(cls) is not None]
+
+
+_classes_of = lru_cache(maxsize=1024)(_classes)
+
+
+def holds_secret(annotation: Any) -> bool:
+    return any(is_a(part, SECRET_TYPES) for part in parts_of(annotation))
 
 
 def accepts(wanted: Any, given: Any) -> bool:

@@ -1,9 +1,11 @@
 """From what a saga function passes, literals and placeholders mixed, to a plan's expressions."""
 
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Collection, Mapping
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import BaseModel, RootModel
 
 from sagas.authoring.annotations import (
@@ -11,34 +13,47 @@ from sagas.authoring.annotations import (
     fields,
     holds_secret,
     is_a,
+    is_open,
+    is_rewritten,
     only_type,
     shapes,
     show,
+    written_alike,
 )
 from sagas.authoring.contents import children, opened, require_storable, undeclared_secret
-from sagas.authoring.placeholder import Placeholder
-from sagas.authoring.values import Codec, untyped_json
+from sagas.authoring.exact import LEAVES, SEQUENCES, Writer, class_name
+from sagas.authoring.passing import Kinds, Misfit, item_types, passage
+from sagas.authoring.placeholder import Placeholder, WrittenAs
+from sagas.authoring.sameness import unset_fields
+from sagas.authoring.values import Codec, unchecked_json, untyped_json
 from sagas.core.errors import InvalidInput
-from sagas.core.expressions import Constant, DictOf, Expression, ListOf
+from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
+from sagas.core.notes import PARTS, TYPE, UNSET, plain
 from sagas.core.secrets import OPEN, contents
 
+_UNTOLD: Any = Annotated[Any, "untold"]
+"""A part of a union, or of a type that reads itself. What is put there carries its own type."""
+Use = Literal["argument", "result", "branch"]
+"""An argument keeps its type. A saga's result is JSON where its annotation is open. What a branch
+returns carries its types, since whatever takes it can't tell which branch ran."""
 
-def express(value: object, codec: Codec, owner: object) -> Expression:
+
+def express(value: object, codec: Codec, owner: object, use: Use = "result") -> Expression:
     require_storable(value, codec.label)
     if not _has_placeholder(value):
-        plain = msgspec.json.decode(codec.to_json(codec.from_python(value)))
-        if contents(plain, OPEN):
+        node = msgspec.json.decode(codec.to_json(codec.from_python(value)))
+        if contents(node, OPEN):
             raise undeclared_secret(codec.label)
-        return Constant(plain)
-    return _mixed(value, codec.annotation, codec.label, owner)
+        return Constant(node)
+    return _mixed(value, codec.annotation, codec.label, owner, use)
 
 
 def express_argument(value: object, codec: Codec, owner: object) -> Expression:
     """A worker would refuse a secret in a plain argument too, but perhaps after the pivot."""
-    expression = express(value, codec, owner)
+    require_storable(value, codec.label)
     if not codec.secret and _has_secret_placeholder(value):
         raise undeclared_secret(codec.label)
-    return expression
+    return express(value, codec, owner, "argument")
 
 
 def _has_secret_placeholder(value: object) -> bool:
@@ -49,7 +64,7 @@ def _has_secret_placeholder(value: object) -> bool:
 
 def express_untyped(value: object, label: str, owner: object) -> Expression:
     require_storable(value, label)
-    return _mixed(value, Any, label, owner)
+    return _mixed(value, Any, label, owner, "branch")
 
 
 def _has_placeholder(value: object) -> bool:
@@ -63,7 +78,7 @@ def _has_placeholder(value: object) -> bool:
     return any(map(_has_placeholder, children(value) or ()))
 
 
-def _mixed(value: object, wanted: Any, label: str, owner: object) -> Expression:
+def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> Expression:
     if isinstance(value, Placeholder):
         origin, reference, given = value.__sagas_origin__()
         if origin.owner is not owner:
@@ -77,34 +92,101 @@ def _mixed(value: object, wanted: Any, label: str, owner: object) -> Expression:
         _require_shape(wanted, given, label, f"the {reference}, a {show(given)}")
         if is_a(only_type(given), SECRET_TYPES) and shapes(wanted):
             raise undeclared_secret(label)
-        return reference
+        return _passed(reference, given, wanted, label, use)
     if not _has_placeholder(value):
         if holds_secret(wanted):
             express(value, Codec(wanted, label), owner)
-        plain = msgspec.json.decode(untyped_json(value, label))
-        _require_shape(wanted, type(plain), label, f"a {type(value).__name__}")
-        return Constant(plain)
+        node = msgspec.json.decode(unchecked_json(value, label))
+        _require_shape(wanted, type(plain(node)), label, f"a {type(value).__name__}")
+        if type(value) in (str, int, float, bool, NoneType, *LEAVES):
+            _kinds(wanted, type(value), label, f"a {type(value).__name__}", use)
+        elif use == "argument" and wanted is Any:
+            return express(value, Codec(Any, label), owner)
+        return Constant(node)
     inside, target = opened(value), only_type(wanted)
     if inside is None:
         assert isinstance(value, RootModel)
-        return _mixed(value.root, Any, label, owner)
+        return _mixed(value.root, Any, label, owner, use)
     inner = get_args(target)
+    if use == "argument" and wanted is Any:
+        # Its class and its keys' classes must be ones that need no annotation.
+        _kinds(Any, type(value), label, f"a {type(value).__name__}", use)
+        express(list(value) if isinstance(value, dict) else None, Codec(Any, label), owner)
     if not isinstance(inside, Mapping):
         _require_shape(wanted, list, label, f"a {type(value).__name__}")
-        each = inner[0] if len(inner) == 1 and not fields(target) else Any
-        return ListOf(tuple(_mixed(item, each, f"an item of {label}", owner) for item in inside))
+        types = item_types(target) if is_a(target, Collection) else [_within(wanted)]
+        types = types if len(types) == len(inside) else types[:1] * len(inside)
+        parts = zip(inside, types, strict=True)
+        items = ListOf(tuple(_mixed(*part, f"an item of {label}", owner, use) for part in parts))
+        return _keeping_class(value, items, wanted, use)
     _require_shape(wanted, dict, label, f"a {type(value).__name__}")
     named = {_key(name, label): item for name, item in inside.items()}
     if isinstance(value, dict) and is_a(target, BaseModel) and shapes(wanted):
         named = _by_field_name(named, target, label)
     known = fields(target) or {}
-    each = inner[1] if is_a(target, Mapping) and len(inner) == 2 else Any
-    return DictOf(
-        {
-            name: _mixed(item, known.get(name, each), f'"{name}" in {label}', owner)
-            for name, item in named.items()
-        }
-    )
+    if not isinstance(value, dict):
+        known = fields(type(value)) or {}
+    each = inner[1] if is_a(target, Mapping) and len(inner) == 2 else _within(wanted)
+    members = {
+        name: _mixed(item, known.get(name, each), f'"{name}" in {label}', owner, use)
+        for name, item in named.items()
+    }
+    if unset := unset_fields(value):
+        members[UNSET] = Constant(unset)
+    return _keeping_class(value, DictOf(members), wanted, use)
+
+
+def _within(wanted: Any) -> Any:
+    """The type of a part that the annotation does not name."""
+    return Any if is_open(wanted) and wanted is not _UNTOLD else _UNTOLD
+
+
+def _keeping_class(value: Any, parts: Expression, wanted: Any, use: Use) -> Expression:
+    """A collection or a record with placeholders in it, and its type if nothing else tells it."""
+    cls, target = type(value), only_type(wanted)
+    if use == "result" or cls is list or (target is not Any and cls in SEQUENCES):
+        return parts
+    if not isinstance(value, dict):
+        if cls is (get_origin(target) or target):
+            return parts
+        kind = SEQUENCES.get(cls) or class_name(cls)
+        return DictOf({TYPE: Constant(kind), "value": parts})
+    if target is not Any or all(type(key) is str for key in value):
+        return parts
+    keys = [[_key(key, "a key"), Writer().write(key)] for key in value]
+    return DictOf({TYPE: Constant("dict"), "value": parts, "keys": Constant(keys)})
+
+
+def _passed(reference: Reference, given: Any, wanted: Any, label: str, use: Use) -> Reference:
+    if PARTS in reference.path and is_rewritten(wanted):
+        marks = [mark for mark in get_args(given) if isinstance(mark, WrittenAs)]
+        if marks and written_alike(wanted, marks[0].annotation):
+            return replace(reference, path=(*reference.path[:-2], reference.path[-1]))
+        raise InvalidInput(
+            f"{label} has a serializer, and is given the {reference} as it was before one ran.\n"
+            f"Annotate it as a plain {show(given)}."
+        )
+    kinds = _kinds(wanted, given, label, f"the {reference}, a {show(given)}", use)
+    return replace(reference, kinds=kinds)
+
+
+def _kinds(wanted: Any, given: Any, label: str, what: str, use: Use) -> Kinds:
+    if use == "result" and is_open(wanted):
+        return ()
+    untold = use == "branch" or wanted is _UNTOLD
+    try:
+        return passage(Any if untold else wanted, given, named=untold)
+    except Misfit:
+        if untold:
+            return ()
+    if is_rewritten(given):
+        how = "A serializer rewrites it, so give both the same annotation."
+    elif is_open(wanted):
+        how = f"It would arrive as plain JSON. Annotate it as {show(given)}."
+    else:
+        how = f"Annotate it as {show(given)}, or convert the value in a readonly step."
+    said = "has no type" if wanted is Any else f"is a {show(wanted)}"
+    raise InvalidInput(f"{label} {said}, but is given {what}.\n{how}")
 
 
 def _key(name: object, label: str) -> str:
@@ -116,9 +198,10 @@ def _by_field_name(given: dict[str, Any], model: type[BaseModel], label: str) ->
     """Stored JSON uses field names, so a key left as an alias would be dropped unseen."""
     known = model.model_fields
     aliases = {
-        field.validation_alias: name
+        alias: name
         for name, field in known.items()
-        if isinstance(field.validation_alias, str)
+        for alias in getattr(field.validation_alias, "choices", [field.validation_alias])
+        if isinstance(alias, str)
     }
     named = {aliases.get(key, key): item for key, item in given.items()}
     for name in named:

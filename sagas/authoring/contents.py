@@ -2,12 +2,16 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from enum import Enum
+from ipaddress import IPv4Network, IPv6Network
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, RootModel
 
 from sagas.authoring.annotations import SECRET_TYPES
+from sagas.authoring.placeholder import Placeholder
 from sagas.core.errors import InvalidInput
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 
@@ -19,6 +23,9 @@ TOO_BIG = "and the limit is 1 MiB. Store it elsewhere, and pass its id."
 
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 _COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
+_WHOLE = (str, bytes, bytearray, Enum, IPv4Network, IPv6Network, type, Placeholder)
+# Validation may drop much of a value, such as the parts of a reply that its model lacks.
+_MOST_TEXT = 16 * MAX_VALUE_BYTES
 
 
 def opened(value: object) -> dict[Any, Any] | Collection[Any] | None:
@@ -53,31 +60,98 @@ def undeclared_secret(label: str) -> InvalidInput:
     return InvalidInput(f"{label} holds a secret, {_UNDECLARED}")
 
 
-def require_storable(value: object, label: str, *, secrets: bool = False) -> None:
-    """Refuse undeclared secrets, and what is too deep or too wide to be worth validating."""
+def is_plain(value: object) -> bool:
+    """Whether it is made only of what JSON has. It must have passed `require_storable`."""
+    if type(value) is dict:
+        return all(type(key) is str and is_plain(item) for key, item in value.items())
+    return all(map(is_plain, value)) if type(value) is list else type(value) in _SCALARS
+
+
+def drawn(value: object, label: str) -> object:
+    """An iterator as a list. It may be endless, so drawing stops at the limit."""
+    if type(value) in _SCALARS or not isinstance(value, Iterator):
+        return value
+    items, size = [], 0
+    for item in value:
+        size += 2 + require_storable(item, label, secrets=True)
+        if size > MAX_VALUE_BYTES:
+            raise InvalidInput(f"{label} is endless, or too long, {TOO_BIG}")
+        items.append(item)
+    return items
+
+
+def require_storable(value: object, label: str, *, secrets: bool = False) -> int:
+    """Refuse undeclared secrets, and what is too deep or too big to be worth validating.
+
+    Returns a size that its JSON has at least.
+    """
     if type(value) in _SCALARS:
-        return
+        return _require_length(_length(value), label)
     # A shared part is visited once and counted each time, so that it can't multiply the work.
-    level, items = {id(value): (value, 1)}, 0
+    level, items, length = {id(value): (value, 1)}, 0, 0
     for depth in range(MAX_DEPTH + 1):
         below: dict[int, tuple[object, int]] = {}
         for item, times in level.values():
             inside: Collection[Any] | None
             if type(item) is list:
                 inside = item
-            elif not secrets and isinstance(item, SECRET_TYPES):
-                raise undeclared_secret(label)
-            elif (inside := children(item)) is None:
+            elif isinstance(item, SECRET_TYPES):
+                if not secrets:
+                    raise undeclared_secret(label)
+                length += times * _length(item.get_secret_value())
+                continue
+            elif (inside := children(item)) is None and (inside := _lazy(item, label)) is None:
+                length += times * _length(item)
                 continue
             if depth == MAX_DEPTH:
                 raise too_deep(label)
             items += times * len(inside)
             if items > MAX_VALUE_BYTES:
-                raise InvalidInput(f"{label} has over {MAX_VALUE_BYTES:,} items, {TOO_BIG}")
+                raise _too_many(label)
+            if isinstance(item, dict):
+                length += times * sum(map(_length, item))
             for child in inside:
-                if type(child) not in _SCALARS:
+                if type(child) is str:
+                    length += times * len(child)
+                elif type(child) is int:
+                    length += times * (child.bit_length() // 4)
+                elif type(child) not in _SCALARS:
                     seen = below.get(id(child))
                     below[id(child)] = (child, seen[1] + times if seen else times)
+        _require_length(length, label)
         if not below:
-            return
+            break
         level = below
+    return items + length
+
+
+def _lazy(value: object, label: str) -> Collection[Any] | None:
+    """The items of anything else that validation would expand, such as a range."""
+    if not isinstance(value, Iterable) or isinstance(value, _WHOLE):
+        return None
+    if isinstance(value, Iterator):
+        raise InvalidInput(f"{label} holds an iterator, which may be endless. Make it a list.")
+    if isinstance(value, range) and value[MAX_VALUE_BYTES:]:
+        raise _too_many(label)
+    items = value.values() if isinstance(value, Mapping) else value
+    try:
+        return list(islice(items, MAX_VALUE_BYTES + 1))
+    except Exception:
+        # Validation will say what is wrong with it.
+        return None
+
+
+def _length(value: object) -> int:
+    if isinstance(value, str | bytes | bytearray):
+        return len(value)
+    return value.bit_length() // 4 if isinstance(value, int) else 0
+
+
+def _require_length(length: int, label: str) -> int:
+    if length > _MOST_TEXT:
+        raise InvalidInput(f"{label} is over {length:,} bytes as JSON, {TOO_BIG}")
+    return length
+
+
+def _too_many(label: str) -> InvalidInput:
+    return InvalidInput(f"{label} has over {MAX_VALUE_BYTES:,} items, {TOO_BIG}")

@@ -16,6 +16,7 @@ from sagas.authoring.values import Codec
 from sagas.core.calls import Ctx, Rejected, Unavailable, Unknown
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.names import call_name
+from sagas.core.notes import Picked
 from sagas.core.plan import Declaration
 from sagas.core.words import DO, Kind, Operation, Outcome
 
@@ -143,7 +144,8 @@ class Definition:
 
     def record_output(self, operation: Operation, value: object) -> bytes:
         codec = self.actions[operation].output
-        return codec.to_json(codec.from_python(value))
+        value, picked = value if isinstance(value, Picked) else (value, frozenset[str]())
+        return codec.to_json(codec.from_python(value), picked)
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome:
         """By a predicate, or else the nearest class that is declared. The rest may have landed."""

@@ -2,15 +2,25 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, get_args
+from typing import Annotated, Any, NamedTuple, NoReturn, get_args, get_origin
 
 from msgspec.structs import replace
 from pydantic import BaseModel, RootModel
 from typing_extensions import is_typeddict
 
-from sagas.authoring.annotations import fields, is_a, only_type, show
+from sagas.authoring.annotations import (
+    fields,
+    holds_secret,
+    is_a,
+    is_rewritten,
+    only_type,
+    rewritten_fields,
+    show,
+    unwritten,
+)
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Reference
+from sagas.core.notes import PARTS
 
 _INSTEAD = (
     "A saga function runs once, before any value exists. "
@@ -20,6 +30,12 @@ _OR = {
     "branch on it": " To branch on a bool, use plan.choose.",
     "loop over it or look inside it": " To loop over a list, use plan.map.",
 }
+
+
+class WrittenAs(NamedTuple):
+    """Marks a field whose own annotation has a serializer, and so can read what that wrote."""
+
+    annotation: Any
 
 
 class Scope:
@@ -54,12 +70,25 @@ class Placeholder:
             raise AttributeError(name)
         annotation = only_type(self.__annotation)
         known = fields(annotation)
+        self.__require_parts()
         if annotation is Any:
             return self.__child((name,), Any)
         if known is None or name not in known or is_typeddict(annotation):
             raise self.__no_such(f'field "{name}"', name, known)
+        by_class = name in rewritten_fields(get_origin(annotation) or annotation, marks=False)
+        if by_class and is_a(annotation, (RootModel, tuple)):
+            raise InvalidPlan(
+                f'a serializer rewrites "{name}" in the {self.__reference}.\n'
+                f"Pass the whole {show(annotation)}."
+            )
         if is_a(annotation, RootModel):
             return self.__child((), known[name])
+        if by_class:
+            return self.__child((PARTS, name), unwritten(known[name]))
+        marked = is_rewritten(known[name], deep=False) and not holds_secret(known[name])
+        if marked and not is_a(annotation, tuple):
+            before: Any = Annotated[unwritten(known[name]), WrittenAs(known[name])]
+            return self.__child((PARTS, name), before)
         return self.__child(
             (list(known).index(name) if is_a(annotation, tuple) else name,), known[name]
         )
@@ -69,6 +98,7 @@ class Placeholder:
             raise InvalidPlan(f"the {self.__reference} takes only a literal index.\n{_INSTEAD}")
         annotation = only_type(self.__annotation)
         known, inner = fields(annotation), get_args(annotation)
+        self.__require_parts()
         if annotation is Any:
             return self.__child((index,), Any)
         if known and is_typeddict(annotation) and index in known:
@@ -83,6 +113,13 @@ class Placeholder:
             if -len(items) <= index < len(items):
                 return self.__child((index,), items[index])
         raise self.__no_such(f"item {index!r}", str(index), known)
+
+    def __require_parts(self) -> None:
+        if is_rewritten(self.__annotation, deep=False):
+            raise InvalidPlan(
+                f"a serializer rewrites the {self.__reference}, so no part of it can be picked.\n"
+                "Pass it whole."
+            )
 
     def __child(self, path: tuple[str | int, ...], annotation: Any) -> "Placeholder":
         reference = replace(self.__reference, path=self.__reference.path + path)

@@ -1,9 +1,10 @@
 """An argument that a menu leaves to the agent: its type, its bounds and its schema."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from sagas.authoring.strict_schema import strict_schema
 from sagas.authoring.values import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.expressions import Constant, Expression, Unresolved, evaluate, references
+from sagas.core.notes import plain, untyped
 
 _WORDS = {
     "max_length": "a length of at most",
@@ -53,7 +55,7 @@ class Question:
         self._bounds = {
             bound: self._express(bound, value, owner) for bound, value in ask.bounds.items()
         }
-        fixed = {bound: e.value for bound, e in self._bounds.items() if isinstance(e, Constant)}
+        fixed = {b: plain(e.value) for b, e in self._bounds.items() if isinstance(e, Constant)}
         if {"ge", "le"} <= fixed.keys() and Decimal(fixed["ge"]) > Decimal(fixed["le"]):
             raise InvalidPlan(f"no value of {self._codec.label} lies between its ge and its le.")
         if fixed.get("choices") == []:
@@ -95,13 +97,14 @@ class Question:
         notes = [schema.pop("description")] if "description" in schema else []
         for bound, expression in self._bounds.items():
             if isinstance(expression, Constant):
-                limit = expression.value if bound != "choices" else json.dumps(expression.value)
+                limit = plain(expression.value)
+                limit = json.dumps(limit) if bound == "choices" else limit
             else:
                 limit = "the " + " and the ".join(map(str, references(expression)))
             notes.append(f"{_WORDS[bound].capitalize()} {limit}.")
         choices = self._bounds.get("choices")
         if isinstance(choices, Constant) and schema.get("type") in ("string", "integer"):
-            schema["enum"] = choices.value
+            schema["enum"] = plain(choices.value)
         if not self.required and not self.takes_null:
             schema = {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]}
             notes.append("Null takes the default.")
@@ -109,9 +112,12 @@ class Question:
 
     def answer(self, given: object, input: object) -> Answer:
         """The value as it will be stored, or all that is wrong with it."""
+        return self._judged(partial(self._codec.from_given, given), given, input)
+
+    def _judged(self, make: Callable[[], Any], given: object, input: object) -> Answer:
         codec = self._codec
         try:
-            value = codec.from_json(msgspec.json.encode(given))
+            value = make()
             stored = msgspec.json.decode(codec.to_json(value))
         except InvalidInput as error:
             return Answer(None, [str(error).removeprefix(codec.label).lstrip(", ").rstrip(".")])
@@ -127,14 +133,14 @@ class Question:
         """To leave an argument out is to choose its default, so that too must be within bounds."""
         if not self._bounds:
             return Answer(None, [])
-        text = self._codec.to_json(self._definition.default(self._name))
-        return self.answer(msgspec.json.decode(text), input)
+        return self._judged(partial(self._definition.default, self._name), None, input)
 
     def _out_of_bounds(self, value: Any, input: object) -> Iterator[str]:
         for bound, expression in self._bounds.items():
             try:
-                limit = evaluate(expression, lambda _: input)
-                within = self._within(bound, value, limit)
+                exact = evaluate(expression, lambda _: input)
+                limit = plain(exact)
+                within = self._within(bound, value, untyped(exact) if bound == "choices" else limit)
             except (Unresolved, ArithmeticError, TypeError):
                 # A bound that can't be checked is no reason to let the value through.
                 yield f"can't be checked, since the input gives no usable {bound} for it"

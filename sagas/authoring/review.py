@@ -12,6 +12,7 @@ from sagas.core.errors import InvalidInput
 from sagas.core.expressions import PROPOSAL, Reference, Unresolved, evaluate
 from sagas.core.impact import impact, impact_step, known_args
 from sagas.core.nodes import PlanStep
+from sagas.core.notes import plain
 from sagas.core.plan import RunPlan
 from sagas.core.report import Asking, Finding, ImpactStep, ProposedStep, Review
 from sagas.core.secrets import masked
@@ -168,7 +169,7 @@ class _Check:
         args, later = known_args(step, lambda value: evaluate(value, self._root))
         declared = self.offers.definition(step.id).declaration
         approval = self._asking(step.id, args, later) if declared.approval == "rule" else None
-        return impact_step(step, declared, args, later, approval)
+        return impact_step(step, declared, plain(args), later, approval)
 
     def _asking(self, step_id: str, args: dict[str, Any], later: dict[str, str]) -> Asking:
         """The rule is asked now if all that it reads is known. It is asked again at the call."""

@@ -1,16 +1,20 @@
 """Checking a signal's value where the application's code is not at hand."""
 
 import json
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import msgspec
 from pydantic import PydanticInvalidForJsonSchema, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from sagas.authoring.values import Codec, untyped_json
+from sagas.authoring.exact import BUILT_IN, LEAVES
+from sagas.authoring.values import Codec, unchecked_json, untyped_json
 from sagas.core.errors import InvalidInput
+from sagas.core.notes import TYPE, UNSET, is_typed, plain
 
 Schema = dict[str, Any]
 
@@ -95,8 +99,8 @@ def check(schema: Schema, value: object, label: str) -> bytes:
     exact = base.TYPE_CHECKER.redefine("integer", lambda _, number: type(number) is int)
     checker = jsonschema.validators.extend(base, type_checker=exact)  # type: ignore[no-untyped-call]
     validator = checker(schema, format_checker=formats)
-    plain = json.loads(untyped_json(value, label))
-    if error := jsonschema.exceptions.best_match(validator.iter_errors(plain)):
+    node = json.loads(unchecked_json(value, label))
+    if error := jsonschema.exceptions.best_match(validator.iter_errors(plain(node))):
         where = ".".join(map(str, error.absolute_path))
         raise InvalidInput(
             f"{label} is not valid: {where}{': ' * bool(where)}{error.message:.200}."
@@ -105,19 +109,41 @@ def check(schema: Schema, value: object, label: str) -> bytes:
     def filled(part: Schema, given: Any) -> Any:
         if "$ref" in part:
             return filled(schema["$defs"][part["$ref"].rpartition("/")[2]], given)
-        for form in part.get("anyOf", ()):
-            if validator.evolve(schema=form).is_valid(given):
-                return filled(form, given)
+        if forms := part.get("anyOf"):
+            fitting = [f for f in forms if validator.evolve(schema=f).is_valid(plain(given))]
+            own = [form for form in fitting if is_typed(given) and _is_for(form, given[TYPE])]
+            return filled((own or fitting)[0], given)
+        if is_typed(given):
+            kind, inside = given[TYPE], given["value"]
+            if BUILT_IN.get(kind) in LEAVES and "type" in part and not _is_for(part, kind):
+                raise InvalidInput(f"{label} is not valid: it holds a {kind} where none belongs.")
+            if ":" in kind and "properties" in part:
+                for name in inside.keys() - part["properties"].keys() - {UNSET}:
+                    raise InvalidInput(f'{label} is not valid: it would lose its field "{name}".')
+            return given | {"value": filled(part, inside)}
         if isinstance(given, list) and isinstance(part.get("items"), dict):
             return [filled(part["items"], item) for item in given]
         if isinstance(given, dict) and isinstance(part.get("additionalProperties"), dict):
             return {name: filled(part["additionalProperties"], v) for name, v in given.items()}
         if isinstance(given, dict) and "properties" in part:
-            return {
+            found = {
                 name: filled(field, given[name]) if name in given else field["default"]
                 for name, field in part["properties"].items()
                 if name in given or "default" in field
             }
+            unset = [name for name in found if name not in given or name in given.get(UNSET, ())]
+            return found | ({UNSET: unset} if unset else {})
+        if type(given) is int and part.get("type") == "number" and float(given) != given:
+            raise InvalidInput(f"{label} is not valid: it holds an int that no float equals.")
         return given
 
-    return untyped_json(filled(schema, plain), label)
+    whole = filled(schema, node)
+    untyped_json(plain(whole), label)
+    return msgspec.json.encode(whole)
+
+
+def _is_for(form: Schema, kind: str) -> bool:
+    """Whether this part of a schema stands for the type that a note names."""
+    if "$ref" in form:
+        return bool(form["$ref"].rpartition("/")[2] == re.split("[:.]", kind)[-1])
+    return form.get("format") in _FORMATS and _FORMATS[form["format"]] is BUILT_IN.get(kind)

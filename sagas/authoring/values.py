@@ -1,25 +1,59 @@
-"""Between Python values and stored JSON. What would not come back the same is refused."""
+"""Between Python values and stored JSON. What would not come back the same is refused.
 
-import dataclasses
+A value is written as pydantic writes it, read back, and compared. If anything differs, it is
+written again with notes that say exactly what it is, and is refused if it still differs.
+"""
+
 import hashlib
 import json
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
+from typing_extensions import is_typeddict
 
-from sagas.authoring.annotations import holds_secret, show
-from sagas.authoring.contents import TOO_BIG, require_storable, too_deep, undeclared_secret
-from sagas.authoring.fingerprint import canonical
+from sagas.authoring.annotations import (
+    classes_in,
+    holds_secret,
+    is_open,
+    is_rewritten,
+    rivals_in,
+    show,
+)
+from sagas.authoring.contents import (
+    TOO_BIG,
+    drawn,
+    is_plain,
+    require_storable,
+    too_deep,
+    undeclared_secret,
+)
+from sagas.authoring.exact import Builder, Writer
+from sagas.authoring.fingerprint import Spelling, unmistakable
+from sagas.authoring.matching import Lost, Restorer, add_notes, require_digits
+from sagas.authoring.sameness import difference
 from sagas.authoring.secrecy import graft, revealed, secrets_in, stays_secret
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
-from sagas.core.secrets import OPEN, SEALED, contents, may_hold_secret, rewrite, scrub
+from sagas.core.notes import NOTES, OUTSIDE, TYPE, may_hold_notes, plain
+from sagas.core.secrets import (
+    GIVEN,
+    OPEN,
+    SEALED,
+    WHOLE,
+    contents,
+    may_hold_secret,
+    rewrite,
+    scrub,
+)
 
+_TYPED = f'"{TYPE}":'.encode()
+_FROM_OUTSIDE = f'"{TYPE}":"{OUTSIDE}"'.encode()
+_NOT_VALIDATION = ("serialization", "metadata", "default")
 _MOST_ERRORS = 5
 
 
@@ -36,72 +70,161 @@ class Codec:
                 f"{label} has the type {show(annotation)}, which can't be stored as JSON: "
                 f"{str(error).split('. ')[0]}. Use a pydantic model, a dataclass or plain data."
             ) from None
+        self.open, self._classes = is_open(annotation), classes_in(annotation)
+        self._typed_dicts = any(map(is_typeddict, self._classes))
+        kinds = set(_kinds(self._adapter.core_schema))
+        self._converts = any(kind.startswith("function") for kind in kinds)
+        self._rounds = "float" in kinds and not self._converts
+        self._checks_reading = bool(self._classes) or self._rounds
+
+    def from_given(self, value: object) -> Any:
+        """From a door that takes JSON values as well as Python ones."""
+        require_storable(value, self.label, secrets=self.secret)
+        if is_plain(value):
+            return self.from_json(untyped_json(value, self.label), aliases=True)
+        return self.from_python(value)
 
     def from_python(self, value: object) -> Any:
+        value = drawn(value, self.label)
         require_storable(value, self.label, secrets=self.secret)
         try:
-            return self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
+            valid = self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
+            if self._rounds:
+                require_digits(value, valid)
+            return valid
+        except Lost as error:
+            raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            known = [secret.get_secret_value() for secret in secrets_in(value)]
-            raise InvalidInput(scrub(str(self._invalid(error)), known)) from None
+            raise InvalidInput(_scrubbed(invalid(self.label, error), value)) from None
 
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
-        """Stored JSON uses field names, so that references can follow them."""
+        """Stored JSON uses field names, so that references can follow them.
+
+        With `aliases` the text comes from outside, and so no note in it is believed.
+        """
         if may_hold_secret(text):
             return self._from_marked(text, aliases)
         return self._validate(text, aliases)
 
     def _from_marked(self, text: bytes, aliases: bool) -> Any:
         try:
-            plain = msgspec.json.decode(text)
+            node = msgspec.json.decode(text)
         except (msgspec.DecodeError, RecursionError):
             return self._validate(text, aliases)
-        known = contents(plain, OPEN)
-        if contents(plain, SEALED) or (known and not self.secret):
+        known = contents(node, OPEN)
+        if contents(node, SEALED) or (known and not self.secret):
             raise undeclared_secret(self.label)
         try:
-            value = self._validate(msgspec.json.encode(rewrite(plain, OPEN, lambda v: v)), aliases)
+            value = self._validate(msgspec.json.encode(rewrite(node, OPEN, lambda v: v)), aliases)
         except InvalidInput as error:
             raise InvalidInput(scrub(str(error), known)) from None
-        if not stays_secret(plain, value):
+        if not stays_secret(plain(node), value):
             raise undeclared_secret(self.label)
         return value
 
     def _validate(self, text: bytes, aliases: bool) -> Any:
         try:
-            return self._adapter.validator.validate_json(text, by_alias=aliases, by_name=True)
+            if aliases:
+                valid = self._adapter.validator.validate_json(text, by_alias=True, by_name=True)
+                if self._rounds:
+                    require_digits(json.loads(text), valid)
+                return valid
+            if self._checks_reading or may_hold_notes(text):
+                return self._read(msgspec.json.decode(text), text)
+            return self._adapter.validator.validate_json(text, by_alias=False, by_name=True)
+        except Lost as error:
+            raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise self._invalid(error) from None
+            raise invalid(self.label, error) from None
 
-    def to_json(self, value: object) -> bytes:
-        """`value` comes from `from_python` or `from_json`. Its secrets are marked, not sealed."""
+    def _read(self, node: Any, text: bytes) -> Any:
+        """The first way of validating it that loses nothing. Most values need only one."""
+        validator, noted = self._adapter.validator, may_hold_notes(text)
+        typed = noted and _TYPED in text
+        builder = Builder(self._classes, _read_class, _restore_record) if typed else None
+        bare = msgspec.json.encode(plain(node)) if noted else text
+        errors: list[Exception] = []
+        for as_json in (True, False) if typed else (True,):
+            for aliases in (True,) if typed and _FROM_OUTSIDE in text else (False, True):
+                try:
+                    if builder and not as_json:
+                        built = builder.build(node)
+                        value = validator.validate_python(built, by_alias=aliases, by_name=True)
+                    else:
+                        value = validator.validate_json(bare, by_alias=aliases, by_name=True)
+                    exactly = builder if as_json else None
+                    Restorer(aliases, exactly, self._converts, self._typed_dicts).restore(
+                        node, value
+                    )
+                except (ValidationError, Lost) as error:
+                    errors.append(error)
+                else:
+                    return value
+        raise errors[-1 if isinstance(errors[-1], Lost) or typed else 0]
+
+    def to_json(self, value: object, picked: Collection[str] = ()) -> bytes:
+        """`value` comes from `from_python` or `from_json`. Its secrets are marked, not sealed.
+
+        `picked` names the rewritten fields that the run's plan reads.
+        """
+        text = self._written(value, picked)
+        problem = self._problem(value, text) if text else None
+        if text and not problem:
+            return text
+        # A serializer may mask or encrypt the value, so nothing else may write it.
+        if not is_rewritten(self.annotation):
+            try:
+                text = exact_json(value, self.label, Writer(picked, everything=self._has_rivals))
+            except InvalidInput as error:
+                raise InvalidInput(problem or _scrubbed(error, value)) from None
+            if not (problem := self._problem(value, text)):
+                return text
+        raise InvalidInput(problem or f"{self.label} can't be stored as JSON: it is not UTF-8.")
+
+    @cached_property
+    def _has_rivals(self) -> bool:
+        return bool(rivals_in(self.annotation))
+
+    def _written(self, value: object, picked: Collection[str]) -> bytes | None:
+        """As pydantic writes it, or `None` if it holds bytes that are not text."""
         serializer = self._adapter.serializer
         try:
             text = serializer.to_json(value, by_alias=False, round_trip=True, warnings=False)
         except Exception as error:
+            if "utf-8" in str(error).lower() and "surrogate" not in str(error):
+                return None
             raise InvalidInput(f"{self.label} can't be stored as JSON: {error}") from None
         require_within_limits(text, self.label)
         if self.secret:
             text = self._mark(value, text)
-        try:
-            change = _change(value, self.from_json(text), "")
-        except InvalidInput as error:
-            raise InvalidInput(f"{error} It does not survive being stored as JSON.") from None
-        except Exception as error:
-            raise InvalidInput(f"{self.label} can't be compared: {error!r}.") from None
-        if change:
-            raise InvalidInput(self.label + change)
+        if self._classes:
+            node = msgspec.json.decode(text)
+            try:
+                if add_notes(node, value, Writer(picked)):
+                    return msgspec.json.encode(node)
+            except ValueError as error:
+                why = _scrubbed(error, value)
+                raise InvalidInput(f"{self.label} can't be stored as JSON: {why}.") from None
         return text
+
+    def _problem(self, value: object, text: bytes) -> str | None:
+        try:
+            change = difference(value, self.from_json(text))
+        except InvalidInput as error:
+            return f"{error} It does not survive being stored as JSON."
+        except Exception as error:
+            return f"{self.label} can't be compared: {error!r}."
+        return change and self.label + change
 
     def _mark(self, value: object, text: bytes) -> bytes:
         try:
-            plain = graft(value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)})
-            unmarked = msgspec.json.encode(rewrite(plain, OPEN, lambda v: v))
+            node = graft(value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)})
+            unmarked = msgspec.json.encode(rewrite(node, OPEN, lambda v: v))
         except ValueError as error:
             why = "a secret in it is not UTF-8" if isinstance(error, UnicodeError) else error
             raise InvalidInput(f"{self.label} can't be stored as JSON: {why}.") from None
         require_within_limits(unmarked, self.label)
-        return msgspec.json.encode(plain)
+        return msgspec.json.encode(node)
 
     def core_schema(self) -> object:
         return self._adapter.core_schema
@@ -109,45 +232,116 @@ class Codec:
     def json_schema(self, writer: type[GenerateJsonSchema] = GenerateJsonSchema) -> dict[str, Any]:
         return self._adapter.json_schema(by_alias=False, schema_generator=writer)
 
-    def fingerprint(self, value: object, saga: str, digests: Callable[[bytes], str]) -> str:
-        """Of the fields that were set, so that a new default is not a new input."""
+    def fingerprint(
+        self,
+        value: object,
+        saga: str,
+        digests: Callable[[bytes], str],
+        plan: list[Any] | None = None,
+    ) -> str:
+        """`plan` holds JSON values that must be the same too. `same_start` compares two."""
+        first, given, whole = (
+            _digest([saga, self._spelt(value, spelling)], plan) for spelling in self._spellings
+        )
+        found = f"{first}:{GIVEN}={given}:{WHOLE}={whole}"
+        if not (self.secret and secrets_in(value)):
+            return found
+        for spelling, suffix in ((self._spellings[0], ""), (self._spellings[2], f".{WHOLE}")):
+            try:
+                text = json.dumps(spelling.of(value, reveal=True), sort_keys=True).encode()
+            except ValueError:
+                text = msgspec.json.encode(plain(msgspec.json.decode(self.to_json(value))))
+            found += digests(text).replace("=", f"{suffix}=")
+        return found
+
+    @cached_property
+    def _spellings(self) -> tuple[Spelling, Spelling, Spelling]:
+        certain = unmistakable(self.annotation)
+        return Spelling(), Spelling(certain), Spelling(certain, whole=True)
+
+    def _spelt(self, value: object, spelling: Spelling) -> Any:
         try:
-            given = canonical(value)
+            return spelling.of(value)
         except ValueError:
             # It holds a type that only its own serializer can write.
-            given = self._adapter.dump_python(
-                value, mode="json", by_alias=False, exclude_unset=True, warnings=False
+            written = self._adapter.dump_python(
+                value, mode="json", by_alias=False, exclude_unset=not spelling.whole, warnings=False
             )
-        text = json.dumps([saga, given], sort_keys=True)
-        digest = hashlib.sha256(text.encode()).hexdigest()[:24]
-        if not (self.secret and secrets_in(value)):
-            return digest
-        try:
-            whole = json.dumps(canonical(value, reveal=True), sort_keys=True).encode()
-        except ValueError:
-            whole = self.to_json(value)
-        return digest + digests(whole)
+            return spelling.labelled(value, written)
 
-    def _invalid(self, error: Exception) -> InvalidInput:
-        if not isinstance(error, ValidationError):
-            return InvalidInput(f"{self.label} is not valid: {error!r}.")
-        found = error.errors(include_url=False, include_input=False)
-        problems = [
-            ".".join(map(str, item["loc"])) + ": " * bool(item["loc"]) + item["msg"]
-            for item in found[:_MOST_ERRORS]
-        ]
-        more = f"; and {len(found) - _MOST_ERRORS} more" if len(found) > _MOST_ERRORS else ""
-        return InvalidInput(f"{self.label} is not valid: {'; '.join(problems)}{more}.")
+
+def invalid(label: str, error: Exception) -> InvalidInput:
+    if not isinstance(error, ValidationError):
+        return InvalidInput(f"{label} is not valid: {error!r}.")
+    found = error.errors(include_url=False, include_input=False)
+    problems = [
+        ".".join(map(str, item["loc"])) + ": " * bool(item["loc"]) + item["msg"]
+        for item in found[:_MOST_ERRORS]
+    ]
+    more = f"; and {len(found) - _MOST_ERRORS} more" if len(found) > _MOST_ERRORS else ""
+    return InvalidInput(f"{label} is not valid: {'; '.join(problems)}{more}.")
+
+
+def _kinds(schema: object) -> Iterator[str]:
+    """Every type in one of pydantic's core schemas."""
+    if isinstance(schema, dict):
+        if isinstance(kind := schema.get("type"), str):
+            yield kind
+        schema = [part for key, part in schema.items() if key not in _NOT_VALIDATION]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        yield from _kinds(part)
+
+
+def _scrubbed(error: Exception, value: object) -> str:
+    return scrub(str(error), [secret.get_secret_value() for secret in secrets_in(value)])
+
+
+def _digest(meaning: object, plan: list[Any] | None) -> str:
+    digest = hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:24]
+    return _digest([digest, *plan], None) if plan else digest
+
+
+@lru_cache(maxsize=1024)
+def _codec_of(cls: type) -> Codec:
+    return Codec(cls, f"a {cls.__name__}")
+
+
+def _read_class(cls: type, node: Any) -> Any:
+    return _codec_of(cls)._read(node, msgspec.json.encode(node))
+
+
+def _restore_record(node: Any, record: Any) -> None:
+    Restorer(aliases=True).record(node, record)
+
+
+def exact_json(value: object, label: str, writer: Writer) -> bytes:
+    """With notes that say what it is, so that it needs no annotation to be read by."""
+    try:
+        node = writer.write(value)
+        bare = msgspec.json.encode(rewrite(plain(node), OPEN, lambda held: held))
+    except ValidationError as error:
+        raise invalid(label, error) from None
+    except Exception as error:
+        why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+        raise InvalidInput(f"{label} can't be stored as JSON: {why}.") from None
+    require_within_limits(bare, label)
+    return msgspec.json.encode(node)
+
+
+def unchecked_json(value: object, label: str, picked: Collection[str] = ()) -> bytes:
+    """A value for an annotation that is not at hand. Whoever reads it validates it."""
+    require_storable(value, label)
+    if is_plain(value):
+        return untyped_json(value, label)
+    return exact_json(value, label, Writer(picked))
 
 
 def untyped_json(value: object, label: str) -> bytes:
-    """A value whose annotation is not at hand. Whoever reads it validates it."""
+    """As plain JSON, for those who read only that."""
     require_storable(value, label)
     try:
-        plain = to_jsonable_python(value, by_alias=False, round_trip=True)
-        text = json.dumps(
-            plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")
-        ).encode()
+        node = to_jsonable_python(value, by_alias=False, round_trip=True)
+        text = json.dumps(node, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except ValueError as error:
         raise InvalidInput(f"{label} can't be stored as JSON: {error}") from None
     require_within_limits(text, label)
@@ -159,41 +353,14 @@ def require_within_limits(text: bytes, label: str) -> None:
         raise InvalidInput(f"{label} is {len(text):,} bytes as JSON, {TOO_BIG}")
     # The engine reads with msgspec, which is stricter than pydantic: it has no Infinity.
     try:
-        plain = msgspec.json.decode(text)
+        node = msgspec.json.decode(text)
     except RecursionError:
         raise too_deep(label) from None
     except msgspec.DecodeError as error:
         raise InvalidInput(f"{label} can't be stored as JSON: {error}.") from None
-    if may_hold_secret(text) and (contents(plain, OPEN) or contents(plain, SEALED)):
+    if may_hold_secret(text) and (contents(node, OPEN) or contents(node, SEALED)):
         raise InvalidInput(f'{label} has a key "{OPEN}" or "{SEALED}". Those are reserved.')
+    if may_hold_notes(text) and plain(node) != node:
+        raise InvalidInput(f"{label} has one of the keys {', '.join(NOTES)}. Those are reserved.")
     if len(text) > MAX_DEPTH and text.count(b"[") + text.count(b"{") > MAX_DEPTH:
-        require_storable(plain, label)
-
-
-def _change(before: Any, after: Any, path: str) -> str | None:
-    """How the round trip changed a value, as the end of a sentence."""
-    if before == after:
-        return None
-    where = f", at {path.lstrip('.')}," if path else ""
-    parts: Iterable[tuple[object, Any, Any]]
-    if isinstance(after, BaseModel) and isinstance(before, type(after)):
-        parts = [(name, getattr(before, name, None), value) for name, value in after]
-    elif dataclasses.is_dataclass(after) and isinstance(before, type(after)):
-        names = [field.name for field in dataclasses.fields(after)]
-        parts = [(name, getattr(before, name), getattr(after, name)) for name in names]
-    elif isinstance(before, Mapping) and isinstance(after, Mapping) and set(before) == set(after):
-        parts = [(name, before[name], after[name]) for name in before]
-    elif _is_sequence(before) and _is_sequence(after) and len(before) == len(after):
-        parts = [(i, *pair) for i, pair in enumerate(zip(before, after, strict=True))]
-    elif isinstance(before, float) and not math.isfinite(before):
-        return f"{where} is {before}, which JSON does not have. Use None or text."
-    else:
-        return (
-            f"{where} does not survive being stored as JSON: this {type(before).__name__} comes "
-            f"back as a different {type(after).__name__}. Annotate it with its exact type."
-        )
-    return next(filter(None, (_change(a, b, f"{path}.{name}") for name, a, b in parts)), None)
-
-
-def _is_sequence(value: object) -> bool:
-    return isinstance(value, list | tuple)
+        require_storable(node, label)

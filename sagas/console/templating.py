@@ -6,9 +6,9 @@ import unicodedata
 from datetime import UTC, datetime
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from pydantic_core import to_jsonable_python
 
 from sagas.api.backend import DEFAULT_NAMESPACE
+from sagas.core.report import json_values
 
 _NOT_PLAIN = re.compile(r"[^\t\n\r -~]")
 # Python counts these as printable: fillers, and selectors other than the two that emoji use.
@@ -51,7 +51,7 @@ def _spelled(found: re.Match[str]) -> str:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(to_jsonable_python(value), indent=2, ensure_ascii=False)
+    return json.dumps(json_values(value, by_alias=True), indent=2, ensure_ascii=False)
 
 
 def moment(at: datetime) -> str:

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.notes import PARTS, typed, untyped
+
 PROPOSAL = "@proposal"
 """In place of a step's id, it refers to an agent's proposal, as it was reviewed."""
 
@@ -26,12 +28,14 @@ class Reference(_Expression, frozen=True, tag="reference"):
     """Not the loop's output, but the item that it is on."""
     present: bool = False
     """Not the part itself, but whether there is one."""
+    kinds: tuple[str, ...] = ()
+    """Its type and then its items', where the annotation that takes it would not tell."""
 
     def __str__(self) -> str:
         root = (
             "input" if self.step is None else f"{'item' if self.item else 'output'} of {self.step}"
         )
-        part = root + "".join(f"[{part!r}]" for part in self.path)
+        part = root + "".join(f"[{part!r}]" for part in self.path if part != PARTS)
         return f"presence of the {part}" if self.present else part
 
 
@@ -64,7 +68,7 @@ def references(expression: Expression) -> Iterator[Reference]:
 
 
 def evaluate(expression: Expression, root: Resolver) -> Any:
-    """The JSON value. `root` gives the whole of what a reference takes a part of."""
+    """The JSON value and its notes. `root` gives the whole of what a reference takes a part of."""
     if not isinstance(expression, Reference):
         if isinstance(expression, Constant):
             return expression.value
@@ -73,6 +77,7 @@ def evaluate(expression: Expression, root: Resolver) -> Any:
         return {name: evaluate(item, root) for name, item in expression.items.items()}
     value = root(expression)
     for part in expression.path:
+        value = untyped(value)
         try:
             if isinstance(value, dict):
                 value = value[str(part)]
@@ -84,4 +89,6 @@ def evaluate(expression: Expression, root: Resolver) -> Any:
             if expression.present:
                 return False
             raise Unresolved(f"there is no {expression}") from None
-    return value is not None if expression.present else value
+    if expression.present:
+        return untyped(value) is not None
+    return typed(value, expression.kinds) if expression.kinds else value

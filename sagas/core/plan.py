@@ -3,15 +3,17 @@
 import copy
 import hashlib
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from sagas.core.expressions import Constant, Expression, references
+from sagas.core.expressions import Constant, Expression, Reference, references
 from sagas.core.layout import Layout
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.nodes import Node, PlanStep, bodies, every, inputs, weight
+from sagas.core.notes import PARTS
 from sagas.core.words import Kind, Operation
 
 
@@ -112,6 +114,7 @@ class RunPlan:
         self.containers = tuple(node for node in document.steps if bodies(node))
         """The loops and branches that are inside no other."""
         self._referenced = frozenset(self._references())
+        self.picked = picked_fields(document)
         self.session = document.session
         self.catalogue = document.catalogue
         self.additions: tuple[Addition, ...] = ()
@@ -191,6 +194,19 @@ class RunPlan:
 
 def steps_of(document: PlanDocument) -> Iterator[PlanStep]:
     return (node for node in every(document.steps) if isinstance(node, PlanStep))
+
+
+def every_reference(document: PlanDocument) -> Iterator[Reference]:
+    yield from references(document.result)
+    for node in every(document.steps):
+        for expression in (*inputs(node), *(body.result for body in bodies(node))):
+            yield from references(expression)
+
+
+def picked_fields(document: PlanDocument) -> frozenset[str]:
+    """The names of the fields that it reads as they were before a serializer rewrote them."""
+    pairs = (pair for reference in every_reference(document) for pair in pairwise(reference.path))
+    return frozenset(str(name) for before, name in pairs if before == PARTS)
 
 
 def find_wall(document: PlanDocument) -> str | None:

@@ -19,6 +19,7 @@ from sagas.core.impact import impact, impact_step, known_args
 from sagas.core.layout import split
 from sagas.core.names import idempotency_key, request_id
 from sagas.core.nodes import Sleep, WaitFor
+from sagas.core.notes import plain
 from sagas.core.outline import outline
 from sagas.core.reasons import describe
 from sagas.core.report import (
@@ -95,7 +96,7 @@ class Reading:
 
     def value(self, ref: Ref | None) -> Any:
         try:
-            return None if ref is None else self._lookups.value(ref)
+            return None if ref is None else plain(self._lookups.value(ref))
         except Unresolved:
             return None
 
@@ -170,9 +171,12 @@ class Reading:
         )
 
     def result(self) -> Any:
+        return plain(self.exact_result())
+
+    def exact_result(self) -> Any:
         if self.state.header.status is Status.COMPLETED:
             with suppress(Unresolved):
-                return self._sources.evaluate(self.state.plan.document.result)
+                return self._sources.exact(self.state.plan.document.result)
         return None
 
     def waits(self) -> list[Wait]:

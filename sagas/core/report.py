@@ -1,5 +1,6 @@
 """What callers are told about a run."""
 
+import base64
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -14,10 +15,25 @@ Reversal = Literal["undo", "remedy", "none", "readonly"]
 Asking = Literal["yes", "no", "maybe"]
 
 
+def json_values(value: Any, *, by_alias: bool = False) -> Any:
+    """A saga's result may hold bytes that are not text. Those are given in base64."""
+    try:
+        return to_jsonable_python(value, by_alias=by_alias)
+    except ValueError as error:
+        if "utf-8" not in str(error):
+            raise
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, list | tuple | set | frozenset):
+        return [json_values(item) for item in value]
+    parts = value if isinstance(value, dict) else vars(value)
+    return {str(json_values(name)): json_values(item) for name, item in parts.items()}
+
+
 class _Plain:
     def as_dict(self) -> dict[str, Any]:
         """The same facts as JSON values."""
-        plain: dict[str, Any] = to_jsonable_python(self, by_alias=False)
+        plain: dict[str, Any] = json_values(self)
         return plain
 
 

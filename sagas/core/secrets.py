@@ -93,13 +93,21 @@ def _parts(secret: Any) -> Iterator[str]:
         yield text
 
 
+GIVEN, WHOLE = "given", "whole"
+
+
 def same_start(earlier: str, later: str) -> bool:
     """Whether two fingerprints are of one input.
 
-    After the digest of all that is not secret, each key adds `:ID=DIGEST` of the secrets. A key
-    that only one side has can't speak, so rotating keys turns no repeat into a conflict.
+    After a digest of the fields that were set come parts, each `:NAME=DIGEST`. `GIVEN` adds their
+    classes, and each key adds a digest of the secrets. The `WHOLE` parts say the same of all the
+    fields, and either view may match: a new default changes only the whole, and spelling a default
+    out only what is given. A part that only one side has can't speak, so rotating keys turns no
+    repeat into a conflict.
     """
     (first, *old), (second, *new) = earlier.split(":"), later.split(":")
-    known = dict(part.split("=") for part in old)
-    pairs = (part.split("=") for part in new)
-    return first == second and all(known.get(key, digest) == digest for key, digest in pairs)
+    known, found = (dict(part.split("=") for part in parts) for parts in (old, new))
+    differing = [name for name in known.keys() & found.keys() if known[name] != found[name]]
+    if first == second and all(name.endswith(WHOLE) for name in differing):
+        return True
+    return WHOLE in known and WHOLE in found and not any(n.endswith(WHOLE) for n in differing)

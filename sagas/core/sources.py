@@ -7,6 +7,7 @@ from typing import Any
 from sagas.core.expressions import PROPOSAL, Expression, Reference, Unresolved, evaluate
 from sagas.core.layout import ANY_ITEM, Indices, split
 from sagas.core.nodes import Choose, Map
+from sagas.core.notes import plain, untyped
 from sagas.core.state import NotLoaded, Ref, State
 
 
@@ -32,6 +33,10 @@ class Sources:
         self._lists: dict[str, Any] = {}
 
     def evaluate(self, expression: Expression, indices: Indices = ()) -> Any:
+        return plain(self.exact(expression, indices))
+
+    def exact(self, expression: Expression, indices: Indices = ()) -> Any:
+        """With its notes, for a codec to read."""
         return evaluate(expression, partial(self._root, indices))
 
     def items(self, map_id: str) -> Any:
@@ -42,9 +47,9 @@ class Sources:
             assert isinstance(node, Map)
             given = node.items
             if isinstance(given, Reference) and not (given.path or given.item or given.present):
-                self._lists[map_id] = self._root(indices, given, lazily=True)
+                self._lists[map_id] = untyped(self._root(indices, given, lazily=True))
             else:
-                self._lists[map_id] = self.evaluate(given, indices)
+                self._lists[map_id] = untyped(self.exact(given, indices))
         return self._lists[map_id]
 
     def _root(self, indices: Indices, reference: Reference, *, lazily: bool = False) -> Any:
@@ -68,13 +73,11 @@ class Sources:
             return self._value(None, reference)
         node = layout.node(step_id)
         if isinstance(node, Choose):
-            return self.evaluate(node.branches[record.flow.first].result, indices[:depth])
+            return self.exact(node.branches[record.flow.first].result, indices[:depth])
         if isinstance(node, Map):
             if lazily:
                 result, outer = node.body.result, indices[:depth]
-                return Results(
-                    record.flow.count, lambda item: self.evaluate(result, (*outer, item))
-                )
+                return Results(record.flow.count, lambda item: self.exact(result, (*outer, item)))
             return self._results(node, indices[:depth], record.flow.count)
         return self._value(record.flow.output, reference)
 
@@ -82,7 +85,7 @@ class Sources:
         results, missing = [], set[str]()
         for item in range(count):
             try:
-                results.append(self.evaluate(node.body.result, (*indices, item)))
+                results.append(self.exact(node.body.result, (*indices, item)))
             except NotLoaded as error:
                 # Asked for together, or each item would cost a load of its own.
                 missing.update(error.step_ids)

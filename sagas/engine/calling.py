@@ -22,6 +22,7 @@ from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.journal import Payload
 from sagas.core.mail import CallMail
 from sagas.core.names import idempotency_key
+from sagas.core.notes import Picked
 from sagas.core.words import READONLY, Answer, Operation, Outcome
 from sagas.engine.awaiting import NeverAwaited, call_fully, find_unawaited
 from sagas.engine.engine import Engine
@@ -133,6 +134,8 @@ def _keep(
     try:
         if isinstance(value, Unreadable):
             raise InvalidInput(value.why)
+        if picked := call.snapshot.state.plan.picked:
+            value = Picked(value, picked)
         output = engine.seal(call.code.record_output(call.slot.operation, value))
     except InvalidInput as error:
         masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)

@@ -13,6 +13,7 @@ from sagas.core.commands import Ask, Slot
 from sagas.core.expressions import PROPOSAL, references
 from sagas.core.journal import Payload
 from sagas.core.layout import split
+from sagas.core.notes import plain
 from sagas.core.plan import Declaration, RunPlan
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret, scrub
 from sagas.core.sources import Sources
@@ -82,7 +83,7 @@ def _shown(args: bytes, result: bytes | None) -> str | None:
     if not logging.getLogger("sagas").isEnabledFor(logging.DEBUG):
         return None
     named = {"args": args, "result": result}
-    values = {name: masked(msgspec.json.decode(text)) for name, text in named.items() if text}
+    values = plain({name: masked(msgspec.json.decode(raw)) for name, raw in named.items() if raw})
     return " ".join(f"{name}={msgspec.json.encode(each).decode()}" for name, each in values.items())
 
 
@@ -98,7 +99,7 @@ def _planned_values(engine: Engine, snapshot: Snapshot, step_id: str) -> dict[st
     while True:
         sources = Sources(snapshot.state, engine.lookups(snapshot).value)
         try:
-            return {name: sources.evaluate(value, indices) for name, value in args.items()}
+            return {name: sources.exact(value, indices) for name, value in args.items()}
         except NotLoaded as missing:
             wanted.update(missing.step_ids, _direct_sources(state.plan, step_id))
             # In a hand-off the store is yet to hear of the newest outcome, so ours come first.

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from sagas import Catalogue, Ctx, InvalidPlan, Plan, Sagas
 from sagas.core.expressions import evaluate
+from sagas.core.notes import plain
 from sagas.core.plan import RunPlan
 
 
@@ -99,7 +100,7 @@ def trace(shop: Sagas) -> Trace:
 
 
 def argument(plan: RunPlan, name: str) -> Any:
-    return evaluate(plan.steps[-1].args[name], lambda _: INPUT)
+    return plain(evaluate(plan.steps[-1].args[name], lambda _: INPUT))
 
 
 def test_steps_follow_one_another_and_refer_to_earlier_outputs(trace: Trace) -> None:
@@ -118,8 +119,7 @@ def test_steps_follow_one_another_and_refer_to_earlier_outputs(trace: Trace) -> 
         (lambda o: o.row["n"], 6),
         (lambda o: o.prices["a"], 7),
         (lambda o: o.tags.root[0], "t"),
-        (lambda o: {Colour.RED: [o.sku, 1]}, {"red": ["tea", 1]}),
-        (lambda o: Box(o.qty), {"size": 2}),
+        (lambda o: {7: [o.sku, 1]}, {"7": ["tea", 1]}),
         (lambda o: {"from": "reference", "path": []}, {"from": "reference", "path": []}),
     ],
 )
@@ -128,6 +128,12 @@ def test_a_placeholder_is_picked_apart_and_put_together(
 ) -> None:
     plan = trace(lambda p, o: p.do(echo, pick(o)))
     assert argument(RunPlan.decode(plan.text), "value") == value
+
+
+@pytest.mark.parametrize("pick", [lambda o: {Colour.RED: [o.sku, 1]}, lambda o: Box(o.qty)])
+def test_a_class_is_not_put_together_for_an_argument_with_no_type(trace: Trace, pick: Any) -> None:
+    with pytest.raises(InvalidPlan, match='argument "value" of step "echo"'):
+        trace(lambda p, o: p.do(echo, pick(o)))
 
 
 def test_a_model_given_as_a_dict_may_use_its_aliases(trace: Trace) -> None:

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from sagas import Catalogue, Ctx, InvalidInput, Operation
 from sagas.authoring.values import Codec, untyped_json
+from sagas.core.secrets import same_start
 
 MIB = 1024 * 1024
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -93,6 +94,8 @@ def through_a_step(annotation: Any, value: Any) -> Any:
         (Strict, STRICT),
         (dict[int, bytes], {1: b"a"}),
         (int, -(2**200) - 1),
+        (Any, Decimal(1)),
+        (Any, {1: "a"}),
         (Any, {"n": [2**64 + 1, 0.1, [], {}, None, "\0é😀"]}),
     ],
 )
@@ -111,10 +114,9 @@ def test_a_value_comes_back_equal_and_of_its_type(annotation: Any, value: Any) -
         (Decimal, Decimal("NaN")),
         pytest.param(int, 10**5000, id="5000-digits"),
         pytest.param(str, "\ud800", id="surrogate"),
-        (bytes, b"\xff"),
         (Hidden, Hidden(x=1)),
-        (Any, Decimal(1)),
-        (Any, {1: "a"}),
+        (Any, Size.BIG),
+        (Any, Loose(x=1)),
         (Any, object()),
         (Strict, STRICT.model_copy(update={"total": "much"})),
     ],
@@ -187,8 +189,20 @@ class Cart(BaseModel):
     strict: frozenset[Strict] = frozenset()
 
 
-def fingerprint(value: Any, saga: str = "s") -> str:
-    return Codec(type(value), "it").fingerprint(value, saga, None)
+class Start(str):
+    """A fingerprint, compared as a start key compares it."""
+
+    __hash__ = None
+
+    def __eq__(self, other: Any) -> bool:
+        return same_start(self, other)
+
+    def __ne__(self, other: Any) -> bool:
+        return not same_start(self, other)
+
+
+def fingerprint(value: Any, saga: str = "s") -> Start:
+    return Start(Codec(type(value), "it").fingerprint(value, saga, None))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import secrets
 import pytest
 from celery import Celery
 from click.testing import CliRunner
+from pydantic import AliasChoices, Field, create_model
 from sqlalchemy import create_engine
 
 from sagas import Catalogue, Ctx, Pending, Sagas
@@ -275,3 +276,28 @@ def test_starts_that_wait_in_the_outbox_count(url, monkeypatch, database_url):
         ("invalid_value", "reserve"): "c",
         ("key_missing", "pay"): "a b c",
     }
+
+
+@pytest.mark.parametrize("put_together", [False, True])
+def test_a_renamed_field_is_a_problem_until_its_old_name_is_an_alias(site, put_together):
+    def release(**fields):
+        shop, credit = site.release(), create_model("Credit", **fields)
+
+        @shop.readonly("quote")
+        def quote(ctx: Ctx) -> int:
+            return 700
+
+        @shop.readonly("credit")
+        def give(ctx: Ctx, credit: credit) -> None: ...
+
+        def flow(plan, given: credit):
+            plan.do(give, {next(iter(fields)): plan.do(quote)} if put_together else given)
+
+        return shop, shop.saga("credits")(flow)
+
+    release(cents=(int, 0))[1].start({"cents": 700}, key="owed")
+    [problem] = site.check(shop=release(amount=(int, 0))[0])["problems"]
+    assert named([problem]) == {("invalid_value", "credit"): "owed"}
+    assert 'AliasChoices("amount", "cents")' in problem["text"]
+    aliased = Field(0, validation_alias=AliasChoices("amount", "cents"))
+    assert site.check(shop=release(amount=(int, aliased))[0])["problems"] == []

@@ -30,7 +30,7 @@ def verified(yard, model=Verdict, **options):
     def saga(plan: Plan, _: None) -> model:
         plan.do(yard.hold)
         verdict = plan.wait_for("verified", model, timeout=DAY, **options)
-        plan.do(yard.pay, verdict)
+        plan.do(yard.pay, [verdict.ok, verdict.fee, verdict.on] if model is Verdict else None)
         return verdict
 
     run = yard.saga(saga).start(None)
@@ -106,7 +106,7 @@ def test_a_signal_is_checked_and_reaches_the_steps_that_use_it(yard, blind):
     assert run.report().version == version
     sender.signal("verified", {"ok": True, "on": date(2027, 1, 2), "parts": [{}]}, by="webhook")
     assert run.wait(WEEK).result == Verdict(ok=True, on=date(2027, 1, 2), parts=[Part()])
-    assert yard.given["pay"] == {"ok": True, "fee": "0", "on": "2027-01-02", "parts": [{"size": 7}]}
+    assert yard.given["pay"] == [True, Decimal(0), date(2027, 1, 2)]
 
 
 class Checked(BaseModel):

@@ -108,8 +108,9 @@ class Fit:
         code._require_known(planned | values)
         for name, codec in code.codecs.items():
             if name in planned:
+                outputs.require_keys(codec.annotation, planned[name], codec.label)
                 with suppress(Unresolved):
-                    values[name] = self._sources.evaluate(planned[name], split(step_id)[1])
+                    values[name] = self._sources.exact(planned[name], split(step_id)[1])
             if name in values:
                 codec.from_json(self._shop._vault.unlock(msgspec.json.encode(values[name])))
             elif name not in planned:

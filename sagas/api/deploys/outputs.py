@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sagas.authoring.annotations import fields, only_type, shapes
-from sagas.core.expressions import Reference, references
-from sagas.core.nodes import bodies, every, inputs
-from sagas.core.plan import PlanDocument
+from pydantic import BaseModel
+
+from sagas.authoring.annotations import fields, is_a, only_type, shapes
+from sagas.authoring.matching import Lost, Restorer
+from sagas.core.errors import InvalidInput
+from sagas.core.expressions import DictOf, Expression, Reference
+from sagas.core.notes import PARTS, TYPE, UNSET
+from sagas.core.plan import PlanDocument, every_reference
 
 
 def parts_read(document: PlanDocument) -> dict[str | None, set[Reference]]:
     """By the node whose output they are taken from."""
-    used = [document.result]
-    for node in every(document.steps):
-        used += (*inputs(node), *(body.result for body in bodies(node)))
     found = defaultdict(set)
-    for reference in (each for expression in used for each in references(expression)):
+    for reference in every_reference(document):
         if reference.path and not reference.item:
             found[reference.step].add(reference)
     return dict(found)
@@ -24,7 +25,7 @@ def parts_read(document: PlanDocument) -> dict[str | None, set[Reference]]:
 
 def type_at(annotation: Any, path: Sequence[str | int]) -> Any:
     """`Any` where the types don't tell. Raises `LookupError` if no value could have that part."""
-    for part in path:
+    for part in (each for each in path if each != PARTS):
         shape, known = shapes(annotation), fields(only_type(annotation))
         if shape is None:
             return Any
@@ -38,6 +39,23 @@ def type_at(annotation: Any, path: Sequence[str | int]) -> Any:
             return Any
         annotation = known[str(part)]
     return annotation
+
+
+def require_keys(wanted: Any, expression: Expression, label: str) -> None:
+    """Of an object that a plan puts together, whose values may not be there yet."""
+    model = only_type(wanted)
+    if not (isinstance(expression, DictOf) and is_a(model, BaseModel)) or TYPE in expression.items:
+        return
+    if shapes(model) is None:
+        return
+    keys, blank = dict.fromkeys(expression.items.keys() - {UNSET}), model.model_construct()
+    try:
+        Restorer(aliases=True).require_read(keys, blank, named=False)
+    except Lost as error:
+        raise InvalidInput(f"{label} {error}") from None
+    for name, field in (fields(model) or {}).items():
+        if name in expression.items:
+            require_keys(field, expression.items[name], label)
 
 
 def may_fit(wanted: Any, given: Any) -> bool:

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from sagas.api.listing import MOST_IN_A_PAGE
-from sagas.core.report import Event, Report, Summary
+from sagas.core.report import Event, Report, Summary, json_values
 from sagas.core.words import ReasonCode, Status
 
 
@@ -73,4 +73,4 @@ class Error(BaseModel):
 
 def answer(value: object) -> Response:
     """What the library made needs no second check against the route's model."""
-    return Response(to_json(value), media_type="application/json")
+    return Response(to_json(json_values(value, by_alias=True)), media_type="application/json")
