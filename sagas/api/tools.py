@@ -17,7 +17,6 @@ from sagas.authoring.annotations import show
 from sagas.authoring.menu import Offers
 from sagas.authoring.plan import Blueprint
 from sagas.authoring.tracing import Traced
-from sagas.authoring.values import untyped_json
 from sagas.core.errors import NotFound, StoreUnavailable
 from sagas.core.plan import RunPlan, steps_of
 from sagas.core.report import Report, Review
@@ -49,7 +48,7 @@ def _named(shop: Sagas, name: str, kind: type[T]) -> T:
 
 
 def _from_json(traced: Traced, value: Any) -> Any:
-    return traced.input.from_json(untyped_json(value, traced.input.label), aliases=True)
+    return traced.input.from_given(value)
 
 
 def planner(shop: Sagas, name: str) -> Planner[Any, Any]:

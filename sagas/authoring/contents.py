@@ -72,11 +72,16 @@ def drawn(value: object, label: str) -> object:
     if type(value) in _SCALARS or not isinstance(value, Iterator):
         return value
     items, size = [], 0
-    for item in value:
-        size += 2 + require_storable(item, label, secrets=True)
-        if size > MAX_VALUE_BYTES:
-            raise InvalidInput(f"{label} is endless, or too long, {TOO_BIG}")
-        items.append(item)
+    try:
+        for item in value:
+            size += 2 + require_storable(item, label, secrets=True)
+            if size > MAX_VALUE_BYTES:
+                raise InvalidInput(f"{label} is endless, or too long, {TOO_BIG}")
+            items.append(item)
+    except InvalidInput:
+        raise
+    except Exception as error:
+        raise InvalidInput(f"{label} is an iterator that raised {error!r}.") from error
     return items
 
 
@@ -135,10 +140,13 @@ def _lazy(value: object, label: str) -> Collection[Any] | None:
         raise _too_many(label)
     items = value.values() if isinstance(value, Mapping) else value
     try:
-        return list(islice(items, MAX_VALUE_BYTES + 1))
-    except Exception:
-        # Validation will say what is wrong with it.
-        return None
+        found = list(islice(items, MAX_VALUE_BYTES + 1))
+        spent = bool(found) and not any(True for _ in items)
+    except Exception as error:
+        raise InvalidInput(f"{label} holds an iterable that raised {error!r}.") from error
+    if spent:
+        raise InvalidInput(f"{label} holds an iterable that can be read only once. Make it a list.")
+    return found
 
 
 def _length(value: object) -> int:

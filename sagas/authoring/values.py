@@ -7,6 +7,7 @@ written again with notes that say exactly what it is, and is refused if it still
 import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -19,8 +20,10 @@ from typing_extensions import is_typeddict
 from sagas.authoring.annotations import (
     classes_in,
     holds_secret,
+    is_a,
     is_open,
     is_rewritten,
+    members,
     rivals_in,
     show,
 )
@@ -74,18 +77,25 @@ class Codec:
         self._typed_dicts = any(map(is_typeddict, self._classes))
         kinds = set(_kinds(self._adapter.core_schema))
         self._converts = any(kind.startswith("function") for kind in kinds)
+        self._collects = any(is_a(each, Collection) for each in members(annotation))
         self._rounds = "float" in kinds and not self._converts
         self._checks_reading = bool(self._classes) or self._rounds
 
     def from_given(self, value: object) -> Any:
         """From a door that takes JSON values as well as Python ones."""
         require_storable(value, self.label, secrets=self.secret)
-        if is_plain(value):
-            return self.from_json(untyped_json(value, self.label), aliases=True)
-        return self.from_python(value)
+        if not is_plain(value):
+            return self.from_python(value)
+        text = untyped_json(value, self.label)
+        with suppress(InvalidInput):
+            # Read as JSON, text could become another member of a union that takes it as it is.
+            if self._has_rivals and not difference(value, self.from_python(value)):
+                return value
+        return self.from_json(text, aliases=True)
 
     def from_python(self, value: object) -> Any:
-        value = drawn(value, self.label)
+        if self._collects:
+            value = drawn(value, self.label)
         require_storable(value, self.label, secrets=self.secret)
         try:
             valid = self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
@@ -202,7 +212,7 @@ class Codec:
             try:
                 if add_notes(node, value, Writer(picked)):
                     return msgspec.json.encode(node)
-            except ValueError as error:
+            except Exception as error:
                 why = _scrubbed(error, value)
                 raise InvalidInput(f"{self.label} can't be stored as JSON: {why}.") from None
         return text

@@ -268,6 +268,7 @@ def test_a_type_that_would_change_or_never_fit_is_refused_at_its_line(given, wan
         (Any, [Text("a")], "this Text comes back as a different str"),
         (Any, {"a": Status.OK}, "Status"),
         (Any, defaultdict(list), "defaultdict"),
+        (list[int], (1 // 0 for _ in "a"), "raised ZeroDivisionError"),
         (Any, {"$sagas.type": "decimal", "value": "1"}, "reserved"),
     ],
 )
@@ -299,6 +300,18 @@ def test_no_door_rounds_a_number_to_a_float(door):
             take({"a": [number]})
 
 
+def test_text_stays_text_at_a_door_whose_union_could_parse_it():
+    assert Codec(bytes | str, "it").from_given("a") == "a"
+
+
+class Once:
+    def __init__(self):
+        self.items = iter([1, 2])
+
+    def __iter__(self):
+        return self.items
+
+
 class Endless:
     def __iter__(self):
         return itertools.count()
@@ -324,6 +337,11 @@ def test_an_endless_or_huge_input_is_refused_before_it_is_expanded(make):
     saga = define(shop, lambda plan, given: plan.do(take, given), list)
     with pytest.raises(InvalidInput, match=r"limit is 1 MiB|may be endless"):
         Harness(shop).run(saga, make())
+
+
+def test_an_iterable_that_measuring_would_use_up_is_refused():
+    with pytest.raises(InvalidInput, match="only once"):
+        Codec(list[int], "it").from_python(Once())
 
 
 def test_a_short_iterator_is_taken_as_a_list():
