@@ -6,7 +6,7 @@ written again with notes that say exactly what it is, and is refused if it still
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
@@ -39,7 +39,7 @@ from sagas.authoring.exact import Builder, Writer
 from sagas.authoring.fingerprint import Spelling, unmistakable
 from sagas.authoring.matching import Lost, Restorer, add_notes, require_digits
 from sagas.authoring.sameness import difference
-from sagas.authoring.secrecy import graft, revealed, secrets_in, stays_secret
+from sagas.authoring.secrecy import graft, revealed, secrets_in, stays_secret, suspects
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 from sagas.core.notes import NOTES, OUTSIDE, TYPE, may_hold_notes, plain
@@ -50,6 +50,7 @@ from sagas.core.secrets import (
     WHOLE,
     contents,
     may_hold_secret,
+    quotes_input,
     rewrite,
     scrub,
 )
@@ -105,7 +106,7 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise InvalidInput(_scrubbed(invalid(self.label, error), value)) from None
+            raise invalid(self.label, error, suspects(value) if self.secret else ()) from None
 
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
         """Stored JSON uses field names, so that references can follow them.
@@ -145,7 +146,7 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise invalid(self.label, error) from None
+            raise invalid(self.label, error, suspects(text) if self.secret else ()) from None
 
     def _read(self, node: Any, text: bytes) -> Any:
         """The first way of validating it that loses nothing. Most values need only one."""
@@ -203,7 +204,8 @@ class Codec:
         except Exception as error:
             if "utf-8" in str(error).lower() and "surrogate" not in str(error):
                 return None
-            raise InvalidInput(f"{self.label} can't be stored as JSON: {error}") from None
+            why = _scrubbed(error, value)
+            raise InvalidInput(f"{self.label} can't be stored as JSON: {why}") from None
         require_within_limits(text, self.label)
         if self.secret:
             text = self._mark(value, text)
@@ -223,7 +225,7 @@ class Codec:
         except InvalidInput as error:
             return f"{error} It does not survive being stored as JSON."
         except Exception as error:
-            return f"{self.label} can't be compared: {error!r}."
+            return f"{self.label} can't be compared: {scrub(repr(error), secrets_in(value))}."
         return change and self.label + change
 
     def _mark(self, value: object, text: bytes) -> bytes:
@@ -280,12 +282,15 @@ class Codec:
             return spelling.labelled(value, written)
 
 
-def invalid(label: str, error: Exception) -> InvalidInput:
+def invalid(label: str, error: Exception, hidden: Sequence[Any] = ()) -> InvalidInput:
+    """A validator's words may quote nothing of `hidden`, where a secret may still be plain text."""
     if not isinstance(error, ValidationError):
-        return InvalidInput(f"{label} is not valid: {error!r}.")
+        return InvalidInput(f"{label} is not valid: {scrub(repr(error), hidden)}.")
     found = error.errors(include_url=False, include_input=False)
     problems = [
-        ".".join(map(str, item["loc"])) + ": " * bool(item["loc"]) + item["msg"]
+        ".".join(map(str, item["loc"]))
+        + ": " * bool(item["loc"])
+        + scrub(item["msg"], hidden if quotes_input(item) else ())
         for item in found[:_MOST_ERRORS]
     ]
     more = f"; and {len(found) - _MOST_ERRORS} more" if len(found) > _MOST_ERRORS else ""
@@ -330,7 +335,7 @@ def exact_json(value: object, label: str, writer: Writer) -> bytes:
         node = writer.write(value)
         bare = msgspec.json.encode(rewrite(plain(node), OPEN, lambda held: held))
     except ValidationError as error:
-        raise invalid(label, error) from None
+        raise invalid(label, error, secrets_in(value)) from None
     except Exception as error:
         why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
         raise InvalidInput(f"{label} can't be stored as JSON: {why}.") from None

@@ -1,8 +1,7 @@
 """Before a claim: is this the code that the plan means, and what are its arguments?"""
 
 import logging
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,12 +14,13 @@ from sagas.core.journal import Payload
 from sagas.core.layout import split
 from sagas.core.notes import plain
 from sagas.core.plan import Declaration, RunPlan
-from sagas.core.secrets import OPEN, contents, masked, may_hold_secret, scrub
+from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
 from sagas.core.sources import Sources
 from sagas.core.state import NotLoaded
 from sagas.core.words import Operation
 from sagas.engine.engine import Engine
 from sagas.engine.logs import log_error
+from sagas.engine.masking import Masking
 from sagas.engine.ports import StepCode
 from sagas.engine.snapshot import Snapshot
 
@@ -87,10 +87,6 @@ def _shown(args: bytes, result: bytes | None) -> str | None:
     return " ".join(f"{name}={msgspec.json.encode(each).decode()}" for name, each in values.items())
 
 
-def show_traceback(error: BaseException, secrets: Sequence[Any]) -> str:
-    return scrub("".join(traceback.format_exception(error)).rstrip(), secrets)
-
-
 def _planned_values(engine: Engine, snapshot: Snapshot, step_id: str) -> dict[str, Any]:
     state = snapshot.state
     if given := state.step(step_id).given:
@@ -127,7 +123,8 @@ def _ask(
         needed = actual.approval == "always" or code.needs_approval(args)
     except Exception as error:
         said = f"The approval rule of {slot.step} raised, so approval is asked for."
-        log_error(logging.ERROR, said, scrub(repr(error), secrets), show_traceback(error, secrets))
+        masking = Masking(error, secrets)
+        log_error(logging.ERROR, said, masking.mask(repr(error)), masking.traceback())
         needed = True
     terms = actual if planned.approval == "never" else planned
     return Ask(terms.role, terms.approval_expires) if needed else None

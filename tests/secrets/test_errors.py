@@ -206,7 +206,7 @@ def test_an_approval_rule(shop, told):
     assert "fails its checksum" in told(lambda plan, card: plan.do(pay, card))
 
 
-@pytest.mark.parametrize("door", ["locks"])
+@pytest.mark.parametrize("door", ["start", "signal", "locks"])
 def test_what_a_caller_is_told(shop, harness, door):
     @shop.saga("checked")
     def checked(plan: Plan, _: Checked) -> None:
