@@ -23,7 +23,7 @@ from sagas.core.expressions import Reference
 from sagas.core.notes import PARTS
 
 _INSTEAD = (
-    "A saga function runs once, before any value exists. "
+    "A saga function runs before any value exists. "
     "Pass the value to a readonly step, and work it out there."
 )
 _OR = {
