@@ -24,7 +24,7 @@ from sagas.authoring.contents import children, opened, require_storable, undecla
 from sagas.authoring.exact import LEAVES, SEQUENCES, Writer, class_name
 from sagas.authoring.passing import Kinds, Misfit, item_types, passage
 from sagas.authoring.placeholder import Placeholder, WrittenAs
-from sagas.authoring.sameness import unset_fields
+from sagas.authoring.sameness import class_of, unset_fields
 from sagas.authoring.values import Codec, unchecked_json, untyped_json
 from sagas.core.errors import InvalidInput
 from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
@@ -98,8 +98,8 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
             express(value, Codec(wanted, label), owner)
         node = msgspec.json.decode(unchecked_json(value, label))
         _require_shape(wanted, type(plain(node)), label, f"a {type(value).__name__}")
-        if type(value) in (str, int, float, bool, NoneType, *LEAVES):
-            _kinds(wanted, type(value), label, f"a {type(value).__name__}", use)
+        if class_of(value) in (str, int, float, bool, NoneType, *LEAVES):
+            _kinds(wanted, class_of(value), label, f"a {type(value).__name__}", use)
         elif use == "argument" and wanted is Any:
             return express(value, Codec(Any, label), owner)
         return Constant(node)

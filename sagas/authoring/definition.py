@@ -15,8 +15,10 @@ from sagas.authoring.signatures import Signature, name_of
 from sagas.authoring.values import Codec
 from sagas.core.calls import Ctx, Rejected, Unavailable, Unknown
 from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.expressions import Expression, Reference, references, swapped
 from sagas.core.names import call_name
-from sagas.core.notes import Picked
+from sagas.core.nodes import PlanStep
+from sagas.core.notes import OUTSIDE, Picked
 from sagas.core.plan import Declaration
 from sagas.core.words import DO, Kind, Operation, Outcome
 
@@ -62,6 +64,8 @@ class Definition:
         self.rule: Function | None = None
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
+        self._outside: dict[tuple[str, str, str], dict[Reference, Reference]] = {}
+        """By saga, step id and argument, each reference to data that no model wrote."""
 
     def redeclare(self, **changes: Any) -> None:
         """Call this after any change to the actions."""
@@ -101,6 +105,21 @@ class Definition:
             yield TaskSpec(call_name(self.name, operation), timeout, action.settings.rate_limit)
             if action.probe:
                 yield TaskSpec(call_name(self.name, operation, probe=True), timeout, None)
+
+    def note_use(self, saga: str, node: PlanStep) -> None:
+        for name, value in node.args.items():
+            found = (each for each in references(value) if OUTSIDE in each.kinds)
+            self._outside[saga, node.id, name] = {replace(each, kinds=()): each for each in found}
+
+    def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]:
+        """A stored plan may not say which data no model wrote, where today's plan does.
+
+        Without that, a key that the argument's model ignores would look like a renamed field.
+        """
+        return {
+            name: swapped(value, self._outside.get((saga, node.id, name), {}))
+            for name, value in node.args.items()
+        }
 
     def record_args(self, values: Mapping[str, Any]) -> bytes:
         self._require_known(values)

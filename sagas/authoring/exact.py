@@ -23,7 +23,7 @@ from pydantic import BaseModel, RootModel, TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sagas.authoring.annotations import SECRET_TYPES, classes_in, rewritten_fields, rivals_in
-from sagas.authoring.sameness import difference, record_fields, unset_fields, zone_name
+from sagas.authoring.sameness import class_of, difference, record_fields, unset_fields, zone_name
 from sagas.authoring.secrecy import graft, revealed, secrets_in
 from sagas.core.notes import NOTES, OUTSIDE, PARTS, TYPE, UNSET, is_typed, plain
 from sagas.core.secrets import OPEN, SEALED, rewrite
@@ -66,7 +66,7 @@ class Writer:
         self._picked, self._everything = picked, everything
 
     def write(self, value: Any) -> Any:
-        cls = type(value)
+        cls = class_of(value)
         if cls is float and not math.isfinite(value):
             raise ValueError(f"it holds {value}, which JSON does not have. Use None or text")
         if value is None or cls in (int, float, bool):
@@ -176,7 +176,7 @@ def _read_leaf(cls: Any, node: dict[str, Any]) -> Any:
     text = node["value"]
     if node.get("base64"):
         return base64.b64decode(text)
-    if node.get("written") or cls not in (datetime, time):
+    if node.get("written") or node[TYPE] not in ("datetime", "time"):
         return adapter_of(cls).validate_json(msgspec.json.encode(text))
     moment = cls.fromisoformat(text).replace(fold=node.get("fold", 0))
     if "name" in node:

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from sagas.authoring.annotations import SECRET_TYPES, classes_in, rivals_in
 from sagas.authoring.contents import opened
-from sagas.authoring.sameness import record_fields
+from sagas.authoring.sameness import class_of, record_fields
 from sagas.core.secrets import MASK
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -40,7 +40,7 @@ class Spelling:
         return self.labelled(value, self._content(value, reveal))
 
     def labelled(self, value: Any, content: Any) -> Any:
-        cls = type(value)
+        cls = class_of(value)
         if self.certain is None or cls in self.certain or cls in _PLAIN:
             return content
         return {"class": cls.__name__, "content": content}
@@ -50,7 +50,8 @@ class Spelling:
             return self.of(value.get_secret_value()) if reveal else MASK
         inside = opened(value)
         if isinstance(value, BaseModel):
-            inside = record_fields(value) if self.whole else dict(_given(value))
+            every = self.whole or (self.certain is not None and _is_stored_row(value))
+            inside = record_fields(value) if every else dict(_given(value))
         elif dataclasses.is_dataclass(value) and isinstance(inside, Mapping) and not self.whole:
             # A dataclass can't say which fields were set, so those at their default are left out.
             defaults = {field.name: field.default for field in dataclasses.fields(value)}
@@ -66,6 +67,11 @@ class Spelling:
         if isinstance(inside, set | frozenset):
             return sorted(json.dumps(item, sort_keys=True) for item in items)
         return items
+
+
+def _is_stored_row(model: BaseModel) -> bool:
+    """SQLAlchemy fills in a SQLModel row's fields without marking them as set."""
+    return getattr(vars(model).get("_sa_instance_state"), "has_identity", False)
 
 
 def _is_integral(value: object) -> bool:

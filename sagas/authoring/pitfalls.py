@@ -2,7 +2,7 @@
 
 import ast
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import Enum
 from types import BuiltinMethodType, FunctionType, MethodType, NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -196,3 +196,30 @@ def is_about_defining(classes: list[Any], body: list[ast.stmt], looks_up: bool) 
         and isinstance(body[-1], ast.Raise)
         and all(isinstance(each, ast.Expr) and called(each.value) in _LOGGING for each in body[:-1])
     )
+
+
+def handles_errors(method: ast.AST, planning: Container[ast.AST | None]) -> bool:
+    """Whether an `__exit__` may swallow an error, or has a step that only an error would add."""
+    for node in ast.walk(method):
+        match node:
+            case ast.Return(None | ast.Constant(None | False)):
+                pass
+            case ast.Return(ast.expr() as value) if called(value) != "__exit__":
+                return True
+            case ast.If(test) if _reads_error(test, method):
+                if any(called(n) == "do" and n not in planning for n in ast.walk(node)):
+                    return True
+    return False
+
+
+def always_adds_steps(method: ast.AST, planning: Container[ast.AST | None]) -> bool:
+    """Whether an `__exit__` added a step without asking if there was an error."""
+    tests = [node.test for node in ast.walk(method) if isinstance(node, ast.If | ast.IfExp)]
+    asks = any(_reads_error(test, method) for test in tests)
+    return not asks and any(node in planning for node in ast.walk(method))
+
+
+def _reads_error(test: ast.expr, method: ast.AST) -> bool:
+    given = [node for node in ast.walk(method) if isinstance(node, ast.arg)]
+    names = {node.arg for node in sorted(given, key=lambda n: (n.lineno, n.col_offset))[1:]}
+    return any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(test))

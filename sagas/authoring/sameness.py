@@ -28,6 +28,12 @@ def record_fields(value: Any) -> dict[str, Any] | None:
     return None
 
 
+def class_of(value: object) -> type:
+    """Under freezegun, every new date or time is of a stand-in for its real class."""
+    cls = type(value)
+    return cls.__bases__[0] if cls.__module__ == "freezegun.api" else cls
+
+
 def unset_fields(value: Any) -> list[str]:
     if not isinstance(value, BaseModel):
         return []
@@ -47,7 +53,7 @@ def difference(before: Any, after: Any, path: str = "") -> str | None:
     if before is after:
         return None
     cls = type(before)
-    if cls is not type(after):
+    if cls is not type(after) and class_of(before) is not class_of(after):
         return _changed(path, before, after)
     if cls in _EXACT:
         return None if before == after else _changed(path, before, after)
@@ -140,6 +146,8 @@ def _at(path: str) -> str:
 def _changed(path: str, before: Any, after: Any) -> str:
     if isinstance(before, float) and not math.isfinite(before):
         return f"{_at(path)} is {before}, which JSON does not have. Use None or text."
+    if before is _ABSENT:
+        return f"{_at(path)} has no value. If it is a database row, refresh it after the commit."
     name, way_out = type(before).__name__, "Annotate it with its exact type, or convert it."
     if type(before) is type(after):
         way_out = "Is it excluded, or changed by a validator or a serializer?"

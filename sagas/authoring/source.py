@@ -51,6 +51,16 @@ class Source:
     def function_of(self, node: ast.AST) -> ast.AST:
         return [node, *(parent for _, parent in self.around(node))][-1]
 
+    def function_at(self, frame: FrameType) -> ast.AST | None:
+        """The `def` that the frame runs."""
+        self._index(frame.f_code)
+        for node in self.parents:
+            if isinstance(node, ast.FunctionDef):
+                first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+                if first == frame.f_code.co_firstlineno:
+                    return node
+        return None
+
     def _index(self, code: CodeType) -> tuple[list[Any], dict[int, list[ast.expr]]]:
         if code not in self._codes:
             top = next((t for t in self._tree.body if _span(t)[1][0] >= code.co_firstlineno), None)

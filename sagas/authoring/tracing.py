@@ -163,6 +163,9 @@ class Traced:
         if not watch.counts:
             self._require_same_values(function, recorder, result)
         self.used = recorder._used
+        for node, *_ in recorder._added:
+            if isinstance(node, PlanStep):
+                self.used[node.step].note_use(name, node)
         self.signals = recorder._signals
         self.locks: tuple[Callable[[Any], Any], int] | None = None
         self.document = PlanDocument(

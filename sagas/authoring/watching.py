@@ -23,13 +23,14 @@ from sagas.core.errors import InvalidPlan
 
 LIBRARY = f"{Path(__file__).parents[1]}{os.sep}"
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_CALLBACK = "_BaseExitStack._create_cb_wrapper."
 _NEVER_CAUGHT = (
     "can't catch a step's failure: the saga function only lists the steps, and they run later.\n"
     "For a fallback, have the step return a bool and give that to plan.choose. "
     "To clean up after a failure, give the earlier step an undo."
 )
 _NOT_FINALLY = (
-    "a step under `finally` is only the next step, so it does not run after a failure.\n"
+    "is only the next step, so it does not run after a failure.\n"
     "Write it after the others, and give the step that it cleans up after an undo."
 )
 _NEVER_MISSING = (
@@ -54,6 +55,8 @@ class Watch:
         self._picks: dict[ast.AST | None, Spot] = {}
         self._suspects: dict[object, Suspect] = {}
         self._counters: list[Suspect] = []
+        self._exits: list[tuple[Spot, int, ast.AST]] = []
+        """Each `__exit__` of the user's that ran, after the place and line of its `with`."""
         self._found: list[str] = []
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -78,6 +81,15 @@ class Watch:
     def note_step(self) -> None:
         for spot in [*self._stack(sys._getframe()), *self._paused.values()]:
             self._planning.setdefault(spot.node, spot)
+        frame: FrameType | None = sys._getframe()
+        called_back = False
+        while frame and frame.f_code is not Watch.run.__code__:
+            called_back |= frame.f_code.co_qualname.startswith(_CALLBACK)
+            if called_back and frame in self._frames:
+                where = place(frame.f_code.co_filename, frame.f_lineno)
+                self._found.append(f"a step in an ExitStack's callback {_NOT_FINALLY}\n{where}")
+                return
+            frame = frame.f_back
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         code, caller = frame.f_code, frame.f_back
@@ -154,6 +166,10 @@ class Watch:
             if any(isinstance(n, ast.Yield) for n in spot.source.on_line(frame)):
                 # A context manager's `try` is around the block that it yields to.
                 self._paused[frame] = spot
+        if frame in self._frames and frame.f_code.co_name == "__exit__":
+            source = self._frames[frame]
+            if caller and caller in self._frames and (method := source.function_at(frame)):
+                self._exits.append((self._spot(caller), caller.f_lineno, method))
         if type(value) is Placeholder and caller in self._frames and caller:
             spot = self._spot(caller)
             self._test(spot, value)
@@ -220,9 +236,11 @@ class Watch:
             inside = [node for statement in block.body for node in ast.walk(statement)]
             last = step and child in getattr(block, "finalbody", ())
             if last and any(node in self._planning for node in inside):
-                yield _at(_NOT_FINALLY, spot, spot.node)
+                yield _at(f"a step under `finally` {_NOT_FINALLY}", spot, spot.node)
             if child not in block.body:
                 continue
+            if step and isinstance(block, ast.With):
+                yield from self._wrong_exits(spot, block)
             looks_up = any(isinstance(n, ast.Subscript) and n not in self._picks for n in inside)
             for word, node, classes, body in _handlers(block, spot.names):
                 if pitfalls.is_about_defining(classes, body, looks_up):
@@ -231,6 +249,16 @@ class Watch:
                     yield _at(f"{word} {_NEVER_CAUGHT}", spot, node)
                 elif any(cls in (KeyError, IndexError, LookupError, Exception) for cls in classes):
                     yield _at(f"{word} {_NEVER_MISSING}", spot, node)
+
+    def _wrong_exits(self, spot: Spot, block: ast.With) -> Iterator[str]:
+        lines = range(block.lineno, (block.items[-1].context_expr.end_lineno or 0) + 1)
+        for user, line, method in self._exits:
+            if user.source is not spot.source or line not in lines:
+                continue
+            if pitfalls.handles_errors(method, self._planning):
+                yield _at(f"`__exit__` {_NEVER_CAUGHT}", spot, block)
+            elif pitfalls.always_adds_steps(method, self._planning):
+                yield _at(f"a step in `__exit__` {_NOT_FINALLY}", spot, block)
 
 
 def _names(frame: FrameType) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 """Where an argument comes from. A literal is always wrapped, so it can't pass for a reference."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -65,6 +65,17 @@ def references(expression: Expression) -> Iterator[Reference]:
         case DictOf():
             for item in expression.items.values():
                 yield from references(item)
+
+
+def swapped(expression: Expression, swaps: Mapping[Reference, Reference]) -> Expression:
+    match expression:
+        case Reference():
+            return swaps.get(expression, expression)
+        case ListOf():
+            return ListOf(tuple(swapped(item, swaps) for item in expression.items))
+        case DictOf():
+            return DictOf({name: swapped(item, swaps) for name, item in expression.items.items()})
+    return expression
 
 
 def evaluate(expression: Expression, root: Resolver) -> Any:

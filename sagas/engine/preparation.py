@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 from msgspec.structs import replace
 
 from sagas.core.calls import Ctx
 from sagas.core.commands import Ask, Slot
-from sagas.core.expressions import PROPOSAL, references
+from sagas.core.expressions import PROPOSAL, Expression, references
 from sagas.core.journal import Payload
 from sagas.core.layout import split
+from sagas.core.nodes import PlanStep
 from sagas.core.notes import plain
 from sagas.core.plan import Declaration, RunPlan
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
@@ -33,6 +34,13 @@ class Prepared(NamedTuple):
     """Those that the function is given."""
     shown: str | None
     """An undo's or remedy's arguments, if the debug log wants them."""
+
+
+@runtime_checkable
+class _UsedInSagas(Protocol):
+    """Code that knows how today's sagas call it."""
+
+    def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]: ...
 
 
 def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | None:
@@ -60,7 +68,7 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
     result_ref = record.do.output if wants_result and record.do and record.do.landed else None
     new_args = result = None
     if record.args is None:
-        values = _planned_values(engine, snapshot, slot.step)
+        values = _planned_values(engine, snapshot, slot.step, code)
         args = code.record_args(
             engine.vault.unlock_value(values) if engine.vault.has_keys else values
         )
@@ -87,11 +95,15 @@ def _shown(args: bytes, result: bytes | None) -> str | None:
     return " ".join(f"{name}={msgspec.json.encode(each).decode()}" for name, each in values.items())
 
 
-def _planned_values(engine: Engine, snapshot: Snapshot, step_id: str) -> dict[str, Any]:
+def _planned_values(
+    engine: Engine, snapshot: Snapshot, step_id: str, code: StepCode
+) -> dict[str, Any]:
     state = snapshot.state
     if given := state.step(step_id).given:
         return dict(engine.lookups(snapshot).value(given))
-    args, indices, wanted = state.plan.step(step_id).args, split(step_id)[1], set[str]()
+    node, saga = state.plan.step(step_id), state.plan.document.saga
+    args = code.planned_args(saga, node) if isinstance(code, _UsedInSagas) else node.args
+    indices, wanted = split(step_id)[1], set[str]()
     while True:
         sources = Sources(snapshot.state, engine.lookups(snapshot).value)
         try:

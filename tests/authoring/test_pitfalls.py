@@ -60,6 +60,7 @@ def define(shop: Sagas, tmp_path: Path) -> Define:
 
 
 MANAGER = "@contextlib.contextmanager\ndef held():\n"
+CLASS = "class Held:\n  def __enter__(self): pass\n  def __exit__(self, kind, *rest):\n"
 WRONG = {
     "can't catch a step's failure": [
         "try: plan.do(a)\nexcept Rejected: plan.do(b) #!",
@@ -73,10 +74,16 @@ WRONG = {
         "def each(x):\n  try: plan.do(a, x)\n  except Rejected: pass #!\nplan.map(o.lines, each)",
         "try: [plan.do(s) for s in (a, b)]\nexcept Rejected: pass #!",
         MANAGER + "  try: yield\n  except Rejected: plan.do(b) #!\nwith held(): plan.do(a)",
+        CLASS + "    return True\nwith Held(): #!\n  plan.do(a)",
+        CLASS + "    return kind is Rejected\nheld = Held()\nwith held: plan.do(a) #!",
+        CLASS + "    if kind: plan.do(b)\nwith Held(): plan.do(a) #!",
         "try: big = o.code > 3\nexcept Exception: big = False #!\nplan.do(a, big)",
     ],
     "does not run after a failure": [
         "try: plan.do(a)\nfinally: plan.do(b) #!",
+        CLASS + "    plan.do(b)\nwith Held(): plan.do(a) #!",
+        "with contextlib.ExitStack() as s: #!\n  s.callback(plan.do, b)\n  plan.do(a)",
+        "with contextlib.ExitStack() as s: #!\n  s.callback(lambda: plan.do(b))\n  plan.do(a)",
         MANAGER + "  try: yield\n  finally: plan.do(b) #!\nwith held(): plan.do(a)",
     ],
     "plan.present(x": [
@@ -160,6 +167,10 @@ def test_a_function_that_cannot_mean_what_it_says_is_refused_at_its_line(
         ("with contextlib.suppress(OSError): os.stat('')\nplan.do(a)", "a"),
         (MANAGER + "  yield\n  plan.do(b)\nwith held(): plan.do(a)", "a b"),
         (MANAGER + "  try: yield\n  except OSError: pass\nwith held(): pass\nplan.do(a)", "a"),
+        (CLASS + "    if kind is None: plan.do(b)\nwith Held(): plan.do(a)", "a b"),
+        (CLASS + "    log.debug(kind)\n    return False\nwith Held(): plan.do(a)", "a"),
+        (CLASS + "    return True\nwith Held(): os.stat('')\nplan.do(a)", "a"),
+        ("with contextlib.ExitStack() as s:\n  s.callback(log.debug, '')\n  plan.do(a)", "a"),
         ("x = None\nif x is None: x = plan.do(a)\nplan.do(b, x)", "a b"),
         ("def f(x=None): return 'x' if x is None else x\nplan.do(a, [f(), f(o.sku)])", "a"),
         ("assert o.note is not None\nplan.do(a, o.note)", "a"),

@@ -103,7 +103,8 @@ class Fit:
 
     def _require_arguments(self, step_id: str, code: Definition) -> None:
         """Those that are known by now are validated, and the rest are judged by their types."""
-        given, planned = self._state.step(step_id).given, self._state.plan.step(step_id).args
+        plan, given = self._state.plan, self._state.step(step_id).given
+        planned = code.planned_args(plan.document.saga, plan.step(step_id))
         values = payload_value(self._stored(given)) if given else {}
         code._require_known(planned | values)
         for name, codec in code.codecs.items():
