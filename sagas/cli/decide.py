@@ -45,6 +45,8 @@ def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed
     (request,) = report.approvals
     screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
     views.request(request)
+    if report.unconfirmed:
+        screen.say(f"Unconfirmed, and may stand: {', '.join(report.unconfirmed)}")
     if not click.confirm(screen.escape(f"{verb.capitalize()} {request.step_id}?")):
         raise Refused("nothing was recorded. The request is still pending.")
     signed["if_version"] = report.version

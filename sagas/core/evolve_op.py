@@ -104,7 +104,10 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
 
 def write_off(op: Op) -> Op:
     doubts = tuple(replace(doubt, written_off=True) for doubt in op.doubts)
-    return replace(op, doubts=doubts, probe_wanted=False, unconfirmed=False)
+    # A probe's own error may have taken the place of the call's.
+    said = next((doubt.note for doubt in doubts if doubt.number == op.attempts), None)
+    note = said if said and op.in_doubt else op.note
+    return replace(op, doubts=doubts, note=note, probe_wanted=False, unconfirmed=False)
 
 
 def _idle(op: Op) -> Op:
@@ -138,7 +141,13 @@ def _land(op: Op, output: Ref | None, note: Ref | None, version: int) -> Op:
     )
 
 
-def _doubted(op: Op, ended_at: int, quiet_at: int, readonly: bool, *, silent: bool) -> Op:
+def _unproven(event: e.Reported | e.LateReport) -> Ref | None:
+    return None if event.outcome is Outcome.UNKNOWN else event.note
+
+
+def _doubted(
+    op: Op, ended_at: int, quiet_at: int, readonly: bool, *, silent: bool, note: Ref | None = None
+) -> Op:
     claim = op.claim
     assert claim
     doubt = Doubt(
@@ -152,6 +161,7 @@ def _doubted(op: Op, ended_at: int, quiet_at: int, readonly: bool, *, silent: bo
         silent=silent,
         # A read has no effect to be in doubt about.
         written_off=readonly,
+        note=note,
     )
     return replace(op, doubts=(*op.doubts, doubt))
 
@@ -178,7 +188,7 @@ def _reported(op: Op, event: e.Reported, version: int, readonly: bool) -> Op:
         op = _doubted(op, event.at, event.quiet_at, readonly=True, silent=False)
         op = replace(op, unconfirmed=not op.landed, refusal=ReasonCode.STEP_FAILED)
     elif event.quiet_at:
-        op = _doubted(op, event.at, event.quiet_at, readonly, silent=False)
+        op = _doubted(op, event.at, event.quiet_at, readonly, silent=False, note=_unproven(event))
         op = _merged(op) if event.merges else op
     if event.outcome is Outcome.REJECTED:
         op = replace(op, refusal=ReasonCode.STEP_FAILED)
@@ -190,7 +200,8 @@ def _reported_late(op: Op, event: e.LateReport, version: int) -> Op:
     others = tuple(doubt for doubt in op.doubts if doubt is not late)
     landed = event.outcome is Outcome.LANDED
     if event.quiet_at:
-        others += (replace(late, silent=False, quiet_at=max(late.quiet_at, event.quiet_at)),)
+        quiet_at = max(late.quiet_at, event.quiet_at)
+        others += (replace(late, silent=False, quiet_at=quiet_at, note=_unproven(event)),)
     elif event.disputed:
         # Until a person has looked, the call counts as one that may stand.
         others += (replace(late, silent=False),)

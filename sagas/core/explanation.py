@@ -186,7 +186,7 @@ def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op)
     elif not policy.key_ttl:
         repeat = "A repeat would not give the first call's result, which its undo needs,"
     elif op.refusal:
-        repeat = "A retry was rejected, which says nothing of the earlier call,"
+        repeat = "Its last try was rejected, which says nothing of an earlier one,"
     elif not _repeatable(reading, step_id, operation, op):
         repeat = "Its key is too old to repeat"
     else:

@@ -79,6 +79,8 @@ class Doubt(_Record, frozen=True):
     quiet_at: int
     silent: bool = False
     written_off: bool = False
+    note: Ref | None = None
+    """Its error, if that said that it did nothing. It is believed once the doubt is written off."""
 
 
 class Dispute(_Record, frozen=True):

@@ -53,5 +53,6 @@ def counts(after: State, events: Sequence[e.Event]) -> list[str]:
 
 
 def _leaves_doubt(after: State, event: e.OpEvent) -> bool:
+    """A listed error that waits for its probe is left out, or every decline would count."""
     unknown = type(event) is not e.Reported or event.outcome in _UNSURE
     return unknown and after.plan.declaration(event.step).kind is not READONLY

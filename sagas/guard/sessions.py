@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,6 +69,8 @@ class Sessions:
         self._run_id: str | None = None
         self._opened = 0
         self._uses: Counter[str] = Counter()
+        self._unwound: deque[str] = deque(maxlen=_MOST_PARKED)
+        """The newest sessions that were unwound with a call unconfirmed."""
 
     def perform(self, call: Call) -> Ending:
         with self.turn:
@@ -182,8 +184,8 @@ class Sessions:
         reading, request = self._driver.read(state.header.run_id), request_of(state, step_id)
         sagas, verdict = self._settings.invocation, call.terms.verdict
         prompt = wording.prompt(reading, call.tool, call.arguments, verdict, request, sagas)
-        prompt = _tell("\n".join([prompt, *self._left_parked(state.header.run_id)]))
-        return call.ask(prompt)
+        earlier = [*self._left_unconfirmed(), *self._left_parked(state.header.run_id)]
+        return call.ask(_tell("\n".join([prompt, *earlier])))
 
     def _conclude(self, state: State, step_id: str, call: Call) -> Ending:
         do, run_id = state.op(step_id, Operation.DO), state.header.run_id
@@ -223,8 +225,18 @@ class Sessions:
         reading = self._driver.read(run_id)
         self.told.add((run_id, reading.state.header.version))
         self.close()
+        if reading.report().unconfirmed:
+            self._unwound.append(run_id)
         told = wording.unwound(reading, call.tool, self._settings.invocation)
         return "\n".join([told, *self._left_parked(run_id)])
+
+    def _left_unconfirmed(self) -> Iterator[str]:
+        """The call that ended a session is the likeliest to be asked for again."""
+        for run_id in self._unwound:
+            with suppress(NotFound):
+                reading = self._driver.read(run_id)
+                if reading.state.header.status is not Status.NEEDS_HUMAN:
+                    yield from wording.left_unconfirmed(reading)
 
     def _left_parked(self, current: str) -> list[str]:
         """A call that is unknown in an earlier session is the likeliest to be asked for again."""

@@ -32,8 +32,9 @@ _KEPT_OF_A_READ = 64 * 1024
 class ErrorReply(Exception):
     """The server's word that a call failed. It is `certain` if the call did nothing."""
 
-    def __init__(self, reply: outcomes.ErrorReply, *, certain: bool) -> None:
-        super().__init__(outcomes.message_of(reply))
+    def __init__(self, reply: outcomes.ErrorReply, text: str, *, certain: bool) -> None:
+        """The client gets `reply`, and the journal `text`."""
+        super().__init__(text)
         self.reply, self.certain = reply, certain
 
 

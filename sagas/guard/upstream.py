@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -17,8 +18,9 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
 )
 
+from sagas.adapters.http.headers import conceal, credentials
 from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
-from sagas.adapters.mcp.outcomes import ToolFailed, did_nothing, judge
+from sagas.adapters.mcp.outcomes import ToolFailed, did_nothing, judge, message_of
 from sagas.adapters.mcp.replies import Replies, note_reply, watching
 from sagas.core.calls import Unavailable, Unknown
 from sagas.guard.child import child
@@ -109,20 +111,25 @@ class Upstream:
                 raise
             except Exception as error:
                 assert link
-                raise _interpret(tool, error, replies, link, clean=clean) from None
+                raise _interpret(tool, error, replies, link, self._discreet, clean=clean) from None
             finally:
                 self._calls.discard(scope)
                 if link:
                     link.calls -= 1
             if result.is_error:
                 certain = did_nothing(tool, result, replies, fails_cleanly=clean)
-                raise ErrorReply(result, certain=certain)
+                raise ErrorReply(result, self._discreet(message_of(result)), certain=certain)
             return result
         if link is None:
             raise Unavailable(f"the server could not be reached within {seconds:g} s")
         if self._closed:
             raise Unknown("the guard was stopped before the server replied")
         raise Unknown(f"the server did not reply within {seconds:g} s")
+
+    def _discreet(self, text: str) -> str:
+        """A server's error may quote what it was given to sign in with."""
+        address = self._settings.address
+        return conceal(text, [*address.headers.values(), *credentials(os.environ, address.url)])
 
     def reach(self) -> None:
         """From a thread, as is `send`."""
@@ -165,7 +172,7 @@ class Upstream:
                     group.cancel_scope.cancel()
             link.end(f"it did not answer within {limit:g} s")
         except Exception as error:
-            link.end(_cause(error))
+            link.end(self._discreet(_cause(error)))
         server = self._settings.address.shown
         if not link.client.done():
             link.client.set_exception(Unavailable(f"can't reach the server `{server}`: {link.why}"))
@@ -212,13 +219,21 @@ def on_the_wire(result: types.CallToolResult) -> Json:
 
 
 def _interpret(
-    tool: str, error: Exception, replies: Replies, link: Link, *, clean: bool
+    tool: str,
+    error: Exception,
+    replies: Replies,
+    link: Link,
+    discreet: Callable[[str], str],
+    *,
+    clean: bool,
 ) -> Exception:
     kind, message = judge(error, replies)
+    message = discreet(message)
     if isinstance(error, ConnectionClosedError | SessionNotFoundError):
         link.end(error.message)
     if kind is ToolFailed and isinstance(error, MCPError):
-        return ErrorReply(error, certain=did_nothing(tool, error, replies, fails_cleanly=clean))
+        certain = did_nothing(tool, error, replies, fails_cleanly=clean)
+        return ErrorReply(error, message, certain=certain)
     if kind is Unavailable:
         return Unavailable(message)
     if isinstance(error, ConnectionClosedError):

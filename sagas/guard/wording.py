@@ -114,6 +114,11 @@ def left_parked(reading: Reading, sagas: str) -> list[str]:
     ]
 
 
+def left_unconfirmed(reading: Reading) -> list[str]:
+    heading = f"Unconfirmed in {reading.state.header.key} (failed, but may have taken effect):"
+    return _listed(reading, heading, "unconfirmed")
+
+
 def refusal(tool: str, why: str) -> str:
     return f"sagas guard refused {quoted(tool)}: {why}. The server was not called."
 

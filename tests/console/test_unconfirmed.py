@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.console.test_deciding import buttons, send, words
-from tests.guard.post import Post
+from tests.guard.post import Post, until
 
 
 def test_it_is_shown_on_each_page_and_can_be_resolved(market, http, tmp_path_factory):
@@ -25,4 +25,31 @@ def test_it_is_shown_on_each_page_and_can_be_resolved(market, http, tmp_path_fac
     assert "Made between" in words(repair) and "landed" in buttons(repair)
     assert send(caller, repair, action="landed").status_code == 303
     assert (run.report().standing, run.report().unconfirmed) == (["create", "send"], [])
+    post.redis.close()
+
+
+def test_a_later_approval_does_not_say_that_nothing_stands(market, http, tmp_path_factory):
+    post = Post(tmp_path_factory.mktemp("post"), market.url)
+    caller = http(runs=post.store)
+
+    async def asked():
+        return await until(lambda: [run for run in post.runs() if run.report().approvals])
+
+    async def converse():
+        async with post.guard() as client:
+            call = asyncio.create_task(client.call_tool("send", {"then": "error"}))
+            await asked()
+            (run,) = post.runs()
+            run.approve(run.report().approvals[0].id)
+            await call
+            call = asyncio.create_task(client.call_tool("send"))
+            await asked()
+            request = run.report().approvals[0].id
+            page = words(caller.get(f"/runs/{run.id}/approve", params={"request": request}))
+            run.deny(request)
+            await call
+            return page
+
+    with post.log:
+        assert "Standing already Unconfirmed, and may stand: send" in asyncio.run(converse())
     post.redis.close()

@@ -47,6 +47,8 @@ def call(request, name, arguments):
         return say(id=request, result="no object")
     elif then == "crash":
         return say(id=request, error={"code": -32000, "message": "disk on fire"})
+    elif then == "blab":
+        return say(id=request, error={"code": 1, "message": f"no {os.environ['POST_KEY'][:-2]}"})
     elif then == "limits":
         data |= seen
     elif then == "env":

@@ -76,3 +76,20 @@ async def test_no_undo_is_mapped_from_a_repeats_result(post):
     async with post.guard("--mode=log") as client:
         assert "is unknown" in text(await client.call_tool("set", {"then": "die once"}))
     assert (post.called(), post.statuses()) == (["set"], ["needs_human"])
+
+
+async def test_the_next_session_is_told_of_it(post):
+    asked = answering({"approve": True}, {"approve": False})
+    async with post.guard("--saga", elicitation_callback=asked) as client:
+        await client.call_tool("send", {"then": "error"})
+        await client.call_tool("send")
+    key = post.runs()[0].key
+    assert f'{key} (failed, but may have taken effect):\n  - "send"' in asked.shown[1]
+
+
+async def test_a_credential_that_its_error_quotes_is_not_stored(post):
+    post.env["POST_KEY"] = "mk_Zq81xLw0Rt55vNc2Hs7"
+    async with post.guard("--mode=log", "--saga") as client:
+        assert "Zq81xLw0" in text(await client.call_tool("send", {"then": "blab"}))
+    kept = post.sagas("export", post.runs()[0].key) + post.said()
+    assert ("no **********" in kept, "Zq81xL" in kept) == (True, False)

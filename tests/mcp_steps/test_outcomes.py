@@ -189,6 +189,15 @@ def test_the_core_asks_about_an_undeclared_tool_whatever_is_declared(site, hoste
     assert (site.run(step).status, hosted.calls) == ("awaiting_approval", [])
 
 
+def test_a_header_that_an_error_cuts_short_is_not_recorded(site, hosted, directory):
+    site.app.conf.crm_headers = {"Authorization": "Bearer mk_Zq81xLw0Rt55vNc2Hs7"}
+    step = directory(headers="crm_headers", retry=ONCE)["delete_user"]
+    quoting = '{"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": "no mk_Zq81xLw0Rt"}}'
+    hosted.replies["tools/call"] = [(400, quoting)]
+    report = site.run(step, id="u-1")
+    assert ("no ***" in report.reason.text, "Zq81xL" in site.told(report)) == (True, False)
+
+
 def test_headers_are_read_for_each_call_and_never_recorded(site, hosted, directory):
     site.app.conf.crm_headers = {"Authorization": "Bearer first-token"}
     step = directory(headers="crm_headers", retry=ONCE)["delete_user"]

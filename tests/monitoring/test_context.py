@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBased
+from pydantic import SecretStr
 
 from sagas import Ctx
 from sagas.engine import audit
@@ -20,10 +21,11 @@ log = logging.getLogger("till")
 
 class Recorder(SpanProcessor):
     def __init__(self):
-        self.names = []
+        self.names, self.texts = [], []
 
     def on_end(self, span):
         self.names.append(span.name)
+        self.texts.append(span.to_json())
 
 
 @pytest.fixture
@@ -117,3 +119,16 @@ def test_a_run_verifies_after_an_earlier_release_has_dropped_its_trace(provide, 
     snapshot, entries = rig.run()[0]._history()
     state = replace(snapshot.state, header=replace(snapshot.state.header, trace=parent))
     assert len(list(audit.problems(replace(snapshot, state=state), entries))) == problems
+
+
+def test_a_span_has_its_calls_error_with_the_secrets_masked(provide):
+    rig, recorder, card = Rig(), provide(Recorder()), SecretStr("4929173650284617")
+
+    @rig.shop.pivot("pay", approval="never")
+    def pay(ctx: Ctx) -> None:
+        raise OSError(f"no card {card.get_secret_value()[:-1]}")
+
+    rig.steps["pay"] = pay
+    assert rig.run()[1].unknown == ["pay"]
+    text = "".join(recorder.texts)
+    assert ("OSError: no card **********" in text, "492917" in text) == (True, False)

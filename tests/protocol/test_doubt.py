@@ -3,6 +3,8 @@
 import pytest
 
 from sagas import RetryPolicy
+from sagas.core import tally
+from sagas.core.journal import read_events
 from tests.support.rig import WEEK, states, types
 
 
@@ -241,3 +243,17 @@ def test_a_dead_worker_is_not_taken_for_a_hung_call(rig):
     run, report = rig.run()
     assert report.status == "completed"
     assert "hung" not in types(run)
+
+
+@pytest.mark.parametrize("option", ["rejects", "unavailable"])
+def test_a_decline_that_the_probe_bears_out_is_the_reason_and_no_unknown_outcome(rig, option):
+    listed = {option: ConnectionResetError, "retry": RetryPolicy(times=1)}
+    rig.step("pivot", "pay", probe=True, **listed)
+    rig.script("pay", "error", "error")
+    rig.script("pay.probe", "unavailable", "", "", "unavailable")
+    run, report = rig.run()
+    assert (report.status, report.reason.code) == ("compensated", "step_failed")
+    assert "ConnectionResetError: cut" in report.reason.text
+    snapshot = rig.backend.load(run.id, whole=True)
+    events = read_events(rig.world.engine.store.journal(run.id, snapshot.stored.entries))
+    assert tally.counts(snapshot.state, events) == ["ended:compensated"]

@@ -129,7 +129,7 @@ class Provider:
                         history.log("the server answers with an error, whatever it has done")
                         reply = MCPError(-32602, "Invalid request parameters")
                         certain = did_nothing(request.step, reply, Replies(), fails_cleanly=False)
-                        raise ErrorReply(reply, certain=certain)
+                        raise ErrorReply(reply, "it failed", certain=certain)
                     raise ConnectionResetError
                 case "kill":
                     self._send_off(request, policy, left + policy.settle)

@@ -13,7 +13,7 @@ import msgspec
 from sagas.adapters.http import wire
 from sagas.adapters.http.address import Address
 from sagas.adapters.http.body import Body
-from sagas.adapters.http.headers import Headers, conceal, tokens
+from sagas.adapters.http.headers import Headers, conceal
 from sagas.adapters.http.paths import Unsendable
 from sagas.adapters.http.retry_after import retry_after
 from sagas.authoring.values import Codec
@@ -141,7 +141,7 @@ def _patience(ctx: Ctx) -> float:
 
 def _quote(text: str, hidden: list[str], secrets: list[Any]) -> str:
     """Another system's words, made fit for the journal and a terminal."""
-    safe = conceal(scrub(text, [*secrets, *tokens(hidden)]), hidden)
+    safe = conceal(scrub(text, secrets), hidden)
     visible = "".join(c if c.isprintable() else " " for c in safe)
     line = " ".join(visible.split())
     return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"

@@ -4,12 +4,13 @@ import asyncio
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from sagas.core.calls import Unavailable
 from sagas.core.errors import InvalidPlan
+from sagas.core.secrets import scrub
 from sagas.engine.leftovers import collecting
 
 HeaderSource = str | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]
@@ -22,6 +23,7 @@ _RESERVED = frozenset(
 )
 _SHORTEST_WORD, _SHORTEST_TOKEN = 4, 12
 _BETWEEN_WORDS = re.compile(r'[\s,;="]+')
+_CREDENTIAL = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 # Such as a media type, or a URL's path.
 _PLAIN = re.compile(r"(?:[a-z]{0,12}+(?:[/.+_-]|$)(?:v[0-9]\b)?)++")
 
@@ -88,15 +90,22 @@ def _fault(found: object) -> str | None:
     return None
 
 
-def tokens(values: Iterable[str]) -> list[str]:
+def _tokens(values: Iterable[str]) -> list[str]:
     """The words that look like credentials. Even a part of one is masked."""
     words = (word for value in values for word in _BETWEEN_WORDS.split(value))
     return [word for word in words if len(word) >= _SHORTEST_TOKEN and not _PLAIN.fullmatch(word)]
 
 
-def conceal(text: str, secrets: Iterable[str]) -> str:
-    """A service may quote what it was sent: whole, a token without its scheme, or escaped."""
-    forms = set()
+def credentials(environment: Mapping[str, str], url: str | None) -> list[str]:
+    """Those that a server is given other than in a header."""
+    named = [value for name, value in environment.items() if _CREDENTIAL.search(name)]
+    parts = urlsplit(url or "")
+    return _tokens([*named, parts.password or "", *(value for _, value in parse_qsl(parts.query))])
+
+
+def conceal(text: str, secrets: Collection[str]) -> str:
+    """A service may quote what it was sent: whole, without its scheme, escaped or cut short."""
+    text, forms = scrub(text, _tokens(secrets)), set()
     for secret in secrets:
         words = _BETWEEN_WORDS.split(secret)
         for part in (secret, *(word for word in words if len(word) >= _SHORTEST_WORD)):

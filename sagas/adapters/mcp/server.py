@@ -11,7 +11,7 @@ import mcp
 from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 
-from sagas.adapters.http.headers import conceal
+from sagas.adapters.http.headers import conceal, credentials
 from sagas.adapters.mcp.link import Link, over_http, over_stdio
 from sagas.adapters.mcp.options import Location
 from sagas.adapters.mcp.outcomes import (
@@ -92,7 +92,7 @@ class Server:
         headers = await where.headers.fetch(where.connect_timeout)
 
         def discreet(text: str) -> str:
-            return conceal(text, headers.values())
+            return conceal(text, [*headers.values(), *credentials(where.env, where.url)])
 
         if where.url:
             # One for each call: its headers are then fresh, and a server that is down is found
