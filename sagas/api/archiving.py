@@ -91,7 +91,7 @@ class Archive:
         header, stored = snapshot.state.header, snapshot.stored
         if not header.status.ended:
             if header.redacted:
-                # A slow keeper may yet write the copy that it read before the redaction.
+                # A slow keeper of an earlier release may yet write a copy from before that.
                 self._put_off(engine, run_id)
             else:
                 self._ended.mark_copied(run_id, copy.head, None)
@@ -124,5 +124,6 @@ class Archive:
             payloads=stored.payloads,
             journal=engine.insist(lambda: self.store.journal(run_id, stored.entries)),
         )
-        self._copies.save(copy, state)
-        return snapshot, copy
+        if self._copies.save(copy, state, lambda: self._ended.has_moved_on(copy)):
+            return snapshot, copy
+        return self._save(engine, run_id)

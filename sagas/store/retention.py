@@ -46,6 +46,10 @@ class Retention:
                 start = b"(" + last
                 yield True
 
+    def has_moved_on(self, copy: Copy) -> bool:
+        head = self._store.command("HGET", self._keys.run(copy.run_id), "head")
+        return head is not None and head.decode() != copy.head
+
     def mark_copied(self, run_id: str, head: str, since: int | None) -> None:
         """`since` is when its retention began, or `None` if the run has not ended."""
         keys = (self._keys.run(run_id), self._keys.uncopied, self._keys.copied)

@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import pytest
@@ -53,23 +54,47 @@ def test_a_slow_keeper_cannot_write_back_what_was_erased(site, monkeypatch):
     assert_erased(site, run)
 
 
-def test_a_run_that_a_late_report_reopens_is_erased_all_the_same(small_site, monkeypatch):
-    site, load, earlier = small_site, small_site.redis.load, small_site.redis.now() - 2 * HOUR
+def report_late(site, monkeypatch, before_the_report):
+    """A run whose call is written off and abandoned, and then reopened by that call's report."""
+    load, earlier = site.redis.load, site.redis.now() - 2 * HOUR
     # The call begins so long ago that it can be written off at once.
     monkeypatch.setattr(site.redis, "now", lambda: earlier)
     monkeypatch.setattr(site.redis, "load", lambda *a, **k: replace(load(*a, **k), now=earlier))
 
-    def redacted(run_id):
+    def abandon(run_id):
         monkeypatch.undo()
         site.lose_lease(run_id)
         run = site.client().get(run_id)
         run.resolve("charge", landed=False)
         run.abandon()
-        site.copier.tick()
+        before_the_report(run)
+
+    site.during["charge"] = abandon
+    return site.buy(NAME)
+
+
+def test_a_slow_keeper_writes_no_value_of_a_run_that_was_redacted_and_reopened(site, monkeypatch):
+    read, reported = threading.Event(), threading.Event()
+    keeper = threading.Thread(target=site.copier.tick)
+
+    def redact_under_the_keeper(run):
+        meanwhile(
+            monkeypatch, site.copier.store, "journal", lambda: (read.set(), reported.wait(30))
+        )
+        keeper.start()
+        assert read.wait(30)
         run.redact()
 
-    site.during["charge"] = redacted
-    run = site.buy(NAME)
+    run = report_late(site, monkeypatch, redact_under_the_keeper)
+    site.archive.erase(site.engine, run.id)
+    reported.set()
+    keeper.join()
+    assert (run.report().status, NAME in str(site.tables())) == ("needs_human", False)
+
+
+def test_a_run_that_a_late_report_reopens_is_erased_all_the_same(small_site, monkeypatch):
+    site = small_site
+    run = report_late(site, monkeypatch, lambda run: (site.copier.tick(), run.redact()))
     assert (run.report().status, NAME in str(site.tables())) == ("needs_human", True)
     eventually(lambda: site.remover.tick() or NAME not in str(site.tables()))
     assert (site.is_removed(run), run.verify()) == (False, [])

@@ -1,7 +1,7 @@
 """Writing a run to the archive and reading it back. A run's rows only ever move forward."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -64,21 +64,27 @@ class SqlCopies:
                 journal=[commit.entry.encode() for commit in commits],
             )
 
-    def save(self, copy: Copy, state: State) -> None:
-        """All or nothing. Of a run that has not ended, only a redaction is carried over."""
+    def save(self, copy: Copy, state: State, is_stale: Callable[[], bool]) -> bool:
+        """All or nothing. Of a run that has not ended, only a redaction is carried over.
+
+        Returns false if the copy is stale, since it may hold values that were erased meanwhile.
+        That is asked under the lock, so a later redaction finds what this writes.
+        """
         with self._database.transaction(write=True) as tx:
             run = _Rows(tx.connection(), self._namespace, copy.run_id)
             self._lock(run, erasing=bool(state.header.redacted))
             known = run.select(_RUNS, "commits", "head", "version").first()
             if known and known.commits >= len(copy.journal) and run.holds(copy):
-                return
+                return True
             if known and state.header.redacted:
                 stored = run.select(_PAYLOADS, "ref").scalars()
                 run.erase([ref for ref in stored if ref not in copy.payloads])
             if known is None or copy.includes(known.commits, known.head):
                 if state.header.status.ended:
+                    if is_stale():
+                        return False
                     self._write(run, copy, state, known)
-                return
+                return True
         raise Conflict(
             f"the archive at {self.address} holds another history of run {copy.run_id}: Redis has "
             "lost commits, or was restored. Compare them; to keep Redis's, delete its row "
