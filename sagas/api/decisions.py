@@ -126,19 +126,16 @@ def seal_signal(
         known = ", ".join(document.signals) or "none"
         raise InvalidInput(f"this run takes no signal {name!r:.120}. It takes: {known}.")
     label, schema = f'the value of signal "{name}"', document.signals[name]
-    traced = backend.blueprints.get(document.saga)
+    traced, cause = backend.blueprints.get(document.saga), signal_schemas.needs_code(schema)
     # A later deploy may have changed the type, and the run stays with its own plan.
-    if (
-        traced
-        and name in traced.signals
-        and (schema is None or traced.document.signals[name] == schema)
-    ):
+    if traced and name in traced.signals and (cause or traced.document.signals[name] == schema):
         codec = traced.signals[name]
-        valid = codec.from_given(value) if from_json else codec.from_python(value)
+        valid = codec.from_given(value) if from_json else codec.from_caller(value)
         return backend.engine.seal(codec.to_json(valid, plan.picked))
-    if schema is None:
+    if cause or schema is None:
         raise Refused(
-            f"{label} is checked by the application's own code, so send it through the app."
+            f"{label} can be checked only by the application's own code, since {cause}. "
+            "So send it through the app."
         )
     return backend.engine.seal(signal_schemas.check(schema, value, label))
 

@@ -51,7 +51,7 @@ class Planner(Lockable[In], Generic[In, R]):
 
     def review(self, proposal: object, input: In) -> Review:
         """What `start` would make of the proposal. It has no effect, and needs no store."""
-        return self._review(proposal, self._offers.input.from_python(input))
+        return self._review(proposal, self._offers.input.from_caller(input))
 
     def start(
         self,
@@ -84,7 +84,7 @@ class Planner(Lockable[In], Generic[In, R]):
     def _launch(
         self, proposal: object, input: In, by: str | None, reason: str | None, key: str | None
     ) -> Launch:
-        value = self._offers.input.from_python(input)
+        value = self._offers.input.from_caller(input)
         return self._prepare(proposal, value, key=key, by=by, reason=reason)
 
     def _review(self, proposal: object, value: Any) -> Review:

@@ -83,7 +83,7 @@ class Saga(Lockable[In], Generic[In, R]):
         return on_commit.start(tx, key, partial(self._launch, input, by, reason))
 
     def _launch(self, input: In, by: str | None, reason: str | None, key: str | None) -> Launch:
-        value = self._blueprint.input.from_python(input)
+        value = self._blueprint.input.from_caller(input)
         return prepare(self._backend(), self._blueprint, value, key=key, by=by, reason=reason)
 
 

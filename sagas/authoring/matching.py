@@ -1,13 +1,14 @@
 """Walking a value beside its JSON: to put notes in, and to apply them and see what was lost."""
 
 import dataclasses
+import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, RootModel
+from pydantic import AliasChoices, AliasGenerator, AliasPath, BaseModel, RootModel
 
 from sagas.authoring.annotations import SECRET_TYPES
 from sagas.authoring.exact import BUILT_IN, LEAVES, Builder, Writer, class_name
@@ -32,7 +33,7 @@ def _pairs(node: Any, value: Any) -> Iterable[tuple[Any, Any]]:
     return [(node[name], item) for name, item in inside.items() if name in node]
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
     while isinstance(value, (RootModel, *SECRET_TYPES)):
         value = value.root if isinstance(value, RootModel) else value.get_secret_value()
     return value
@@ -45,7 +46,7 @@ def require_digits(given: Any, value: Any) -> None:
             raise Lost("holds a number that no float equals. Annotate it as an int or a Decimal.")
     elif type(given) in (list, tuple, dict):
         node = list(given) if type(given) is tuple else given
-        for part, item in _pairs(node, _unwrapped(value)):
+        for part, item in _pairs(node, unwrapped(value)):
             require_digits(part, item)
 
 
@@ -89,7 +90,7 @@ class Restorer:
             if type(node) is int and not self.converts:
                 require_digits(node, value)
             return
-        value = _unwrapped(value)
+        value = unwrapped(value)
         if type(node) is dict:
             self._object(node, value, outside=outside, named=named)
         elif isinstance(value, set | frozenset) and len({type(item) for item in value}) == 1:
@@ -111,7 +112,7 @@ class Restorer:
                 raise Lost(f"would not be given the {name} that was stored.")
         if not node.get("written") and class_name(type(value)) == kind:
             return True
-        held = _unwrapped(value)
+        held = unwrapped(value)
         if cls is None:
             fits = isinstance(value, Enum) or type(value).__module__ != "builtins"
         else:
@@ -143,7 +144,7 @@ class Restorer:
             renamed = {
                 name
                 for name in known.keys() - node.keys()
-                if set(_aliases(known[name])) & set(node[UNSET])
+                if set(aliases_of(known[name])) & set(node[UNSET])
             }
             value.__pydantic_fields_set__.difference_update(node[UNSET], renamed)
 
@@ -161,7 +162,7 @@ class Restorer:
         hooks = getattr(cls, "__pydantic_decorators__", None)
         unread = node.keys() - known.keys() - {*NOTES, *untyped(node.get(UNSET, ()))}
         taken = {
-            name: {*_aliases(field)} if self.aliases else set() for name, field in known.items()
+            name: {*aliases_of(field)} if self.aliases else set() for name, field in known.items()
         }
         unread = unread.difference(*taken.values())
         if not unread or (hooks and hooks.model_serializers):
@@ -179,13 +180,34 @@ class Restorer:
             raise Lost(
                 f'has "{old}", which {cls.__name__} does not know, and lacks "{missing[0]}", which '
                 f"would take its default. If the field was renamed, give it "
-                f'validation_alias=AliasChoices("{missing[0]}", "{old}").'
+                f"validation_alias=AliasChoices({_choices(cls, missing[0], old)}), "
+                "and keep among those every alias that it has."
             )
         if named and not unread <= (getattr(value, "__pydantic_extra__", None) or {}).keys():
             raise Lost(f'has "{old}", which a {cls.__name__} would drop. Import its own class.')
 
 
-def _aliases(field: Any) -> Iterator[str]:
+def _choices(cls: Any, name: str, old: str) -> str:
+    """A `validation_alias` replaces the field's other aliases, so it must repeat them."""
+    field = getattr(cls, "__pydantic_fields__", {}).get(name)
+    alias = getattr(field, "validation_alias", None) or name
+    choices = [*alias.choices, old] if isinstance(alias, AliasChoices) else [alias, old]
+    # Callers may still send the alias that the old name had.
+    maker = getattr(cls, "model_config", {}).get("alias_generator")
+    if isinstance(maker, AliasGenerator):
+        maker = maker.validation_alias or maker.alias
+    if maker and isinstance(former := maker(old), str):
+        choices.append(former)
+    written = (
+        f"AliasPath({json.dumps(each.path, ensure_ascii=False)[1:-1]})"
+        if isinstance(each, AliasPath)
+        else f'"{each}"'
+        for each in choices
+    )
+    return ", ".join(dict.fromkeys(written))
+
+
+def aliases_of(field: Any) -> Iterator[str]:
     alias = getattr(field, "validation_alias", None)
     for choice in alias.choices if isinstance(alias, AliasChoices) else [alias]:
         if isinstance(choice, str | AliasPath):

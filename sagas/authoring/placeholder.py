@@ -59,6 +59,11 @@ class Placeholder:
     def __init__(self, owner: Scope, reference: Reference, annotation: Any) -> None:
         self.__owner, self.__reference, self.__annotation = owner, reference, annotation
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_Placeholder__"):
+            _refusal("change it")(self)
+        object.__setattr__(self, name, value)
+
     def __sagas_origin__(self) -> tuple[Scope, Reference, Any]:
         return self.__owner, self.__reference, self.__annotation
 
@@ -153,6 +158,7 @@ _MISUSES = {
     "format it": "str format bytes",
     "loop over it or look inside it": "iter len contains reversed",
     "call it": "call",
+    "change it": "delattr setitem delitem",
     "do sums with it": f"{_ARITHMETIC} r{' r'.join(_ARITHMETIC.split())} neg pos abs invert",
     "convert it": "int float complex index round trunc floor ceil",
 }

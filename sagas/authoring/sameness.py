@@ -11,10 +11,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sagas.authoring.annotations import SECRET_TYPES
+from sagas.authoring.annotations import SECRET_TYPES, rewritten_fields
 
 _EXACT = frozenset((str, int, bool, bytes, type(None)))
 _ABSENT = object()
+_RETYPE = "Annotate it with its exact type, or convert it."
 
 
 def record_fields(value: Any) -> dict[str, Any] | None:
@@ -80,10 +81,17 @@ def difference(before: Any, after: Any, path: str = "") -> str | None:
         if type(one) in _EXACT and type(one) is type(other) and one == other:
             continue
         if problem := difference(one, other, f"{path}.{name}"):
-            return problem
+            owner: Any = cls
+            rewritten = record_fields(before) is not None and name in rewritten_fields(owner)
+            return blaming_serializer(problem) if rewritten else problem
     if unset_fields(before) != unset_fields(after):
         return f"{_at(path)} would come back with other fields set. Is one of them excluded?"
     return None
+
+
+def blaming_serializer(problem: str) -> str:
+    """No annotation helps with a value that a serializer has written."""
+    return problem.replace(_RETYPE, "A serializer writes it. Have that keep the value as it is.")
 
 
 def _same_keys(before: Any, after: Any) -> bool:
@@ -148,9 +156,14 @@ def _changed(path: str, before: Any, after: Any) -> str:
         return f"{_at(path)} is {before}, which JSON does not have. Use None or text."
     if before is _ABSENT:
         return f"{_at(path)} has no value. If it is a database row, refresh it after the commit."
-    name, way_out = type(before).__name__, "Annotate it with its exact type, or convert it."
+    name, way_out = type(before).__name__, _RETYPE
     if type(before) is type(after):
         way_out = "Is it excluded, or changed by a validator or a serializer?"
+        if isinstance(before, Decimal):
+            how = "another amount"
+            if before.is_finite() and after.is_finite() and before == after:
+                how = "the same amount with other decimal places"
+            way_out = f"It is {how}. {way_out} A float does not keep a Decimal's digits: str does."
         if isinstance(before, datetime | time) and before.tzinfo:
             way_out = "Give it a zoneinfo.ZoneInfo or a datetime.timezone."
     return (

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import PydanticInvalidForJsonSchema, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from sagas.authoring.exact import BUILT_IN, LEAVES
+from sagas.authoring.misspelling import require_no_near_miss
 from sagas.authoring.values import Codec, unchecked_json, untyped_json
 from sagas.core.errors import InvalidInput
 from sagas.core.notes import TYPE, UNSET, is_typed, plain
@@ -53,32 +55,47 @@ class _Exact(GenerateJsonSchema):
         return {"anyOf": [{"type": "number"}, {"type": "string", "format": "decimal"}]}
 
 
-def portable_schema(codec: Codec) -> Schema | None:
-    """`None` if a value could pass the schema, and yet not be what the type would make of it."""
+def portable_schema(codec: Codec) -> Schema:
+    """If a value could pass it and yet not be what the type makes, one that takes nothing."""
     try:
-        return codec.json_schema(_Exact) if _is_portable(codec.core_schema()) else None
+        cause = next(_obstacles(codec.core_schema(), "it"), None)
+        return {"not": {}, "description": cause} if cause else codec.json_schema(_Exact)
     except PydanticInvalidForJsonSchema:
-        return None
+        return {"not": {}, "description": "it has no JSON Schema"}
 
 
-def _is_portable(part: object) -> bool:
+def needs_code(schema: Schema | None) -> str | None:
+    """Why only the application can check the signal, if so. Older plans do not say."""
+    if schema is None:
+        return "its type has an alias, bytes, a validator or the like"
+    return schema["description"] if schema.get("not") == {} else None
+
+
+def _obstacles(part: object, where: str) -> Iterator[str]:
     if isinstance(part, list | tuple):
-        return all(map(_is_portable, part))
+        for item in part:
+            yield from _obstacles(item, where)
     if not isinstance(part, dict):
-        return True
+        return
     if not isinstance(kind := part.get("type"), str):
-        return all(map(_is_portable, part.values()))
+        for name, field in part.items():
+            yield from _obstacles(field, f'its field "{name}"')
+        return
     settings = {key: value for key, value in part.items() if key not in _NO_CHECK}
     settings = {k: v for k, v in settings.items() if v is not False and v != [] and k != "default"}
     config = settings.pop("config", {})
-    return (
-        kind in _SAID_BY_SCHEMA
-        and settings.keys() <= set(_SAID_BY_SCHEMA[kind])
-        and config.keys() <= {"title", "extra_fields_behavior"}
-        and config.get("extra_fields_behavior") != "allow"
-        and settings.get("keys_schema", {"type": "str"}) == {"type": "str"}
-        and all(map(_is_portable, settings.values()))
-    )
+    if kind not in _SAID_BY_SCHEMA:
+        yield f"{where} has " + ("a validator" if "function" in kind else f"the type {kind}")
+        return
+    for name in sorted(settings.keys() - _SAID_BY_SCHEMA[kind]):
+        yield f"{where} has " + ("an alias" if "alias" in name else f"the setting {name}")
+    if settings.get("keys_schema", {"type": "str"}) != {"type": "str"}:
+        yield f"{where} has keys that are not plain text"
+    yield from _obstacles([*settings.values()], where)
+    for name in sorted(config.keys() - {"title", "extra_fields_behavior"}):
+        yield f"{where} has the setting {name}"
+    if config.get("extra_fields_behavior") == "allow":
+        yield f"{where} allows extra fields"
 
 
 def check(schema: Schema, value: object, label: str) -> bytes:
@@ -126,6 +143,9 @@ def check(schema: Schema, value: object, label: str) -> bytes:
         if isinstance(given, dict) and isinstance(part.get("additionalProperties"), dict):
             return {name: filled(part["additionalProperties"], v) for name, v in given.items()}
         if isinstance(given, dict) and "properties" in part:
+            ignored = [name for name in given if name not in (*part["properties"], UNSET)]
+            left = {name: [name] for name in part["properties"] if name not in given}
+            require_no_near_miss(ignored, left, label)
             found = {
                 name: filled(field, given[name]) if name in given else field["default"]
                 for name, field in part["properties"].items()

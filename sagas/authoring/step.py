@@ -4,6 +4,7 @@ import copy
 import difflib
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import (
     Any,
     Concatenate,
@@ -34,6 +35,29 @@ R = TypeVar("R", covariant=True)
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
 
+TRACING: ContextVar[str | None] = ContextVar("tracing", default=None)
+"""While a saga's or a planner's function is being called, how it adds a step."""
+
+
+def _not_while_tracing(call: F) -> F:
+    """It comes before the count of arguments, since such a call often has no `Ctx`."""
+
+    @functools.wraps(call)
+    def checked(self: "Counter[..., Any]", /, *args: object, **kwargs: object) -> object:
+        if verb := TRACING.get():
+            what, instead = f'step "{self._definition.name}"', name_of(self._function)
+            way_out = f"Write {verb}({instead}, ...), with no Ctx."
+            if self._operation is not Operation.DO:
+                what = f"the {self._operation} of {what}"
+                way_out = f"Add the step with {verb}. The engine calls its {self._operation}."
+            raise InvalidPlan(
+                f"{what} is called directly, so it would run now, when the saga is defined, "
+                f"and in no run.\n{way_out}"
+            )
+        return call(self, *args, **kwargs)
+
+    return cast(F, checked)
+
 
 def _called(method: F) -> F:
     """`@step.undo` with no parentheses would fail with a count of arguments, and no way out."""
@@ -62,6 +86,7 @@ class Counter(Generic[P, R]):
     def _action(self) -> Action:
         return self._definition.actions[self._operation]
 
+    @_not_while_tracing
     def __call__(self, ctx: Ctx, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(ctx, *args, **kwargs)
 

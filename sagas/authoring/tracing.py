@@ -15,7 +15,7 @@ from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.signal_schemas import portable_schema
 from sagas.authoring.signatures import body_of, read_signature
 from sagas.authoring.source import place
-from sagas.authoring.step import Step
+from sagas.authoring.step import TRACING, Step
 from sagas.authoring.values import Codec
 from sagas.authoring.watching import LIBRARY, Watch
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
@@ -139,6 +139,7 @@ class Traced:
         self.result = Codec(signature.returns, f"the result of {label}")
         module = getattr(body_of(function), "__module__", None) or ""
         watch = recorder._watch = Watch(recorder, module.partition(".")[0])
+        tracing = TRACING.set(recorder._verb)
         try:
             given = Placeholder(recorder._scope, Reference(), annotation)
             returned = watch.run(function, recorder, given)
@@ -158,6 +159,7 @@ class Traced:
                 + _where(error, function)
             ) from error
         finally:
+            TRACING.reset(tracing)
             recorder._scope.closed_by, recorder._watch = label, None
         watch.require_no_mistake()
         if not watch.counts:
@@ -183,10 +185,12 @@ class Traced:
     ) -> None:
         """Whatever made it, a value that differs on a second call was meant for one run."""
         second, again = type(first)(first._catalogue), result
+        tracing = TRACING.set(first._verb)
         # A function that used up an iterator may fail this time, and its first plan is right.
         with suppress(Exception):
             given = Placeholder(second._scope, Reference(), self.input.annotation)
             again = express(function(second, given), self.result, second)
+        TRACING.reset(tracing)
         second._scope.closed_by = first._scope.closed_by
         if [each[1:] for each in first._added] != [each[1:] for each in second._added]:
             return

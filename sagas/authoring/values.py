@@ -38,7 +38,8 @@ from sagas.authoring.contents import (
 from sagas.authoring.exact import Builder, Writer
 from sagas.authoring.fingerprint import Spelling, unmistakable
 from sagas.authoring.matching import Lost, Restorer, add_notes, require_digits
-from sagas.authoring.sameness import difference
+from sagas.authoring.misspelling import Proofreader
+from sagas.authoring.sameness import blaming_serializer, difference
 from sagas.authoring.secrecy import graft, revealed, secrets_in, stays_secret, suspects
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
@@ -86,13 +87,28 @@ class Codec:
         """From a door that takes JSON values as well as Python ones."""
         require_storable(value, self.label, secrets=self.secret)
         if not is_plain(value):
-            return self.from_python(value)
+            return self.from_caller(value)
         text = untyped_json(value, self.label)
         with suppress(InvalidInput):
             # Read as JSON, text could become another member of a union that takes it as it is.
             if self._has_rivals and not difference(value, self.from_python(value)):
                 return value
-        return self.from_json(text, aliases=True)
+        return self._proofread(value, self.from_json(text, aliases=True))
+
+    def from_caller(self, value: object) -> Any:
+        """From a door that takes Python values. Unlike a landed call, its caller can try again."""
+        if self._collects:
+            value = drawn(value, self.label)
+        return self._proofread(value, self.from_python(value))
+
+    def _proofread(self, given: object, valid: Any) -> Any:
+        if self._classes:
+            self._proofreader.read(given, valid)
+        return valid
+
+    @cached_property
+    def _proofreader(self) -> Proofreader:
+        return Proofreader(self.core_schema(), self.label)
 
     def from_python(self, value: object) -> Any:
         if self._collects:
@@ -226,6 +242,8 @@ class Codec:
             return f"{error} It does not survive being stored as JSON."
         except Exception as error:
             return f"{self.label} can't be compared: {scrub(repr(error), secrets_in(value))}."
+        if change and is_rewritten(self.annotation):
+            change = blaming_serializer(change)
         return change and self.label + change
 
     def _mark(self, value: object, text: bytes) -> bytes:

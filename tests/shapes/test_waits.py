@@ -145,6 +145,34 @@ def test_a_signal_that_only_code_can_check_needs_the_app(yard, model):
     assert run.wait(WEEK).result == model(code="a")
 
 
+class Aliased(BaseModel):
+    vat_id: str = Field(alias="vatId")
+
+
+class Scanned(BaseModel):
+    pdf: bytes
+
+
+@pytest.mark.parametrize(
+    ("model", "says"),
+    [
+        (Aliased, 'field "vat_id" has an alias'),
+        (Scanned, 'field "pdf" has the type bytes'),
+        (Checked, 'field "code" has a validator'),
+    ],
+)
+def test_a_client_that_cannot_check_a_signal_names_the_field_and_the_cause(yard, model, says):
+    with pytest.raises(Refused, match=says):
+        without_the_app(yard, verified(yard, model)).signal("verified", {})
+
+
+def test_a_misspelt_key_in_a_signal_is_refused_with_or_without_the_app(yard):
+    run = verified(yard)
+    for sender in (run, without_the_app(yard, run)):
+        with pytest.raises(InvalidInput, match='"fees" and lacks "fee"'):
+            sender.signal("verified", {"ok": True, "fees": "2"})
+
+
 def test_early_signals_are_kept_in_order_and_a_key_counts_once(yard, monkeypatch):
     def saga(plan, items):
         plan.sleep(60)

@@ -11,6 +11,7 @@ from sagas.api.deploys import needs, outputs
 from sagas.api.sagas import Sagas
 from sagas.authoring.annotations import show
 from sagas.authoring.definition import Definition
+from sagas.authoring.signal_schemas import needs_code
 from sagas.core.commands import Slot
 from sagas.core.errors import InvalidInput
 from sagas.core.expressions import Expression, Reference, Unresolved
@@ -174,7 +175,7 @@ class Fit:
         if not document.signals or (self._queues and not traced):
             return
         for name in needs.signals(self._state):
-            if document.signals[name] is None and not (traced and name in traced.signals):
+            if needs_code(document.signals[name]) and not (traced and name in traced.signals):
                 text = f'saga "{document.saga}" no longer has signal "{name}" to check it by.'
                 yield Gap("signal_missing", None, text)
 
