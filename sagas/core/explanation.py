@@ -281,6 +281,9 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
         if op.parked is ReasonCode.INVALID_RECORD and operation is not Operation.DO:
             mend = _command(reading, "resolve", step_id, "--landed", "--output", "FILE")
             yield f"  {mend}    # first, if the step's recorded output is wrong"
+        elif op.trouble is ReasonCode.INVALID_ARGUMENTS:
+            mend = _command(reading, "resolve", "STEP", "--landed", "--output", "FILE")
+            yield f"  {mend}    # first, if an earlier step's output is what is wrong"
         yield f"  {retry}"
         if operation is not Operation.DO:
             yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"

@@ -129,8 +129,9 @@ def _forms(secret: str) -> Iterator[str]:
         yield _fold(secret.replace("-0", "-"))
     if _RUN <= len(secret) <= _LONGEST_CREDENTIAL:
         # As in a header for basic authentication, where it follows a name of any length.
-        raw = secret.encode(errors="replace")
-        yield from (_fold(base64.b64encode(raw[skip:]).decode()) for skip in range(3))
+        for text in {secret, _SEPARATORS.sub("", secret)}:
+            raw = text.encode(errors="replace")
+            yield from (_fold(base64.b64encode(raw[skip:]).decode()) for skip in range(3))
 
 
 def _fold(text: str) -> str:

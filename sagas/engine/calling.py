@@ -152,7 +152,8 @@ def _raised(
     text, trace = masking.mask(describe_error(error)), masking.traceback()
     if outlived:
         text += " (a thread or task of the call was still at work)"
-    note = engine.note(text)
+    # A probe's error must not pass for the call's own.
+    note = engine.note(f"its probe raised {text}" if call.slot.probe else text)
     if call.slot.probe:
         reply = Reply(call.slot, generation, Answer.ERROR, note=note.ref)
         return Finding(reply, [note], error, text, trace)

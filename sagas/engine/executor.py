@@ -180,7 +180,7 @@ class Executor:
             if following := self._report(mail, finding, known, stint if plain else None):
                 held.append(following)
             if word in ("unknown", "error"):
-                said = f"The call to {mail.step} raised."
+                said = f"The {'probe of' if slot.probe else 'call to'} {mail.step} raised."
                 log_error(logging.WARNING, said, finding.note, finding.traceback)
         if isinstance(finding.error, (SystemExit, KeyboardInterrupt)):
             raise finding.error

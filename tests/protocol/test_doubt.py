@@ -158,6 +158,14 @@ def test_a_probe_that_fails_gets_its_steps_retries_and_then_a_person_is_called(r
     assert "its probe gave no answer" in "\n".join(run.why())
 
 
+def test_a_probes_error_is_not_shown_as_the_calls(rig, caplog):
+    rig.step("pivot", "pay", probe=True, retry=RetryPolicy(times=0))
+    rig.script("pay", "die")
+    rig.script("pay.probe", "error")
+    assert "(its probe raised ConnectionResetError: cut)" in rig.run()[1].reason.text
+    assert "The probe of pay raised." in caplog.text
+
+
 def test_a_when_unknown_undo_settles_the_doubt_once_the_call_is_quiet(rig):
     rig.step("compensable", "a")
     rig.step("compensable", "b", undo={"when_unknown": True})

@@ -83,6 +83,11 @@ def test_a_password_in_a_basic_header(user):
     assert header[10:16] not in scrub(f"bad header Basic {header}", ["correct horse battery"])
 
 
+def test_a_number_that_lost_its_spaces_before_it_was_encoded():
+    header = base64.b64encode(b"u:4929173650284617").decode()
+    assert header[10:16] not in scrub(f"bad header Basic {header}", ["4929 1736 5028 4617"])
+
+
 def test_ordinary_text_is_left_as_it_is():
     text = (
         "CardError: the card ending 4617 was declined (HTTP 402, 49 left, 100% sure). Retrying...\n"
