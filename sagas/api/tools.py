@@ -118,7 +118,6 @@ def catalogue(shop: Sagas) -> dict[str, Any]:
 def keep(directory: Directory, stop: threading.Event) -> None:
     """Run a keeper until `stop` is set. Without an app it acts on timers, and sends nothing."""
     engine = directory._backend().engine
-    engine.insist(engine.store.now)
     if isinstance(directory, Sagas):
         # It makes no call, so it only says what is wrong, and goes on serving metrics.
         with suppress(StoreUnavailable):

@@ -46,7 +46,9 @@ def test_four_orders_end_as_the_ledger_says(served):
         [call["outcome"] for call in order["ledger"]["calls"] if "capture" in call["action"]]
         for order in orders
     ]
-    assert captures == [["applied"], ["rejected"], ["applied", "found"], ["applied"]]
+    # The decline is checked by the probe, which is asked again if it answered before `settle`.
+    assert captures.pop(1) in (["rejected", "not_found"], ["rejected", "not_found", "not_found"])
+    assert captures == [["applied"], ["applied", "found"], ["applied"]]
     assert "awaiting_approval" in orders[0]["story"][0]
     assert orders[3]["report"]["unknown"] == ["payment.capture_unkeyed"]
     assert {"action": "payment.capture", "reported": "unknown", "applied": 1} in orders[3]["audit"]
@@ -72,6 +74,8 @@ def test_flower_shows_each_step_and_undo_as_a_task_with_its_runs_id(served):
     run_id = served["orders"][1]["report"]["run_id"]
     steps = ["stock.reserve", "payment.authorise"]
     names = [*steps, "payment.capture", *(f"{step}.undo" for step in steps)]
+    calls = served["orders"][1]["ledger"]["calls"]
+    names += ["payment.capture.probe" for call in calls if call["outcome"] == "not_found"]
     wanted = Counter(f"sagas.{name}" for name in names)
 
     def shown():

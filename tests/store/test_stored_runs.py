@@ -9,7 +9,6 @@ from celery import Celery
 from pydantic import BaseModel
 
 from sagas import Client, Ctx, Plan, Refused, Sagas
-from sagas.api.launch import check_start
 from sagas.core.mail import CallMail, Mail
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
@@ -68,7 +67,11 @@ def complete(store: RedisStore, numbers: range) -> list[str]:
     executor = Executor(engine, shop._definitions.get, invoke=lambda function, *_: function())
     for key in (f"order-{number:06}" for number in numbers):
         value = Order(sku="tea-assam-250", total=Decimal("180.00"))
-        text, mark = check_start(engine.vault, order._blueprint, value, key, None, None)
+        codec = order._blueprint.input
+        text, mark = (
+            codec.to_json(value),
+            codec.fingerprint(value, order.name, engine.vault.digests),
+        )
         ids.append(engine.start(order._blueprint.plan, text, key=key, fingerprint=mark).run_id)
         while line.sent:
             mail, receipt = line.sent.popleft()
