@@ -24,7 +24,7 @@ from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session, SessionOptions, converse
-from sagas.api.store_location import may_publish, store_is_broker, store_location
+from sagas.api.store_location import queue_check, store_is_broker, store_location
 from sagas.authoring.definition import Definition
 from sagas.authoring.menu import Menu, Offers
 from sagas.authoring.options import choice
@@ -258,7 +258,7 @@ class Sagas(Adopting, Directory):
             lease=self._lease,
             vault=self._vault,
             packer=Packer(self._app, publisher) if shared else None,
-            may_send=lambda queue: not shared or may_publish(self._app, redis, queue),
+            may_send=queue_check(self._app, redis) if shared else lambda queue: True,
         )
         outbox = open_outbox(self._outbox_url, redis)
         code = (self._definitions, self._blueprints)

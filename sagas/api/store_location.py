@@ -1,6 +1,7 @@
 """Where an app's store is: the Redis that it names, or else its broker."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -53,9 +54,10 @@ def store_is_broker(app: Any, store: str | None) -> bool:
     )
 
 
-def may_publish(app: Any, store: StoreClient, queue: str) -> bool:
+def queue_check(app: Any, store: StoreClient) -> Callable[[str], bool]:
     """For a store that is the broker. An ACL may keep its user out of Celery's keys."""
-    return store.may_push(_prefix(app) + queue)
+    prefix = _prefix(app)
+    return lambda queue: store.may_push(prefix + queue)
 
 
 def _prefix(app: Any) -> str:

@@ -87,13 +87,14 @@ class Definition:
 
     def require_complete(self) -> None:
         kind = self.declaration.kind
-        function = name_of(self.actions[DO].function.call)
         if kind is Kind.COMPENSABLE and Operation.UNDO not in self.actions:
+            function = name_of(self.actions[DO].function.call)
             raise InvalidPlan(
                 f'step "{self.name}" is compensable but has no undo.\n'
                 f"Add one with @{function}.undo(), or declare the step irreversible."
             )
         if kind in (Kind.PIVOT, Kind.IRREVERSIBLE) and not self.approval_declared:
+            function = name_of(self.actions[DO].function.call)
             raise InvalidPlan(
                 f'step "{self.name}" can\'t be undone, so it must say when it needs approval.\n'
                 f'Give it approval="always" or approval="never", or a rule: @{function}.approval().'

@@ -12,7 +12,9 @@ from msgspec import Struct
 
 from sagas.core.calls import Ctx
 from sagas.core.errors import StoreRefusal
+from sagas.core.expressions import Expression
 from sagas.core.mail import Mail
+from sagas.core.nodes import PlanStep
 from sagas.core.plan import Declaration
 from sagas.core.words import Operation, Outcome
 
@@ -270,6 +272,9 @@ class StepCode(Protocol):
 
     @property
     def declaration(self) -> Declaration: ...
+
+    def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]:
+        """The node's arguments, with what today's code knows of them that its plan does not."""
 
     def record_args(self, values: Mapping[str, Any]) -> bytes:
         """Validate the plan's values and fill in the defaults."""

@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from sagas.core.calls import Ctx
 from sagas.core.commands import Ask, Slot
-from sagas.core.expressions import PROPOSAL, Expression, references
+from sagas.core.expressions import PROPOSAL, references
 from sagas.core.journal import Payload
 from sagas.core.layout import split
-from sagas.core.nodes import PlanStep
 from sagas.core.notes import plain
 from sagas.core.plan import Declaration, RunPlan
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
@@ -34,13 +33,6 @@ class Prepared(NamedTuple):
     """Those that the function is given."""
     shown: str | None
     """An undo's or remedy's arguments, if the debug log wants them."""
-
-
-@runtime_checkable
-class _UsedInSagas(Protocol):
-    """Code that knows how today's sagas call it."""
-
-    def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]: ...
 
 
 def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | None:
@@ -102,7 +94,7 @@ def _planned_values(
     if given := state.step(step_id).given:
         return dict(engine.lookups(snapshot).value(given))
     node, saga = state.plan.step(step_id), state.plan.document.saga
-    args = code.planned_args(saga, node) if isinstance(code, _UsedInSagas) else node.args
+    args = code.planned_args(saga, node)
     indices, wanted = split(step_id)[1], set[str]()
     while True:
         sources = Sources(snapshot.state, engine.lookups(snapshot).value)

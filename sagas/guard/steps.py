@@ -13,7 +13,9 @@ from sagas.adapters.mcp.declarations import Unmapped, Verdict, map_arguments
 from sagas.authoring.values import untyped_json
 from sagas.core.calls import Ctx, Rejected, Unavailable
 from sagas.core.errors import InvalidInput
+from sagas.core.expressions import Expression
 from sagas.core.mail import PULLED
+from sagas.core.nodes import PlanStep
 from sagas.core.plan import Declaration, Policy
 from sagas.core.words import Kind, Operation, Outcome
 from sagas.guard.settings import Settings
@@ -89,6 +91,9 @@ class ToolCode:
     def __init__(self, declaration: Declaration, send: Send) -> None:
         self.declaration, self._send = declaration, send
         self._paths: list[str] = []
+
+    def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]:
+        return node.args
 
     def record_args(self, values: Mapping[str, Any]) -> bytes:
         return msgspec.json.encode(values)

@@ -30,6 +30,9 @@ class ModelStep:
         self.history, self.name = history, name
         self.declaration = history.plan.declaration(name)
 
+    def planned_args(self, saga, node):
+        return node.args
+
     def record_args(self, values):
         # A default that differs each time shows up any attempt that does not use the record.
         return json.dumps({**values, "nonce": self.history.rng.randrange(10**6)}).encode()
