@@ -4,7 +4,7 @@ SQL is written first and Redis after, each at one stroke, so a kill between them
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from sqlalchemy import URL
@@ -36,7 +36,6 @@ class Archive:
         self.store: Store = redis
         self._copies = redis.tombstones.archive = SqlCopies(self.database, namespace)
         self._ended, self._retention = Retention(redis), retention
-        self._adoption: Iterator[bool] | None = None
         self._answered = False
 
     def tick(self, engine: Engine) -> bool:
@@ -47,11 +46,7 @@ class Archive:
         ended = self._ended.take(self._retention, engine.lease, BATCH)
         for run_id in ended.uncopied + ended.expired:
             self._try(engine, run_id)
-        if ended.strays and self._adoption is None:
-            self._adoption = self._ended.adopt()
-        if self._adoption and not next(self._adoption, False):
-            self._adoption = None
-        return bool(self._adoption) or BATCH in (len(ended.uncopied), len(ended.expired))
+        return BATCH in (len(ended.uncopied), len(ended.expired))
 
     def erase(self, engine: Engine, run_id: str) -> None:
         """Once a redaction is committed, carry it out in SQL."""

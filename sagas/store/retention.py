@@ -1,20 +1,15 @@
 """An ended run's way out of Redis: to be copied, copied, and then only a tombstone."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from sagas.engine.copies import Copy
 from sagas.store import scripts
-from sagas.store.redis import ENDED, RedisStore
-
-_ADOPTED_AT_ONCE = 500
+from sagas.store.redis import RedisStore
 
 
 class Ended(NamedTuple):
     uncopied: list[str]
     expired: list[str]
-    strays: bool
-    """An earlier release has ended runs, and not lined them up for copying."""
 
 
 class Retention:
@@ -24,8 +19,8 @@ class Retention:
     def take(self, retention: int | None, hold: int, limit: int) -> Ended:
         """Other keepers won't get these runs for `hold` milliseconds."""
         k = self._keys
-        keys = (k.uncopied, k.copied, *map(k.status, ENDED))
-        uncopied, expired, strays = self._store.script(
+        keys = (k.uncopied, k.copied)
+        uncopied, expired = self._store.script(
             scripts.TAKE_ENDED,
             keys,
             "" if retention is None else retention,
@@ -33,18 +28,7 @@ class Retention:
             limit,
             self._store.now(),
         )
-        return Ended([i.decode() for i in uncopied], [i.decode() for i in expired], strays > 0)
-
-    def adopt(self) -> Iterator[bool]:
-        """Lines up every stray, and yields after each page."""
-        k = self._keys
-        for status in ENDED:
-            keys, start = (k.uncopied, k.copied, k.status(status)), b"-"
-            while last := self._store.script(
-                scripts.ADOPT, keys, start, _ADOPTED_AT_ONCE, self._store.now()
-            ):
-                start = b"(" + last
-                yield True
+        return Ended([i.decode() for i in uncopied], [i.decode() for i in expired])
 
     def has_moved_on(self, copy: Copy) -> bool:
         head = self._store.command("HGET", self._keys.run(copy.run_id), "head")

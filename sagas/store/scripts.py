@@ -45,7 +45,6 @@ MOVE_KEYS = Script("move_keys", "flags=allow-oom")
 RESTORE = Script("restore")
 RESTORE_PAGE = Script("restore_page")
 # Archiving is what frees a full Redis, so it must go on in one.
-ADOPT = Script("adopt", "flags=allow-oom")
 MARK_COPIED = Script("mark_copied", "flags=allow-oom")
 PUT_OFF = Script("put_off", "flags=allow-oom")
 REMOVE = Script("remove", "flags=allow-oom")

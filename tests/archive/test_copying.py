@@ -1,15 +1,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-from redis import Redis
 
-from sagas import Client, Conflict, Plan, Refused, StoreUnavailable
+from sagas import Conflict, Plan, Refused, StoreUnavailable
 from sagas.api import archiving
-from sagas.store import retention
-from tests.api.processes import ROOT, eventually
-from tests.formats import dumps
+from tests.api.processes import eventually
 
 AWKWARD = "tè \0 \U0001f375 '); DROP TABLE sagas_runs; -- \\ %s :name"
 
@@ -118,36 +114,15 @@ def test_sessions_loops_waits_and_locks_come_back_byte_for_byte(site):
     assert site.sql("SELECT count(*) FROM sagas_steps WHERE step = 'reserve'") == [(31,)]
 
 
-def test_runs_that_an_earlier_release_ended_are_found(small_site, monkeypatch):
+def test_runs_that_ended_before_there_was_an_archive_are_copied_in_batches(small_site, monkeypatch):
     site = small_site
-    monkeypatch.setattr(retention, "_ADOPTED_AT_ONCE", 2)
     monkeypatch.setattr(archiving, "BATCH", 2)
-    copied = site.buy()
-    site.copier.tick()
     runs = [site.buy(item) for item in ("a", "b", "c", "d", "bad")]
-    site.redis.client.delete(site.redis.keys.uncopied)
     assert site.redis.archive_backlog() == 5
     while site.copier.tick():
         pass
     assert site.redis.archive_backlog() == 0
-    assert {row[0] for row in site.sql("SELECT run_id FROM sagas_runs")} == {
-        run.id for run in (copied, *runs)
-    }
-
-
-def test_what_the_first_release_stored_is_archived_and_reads_the_same(small_site):
-    site, stored = small_site, ROOT / "tests/formats/stored/431a302/store.json"
-    with closing(Redis.from_url(site.url, **dumps.TEXT)) as client:
-        dumps.load(client, json.loads(stored.read_text()))
-    site.namespace = "sagas"
-    runs = list(Client(site.url, archive=site.database_url).runs())
-    ended = {run: run.export() for run in runs if run.summary().status.ended}
-    keeper = site.keeper(0)
-    while keeper.tick():
-        pass
-    assert {run for run in runs if keeper.store.tombstones.at(run.id)} == set(ended) != set()
-    for run, export in ended.items():
-        assert (run.export(), run.verify()) == (export, [])
+    assert {row[0] for row in site.sql("SELECT run_id FROM sagas_runs")} == {run.id for run in runs}
 
 
 def test_keepers_that_race_for_the_same_runs_write_each_once(site, caplog):

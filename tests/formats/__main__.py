@@ -1,6 +1,6 @@
-"""Make the fixture of what a commit stores: `python -m tests.formats [COMMIT]`.
+"""Record what a release stores, with SQLite and with PostgreSQL: `python -m tests.formats COMMIT`.
 
-Make one whenever a stored format changes, and commit it. Never replace a released one.
+Do this for each release that changes a stored format, and commit the fixtures.
 """
 
 import io
@@ -30,31 +30,32 @@ def git(*words):
     return done.stdout
 
 
-@click.command(help=__doc__)
-@click.argument("commit", default="HEAD")
-@click.option("--into", type=Path, default=HERE / "stored", help="The folder of fixtures.")
-@click.option("--replace", metavar="NAME", help="An unreleased fixture, to remove afterwards.")
-def main(commit, into, replace):
-    if replace is not None and replace not in os.listdir(into):
-        raise click.ClickException(f"{into} has no fixture {replace!r}.")
-    name = git("rev-parse", "--short=7", "--verify", f"{commit}^{{commit}}").decode().strip()
-    if (into / name).exists():
-        raise click.ClickException(f"{into / name} exists, and a fixture never changes.")
+def record(commit, database, fixture):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        with tarfile.open(fileobj=io.BytesIO(git("archive", name, "sagas"))) as archive:
+        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "sagas"))) as archive:
             archive.extractall(copy, filter="data")
         for part in ("api", "formats", "support"):
             shutil.copytree(ROOT / "tests" / part, copy / "tests" / part)
         back = round((time.time() - MADE_AT.timestamp()) * 1000)
         env = clean_env() | {"DEPOT_BACK_MS": str(back), "PYTHONPATH": os.fspath(copy)}
-        command = [sys.executable, "-m", "tests.formats.record"]
+        command = [sys.executable, "-m", "tests.formats.record", database]
         if subprocess.run(command, cwd=copy, env=env).returncode:
-            raise click.ClickException(f"the code of {name} did not get through the scenes.")
-        shutil.copytree(copy / "fixture", into / name)
-    if replace:
-        shutil.rmtree(into / replace)
-    click.echo(into / name)
+            raise click.ClickException(f"the code of {commit} did not get through the scenes.")
+        shutil.copytree(copy / "fixture", fixture)
+
+
+@click.command(help=__doc__)
+@click.argument("commit", default="HEAD")
+def main(commit):
+    name = git("rev-parse", "--short=7", "--verify", f"{commit}^{{commit}}").decode().strip()
+    for database in ("sqlite", "postgresql"):
+        fixture = HERE / "stored" / f"{name}-{database}"
+        if fixture.exists():
+            click.echo(f"{fixture} exists, and a fixture never changes.")
+        else:
+            record(name, database, fixture)
+            click.echo(fixture)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
 import tests.formats.backdated  # noqa: F401, I001
 
-import inspect
 import json
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,14 +13,12 @@ from redis import Redis
 import sagas
 from sagas.store.local import LocalRedis
 from tests.api.processes import eventually, worker
-from tests.formats import dumps, scenes, tables
+from tests.formats import dumps, tables
 from tests.formats.depot import CARD, OLD_KEY, CardOrder, Depot, Order
-from tests.formats.scenes import INTERRUPTED, SCENES
+from tests.formats.scenes import INTERRUPTED, NOT_BEGUN, SCENES, WORKED_ON
+from tests.support.postgres import Postgres
 
-FIXTURE, SQL = Path("fixture"), Path("sql.db").absolute()
-HAS_SQL = "archive" in inspect.signature(sagas.Sagas).parameters
-WORKED_ON = scenes.WORKED_ON | (scenes.WORKED_ON_LATER if HAS_SQL else {})
-NOT_BEGUN = scenes.NOT_BEGUN | (scenes.NOT_BEGUN_LATER if HAS_SQL else {})
+FIXTURE = Path("fixture")
 
 
 def work(depot):
@@ -48,7 +46,7 @@ def play_all(depot, redis):
             runs[name] = scene.begin(depot, name)
             runs[name].wait(timeout=60)
         eventually(lambda: not redis.exists("sagas:{sagas}:mail"))
-        ended = [run.id for run in runs.values() if HAS_SQL and run.summary().status.ended]
+        ended = [run.id for run in runs.values() if run.summary().status.ended]
         eventually(lambda: not any(redis.exists(f"sagas:{{sagas}}:journal:{i}") for i in ended))
     runs |= {name: scene.begin(depot, name) for name, scene in NOT_BEGUN.items()}
     for name, scene in (INTERRUPTED | NOT_BEGUN).items():
@@ -57,35 +55,31 @@ def play_all(depot, redis):
     return runs
 
 
-def fill_tables(depot):
-    tables.commit_start(SQL, depot.order, Order(ref="rival"), "completed")
+def fill_tables(depot, sql):
+    tables.commit_start(sql, depot.order, Order(ref="rival"), "completed")
     depot.shop._backend().chores()["outbox"]()
-    tables.commit_start(SQL, depot.order, Order(ref="committed"), "committed")
+    tables.commit_start(sql, depot.order, Order(ref="committed"), "committed")
     secret = CardOrder(ref="secret-committed", card=CARD)
-    tables.commit_start(SQL, depot.card, secret, secret.ref)
-    tables.serve(SQL, "landed", {"id": "first"})
-    tables.serve(SQL, "undo-early", None, do_key="overtaken")
+    tables.commit_start(sql, depot.card, secret, secret.ref)
+    tables.serve(sql, "landed", {"id": "first"})
+    tables.serve(sql, "undo-early", None, do_key="overtaken")
     with suppress(sagas.Rejected):
-        tables.serve(SQL, "rejected", sagas.Rejected("out of stock"))
+        tables.serve(sql, "rejected", sagas.Rejected("out of stock"))
 
 
-def main():
+def record(sql):
     assert Path(sagas.__file__).is_relative_to(Path.cwd()), "this is not the commit's own code"
     FIXTURE.mkdir()
     ledger = Path("ledger.jsonl").absolute()
     ledger.touch()
     with LocalRedis(Path("redis")) as server, Redis.from_url(server.url, **dumps.TEXT) as redis:
         faults = {name: scene.faults for name, scene in SCENES.items() if scene.faults}
-        options = {}
-        if HAS_SQL:
-            tables.migrate(SQL)
-            url = tables.url(SQL)
-            options = {"archive": url, "outbox": url, "retention": 0, "secret_keys": [OLD_KEY]}
+        tables.migrate(sql)
+        options = {"archive": sql, "outbox": sql, "retention": 0, "secret_keys": [OLD_KEY]}
         depot = Depot(server.url, ledger, faults, **options)
         runs = play_all(depot, redis)
-        if HAS_SQL:
-            fill_tables(depot)
-            (FIXTURE / "tables.sql").write_text(tables.dump(SQL), encoding="utf-8")
+        fill_tables(depot, sql)
+        (FIXTURE / "tables.sql").write_text(tables.dump(sql), encoding="utf-8")
         exports = {name: run.export() for name, run in runs.items()}
         keys = dumps.dump(redis)
     for name, export in exports.items():
@@ -99,4 +93,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1] == "sqlite":
+        record(f"sqlite:///{Path('sql.db').absolute()}")
+    else:
+        with Postgres() as postgres:
+            record(postgres.database())

@@ -86,6 +86,7 @@ class Scene(NamedTuple):
     """What a person does once the fixture is loaded."""
 
 
+VERIFIED = ["verify the card: True"]
 LOST = {CHARGE: "lose the reply"}
 TAKEN_BACK = [*ORDERED, "refund 19.90", RELEASE]
 
@@ -136,6 +137,8 @@ WORKED_ON = {
         {"reserve mug": "hang"},
     ),
     "killed-probed": Scene(order, "running", "completed", ORDERED, {"ship": "hang"}),
+    "secret-used": Scene(card, "completed", "completed", VERIFIED),
+    "redacted": Scene(order, "completed", "completed", ORDERED, before=does("redact")),
 }
 
 # For these, `before` comes when the worker is gone, so their messages stay in the broker.
@@ -161,15 +164,7 @@ NOT_BEGUN = {
     "paused": Scene(
         order, "paused", "completed", ORDERED, before=does("pause"), after=does("resume")
     ),
+    "secret-queued": Scene(card, "running", "completed", VERIFIED),
 }
 
-VERIFIED = ["verify the card: True"]
-
-# Only for commits that have SQL and secrets.
-WORKED_ON_LATER = {
-    "secret-used": Scene(card, "completed", "completed", VERIFIED),
-    "redacted": Scene(order, "completed", "completed", ORDERED, before=does("redact")),
-}
-NOT_BEGUN_LATER = {"secret-queued": Scene(card, "running", "completed", VERIFIED)}
-
-SCENES = WORKED_ON | INTERRUPTED | NOT_BEGUN | WORKED_ON_LATER | NOT_BEGUN_LATER
+SCENES = WORKED_ON | INTERRUPTED | NOT_BEGUN

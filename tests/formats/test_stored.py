@@ -1,4 +1,4 @@
-"""What earlier commits stored still opens, and goes on. Mend the code, never a fixture."""
+"""What each release stored still opens, and goes on. Mend the code, never a fixture."""
 
 import json
 import re
@@ -25,15 +25,26 @@ class Loaded(NamedTuple):
     client: Client
     exports: dict
     broker: dict
-    sql: Path
-    has_tables: bool
+    sql: str
 
 
 def read(path):
     return json.loads(path.read_text())
 
 
-def load(fixture, server, folder):
+def load_tables(fixture, folder, request):
+    """Into a new database of the kind that they were recorded from. Returns its URL."""
+    sql = f"sqlite:///{folder}/sql.db"
+    if fixture.name.endswith("postgresql"):
+        postgres = request.getfixturevalue("_postgres")
+        postgres.start()
+        sql = postgres.database()
+    tables.load(sql, (fixture / "tables.sql").read_text(encoding="utf-8"))
+    tables.migrate(sql)
+    return sql
+
+
+def load(fixture, server, folder, request):
     with Redis.from_url(server.url, **dumps.TEXT) as redis:
         keys = read(fixture / "store.json") | read(fixture / "broker.json")
         dumps.load(redis, keys)
@@ -41,13 +52,10 @@ def load(fixture, server, folder):
     ledger = folder / "ledger.jsonl"
     ledger.write_bytes((fixture / ledger.name).read_bytes())
     exports, broker = read(fixture / "exports.json"), read(fixture / "broker.json")
-    sql, dump = folder / "sql.db", fixture / "tables.sql"
-    tables.load(sql, dump.read_text(encoding="utf-8") if dump.exists() else "")
-    tables.migrate(sql)
-    url = tables.url(sql)
-    options = {"archive": url, "outbox": url, "secret_keys": [NEW_KEY, OLD_KEY]}
+    sql = load_tables(fixture, folder, request)
+    options = {"archive": sql, "outbox": sql, "secret_keys": [NEW_KEY, OLD_KEY]}
     depot = Depot(server.url, ledger, lease=1, **options)
-    return Loaded(depot, Client(server.url, archive=url), exports, broker, sql, dump.exists())
+    return Loaded(depot, Client(server.url, archive=sql), exports, broker, sql)
 
 
 @pytest.fixture(scope="module", params=FIXTURES, ids=lambda path: path.name)
@@ -56,19 +64,19 @@ def fixture(request):
 
 
 @pytest.fixture(scope="module")
-def opened(fixture, tmp_path_factory):
+def opened(fixture, tmp_path_factory, request):
     """Loaded, with no worker."""
     folder = tmp_path_factory.mktemp("opened")
     with LocalRedis(folder) as server:
-        yield load(fixture, server, folder)
+        yield load(fixture, server, folder, request)
 
 
 @pytest.fixture(scope="module")
-def finished(fixture, tmp_path_factory):
+def finished(fixture, tmp_path_factory, request):
     """Loaded, and worked on until every run has ended."""
     folder = tmp_path_factory.mktemp("finished")
     with LocalRedis(folder) as server:
-        loaded = load(fixture, server, folder)
+        loaded = load(fixture, server, folder, request)
         depot = loaded.depot
         options = ("--pool=solo", "--queues=celery,payments")
         settings = json.dumps(depot.settings)
@@ -80,7 +88,7 @@ def finished(fixture, tmp_path_factory):
                     after(depot, run)
             for run in runs.values():
                 run.wait(timeout=60, until="ended")
-            for key in COMMITTED if loaded.has_tables else ():
+            for key in COMMITTED:
                 eventually(lambda key=key: depot.shop.find(key=key)).wait(timeout=60)
             eventually(lambda: not depot.shop._backend().outbox.backlog().waiting)
         yield loaded
@@ -163,37 +171,30 @@ def test_the_stored_messages_themselves_are_taken(finished):
         taken[run.key] += headers["id"] in {event.data.get("task") for event in run.journal()}
     # A pause recalled the message of the one, and an alert makes no claim.
     expected = {"queued": 1, "approved": 1, "unwinding": 1, "paused": 0, "alerting": 0}
-    assert taken == expected | ({"secret-queued": 1} if finished.has_tables else {})
+    assert taken == expected | {"secret-queued": 1}
 
 
 def test_committed_starts_are_made_and_a_conflict_stays(finished):
     with tables.connect(finished.sql) as connection:
         left = connection.exec_driver_sql("SELECT key FROM sagas_outbox").scalars().all()
     made = {key: [call["action"] for call in finished.depot.calls(key)] for key in COMMITTED}
-    nothing = ([], {key: [] for key in COMMITTED})
-    assert (left, made) == ((["completed"], COMMITTED) if finished.has_tables else nothing)
+    assert (left, made) == (["completed"], COMMITTED)
     assert finished.depot.calls("rival") == []
 
 
-def test_a_barrier_still_knows_its_calls(tmp_path):
-    kept = [path for fixture in FIXTURES for path in fixture.glob("tables.sql")]
-    assert kept
-    for dump in kept:
-        sql = tmp_path / dump.parent.name
-        tables.load(sql, dump.read_text(encoding="utf-8"))
-        tables.migrate(sql)
-        assert tables.serve(sql, "landed", {"id": "second"}) == ({"id": "first"}, False)
-        with pytest.raises(Conflict):
-            tables.serve(sql, "landed", None, args={})
-        with pytest.raises(Rejected, match="out of stock"):
-            tables.serve(sql, "rejected", None)
-        with pytest.raises(Rejected):
-            tables.serve(sql, "overtaken", None)
-        assert tables.serve(sql, "undo-landed", "undone", do_key="landed") == ("undone", True)
+def test_a_barrier_still_knows_its_calls(fixture, tmp_path, request):
+    sql = load_tables(fixture, tmp_path, request)
+    assert tables.serve(sql, "landed", {"id": "second"}) == ({"id": "first"}, False)
+    with pytest.raises(Conflict):
+        tables.serve(sql, "landed", None, args={})
+    with pytest.raises(Rejected, match="out of stock"):
+        tables.serve(sql, "rejected", None)
+    with pytest.raises(Rejected):
+        tables.serve(sql, "overtaken", None)
+    assert tables.serve(sql, "undo-landed", "undone", do_key="landed") == ("undone", True)
 
 
-def test_the_fixtures_hold_a_tombstone_a_redacted_run_and_sealed_secrets():
-    fixture = next(fixture for fixture in FIXTURES if (fixture / "tables.sql").exists())
+def test_a_fixture_holds_a_tombstone_a_redacted_run_and_sealed_secrets(fixture):
     store, exports = read(fixture / "store.json"), read(fixture / "exports.json")
     tombstone = store[f"sagas:{{sagas}}:run:{exports['completed']['report']['run_id']}"]
     assert "header" not in tombstone["hash"]

@@ -19,7 +19,7 @@ from tests.formats.scenes import SCENES
 from tests.formats.test_stored import COMMITTED, read
 from tests.sharing.office import Office, command, refusal
 
-STORED = Path(__file__).parents[1] / "formats" / "stored" / "8cbe797"
+STORED = Path(__file__).parents[1] / "formats" / "stored" / "8cbe797-sqlite"
 BARE, LIVE = "sagas:{sagas}:", "live[1]:"
 ENDED = LIVE + BARE + "status:compensated"
 
@@ -56,11 +56,11 @@ def test_what_the_last_release_stored_is_moved_and_finishes(url, redis, tmp_path
     queued = {LIVE + name: held for name, held in read(STORED / "broker.json").items()}
     with Redis.from_url(url, **dumps.TEXT) as raw:
         dumps.load(raw, read(STORED / "store.json") | queued)
-    ledger, sql = tmp_path / "ledger.jsonl", tmp_path / "sql.db"
+    ledger, sql = tmp_path / "ledger.jsonl", f"sqlite:///{tmp_path}/sql.db"
     ledger.write_bytes((STORED / ledger.name).read_bytes())
     tables.load(sql, (STORED / "tables.sql").read_text(encoding="utf-8"))
     tables.migrate(sql)
-    options = dict.fromkeys(("archive", "outbox"), tables.url(sql))
+    options = dict.fromkeys(("archive", "outbox"), sql)
     depot = Depot(url, ledger, lease=1, secret_keys=[NEW_KEY, OLD_KEY], **options)
     depot.app.conf.broker_transport_options = {"global_keyprefix": LIVE}
     (tmp_path / "prefixed.py").write_text(

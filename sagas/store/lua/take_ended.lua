@@ -1,9 +1,9 @@
 -- Give a keeper the runs to copy to the archive, and those whose retention is over.
 --
--- KEYS  1 uncopied  2 copied  3... the index of each ended status
+-- KEYS  1 uncopied  2 copied
 -- ARGV  1 retention, or '' to remove none  2 for how long others won't get them  3 most of each
 --       4 now
--- Returns {runs to copy, runs to remove, how many ended runs are in neither set}.
+-- Returns {runs to copy, runs to remove}.
 
 local time = tonumber(ARGV[4])
 
@@ -13,6 +13,4 @@ local function take(key, up_to)
   return due
 end
 
-local strays = -redis.call('ZCARD', KEYS[1]) - redis.call('ZCARD', KEYS[2])
-for i = 3, #KEYS do strays = strays + redis.call('ZCARD', KEYS[i]) end
-return {take(KEYS[1], time), ARGV[1] == '' and {} or take(KEYS[2], time - ARGV[1]), strays}
+return {take(KEYS[1], time), ARGV[1] == '' and {} or take(KEYS[2], time - ARGV[1])}
