@@ -18,11 +18,15 @@ class _Event(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class OpEvent(_Event, frozen=True):
+    """Something that happened to one step's do, undo or remedy."""
+
     step: str
     operation: Operation
 
 
 class Started(_Event, frozen=True, tag=Type.STARTED.value):
+    """The run was stored, with its plan and its input. Every journal begins with this."""
+
     run_id: str
     key: str | None
     plan: str
@@ -47,24 +51,30 @@ class Added(_Event, frozen=True, tag=Type.ADDED.value):
 
 
 class Intent(OpEvent, frozen=True, tag=Type.INTENT.value):
+    """An attempt is wanted. Its message may be sent, but nothing has been called yet."""
+
     attempt: int
 
 
 class Recalled(OpEvent, frozen=True, tag=Type.RECALLED.value):
-    """What was queued is no longer what should happen next."""
+    """A queued attempt or probe is no longer the next move, so its message will be dropped."""
 
 
 class ApprovalRequested(OpEvent, frozen=True, tag=Type.APPROVAL_REQUESTED.value):
+    """A worker found that the call needs approval, for exactly these arguments."""
+
     args: Ref
     role: str | None
     expires_at: int
 
 
 class ApprovalExpired(OpEvent, frozen=True, tag=Type.APPROVAL_EXPIRED.value):
-    pass
+    """Nobody approved or denied the call in time, so it will fail."""
 
 
 class Claimed(OpEvent, frozen=True, tag=Type.CLAIMED.value):
+    """A worker is about to make the call. From here on, it may have reached the provider."""
+
     attempt: int
     worker: str
     task: str
@@ -72,6 +82,8 @@ class Claimed(OpEvent, frozen=True, tag=Type.CLAIMED.value):
 
 
 class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
+    """The worker that held the claim says how its attempt ended."""
+
     attempt: int
     outcome: Outcome
     output: Ref | None = None
@@ -84,6 +96,8 @@ class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
 
 
 class LeaseLost(OpEvent, frozen=True, tag=Type.LEASE_LOST.value):
+    """The worker stopped renewing its lease without a report, so the attempt is in doubt."""
+
     attempt: int
     silent_at: int
     retry_at: int
@@ -91,10 +105,15 @@ class LeaseLost(OpEvent, frozen=True, tag=Type.LEASE_LOST.value):
 
 
 class Hung(OpEvent, frozen=True, tag=Type.HUNG.value):
+    """The worker is alive, and its call is still running at twice the timeout."""
+
     attempt: int
 
 
 class LateReport(OpEvent, frozen=True, tag=Type.LATE_REPORT.value):
+    """A worker reports after it lost its lease. It is `disputed` if the run has since gone on as if
+    that call could not land."""
+
     attempt: int
     outcome: Outcome
     output: Ref | None
@@ -121,16 +140,23 @@ class KeyExpired(OpEvent, frozen=True, tag=Type.KEY_EXPIRED.value):
 
 
 class ProbeIntent(OpEvent, frozen=True, tag=Type.PROBE_INTENT.value):
+    """The operation's probe is wanted, to ask the provider about a doubt."""
+
     probe: int
 
 
 class ProbeClaimed(OpEvent, frozen=True, tag=Type.PROBE_CLAIMED.value):
+    """A worker is about to run the probe."""
+
     probe: int
     worker: str
     task: str
 
 
 class ProbeAnswered(OpEvent, frozen=True, tag=Type.PROBE_ANSWERED.value):
+    """The probe said whether the call landed, or it failed, or it began too early to be
+    believed."""
+
     probe: int
     answer: Answer
     output: Ref | None = None
@@ -140,6 +166,8 @@ class ProbeAnswered(OpEvent, frozen=True, tag=Type.PROBE_ANSWERED.value):
 
 
 class StepMissing(OpEvent, frozen=True, tag=Type.STEP_MISSING.value):
+    """A worker got the message but lacks the step's code, or declares the step differently."""
+
     worker: str
     note: Ref
     retry_at: int
@@ -147,27 +175,35 @@ class StepMissing(OpEvent, frozen=True, tag=Type.STEP_MISSING.value):
 
 
 class ArgumentsRefused(OpEvent, frozen=True, tag=Type.ARGUMENTS_REFUSED.value):
+    """The step's arguments are not valid, so it will fail without being called."""
+
     note: Ref
 
 
 class Failed(OpEvent, frozen=True, tag=Type.FAILED.value):
+    """The operation certainly did not land, and gets no more attempts."""
+
     code: ReasonCode
 
 
 class PresumedFailed(OpEvent, frozen=True, tag=Type.PRESUMED_FAILED.value):
-    """Still in doubt, but its undo is safe either way."""
+    """The call is still in doubt, but counts as failed, since its undo is safe either way."""
 
 
 class Withdrawn(OpEvent, frozen=True, tag=Type.WITHDRAWN.value):
-    pass
+    """The operation is no longer wanted, as when the run unwinds before it is called."""
 
 
 class Parked(OpEvent, frozen=True, tag=Type.PARKED.value):
+    """The operation can go no further until a person decides."""
+
     code: ReasonCode
     note: Ref | None = None
 
 
 class Unwinding(_Event, frozen=True, tag=Type.UNWINDING.value):
+    """The run stops going forward, and begins to undo its steps, newest first."""
+
     cause: Cause
     only: str | None = None
     """In a session that stays open, the one step to undo."""
@@ -193,6 +229,8 @@ class Unwound(_Event, frozen=True, tag=Type.UNWOUND.value):
 
 
 class StatusChanged(_Event, frozen=True, tag=Type.STATUS.value):
+    """The run's status or its reason changed. Both follow from the other events."""
+
     status: Status
     cause: Cause | None = None
 
@@ -203,15 +241,15 @@ class _RunDecision(_Event, frozen=True):
 
 
 class Cancelled(_RunDecision, frozen=True, tag=Type.CANCELLED.value):
-    pass
+    """A person asked for the run to unwind."""
 
 
 class Abandoned(_RunDecision, frozen=True, tag=Type.ABANDONED.value):
-    pass
+    """A person ended the run as it is, with nothing undone."""
 
 
 class Closed(_RunDecision, frozen=True, tag=Type.CLOSED.value):
-    pass
+    """A session takes no more steps, and keeps its effects."""
 
 
 class Redacted(_RunDecision, frozen=True, tag=Type.REDACTED.value):
@@ -219,6 +257,8 @@ class Redacted(_RunDecision, frozen=True, tag=Type.REDACTED.value):
 
 
 class UndoRequested(_RunDecision, frozen=True, tag=Type.UNDO_REQUESTED.value):
+    """A person asked for effects to be taken back, even past the wall."""
+
     step: str
     """The oldest step to take back."""
     asked: str
@@ -231,23 +271,31 @@ class _OpDecision(OpEvent, frozen=True):
 
 
 class Approved(_OpDecision, frozen=True, tag=Type.APPROVED.value):
+    """A person allowed the call, with the arguments in the request."""
+
     request: str
 
 
 class Denied(_OpDecision, frozen=True, tag=Type.DENIED.value):
+    """A person refused the call, so it will fail."""
+
     request: str
 
 
 class Retried(_OpDecision, frozen=True, tag=Type.RETRIED.value):
+    """A person granted fresh attempts. A higher `generation` means a new idempotency key."""
+
     generation: int
     waives_deadline: bool = False
 
 
 class ProbeRequested(_OpDecision, frozen=True, tag=Type.PROBE_REQUESTED.value):
-    pass
+    """A person asked for the probe to be run, even if the plan declares none."""
 
 
 class Resolved(_OpDecision, frozen=True, tag=Type.RESOLVED.value):
+    """A person looked at the provider, and says whether the call landed."""
+
     landed: bool
     output: Ref | None = None
     took_back: bool | None = None
@@ -258,46 +306,62 @@ class Resolved(_OpDecision, frozen=True, tag=Type.RESOLVED.value):
 
 
 class Skipped(_OpDecision, frozen=True, tag=Type.SKIPPED.value):
-    pass
+    """A person let the run go on without this failed operation."""
 
 
 class FlowEvent(_Event, frozen=True):
+    """Something that happened to a loop, a branching, a requirement or a wait."""
+
     step: str
 
 
 class Entered(FlowEvent, frozen=True, tag=Type.ENTERED.value):
+    """A loop or a branching began, with `count` items or branches. Or a wait began, until
+    `ends_at`."""
+
     count: int = 0
     first: int = 0
     ends_at: int = 0
 
 
 class BranchBegan(FlowEvent, frozen=True, tag=Type.BRANCH_BEGAN.value):
+    """One item of a loop, or one branch, may now start its first step."""
+
     branch: int
 
 
 class Passed(FlowEvent, frozen=True, tag=Type.PASSED.value):
+    """A loop, a branching, a requirement or a wait is done, and what follows it may start."""
+
     output: Ref | None = None
 
 
 class Stopped(FlowEvent, frozen=True, tag=Type.STOPPED.value):
-    """With no cause of its own, it was given up because the run unwinds."""
+    """A loop, a branching, a requirement or a wait failed or parked. If it has no `cause`, it was
+    given up because the run unwinds."""
 
     cause: Cause | None = None
     parked: bool = False
 
 
 class WaitRetried(FlowEvent, frozen=True, tag=Type.WAIT_RETRIED.value):
+    """A person asked for a parked loop, branching, requirement or wait to be tried again."""
+
     by: str
     reason: Ref | None
     waives_deadline: bool = False
 
 
 class WaitSkipped(FlowEvent, frozen=True, tag=Type.WAIT_SKIPPED.value):
+    """A person let the run go on without a parked loop, branching, requirement or wait."""
+
     by: str
     reason: Ref | None
 
 
 class Signalled(_RunDecision, frozen=True, tag=Type.SIGNALLED.value):
+    """A signal's value arrived. It is kept until a `wait_for` takes it."""
+
     name: str
     value: Ref
     key_digest: str | None = None
@@ -306,11 +370,11 @@ class Signalled(_RunDecision, frozen=True, tag=Type.SIGNALLED.value):
 
 
 class Paused(_RunDecision, frozen=True, tag=Type.PAUSED.value):
-    pass
+    """A person stopped the run from beginning any new call."""
 
 
 class Resumed(_RunDecision, frozen=True, tag=Type.RESUMED.value):
-    pass
+    """A person ended the pause."""
 
 
 class Held(_Event, frozen=True, tag=Type.HELD.value):
@@ -324,15 +388,17 @@ class Released(_RunDecision, frozen=True, tag=Type.RELEASED.value):
 
 
 class LocksRequested(_Event, frozen=True, tag=Type.LOCKS_REQUESTED.value):
+    """The run joined the queue of each of its locks, and waits until `ends_at`."""
+
     ends_at: int
 
 
 class LocksTaken(_Event, frozen=True, tag=Type.LOCKS_TAKEN.value):
-    pass
+    """The run is first in the queue of each of its locks, so it may call."""
 
 
 class LocksOverdue(_Event, frozen=True, tag=Type.LOCKS_OVERDUE.value):
-    pass
+    """The run did not get its locks in time."""
 
 
 Event: TypeAlias = (

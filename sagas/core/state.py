@@ -16,7 +16,7 @@ Ref: TypeAlias = str
 
 
 class Phase(StrEnum):
-    """What an operation is doing. What is known of its effect is recorded apart from this."""
+    """What an operation is doing. The package's docstring has the table of its transitions."""
 
     PENDING = "pending"
     QUEUED = "queued"
@@ -39,9 +39,14 @@ _DONE = frozenset({Phase.LANDED, Phase.SKIPPED})
 
 
 class Wall(StrEnum):
+    """Where the run is against its wall: the pivot, or else the first retriable step."""
+
     AHEAD = "ahead"
+    """The wall has not landed, so a failure unwinds the run."""
     MAYBE = "maybe"
+    """The wall is being called or is in doubt, so nothing may be undone yet."""
     PASSED = "passed"
+    """The wall has landed, so nothing is undone unless a person asks."""
 
 
 class Hold(StrEnum):
@@ -61,24 +66,39 @@ class Claim(_Record, frozen=True):
     """A worker's hold on the attempt or probe under way."""
 
     number: int
+    """The number of the attempt or the probe, from 1."""
     worker: str
+    """The name of the Celery worker."""
     task: str
+    """The id of the Celery task, which tells the claim's holder from a copy of its message."""
     at: int
+    """When it was claimed."""
     hung: bool = False
+    """The call is still running at twice its timeout."""
 
 
 class Doubt(_Record, frozen=True):
     """An attempt that ended with no known outcome."""
 
     number: int
+    """The number of the attempt."""
     generation: int
+    """Which idempotency key the attempt had. See `Op.generation`."""
     worker: str
+    """The Celery worker that made the attempt."""
     task: str
+    """The Celery task that made the attempt."""
     claimed_at: int
+    """When the attempt began."""
     ended_at: int
+    """When it ended, or when its worker was last heard from."""
     quiet_at: int
+    """From when its request can no longer reach the provider."""
     silent: bool = False
+    """Its worker has not reported, and may still do so."""
     written_off: bool = False
+    """It is taken not to have landed, because a probe or a person said so, or it needs no
+    settling."""
     note: Ref | None = None
     """Its error, if that said that it did nothing. It is believed once the doubt is written off."""
 
@@ -87,45 +107,75 @@ class Dispute(_Record, frozen=True):
     """News that contradicts what the engine has acted on."""
 
     generation: int
+    """Which idempotency key the news is about."""
     at: int
+    """When the news came."""
     landed: bool
+    """True if the news is that the call landed, and false if it only may have."""
 
 
 class Approval(_Record, frozen=True):
+    """The newest request to approve a call."""
+
     number: int
+    """Counts the step's requests from 1, and is part of the request's id."""
     role: str | None
+    """The role that the approver must have, if any."""
     expires_at: int
+    """When the request lapses, if nobody has answered."""
     granted: bool = False
+    """A person has approved it."""
 
 
 class Op(_Record, frozen=True):
     """One do, undo or remedy."""
 
     phase: Phase
+    """What it is doing now."""
     queued_at: int = 0
+    """Since when its attempt or probe has waited for a worker; 0 if none is waiting."""
     not_before: int = 0
+    """When its backoff ends."""
     generation: int = 0
+    """Part of its idempotency key. It rises when a person retries a call that certainly failed."""
     attempts: int = 0
+    """How many attempts have been claimed."""
     spent: int = 0
     """Attempts made before a person last granted fresh ones."""
     first_claim: int = 0
+    """When its present key was first used. `key_ttl` counts from then."""
     claim: Claim | None = None
+    """The attempt or probe that a worker is making now."""
     doubts: tuple[Doubt, ...] = ()
+    """Its attempts that ended with no known outcome."""
     landed: int = 0
     """The run's version when this landed, which orders the effects; 0 if it has not."""
     output: Ref | None = None
+    """What the call returned."""
     bad_output: bool = False
+    """It landed, but its output could not be stored, so a person must give one."""
     note: Ref | None = None
+    """The text of its last error, or the reason given for a denial."""
     refusal: ReasonCode | None = None
+    """Why it gets no more attempts, such as a rejection or a denial."""
     parked: ReasonCode | None = None
+    """Why it is parked, if it is."""
     dispute: Dispute | None = None
+    """Late news about it, which a person must resolve."""
     approval: Approval | None = None
+    """Its newest request for approval."""
     probes: int = 0
+    """How many probes have been queued."""
     probe_failures: int = 0
+    """How many probes have failed since the last attempt; -1 if no worker has the probe."""
     probe_not_before: int = 0
+    """When the backoff after a failed probe ends."""
     probe_at_quiet: bool = False
+    """A probe began too early to be believed, so the next waits until the call is quiet."""
     probe_wanted: bool = False
+    """A person has asked for a probe, so it goes before a repeat."""
     misses: int = 0
+    """How many times in a row its message reached a worker that lacks the step."""
     overruled: bool = False
     """A person has confirmed that a call which had been written off did land."""
     presumed: bool = False
@@ -162,10 +212,16 @@ class Op(_Record, frozen=True):
 
 
 class Cause(_Record, frozen=True):
+    """Why a run unwinds, is parked or has ended. A report shows it as its `reason`."""
+
     code: ReasonCode
+    """The kind of reason."""
     step: str | None = None
+    """The step that it is about, if any."""
     operation: Operation = Operation.DO
+    """Which of that step's operations it is about."""
     note: Ref | None = None
+    """An error's text, or the reason that a person gave."""
     detail: str | None = None
     """In place of a note, words from the plan or the engine, which hold none of the run's data."""
 
@@ -174,39 +230,60 @@ class Flow(_Record, frozen=True):
     """A loop, a branch or a wait that has begun. It has landed once the run has passed it."""
 
     phase: Phase
+    """`running` until it has passed, failed, parked, or been skipped or withdrawn."""
     count: int = 0
     """How many items or branches it runs, from the `first`."""
     first: int = 0
+    """The first branch that it runs. That is 1 only for a `choose` whose flag was false."""
     begun: int = 0
+    """How many of its items or branches have begun."""
     finished: int = 0
+    """How many of its items or branches have finished."""
     ends_at: int = 0
+    """When a sleep ends, or a wait for a signal times out."""
     output: Ref | None = None
+    """The value of the signal that a wait took."""
     cause: Cause | None = None
+    """Why it failed or parked."""
 
 
 class Overflow(_Record, frozen=True):
     """How many of one signal's keys and values have records of their own."""
 
     keys: int = 0
+    """How many keys have overflowed."""
     values: int = 0
+    """How many values have overflowed."""
     taken: int = 0
+    """How many of those values a `wait_for` has taken."""
 
 
 class StepRecord(_Record, frozen=True):
+    """All that is known of one step, loop, branching or wait. Signals are kept in records like
+    it."""
+
     given: Ref | None = None
     """In a session, the arguments as its caller gave them."""
     args: Ref | None = None
+    """The validated arguments, fixed at the first claim or request for approval."""
     do: Op | None = None
+    """The step's own call, once it has begun."""
     undo: Op | None = None
+    """Its undo, once that has begun."""
     remedy: Op | None = None
+    """Its remedy, once that has begun."""
     outlived: bool = False
     """A person confirmed that a late call put the effect back after its undo."""
     undo_keys: tuple[tuple[str, str], ...] = ()
     """Each keyed explicit undo that went back as far as this step, with what it asked for."""
     flow: Flow | None = None
+    """For a loop, a branching or a wait, which has no operations: its progress."""
     inbox: tuple[Ref, ...] = ()
+    """In a signal's record, the values that no `wait_for` has taken yet."""
     signal_keys: tuple[str, ...] = ()
+    """In a signal's record, the digests of the keys that have been used."""
     overflow: Overflow | None = None
+    """In a signal's record, what did not fit in the two fields above. See `inbox.py`."""
 
     def op(self, operation: Operation) -> Op | None:
         op: Op | None = getattr(self, operation)
@@ -259,18 +336,32 @@ _OPERATIONS = tuple(Operation)
 
 
 class Header(_Record, frozen=True, kw_only=True):
+    """The part of a run's state that every load reads."""
+
     run_id: str
+    """The run's id."""
     key: str | None = None
+    """The start key that the caller gave, if any."""
     saga: str
+    """The saga's name."""
     plan: str
+    """The hash under which its plan is stored."""
     input: Ref
+    """The value that it was started with."""
     lease: int
+    """For how long a claim outlives its worker's silence."""
     started_at: int
+    """When it was started."""
     updated_at: int
+    """When its newest event happened."""
     deadline: int | None = None
+    """When it must have ended, unless it has no deadline or a retry waived it."""
     version: int = 0
+    """How many events its journal has."""
     status: Status = Status.RUNNING
+    """Its status, as of the newest `StatusChanged`."""
     cause: Cause | None = None
+    """The reason for that status."""
     active: tuple[str, ...] = ()
     """The steps that are under way or need a person. These are always loaded."""
     ready: tuple[str, ...] = ()
@@ -278,10 +369,13 @@ class Header(_Record, frozen=True, kw_only=True):
     reach: int = -1
     """The position of the furthest step that has begun."""
     walls_passed: int = 0
+    """How many of its walls have landed. Only a session can have more than one."""
     walls_in_doubt: int = 0
+    """How many of its walls are being called, or are in doubt."""
     traces: int = 0
     """How many steps have landed an effect that was not inverted, or are unconfirmed."""
     unwinding: Cause | None = None
+    """Why it is unwinding or has unwound; `None` while it goes forward."""
     cursor: int = -1
     """While unwinding, the position of the step being dealt with."""
     floor: int = 0
@@ -289,14 +383,19 @@ class Header(_Record, frozen=True, kw_only=True):
     permit: int | None = None
     """An explicit undo lets the steps from this position on be taken back, wall or no wall."""
     abandoned: Cause | None = None
+    """Set once a person has abandoned it."""
     reopened: bool = False
     """A late report came after the run was abandoned."""
     review: Ref | None = None
+    """For a planner's run, the agent's proposal and the verdict on it."""
     open: bool = False
     """A session that may still take steps."""
     open_since: int = 0
+    """When a session last began to wait for its caller. Idleness counts from then."""
     added: int = 0
+    """How many steps a session's caller has added."""
     growth: str = ""
+    """A digest of those steps, which tells a process whether its copy of the plan has them all."""
     leaving: Cause | None = None
     """Why a session is to unwind, as soon as no wall and no undo is in the way."""
     undo_cause: Cause | None = None
@@ -304,10 +403,15 @@ class Header(_Record, frozen=True, kw_only=True):
     size: int = 0
     """How many steps and waits it may come to, with the items of the loops entered so far."""
     paused: bool = False
+    """A person has paused it, so it begins no new call."""
     locks: tuple[str, ...] = ()
+    """The names of the locks that it needs."""
     hold: Hold = Hold.NONE
+    """Whether it waits for those locks, or has them."""
     lock_timeout: int = 0
+    """For how long it may wait for them."""
     lock_deadline: int = 0
+    """When that wait times out."""
     trace: str | None = None
     """The W3C `traceparent` that its calls' spans hang from."""
     redacted: int = 0
@@ -315,6 +419,7 @@ class Header(_Record, frozen=True, kw_only=True):
     held: Cause | None = None
     """Why the store may have forgotten some of this run. It stands still until it is resumed."""
     held_at: int = 0
+    """Since when it has been `held`."""
     skew: int = 0
     """How far the server's clock was ahead of the store's time when the run began. The run keeps
     that clock, so its times read as the server's did and no later jump changes a duration."""
@@ -341,9 +446,13 @@ class State(Struct, frozen=True):
     """`steps` may be partial, so that a step costs the same in a run of any length."""
 
     plan: RunPlan
+    """The plan that the run was started with, and any steps that a session has added."""
     header: Header
+    """What is known of the run as a whole."""
     steps: dict[str, StepRecord]
+    """The records that are loaded, by step id."""
     complete: bool = True
+    """Every record is loaded. Otherwise, reading one that is not raises `NotLoaded`."""
 
     def step(self, step_id: str) -> StepRecord:
         record = self.steps.get(step_id)

@@ -9,9 +9,29 @@ import traceback
 from collections import Counter
 from functools import partial
 
+from sagas.core.events import OpEvent
+from sagas.core.evolve import begin, evolve
+from sagas.core.plan import RunPlan
+from tests.docs.phases import ROWS, row_for
 from tests.simulation.bugs import BUGS
 from tests.simulation.history import simulate
 from tests.simulation.hunt import WITNESSES, hunt
+
+
+def transitions(history):
+    """The row in `sagas.core`'s table for each change of phase. One with no row breaks the run."""
+    started, *events = history.promises.events
+    state = begin(RunPlan(history.plan.document), started)
+    for event in events:
+        before, state = state, evolve(state, event)
+        if isinstance(event, OpEvent):
+            ops = (each.step(event.step).op(event.operation) for each in (before, state))
+            was, now = (str(op.phase) if op else "pending" for op in ops)
+            if was != now:
+                moved = (was, event.__struct_config__.tag, now)
+                row = row_for(*moved)
+                history.promises.require(row, 7, f"the table of phases has no row for {moved}")
+                yield row
 
 
 def check(seed):
@@ -21,6 +41,7 @@ def check(seed):
         return seed, traceback.format_exc(), Counter()
     tally = Counter(event.__struct_config__.tag for event in history.promises.events)
     tally.update({f"ended {history.report().status}": 1, "late landings": int(history.tainted)})
+    tally.update(transitions(history))
     return seed, history.story() if history.promises.broken else None, tally
 
 
@@ -45,6 +66,7 @@ def main():
         return hunt_all(options.histories, options.jobs)
     if options.replay is not None:
         history = simulate(options.replay)
+        list(transitions(history))
         print(history.story(last=10**6))
         return bool(history.promises.broken)
     started, failed, totals = time.monotonic(), [], Counter()
@@ -56,7 +78,9 @@ def main():
                 failed.append(seed)
                 if len(failed) == 1:
                     print(story, flush=True)
-    print(", ".join(f"{name} {count:,}" for name, count in sorted(totals.items())))
+    counts = sorted(entry for entry in totals.items() if isinstance(entry[0], str))
+    print(", ".join(f"{name} {count:,}" for name, count in counts))
+    print("Rows of the table of phases that were not reached:", sorted(ROWS - totals.keys()))
     print(f"{len(seeds):,} histories in {time.monotonic() - started:.0f} s, {len(failed)} failed")
     if failed:
         print("Replay one with --replay SEED:", *failed[:20])

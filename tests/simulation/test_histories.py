@@ -5,10 +5,19 @@ from collections import Counter
 import pytest
 
 from sagas import EventType, Status
+from tests.docs.phases import ROWS
 from tests.simulation.__main__ import check
 from tests.simulation.bugs import planted
 from tests.simulation.history import simulate
 from tests.simulation.hunt import hunt
+
+# The simulator's values are always valid, and the others take more histories than these.
+RARE_ROWS = {
+    ("queued", "arguments_refused", "pending"),
+    ("queued", "parked", "parked"),
+    ("probe_queued", "parked", "parked"),
+    ("presumed_failed", "parked", "parked"),
+}
 
 
 @pytest.mark.timeout(600)
@@ -21,6 +30,7 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     # The first takes a store that forgets; the second, arguments that were never valid.
     assert set(EventType) - set(totals) == {"unclaimed", "arguments_refused"}
     assert all(totals[f"ended {status}"] for status in Status if status.ended)
+    assert ROWS - totals.keys() == RARE_ROWS
     assert totals["late landings"] > 100
 
 
