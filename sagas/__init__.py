@@ -19,7 +19,16 @@ from sagas.core.errors import (
     StoreUnavailable,
     WaitTimeout,
 )
-from sagas.core.report import Alert, ApprovalRequest, Event, Report, Review, Summary, UndoPreview
+from sagas.core.report import (
+    Action,
+    Alert,
+    ApprovalRequest,
+    Event,
+    Report,
+    Review,
+    Summary,
+    UndoPreview,
+)
 from sagas.core.words import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 if TYPE_CHECKING:
@@ -59,6 +68,7 @@ else:
 
 
 __all__ = [
+    "Action",
     "Alert",
     "ApprovalRequest",
     "Catalogue",

@@ -65,7 +65,8 @@ class Backend:
         lookups = StoreLookups(
             engine.store, run_id, loaded, insist=engine.insist, decode=decode, leap=leap
         )
-        return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
+        stored = snapshot.stored
+        return Reading(engine.namespace, snapshot.state, lookups, stored.now, stored.leases)
 
 
 BackendSource = Callable[[], Backend]

@@ -8,15 +8,17 @@ from typing import Any, TypedDict
 from sagas.api.backend import Backend, require_label
 from sagas.authoring import signal_schemas
 from sagas.authoring.contents import require_storable
-from sagas.authoring.values import unchecked_json
-from sagas.core.commands import Decision, Undo
+from sagas.authoring.values import Codec, unchecked_json
+from sagas.core.actions import Rehearsal
+from sagas.core.commands import Decision, Probe, Resolve, Signal, Undo
 from sagas.core.decide.repair import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
 from sagas.core.journal import Payload
 from sagas.core.limits import MAX_TEXT_LENGTH
 from sagas.core.names import call_name
 from sagas.core.plan import RunPlan
-from sagas.core.words import Operation
+from sagas.core.reading import Reading
+from sagas.core.state import State
 from sagas.engine.snapshot import Snapshot
 
 
@@ -97,23 +99,44 @@ def record(
     return Snapshot(draft.state, before.stored, before.asked_at)
 
 
-def _settling(backend: Backend, run_id: str, step_id: str) -> tuple[str, Operation, RunPlan]:
-    state = backend.engine.insist(partial(backend.engine.load, run_id, [step_id])).state
-    operation, _ = target_of_resolve(state, step_id)
-    return state.plan.step(step_id).step, operation, state.plan
+def rehearsal(backend: Backend, reading: Reading) -> Rehearsal:
+    """Offers only the decisions that this process has the code to make."""
+    return Rehearsal(reading, partial(_require_code, backend, reading.state))
+
+
+def _require_code(backend: Backend, state: State, command: Decision) -> None:
+    if isinstance(command, Probe):
+        _require_probe(backend, state, command.step)
+    elif isinstance(command, Resolve) and command.output:
+        _output_codec(backend, state, command.step)
+    elif isinstance(command, Signal):
+        _signal_codec(backend, state.plan, command.name)
+
+
+def _load_step(backend: Backend, run_id: str, step_id: str) -> State:
+    return backend.engine.insist(partial(backend.engine.load, run_id, [step_id])).state
 
 
 def seal_output(backend: Backend, run_id: str, step_id: str, output: Any) -> Payload:
     """Checked against the step's annotation when its code is at hand."""
-    name, operation, plan = _settling(backend, run_id, step_id)
-    definition, label = backend.definitions.get(name), f"the output for {step_id}"
-    if definition and operation in definition.actions:
-        codec = definition.actions[operation].output
+    state, label = _load_step(backend, run_id, step_id), f"the output for {step_id}"
+    if codec := _output_codec(backend, state, step_id):
         require_storable(output, label, secrets=codec.secret)
-        return backend.engine.seal(codec.to_json(codec.from_given(output), plan.picked))
-    if plan.declaration(step_id).secret_output:
-        raise Refused(f"{label} holds a secret, so give it through the app, which encrypts it.")
-    return backend.engine.seal(unchecked_json(output, label, plan.picked))
+        return backend.engine.seal(codec.to_json(codec.from_given(output), state.plan.picked))
+    return backend.engine.seal(unchecked_json(output, label, state.plan.picked))
+
+
+def _output_codec(backend: Backend, state: State, step_id: str) -> Codec | None:
+    operation, _ = target_of_resolve(state, step_id)
+    definition = backend.definitions.get(state.plan.step(step_id).step)
+    if definition and operation in definition.actions:
+        return definition.actions[operation].output
+    if state.plan.declaration(step_id).secret_output:
+        raise Refused(
+            f"the output for {step_id} holds a secret, so give it through the app, which "
+            "encrypts it."
+        )
+    return None
 
 
 def seal_signal(
@@ -121,28 +144,40 @@ def seal_signal(
 ) -> Payload:
     """Checked by its type if that is at hand, and else by the schema in the run's plan."""
     plan = backend.load(run_id, whole=False).state.plan
+    if codec := _signal_codec(backend, plan, name):
+        valid = codec.from_given(value) if from_json else codec.from_caller(value)
+        return backend.engine.seal(codec.to_json(valid, plan.picked))
+    schema = plan.document.signals[name]
+    assert schema is not None
+    return backend.engine.seal(signal_schemas.check(schema, value, f'the value of signal "{name}"'))
+
+
+def _signal_codec(backend: Backend, plan: RunPlan, name: str) -> Codec | None:
     document = plan.document
     if not isinstance(name, str) or name not in document.signals:
         known = ", ".join(document.signals) or "none"
         raise InvalidInput(f"this run takes no signal {name!r:.120}. It takes: {known}.")
-    label, schema = f'the value of signal "{name}"', document.signals[name]
+    schema = document.signals[name]
     traced, cause = backend.blueprints.get(document.saga), signal_schemas.needs_code(schema)
     # A later deploy may have changed the type, and the run stays with its own plan.
     if traced and name in traced.signals and (cause or traced.document.signals[name] == schema):
-        codec = traced.signals[name]
-        valid = codec.from_given(value) if from_json else codec.from_caller(value)
-        return backend.engine.seal(codec.to_json(valid, plan.picked))
+        return traced.signals[name]
     if cause or schema is None:
         raise Refused(
-            f"{label} can be checked only by the application's own code, since {cause}. "
-            "So send it through the app."
+            f'the value of signal "{name}" can be checked only by the application\'s own code, '
+            f"since {cause}. So send it through the app."
         )
-    return backend.engine.seal(signal_schemas.check(schema, value, label))
+    return None
 
 
 def require_probe(backend: Backend, run_id: str, step_id: str) -> None:
+    _require_probe(backend, _load_step(backend, run_id, step_id), step_id)
+
+
+def _require_probe(backend: Backend, state: State, step_id: str) -> None:
     """Without the code there is no telling: a later deploy may have added one."""
-    name, operation, _ = _settling(backend, run_id, step_id)
+    operation, _ = target_of_resolve(state, step_id)
+    name = state.plan.step(step_id).step
     definition = backend.definitions.get(name)
     action = definition.actions.get(operation) if definition else None
     if action and not action.probe:

@@ -31,7 +31,9 @@ class History:
         snapshot = backend.load(run_id, whole=True)
         self._stored = stored = snapshot.stored
         lookups = _Loaded(stored.payloads, self._engine, snapshot.leap)
-        self.now = Reading(self._engine.namespace, snapshot.state, lookups, stored.now)
+        self.now = Reading(
+            self._engine.namespace, snapshot.state, lookups, stored.now, stored.leases
+        )
 
     @cached_property
     def events(self) -> list[e.Event]:

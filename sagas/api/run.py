@@ -20,7 +20,8 @@ from sagas.core.errors import InvalidInput, NotFound
 from sagas.core.explanation import explain
 from sagas.core.journal import Payload, payload_value, read_events
 from sagas.core.notes import plain
-from sagas.core.report import Event, Report, Summary, UndoPreview, report_on_demand
+from sagas.core.reading import Reading
+from sagas.core.report import Action, Event, Report, Summary, UndoPreview, report_on_demand
 from sagas.core.secrets import masked
 from sagas.core.words import Status
 from sagas.engine import audit
@@ -81,7 +82,11 @@ class Run(Generic[R]):
 
     def why(self) -> list[str]:
         """Why the run is where it is, and the commands that move it on, as lines of text."""
-        return explain(self._backend.read(self._backend.load(self._id, whole=True)))
+        return [str(line) for line in explain(self._read())]
+
+    def actions(self) -> list[Action]:
+        """The decisions that the run would accept now. Nothing is recorded."""
+        return decisions.rehearsal(self._backend, self._read()).actions()
 
     def journal(self) -> list[Event]:
         snapshot, entries = self._history()
@@ -170,8 +175,7 @@ class Run(Generic[R]):
         self, *, last: int | None = None, to: str | None = None, force: bool = False
     ) -> UndoPreview:
         """What `undo` would do, or why it would be refused."""
-        reading = self._backend.read(self._backend.load(self._id, whole=True))
-        return reading.preview_undo(decisions.undoing(last, to, None, force)(by=""))
+        return self._read().preview_undo(decisions.undoing(last, to, None, force)(by=""))
 
     def redact(self, **signed: Unpack[Signed]) -> Report[R]:
         """Erase an ended run's values for good, here and in the archive. Its history stays."""
@@ -179,6 +183,9 @@ class Run(Generic[R]):
         if self._backend.archive and not self._rehearse:
             self._backend.archive.erase(self._backend.engine, self._id)
         return report
+
+    def _read(self) -> Reading:
+        return self._backend.read(self._backend.load(self._id, whole=True))
 
     def _signal(
         self, name: str, value: object, key: str | None, signed: Signed, *, from_json: bool
@@ -254,6 +261,9 @@ class AsyncRun(Generic[R]):
 
     async def why(self) -> list[str]:
         return await asyncio.to_thread(self._run.why)
+
+    async def actions(self) -> list[Action]:
+        return await asyncio.to_thread(self._run.actions)
 
     async def journal(self) -> list[Event]:
         return await asyncio.to_thread(self._run.journal)

@@ -9,11 +9,12 @@ from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed
 from sagas.api.matching import Judge, listed, uses
 from sagas.api.run import Run
+from sagas.core.actions import troubles
 from sagas.core.errors import Conflict, NotFound, Refused
 from sagas.core.filters import Filter
 from sagas.core.layout import split
 from sagas.core.report import Summary
-from sagas.core.state import Phase, State
+from sagas.core.state import State
 from sagas.core.words import ReasonCode, Status
 
 Verb = Literal["retry", "probe", "cancel", "resume"]
@@ -83,19 +84,17 @@ class Sweep:
 
     def _calls(self, state: State) -> list[str]:
         step, code = self._wanted.step, self._wanted.reason_code
+        calls: list[tuple[str, ReasonCode | None]]
+        if self._verb == "retry":
+            calls = [(cause.step, cause.code) for cause in troubles(state) if cause.step]
+        else:
+            calls = [(at, op.trouble) for at, _, op in state.active_ops() if op.in_doubt]
         found = [
             step_id
-            for step_id, _, op in state.active_ops()
-            if (op.trouble if self._verb == "retry" else op.in_doubt)
-            and code in (None, op.trouble)
+            for step_id, reason in calls
+            if code in (None, reason)
             and (step is None or split(step_id)[0] in uses(state.plan, step))
         ]
-        if self._verb == "retry" and step is None:
-            found += [
-                step_id
-                for step_id, flow in state.active_flows()
-                if flow.phase is Phase.PARKED and flow.cause and code in (None, flow.cause.code)
-            ]
         return list(dict.fromkeys(found))
 
     def _decide(self, match: Summary, state: State | None, step_id: str | None) -> Result:

@@ -1,9 +1,9 @@
 """Reports and approval requests, for people."""
 
-import re
 from datetime import datetime
 from typing import Any
 
+from sagas.api import tools
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
@@ -26,9 +26,6 @@ _REVERSALS: dict[str, screen.Cell] = {
     "none": ("IRREVERSIBLE", "bold red"),
 }
 _APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
-_SUGGESTION = re.compile(
-    r"  sagas( (approve|deny|cancel|probe|resolve|retry|skip|abandon|undo|resume|signal) .*)"
-)
 
 
 def state(word: str) -> screen.Cell:
@@ -52,11 +49,11 @@ def title(summary: Summary) -> str:
 
 
 def explanation(target: Target, run: Run[Any]) -> None:
-    for line in run.why():
-        if suggestion := _SUGGESTION.fullmatch(line):
-            screen.say("  ", (target.invocation + suggestion[1], "bold"))
-        else:
+    for line in tools.explanation(run):
+        if isinstance(line, str):
             screen.prose(line)
+        else:
+            screen.say("  ", (line.command(target.invocation), "bold"))
 
 
 def outcome(report: Report[Any]) -> list[tuple[str, screen.Cell]]:

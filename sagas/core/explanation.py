@@ -3,9 +3,12 @@
 import json
 import shlex
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
+from sagas.core.actions import Rehearsal, sources_of
 from sagas.core.calls import to_datetime
+from sagas.core.decide.repair import target
 from sagas.core.decide.session import idle_at
 from sagas.core.decide.timing import key_outlasts
 from sagas.core.mail import is_pulled
@@ -13,35 +16,67 @@ from sagas.core.names import call_name
 from sagas.core.nodes import WaitFor
 from sagas.core.plan import Policy
 from sagas.core.reading import Reading
-from sagas.core.report import Report, Wait
-from sagas.core.state import AT_REST, Op, Phase, State, Wall
+from sagas.core.report import Action, Report, Wait
+from sagas.core.state import AT_REST, Cause, Header, Op, Phase, State, Wall
 from sagas.core.unrecorded import unrecorded_calls
 from sagas.core.words import Operation, ReasonCode, Status
 
 _MOST_KEYS = 20
 _MOST_UNCONFIRMED = 3
+_MOST_SOURCES = 5
 _LONGEST_VALUE = 500
 
 
-def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
+@dataclass(frozen=True)
+class Suggestion:
+    """A command that `why` advises."""
+
+    words: tuple[str, ...]
+    comment: str | None
+
+    def command(self, program: str) -> str:
+        comment = f"    # {self.comment}" if self.comment else ""
+        return f"{program} {shlex.join(self.words)}{comment}"
+
+    def __str__(self) -> str:
+        return f"  {self.command('sagas')}"
+
+
+Line: TypeAlias = str | Suggestion
+
+
+class _Choice(NamedTuple):
+    """A decision to suggest if the run would accept it, with a comment on when to make it."""
+
+    verb: str
+    args: dict[str, Any]
+    comment: str | None
+
+
+def _choice(verb: str, comment: str | None = None, /, **args: Any) -> _Choice:
+    return _Choice(verb, args, comment)
+
+
+def explain(reading: Reading, report: Report[Any] | None = None) -> list[Line]:
     """The lines of `sagas why`. They may hold users' text, which the caller must escape."""
     report, state = report or reading.report(), reading.state
-    lines = [f"{report.status}: {report.reason.text}." if report.reason else f"{report.status}."]
-    advice: list[str] = []
+    reason = f": {report.reason.text}" if report.reason else ""
+    lines: list[Line] = [f"{report.status}{reason}."]
+    advice: list[Line] = []
     for step_id, operation, op in state.active_ops():
         if op.phase in AT_REST and not op.trouble:
             continue
         lines += (f"  {line}" for line in _evidence(reading, step_id, operation, op))
         if op.trouble and report.status is not Status.ABANDONED:
-            advice += _advice(reading, step_id, operation, op)
+            advice += _advice_in_turn(reading, step_id, operation, op)
     lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
     for step_id, flow in state.active_flows():
-        advice += _flow_advice(reading, step_id) if flow.cause else ()
+        advice += _flow_advice(reading, step_id, flow.cause) if flow.cause else ()
     if state.header.held:
         # Whatever else is wrong can wait, and its evidence may be out of date.
         advice = list(_held_advice(reading))
     elif state.header.paused:
-        advice += ("It is paused, so no call is begun until:", f"  {_command(reading, 'resume')}")
+        advice += _suggest(reading, "It is paused, so no call is begun until:", [_choice("resume")])
     for label, step_ids in (
         ("Standing", report.standing),
         ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
@@ -55,23 +90,23 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[str]:
         lines.append("  Nothing stands.")
     if state.header.leaving and state.header.cause == state.header.leaving:
         lines.append("  A wall stands, so nothing was undone automatically.")
-        advice.append("Take its effects back, or keep them:")
-        advice += (f"  {_command(reading, *words)}" for words in (("undo", "--all"), ("abandon",)))
+        choices = [_choice("undo"), _choice("abandon")]
+        advice += _suggest(reading, "Take its effects back, or keep them:", choices)
     elif (at := idle_at(state)) is not None and state.plan.session:
         fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
         lines.append(
             f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}."
         )
     for request in report.approvals:
-        advice.append(f"To decide on {request.step_id}:")
-        advice += (f"  {_command(reading, verb, request.id)}" for verb in ("approve", "deny"))
+        choices = [_choice(verb, request_id=request.id) for verb in ("approve", "deny")]
+        advice += _suggest(reading, f"To decide on {request.step_id}:", choices)
     if report.status is not Status.ABANDONED and not report.redacted:
         for step_id in report.unconfirmed[-_MOST_UNCONFIRMED:]:
             advice += _unconfirmed_advice(reading, step_id)
     return lines + advice
 
 
-def _held_advice(reading: Reading) -> Iterator[str]:
+def _held_advice(reading: Reading) -> Iterator[Line]:
     state = reading.state
     calls, open_ended = unrecorded_calls(reading.namespace, state)
     yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
@@ -91,17 +126,40 @@ def _held_advice(reading: Reading) -> Iterator[str]:
     longest = max((policy.timeout + policy.settle for policy in policies), default=0)
     if (quiet_at := state.header.held_at + longest) > reading.now:
         yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
-    yield "Then:"
-    yield f"  {_command(reading, 'resume')}    # if it made no call but those on record"
-    yield f"  {_command(reading, 'abandon')}    # if it did: finish or reverse the run by hand"
+    choices = [
+        _choice("resume", "if it made no call but those on record"),
+        _choice("abandon", "if it did: finish or reverse the run by hand"),
+    ]
+    yield from _suggest(reading, "Then:", choices)
 
 
-def _command(reading: Reading, verb: str, *words: str) -> str:
-    header = reading.state.header
-    key = header.key or ""
+def _suggest(reading: Reading, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
+    """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
+    rehearsal = Rehearsal(reading, at=max(reading.now, at))
+    found = [
+        Suggestion(_words(reading.state.header, action), comment)
+        for verb, args, comment in choices
+        if (action := rehearsal.offer(verb, **args))
+    ]
+    if found:
+        return [heading, *found]
+    verb, args, _ = choices[0]
+    return [f"You can't {verb} it yet: {rehearsal.refusal(verb, **args)}"]
+
+
+def _words(header: Header, action: Action) -> tuple[str, ...]:
+    """The action as the command line takes it."""
+    key, args = header.key or "", action.args
     # A key that would need quoting, or could pass for an option, gives way to the id.
-    name = key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id
-    return " ".join(("sagas", verb, name, *map(shlex.quote, words)))
+    words = [action.name, key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id]
+    words += (args[name] for name in ("request_id", "step_id", "name") if name in args)
+    if action.name == "undo":
+        words += ("--all", "--force") if args.get("force") else ("--all",)
+    elif action.name == "resolve":
+        words.append("--landed" if args["landed"] else "--not-landed")
+    if action.needs:
+        words += (f"--{action.needs}", "FILE")
+    return tuple(words)
 
 
 def _time(reading: Reading, at: int) -> str:
@@ -118,16 +176,32 @@ def _waiting(reading: Reading, wait: Wait) -> str:
     return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
 
 
-def _flow_advice(reading: Reading, step_id: str) -> Iterator[str]:
-    state, node = reading.state, reading.state.plan.layout.node(step_id)
-    yield f"To move on from {step_id}:"
-    if isinstance(node, WaitFor):
-        yield f"  {_command(reading, 'signal', node.signal, '--value', 'FILE')}"
-    yield f"  {_command(reading, 'retry', step_id)}    # try it again"
-    if not state.plan.is_referenced(step_id):
-        yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
-    back = ("cancel",) if state.header.wall is Wall.AHEAD else ("undo", "--all")
-    yield f"  {_command(reading, *back)}    # or take back what can be"
+def _flow_advice(reading: Reading, step_id: str, cause: Cause) -> list[Line]:
+    node = reading.state.plan.layout.node(step_id)
+    choices = [_choice("signal", name=node.signal)] if isinstance(node, WaitFor) else []
+    if cause.code is ReasonCode.INVALID_ARGUMENTS:
+        choices += _corrections(reading, step_id)
+    choices += (
+        _choice("retry", "try it again", step_id=step_id),
+        _choice("skip", "go on without it", step_id=step_id),
+        *_ways_back(reading),
+    )
+    return _suggest(reading, f"To move on from {step_id}, choose one:", choices)
+
+
+def _corrections(reading: Reading, step_id: str) -> list[_Choice]:
+    return [
+        _choice("resolve", "if this output is wrong; then retry", step_id=source, landed=True)
+        for source in sources_of(reading.state, step_id)[:_MOST_SOURCES]
+    ]
+
+
+def _ways_back(reading: Reading) -> list[_Choice]:
+    if reading.state.header.wall is Wall.PASSED:
+        back = _choice("undo", "or take back what can be")
+    else:
+        back = _choice("cancel", "or unwind the run")
+    return [back, _choice("abandon", "or give the run up")]
 
 
 def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
@@ -223,14 +297,28 @@ def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
     yield key_warning(reading.state.policy(step_id, operation))
 
 
-def _unconfirmed_advice(reading: Reading, step_id: str) -> Iterator[str]:
+def _unconfirmed_advice(reading: Reading, step_id: str) -> Iterator[Line]:
     op = reading.state.op(step_id, Operation.DO)
     yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
     yield from _search(reading, step_id, Operation.DO, op)
-    output = " --output FILE" if reading.state.plan.needs_output(step_id) else ""
-    yield "Then:"
-    yield f"  {_command(reading, 'resolve', step_id, '--landed')}{output}"
-    yield f"  {_command(reading, 'resolve', step_id, '--not-landed')}"
+    yield from _once_quiet(reading, op, _resolutions(step_id))
+
+
+def _resolutions(
+    step_id: str, landed: str | None = None, not_landed: str | None = None
+) -> list[_Choice]:
+    return [
+        _choice("resolve", landed, step_id=step_id, landed=True),
+        _choice("resolve", not_landed, step_id=step_id, landed=False),
+    ]
+
+
+def _once_quiet(reading: Reading, op: Op, choices: list[_Choice]) -> Iterator[Line]:
+    """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
+    if op.quiet_at > reading.now:
+        until = _time(reading, op.quiet_at + 999)
+        yield f"A request may still be on its way until {until}. Look after that."
+    yield from _suggest(reading, "Then:", choices, op.quiet_at)
 
 
 def _brief(value: Any) -> str:
@@ -240,57 +328,73 @@ def _brief(value: Any) -> str:
     return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
 
 
-def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+def _advice_in_turn(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
+    """`resolve` names a step, and settles its newest unknown call. So that one is asked about."""
+    first, first_op = target(reading.state, step_id, settling=True)
+    if first is operation or not (op.unknown or op.bad_output):
+        yield from _advice(reading, step_id, operation, op)
+        return
+    yield (
+        f"{call_name(step_id, first)} must be settled before {call_name(step_id, operation)}. "
+        "Settle it, then ask `sagas why` again."
+    )
+    if not first_op.trouble:
+        yield from _advice(reading, step_id, first, first_op)
+
+
+def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
     state = reading.state
-    wants_output = operation is Operation.DO and state.plan.needs_output(step_id) and not op.output
-    landed = _command(reading, "resolve", step_id, "--landed")
-    landed += " --output FILE" if wants_output else ""
-    not_landed = _command(reading, "resolve", step_id, "--not-landed")
-    retry = _command(reading, "retry", step_id)
     if op.hung:
         yield "Wait for its report, or stop that worker: the call is then settled as unknown."
     elif state.step(step_id).may_be_gone(operation):
-        yield f"{step_id} stood when it was last resolved. See at the provider if it does. Then:"
-        yield f"  {landed}    # that call took its effect back"
-        yield f"  {not_landed}    # its effect still stands"
+        yield (
+            f"A late {operation} may have taken back the effect of {step_id}. "
+            "Check at the provider whether that effect is still there."
+        )
+        choices = _resolutions(step_id, "that call took its effect back", "its effect still stands")
+        yield from _once_quiet(reading, op, choices)
     elif op.dispute:
         yield from _search(reading, step_id, operation, op)
-        yield "See what that call left, and reverse any duplicate by hand. Then:"
-        yield f"  {landed}    # its effect is still there"
-        yield f"  {not_landed}    # nothing of that call remains"
+        yield "See what that call left, and reverse any duplicate by hand."
+        choices = _resolutions(step_id, "its effect is still there", "nothing of that call remains")
+        yield from _once_quiet(reading, op, choices)
     elif op.bad_output:
         key = reading.key(step_id, operation)
         yield f"It landed. Find its output at the provider, by its arguments or the key {key}:"
         yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
-        yield "Then:"
-        yield f"  {landed}"
+        yield from _suggest(reading, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
     elif op.in_doubt:
         yield from _search(reading, step_id, operation, op)
-        yield "Then:"
-        yield f"  {landed}"
-        yield f"  {not_landed}"
+        choices = _resolutions(step_id)
         if state.policy(step_id, operation).probe:
-            yield f"  {_command(reading, 'probe', step_id)}    # or ask its probe again"
-        if _repeatable(reading, step_id, operation, op):
-            yield f"  {retry}    # or call again with the same key"
+            choices.append(_choice("probe", "or ask its probe again", step_id=step_id))
+        choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
+        yield from _once_quiet(reading, op, choices)
     elif state.header.redacted and operation is not Operation.DO:
-        yield "Its values were erased, so take the effect back by hand. Then:"
-        yield f"  {_command(reading, 'skip', step_id)}"
+        heading = "Its values were erased, so take the effect back by hand. Then:"
+        yield from _suggest(reading, heading, [_choice("skip", step_id=step_id)])
     else:
-        yield "Put the cause right, then:"
-        if op.parked is ReasonCode.INVALID_RECORD and operation is not Operation.DO:
-            mend = _command(reading, "resolve", step_id, "--landed", "--output", "FILE")
-            yield f"  {mend}    # first, if the step's recorded output is wrong"
-        elif op.trouble is ReasonCode.INVALID_ARGUMENTS:
-            mend = _command(reading, "resolve", "STEP", "--landed", "--output", "FILE")
-            yield f"  {mend}    # first, if an earlier step's output is what is wrong"
-        yield f"  {retry}"
-        if operation is not Operation.DO:
-            yield f"  {_command(reading, 'skip', step_id)}    # or leave its effect standing"
-        elif state.header.wall is not Wall.PASSED and not state.plan.session:
-            yield f"  {_command(reading, 'cancel')}    # or unwind the run"
-        elif not state.plan.is_referenced(step_id):
-            yield f"  {_command(reading, 'skip', step_id)}    # or go on without it"
-        if operation is Operation.DO and state.header.wall is Wall.PASSED:
-            yield f"  {_command(reading, 'undo', '--all')}    # or take back what can be"
-        yield f"  {_command(reading, 'abandon')}    # or give the run up"
+        choices = _after_failure(reading, step_id, operation, op)
+        yield from _suggest(reading, "Put the cause right, then:", choices)
+
+
+def _after_failure(reading: Reading, step_id: str, operation: Operation, op: Op) -> list[_Choice]:
+    retry = _choice("retry", step_id=step_id)
+    if operation is Operation.DO:
+        wrong = op.trouble is ReasonCode.INVALID_ARGUMENTS
+        skip = _choice("skip", "or go on without it", step_id=step_id)
+        return [
+            *(_corrections(reading, step_id) if wrong else ()),
+            retry,
+            skip,
+            *_ways_back(reading),
+        ]
+    choices = [
+        retry,
+        _choice("skip", "or leave its effect standing", step_id=step_id),
+        _choice("abandon", "or give the run up"),
+    ]
+    if op.parked is ReasonCode.INVALID_RECORD:
+        comment = "first, if the step's recorded output is wrong"
+        choices.insert(0, _choice("resolve", comment, step_id=step_id, landed=True))
+    return choices

@@ -1,6 +1,6 @@
 """Reading a state and its payloads into reports."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -89,14 +89,21 @@ def step_state(step: StepRecord) -> StepState:
 class Reading:
     """A state, with a way to get each payload's JSON value."""
 
-    def __init__(self, namespace: str, state: State, lookups: Lookups, now: int) -> None:
+    def __init__(
+        self,
+        namespace: str,
+        state: State,
+        lookups: Lookups,
+        now: int,
+        leases: Mapping[str, int] | None = None,
+    ) -> None:
         self.namespace, self.state, self.now = namespace, state, now
-        self.leap = lookups.leap
-        self._lookups, self._sources = lookups, Sources(state, lookups.value)
+        self.leap, self.leases = lookups.leap, leases or {}
+        self.lookups, self._sources = lookups, Sources(state, lookups.value)
 
     def value(self, ref: Ref | None) -> Any:
         try:
-            return None if ref is None else plain(self._lookups.value(ref))
+            return None if ref is None else plain(self.lookups.value(ref))
         except Unresolved:
             return None
 
@@ -189,7 +196,7 @@ class Reading:
                 found.append(Wait(kind="sleep", name=step_id, until=until))
         if header.hold in (Hold.WAITING, Hold.OVERDUE):
             until = to_datetime(header.lock_deadline)
-            for name, holder in zip(header.locks, self._lookups.holders(header.locks), strict=True):
+            for name, holder in zip(header.locks, self.lookups.holders(header.locks), strict=True):
                 if holder not in (None, header.run_id):
                     found.append(Wait(kind="lock", name=name, until=until, holder=holder))
         return found

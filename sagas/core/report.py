@@ -128,6 +128,18 @@ class UndoPreview(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Action(_Plain):
+    """A decision that a run would accept. To make it: `getattr(run, name)(**args)`."""
+
+    name: str
+    """The method of `Run` that makes it, such as `"retry"`."""
+    args: dict[str, Any]
+    """That method's keyword arguments."""
+    needs: Literal["output", "value"] | None = None
+    """One more keyword argument, which only the caller can supply."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     code: FindingCode
     text: str

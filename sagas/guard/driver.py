@@ -61,8 +61,8 @@ class Driver:
 
     def read(self, run_id: str) -> Reading:
         snapshot = self.engine.insist(partial(self.engine.load, run_id, None), PATIENCE)
-        lookups = self.engine.lookups(snapshot)
-        return Reading(self.engine.namespace, snapshot.state, lookups, snapshot.stored.now)
+        lookups, stored = self.engine.lookups(snapshot), snapshot.stored
+        return Reading(self.engine.namespace, snapshot.state, lookups, stored.now, stored.leases)
 
     def make(self, state: State, mail: CallMail, send: Send) -> bool:
         """Returns whether the call landed, and that is recorded."""

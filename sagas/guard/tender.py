@@ -145,6 +145,6 @@ class Tender:
     def _explain(self, run_id: str) -> None:
         reading = self._driver.read(run_id)
         if (run_id, reading.state.header.version) not in self._sessions.told:
-            first, *rest = explain(reading)
+            first, *rest = map(str, explain(reading))
             for line in (f"sagas guard: session {self._key(run_id)} is {first}", *rest):
                 log.warning("%s", line)

@@ -23,6 +23,7 @@ from sagas.testing.scheduler import EPOCH, Process
 from sagas.testing.world import World
 from tests.simulation.caller import Caller
 from tests.simulation.ledger import Ledger
+from tests.simulation.offers import Offers
 from tests.simulation.person import Person
 from tests.simulation.plans import random_habits
 from tests.simulation.promises import Promises
@@ -87,6 +88,7 @@ class History:
         # The checks read through their own engine, which no fault touches.
         self.reader = Engine(self.world.memory, None, namespace="sim", lease=1)
         self.promises, self.provider = Promises(self), Provider(self)
+        self.offers = Offers(self)
         self.person, self.caller = Person(self), Caller(self)
         self.rivals = Rivals(self)
         self._code = {name: ModelStep(self, name) for name in self.plan.catalogue}
@@ -121,6 +123,8 @@ class History:
             self._drain()
             report = self.report()
             self.promises.at_rest(report)
+            if report.status is Status.NEEDS_HUMAN:
+                self.offers.check_parked(report)
             if self.state().header.paused or self.is_held():
                 self.run.resume()
             elif report.status is Status.OPEN:

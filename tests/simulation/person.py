@@ -13,22 +13,23 @@ from sagas.testing.scheduler import Process
 class Person:
     def __init__(self, history):
         self.history, self.rng, self.ledger = history, history.rng, history.ledger
+        self.decide = history.offers.decide
 
     def meddle(self):
-        run, step = self.history.run, self.rng.choice(self.history.plan.steps).id
+        decide, step = self.decide, self.rng.choice(self.history.plan.steps).id
         state = self.history.state()
         if state.header.active and self.rng.random() < 0.8:
             step = self.rng.choice(state.header.active)
         verbs = {
             "approve": (6, self._approve),
-            "deny": (1, lambda: [run.deny(r.id) for r in self.history.report().approvals[:1]]),
-            "cancel": (1, run.cancel),
-            "abandon": (0.1, run.abandon),
-            "retry": (3, lambda: run.retry(step)),
-            "probe": (2, lambda: run.probe(step)),
-            "skip": (1, lambda: run.skip(step)),
-            "pause": (1, run.pause),
-            "resume": (2, run.resume),
+            "deny": (1, self._deny),
+            "cancel": (1, partial(decide, "cancel")),
+            "abandon": (0.1, partial(decide, "abandon")),
+            "retry": (3, partial(decide, "retry", step_id=step)),
+            "probe": (2, partial(decide, "probe", step_id=step)),
+            "skip": (1, partial(decide, "skip", step_id=step)),
+            "pause": (1, partial(decide, "pause")),
+            "resume": (2, partial(decide, "resume")),
             "signal": (1, self.signal),
             "undo": (2, self.try_undo),
             "resolve": (4, lambda: self._resolve(step)),
@@ -38,18 +39,19 @@ class Person:
 
     def repair(self):
         """Do what `why` advises."""
-        run, reason = self.history.run, self.history.report().reason
+        reason = self.history.report().reason
         if reason.code == "writes_lost":
-            return self._try(run.resume)
+            return self._try(partial(self.decide, "resume"))
         if reason.code == "lock_timeout":
             return True
         if reason.step_id is None:
             # A session that was left with a wall standing.
             return self.try_undo() or self._try(self.history.caller.close)
         step = reason.step_id
-        actions = [partial(self._resolve, step), partial(run.retry, step)]
+        retry, skip = (partial(self.decide, name, step_id=step) for name in ("retry", "skip"))
+        actions = [partial(self._resolve, step), retry]
         if step not in self.history.plan.index:
-            actions = [partial(run.skip, step), partial(run.retry, step)]
+            actions = [skip, retry]
             actions += [self._signal] if reason.code == "signal_timeout" else []
             self.rng.shuffle(actions)
         return any(map(self._try, actions))
@@ -59,7 +61,7 @@ class Person:
             self._try(self._approve)
 
     def resume(self):
-        self._try(self.history.run.resume)
+        self._try(partial(self.decide, "resume"))
 
     def signal(self):
         if self.history.run and not self.history.plan.session:
@@ -86,7 +88,7 @@ class Person:
             # The request is sent twice.
             again = partial(self._try, partial(run.undo, **options))
             self.history.clock.spawn(Process("person"), again, rng.choice([0, 5_000, 60_000]))
-        return self._try(lambda: run.undo(**options))
+        return self._try(partial(self.decide, "undo", **options))
 
     def _try(self, action):
         with suppress(Refused, Conflict, NotFound, StoreUnavailable):
@@ -99,10 +101,14 @@ class Person:
             permit = (request.step_id, request.args)
             self.history.promises.permits.append(permit)
             try:
-                self.history.run.approve(request.id)
+                self.decide("approve", request_id=request.id)
             except (Refused, Conflict):
                 self.history.promises.permits.remove(permit)
                 raise
+
+    def _deny(self):
+        for request in self.history.report().approvals[:1]:
+            self.decide("deny", request_id=request.id)
 
     def _resolve(self, step):
         state, ledger = self.history.state(), self.ledger
@@ -115,4 +121,6 @@ class Person:
             elif state.step(step).may_be_gone(operation):
                 landed = ledger.fate(step) != "standing"
         output = {"output": "by hand"} if landed else {}
-        self.history.run.resolve(step, landed=landed, if_version=state.header.version, **output)
+        self.decide(
+            "resolve", step_id=step, landed=landed, if_version=state.header.version, **output
+        )

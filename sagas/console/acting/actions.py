@@ -12,7 +12,6 @@ from sagas.api.run import Run
 from sagas.console.acting.showing import Shown
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
-from sagas.core import commands
 from sagas.core.errors import Conflict, InvalidInput, NotFound
 from sagas.core.report import Report
 from sagas.engine.snapshot import Snapshot
@@ -73,7 +72,7 @@ class _Answer(Action):
             )
         if not asked:
             # The engine can say what became of it.
-            shown.rehearse(commands.Approve(self.request, by=visit.user.name))
+            shown.rehearsal.outcome("approve", request_id=self.request)
             raise NotFound(f"the approval request {self.request!r:.80} has yet to be made.")
         return version
 

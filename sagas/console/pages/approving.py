@@ -8,7 +8,6 @@ from sagas.console.acting.folding import counted, fold
 from sagas.console.acting.forms import Sheet, show, submit
 from sagas.console.users import APPROVER
 from sagas.console.visits import Approver, Viewer
-from sagas.core import commands
 from sagas.core.errors import Conflict
 
 router = APIRouter(include_in_schema=False)
@@ -35,7 +34,7 @@ def _view(sheet: Sheet) -> Response:
     refusal = None if request_id else f"no approval is pending: the run is {shown.report.status}."
     try:
         if request_id:
-            shown.rehearse(commands.Approve(request_id, by=""))
+            shown.rehearsal.outcome("approve", request_id=request_id)
     except Conflict as error:
         refusal = str(error)
     asked = shown.request(request_id) if request_id else None

@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
+from sagas.api.decisions import rehearsal
 from sagas.api.replay import History
 from sagas.api.run import Run
 from sagas.console.run_views import compare, graph, steps, text, timeline
@@ -49,6 +50,7 @@ def overview(
         report,
         current=step,
         why=steps.why(reading, report),
+        offer=rehearsal(visit.backend, reading).offer,
         query={"step": step, "state": state, "page": page, "attempts": attempts},
         states=Counter(each.state for each in named),
         step_page=step_page,

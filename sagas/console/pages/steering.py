@@ -8,7 +8,6 @@ from sagas.console.acting import actions
 from sagas.console.acting.bodies import Form
 from sagas.console.acting.folding import fold
 from sagas.console.acting.forms import Sheet, View, show, submit
-from sagas.console.acting.showing import ANY_VALUE
 from sagas.console.visits import Operator, Viewer
 from sagas.core import commands
 from sagas.core.names import call_name
@@ -19,9 +18,9 @@ from sagas.core.words import Kind
 router = APIRouter(include_in_schema=False)
 
 
-def _steer(verb: str, command: commands.Decision, sheet: Sheet) -> Response:
+def _steer(verb: str, sheet: Sheet) -> Response:
     shown = sheet.shown
-    refusal = shown.refusal(command)
+    refusal = shown.rehearsal.refusal(verb)
     unwinds = verb == "cancel" and not refusal and shown.state.header.wall is not Wall.PASSED
     steps = shown.reading.preview_undo(commands.Undo(by="")).steps if unwinds else []
     unrecorded, open_ended = None, False
@@ -31,7 +30,7 @@ def _steer(verb: str, command: commands.Decision, sheet: Sheet) -> Response:
         "steer",
         verb=verb,
         refusal=refusal,
-        then=None if refusal else shown.rehearse(command).status,
+        then=None if refusal else shown.rehearsal.outcome(verb).header.status,
         unwinds=unwinds,
         steps=fold(sheet, "steps", steps),
         under_way=[
@@ -49,10 +48,7 @@ def _steer(verb: str, command: commands.Decision, sheet: Sheet) -> Response:
 def _signal(sheet: Sheet) -> Response:
     shown, signals = sheet.shown, sheet.shown.state.plan.document.signals
     awaited = {wait.name: wait for wait in shown.report.waits if wait.kind == "signal"}
-    refusals = {
-        name: shown.refusal(commands.Signal(name, ANY_VALUE.ref, by=""))
-        for name in [*awaited, *signals]
-    }
+    refusals = {name: shown.rehearsal.refusal("signal", name=name) for name in [*awaited, *signals]}
     taken = [name for name, refusal in refusals.items() if not refusal]
     return sheet.page(
         "signal",
@@ -74,11 +70,6 @@ def _add(verb: str, view: View) -> None:
         return submit(visit, run_id, form, actions.ACTIONS[verb], view)
 
 
-for _verb, _command in (
-    ("cancel", commands.Cancel),
-    ("pause", commands.Pause),
-    ("resume", commands.Resume),
-    ("abandon", commands.Abandon),
-):
-    _add(_verb, partial(_steer, _verb, _command(by="")))
+for _verb in ("cancel", "pause", "resume", "abandon"):
+    _add(_verb, partial(_steer, _verb))
 _add("signal", _signal)

@@ -92,7 +92,8 @@ def accounts(reading: Reading, report: Report[Any]) -> list[Account]:
 
 def why(reading: Reading, report: Report[Any]) -> Why:
     """What `sagas why` says after its first line: the evidence is indented, and comes first."""
-    lines = [each for each in explain(reading, report)[1:] if not each.startswith(_TOLD_AS_EFFECTS)]
+    said = map(str, explain(reading, report)[1:])
+    lines = [each for each in said if not each.startswith(_TOLD_AS_EFFECTS)]
     end = next((n for n, line in enumerate(lines) if not line.startswith(" ")), len(lines))
     return Why(_first([line.strip() for line in lines[:end]]), _first(lines[end:]))
 

@@ -64,6 +64,8 @@ def decide(
     else:
         _record(draft, command)
     _advance(draft, command if type(command) is c.Tick else None)
+    if type(command) is c.Retry:
+        repair.require_progress(state, draft.state, command.step)
     return draft
 
 

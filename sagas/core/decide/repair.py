@@ -111,6 +111,23 @@ def retry(draft: Draft, command: Retry) -> None:
     draft.emit(e.Retried(*decision, op.generation + fresh_key, waives))
 
 
+def require_progress(before: State, after: State, step_id: str) -> None:
+    """Refuse a retry that has only parked the step again, as it does a false requirement."""
+    parked = _parked_for(after, step_id)
+    if parked and parked == _parked_for(before, step_id):
+        raise Refused(
+            f"a retry of {step_id} would change nothing: it would park again at once, for the "
+            f"same reason ({parked[0]}). `sagas why {after.header.run_id}` says what else to do."
+        )
+
+
+def _parked_for(state: State, step_id: str) -> list[ReasonCode]:
+    step = state.step(step_id)
+    if step.flow:
+        return [step.flow.cause.code] if step.flow.phase is Phase.PARKED and step.flow.cause else []
+    return [op.parked for _, op in step.ops() if op.parked]
+
+
 def probe(draft: Draft, command: Probe) -> None:
     operation, op, name = _open(draft, command.step, settling=True)
     _require_no_call(draft, command.step)
