@@ -15,6 +15,7 @@ from sagas.api.export import export
 from sagas.api.waiting import Until
 from sagas.authoring.values import Codec
 from sagas.core import commands
+from sagas.core.actions import Rehearsal
 from sagas.core.calls import Duration
 from sagas.core.errors import InvalidInput, NotFound
 from sagas.core.explanation import explain
@@ -82,11 +83,11 @@ class Run(Generic[R]):
 
     def why(self) -> list[str]:
         """Why the run is where it is, and the commands that move it on, as lines of text."""
-        return [str(line) for line in explain(self._read())]
+        return [str(line) for line in explain(self._rehearsal())]
 
     def actions(self) -> list[Action]:
         """The decisions that the run would accept now. Nothing is recorded."""
-        return decisions.rehearsal(self._backend, self._read()).actions()
+        return self._rehearsal().actions()
 
     def journal(self) -> list[Event]:
         snapshot, entries = self._history()
@@ -183,6 +184,9 @@ class Run(Generic[R]):
         if self._backend.archive and not self._rehearse:
             self._backend.archive.erase(self._backend.engine, self._id)
         return report
+
+    def _rehearsal(self) -> Rehearsal:
+        return decisions.rehearsal(self._backend, self._read())
 
     def _read(self) -> Reading:
         return self._backend.read(self._backend.load(self._id, whole=True))

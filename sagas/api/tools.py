@@ -38,7 +38,7 @@ def rehearsal(run: Run[Any]) -> Run[Any]:
 
 def explanation(run: Run[Any]) -> list[Line]:
     """`run.why()`, with its commands told apart from its prose."""
-    return explain(run._read())
+    return explain(run._rehearsal())
 
 
 def _named(shop: Sagas, name: str, kind: type[T]) -> T:

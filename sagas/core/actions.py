@@ -45,44 +45,44 @@ class Rehearsal:
     """
 
     def __init__(
-        self,
-        reading: Reading,
-        also: Callable[[c.Decision], object] = lambda _: None,
-        *,
-        at: int | None = None,
+        self, reading: Reading, also: Callable[[c.Decision], object] = lambda _: None
     ) -> None:
-        self._reading, self._also, self._now = reading, also, at or reading.now
+        self.reading, self._also = reading, also
         self._lookups = _WithPlaceholder(reading.lookups)
+        self._tried: dict[object, Action | str] = {}
 
     def actions(self) -> list[Action]:
-        offered = (self.offer(verb, **args) for verb, args in _candidates(self._reading.state))
+        offered = (self.offer(verb, **args) for verb, args in _candidates(self.reading.state))
         return [action for action in offered if action]
 
     def offer(self, verb: str, /, **args: Any) -> Action | None:
-        found = self._try(verb, args)
+        found = self.attempt(verb, args)
         return found if isinstance(found, Action) else None
 
     def refusal(self, verb: str, /, **args: Any) -> str | None:
-        found = self._try(verb, args)
+        found = self.attempt(verb, args)
         return None if isinstance(found, Action) else found
 
     def outcome(self, verb: str, /, **args: Any) -> State:
         """The state that the decision would lead to. Raises as the real decision would."""
-        return self._decide(_forms(verb, args)[0][1]).state
+        return self._decide(_forms(verb, args)[0][1], self.reading.now).state
 
-    def _try(self, verb: str, args: dict[str, Any]) -> Action | str:
-        for action, command in _forms(verb, args):
-            try:
-                self._decide(command)
-            except (Conflict, NotFound, Refused) as error:
-                refusal = str(error)
-            else:
-                return action
-        return refusal
+    def attempt(self, verb: str, args: dict[str, Any], not_before: int = 0) -> Action | str:
+        """The action, or else why it is refused. `not_before` tries it at that later time."""
+        now = max(self.reading.now, not_before)
+        if (key := (verb, now, *args.items())) not in self._tried:
+            for action, command in _forms(verb, args):
+                try:
+                    self._decide(command, now)
+                except (Conflict, NotFound, Refused) as error:
+                    self._tried[key] = str(error)
+                else:
+                    self._tried[key] = action
+                    break
+        return self._tried[key]
 
-    def _decide(self, command: c.Decision) -> Draft:
-        reading = self._reading
-        draft = decide(reading.state, command, self._now, reading.leases, self._lookups)
+    def _decide(self, command: c.Decision, now: int) -> Draft:
+        draft = decide(self.reading.state, command, now, self.reading.leases, self._lookups)
         self._also(command)
         return draft
 
@@ -132,8 +132,11 @@ def _candidates(state: State) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "skip", {"step_id": step_id}
     for name in plan.document.signals:
         yield "signal", {"name": name}
-    for verb in ("resume", "pause", "cancel", "undo", "abandon", "redact"):
+    for verb in ("resume", "pause", "cancel", "undo", "abandon"):
         yield verb, {}
+    if state.header.redacted != state.header.version:
+        # A second one is accepted, and does nothing.
+        yield "redact", {}
 
 
 def _repairable(state: State) -> list[str]:

@@ -181,7 +181,7 @@ class ArgumentsRefused(OpEvent, frozen=True, tag=Type.ARGUMENTS_REFUSED.value):
 
 
 class Failed(OpEvent, frozen=True, tag=Type.FAILED.value):
-    """The operation certainly did not land, and gets no more attempts."""
+    """The operation gets no more attempts. It did not land, unless it is `Op.unconfirmed`."""
 
     code: ReasonCode
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from sagas.core.actions import Rehearsal, sources_of
+from sagas.core.actions import Rehearsal, sources_of, troubles
 from sagas.core.calls import to_datetime
 from sagas.core.decide.repair import target
 from sagas.core.decide.session import idle_at
@@ -24,6 +24,7 @@ from sagas.core.words import Operation, ReasonCode, Status
 _MOST_KEYS = 20
 _MOST_UNCONFIRMED = 3
 _MOST_SOURCES = 5
+_MOST_TROUBLES = 10
 _LONGEST_VALUE = 500
 
 
@@ -51,14 +52,21 @@ class _Choice(NamedTuple):
     verb: str
     args: dict[str, Any]
     comment: str | None
+    essential: bool = False
+    """If it is refused, say so. Leaving it out could make its opposite look like the only way."""
 
 
 def _choice(verb: str, comment: str | None = None, /, **args: Any) -> _Choice:
     return _Choice(verb, args, comment)
 
 
-def explain(reading: Reading, report: Report[Any] | None = None) -> list[Line]:
+def _essential(verb: str, comment: str | None = None, /, **args: Any) -> _Choice:
+    return _Choice(verb, args, comment, essential=True)
+
+
+def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Line]:
     """The lines of `sagas why`. They may hold users' text, which the caller must escape."""
+    reading = rehearsal.reading
     report, state = report or reading.report(), reading.state
     reason = f": {report.reason.text}" if report.reason else ""
     lines: list[Line] = [f"{report.status}{reason}."]
@@ -67,16 +75,19 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[Line]:
         if op.phase in AT_REST and not op.trouble:
             continue
         lines += (f"  {line}" for line in _evidence(reading, step_id, operation, op))
-        if op.trouble and report.status is not Status.ABANDONED:
-            advice += _advice_in_turn(reading, step_id, operation, op)
     lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
-    for step_id, flow in state.active_flows():
-        advice += _flow_advice(reading, step_id, flow.cause) if flow.cause else ()
+    causes = [] if report.status is Status.ABANDONED else troubles(state)
+    for cause in causes[:_MOST_TROUBLES]:
+        advice += _advice_in_turn(rehearsal, cause)
+    if (more := len(causes) - _MOST_TROUBLES) > 0:
+        advice.append(f"And {more:,} more that need a person. Ask again when these are settled.")
     if state.header.held:
         # Whatever else is wrong can wait, and its evidence may be out of date.
-        advice = list(_held_advice(reading))
+        advice = list(_held_advice(rehearsal))
     elif state.header.paused:
-        advice += _suggest(reading, "It is paused, so no call is begun until:", [_choice("resume")])
+        advice += _suggest(
+            rehearsal, "It is paused, so no call is begun until:", [_choice("resume")]
+        )
     for label, step_ids in (
         ("Standing", report.standing),
         ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
@@ -91,7 +102,7 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[Line]:
     if state.header.leaving and state.header.cause == state.header.leaving:
         lines.append("  A wall stands, so nothing was undone automatically.")
         choices = [_choice("undo"), _choice("abandon")]
-        advice += _suggest(reading, "Take its effects back, or keep them:", choices)
+        advice += _suggest(rehearsal, "Take its effects back, or keep them:", choices)
     elif (at := idle_at(state)) is not None and state.plan.session:
         fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
         lines.append(
@@ -99,14 +110,15 @@ def explain(reading: Reading, report: Report[Any] | None = None) -> list[Line]:
         )
     for request in report.approvals:
         choices = [_choice(verb, request_id=request.id) for verb in ("approve", "deny")]
-        advice += _suggest(reading, f"To decide on {request.step_id}:", choices)
+        advice += _suggest(rehearsal, f"To decide on {request.step_id}:", choices)
     if report.status is not Status.ABANDONED and not report.redacted:
         for step_id in report.unconfirmed[-_MOST_UNCONFIRMED:]:
-            advice += _unconfirmed_advice(reading, step_id)
+            advice += _unconfirmed_advice(rehearsal, step_id)
     return lines + advice
 
 
-def _held_advice(reading: Reading) -> Iterator[Line]:
+def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
+    reading = rehearsal.reading
     state = reading.state
     calls, open_ended = unrecorded_calls(reading.namespace, state)
     yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
@@ -127,24 +139,26 @@ def _held_advice(reading: Reading) -> Iterator[Line]:
     if (quiet_at := state.header.held_at + longest) > reading.now:
         yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
     choices = [
-        _choice("resume", "if it made no call but those on record"),
-        _choice("abandon", "if it did: finish or reverse the run by hand"),
+        _essential("resume", "if it made no call but those on record"),
+        _essential("abandon", "if it did: finish or reverse the run by hand"),
     ]
-    yield from _suggest(reading, "Then:", choices)
+    yield from _suggest(rehearsal, "Then:", choices)
 
 
-def _suggest(reading: Reading, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
+def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
     """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
-    rehearsal = Rehearsal(reading, at=max(reading.now, at))
-    found = [
-        Suggestion(_words(reading.state.header, action), comment)
-        for verb, args, comment in choices
-        if (action := rehearsal.offer(verb, **args))
-    ]
-    if found:
-        return [heading, *found]
-    verb, args, _ = choices[0]
-    return [f"You can't {verb} it yet: {rehearsal.refusal(verb, **args)}"]
+    header, lines = rehearsal.reading.state.header, list[Line]()
+    answers = [rehearsal.attempt(choice.verb, choice.args, at) for choice in choices]
+    if all(isinstance(answer, str) for answer in answers):
+        return [f"`{choices[0].verb}` would be refused: {answers[0]}"]
+    for choice, answer in zip(choices, answers, strict=True):
+        if isinstance(answer, Action):
+            lines.append(Suggestion(_words(header, answer), choice.comment))
+        elif choice.essential:
+            verb, _, *rest = _words(header, Action(name=choice.verb, args=choice.args))
+            when = f" ({choice.comment})" if choice.comment else ""
+            lines.append(f"  `{' '.join((verb, *rest))}`{when} would be refused: {answer}")
+    return [heading, *lines]
 
 
 def _words(header: Header, action: Action) -> tuple[str, ...]:
@@ -176,24 +190,35 @@ def _waiting(reading: Reading, wait: Wait) -> str:
     return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
 
 
-def _flow_advice(reading: Reading, step_id: str, cause: Cause) -> list[Line]:
-    node = reading.state.plan.layout.node(step_id)
-    choices = [_choice("signal", name=node.signal)] if isinstance(node, WaitFor) else []
+def _flow_advice(rehearsal: Rehearsal, step_id: str, cause: Cause) -> Iterator[Line]:
+    node = rehearsal.reading.state.plan.layout.node(step_id)
     if cause.code is ReasonCode.INVALID_ARGUMENTS:
-        choices += _corrections(reading, step_id)
+        yield from _corrections(rehearsal, step_id)
+    choices = [_essential("signal", name=node.signal)] if isinstance(node, WaitFor) else []
     choices += (
         _choice("retry", "try it again", step_id=step_id),
         _choice("skip", "go on without it", step_id=step_id),
-        *_ways_back(reading),
+        *_ways_back(rehearsal.reading),
     )
-    return _suggest(reading, f"To move on from {step_id}, choose one:", choices)
+    yield from _suggest(rehearsal, f"To move on from {step_id}, choose one:", choices)
 
 
-def _corrections(reading: Reading, step_id: str) -> list[_Choice]:
-    return [
-        _choice("resolve", "if this output is wrong; then retry", step_id=source, landed=True)
-        for source in sources_of(reading.state, step_id)[:_MOST_SOURCES]
+def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
+    state = rehearsal.reading.state
+    # On a step with an unknown call, a resolve would settle that call, and correct nothing.
+    sources = [
+        source
+        for source in sources_of(state, step_id)
+        if not any(op.unknown for _, op in state.step(source).ops())
     ]
+    if len(sources) > _MOST_SOURCES:
+        return [
+            f"{step_id} is given the outputs of {len(sources):,} steps. If one is wrong, correct "
+            "it with `sagas resolve RUN STEP --landed --output FILE`, and then retry."
+        ]
+    heading = f"If an output that {step_id} is given is wrong, correct it, and then retry:"
+    choices = [_choice("resolve", step_id=source, landed=True) for source in sources]
+    return _suggest(rehearsal, heading, choices) if choices else []
 
 
 def _ways_back(reading: Reading) -> list[_Choice]:
@@ -297,28 +322,30 @@ def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
     yield key_warning(reading.state.policy(step_id, operation))
 
 
-def _unconfirmed_advice(reading: Reading, step_id: str) -> Iterator[Line]:
+def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
+    reading = rehearsal.reading
     op = reading.state.op(step_id, Operation.DO)
     yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
     yield from _search(reading, step_id, Operation.DO, op)
-    yield from _once_quiet(reading, op, _resolutions(step_id))
+    yield from _once_quiet(rehearsal, op, _resolutions(step_id))
 
 
 def _resolutions(
     step_id: str, landed: str | None = None, not_landed: str | None = None
 ) -> list[_Choice]:
     return [
-        _choice("resolve", landed, step_id=step_id, landed=True),
-        _choice("resolve", not_landed, step_id=step_id, landed=False),
+        _essential("resolve", landed, step_id=step_id, landed=True),
+        _essential("resolve", not_landed, step_id=step_id, landed=False),
     ]
 
 
-def _once_quiet(reading: Reading, op: Op, choices: list[_Choice]) -> Iterator[Line]:
+def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
     """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
+    reading = rehearsal.reading
     if op.quiet_at > reading.now:
         until = _time(reading, op.quiet_at + 999)
         yield f"A request may still be on its way until {until}. Look after that."
-    yield from _suggest(reading, "Then:", choices, op.quiet_at)
+    yield from _suggest(rehearsal, "Then:", choices, op.quiet_at)
 
 
 def _brief(value: Any) -> str:
@@ -328,21 +355,27 @@ def _brief(value: Any) -> str:
     return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
 
 
-def _advice_in_turn(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
-    """`resolve` names a step, and settles its newest unknown call. So that one is asked about."""
-    first, first_op = target(reading.state, step_id, settling=True)
-    if first is operation or not (op.unknown or op.bad_output):
-        yield from _advice(reading, step_id, operation, op)
+def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
+    """A repair names a step, and applies to its newest unknown call. So that call goes first."""
+    state, step_id = rehearsal.reading.state, cause.step
+    assert step_id
+    if not state.plan.is_step(step_id):
+        yield from _flow_advice(rehearsal, step_id, cause)
         return
-    yield (
-        f"{call_name(step_id, first)} must be settled before {call_name(step_id, operation)}. "
-        "Settle it, then ask `sagas why` again."
-    )
+    op = state.op(step_id, cause.operation)
+    first, first_op = target(state, step_id, settling=True)
+    must_wait = op.unknown or op.bad_output or state.step(step_id).disputed
+    if first is cause.operation or not must_wait:
+        yield from _advice(rehearsal, step_id, cause.operation, op)
+        return
+    earlier, later = call_name(step_id, first), call_name(step_id, cause.operation)
+    yield f"{earlier} must be settled before {later}. Settle it, then ask `sagas why` again."
     if not first_op.trouble:
-        yield from _advice(reading, step_id, first, first_op)
+        yield from _advice(rehearsal, step_id, first, first_op)
 
 
-def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
+def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
+    reading = rehearsal.reading
     state = reading.state
     if op.hung:
         yield "Wait for its report, or stop that worker: the call is then settled as unknown."
@@ -352,41 +385,40 @@ def _advice(reading: Reading, step_id: str, operation: Operation, op: Op) -> Ite
             "Check at the provider whether that effect is still there."
         )
         choices = _resolutions(step_id, "that call took its effect back", "its effect still stands")
-        yield from _once_quiet(reading, op, choices)
+        yield from _once_quiet(rehearsal, op, choices)
     elif op.dispute:
         yield from _search(reading, step_id, operation, op)
         yield "See what that call left, and reverse any duplicate by hand."
         choices = _resolutions(step_id, "its effect is still there", "nothing of that call remains")
-        yield from _once_quiet(reading, op, choices)
+        yield from _once_quiet(rehearsal, op, choices)
     elif op.bad_output:
         key = reading.key(step_id, operation)
         yield f"It landed. Find its output at the provider, by its arguments or the key {key}:"
         yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
-        yield from _suggest(reading, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
+        yield from _suggest(rehearsal, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
     elif op.in_doubt:
         yield from _search(reading, step_id, operation, op)
         choices = _resolutions(step_id)
         if state.policy(step_id, operation).probe:
             choices.append(_choice("probe", "or ask its probe again", step_id=step_id))
         choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
-        yield from _once_quiet(reading, op, choices)
+        yield from _once_quiet(rehearsal, op, choices)
     elif state.header.redacted and operation is not Operation.DO:
         heading = "Its values were erased, so take the effect back by hand. Then:"
-        yield from _suggest(reading, heading, [_choice("skip", step_id=step_id)])
+        yield from _suggest(rehearsal, heading, [_choice("skip", step_id=step_id)])
     else:
+        if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
+            yield from _corrections(rehearsal, step_id)
         choices = _after_failure(reading, step_id, operation, op)
-        yield from _suggest(reading, "Put the cause right, then:", choices)
+        yield from _suggest(rehearsal, "Put the cause right, then:", choices)
 
 
 def _after_failure(reading: Reading, step_id: str, operation: Operation, op: Op) -> list[_Choice]:
     retry = _choice("retry", step_id=step_id)
     if operation is Operation.DO:
-        wrong = op.trouble is ReasonCode.INVALID_ARGUMENTS
-        skip = _choice("skip", "or go on without it", step_id=step_id)
         return [
-            *(_corrections(reading, step_id) if wrong else ()),
             retry,
-            skip,
+            _choice("skip", "or go on without it", step_id=step_id),
             *_ways_back(reading),
         ]
     choices = [

@@ -42,7 +42,7 @@ class Wall(StrEnum):
     """Where the run is against its wall: the pivot, or else the first retriable step."""
 
     AHEAD = "ahead"
-    """The wall has not landed, so a failure unwinds the run."""
+    """The wall has not landed, so the run may still be unwound automatically."""
     MAYBE = "maybe"
     """The wall is being called or is in doubt, so nothing may be undone yet."""
     PASSED = "passed"
@@ -355,7 +355,7 @@ class Header(_Record, frozen=True, kw_only=True):
     updated_at: int
     """When its newest event happened."""
     deadline: int | None = None
-    """When it must have ended, unless it has no deadline or a retry waived it."""
+    """When it unwinds if it is still unfinished, or parks if it is past the wall by then."""
     version: int = 0
     """How many events its journal has."""
     status: Status = Status.RUNNING

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from sagas.core.actions import Rehearsal
 from sagas.core.calls import Unavailable
 from sagas.core.commands import Cancel, Died
 from sagas.core.decide.operation import claimed_slot
@@ -145,6 +146,6 @@ class Tender:
     def _explain(self, run_id: str) -> None:
         reading = self._driver.read(run_id)
         if (run_id, reading.state.header.version) not in self._sessions.told:
-            first, *rest = map(str, explain(reading))
+            first, *rest = map(str, explain(Rehearsal(reading)))
             for line in (f"sagas guard: session {self._key(run_id)} is {first}", *rest):
                 log.warning("%s", line)

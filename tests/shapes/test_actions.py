@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sagas import Action, Refused
+from sagas.core.commands import HoldRun
 from tests.support.rig import WEEK
 
 
@@ -129,3 +130,68 @@ def test_why_asks_about_the_call_that_resolve_will_settle(yard):
     assert "Search the provider's records for hold:" not in run.why()
     run.resolve("hold", landed=False)
     assert "Search the provider's records for hold:" in run.why()
+
+
+def test_a_refused_half_of_a_choice_is_explained_and_never_left_out(yard):
+    saga = yard.saga(lambda plan, _: plan.do(yard.hold))
+    saga.locks()(lambda _: ["shelf"])
+    yard.script("hold", "land error")
+    run = saga.start(None)
+    run.wait(WEEK)
+    yard.world.engine.apply(run.id, HoldRun("the server was replaced"))
+    assert advised(run) == ["resume"]
+    assert "reverse the run by hand) would be refused: a call of hold may still" in run.why()[-1]
+    yard.advance(60)
+    assert advised(run) == ["resume", "abandon"]
+
+
+def test_no_few_of_many_outputs_are_picked_out_for_correction(yard):
+    def saga(plan, items: list[int]):
+        held = plan.map(items, lambda item: plan.do(yard.hold, item))
+        plan.do(yard.pay)
+        plan.sleep(held[7])
+
+    run, _ = yard.play(saga, [0] * 7 + [-1, 0])
+    assert not [command for command in advised(run) if command.startswith("resolve")]
+    assert any("is given the outputs of 9 steps" in line for line in run.why())
+    assert names(run).count("resolve") == 9
+
+
+def test_a_retry_that_meets_another_error_is_accepted_and_shows_it(yard):
+    def saga(plan, _):
+        plan.map(plan.do(yard.pay, "no list"), lambda item: plan.do(yard.ship, item))
+
+    run, _ = yard.play(saga)
+    take(run, "resolve", output={"still": "no list"})
+    assert "not a dict" in take(run, "retry").reason.text
+
+
+def test_why_gives_advice_for_ten_parked_steps_and_counts_the_rest(yard):
+    def saga(plan, items: list[int]):
+        plan.map(items, lambda item: plan.do(yard.hold, item), concurrency=12)
+
+    for item in range(12):
+        yard.script(f"hold[{item}]", "take:1 error")
+    run = yard.saga(saga).start(list(range(12)))
+    yard.advance(60)
+    assert (len(advised(run)), names(run).count("resolve")) == (20, 24)
+    assert run.why()[-1].startswith("And 2 more that need a person.")
+
+
+def test_a_failed_undo_waits_for_its_steps_dispute_and_is_not_given_up(yard):
+    yard.script("hold", "freeze:600 land")
+    yard.script("hold.undo", "reject")
+    yard.script("pay", "reject")
+    run, _ = yard.play(lambda plan, _: [plan.do(yard.hold), plan.do(yard.pay)])
+    yard.advance(100)
+    run.resolve("hold", landed=False)
+    yard.advance(1_000)
+    assert advised(run) == ["resolve hold --landed", "resolve hold --not-landed"]
+    assert run.why()[-1].startswith("hold must be settled before hold.undo.")
+
+
+def test_a_redacted_run_is_not_offered_another_redaction(yard):
+    run, _ = yard.play(lambda plan, _: plan.do(yard.hold))
+    assert names(run) == ["undo", "redact"]
+    run.redact()
+    assert (run.actions(), run.why()[0]) == ([], "completed.")

@@ -36,7 +36,7 @@ def overview(
     """`step` and `state` narrow the two tables; `page` and `attempts` turn their pages."""
     history = History(visit.backend, visit.run(run_id).id)
     reading = history.now
-    report = reading.report()
+    report, rehearsed = reading.report(), rehearsal(visit.backend, reading)
     named = [each for each in report.steps if steps.is_of(each.id, step)]
     chosen = steps.in_state(report, named, state)
     ids = {each.id for each in chosen}
@@ -49,8 +49,8 @@ def overview(
         reading,
         report,
         current=step,
-        why=steps.why(reading, report),
-        offer=rehearsal(visit.backend, reading).offer,
+        why=steps.why(rehearsed, report),
+        offer=rehearsed.offer,
         query={"step": step, "state": state, "page": page, "attempts": attempts},
         states=Counter(each.state for each in named),
         step_page=step_page,

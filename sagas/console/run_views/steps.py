@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sagas.core.actions import Rehearsal
 from sagas.core.explanation import explain
 from sagas.core.fates import Fate, sentence
 from sagas.core.reading import Reading
@@ -90,9 +91,9 @@ def accounts(reading: Reading, report: Report[Any]) -> list[Account]:
     return found
 
 
-def why(reading: Reading, report: Report[Any]) -> Why:
+def why(rehearsal: Rehearsal, report: Report[Any]) -> Why:
     """What `sagas why` says after its first line: the evidence is indented, and comes first."""
-    said = map(str, explain(reading, report)[1:])
+    said = map(str, explain(rehearsal, report)[1:])
     lines = [each for each in said if not each.startswith(_TOLD_AS_EFFECTS)]
     end = next((n for n, line in enumerate(lines) if not line.startswith(" ")), len(lines))
     return Why(_first([line.strip() for line in lines[:end]]), _first(lines[end:]))

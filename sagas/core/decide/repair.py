@@ -10,7 +10,7 @@ from sagas.core.decide.timing import key_outlasts
 from sagas.core.errors import Conflict, NotFound, Refused
 from sagas.core.layout import instance
 from sagas.core.names import call_name
-from sagas.core.state import Op, Phase, State, Wall
+from sagas.core.state import Cause, Op, Phase, State, Wall
 from sagas.core.words import Operation, ReasonCode
 
 _BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
@@ -117,15 +117,15 @@ def require_progress(before: State, after: State, step_id: str) -> None:
     if parked and parked == _parked_for(before, step_id):
         raise Refused(
             f"a retry of {step_id} would change nothing: it would park again at once, for the "
-            f"same reason ({parked[0]}). `sagas why {after.header.run_id}` says what else to do."
+            f"same reason ({parked[0].code}). `sagas why` says what else to do."
         )
 
 
-def _parked_for(state: State, step_id: str) -> list[ReasonCode]:
+def _parked_for(state: State, step_id: str) -> list[Cause]:
     step = state.step(step_id)
     if step.flow:
-        return [step.flow.cause.code] if step.flow.phase is Phase.PARKED and step.flow.cause else []
-    return [op.parked for _, op in step.ops() if op.parked]
+        return [step.flow.cause] if step.flow.phase is Phase.PARKED and step.flow.cause else []
+    return [Cause(op.parked, step_id, operation) for operation, op in step.ops() if op.parked]
 
 
 def probe(draft: Draft, command: Probe) -> None:
