@@ -22,7 +22,7 @@ from sagas import Client
 from sagas.api import listing
 from sagas.core.filters import first_id_at
 from sagas.sql.database import Database
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 TARGET_MS = 50
 _BY_KEY = sa.text("SELECT run_id FROM sagas_runs WHERE namespace = :namespace AND key = :key")

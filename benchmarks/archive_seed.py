@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from sagas import Ctx, Plan, Rejected, Sagas
-from sagas.core.mail import CallMail, decode_mail
+from sagas.core.messages import CallMail, decode_mail
 from sagas.engine.ports import Receipt
 from sagas.sql.database import Database, Table
 

@@ -10,7 +10,7 @@ from typing import Any
 from celery import Celery
 
 from sagas import Ctx, Plan, Rejected, RetryPolicy, Run, Sagas, Status
-from sagas.core.mail import CallMail, decode_mail
+from sagas.core.messages import CallMail, decode_mail
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Receipt
 

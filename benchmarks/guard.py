@@ -16,7 +16,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from sagas import Client
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 _UNDO = {"toolName": "write", "parameterMapping": {"n": "$.output.structuredContent.n"}}
 _BLOCKS = {

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.load import READY
 from benchmarks.workload import VARIABLE
 from saga_workers.processes import Processes, clean_env
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,7 +10,7 @@ from benchmarks.load import PATIENCE
 from benchmarks.rounds import compare
 from benchmarks.sites import Site
 from benchmarks.workload import STEPS
-from sagas.store.keys import Keys
+from sagas.store.redis.keys import Keys
 
 MANY_WORKERS = 4
 _CLONES_AT_ONCE = 5000

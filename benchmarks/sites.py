@@ -14,7 +14,7 @@ from benchmarks.cpu import Figures, timed
 from benchmarks.lab import Lab
 from benchmarks.load import PATIENCE, Clients
 from benchmarks.shapes import Shapes
-from sagas.store.local import DURABLE
+from sagas.store.redis.local import DURABLE
 
 _CLIENTS = 16
 

@@ -6,7 +6,8 @@ The names below are the public interface. Every module under this package is pri
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sagas.core.calls import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
+from sagas.core.context import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
+from sagas.core.enums import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.errors import (
     Conflict,
     InvalidInput,
@@ -19,7 +20,7 @@ from sagas.core.errors import (
     StoreUnavailable,
     WaitTimeout,
 )
-from sagas.core.report import (
+from sagas.reports.models import (
     Action,
     Alert,
     ApprovalRequest,
@@ -29,18 +30,17 @@ from sagas.core.report import (
     Summary,
     UndoPreview,
 )
-from sagas.core.words import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 if TYPE_CHECKING:
+    from sagas.api.app import Sagas
     from sagas.api.client import Client
     from sagas.api.planner import Planner
     from sagas.api.run import Run
     from sagas.api.saga import Saga
-    from sagas.api.sagas import Sagas
     from sagas.api.session import Session
     from sagas.authoring.catalogue import Catalogue
-    from sagas.authoring.menu import Menu
     from sagas.authoring.plan import Plan
+    from sagas.authoring.planner.menu import Menu
     from sagas.authoring.step import Step
 else:
     # Loaded at first use: a service that only wants the barrier need not wait for Celery.
@@ -49,10 +49,10 @@ else:
         "Planner": "sagas.api.planner",
         "Run": "sagas.api.run",
         "Saga": "sagas.api.saga",
-        "Sagas": "sagas.api.sagas",
+        "Sagas": "sagas.api.app",
         "Session": "sagas.api.session",
         "Catalogue": "sagas.authoring.catalogue",
-        "Menu": "sagas.authoring.menu",
+        "Menu": "sagas.authoring.planner.menu",
         "Plan": "sagas.authoring.plan",
         "Step": "sagas.authoring.step",
     }

@@ -15,7 +15,7 @@ from benchmarks.lab import Lab
 from benchmarks.peers import install
 from benchmarks.peers.calls import call
 from saga_workers.processes import ProcessError
-from sagas.store.local import LOOPBACK, free_port
+from sagas.store.redis.local import LOOPBACK, free_port
 
 _DBOS_WORKERS = 2
 # One partition, since the default of 24 is several times slower on two cores.

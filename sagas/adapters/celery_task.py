@@ -14,9 +14,9 @@ from celery.exceptions import Retry
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import choice
 from sagas.authoring.step import Counter, Step
-from sagas.core.calls import Ctx, Unknown
+from sagas.core.context import Ctx, Unknown
+from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
-from sagas.core.words import Kind
 
 _KINDS = tuple(kind.value for kind in Kind if kind is not Kind.UNDECLARED)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from sagas.api import sharing
 from sagas.core.errors import NotFound, StoreUnavailable
 from sagas.engine.ports import Commit, Due, Stored, Verdict
-from sagas.store import apps
-from sagas.store.apps import App, NamespaceConflict, Record
-from sagas.store.keys import Keys
-from sagas.store.redis import RedisStore
+from sagas.store.redis import apps
+from sagas.store.redis.apps import App, NamespaceConflict, Record
+from sagas.store.redis.keys import Keys
+from sagas.store.redis.store import RedisStore
 
 FRESH_SECONDS = 5.0
 

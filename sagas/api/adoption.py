@@ -7,11 +7,11 @@ from typing import Any, TypeVar, Unpack, overload
 
 from sagas.adapters import celery_task
 from sagas.adapters.http.options import HttpOptions
-from sagas.adapters.mcp.options import McpOptions
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import CallOptions, StepOptions, UndoOptions
 from sagas.authoring.step import Counter, Step
 from sagas.core.errors import InvalidPlan
+from sagas.mcp.options import McpOptions
 
 R = TypeVar("R")
 
@@ -100,6 +100,6 @@ class Adopting(Catalogue):
         """Make steps of the tools of an MCP server, a command or a URL. Returns them by tool."""
         if find_spec("mcp") is None:
             raise InvalidPlan('MCP steps need the MCP SDK: pip install "celery-sagas[mcp]".')
-        from sagas.adapters.mcp.declare import declare
+        from sagas.mcp.declare import declare
 
         return declare(self, server, options, lambda key: self._app.conf.get(key))

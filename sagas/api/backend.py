@@ -11,19 +11,19 @@ from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.journal import shown_value
 from sagas.core.limits import MAX_KEY_LENGTH
-from sagas.core.reading import Reading
 from sagas.core.validation import require_name
 from sagas.engine.engine import Engine
 from sagas.engine.lookups import StoreLookups
 from sagas.engine.snapshot import Snapshot
-from sagas.store.redis import RedisStore
-from sagas.store.wakeups import Wakeups
+from sagas.reports.build import Reading
+from sagas.store.redis.store import RedisStore
+from sagas.store.redis.wakeups import Wakeups
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-    from sagas.api.archiving import Archive
     from sagas.api.outbox import Outbox
+    from sagas.sql.archive.archiver import Archive
 
 DEFAULT_NAMESPACE = "sagas"
 DEFAULT_LEASE_SECONDS = 10
@@ -78,7 +78,7 @@ def open_archive(
     if url is None:
         return None
     # Imported here, since it brings in SQLAlchemy.
-    from sagas.api.archiving import Archive
+    from sagas.sql.archive.archiver import Archive
 
     return Archive(url, redis, redis.keys.sql_namespace, retention)
 

@@ -20,8 +20,8 @@ from sagas.api.run import Run
 from sagas.core.errors import NotFound
 from sagas.engine.engine import Engine
 from sagas.engine.ports import Durability
-from sagas.store.durability import choose_durability
-from sagas.store.redis import RedisStore
+from sagas.store.redis.durability import choose_durability
+from sagas.store.redis.store import RedisStore
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

@@ -16,9 +16,10 @@ from sagas.api.waiting import Flow
 from sagas.authoring.definition import Definition
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import by_name, require_step
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.core import commands
 from sagas.core.decide.session import Busy
+from sagas.core.enums import Kind, Operation, ReasonCode
 from sagas.core.errors import (
     Conflict,
     InvalidInput,
@@ -30,12 +31,11 @@ from sagas.core.errors import (
     WaitTimeout,
 )
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
-from sagas.core.reasons import describe
-from sagas.core.report import Report
 from sagas.core.secrets import same_start
 from sagas.core.state import AT_REST, Cause, Phase, Ref, State
-from sagas.core.words import Kind, Operation, ReasonCode
 from sagas.engine.snapshot import Snapshot
+from sagas.reports.models import Report
+from sagas.reports.reasons import describe
 
 T = TypeVar("T")
 log = logging.getLogger("sagas")

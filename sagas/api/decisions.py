@@ -6,20 +6,20 @@ from functools import partial
 from typing import Any, TypedDict
 
 from sagas.api.backend import Backend, require_label
-from sagas.authoring import signal_schemas
-from sagas.authoring.contents import require_storable
-from sagas.authoring.values import Codec, unchecked_json
-from sagas.core.actions import Rehearsal
+from sagas.authoring.values import signal_schemas
+from sagas.authoring.values.codec import Codec, unchecked_json
+from sagas.authoring.values.contents import require_storable
 from sagas.core.commands import Decision, Probe, Resolve, Signal, Undo
-from sagas.core.decide.repair import target_of_resolve
+from sagas.core.decide.operator import target_of_resolve
 from sagas.core.errors import InvalidInput, Refused
+from sagas.core.ids import call_name
 from sagas.core.journal import Payload
 from sagas.core.limits import MAX_TEXT_LENGTH
-from sagas.core.names import call_name
 from sagas.core.plan import RunPlan
-from sagas.core.reading import Reading
 from sagas.core.state import State
 from sagas.engine.snapshot import Snapshot
+from sagas.reports.actions import Rehearsal
+from sagas.reports.build import Reading
 
 
 class Signed(TypedDict, total=False):

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from sagas.core import telling
 from sagas.core.journal import read_events
 from sagas.core.limits import FORMAT
-from sagas.core.reading import Reading
 from sagas.engine.snapshot import Snapshot
+from sagas.reports import history
+from sagas.reports.build import Reading
 
 
 def export(reading: Reading, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
@@ -26,8 +26,8 @@ def export(reading: Reading, snapshot: Snapshot, entries: Sequence[bytes]) -> di
         "plan": msgspec.json.decode(msgspec.json.encode(plan)),
         "input": reading.value(state.header.input),
         "report": report.as_dict(),
-        "table": telling.table(report, events),
-        "metrics": telling.metrics(report, events),
-        "trace": telling.trace(events),
+        "table": history.table(report, events),
+        "metrics": history.metrics(report, events),
+        "trace": history.trace(events),
         "journal": [event.as_dict() for event in events],
     }

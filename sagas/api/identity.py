@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from celery.app.routes import MapRoute
 
-from sagas.core.names import digest
-from sagas.core.words import DO
-from sagas.store.apps import App, StepNote
+from sagas.core.enums import DO
+from sagas.core.ids import digest
+from sagas.store.redis.apps import App, StepNote
 from sagas.transport.messages import alert_task_name, task_name
 
 if TYPE_CHECKING:
-    from sagas.api.sagas import Sagas
+    from sagas.api.app import Sagas
 
 # Enough to notice a router function that spreads a task over several queues.
 _ASKINGS = 16

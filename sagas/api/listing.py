@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict, TypeVar, Unpack
 
 from sagas.api.backend import Backend, require_label
 from sagas.api.matching import Judge, listed
+from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import InvalidInput, StoreUnavailable
 from sagas.core.filters import Filter, first_id_at
-from sagas.core.report import Summary
-from sagas.core.words import ReasonCode, Status
 from sagas.engine.listed import Stretch
-from sagas.store.listing import RedisSearch, has_archive
+from sagas.reports.models import Summary
+from sagas.store.redis.search import RedisSearch, has_archive
 
 if TYPE_CHECKING:
-    from sagas.sql.archive.listing import ArchiveSearch
+    from sagas.sql.archive.search import ArchiveSearch
 
 Word = TypeVar("Word", bound=StrEnum)
 
@@ -153,7 +153,7 @@ def _archive(backend: Backend, wanted: Filter) -> "ArchiveSearch | None":
     if backend.archive is None or not wanted.may_be_archived:
         return None
     # Imported here, since it brings in SQLAlchemy.
-    from sagas.sql.archive.listing import ArchiveSearch
+    from sagas.sql.archive.search import ArchiveSearch
 
     return ArchiveSearch(backend.archive.database, backend.archive.namespace, wanted)
 

@@ -5,10 +5,10 @@ from itertools import islice
 from typing import Any, Generic, TypeVar, overload
 
 from sagas.api.backend import require_label
-from sagas.authoring.secrecy import secrets_in
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.tracing import Traced
-from sagas.core.calls import Duration, to_milliseconds
+from sagas.authoring.values.secrets import secrets_in
+from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_LOCKS, MAX_STEPS
 from sagas.core.secrets import scrub

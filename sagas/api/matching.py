@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from functools import cache, partial
 
 from sagas.api.backend import Backend
-from sagas.core import reading
-from sagas.core.calls import to_datetime
+from sagas.core.context import to_datetime
 from sagas.core.errors import NotFound
 from sagas.core.filters import Filter
 from sagas.core.journal import shown_value
-from sagas.core.layout import instance, split
 from sagas.core.limits import require_known_format
 from sagas.core.nodes import PlanStep
 from sagas.core.plan import RunPlan
-from sagas.core.reasons import describe
-from sagas.core.report import Summary
+from sagas.core.positions import instance, split
 from sagas.core.state import Header, StepRecord
 from sagas.engine.listed import Listed
 from sagas.engine.snapshot import Snapshot, decode_header, decode_step
+from sagas.reports import build
+from sagas.reports.models import Summary
+from sagas.reports.reasons import describe
 
 
 def listed(snapshot: Snapshot) -> Listed:
@@ -49,7 +49,7 @@ class Judge:
         if not wanted.admits(header):
             return None
         active = {step_id: decode_step(text) for step_id, text in run.active.items()}
-        limit = run.now + header.skew - reading.STALLED_LEASES * header.lease
+        limit = run.now + header.skew - build.STALLED_LEASES * header.lease
         stalled = any(0 < op.queued_at < limit for each in active.values() for _, op in each.ops())
         if wanted.stalled and not stalled:
             return None

@@ -13,16 +13,16 @@ from sagas.adapters import django
 from sagas.api import waiting
 from sagas.api.outbox import Beginning, Outbox
 from sagas.api.run import Run
-from sagas.core.calls import Duration
+from sagas.core.context import Duration
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, Refused
-from sagas.core.report import Report
 from sagas.engine import telemetry
-from sagas.sql import outbox_sessions
+from sagas.reports.models import Report
 from sagas.sql.database import DatabaseUnavailable
-from sagas.sql.outbox_writing import Transaction
+from sagas.sql.outbox import sessions
+from sagas.sql.outbox.writing import Transaction
 
 if TYPE_CHECKING:
-    from sagas.api.launch import Launch
+    from sagas.api.starting import Launch
 
 R = TypeVar("R")
 
@@ -67,19 +67,19 @@ class PromisedRun(Run[R]):
 
 
 def start(given: object, key: str | None, prepare: Prepare) -> Run[Any]:
-    if isinstance(given, outbox_sessions.ASYNC):
+    if isinstance(given, sessions.ASYNC):
         raise InvalidInput("the transaction is async. Use `await saga.aio.start_on_commit(...)`.")
     return _write(given, _prepared(key, prepare))
 
 
 async def start_async(given: object, key: str | None, prepare: Prepare) -> Run[Any]:
-    if not isinstance(given, outbox_sessions.ASYNC):
+    if not isinstance(given, sessions.ASYNC):
         raise InvalidInput(
             f"aio.start_on_commit takes an AsyncSession or AsyncConnection, not {_kind(given)}. "
             "For any other transaction, leave out .aio."
         )
     launch = await asyncio.to_thread(_prepared, key, prepare)
-    return await outbox_sessions.run_sync(given, lambda inner: _write(inner, launch))
+    return await sessions.run_sync(given, lambda inner: _write(inner, launch))
 
 
 def _prepared(key: str | None, prepare: Prepare) -> "Launch":
@@ -104,8 +104,8 @@ def _write(given: object, launch: "Launch") -> Run[Any]:
 
 
 def _transaction(given: object) -> Transaction:
-    if isinstance(given, outbox_sessions.SYNC):
-        return outbox_sessions.SessionTransaction(given)
+    if isinstance(given, sessions.SYNC):
+        return sessions.SessionTransaction(given)
     if "django.db" in sys.modules and (connection := django.connection_of(given)):
         return django.DjangoTransaction(connection)
     raise InvalidInput(

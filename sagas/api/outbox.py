@@ -20,17 +20,17 @@ from sqlalchemy import URL
 from sagas.api import sharing
 from sagas.api.admission import AppStore
 from sagas.api.outbox_hints import Hints
+from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.mail import encode_mail, start_conflict
+from sagas.core.messages import encode_mail, start_conflict
 from sagas.core.plan import RunPlan
-from sagas.core.words import Status
 from sagas.engine.engine import Engine
 from sagas.sql.database import Database
-from sagas.sql.outbox import Backlog, Entry, Row, Rows
-from sagas.sql.outbox_writing import Transaction, Writer
-from sagas.store.apps import App, Record
-from sagas.store.redis import RedisStore
+from sagas.sql.outbox.table import Backlog, Entry, Row, Rows
+from sagas.sql.outbox.writing import Transaction, Writer
+from sagas.store.redis.apps import App, Record
+from sagas.store.redis.store import RedisStore
 
 log = logging.getLogger("sagas")
 

@@ -8,16 +8,16 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from sagas.api.backend import BackendSource
-from sagas.api.launch import Launch, check_start
 from sagas.api.locking import Lockable, locks_for
 from sagas.api.run import Run
-from sagas.authoring.menu import Offers
-from sagas.authoring.menu_schema import proposal_schema
-from sagas.authoring.review import review
+from sagas.api.starting import Launch, check_start
+from sagas.authoring.planner.menu import Offers
+from sagas.authoring.planner.menu_schema import proposal_schema
+from sagas.authoring.planner.review import review
 from sagas.core.errors import InvalidPlan
 from sagas.core.notes import plain
 from sagas.core.plan import picked_fields
-from sagas.core.report import Review
+from sagas.reports.models import Review
 
 In = TypeVar("In")
 R = TypeVar("R")

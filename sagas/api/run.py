@@ -13,21 +13,21 @@ from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed
 from sagas.api.export import export
 from sagas.api.waiting import Until
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.core import commands
-from sagas.core.actions import Rehearsal
-from sagas.core.calls import Duration
+from sagas.core.context import Duration
+from sagas.core.enums import Status
 from sagas.core.errors import InvalidInput, NotFound
-from sagas.core.explanation import explain
 from sagas.core.journal import Payload, payload_value, read_events
 from sagas.core.notes import plain
-from sagas.core.reading import Reading
-from sagas.core.report import Action, Event, Report, Summary, UndoPreview, report_on_demand
 from sagas.core.secrets import masked
-from sagas.core.words import Status
-from sagas.engine import audit
+from sagas.engine import verify
+from sagas.engine.encryption import MissingKey
 from sagas.engine.snapshot import Snapshot
-from sagas.engine.vault import MissingKey
+from sagas.reports.actions import Rehearsal
+from sagas.reports.build import Reading
+from sagas.reports.explain import explain
+from sagas.reports.models import Action, Event, Report, Summary, UndoPreview, report_on_demand
 
 R = TypeVar("R")
 
@@ -96,7 +96,7 @@ class Run(Generic[R]):
     def verify(self) -> list[str]:
         """What is wrong with the stored run: nothing, if its journal is whole and replays to it."""
         try:
-            return list(audit.problems(*self._history()))
+            return list(verify.problems(*self._history()))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return [f"the stored state can't be read: {error}"]
 

@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 from sagas.api import bulk
 from sagas.api.backend import BackendSource, require_label
-from sagas.api.launch import Launch, check_signature, prepare
 from sagas.api.locking import Lockable
 from sagas.api.run import Run
+from sagas.api.starting import Launch, check_signature, prepare
 from sagas.authoring.plan import Blueprint
 from sagas.core.errors import InvalidInput
 

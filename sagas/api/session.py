@@ -11,10 +11,10 @@ from sagas.api.decisions import Undoing
 from sagas.api.run import Run
 from sagas.api.waiting import follow, follow_async
 from sagas.authoring.step import Step
-from sagas.core.calls import Duration
+from sagas.core.context import Duration
 from sagas.core.errors import InvalidInput
 from sagas.core.plan import SessionTerms
-from sagas.core.report import Report
+from sagas.reports.models import Report
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from sagas.store.apps import App, Member
+from sagas.store.redis.apps import App, Member
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl
 from kombu.transport.redis import SentinelTransport
 
 from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.store.client import StoreClient
-from sagas.store.connection import SCHEMES, locate, masked, split_nodes
+from sagas.store.redis.client import StoreClient
+from sagas.store.redis.connection import SCHEMES, locate, masked, split_nodes
 from sagas.transport.publish import cluster_refusal
 
 # Not its timeouts, retries or limit on connections: leases depend on the store's own.

@@ -11,12 +11,12 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 from sagas.api.backend import Backend
-from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.context import Duration, to_milliseconds
+from sagas.core.enums import Status
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, StoreUnavailable, WaitTimeout
-from sagas.core.words import Status
 from sagas.engine.ports import Host
 from sagas.engine.snapshot import Snapshot
-from sagas.store.wakeups import Watch
+from sagas.store.redis.wakeups import Watch
 
 
 class Pause(NamedTuple):

@@ -20,12 +20,12 @@ from sagas.authoring.annotations import (
     show,
     written_alike,
 )
-from sagas.authoring.contents import children, opened, require_storable, undeclared_secret
-from sagas.authoring.exact import LEAVES, SEQUENCES, Writer, class_name
-from sagas.authoring.passing import Kinds, Misfit, item_types, passage
 from sagas.authoring.placeholder import Placeholder, WrittenAs
-from sagas.authoring.sameness import class_of, unset_fields
-from sagas.authoring.values import Codec, unchecked_json, untyped_json
+from sagas.authoring.values.codec import Codec, unchecked_json, untyped_json
+from sagas.authoring.values.compatibility import Kinds, Misfit, item_types, passage
+from sagas.authoring.values.contents import children, opened, require_storable, undeclared_secret
+from sagas.authoring.values.equality import class_of, unset_fields
+from sagas.authoring.values.notes import LEAVES, SEQUENCES, Writer, class_name
 from sagas.core.errors import InvalidInput
 from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
 from sagas.core.notes import PARTS, TYPE, UNSET, plain

@@ -7,12 +7,12 @@ from sagas.authoring.definition import Action, Definition, Function
 from sagas.authoring.options import StepOptions, choice, read_options, read_scope
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.step import Step
-from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx
+from sagas.authoring.values.codec import Codec
+from sagas.core.context import Ctx
+from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Declaration, Policy
 from sagas.core.validation import require_name
-from sagas.core.words import Kind
 
 P = ParamSpec("P")
 R = TypeVar("R")

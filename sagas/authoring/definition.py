@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from sagas.authoring.annotations import accepts
 from sagas.authoring.options import Match, Settings
 from sagas.authoring.signatures import Signature, name_of
-from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx, Rejected, Unavailable, Unknown
+from sagas.authoring.values.codec import Codec
+from sagas.core.context import Ctx, Rejected, Unavailable, Unknown
+from sagas.core.enums import DO, Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.expressions import Expression, Reference, references, swapped
-from sagas.core.names import call_name
+from sagas.core.ids import call_name
 from sagas.core.nodes import PlanStep
 from sagas.core.notes import OUTSIDE, Picked
 from sagas.core.plan import Declaration
-from sagas.core.words import DO, Kind, Operation, Outcome
 
 log = logging.getLogger("sagas")
 

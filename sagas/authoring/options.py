@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_origin
 
 from sagas.authoring.signatures import name_of
-from sagas.core.calls import Duration, RetryPolicy, to_milliseconds
+from sagas.core.context import Duration, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidPlan
-from sagas.core.mail import is_pulled
+from sagas.core.messages import is_pulled
 from sagas.core.plan import Policy
 
 Match = type[Exception] | Callable[[Any], bool]

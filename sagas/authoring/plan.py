@@ -15,15 +15,15 @@ from sagas.authoring.options import choice
 from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import Recorder, Traced
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.core import nodes
-from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.context import Duration, to_milliseconds
+from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Constant, Expression, Reference
 from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTED_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
 from sagas.core.plan import RunPlan
 from sagas.core.validation import INSIDE_A_BRANCH, require_name, require_room, validate
-from sagas.core.words import Kind
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic.fields import FieldInfo
 
 from sagas.authoring.annotations import accepts
-from sagas.core.calls import Ctx
+from sagas.core.context import Ctx
 from sagas.core.errors import InvalidPlan
 
 REQUIRED: Any = inspect.Parameter.empty

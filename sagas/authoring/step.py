@@ -22,12 +22,12 @@ from sagas.authoring.annotations import accepts, members, show
 from sagas.authoring.definition import Action, Definition, Function
 from sagas.authoring.options import CallOptions, UndoOptions, read_options
 from sagas.authoring.signatures import name_of, read_signature
-from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx, Duration, Landed, NotLanded, to_milliseconds
+from sagas.authoring.values.codec import Codec
+from sagas.core.context import Ctx, Duration, Landed, NotLanded, to_milliseconds
+from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
 from sagas.core.validation import require_step_id
-from sagas.core.words import Kind, Operation
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from sagas.authoring.arguments import express, express_argument
+from sagas.authoring.checks.pitfalls import WORK_IT_OUT
+from sagas.authoring.checks.source import place
+from sagas.authoring.checks.tracer import LIBRARY, Watch
 from sagas.authoring.definition import Definition
-from sagas.authoring.pitfalls import WORK_IT_OUT
 from sagas.authoring.placeholder import Placeholder, Scope
-from sagas.authoring.signal_schemas import portable_schema
 from sagas.authoring.signatures import body_of, read_signature
-from sagas.authoring.source import place
 from sagas.authoring.step import TRACING, Step
-from sagas.authoring.values import Codec
-from sagas.authoring.watching import LIBRARY, Watch
+from sagas.authoring.values.codec import Codec
+from sagas.authoring.values.signal_schemas import portable_schema
+from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
 from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
 from sagas.core.nodes import Container, Node, PlanStep, bodies, inputs
 from sagas.core.plan import Declaration, PlanDocument
 from sagas.core.validation import repeated_id, require_room
-from sagas.core.words import Operation
 
 
 class Recorder:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session, scoped_session
 
 from sagas.barrier import transactions, values
 from sagas.barrier.transactions import Db
-from sagas.core.calls import Rejected, Unavailable
+from sagas.core.context import Rejected, Unavailable
 from sagas.core.errors import Conflict, InvalidInput
 from sagas.sql import barrier as rows
 from sagas.sql.barrier import Record, State

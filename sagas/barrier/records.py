@@ -10,7 +10,7 @@ from sqlalchemy.orm import scoped_session
 
 from sagas.barrier import transactions, values
 from sagas.barrier.transactions import Db
-from sagas.core.calls import Duration, Landed, NotLanded, to_milliseconds
+from sagas.core.context import Duration, Landed, NotLanded, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.sql import barrier as rows
 from sagas.sql.barrier import State

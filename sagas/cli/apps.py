@@ -12,8 +12,8 @@ from types import ModuleType
 import click
 from celery import Celery
 
-from sagas.api.sagas import Sagas
-from sagas.api.tools import attached_to
+from sagas.admin.tools import attached_to
+from sagas.api.app import Sagas
 from sagas.core.errors import SagaError
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from sagas.api import tools
-from sagas.api.crashes import RUNGS, after_crash
+from sagas.admin import tools
+from sagas.admin.crashes import RUNGS, after_crash
 from sagas.cli import graph, options, screen
 from sagas.cli.target import Target
 

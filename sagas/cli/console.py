@@ -15,7 +15,7 @@ from sagas.cli import files, options, screen
 from sagas.cli.target import Target
 from sagas.core import json_text
 from sagas.core.errors import InvalidInput
-from sagas.store.local import LOOPBACK
+from sagas.store.redis.local import LOOPBACK
 
 _EXTRA = ("fastapi", "jinja2", "uvicorn")
 _STOPS = {signal.SIGINT, signal.SIGTERM}

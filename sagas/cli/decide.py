@@ -4,14 +4,14 @@ from typing import Any, Unpack
 
 import click
 
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
 from sagas.cli import files, options, screen, sweep, views
 from sagas.cli.filters import Picked
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
-from sagas.core.report import Report
+from sagas.reports.models import Report
 
 
 def handle(target: Target, name: str, dry_run: bool) -> Run[Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from sagas.api import deploys
+from sagas.admin import deploys
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 

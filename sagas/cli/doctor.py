@@ -4,7 +4,7 @@ from collections import Counter
 
 import click
 
-from sagas.api.doctor import examine
+from sagas.admin.doctor import examine
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 

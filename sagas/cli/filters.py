@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, cast
 
 import click
 
+from sagas.admin.moments import parse_moment
 from sagas.api import listing
 from sagas.api.backend import Backend
-from sagas.api.moments import parse_moment
+from sagas.core.enums import ReasonCode, Status
 from sagas.core.filters import Filter
-from sagas.core.words import ReasonCode, Status
 
 
 class Picked(NamedTuple):

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 import click
 
-from sagas.adapters.mcp.declarations import Block, read_declarations
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.validation import require_name
 from sagas.engine.logs import brief
 from sagas.guard.settings import Address, Mode, Settings
-from sagas.store.local import ServerError
-from sagas.store.shared import SharedStore
+from sagas.mcp.declarations import Block, read_declarations
+from sagas.store.redis.local import ServerError
+from sagas.store.redis.shared import SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
 _LONGEST_SECONDS = 30 * 86_400

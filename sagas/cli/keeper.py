@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import click
 
-from sagas.api import tools
-from sagas.api.sagas import Sagas
+from sagas.admin import tools
+from sagas.api.app import Sagas
 from sagas.cli import options, screen
 from sagas.cli.target import Target
 
@@ -52,7 +52,7 @@ def _metrics(target: Target, host: str, port: int | None) -> AbstractContextMana
     if port is None:
         return nullcontext()
     # Imported here, since it brings in prometheus_client.
-    from sagas.api.metrics import serving
+    from sagas.admin.metrics import serving
 
     return serving(target.directory._backend(), host, port)
 

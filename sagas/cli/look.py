@@ -8,8 +8,8 @@ import click
 from sagas.api import listing
 from sagas.cli import filters, options, screen, views
 from sagas.cli.target import Target
-from sagas.core.names import call_name
-from sagas.core.report import Event
+from sagas.core.ids import call_name
+from sagas.reports.models import Event
 
 
 @options.command

@@ -15,7 +15,7 @@ from sagas.cli import screen
 from sagas.cli.target import Target
 from sagas.core.errors import InvalidInput, SagaError
 from sagas.engine.ports import Durability
-from sagas.store.durability import MODES
+from sagas.store.redis.durability import MODES
 
 _PLUGINS = "sagas.commands"
 _OWN = {

@@ -10,7 +10,7 @@ from sagas.cli.target import Target
 
 if TYPE_CHECKING:
     from sagas.api.outbox import Outbox
-    from sagas.sql.outbox import Entry
+    from sagas.sql.outbox.table import Entry
 
 
 @options.command

@@ -2,7 +2,7 @@
 
 import click
 
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
 

@@ -4,13 +4,13 @@ from dataclasses import asdict
 
 import click
 
-from sagas.api import restoring
+from sagas.admin import restore
 from sagas.api.backend import require_label
 from sagas.api.decisions import login_name
 from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
 from sagas.core.errors import InvalidInput
-from sagas.core.names import call_name
+from sagas.core.ids import call_name
 
 
 @options.command
@@ -30,9 +30,9 @@ def restored(
     used = [] if keys is None else _read_keys(keys)
     by = login_name() if by is None else require_label(by, "by")
     backend = target.directory._backend()
-    sheet = restoring.survey(backend, used, keys_only=keys_only)
+    sheet = restore.survey(backend, used, keys_only=keys_only)
     if not dry_run:
-        restoring.carry_out(backend, sheet, by)
+        restore.carry_out(backend, sheet, by)
     if as_json:
         screen.emit(asdict(sheet) | {"dry_run": dry_run})
         return
@@ -53,7 +53,7 @@ def _read_keys(path: str) -> list[str]:
     return list(dict.fromkeys(require_label(key, "each of --keys") for key in keys))
 
 
-def _show(suspect: restoring.Suspect) -> None:
+def _show(suspect: restore.Suspect) -> None:
     screen.say(f"{suspect.key or suspect.run_id} was {suspect.status}: {suspect.action}")
     for call in suspect.calls:
         screen.say(f"  {call.key}  {call_name(call.step_id, call.operation)}")

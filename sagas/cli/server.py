@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sagas.store.local import LOOPBACK, STOP_SIGNALS, LocalRedis, ServerError
+from sagas.store.redis.local import LOOPBACK, STOP_SIGNALS, LocalRedis, ServerError
 
 
 @click.command()

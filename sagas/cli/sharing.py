@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 import click
 
-from sagas.api import admission, moving
+from sagas.admin import move_runs as moving
+from sagas.api import admission
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
-from sagas.store import apps as records
+from sagas.store.redis import apps as records
 
 
 @options.command

@@ -4,13 +4,13 @@ import math
 
 import click
 
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.api.decisions import login_name
 from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
-from sagas.core.calls import to_milliseconds
+from sagas.core.context import to_milliseconds
+from sagas.core.enums import Status
 from sagas.core.errors import InvalidPlan
-from sagas.core.words import Status
 
 
 def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from sagas.api import stats as figures
+from sagas.admin import stats as figures
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 

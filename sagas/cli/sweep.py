@@ -7,14 +7,14 @@ from typing import get_args
 
 import click
 
+from sagas.admin.bulk import Result, Sweep, Verb, Verdict
 from sagas.api.decisions import Signed
-from sagas.api.sweeps import Result, Sweep, Verb, Verdict
 from sagas.cli import filters, screen, views
 from sagas.cli.filters import Picked
 from sagas.cli.target import Target
+from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import Refused, StoreUnavailable
-from sagas.core.report import Summary
-from sagas.core.words import ReasonCode, Status
+from sagas.reports.models import Summary
 
 _SHOWN = 20
 _HEADINGS = {"refused": "Refused", "changed": "Changed meanwhile", "skipped": "Skipped"}

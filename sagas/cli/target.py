@@ -17,12 +17,12 @@ from sagas.cli import screen
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.filters import Filter
 from sagas.engine.ports import Durability
-from sagas.store.connection import masked
-from sagas.store.local import ServerError
-from sagas.store.shared import SharedStore
+from sagas.store.redis.connection import masked
+from sagas.store.redis.local import ServerError
+from sagas.store.redis.shared import SharedStore
 
 if TYPE_CHECKING:
-    from sagas.api.sagas import Sagas
+    from sagas.api.app import Sagas
 
 
 class Target:

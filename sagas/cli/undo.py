@@ -9,8 +9,8 @@ from sagas.api.decisions import Signed
 from sagas.cli import decide, options, screen, views
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
-from sagas.core.report import UndoPreview
 from sagas.guard.roster import who_undoes
+from sagas.reports.models import UndoPreview
 
 
 def _show(preview: UndoPreview) -> None:

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
-from sagas.core.names import call_name
-from sagas.core.report import ApprovalRequest, ImpactStep, Report, Review, Summary
+from sagas.core.ids import call_name
+from sagas.reports.models import ApprovalRequest, ImpactStep, Report, Review, Summary
 
 _STYLES = {
     **dict.fromkeys(("completed", "landed"), "green"),

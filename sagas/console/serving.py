@@ -12,7 +12,7 @@ from sagas.api.client import Directory
 from sagas.console.access.logins import OneTimeLink
 from sagas.console.app import Console
 from sagas.core.errors import Refused
-from sagas.store.local import LOOPBACK
+from sagas.store.redis.local import LOOPBACK
 
 
 def local_console(runs: Directory, *, flower_url: str | None = None) -> Console:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.core.report import json_values
+from sagas.reports.models import json_values
 
 _NOT_PLAIN = re.compile(r"[^\t\n\r -~]")
 # Python counts these as printable: fillers, and selectors other than the two that emoji use.

@@ -4,9 +4,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.enums import Answer, Operation, Outcome
 from sagas.core.plan import Declaration
 from sagas.core.state import Ref
-from sagas.core.words import Answer, Operation, Outcome
 
 
 class Tick(Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sagas.core.report import Reason, Review
+    from sagas.reports.models import Reason, Review
 
 
 class SagaError(Exception):

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.enums import Answer, Operation, Outcome, ReasonCode, Status
+from sagas.core.enums import EventType as Type
 from sagas.core.plan import Declaration
 from sagas.core.state import Cause, Ref
-from sagas.core.words import Answer, Operation, Outcome, ReasonCode, Status
-from sagas.core.words import EventType as Type
 
 
 class _Event(Struct, frozen=True, array_like=True, omit_defaults=True):

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from sagas.core import events as e
-from sagas.core import inbox
+from sagas.core import signals
+from sagas.core.enums import DO, READONLY, Operation, ReasonCode, Status
 from sagas.core.evolve_flow import evolve_flow, follow_progress
 from sagas.core.evolve_op import evolve_op, write_off
 from sagas.core.plan import Addition, RunPlan
 from sagas.core.state import Cause, Header, Hold, Op, Phase, State, StepRecord, Wall
-from sagas.core.words import DO, READONLY, Operation, ReasonCode, Status
 
 _NOT_BEGUN = Op(Phase.PENDING)
 _WITH_ARGS = (e.Claimed, e.ApprovalRequested, e.Unclaimed)
@@ -87,7 +87,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             header, changed = evolve_flow(state, header, event)
             return follow_progress(state, header, event.step, state.step(event.step), changed)
         case e.Signalled():
-            return header, inbox.add(state, event)
+            return header, signals.add(state, event)
         case e.Paused() | e.Resumed():
             header = replace(header, paused=isinstance(event, e.Paused))
         case e.Held():

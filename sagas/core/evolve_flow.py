@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from sagas.core import events as e
-from sagas.core import inbox
-from sagas.core.layout import instance, split
+from sagas.core import signals
 from sagas.core.nodes import Map, Node, Sleep, WaitFor, bodies, item_weight
+from sagas.core.positions import instance, split
 from sagas.core.state import Flow, Header, Phase, State, StepRecord
 
 Changed = dict[str, StepRecord]
@@ -29,7 +29,7 @@ def evolve_flow(state: State, header: Header, event: e.FlowEvent) -> tuple[Heade
         case e.Passed():
             flow = replace(flow, phase=Phase.LANDED, output=event.output, cause=None)
             if isinstance(node, WaitFor):
-                changed = inbox.take(state, node.signal)
+                changed = signals.take(state, node.signal)
         case e.Stopped():
             phase = (
                 Phase.PARKED if event.parked else Phase.FAILED if event.cause else Phase.WITHDRAWN

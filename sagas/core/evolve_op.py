@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from sagas.core import events as e
+from sagas.core.enums import Answer, Outcome, ReasonCode
 from sagas.core.state import AT_REST, Approval, Claim, Dispute, Doubt, Op, Phase, Ref
-from sagas.core.words import Answer, Outcome, ReasonCode
 
 RECENT_DOUBTS = 8
 _NOT_LANDED = (Phase.FAILED, Phase.WITHDRAWN, Phase.SKIPPED)

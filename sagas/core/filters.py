@@ -4,8 +4,8 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sagas.core.enums import ReasonCode, Status
 from sagas.core.state import Header, StepRecord
-from sagas.core.words import ReasonCode, Status
 
 _WITHOUT_REASON = (Status.RUNNING, Status.OPEN, Status.AWAITING_APPROVAL, Status.COMPLETED)
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sagas.core.expressions import Expression, Unresolved, references
-from sagas.core.layout import ANY_ITEM, Indices, instance
 from sagas.core.limits import MAX_STEPS
 from sagas.core.nodes import Choose, Map, Node, Parallel, PlanStep
-from sagas.core.sources import Sources
+from sagas.core.positions import ANY_ITEM, Indices, instance
+from sagas.core.references import Sources
 from sagas.core.state import Flow, State
 
 

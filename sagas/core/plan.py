@@ -9,12 +9,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from sagas.core.enums import Kind, Operation
 from sagas.core.expressions import Constant, Expression, Reference, references
-from sagas.core.layout import Layout
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.nodes import Node, PlanStep, bodies, every, inputs, weight
 from sagas.core.notes import PARTS
-from sagas.core.words import Kind, Operation
+from sagas.core.positions import Layout
 
 
 class Policy(Struct, frozen=True, kw_only=True):

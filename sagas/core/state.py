@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagas.core.enums import DO, Operation, ReasonCode, Status
 from sagas.core.plan import Policy, RunPlan
-from sagas.core.words import DO, Operation, ReasonCode, Status
 
 Ref: TypeAlias = str
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sagas.core.journal import payload_value
-from sagas.core.mail import AlertMail, encode_mail
-from sagas.core.reasons import describe
-from sagas.core.report import Alert
-from sagas.engine.awaiting import call_fully
+from sagas.core.messages import AlertMail, encode_mail
 from sagas.engine.engine import Engine
 from sagas.engine.timeouts import run_async
+from sagas.engine.unawaited import call_fully
+from sagas.reports.models import Alert
+from sagas.reports.reasons import describe
 
 Handler = Callable[[Alert], Any]
 

@@ -25,6 +25,7 @@ from sagas.core.errors import (
 )
 from sagas.core.events import Started
 from sagas.core.evolve import replay
+from sagas.core.ids import new_run_id
 from sagas.core.journal import (
     SALT_LENGTH,
     Payload,
@@ -35,14 +36,14 @@ from sagas.core.journal import (
     split_entry,
 )
 from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
-from sagas.core.mail import AlertMail, Mail, alerts, queued_calls
-from sagas.core.names import new_run_id
+from sagas.core.messages import AlertMail, Mail, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.secrets import same_start
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
 from sagas.engine import telemetry
+from sagas.engine.encryption import Vault
 from sagas.engine.lookups import Parsed, StoreLookups
-from sagas.engine.plans import Plans, addition_name
+from sagas.engine.plan_cache import Plans, addition_name
 from sagas.engine.ports import (
     PAGE_ITEMS,
     Birth,
@@ -66,7 +67,6 @@ from sagas.engine.snapshot import (
     on_own_clock,
 )
 from sagas.engine.starting import Start, Starting
-from sagas.engine.vault import Vault
 
 T = TypeVar("T")
 log = logging.getLogger("sagas")

@@ -14,7 +14,7 @@ from typing import Any
 
 import greenlet
 
-from sagas.engine import leftovers
+from sagas.engine import background_work
 
 log = logging.getLogger("sagas")
 
@@ -47,7 +47,7 @@ def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], An
     caller = _CallingThread(run_job)
 
     async def main() -> Any:
-        leftovers.add_current_task()
+        background_work.add_current_task()
         if asgiref:
             asgiref.AsyncToSync.executors.current = caller
             # This brings asgiref's locals, such as Django's language, over to the loop's thread.
@@ -119,7 +119,9 @@ def _loop() -> asyncio.AbstractEventLoop:
     if os.getpid() not in _loops:
         loop = asyncio.new_event_loop()
         loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
-        loop.set_task_factory(lambda loop, work, **named: leftovers.Task(work, loop=loop, **named))
+        loop.set_task_factory(
+            lambda loop, work, **named: background_work.Task(work, loop=loop, **named)
+        )
         if _loops.setdefault(os.getpid(), loop) is loop:
             threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
         else:

@@ -12,11 +12,12 @@ from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, NotDurable, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
 from sagas.core.expressions import Unresolved
-from sagas.core.mail import CallMail
-from sagas.core.names import lease_name
-from sagas.engine import losses, misses, telemetry
-from sagas.engine.calling import Call, Finding, Invoke, make, not_made
+from sagas.core.ids import lease_name
+from sagas.core.messages import CallMail
+from sagas.engine import lost_calls, misses, telemetry
+from sagas.engine.call import Call, Finding, Invoke, make, not_made
 from sagas.engine.copies import ArchiveUnavailable, NoArchive
+from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Change, Engine
 from sagas.engine.handoff import Offer, Relay, Stint, descends
 from sagas.engine.heartbeat import Heartbeat
@@ -25,7 +26,6 @@ from sagas.engine.ports import NotReplicated, Receipt, Renewer, StepCode
 from sagas.engine.preparation import difference, prepare
 from sagas.engine.snapshot import Snapshot
 from sagas.engine.timeouts import call_within
-from sagas.engine.vault import MissingKey
 
 log = logging.getLogger("sagas")
 
@@ -72,12 +72,14 @@ class Executor:
         miss = Miss(mail.slot, worker, note.ref)
         self.engine.apply(mail.run_id, miss, [note], patience=_PATIENCE_BEFORE_CLAIM)
 
-    def died(self, mail: CallMail, task: str, how: str) -> list[losses.Loss]:
+    def died(self, mail: CallMail, task: str, how: str) -> list[lost_calls.Loss]:
         """Returns the calls that were handed off from this task, and lost with it."""
         engine, note = self.engine, self.engine.note(how)
         report = partial(engine.apply, mail.run_id, payloads=[note], patience=math.inf)
         state = report(Died(mail.slot, task, note.ref))[1].state
-        lost = [loss for loss in losses.unreported(state, how) if descends(loss.claim.task, task)]
+        lost = [
+            loss for loss in lost_calls.unreported(state, how) if descends(loss.claim.task, task)
+        ]
         for loss in lost:
             report(Died(loss.mail.slot, loss.claim.task, note.ref))
         return lost

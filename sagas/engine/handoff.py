@@ -9,8 +9,8 @@ from sagas.core.commands import Take
 from sagas.core.decide.draft import Draft
 from sagas.core.events import Intent
 from sagas.core.journal import Payload
-from sagas.core.mail import CallMail, queued_calls
-from sagas.engine.calling import Finding
+from sagas.core.messages import CallMail, queued_calls
+from sagas.engine.call import Finding
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode
 from sagas.engine.preparation import Prepared, difference, prepare

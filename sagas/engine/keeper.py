@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 
 from sagas.core.commands import Tick
 from sagas.core.errors import StoreUnavailable
-from sagas.engine import losses
-from sagas.engine.courier import BATCH, Courier, Held
+from sagas.engine import lost_calls
 from sagas.engine.engine import Engine
 from sagas.engine.forks import between_forks
 from sagas.engine.logs import About
 from sagas.engine.ports import Due
+from sagas.engine.resender import BATCH, Courier, Held
 
 log = logging.getLogger("sagas")
 
@@ -29,7 +29,7 @@ class Keeper:
         self._engine, self._chores = engine, chores or {}
         self._courier = Courier(engine, engine.transport, held) if engine.transport else None
         self._mail_is_owed = threading.Event()
-        self._unshown: deque[losses.Loss] = deque(maxlen=_MOST_UNSHOWN)
+        self._unshown: deque[lost_calls.Loss] = deque(maxlen=_MOST_UNSHOWN)
 
     def run(self, stop: threading.Event) -> None:
         """Mail and chores have threads of their own, so a server that hangs holds up no timer."""
@@ -72,9 +72,9 @@ class Keeper:
     def _act_on(self, run_id: str, calm_until: int) -> None:
         try:
             before, draft = self._engine.apply(run_id, Tick(calm_until), patience=0, send=False)
-            for loss in losses.losses(before.state, draft.events):
+            for loss in lost_calls.losses(before.state, draft.events):
                 self._unshown.append(loss)
-                losses.record(before.state, loss)
+                lost_calls.record(before.state, loss)
         except StoreUnavailable:
             raise
         except Exception:
@@ -86,7 +86,7 @@ class Keeper:
         for _ in range(min(len(self._unshown), BATCH)):
             loss = self._unshown.popleft()
             try:
-                if isinstance(transport, losses.Monitored):
+                if isinstance(transport, lost_calls.Monitored):
                     transport.show_failed(loss)
             except Exception as error:
                 with About(loss.mail.run_id, loss.mail.slot):

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from sagas.core.commands import Slot
-from sagas.core.mail import CallMail, Mail
+from sagas.core.messages import CallMail, Mail
 
 # Each thread and greenlet has its own, and an async step inherits its caller's.
 _subject: ContextVar[tuple[str, Slot | None] | None] = ContextVar("sagas_subject", default=None)

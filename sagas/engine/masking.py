@@ -27,9 +27,9 @@ from sagas.core.secrets import (
     scrub,
 )
 from sagas.core.state import Ref
+from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
 from sagas.engine.snapshot import Snapshot
-from sagas.engine.vault import MissingKey
 
 # These keep the cost of an error from growing with its run, or with the step's data.
 _NEWEST_COMMITS = 500

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from sagas.core.mail import CallMail, encode_mail
-from sagas.core.names import digest
+from sagas.core.ids import digest
+from sagas.core.messages import CallMail, encode_mail
 from sagas.core.plan import Declaration
+from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
-from sagas.engine.vault import Vault
 
 
 class _Worker(msgspec.Struct):

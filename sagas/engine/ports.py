@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from sagas.core.calls import Ctx
+from sagas.core.context import Ctx
+from sagas.core.enums import Operation, Outcome
 from sagas.core.errors import StoreRefusal
 from sagas.core.expressions import Expression
-from sagas.core.mail import Mail
+from sagas.core.messages import Mail
 from sagas.core.nodes import PlanStep
 from sagas.core.plan import Declaration
-from sagas.core.words import Operation, Outcome
 
 # A run this small is loaded whole: one round trip beats several.
 WHOLE_RUN_BYTES = 8_192

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sagas.core.calls import Ctx
 from sagas.core.commands import Ask, Slot
+from sagas.core.context import Ctx
+from sagas.core.enums import Operation
 from sagas.core.expressions import PROPOSAL, references
 from sagas.core.journal import Payload
-from sagas.core.layout import split
 from sagas.core.notes import plain
 from sagas.core.plan import Declaration, RunPlan
+from sagas.core.positions import split
+from sagas.core.references import Sources
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
-from sagas.core.sources import Sources
 from sagas.core.state import NotLoaded
-from sagas.core.words import Operation
 from sagas.engine.engine import Engine
 from sagas.engine.logs import log_error
 from sagas.engine.masking import Masking

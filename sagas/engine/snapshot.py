@@ -7,15 +7,15 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from sagas.core.counters import counts
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import claimed_slot
 from sagas.core.events import Held
+from sagas.core.ids import lease_name
 from sagas.core.journal import Payload, payload_refs, write_entry
-from sagas.core.mail import Mail, encode_mail
-from sagas.core.names import lease_name
+from sagas.core.messages import Mail, encode_mail
 from sagas.core.state import Header, Hold, State, StepRecord
-from sagas.core.tally import counts
-from sagas.engine.plans import addition_name
+from sagas.engine.plan_cache import addition_name
 from sagas.engine.ports import Birth, Commit, Locking, Parcel, Receipt, Stored
 
 decode_header = msgspec.json.Decoder(Header).decode

@@ -19,8 +19,8 @@ from typing import Any
 
 import greenlet
 
+from sagas.engine.background_work import Leftovers, errors_behind
 from sagas.engine.event_loop import Job, gevent_has_patched, run_on_loop
-from sagas.engine.leftovers import Leftovers, errors_behind
 
 
 class StepTimeout(BaseException):

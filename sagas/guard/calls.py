@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from sagas.core.calls import Rejected, Unavailable
+from sagas.core.context import Rejected, Unavailable
 from sagas.guard import wording
 from sagas.guard.exchanges import Exchange
 from sagas.guard.sessions import Call, Ending, Sessions

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from sagas.core.calls import Rejected
 from sagas.core.commands import Approve, Close, Deny, Nudge
+from sagas.core.context import Rejected
+from sagas.core.enums import Operation
 from sagas.core.errors import Conflict
-from sagas.core.mail import CallMail, pulled_calls
-from sagas.core.names import request_id
-from sagas.core.reading import Reading
+from sagas.core.ids import request_id
+from sagas.core.messages import CallMail, pulled_calls
 from sagas.core.state import Phase, State
-from sagas.core.words import Operation
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import Receipt
 from sagas.guard.steps import Json, Send, ToolCode
+from sagas.reports.build import Reading
 
 PATIENCE = 15.0
 _NOBODY_WAITS = "the client that asked for it is no longer waiting"

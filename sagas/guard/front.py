@@ -10,13 +10,13 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
-from sagas.adapters.mcp.declarations import EXTENSION
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.guard.calls import Calls, passed_meta
 from sagas.guard.exchanges import Context, Exchange, Exchanges
 from sagas.guard.notices import Notices
 from sagas.guard.tools import Tools
 from sagas.guard.upstream import Upstream
+from sagas.mcp.declarations import EXTENSION
 
 Fetch = Callable[[Client, Any, types.RequestParamsMeta | None], Awaitable[BaseModel]]
 

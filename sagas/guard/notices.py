@@ -17,7 +17,7 @@ from mcp.shared.subscriptions import (
 )
 from pydantic import BaseModel
 
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.guard import wording
 from sagas.guard.exchanges import Context, Exchanges, is_modern
 from sagas.guard.pipes import CAPABILITIES

@@ -14,7 +14,7 @@ from mcp import Client, ClientSession, types
 from mcp.client import ClientRequestContext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.guard.exchanges import is_modern
 from sagas.guard.wording import quoted
 

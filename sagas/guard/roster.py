@@ -11,10 +11,10 @@ from typing import NamedTuple
 import msgspec
 
 from sagas.api.backend import Backend
-from sagas.core.mail import GUARDED
+from sagas.core.messages import GUARDED
 from sagas.engine.engine import Engine
-from sagas.store.guards import GuardIndex
-from sagas.store.redis import RedisStore
+from sagas.store.redis.guard_index import GuardIndex
+from sagas.store.redis.store import RedisStore
 
 BEAT_SECONDS = 2.0
 _LASTS = 10_000

@@ -10,7 +10,7 @@ from typing import Any, cast
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
@@ -26,7 +26,7 @@ from sagas.guard.settings import Settings
 from sagas.guard.tender import Tender
 from sagas.guard.tools import Tools
 from sagas.guard.upstream import Upstream
-from sagas.store.local import STOP_SIGNALS
+from sagas.store.redis.local import STOP_SIGNALS
 
 log = logging.getLogger("sagas.guard")
 

@@ -13,14 +13,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sagas.core.calls import Unavailable
 from sagas.core.commands import Add, Approve, Cancel, Command, Deny, Slot, Take
+from sagas.core.context import Unavailable
 from sagas.core.decide.session import Busy
+from sagas.core.enums import Kind, Operation, ReasonCode, Status
 from sagas.core.errors import Conflict, InvalidInput, NotFound, Refused, StoreUnavailable
-from sagas.core.mail import pulled_calls
+from sagas.core.messages import pulled_calls
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.core.state import AT_REST, Op, Phase, State
-from sagas.core.words import Kind, Operation, ReasonCode, Status
 from sagas.guard import steps, wording
 from sagas.guard.driver import Driver, request_of
 from sagas.guard.settings import Settings, plain_name

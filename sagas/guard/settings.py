@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
 
-from sagas.adapters.mcp.declarations import Block
-from sagas.core.mail import GUARDED
-from sagas.core.names import digest
-from sagas.store.connection import masked
+from sagas.core.ids import digest
+from sagas.core.messages import GUARDED
+from sagas.mcp.declarations import Block
+from sagas.store.redis.connection import masked
 
 Mode = Literal["log", "gate", "block"]
 

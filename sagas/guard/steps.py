@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from sagas.adapters.mcp import outcomes
-from sagas.adapters.mcp.declarations import Unmapped, Verdict, map_arguments
-from sagas.authoring.values import untyped_json
-from sagas.core.calls import Ctx, Rejected, Unavailable
+from sagas.authoring.values.codec import untyped_json
+from sagas.core.context import Ctx, Rejected, Unavailable
+from sagas.core.enums import Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput
 from sagas.core.expressions import Expression
-from sagas.core.mail import PULLED
+from sagas.core.messages import PULLED
 from sagas.core.nodes import PlanStep
 from sagas.core.plan import Declaration, Policy
-from sagas.core.words import Kind, Operation, Outcome
 from sagas.guard.settings import Settings
+from sagas.mcp import outcomes
+from sagas.mcp.declarations import Unmapped, Verdict, map_arguments
 
 Json = dict[str, Any]
 Send = Callable[[str, Json | None, float], Json]

@@ -5,18 +5,18 @@ import threading
 import time
 from collections.abc import Callable
 
-from sagas.core.actions import Rehearsal
-from sagas.core.calls import Unavailable
 from sagas.core.commands import Cancel, Died
+from sagas.core.context import Unavailable
 from sagas.core.decide.operation import claimed_slot
+from sagas.core.enums import Kind, Operation, Status
 from sagas.core.errors import SagaError, StoreUnavailable
-from sagas.core.explanation import explain
 from sagas.core.state import Phase, State
-from sagas.core.words import Kind, Operation, Status
 from sagas.guard.driver import Driver
 from sagas.guard.roster import BEAT_SECONDS, Life, Roster, heir, owner_of
 from sagas.guard.sessions import Sessions
 from sagas.guard.steps import ErrorReply
+from sagas.reports.actions import Rehearsal
+from sagas.reports.explain import explain
 
 log = logging.getLogger("sagas.guard")
 

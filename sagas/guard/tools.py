@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import anyio
 from mcp import Client, types
 
-from sagas.adapters.mcp.declarations import Verdict, classify
-from sagas.core.calls import Unavailable
-from sagas.core.words import Kind
+from sagas.core.context import Unavailable
+from sagas.core.enums import Kind
 from sagas.guard.settings import Settings
 from sagas.guard.steps import Terms
 from sagas.guard.wording import quoted
+from sagas.mcp.declarations import Verdict, classify
 
 log = logging.getLogger("sagas.guard")
 

@@ -19,15 +19,15 @@ from mcp.shared.exceptions import (
 )
 
 from sagas.adapters.http.headers import conceal, credentials
-from sagas.adapters.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
-from sagas.adapters.mcp.outcomes import ToolFailed, did_nothing, judge, message_of
-from sagas.adapters.mcp.replies import Replies, note_reply, watching
-from sagas.core.calls import Unavailable, Unknown
+from sagas.core.context import Unavailable, Unknown
 from sagas.guard.child import child
 from sagas.guard.lines import MAX_MESSAGE_BYTES
 from sagas.guard.settings import Settings
 from sagas.guard.steps import ErrorReply, Json
 from sagas.guard.wording import quoted
+from sagas.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
+from sagas.mcp.outcomes import ToolFailed, did_nothing, judge, message_of
+from sagas.mcp.replies import Replies, note_reply, watching
 
 log = logging.getLogger("sagas.guard")
 

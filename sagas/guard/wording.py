@@ -7,12 +7,12 @@ as JSON, in which it can neither end its quotes nor begin a line.
 import json
 from collections import Counter
 
-from sagas.adapters.mcp.declarations import Verdict
-from sagas.core.fates import Fate, fate
-from sagas.core.reading import Reading
+from sagas.core.effects import Fate, fate
+from sagas.core.enums import Kind, Operation, Status
 from sagas.core.state import State
-from sagas.core.words import Kind, Operation, Status
 from sagas.guard.steps import Json
+from sagas.mcp.declarations import Verdict
+from sagas.reports.build import Reading
 
 _LONGEST = 500
 _MOST_LINES = 20

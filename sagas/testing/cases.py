@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar, get_args
 
 from sagas.api.run import Run
-from sagas.core.calls import Rejected, Unavailable
-from sagas.core.report import Report
+from sagas.core.context import Rejected, Unavailable
+from sagas.reports.models import Report
 from sagas.testing.faults import CrashPoint, Fault, Target
 
 R = TypeVar("R")

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from sagas.authoring.step import Counter, Step
+from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
-from sagas.core.layout import split
-from sagas.core.mail import CallMail
-from sagas.core.names import call_name
-from sagas.core.words import Operation
+from sagas.core.ids import call_name
+from sagas.core.messages import CallMail
+from sagas.core.positions import split
 
 CrashPoint = Literal["before_claim", "before_effect", "after_effect"]
 FailPoint = Literal["before_effect", "after_effect"]

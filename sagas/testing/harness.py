@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
+from sagas.api.app import Sagas
 from sagas.api.backend import Backend
 from sagas.api.client import Directory
 from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
-from sagas.api.sagas import Sagas
 from sagas.authoring.step import Counter
-from sagas.core.calls import Duration, to_milliseconds
+from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput
-from sagas.core.report import Report
+from sagas.reports.models import Report
 from sagas.testing.cases import Case, Mishaps, faults_of
 from sagas.testing.faults import CrashPoint, FailPoint, Fault, Target
 from sagas.testing.stage import Stage

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from sagas.api.sagas import Sagas
+from sagas.api.app import Sagas
 from sagas.testing.harness import Harness
 
 _USED = pytest.StashKey[dict[Harness, None]]()

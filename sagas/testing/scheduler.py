@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from greenlet import greenlet
 
-from sagas.core.mail import Mail
+from sagas.core.messages import Mail
 
 EPOCH = 1_767_225_600_000
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from sagas.api.app import Sagas
 from sagas.api.backend import Backend
 from sagas.api.run import Run
-from sagas.api.sagas import Sagas
-from sagas.core.mail import CallMail
-from sagas.core.telling import tell
+from sagas.core.messages import CallMail
+from sagas.reports.history import tell
 from sagas.testing.faults import Fault, Target
 from sagas.testing.scheduler import EPOCH
 from sagas.testing.world import World

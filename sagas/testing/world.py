@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any, NoReturn, cast
 
 from sagas.core.errors import StoreUnavailable, WaitTimeout
-from sagas.core.mail import CallMail, Mail, decode_mail, encode_mail
+from sagas.core.messages import CallMail, Mail, decode_mail, encode_mail
 from sagas.engine import alerts
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor

@@ -13,7 +13,7 @@ import msgspec
 from celery import Celery, signals
 from celery.app.amqp import AMQP
 
-from sagas.core.mail import CallMail, Mail
+from sagas.core.messages import CallMail, Mail
 from sagas.engine.ports import Parcel, Receipt
 from sagas.transport.messages import describe, identify, new_task_id, write_body
 from sagas.transport.publish import Publisher

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from celery.app import trace
 
-from sagas.core.mail import CallMail
-from sagas.engine.calling import Finding
+from sagas.core.messages import CallMail
+from sagas.engine.call import Finding
 from sagas.engine.timeouts import Interruption
 from sagas.transport.messages import describe, identify, task_name
 from sagas.transport.publish import Publisher

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.mail import CallMail, Mail, decode_mail, encode_mail
+from sagas.core.messages import CallMail, Mail, decode_mail, encode_mail
 from sagas.engine.ports import Receipt
 
 

@@ -11,8 +11,8 @@ import redis
 from celery.app.routes import MapRoute
 
 from sagas.core.errors import InvalidPlan
-from sagas.core.mail import CallMail, Mail
-from sagas.engine.losses import Loss
+from sagas.core.messages import CallMail, Mail
+from sagas.engine.lost_calls import Loss
 from sagas.engine.ports import Receipt
 from sagas.transport.messages import describe, identify, name_of, new_task_id, write_body
 

@@ -8,7 +8,7 @@ from celery.exceptions import NotRegistered, TimeLimitExceeded
 from celery.worker import strategy
 from celery.worker.request import Request
 
-from sagas.engine.calling import describe_error
+from sagas.engine.call import describe_error
 from sagas.transport.handoff import TERMS, terms_of
 from sagas.transport.reporter import Report
 

@@ -11,10 +11,10 @@ from typing import Any
 from celery.exceptions import SoftTimeLimitExceeded
 
 from sagas.authoring.definition import Definition
+from sagas.core.enums import Outcome
 from sagas.core.errors import InvalidPlan
-from sagas.core.mail import AlertMail, CallMail, Mail
-from sagas.core.words import Outcome
-from sagas.engine.calling import Finding, describe_error
+from sagas.core.messages import AlertMail, CallMail, Mail
+from sagas.engine.call import Finding, describe_error
 from sagas.engine.event_loop import close_django_connections
 from sagas.engine.executor import Executor
 from sagas.engine.logs import about_mail, log_error

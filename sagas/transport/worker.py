@@ -6,8 +6,8 @@ from typing import Any
 
 from celery import bootsteps, signals
 
-from sagas.engine.courier import Held
 from sagas.engine.keeper import Keeper
+from sagas.engine.resender import Held
 from sagas.transport import logs
 from sagas.transport.tasks import Tasks
 

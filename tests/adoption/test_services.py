@@ -12,7 +12,7 @@ import pytest
 from celery import _state
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 PAGE = Path(__file__).parents[2] / "docs" / "adopting.md"
 PATIENCE = 60

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sagas import Client
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.bank import QUEUES, Bank
 from tests.api.processes import worker
 

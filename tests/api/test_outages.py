@@ -7,8 +7,8 @@ import pytest
 from celery import Celery
 
 from sagas import Client, InvalidPlan, Sagas, StoreUnavailable
-from sagas.api import tools
-from sagas.store.local import LocalRedis, free_port
+from sagas.admin import tools
+from sagas.store.redis.local import LocalRedis, free_port
 from tests.api.bank import Bank, Payment
 from tests.api.processes import PATIENCE
 

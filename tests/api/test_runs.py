@@ -6,8 +6,8 @@ from typing import Any
 import pytest
 
 from sagas import Client, Conflict, InvalidInput, NotFound, Status, WaitTimeout
-from sagas.store.keys import Keys
-from sagas.store.local import LocalRedis
+from sagas.store.redis.keys import Keys
+from sagas.store.redis.local import LocalRedis
 from tests.api.bank import LONG, Bank, Payment, Receipt
 from tests.api.processes import PATIENCE
 

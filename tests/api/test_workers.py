@@ -8,9 +8,9 @@ import pytest
 from celery import Celery
 
 from sagas import InvalidPlan, NotFound, Sagas
-from sagas.core.mail import AlertMail, decode_mail
-from sagas.store.keys import Keys
-from sagas.store.local import LocalRedis
+from sagas.core.messages import AlertMail, decode_mail
+from sagas.store.redis.keys import Keys
+from sagas.store.redis.local import LocalRedis
 from tests.api.bank import Bank, Payment
 from tests.api.processes import PATIENCE, eventually, worker
 

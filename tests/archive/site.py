@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from celery import Celery
 
 from sagas import Client, Ctx, Plan, Rejected, Sagas
-from sagas.api.archiving import Archive
 from sagas.api.backend import Backend
 from sagas.core.commands import Tick
-from sagas.engine.courier import Courier
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
-from sagas.store.redis import RedisStore
+from sagas.engine.resender import Courier
+from sagas.sql.archive.archiver import Archive
+from sagas.store.redis.store import RedisStore
 
 HOUR = 3_600_000
 TABLES = ("runs", "steps", "commits", "events", "payloads", "plans")

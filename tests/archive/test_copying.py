@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagas import Conflict, Plan, Refused, StoreUnavailable
-from sagas.api import archiving
+from sagas.sql.archive import archiver
 from tests.api.processes import eventually
 
 AWKWARD = "tè \0 \U0001f375 '); DROP TABLE sagas_runs; -- \\ %s :name"
@@ -116,7 +116,7 @@ def test_sessions_loops_waits_and_locks_come_back_byte_for_byte(site):
 
 def test_runs_that_ended_before_there_was_an_archive_are_copied_in_batches(small_site, monkeypatch):
     site = small_site
-    monkeypatch.setattr(archiving, "BATCH", 2)
+    monkeypatch.setattr(archiver, "BATCH", 2)
     runs = [site.buy(item) for item in ("a", "b", "c", "d", "bad")]
     assert site.redis.archive_backlog() == 5
     while site.copier.tick():

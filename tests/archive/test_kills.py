@@ -9,7 +9,7 @@ import pytest
 import redis
 import sqlalchemy as sa
 
-from sagas.core.mail import CallMail, decode_mail
+from sagas.core.messages import CallMail, decode_mail
 from sagas.engine.ports import Receipt
 from tests.api.processes import eventually
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import SecretStr
 
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.core.errors import InvalidInput
 
 

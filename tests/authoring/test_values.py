@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, Secret, SecretBytes, SecretSt
 from pydantic_core import to_json
 
 from sagas import Catalogue, Ctx, InvalidInput, Operation
-from sagas.authoring.values import Codec, untyped_json
+from sagas.authoring.values.codec import Codec, untyped_json
 from sagas.core.secrets import same_start
 
 MIB = 1024 * 1024

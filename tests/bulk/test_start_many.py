@@ -6,7 +6,7 @@ import pytest
 
 from sagas import Conflict, InvalidInput, StoreUnavailable
 from sagas.api import bulk
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.bank import Bank, Payment
 from tests.support.rig import Rig
 

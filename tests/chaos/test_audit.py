@@ -16,7 +16,7 @@ from saga_workers.chaos.evidence import History, gather
 from saga_workers.chaos.script import SETTINGS, Blow, Case, Harm, Story
 from saga_workers.chaos.summary import summarise
 from sagas import EventType, Status
-from sagas.store.keys import Keys
+from sagas.store.redis.keys import Keys
 
 CAPTURE = "payment.capture"
 KEYS = Keys("sagas")

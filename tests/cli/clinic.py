@@ -7,7 +7,7 @@ import msgspec
 from click.testing import CliRunner
 
 from sagas.cli.main import main
-from sagas.store.redis import RedisStore
+from sagas.store.redis.store import RedisStore
 from sagas.transport.presence import Presence, versions
 
 MINUTE = 60_000

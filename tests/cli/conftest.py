@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.cli.desk import HERE, Desk
 
 

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from sagas.cli.main import main
-from sagas.store.local import free_port
+from sagas.store.redis.local import free_port
 from tests.cli.desk import PATIENCE, SAGAS, Desk, data, error, sagas
 
 HEAD = "from celery import Celery\nfrom sagas import *\napp = Celery(set_as_current=False)\n"

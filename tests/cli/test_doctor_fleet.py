@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
-from sagas.api.doctor import progress
-from sagas.store.local import LocalRedis, free_port
+from sagas.admin.doctor import progress
+from sagas.store.redis.local import LocalRedis, free_port
 from sagas.transport.presence import versions
 from tests.cli.clinic import MINUTE, Findings, examined, note_worker
 from tests.matrix.site import open_site
@@ -65,7 +65,7 @@ def test_real_workers_are_seen_while_they_consume(
 def test_a_killed_worker_is_missed_and_so_is_its_keeper(
     url: str, tmp_path: Path, with_app: WithApp, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr("sagas.core.reading.STALLED_LEASES", 4)
+    monkeypatch.setattr("sagas.reports.build.STALLED_LEASES", 4)
     with open_site(tmp_path, url, dedicated=True, lease=0.5) as site:
         site.start_worker("w", "--pool=solo")
         site.until("its note", lambda: examined("--store", url).said("queues", "ok"))

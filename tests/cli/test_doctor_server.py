@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sagas.api.doctor import server
-from sagas.store.redis import RedisStore
+from sagas.admin.doctor import server
+from sagas.store.redis.store import RedisStore
 from tests.cli.clinic import examined, note_worker
 from tests.cli.desk import error, sagas
 from tests.matrix.servers import SAFE, Group, Servers, client, open_servers, url

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.cli.desk import PATIENCE, SAGAS, Desk, process, until
 
 

@@ -32,7 +32,7 @@ def test_ls_filters_by_status_and_saga(desk: Desk) -> None:
 
 
 def test_ls_finds_a_run_that_no_worker_takes(desk: Desk, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("sagas.core.reading.STALLED_LEASES", 0)
+    monkeypatch.setattr("sagas.reports.build.STALLED_LEASES", 0)
     given = '{"ref": "x", "total": 1}'
     stuck = data("start", "stocktake", "--input", "-", stdin=given)["run_id"]
     done = desk.run(desk.order()).id

@@ -9,7 +9,7 @@ import pytest
 import uvicorn
 
 from sagas.console import Console
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.console.callers import FLOWER, Caller, by_cookie
 from tests.console.market import Market
 

@@ -9,7 +9,7 @@ from celery import Celery
 from pydantic import BaseModel
 
 from sagas import Client, Ctx, Landed, Menu, NotLanded, Plan, Rejected, RetryPolicy, Sagas
-from sagas.core.mail import CallMail
+from sagas.core.messages import CallMail
 from sagas.engine.keeper import Keeper
 
 ONCE = RetryPolicy(times=0)

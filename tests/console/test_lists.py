@@ -9,13 +9,13 @@ from celery import Celery
 from benchmarks.console import seed
 from benchmarks.console_seed import STATUSES
 from sagas import Client, Sagas
-from sagas.api import attention
+from sagas.admin import attention
 from sagas.console import api, templating
 from sagas.console.pages import ROUTERS, runs
 from sagas.console.pages.attention import ADVICE
-from sagas.core.words import ReasonCode
-from sagas.store import listing as store_listing
-from sagas.store import waiting
+from sagas.core.enums import ReasonCode
+from sagas.store.redis import search as store_listing
+from sagas.store.redis import waiting
 from tests.console.market import Market, Order
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -133,7 +133,7 @@ def test_stalled_queues_and_runs_are_named(market, http, monkeypatch):
     assert "Nothing needs you" in caller.get("/").text
     assert keys(caller.get("/runs?stalled=on").text) == []
     monkeypatch.setattr(attention, "STALLED_LEASES", -1)
-    monkeypatch.setattr("sagas.core.reading.STALLED_LEASES", -1)
+    monkeypatch.setattr("sagas.reports.build.STALLED_LEASES", -1)
     reply = caller.get("/")
     assert "Queue unserved is stalled: 1 waiting" in words(reply.text)
     assert "No worker takes a call of idle" in words(reply.text)

@@ -7,11 +7,11 @@ import pytest
 from pydantic import SecretStr
 
 from sagas import Ctx
-from sagas.api.replay import History
+from sagas.admin.replay import History
 from sagas.console import Console
 from sagas.console.run_views import text, timeline
 from sagas.core import events as e
-from sagas.core.words import DO, Outcome
+from sagas.core.enums import DO, Outcome
 from tests.console import shaped
 from tests.console.callers import FLOWER, Caller, by_cookie
 from tests.console.market import Market, Order
@@ -178,7 +178,7 @@ def test_a_proposal_is_shown_with_its_findings(market, read):
 
 
 def test_the_replay_gives_the_reports_that_the_run_gave_at_the_time(market, monkeypatch):
-    monkeypatch.setattr("sagas.api.replay._STRIDE", 4)
+    monkeypatch.setattr("sagas.admin.replay._STRIDE", 4)
     market.faults["again"] = {"capture": "reject"}
     run = market.order.start(Order(ref="again"))
     reports = [run.report()]

@@ -8,7 +8,7 @@ from starlette.routing import Mount
 
 from sagas import Client, Ctx, Plan, RetryPolicy
 from sagas.core.commands import Slot, Tell
-from sagas.core.words import Operation, Outcome
+from sagas.core.enums import Operation, Outcome
 from tests.console import shaped
 from tests.console.callers import Caller
 from tests.console.test_deciding import buttons, send, words

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from sagas import Ctx
-from sagas.core.mail import queued_calls
+from sagas.core.messages import queued_calls
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from sagas.transport.presence import Presence
 from tests.api.processes import eventually
 from tests.archive.site import HOUR, Site

@@ -7,7 +7,7 @@ from redis import Redis
 
 from saga_workers.processes import Processes, clean_env
 from sagas import Status
-from sagas.api import deploys
+from sagas.admin import deploys
 from tests.deploys.rolling import build
 
 BACKLOG = 6

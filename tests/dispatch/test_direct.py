@@ -5,7 +5,7 @@ import pytest
 from celery import Celery, signals
 from kombu import Exchange, Queue
 
-from sagas.core.mail import decode_mail
+from sagas.core.messages import decode_mail
 from sagas.engine.ports import Receipt
 from sagas.transport.publish import Publisher
 from tests.dispatch.line import Line

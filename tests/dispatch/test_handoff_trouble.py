@@ -11,7 +11,7 @@ from pydantic import AfterValidator, SecretStr
 
 from sagas import Ctx, Plan
 from sagas.engine import handoff
-from sagas.store import client as store_client
+from sagas.store.redis import client as store_client
 from sagas.transport.handoff import TERMS
 from sagas.transport.publish import Publisher
 from tests.dispatch.line import Line

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.support.spawned import pool_flags
 
 ROOT = Path(__file__).parents[2]

@@ -4,7 +4,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from sagas.store.local import free_port
+from sagas.store.redis.local import free_port
 
 PAGE = "docs/frameworks.md"
 

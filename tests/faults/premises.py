@@ -12,7 +12,7 @@ import psutil
 import redis
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.faults.desk import AUTHORISE, CONFIRM, LONG, Desk, Job, Settings
 from tests.support.spawned import pool_flags
 

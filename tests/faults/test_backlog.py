@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from sagas.store.keys import Keys
+from sagas.store.redis.keys import Keys
 from tests.faults.desk import NAMESPACE
 from tests.faults.premises import FULL, Worker
 

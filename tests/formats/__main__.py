@@ -33,10 +33,9 @@ def git(*words):
 def record(commit, database, fixture):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "sagas"))) as archive:
+        # The recorder reaches into the library, so it comes from the same commit.
+        with tarfile.open(fileobj=io.BytesIO(git("archive", commit, "sagas", "tests"))) as archive:
             archive.extractall(copy, filter="data")
-        for part in ("api", "formats", "support"):
-            shutil.copytree(ROOT / "tests" / part, copy / "tests" / part)
         back = round((time.time() - MADE_AT.timestamp()) * 1000)
         env = clean_env() | {"DEPOT_BACK_MS": str(back), "PYTHONPATH": os.fspath(copy)}
         command = [sys.executable, "-m", "tests.formats.record", database]

@@ -10,8 +10,7 @@ import socket
 
 socket.gethostname = lambda: "depot"
 
-from sagas.store import scripts  # noqa: E402
-from sagas.store.redis import RedisStore  # noqa: E402
+from sagas.store.redis import scripts  # noqa: E402
 
 _BACK = int(os.environ["DEPOT_BACK_MS"])
 
@@ -19,11 +18,6 @@ for _script in vars(scripts).values():
     if isinstance(_script, scripts.Script):
         _script.source = _script.source.replace("time[1] * 1000", f"time[1] * 1000 - {_BACK}")
         _script.sha = hashlib.sha1(_script.source.encode()).hexdigest()
-
-if not hasattr(scripts, "READ_CLOCK"):
-    # The commit being recorded reads the time with no script.
-    _now = RedisStore.now
-    RedisStore.now = lambda store: _now(store) - _BACK
 
 if "DEPOT" in os.environ:
     from tests.formats.depot import app  # noqa: F401

@@ -11,7 +11,7 @@ from pathlib import Path
 from redis import Redis
 
 import sagas
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import eventually, worker
 from tests.formats import dumps, tables
 from tests.formats.depot import CARD, OLD_KEY, CardOrder, Depot, Order

@@ -10,7 +10,7 @@ import pytest
 from redis import Redis
 
 from sagas import Client, Conflict, Rejected
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import eventually, worker
 from tests.formats import dumps, tables
 from tests.formats.depot import CARD, NEW_KEY, OLD_KEY, Depot, Order

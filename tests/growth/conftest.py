@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.archive.site import Site
 
 

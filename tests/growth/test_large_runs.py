@@ -5,7 +5,7 @@ import pytest
 from sagas import Ctx, Plan
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import PAGE_BYTES
-from sagas.store import scripts
+from sagas.store.redis import scripts
 
 NAME, OUTPUTS = "Ada Lovelace", 40
 OUTPUT = NAME * 5_000

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.guard.post import Post
 
 

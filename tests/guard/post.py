@@ -12,7 +12,7 @@ from mcp.client.stdio import stdio_client
 
 import sagas
 from sagas.cli.main import main
-from sagas.store.guards import GuardIndex
+from sagas.store.redis.guard_index import GuardIndex
 
 HERE = Path(__file__).parent
 SAGAS = str(Path(sys.executable).with_name("sagas"))

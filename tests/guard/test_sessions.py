@@ -4,15 +4,15 @@ from concurrent.futures import Future
 
 import pytest
 
-from sagas.adapters.mcp.declarations import Verdict
 from sagas.core.decide import session
-from sagas.core.words import Kind
+from sagas.core.enums import Kind
 from sagas.guard import roster
 from sagas.guard.driver import Driver
 from sagas.guard.roster import Life, Roster
 from sagas.guard.sessions import Call, Sessions
 from sagas.guard.settings import Address, Settings, plain_name
 from sagas.guard.steps import Terms
+from sagas.mcp.declarations import Verdict
 
 ADDRESS = Address(command=("serve", "postgres://ada:secret@db"), folder="/srv")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually, worker
 from tests.http.service import answer, endless
 from tests.http.users import Users

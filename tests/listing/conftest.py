@@ -1,6 +1,6 @@
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from collections import Counter
 from celery import Celery
 
 from sagas import Landed, NotLanded, Plan, Rejected, RetryPolicy, Sagas
-from sagas.core.mail import CallMail, decode_mail
+from sagas.core.messages import CallMail, decode_mail
 from sagas.engine.ports import Receipt
 from tests.cli.desk import data, error, sagas
 

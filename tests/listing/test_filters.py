@@ -11,7 +11,7 @@ import pytest
 
 from sagas import Client, InvalidInput, StoreUnavailable
 from sagas.api import listing
-from sagas.sql.archive.listing import ArchiveSearch
+from sagas.sql.archive.search import ArchiveSearch
 from sagas.sql.database import Database
 from sagas.testing import Harness
 from tests.cli.desk import until
@@ -114,8 +114,8 @@ def paged(depot, limit, **filters):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("sagas.store.listing.BATCH", 7)
-    monkeypatch.setattr("sagas.sql.archive.listing.BATCH", 5)
+    monkeypatch.setattr("sagas.store.redis.search.BATCH", 7)
+    monkeypatch.setattr("sagas.sql.archive.search.BATCH", 5)
 
 
 def test_each_filter_lists_its_runs_once_from_both_stores(depot, small_batches):
@@ -147,7 +147,7 @@ def test_a_search_reads_no_more_than_its_time_allows(depot, small_batches):
 
 
 def test_with_too_many_keys_to_scan_a_prefix_is_still_found(depot, small_batches, monkeypatch):
-    monkeypatch.setattr("sagas.store.listing.MOST_KEYS_SCANNED", 0)
+    monkeypatch.setattr("sagas.store.redis.search.MOST_KEYS_SCANNED", 0)
     wanted = [each.run_id for each in expected(depot, {"key_prefix": "a"})]
     assert [run.id for run in depot.shop.runs(key_prefix="a")] == wanted
 
@@ -191,7 +191,7 @@ def test_the_async_twin_takes_the_filters(depot):
 
 
 def test_verify_covers_both_stores(depot, monkeypatch):
-    monkeypatch.setattr("sagas.store.redis.PAGE", 4)
+    monkeypatch.setattr("sagas.store.redis.store.PAGE", 4)
     monkeypatch.setattr("sagas.api.listing.PAGE", 3)
     assert depot.data("verify") == {"checked": len(depot.reports), "problems": []}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sagas import Refused, Run, StoreUnavailable
-from sagas.api.sweeps import Sweep
+from sagas.admin.bulk import Sweep
 from tests.cli.desk import terminal, until
 from tests.listing.depot import Depot
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from sagas.store.local import DURABLE, LocalRedis, ServerError, find_server
+from sagas.store.redis.local import DURABLE, LocalRedis, ServerError, find_server
 
 
 def test_it_is_durable_and_on_loopback(tmp_path):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.matrix.servers import Servers, open_servers
 
 

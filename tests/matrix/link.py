@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from typing import Self
 
-from sagas.store.local import LOOPBACK
+from sagas.store.redis.local import LOOPBACK
 
 
 class Link:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sagas import Client
-from sagas.store.local import LOOPBACK, LocalRedis
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from tests.matrix.servers import Cluster, Servers, client, url
 from tests.matrix.site import PATIENCE, ROOT, open_site
 from tests.matrix.till import Till
@@ -56,7 +56,7 @@ def test_the_line_allows_every_command_in_the_scripts(server: LocalRedis) -> Non
     # Moving runs under a key prefix is an administrator's job.
     scripts = [
         path
-        for path in (ROOT / "sagas/store/lua").glob("*.lua")
+        for path in (ROOT / "sagas/store/redis/lua").glob("*.lua")
         if "move" not in path.stem.split("_")
     ]
     text = "".join(path.read_text() for path in scripts)

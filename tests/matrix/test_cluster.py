@@ -12,8 +12,8 @@ import pytest
 
 from saga_workers.processes import clean_env
 from sagas import Client, InvalidInput, InvalidPlan, Run, StoreUnavailable
-from sagas.store.local import LOOPBACK, LocalRedis, free_port
-from sagas.store.redis import RedisStore
+from sagas.store.redis.local import LOOPBACK, LocalRedis, free_port
+from sagas.store.redis.store import RedisStore
 from tests.matrix.servers import SLOTS, Cluster, Servers, client, open_servers, order, slot_of, url
 from tests.matrix.site import PATIENCE, Site, open_site, size
 from tests.matrix.till import Till

@@ -12,8 +12,8 @@ import redis
 from celery import Celery
 from kombu.transport import TRANSPORT_ALIASES
 
-from sagas.store.connection import connect
-from sagas.store.local import LOOPBACK, LocalRedis
+from sagas.store.redis.connection import connect
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from tests.api.processes import eventually
 from tests.matrix.link import Link
 from tests.matrix.servers import Servers, client, url

@@ -8,7 +8,7 @@ import pytest
 from celery import Celery
 
 from sagas import InvalidPlan, Sagas
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 TUNED = {
     "socket_timeout": 5,

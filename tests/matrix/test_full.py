@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.matrix.servers import client
 from tests.matrix.site import open_site, size
 

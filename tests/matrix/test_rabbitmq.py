@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sagas.store.local import LOOPBACK, LocalRedis
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from tests.matrix.rabbit import Rabbit
 from tests.matrix.site import Site, open_site, size
 

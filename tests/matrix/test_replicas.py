@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.store.local import LOOPBACK
+from sagas.store.redis.local import LOOPBACK
 from tests.matrix.link import Link
 from tests.matrix.servers import Servers, client, url
 from tests.matrix.site import open_site

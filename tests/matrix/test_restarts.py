@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.matrix.site import open_site, size
 from tests.support.spawned import pool_flags
 

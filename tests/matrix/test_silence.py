@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.matrix.link import Link
 from tests.matrix.servers import url
 from tests.matrix.site import Site, open_site, size

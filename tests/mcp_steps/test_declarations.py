@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sagas import InvalidInput, Kind
-from sagas.adapters.mcp.declarations import (
+from sagas.mcp.declarations import (
     EXTENSION,
     Block,
     Compensation,

@@ -7,8 +7,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
-from sagas.adapters.mcp.outcomes import did_nothing
-from sagas.adapters.mcp.replies import Replies
+from sagas.mcp.outcomes import did_nothing
+from sagas.mcp.replies import Replies
 from tests.guard.test_filesystem import SERVER
 
 pytestmark = pytest.mark.anyio

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from saga_catalogue import mcp_server
-from sagas.adapters.mcp.declarations import read_declarations
-from sagas.adapters.mcp.options import McpOptions
-from sagas.store.local import LocalRedis
+from sagas.mcp.declarations import read_declarations
+from sagas.mcp.options import McpOptions
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually, worker
 
 PAGE = (Path(__file__).parents[2] / "docs/mcp-steps.md").read_text()

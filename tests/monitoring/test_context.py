@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBased
 from pydantic import SecretStr
 
 from sagas import Ctx
-from sagas.engine import audit
+from sagas.engine import verify
 from sagas.transport.logs import label_lines
 from tests.support.rig import WEEK, Rig
 
@@ -118,7 +118,7 @@ def test_a_run_verifies_after_an_earlier_release_has_dropped_its_trace(provide, 
     provide(Recorder())
     snapshot, entries = rig.run()[0]._history()
     state = replace(snapshot.state, header=replace(snapshot.state.header, trace=parent))
-    assert len(list(audit.problems(replace(snapshot, state=state), entries))) == problems
+    assert len(list(verify.problems(replace(snapshot, state=state), entries))) == problems
 
 
 def test_a_span_has_its_calls_error_with_the_secrets_masked(provide):

@@ -17,15 +17,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import create_engine
 from sqlalchemy.orm import Session
 
-from sagas.api import metrics
-from sagas.api import stats as stats_module
-from sagas.api.stats import stats
-from sagas.core.mail import CallMail, decode_mail
+from sagas.admin import metrics
+from sagas.admin import stats as stats_module
+from sagas.admin.stats import stats
+from sagas.core.messages import CallMail, decode_mail
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Receipt
-from sagas.store import figures
-from sagas.store.local import LocalRedis
-from sagas.store.survey import unclaimed_mail
+from sagas.store.redis import stats as figures
+from sagas.store.redis.local import LocalRedis
+from sagas.store.redis.survey import unclaimed_mail
 from tests.cli.desk import PATIENCE, SAGAS, data, error, process, sagas, until
 from tests.monitoring.till import CARD, HOLDER, Sale, Till
 

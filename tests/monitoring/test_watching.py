@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis, free_port
 from tests.monitoring.till import CARD, HOLDER, Till
 
 ROOT = Path(__file__).parents[2]

@@ -29,7 +29,7 @@ DECLARED = {
 EXTRA_OF = {
     "sagas/console/": "console",
     "workers/saga_workers/demo/lab/page.py": "console",
-    "sagas/adapters/mcp/": "mcp",
+    "sagas/mcp/": "mcp",
     "sagas/guard/": "mcp",
     "catalogue/saga_catalogue/mcp_server.py": "mcp",
     "workers/saga_workers/demo/guarded.py": "mcp",

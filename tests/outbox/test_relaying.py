@@ -5,7 +5,7 @@ import pytest
 
 from sagas import Conflict, Refused, StoreUnavailable
 from sagas.api import outbox
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually
 from tests.outbox.counter import Counter, Order
 

@@ -9,7 +9,7 @@ from sqlmodel import Session as ModelSession
 from sqlmodel.ext.asyncio.session import AsyncSession as AsyncModelSession
 
 from sagas import Conflict, InvalidInput, InvalidPlan, NotFound, Refused, StoreUnavailable
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from sagas.testing import Harness
 from tests.api.processes import PATIENCE, eventually
 from tests.outbox.counter import Counter, Order

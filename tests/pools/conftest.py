@@ -8,7 +8,7 @@ import redis
 from celery import Celery
 
 from sagas import Client, NotFound
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually, worker
 from tests.support.spawned import pool_flags
 

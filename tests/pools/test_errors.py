@@ -14,7 +14,7 @@ from cryptography.fernet import Fernet
 from pydantic import SecretStr
 
 from sagas import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Sagas, Unavailable
-from sagas.engine.leftovers import Leftovers
+from sagas.engine.background_work import Leftovers
 from sagas.engine.timeouts import StepTimeout, call_within, wait_out
 from sagas.testing import Harness
 

@@ -8,7 +8,7 @@ from asgiref.sync import async_to_sync, sync_to_async
 from celery import Celery
 
 from sagas import Ctx, InvalidPlan, Landed, NotLanded, Rejected, Sagas
-from sagas.store.local import free_port
+from sagas.store.redis.local import free_port
 from sagas.testing import Harness
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from saga_workers.processes import Processes, clean_env
 from sagas import Client
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, ROOT
 from tests.support.spawned import pool_flags
 

@@ -7,7 +7,7 @@ import pytest
 from pydantic import Field
 
 from sagas import Ctx, Plan, RetryPolicy, StoreUnavailable
-from sagas.core.mail import CallMail
+from sagas.core.messages import CallMail
 from tests.support.rig import WEEK, states, types
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sagas import RetryPolicy
-from sagas.core import tally
+from sagas.core import counters
 from sagas.core.journal import read_events
 from tests.support.rig import WEEK, states, types
 
@@ -264,4 +264,4 @@ def test_a_decline_that_the_probe_bears_out_is_the_reason_and_no_unknown_outcome
     assert "ConnectionResetError: cut" in report.reason.text
     snapshot = rig.backend.load(run.id, whole=True)
     events = read_events(rig.world.engine.store.journal(run.id, snapshot.stored.entries))
-    assert tally.counts(snapshot.state, events) == ["ended:compensated"]
+    assert counters.counts(snapshot.state, events) == ["ended:compensated"]

@@ -4,13 +4,13 @@ from celery import Celery
 from redis import Redis
 
 from sagas import Plan, Sagas
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.cli.desk import data, sagas
 from tests.formats import dumps
 
 
 def test_the_archive_wins_only_where_it_knows_more(tmp_path, monkeypatch):
-    monkeypatch.setattr("sagas.api.catching_up.PAGE", 2)
+    monkeypatch.setattr("sagas.admin.catching_up.PAGE", 2)
     archive = f"sqlite:///{tmp_path}/archive.db"
     sagas("--archive", archive, "migrate")
     with LocalRedis(tmp_path) as server, Redis.from_url(server.url, **dumps.TEXT) as redis:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sagas import Ctx, Plan, ReasonCode
-from sagas.api.launch import prepare
+from sagas.api.starting import prepare
 from tests.cli.desk import sagas
 from tests.runbook.page import PAGE, SECTIONS, commands
 from tests.support.rig import Rig

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sagas import Conflict, Ctx, Plan
-from sagas.api.launch import prepare
+from sagas.api.starting import prepare
 from tests.cli.desk import data, error, sagas
 from tests.support.rig import Rig
 

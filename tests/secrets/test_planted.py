@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from saga_workers.processes import Processes, clean_env
 from sagas import Client, Refused
 from sagas.cli.main import main
-from sagas.store.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis, free_port
 from tests.api.processes import ROOT, eventually
 from tests.secrets.served import open_till
 from tests.secrets.till import CARD, TOKEN, payment

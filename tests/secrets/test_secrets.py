@@ -7,7 +7,7 @@ from pydantic import BaseModel, SecretStr, field_serializer
 from sagas import Conflict, Ctx, InvalidInput, InvalidPlan, Menu, Plan, Refused
 from sagas.api.backend import Backend
 from sagas.api.run import Run
-from sagas.engine.vault import Vault
+from sagas.engine.encryption import Vault
 from sagas.testing import Harness
 from tests.secrets.till import (
     CARD,

@@ -1,7 +1,7 @@
 import pytest
 from redis import Redis
 
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 
 @pytest.fixture(scope="module")

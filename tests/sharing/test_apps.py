@@ -14,7 +14,7 @@ from celery import Celery
 
 from sagas import Catalogue, Client, Ctx, Sagas, StoreUnavailable
 from sagas.api import admission, sharing
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, ROOT, eventually, worker
 from tests.cli import desk
 from tests.sharing.office import Office, command, output, refusal

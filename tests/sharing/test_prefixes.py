@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from redis import Redis
 
 from sagas import Client, StoreUnavailable
-from sagas.api import moving
+from sagas.admin import move_runs
 from sagas.engine.keeper import Keeper
 from tests.api.processes import PATIENCE, eventually, worker
 from tests.cli import desk
@@ -117,14 +117,14 @@ def test_runs_without_the_prefix_are_never_taken_for_absent(url, redis, recorded
 
 def test_a_move_may_be_interrupted_at_any_point(url, redis, monkeypatch):
     before_the_prefix(url, redis, count=8)
-    expected, rename, rounds = stored(url, ""), moving._rename, 0
+    expected, rename, rounds = stored(url, ""), move_runs._rename, 0
 
     def rename_one(store, names):
         if names:
             rename(store, names[:1])
             raise OSError("interrupted")
 
-    monkeypatch.setattr(moving, "_rename", rename_one)
+    monkeypatch.setattr(move_runs, "_rename", rename_one)
     while redis.keys("sagas:*") != [BARE + "plans"]:
         live, rounds = Office(url, prefix=LIVE), rounds + 1
         assert refusal(live.shop, "move-runs") == "interrupted"
@@ -140,13 +140,13 @@ def test_a_move_may_be_interrupted_at_any_point(url, redis, monkeypatch):
 
 def test_a_key_that_was_written_during_the_move_is_not_overwritten(url, redis, monkeypatch):
     before_the_prefix(url, redis)
-    rename = moving._rename
+    rename = move_runs._rename
 
     def write_first(*args):
         redis.hset(LIVE + BARE + "starts", "late", "id fingerprint")
         rename(*args)
 
-    monkeypatch.setattr(moving, "_rename", write_first)
+    monkeypatch.setattr(move_runs, "_rename", write_first)
     assert "both exist" in refusal(Office(url, prefix=LIVE).shop, "move-runs")
     assert [redis.hkeys(each + BARE + "starts") for each in ("", LIVE)] == [["k0"], ["late"]]
 

@@ -11,7 +11,7 @@ from saga_workers.settings import Settings
 from saga_workers.shop import Shop
 from sagas import Client, InvalidInput
 from sagas.core import limits
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/control-flow.md").read_text()

@@ -15,7 +15,7 @@ from saga_catalogue.providers.routes import application
 from saga_catalogue.providers.service import Service
 from saga_workers.settings import Settings
 from saga_workers.shop import Shop
-from sagas.store.local import LOOPBACK, LocalRedis
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from sagas.testing import Harness
 
 UNDOS = {

@@ -13,7 +13,7 @@ from saga_workers.cluster import Cluster, Pool
 from saga_workers.processes import ProcessError, Processes, clean_env
 from saga_workers.settings import Settings
 from saga_workers.shop import Shop
-from sagas.store.local import LocalRedis
+from sagas.store.redis.local import LocalRedis
 from tests.support.warm import descendants
 
 

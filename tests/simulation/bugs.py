@@ -5,8 +5,7 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sagas.adapters.mcp import outcomes
-from sagas.core import evolve, evolve_op, names
+from sagas.core import evolve, evolve_op, ids
 from sagas.core.decide import (
     control,
     draft,
@@ -14,7 +13,7 @@ from sagas.core.decide import (
     locks,
     moves,
     operation,
-    repair,
+    operator,
     session,
     signals,
     status,
@@ -23,11 +22,12 @@ from sagas.core.decide import (
     unwind,
 )
 from sagas.core.decide import workers as reports
-from sagas.core.sources import Sources
+from sagas.core.references import Sources
 from sagas.core.state import State
-from sagas.engine import calling, courier, preparation, snapshot
+from sagas.engine import call, preparation, resender, snapshot
 from sagas.engine.executor import Executor
 from sagas.guard.steps import ToolCode
+from sagas.mcp import outcomes
 from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
 
@@ -46,10 +46,10 @@ BUGS = {
         Edit(evolve_op._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
     ],
     "take a client's last error for its only one": [
-        Edit(calling._needs_proof, "policy.probe and", "False and")
+        Edit(call._needs_proof, "policy.probe and", "False and")
     ],
     "take a client's rejection for its only try": [
-        Edit(calling._raised, "is not Outcome.UNKNOWN", "is Outcome.UNAVAILABLE")
+        Edit(call._raised, "is not Outcome.UNKNOWN", "is Outcome.UNAVAILABLE")
     ],
     "take a client's earlier try for quiet at once": [
         Edit(reports.tell, "quiet_after(", "ended_at if command.unproven else quiet_after(")
@@ -88,12 +88,10 @@ BUGS = {
     ],
     "forget settle": [Edit(timing.quiet_after, "policy.settle", "0")],
     "repeat a key past key_ttl": [Edit(timing.key_outlasts, "return quiet <=", "return 0 <=")],
-    "a new key for each attempt": [
-        Edit(calling._key, "operation).generation", "operation).attempts")
-    ],
+    "a new key for each attempt": [Edit(call._key, "operation).generation", "operation).attempts")],
     "one key for a step and its undo": [
-        Edit(names.idempotency_key, 'key if operation is Operation.DO else f"undo-{key}"', "key"),
-        Edit(names.idempotency_key, "step_id, operation, generation)", "step_id, generation)"),
+        Edit(ids.idempotency_key, 'key if operation is Operation.DO else f"undo-{key}"', "key"),
+        Edit(ids.idempotency_key, "step_id, operation, generation)", "step_id, generation)"),
     ],
     "work the arguments out again": [Edit(preparation.prepare, "record.args is None", "True")],
     "call without winning the claim": [
@@ -124,11 +122,11 @@ BUGS = {
         Edit(moves._call, " or draft.state.wall_for(step_id) is Wall.MAYBE", "")
     ],
     "let a person retry in doubt": [
-        Edit(repair.retry, "if op.in_doubt and", "if False and"),
+        Edit(operator.retry, "if op.in_doubt and", "if False and"),
         Edit(evolve_op.evolve_op, "_idle(op),\n                gen", "_idle(write_off(op)), gen"),
     ],
     "accept a person's not-landed early": [
-        Edit(repair.resolve, "draft.now < op.quiet_at", "False")
+        Edit(operator.resolve, "draft.now < op.quiet_at", "False")
     ],
     "call it compensated whatever stands": [
         Edit(status._taken_back, "if header.traces", "if False")
@@ -171,7 +169,7 @@ BUGS = {
     "undo without the locks": [Edit(unwind._deal_with, " and locks.secure(draft)", "")],
     "keep a lock after the end": [Edit(evolve._apply, "hold=Hold.NONE, ", "")],
     "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
-    "never send a lost message again": [Edit(courier.Courier._sweep, "if mark:", "if False:")],
+    "never send a lost message again": [Edit(resender.Courier._sweep, "if mark:", "if False:")],
 }
 
 

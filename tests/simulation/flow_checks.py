@@ -2,7 +2,7 @@
 
 from sagas.core import events as e
 from sagas.core import nodes
-from sagas.core.words import Operation, Status
+from sagas.core.enums import Operation, Status
 
 
 class FlowChecks:

@@ -11,14 +11,14 @@ import msgspec
 from sagas import Run, StoreUnavailable
 from sagas.api.backend import Backend
 from sagas.core.commands import HoldRun
+from sagas.core.enums import Status
 from sagas.core.events import ApprovalRequested, Entered, Held, Parked, Paused, StatusChanged
-from sagas.core.mail import CallMail
-from sagas.core.names import lease_name
+from sagas.core.ids import lease_name
+from sagas.core.messages import CallMail
 from sagas.core.plan import RunPlan
-from sagas.core.reading import Reading
-from sagas.core.words import Status
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
+from sagas.reports.build import Reading
 from sagas.testing.scheduler import EPOCH, Process
 from sagas.testing.world import World
 from tests.simulation.caller import Caller

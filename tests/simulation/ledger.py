@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sagas.core.words import Operation
+from sagas.core.enums import Operation
 
 
 @dataclass(eq=False)

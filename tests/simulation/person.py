@@ -5,8 +5,8 @@ from functools import partial
 
 from sagas import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.commands import Signal
-from sagas.core.decide.repair import target_of_resolve
-from sagas.core.words import Operation
+from sagas.core.decide.operator import target_of_resolve
+from sagas.core.enums import Operation
 from sagas.testing.scheduler import Process
 
 

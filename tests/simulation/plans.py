@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from sagas.core.enums import Kind
 from sagas.core.plan import (
     Declaration,
     Policy,
 )
-from sagas.core.words import Kind
 
 EARLY = [Kind.COMPENSABLE] * 5 + [Kind.IRREVERSIBLE, Kind.READONLY]
 LATE = [Kind.RETRIABLE] * 3 + [Kind.COMPENSABLE, Kind.IRREVERSIBLE, Kind.READONLY]

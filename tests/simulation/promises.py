@@ -1,8 +1,8 @@
 """The eight promises, checked against the ledger."""
 
 from sagas.core import events as e
+from sagas.core.enums import Kind, Operation, ReasonCode, Status
 from sagas.core.journal import read_events
-from sagas.core.words import Kind, Operation, ReasonCode, Status
 from tests.simulation.flow_checks import FlowChecks
 from tests.simulation.provider import THRESHOLD
 

@@ -6,11 +6,11 @@ import random
 from mcp.shared.exceptions import MCPError
 
 from sagas import Landed, NotLanded, Rejected, Unavailable
-from sagas.adapters.mcp.outcomes import did_nothing
-from sagas.adapters.mcp.replies import Replies
+from sagas.core.enums import Operation, Outcome
 from sagas.core.errors import InvalidInput
-from sagas.core.words import Operation, Outcome
 from sagas.guard.steps import ErrorReply, ToolCode
+from sagas.mcp.outcomes import did_nothing
+from sagas.mcp.replies import Replies
 from tests.simulation.ledger import Request
 
 THRESHOLD = 150

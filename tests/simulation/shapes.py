@@ -7,10 +7,10 @@ import itertools
 from typing import NamedTuple
 
 from sagas.core import nodes
+from sagas.core.enums import Kind
 from sagas.core.expressions import Constant, Reference
 from sagas.core.plan import PlanDocument, SessionTerms
 from sagas.core.validation import validate
-from sagas.core.words import Kind
 from tests.simulation.plans import EARLY, LATE, random_declaration
 
 AMOUNTS = [100, 200]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pytest
 
 from sagas.engine.ports import Store
-from sagas.store.local import LocalRedis
 from sagas.store.memory import MemoryStore
-from sagas.store.redis import RedisStore
+from sagas.store.redis.local import LocalRedis
+from sagas.store.redis.store import RedisStore
 
 
 @pytest.fixture(scope="module")

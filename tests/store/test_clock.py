@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from sagas.store import scripts
-from sagas.store.local import LocalRedis
-from sagas.store.redis import RedisStore
+from sagas.store.redis import scripts
+from sagas.store.redis.local import LocalRedis
+from sagas.store.redis.store import RedisStore
 from tests.store.commits import eventually, load, put
 
 DAY, MINUTE = 86_400_000, 60_000

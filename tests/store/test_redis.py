@@ -14,9 +14,9 @@ import redis
 
 from sagas import InvalidInput, StoreUnavailable
 from sagas.engine.ports import NotReplicated, Verdict
-from sagas.store.connection import connect, masked
-from sagas.store.local import LocalRedis, find_server, free_port
-from sagas.store.redis import RedisStore
+from sagas.store.redis.connection import connect, masked
+from sagas.store.redis.local import LocalRedis, find_server, free_port
+from sagas.store.redis.store import RedisStore
 from tests.store.commits import draft, eventually, load, put
 
 DURABLE = ("appendonly yes", "appendfsync always")

@@ -9,13 +9,13 @@ from celery import Celery
 from pydantic import BaseModel
 
 from sagas import Client, Ctx, Plan, Refused, Sagas
-from sagas.core.mail import CallMail, Mail
+from sagas.core.messages import CallMail, Mail
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Receipt
-from sagas.store.local import LocalRedis
-from sagas.store.redis import RedisStore
+from sagas.store.redis.local import LocalRedis
+from sagas.store.redis.store import RedisStore
 
 NAMES = [
     "stock.reserve",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psycopg
 
-from sagas.store.local import free_port
+from sagas.store.redis.local import free_port
 from tests.api.processes import eventually
 
 

@@ -7,7 +7,7 @@ from celery import Celery
 
 from sagas import Ctx, Landed, NotLanded, Plan, Rejected, Sagas, Unavailable
 from sagas.api.backend import Backend
-from sagas.api.launch import prepare
+from sagas.api.starting import prepare
 from sagas.testing.scheduler import EPOCH
 from sagas.testing.world import World
 

@@ -25,7 +25,7 @@ PR_SET_CHILD_SUBREAPER = 36
 # No more than each would import anyway, so that an import it lacks is still missed.
 WORKER = (
     *("celery.bin.celery", "celery.apps.worker", "celery.worker.consumer", "celery.app.amqp"),
-    *("celery.worker.components", "celery.app.control", "kombu.transport.redis", "sagas.api.sagas"),
+    *("celery.worker.components", "celery.app.control", "kombu.transport.redis", "sagas.api.app"),
 )
 COMMAND = ("sagas.cli.main",)
 GUARD = (*COMMAND, "sagas.cli.guard", "sagas.guard.serve")

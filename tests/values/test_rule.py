@@ -32,9 +32,9 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from sagas import Conflict, InvalidInput, InvalidPlan, Run
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.api.backend import Backend
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.testing import Harness
 from tests.values.judge import observed
 from tests.values.rig import annotate, define, maker, new_shop, taker

@@ -19,7 +19,7 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from sagas import Ctx, InvalidInput, InvalidPlan
-from sagas.authoring.values import Codec
+from sagas.authoring.values.codec import Codec
 from sagas.testing import Harness
 from tests.values.rig import define, maker, new_shop, taker
 

@@ -13,8 +13,8 @@ import redis
 
 from sagas import Client, Step, WaitTimeout
 from sagas.api import waiting
-from sagas.store import wakeups
-from sagas.store.local import LOOPBACK, LocalRedis
+from sagas.store.redis import wakeups
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from tests.api.bank import QUEUES, Bank, Payment
 from tests.api.processes import PATIENCE, ROOT, eventually, worker
 from tests.matrix.servers import client, open_servers, url

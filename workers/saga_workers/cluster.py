@@ -13,7 +13,7 @@ from saga_catalogue.policy import FULFILMENT, PAYMENTS
 from saga_workers.processes import Processes, clean_env
 from saga_workers.settings import Settings
 from saga_workers.shop import Shop
-from sagas.store.local import LOOPBACK, LocalRedis, free_port
+from sagas.store.redis.local import LOOPBACK, LocalRedis, free_port
 
 _CELERY = ("celery", "-A", "saga_workers.app")
 

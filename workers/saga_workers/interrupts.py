@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sagas.store.local import STOP_SIGNALS
+from sagas.store.redis.local import STOP_SIGNALS
 
 
 def hold_signals() -> None:

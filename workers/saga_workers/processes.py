@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from sagas.store.local import uninterrupted
+from sagas.store.redis.local import uninterrupted
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sagas.adapters.http.paths import Path, Record
-from sagas.authoring.values import untyped_json
+from sagas.authoring.values.codec import untyped_json
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH
 

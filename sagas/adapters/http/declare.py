@@ -18,14 +18,14 @@ from sagas.adapters.http.options import read_args, require_coherent, require_typ
 from sagas.adapters.http.paths import Record, Shape
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import StepOptions, choice
-from sagas.authoring.secrecy import graft, revealed, secrets_in
 from sagas.authoring.signatures import REQUIRED, Parameter
 from sagas.authoring.step import Counter, Step
-from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx
+from sagas.authoring.values.codec import Codec
+from sagas.authoring.values.secrets import graft, revealed, secrets_in
+from sagas.core.context import Ctx
+from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
 from sagas.core.validation import require_name
-from sagas.core.words import Kind, Operation
 
 _KINDS = ("readonly", "compensable", "irreversible", "pivot", "retriable")
 _TEXT = Shape({"type": "string"}, {})

@@ -16,11 +16,11 @@ from sagas.adapters.http.body import Body
 from sagas.adapters.http.headers import Headers, conceal
 from sagas.adapters.http.paths import Unsendable
 from sagas.adapters.http.retry_after import retry_after
-from sagas.authoring.values import Codec
-from sagas.core.calls import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
+from sagas.authoring.values.codec import Codec
+from sagas.core.context import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
+from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
 from sagas.core.secrets import scrub
-from sagas.core.words import Operation
 
 Quote = Callable[[str], str]
 

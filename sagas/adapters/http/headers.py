@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from sagas.core.calls import Unavailable
+from sagas.core.context import Unavailable
 from sagas.core.errors import InvalidPlan
 from sagas.core.secrets import scrub
-from sagas.engine.leftovers import collecting
+from sagas.engine.background_work import collecting
 
 HeaderSource = str | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]
 Settings = Callable[[str], object]

@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sagas.api import tools
+from sagas.admin import tools
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
 from sagas.console.acting.showing import Shown
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
 from sagas.core.errors import Conflict, InvalidInput, NotFound
-from sagas.core.report import Report
 from sagas.engine.snapshot import Snapshot
+from sagas.reports.models import Report
 
 
 class _JsonRun(Run[Any]):

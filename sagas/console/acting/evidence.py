@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from sagas.console.acting.showing import Shown
-from sagas.core.calls import to_datetime
-from sagas.core.decide.repair import target
-from sagas.core.explanation import call_window, key_warning
+from sagas.core.context import to_datetime
+from sagas.core.decide.operator import target
+from sagas.core.enums import EventType, Operation
+from sagas.core.ids import call_name
 from sagas.core.journal import read_events
-from sagas.core.names import call_name
 from sagas.core.plan import Policy
-from sagas.core.report import Event
 from sagas.core.state import Op
-from sagas.core.words import EventType, Operation
+from sagas.reports.explain import call_window, key_warning
+from sagas.reports.models import Event
 
 MOST_EVENTS = 40
 _ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)

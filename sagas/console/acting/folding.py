@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sagas.console.acting.forms import Sheet
 from sagas.console.templating import as_json
 from sagas.core.errors import InvalidInput
-from sagas.core.report import ImpactStep, Reversal
+from sagas.reports.models import ImpactStep, Reversal
 
 STRETCH = 25
 _LONGEST_ARGUMENTS = 2_000

@@ -5,7 +5,7 @@ from typing import Any
 
 from sagas.api.decisions import rehearsal
 from sagas.console.visits import Visit
-from sagas.core.report import ApprovalRequest, Report
+from sagas.reports.models import ApprovalRequest, Report
 
 
 class Shown:

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from sagas.api.stats import Stats
+from sagas.admin.stats import Stats
 from sagas.console.acting.actions import ACTIONS
 from sagas.console.api import reads, writes
 from sagas.console.api.models import Error, answer

@@ -7,8 +7,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from sagas.api.listing import MOST_IN_A_PAGE
-from sagas.core.report import Event, Report, Summary, json_values
-from sagas.core.words import ReasonCode, Status
+from sagas.core.enums import ReasonCode, Status
+from sagas.reports.models import Event, Report, Summary, json_values
 
 
 class Query(BaseModel):

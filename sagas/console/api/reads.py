@@ -5,13 +5,13 @@ from typing import Annotated, Any, cast
 import msgspec
 from fastapi import APIRouter, Query, Response
 
+from sagas.admin.stats import stats as read_stats
 from sagas.api import listing
-from sagas.api.stats import stats as read_stats
 from sagas.console.acting.showing import Shown
 from sagas.console.api.models import Export, Runs, RunsQuery, UndoQuery, answer
 from sagas.console.visits import Viewer
 from sagas.core.errors import InvalidInput
-from sagas.core.report import Event, Report, UndoPreview
+from sagas.reports.models import Event, Report, UndoPreview
 
 router = APIRouter(tags=["Reading"])
 
@@ -70,6 +70,6 @@ def stats(visit: Viewer) -> Response:
 def metrics(visit: Viewer) -> Response:
     """The same figures, for Prometheus."""
     # Imported here, since it brings in prometheus_client.
-    from sagas.api.metrics import CONTENT_TYPE, exposition
+    from sagas.admin.metrics import CONTENT_TYPE, exposition
 
     return Response(exposition(visit.backend), media_type=CONTENT_TYPE)

@@ -8,7 +8,7 @@ from sagas.console.acting.actions import ACTIONS, Action
 from sagas.console.acting.bodies import Body, json_value
 from sagas.console.api.models import ActionQuery, answer
 from sagas.console.visits import Needs, Visit
-from sagas.core.report import Report
+from sagas.reports.models import Report
 
 router = APIRouter(tags=["Acting"])
 

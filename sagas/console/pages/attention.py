@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from sagas.api.attention import attention
+from sagas.admin.attention import attention
 from sagas.console.visits import Viewer
-from sagas.core.words import ReasonCode
+from sagas.core.enums import ReasonCode
 
 router = APIRouter(include_in_schema=False)
 

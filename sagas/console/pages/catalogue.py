@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from sagas.api import tools
-from sagas.api.crashes import RUNGS, after_crash
-from sagas.api.sagas import Sagas
+from sagas.admin import tools
+from sagas.admin.crashes import RUNGS, after_crash
+from sagas.api.app import Sagas
 from sagas.console.visits import Viewer
 
 router = APIRouter(include_in_schema=False)

@@ -7,9 +7,9 @@ from sagas.console.acting.bodies import Form
 from sagas.console.acting.forms import Sheet, show, submit
 from sagas.console.acting.showing import Shown
 from sagas.console.visits import Operator, Viewer
-from sagas.core.actions import troubles
-from sagas.core.decide.repair import require_step
-from sagas.core.reasons import describe
+from sagas.core.decide.operator import require_step
+from sagas.reports.actions import troubles
+from sagas.reports.reasons import describe
 
 router = APIRouter(include_in_schema=False)
 

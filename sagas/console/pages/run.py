@@ -8,15 +8,15 @@ import msgspec
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
+from sagas.admin.replay import History
 from sagas.api.decisions import rehearsal
-from sagas.api.replay import History
 from sagas.api.run import Run
 from sagas.console.run_views import compare, graph, steps, text, timeline
 from sagas.console.run_views.paging import PAGE_SIZE, Page
 from sagas.console.visits import Viewer, Visit
 from sagas.core.errors import NotFound
-from sagas.core.reading import Reading
-from sagas.core.report import Report, Summary
+from sagas.reports.build import Reading
+from sagas.reports.models import Report, Summary
 
 router = APIRouter(include_in_schema=False)
 

@@ -5,13 +5,13 @@ from typing import Any, cast
 
 from fastapi import APIRouter, Response
 
+from sagas.admin.moments import parse_moment
 from sagas.api import listing
 from sagas.api.client import Directory
-from sagas.api.moments import parse_moment
 from sagas.api.run import Run
 from sagas.console.visits import Viewer, Visit
+from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import InvalidInput, NotFound, StoreUnavailable
-from sagas.core.words import ReasonCode, Status
 
 router = APIRouter(include_in_schema=False)
 

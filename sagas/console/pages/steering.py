@@ -10,10 +10,10 @@ from sagas.console.acting.folding import fold
 from sagas.console.acting.forms import Sheet, View, show, submit
 from sagas.console.visits import Operator, Viewer
 from sagas.core import commands
-from sagas.core.names import call_name
+from sagas.core.enums import Kind
+from sagas.core.ids import call_name
 from sagas.core.state import Phase, Wall
-from sagas.core.unrecorded import unrecorded_calls
-from sagas.core.words import Kind
+from sagas.reports.unrecorded import unrecorded_calls
 
 router = APIRouter(include_in_schema=False)
 

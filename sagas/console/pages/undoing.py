@@ -14,7 +14,7 @@ from sagas.console.acting.showing import Shown
 from sagas.console.visits import Operator, Viewer
 from sagas.core.commands import Undo
 from sagas.core.errors import InvalidInput
-from sagas.core.mail import is_pulled
+from sagas.core.messages import is_pulled
 
 router = APIRouter(include_in_schema=False)
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sagas.console.run_views.steps import values
-from sagas.core.reading import Reading
-from sagas.core.report import Report
-from sagas.core.words import Status
+from sagas.core.enums import Status
+from sagas.reports.build import Reading
+from sagas.reports.models import Report
 
 Facts = dict[str, Any]
 _VALUES = ("input", "result", "args", "output")

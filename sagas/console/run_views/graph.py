@@ -10,8 +10,8 @@ from sagas.console.run_views.shapes import Block, Box
 from sagas.console.run_views.text import duration
 from sagas.core import nodes
 from sagas.core.expressions import Constant, Expression, references
-from sagas.core.report import Report
 from sagas.core.state import Phase, State
+from sagas.reports.models import Report
 
 _LONGEST_COLUMN, _MOST_LANES, _MOST_STATES = 12, 4, 3
 _URGENT = (

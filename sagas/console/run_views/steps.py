@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from sagas.core.actions import Rehearsal
-from sagas.core.explanation import explain
-from sagas.core.fates import Fate, sentence
-from sagas.core.reading import Reading
-from sagas.core.report import Report, StepReport
-from sagas.core.words import Operation
+from sagas.core.effects import Fate, sentence
+from sagas.core.enums import Operation
+from sagas.reports.actions import Rehearsal
+from sagas.reports.build import Reading
+from sagas.reports.explain import explain
+from sagas.reports.models import Report, StepReport
 
 _NAMED = 6
 _MOST_LINES = 30

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from sagas.core import events as e
-from sagas.core.calls import to_datetime
-from sagas.core.mail import is_pulled
-from sagas.core.names import call_name
-from sagas.core.reading import Reading
+from sagas.core.context import to_datetime
+from sagas.core.enums import Operation
+from sagas.core.ids import call_name
+from sagas.core.messages import is_pulled
 from sagas.core.state import Ref
-from sagas.core.words import Operation
+from sagas.reports.build import Reading
 
 _THINNEST = 1.0
 """Per cent of the width, so that the shortest call can be seen."""

@@ -13,7 +13,7 @@ from sagas.core.decide import (
     forward,
     locks,
     operation,
-    repair,
+    operator,
     session,
     signals,
     status,
@@ -65,7 +65,7 @@ def decide(
         _record(draft, command)
     _advance(draft, command if type(command) is c.Tick else None)
     if type(command) is c.Retry:
-        repair.require_progress(state, draft.state, command.step)
+        operator.require_progress(state, draft.state, command.step)
     return draft
 
 
@@ -90,13 +90,13 @@ def _record(draft: Draft, command: c.Command) -> None:
         case c.Redact():
             control.redact(draft, command)
         case c.Retry():
-            repair.retry(draft, command)
+            operator.retry(draft, command)
         case c.Probe():
-            repair.probe(draft, command)
+            operator.probe(draft, command)
         case c.Resolve():
-            repair.resolve(draft, command)
+            operator.resolve(draft, command)
         case c.Skip():
-            repair.skip(draft, command)
+            operator.skip(draft, command)
         case c.Undo():
             undo.request(draft, command)
         case c.Add():

@@ -4,10 +4,10 @@ from sagas.core import events as e
 from sagas.core.commands import Abandon, Approve, Cancel, Deny, Pause, Redact, Resume
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import give_up_claim, start_unwinding
+from sagas.core.enums import Operation, ReasonCode, Status
 from sagas.core.errors import Conflict, NotFound, Refused
-from sagas.core.names import request_id, step_of_request
+from sagas.core.ids import request_id, step_of_request
 from sagas.core.state import AT_REST, Cause, Hold, Phase, Wall
-from sagas.core.words import Operation, ReasonCode, Status
 
 
 def answer_request(draft: Draft, command: Approve | Deny) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from sagas.core import events as e
-from sagas.core import inbox
-from sagas.core.calls import to_milliseconds
+from sagas.core import signals
+from sagas.core.context import to_milliseconds
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
+from sagas.core.enums import ReasonCode
 from sagas.core.errors import InvalidPlan
 from sagas.core.expressions import Expression, Unresolved
-from sagas.core.layout import Indices, instance, split
 from sagas.core.limits import MAX_STEPS
 from sagas.core.nodes import (
     Choose,
@@ -26,9 +26,9 @@ from sagas.core.nodes import (
     bodies,
     item_weight,
 )
-from sagas.core.sources import Results, Sources
+from sagas.core.positions import Indices, instance, split
+from sagas.core.references import Results, Sources
 from sagas.core.state import Cause, Flow, Phase, Wall
-from sagas.core.words import ReasonCode
 
 _DURATION = TypeAdapter(timedelta)
 
@@ -134,7 +134,7 @@ def drive(draft: Draft, step_id: str, flow: Flow) -> None:
     node, header = draft.state.plan.layout.node(step_id), draft.header
     if header.unwinding:
         draft.emit(e.Stopped(draft.now, step_id))
-    elif isinstance(node, WaitFor) and (value := inbox.first(draft.state, node.signal)):
+    elif isinstance(node, WaitFor) and (value := signals.first(draft.state, node.signal)):
         draft.emit(e.Passed(draft.now, step_id, value))
     elif flow.phase is Phase.PARKED:
         return

@@ -3,10 +3,10 @@
 from sagas.core.decide import flows, locks
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
+from sagas.core.enums import DO, ReasonCode
 from sagas.core.events import Intent
 from sagas.core.nodes import PlanStep
 from sagas.core.state import Cause, Wall
-from sagas.core.words import DO, ReasonCode
 
 
 def keep_deadline(draft: Draft) -> None:

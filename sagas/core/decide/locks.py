@@ -6,8 +6,8 @@ Every queue is thus in the same order, so no two runs can wait for each other.
 from sagas.core import events as e
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
+from sagas.core.enums import ReasonCode
 from sagas.core.state import Cause, Hold
-from sagas.core.words import ReasonCode
 
 
 def secure(draft: Draft) -> bool:

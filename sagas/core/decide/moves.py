@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.timing import key_outlasts
+from sagas.core.enums import DO, Operation, ReasonCode
 from sagas.core.evolve_op import NO_MORE_PROBES
 from sagas.core.plan import Policy
 from sagas.core.state import AT_REST, Op, Wall
-from sagas.core.words import DO, Operation, ReasonCode
 
 
 class Act(Enum):

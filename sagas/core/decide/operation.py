@@ -5,9 +5,9 @@ from sagas.core.commands import Slot, Tick
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.moves import Act, Move, next_move
 from sagas.core.decide.timing import backoff, quiet_after
-from sagas.core.names import lease_name
+from sagas.core.enums import READONLY, Answer, Operation, ReasonCode
+from sagas.core.ids import lease_name
 from sagas.core.state import AT_REST, Cause, Op, Phase, Wall
-from sagas.core.words import READONLY, Answer, Operation, ReasonCode
 
 _QUEUED_FOR = {Phase.QUEUED: Act.CALL, Phase.PROBE_QUEUED: Act.PROBE}
 

@@ -3,10 +3,10 @@
 from sagas.core import events as e
 from sagas.core.commands import Add, Close
 from sagas.core.decide.draft import Draft
+from sagas.core.enums import Operation, ReasonCode, Status
 from sagas.core.errors import Refused
 from sagas.core.limits import MAX_STEPS
 from sagas.core.state import AT_REST, Cause, State, Wall
-from sagas.core.words import Operation, ReasonCode, Status
 
 BY_IDLENESS = "idle"
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from sagas.core.enums import Operation, ReasonCode, Status
 from sagas.core.state import AT_REST, Cause, Flow, Header, Hold, Op, Phase, State
-from sagas.core.words import Operation, ReasonCode, Status
 
 _FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
 _RUNNING = (Status.RUNNING, None)

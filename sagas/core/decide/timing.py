@@ -1,6 +1,6 @@
 """Backoff, quiet, and the life of a key."""
 
-from sagas.core.names import digest
+from sagas.core.ids import digest
 from sagas.core.plan import Policy
 from sagas.core.state import Header, Op
 

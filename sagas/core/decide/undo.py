@@ -6,12 +6,12 @@ from typing import NamedTuple
 from sagas.core import events as e
 from sagas.core.commands import Undo
 from sagas.core.decide.draft import Draft
-from sagas.core.decide.repair import require_step
+from sagas.core.decide.operator import require_step
+from sagas.core.effects import fate
+from sagas.core.enums import Kind, Operation, ReasonCode, Status
 from sagas.core.errors import Conflict, Refused
-from sagas.core.fates import fate
 from sagas.core.outline import outline
 from sagas.core.state import Op, Phase, State, Wall
-from sagas.core.words import Kind, Operation, ReasonCode, Status
 
 
 class Reversal(NamedTuple):

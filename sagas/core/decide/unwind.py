@@ -7,9 +7,9 @@ from sagas.core.decide import locks
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import park_if_presumed
 from sagas.core.decide.status import is_passed_over
+from sagas.core.enums import Operation
 from sagas.core.events import Intent, Unwound
 from sagas.core.state import AT_REST, Op, Phase, StepRecord, Wall
-from sagas.core.words import Operation
 
 
 def unwind(draft: Draft) -> None:

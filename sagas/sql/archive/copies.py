@@ -15,8 +15,8 @@ from sagas.engine.copies import Copy
 from sagas.engine.snapshot import decode_header
 from sagas.sql.archive import rows
 from sagas.sql.archive.history import CommitRow, EventRow, PayloadRow
-from sagas.sql.archive.runs import PlanRow, RunRow
 from sagas.sql.archive.steps import StepRow
+from sagas.sql.archive.tables import PlanRow, RunRow
 from sagas.sql.database import Database, Table
 
 _RUNS, _STEPS, _COMMITS, _EVENTS, _PAYLOADS, _PLANS = (

@@ -5,7 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlmodel import Field
 
-from sagas.sql.archive.runs import Moment, Name
+from sagas.sql.archive.tables import Moment, Name
 from sagas.sql.database import Table
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from sagas.core.calls import to_datetime
+from sagas.core.context import to_datetime
 from sagas.core.journal import SALT_LENGTH, read_events
-from sagas.core.reading import step_state
 from sagas.core.state import State
 from sagas.engine.copies import Copy
 from sagas.engine.ports import ADDITION
+from sagas.reports.build import step_state
 
 Row = dict[str, Any]
 

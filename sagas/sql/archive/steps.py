@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlmodel import Field
 
-from sagas.sql.archive.runs import Name
+from sagas.sql.archive.tables import Name
 from sagas.sql.database import Table
 
 

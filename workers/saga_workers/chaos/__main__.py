@@ -19,7 +19,7 @@ from saga_workers.chaos.summary import lines, summarise
 from saga_workers.interrupts import hold_signals, interruptible
 from saga_workers.processes import ProcessError
 from sagas import SagaError
-from sagas.store.local import ServerError
+from sagas.store.redis.local import ServerError
 
 _FULL_RUNS = 10_000
 _FULL_BLOWS = {

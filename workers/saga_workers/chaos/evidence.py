@@ -10,8 +10,8 @@ from saga_workers.chaos.conduct import patient_providers
 from saga_workers.cluster import Cluster
 from sagas import Client, Event, Report, StoreUnavailable
 from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.store.connection import connect
-from sagas.store.keys import Keys
+from sagas.store.redis.connection import connect
+from sagas.store.redis.keys import Keys
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import redis
 from saga_catalogue.policy import FULFILMENT, PAYMENTS
 from sagas import Status, StoreUnavailable
 from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.store.connection import connect
-from sagas.store.keys import Keys
+from sagas.store.redis.connection import connect
+from sagas.store.redis.keys import Keys
 
 QUEUES = (PAYMENTS, FULFILMENT)
 

@@ -20,7 +20,7 @@ from saga_workers.chaos.script import Blow, Harm
 from saga_workers.cluster import Cluster
 from saga_workers.processes import ProcessError
 from sagas import StoreUnavailable
-from sagas.store.local import ServerError
+from sagas.store.redis.local import ServerError
 
 _MOST_MISSES = 50
 _REVIEW_SECONDS = 0.25

@@ -15,7 +15,7 @@ from mcp.client.stdio import stdio_client
 from saga_catalogue.mcp_server import Ledger
 from sagas import Client
 from sagas.cli import screen
-from sagas.store.local import STOP_SIGNALS, LocalRedis, ServerError
+from sagas.store.redis.local import STOP_SIGNALS, LocalRedis, ServerError
 
 _SCRIPT: tuple[tuple[str, dict[str, str]], ...] = (
     ("create_user", {"name": "Ada"}),

@@ -12,7 +12,7 @@ from saga_workers.interrupts import hold_signals, interruptible
 from saga_workers.processes import ProcessError
 from saga_workers.settings import Settings
 from sagas import SagaError
-from sagas.store.local import ServerError
+from sagas.store.redis.local import ServerError
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from saga_workers.experiments.setting import PATIENCE, new_order
 from saga_workers.experiments.violations import Rules
 from saga_workers.shop import Shop
 from sagas import Review, Status
-from sagas.authoring.proposals import read_proposal
+from sagas.authoring.planner.proposals import read_proposal
 
 TOTAL = Decimal(180)
 

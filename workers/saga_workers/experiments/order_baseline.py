@@ -15,7 +15,7 @@ from saga_workers.experiments.inputs import OrderInputs
 from saga_workers.experiments.notebook import UNDOS, Notebook, Row
 from saga_workers.experiments.results import Account
 from sagas import Review
-from sagas.authoring.proposals import Item
+from sagas.authoring.planner.proposals import Item
 
 Approver = Callable[[str, Decimal], bool]
 

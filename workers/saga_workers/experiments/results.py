@@ -12,7 +12,7 @@ from saga_workers.experiments import violations
 from saga_workers.experiments.beliefs import Beliefs, Entry, State, believe, replay
 from saga_workers.experiments.frames import Frame, Moment, frames_of
 from sagas import Event, Operation, Report, Review, Run
-from sagas.core.telling import tell
+from sagas.reports.history import tell
 
 REFUSED = "refused"
 """The status when no plan was accepted, so that there is no run."""

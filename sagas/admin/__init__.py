@@ -1,0 +1,1 @@
+"""Tools for operators. The command line and the console are both built on them."""

@@ -1,0 +1,163 @@
+"""What needs a person in one namespace, at a cost that has a bound."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from sagas.admin.doctor import progress
+from sagas.admin.doctor.findings import Finding
+from sagas.admin.stats import Queue, Stats, stats
+from sagas.api import listing
+from sagas.api.backend import Backend
+from sagas.core.context import to_datetime
+from sagas.core.enums import ReasonCode, Status
+from sagas.core.errors import NotFound, Refused
+from sagas.core.ids import request_id
+from sagas.core.state import Phase
+from sagas.reports.build import STALLED_LEASES, Reading
+from sagas.reports.models import Summary
+from sagas.store.redis import waiting
+from sagas.store.redis.survey import survey
+
+MOST_GROUPED = 10_000
+RUNS_IN_A_GROUP = 5
+MOST_ASKING = 20
+_STALLED_AT_ONCE, _STALLED_PATIENCE = 100, 0.015
+_GRAVEST = (
+    ReasonCode.WRITES_LOST,
+    ReasonCode.COMPENSATION_FAILED,
+    ReasonCode.LATE_REPORT,
+    ReasonCode.UNKNOWN_OUTCOME,
+)
+
+
+class Group(NamedTuple):
+    code: ReasonCode
+    size: int
+    oldest: list[Summary]
+
+
+class Request(NamedTuple):
+    expires_at: datetime
+    id: str
+    step_id: str
+    role: str | None
+
+
+class Asking(NamedTuple):
+    run: Summary
+    requests: list[Request]
+    """The first to expire comes first."""
+
+
+class Attention(NamedTuple):
+    now: datetime
+    stats: Stats
+    groups: list[Group]
+    """The gravest first, then the largest."""
+    ungrouped: int
+    """Parked runs beyond `MOST_GROUPED`."""
+    asking: list[Asking]
+    """The oldest runs that await approval."""
+    unreadable: list[str]
+    keepers: list[Finding]
+    stalled_queues: dict[str, Queue]
+    outbox_is_behind: bool
+    stalled: listing.Page
+    """With a `next`, there may be more."""
+
+    @property
+    def is_calm(self) -> bool:
+        seen, outbox = self.stats, self.stats.outbox
+        return not (
+            seen.runs[Status.NEEDS_HUMAN]
+            or seen.pending_approvals
+            or self.groups
+            or self.asking
+            or self.unreadable
+            or self.keepers
+            or self.stalled_queues
+            or self.stalled.runs
+            or self.outbox_is_behind
+            or (outbox and (outbox.error or outbox.conflicts))
+        )
+
+
+def attention(backend: Backend) -> Attention:
+    seen, store, engine = stats(backend), backend.redis, backend.engine
+    assert store
+    reader, surveyed = _Reader(backend), engine.insist(partial(survey, store))
+    parked = engine.insist(partial(waiting.parked_by_reason, store, MOST_GROUPED))
+    asking = engine.insist(partial(waiting.oldest, store, Status.AWAITING_APPROVAL, MOST_ASKING))
+    stalls_after = STALLED_LEASES * engine.lease / 1000
+    return Attention(
+        now=to_datetime(surveyed.now + surveyed.skew),
+        stats=seen,
+        groups=sorted(reader.groups(parked), key=_gravity),
+        ungrouped=max(seen.runs[Status.NEEDS_HUMAN] - MOST_GROUPED, 0),
+        asking=sorted(reader.asking(asking), key=lambda each: each.requests[0]),
+        unreadable=reader.unreadable,
+        keepers=[each for each in progress.keeper(surveyed, engine.lease) if each.verdict != "ok"],
+        stalled_queues={n: q for n, q in seen.queues.items() if q.wait_seconds > stalls_after},
+        outbox_is_behind=bool(seen.outbox and (seen.outbox.wait_seconds or 0) > stalls_after),
+        stalled=_stalled(backend),
+    )
+
+
+def _gravity(group: Group) -> tuple[int, int]:
+    return _GRAVEST.index(group.code) if group.code in _GRAVEST else len(_GRAVEST), -group.size
+
+
+def _stalled(backend: Backend) -> listing.Page:
+    try:
+        found = listing.page(
+            backend, limit=_STALLED_AT_ONCE, patience=_STALLED_PATIENCE, stalled=True
+        )
+    except (Refused, ValueError):
+        # A run that can't be read ends the search, which then counts as unfinished.
+        return listing.Page([], "")
+    runs = found.runs[:RUNS_IN_A_GROUP]
+    return listing.Page(runs, runs[-1].run_id if len(found.runs) > len(runs) else found.next)
+
+
+class _Reader:
+    """A run that can't be read is named, and hides no other. One that has moved on is left out."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.unreadable: list[str] = []
+
+    def groups(self, parked: dict[str, list[str]]) -> Iterator[Group]:
+        for code, ids in parked.items():
+            if code not in tuple(ReasonCode):
+                self.unreadable += ids[:RUNS_IN_A_GROUP]
+                continue
+            read = self._read(ids[:RUNS_IN_A_GROUP], Status.NEEDS_HUMAN)
+            yield Group(ReasonCode(code), len(ids), [summary for summary, _ in read])
+
+    def asking(self, ids: list[str]) -> Iterator[Asking]:
+        for summary, reading in self._read(ids, Status.AWAITING_APPROVAL):
+            requests = [
+                Request(
+                    to_datetime(op.approval.expires_at),
+                    request_id(reading.state.plan, summary.run_id, step_id, op.approval.number),
+                    step_id,
+                    op.approval.role,
+                )
+                for step_id, _, op in reading.state.active_ops()
+                if op.approval and op.phase is Phase.AWAITING_APPROVAL
+            ]
+            if requests:
+                yield Asking(summary, sorted(requests))
+
+    def _read(self, ids: list[str], status: Status) -> Iterator[tuple[Summary, Reading]]:
+        for run_id in ids:
+            try:
+                reading = self._backend.read(self._backend.load(run_id, whole=False))
+                summary = reading.summary()
+            except (NotFound, Refused, ValueError):
+                self.unreadable.append(run_id)
+                continue
+            if summary.status is status:
+                yield summary, reading

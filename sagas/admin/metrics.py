@@ -1,0 +1,100 @@
+"""The figures in Prometheus's format. They are the store's, so every process gives the same."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal
+
+from prometheus_client import CollectorRegistry, Metric, generate_latest, start_http_server
+from prometheus_client.registry import Collector
+
+from sagas.admin.stats import Stats, stats
+from sagas.api.backend import Backend
+from sagas.core.errors import Refused, StoreUnavailable
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_Value = float | tuple[str, Mapping[str, float]] | None
+"""One number; or a label, and a number for each of its values; or nothing to say."""
+_Row = tuple[str, str, _Value]
+
+
+def exposition(backend: Backend) -> bytes:
+    """The body of `/metrics`. A store that is down is a figure, and no error."""
+    return generate_latest(_registry(backend))
+
+
+@contextmanager
+def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
+    """Yields the URL."""
+    try:
+        server, _ = start_http_server(port, host, _registry(backend))
+    except (OSError, UnicodeError) as error:
+        raise Refused(f"metrics can't be served on {host!r:.80}, port {port}: {error}.") from None
+    try:
+        yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def _registry(backend: Backend) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Figures(backend))
+    return registry
+
+
+class _Figures(Collector):
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            rows = list(_rows(stats(self._backend)))
+        except StoreUnavailable:
+            rows = []
+        yield self._metric("store_up", "Whether Redis answered.", bool(rows))
+        yield from (self._metric(*row) for row in rows if row[2] is not None)
+
+    def _metric(self, name: str, meaning: str, value: _Value) -> Metric:
+        name = f"sagas_{name}"
+        kind: Literal["counter", "gauge"] = "counter" if name.endswith("_total") else "gauge"
+        metric = Metric(name.removesuffix("_total"), meaning, kind)
+        # Kubernetes gives every target a label called `namespace`.
+        labels = {"sagas_namespace": self._backend.engine.namespace}
+        if isinstance(value, tuple):
+            for word, number in value[1].items():
+                metric.add_sample(name, labels | {value[0]: word}, number)
+        elif value is not None:
+            metric.add_sample(name, labels, value)
+        return metric
+
+
+def _rows(seen: Stats) -> Iterator[_Row]:
+    totals, parked = seen.totals, seen.oldest_parked
+    yield "runs", "Runs in Redis.", ("status", seen.runs)
+    yield "runs_ended_total", "Times that a run has ended.", ("status", totals.ended)
+    yield "runs_parked_total", "Times that a run has needed a person.", ("reason", totals.parked)
+    yield "unknown_outcomes_total", "Attempts that ended in doubt.", totals.unknown_outcomes
+    landed, failed = totals.compensations, totals.failed_compensations
+    yield "compensations_total", "Undos and remedies that landed.", ("operation", landed)
+    yield "failed_compensations_total", "Undos and remedies that parked.", ("operation", failed)
+    yield "pending_approvals", "Runs that wait only for approval.", seen.pending_approvals
+    untouched = parked.seconds if parked else 0
+    yield "oldest_parked_seconds", "The longest that a parked run has lain untouched.", untouched
+
+    depths = {name: queue.messages for name, queue in seen.queues.items()}
+    waits = {name: queue.wait_seconds for name, queue in seen.queues.items()}
+    yield "queue_messages", "Messages that no worker has claimed.", ("queue", depths)
+    yield "queue_wait_seconds", "How long the oldest of them has waited.", ("queue", waits)
+    yield "unsent_messages", "Messages that a keeper has yet to send.", seen.unsent.messages
+    yield "unsent_wait_seconds", "How long the oldest of them has waited.", seen.unsent.wait_seconds
+    yield "workers", "Workers heard from within three leases.", seen.workers
+    yield "keeper_lag_seconds", "How late the most overdue timer is.", seen.keeper_lag_seconds
+    yield "keeper_silence_seconds", "Since a keeper last worked.", seen.keeper_silence_seconds
+
+    yield "archive_backlog", "Ended runs that the archive has yet to copy.", seen.archive_backlog
+    if outbox := seen.outbox:
+        yield "outbox_up", "Whether the outbox's database answered.", outbox.error is None
+        yield "outbox_backlog", "Committed starts that have yet to be relayed.", outbox.waiting
+        yield "outbox_wait_seconds", "How long the oldest of them has waited.", outbox.wait_seconds
+        yield "outbox_conflicts", "Committed starts whose key another run has.", outbox.conflicts

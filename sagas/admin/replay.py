@@ -1,0 +1,86 @@
+"""A run as it is, and as it was after any event of its journal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+from sagas.api.backend import Backend
+from sagas.core import events as e
+from sagas.core.errors import InvalidInput
+from sagas.core.evolve import evolve, replay
+from sagas.core.expressions import Unresolved
+from sagas.core.journal import read_events, shown_value
+from sagas.core.plan import RunPlan
+from sagas.core.state import Ref, State
+from sagas.engine.engine import Engine
+from sagas.reports.build import Reading
+from sagas.reports.models import Event
+
+_STRIDE, _KEPT = 200, 8
+_milestones: dict[tuple[str, int], State] = {}
+"""So that stepping through a long journal does not fold it all each time. A journal's hash names
+all that is in it, and a state holds no payload, so none can go stale or outlive a redaction."""
+
+
+class History:
+    """One load of a whole run, so that all that is read from it agrees. Secrets are masked."""
+
+    def __init__(self, backend: Backend, run_id: str) -> None:
+        self._engine, self._run_id = backend.engine, run_id
+        snapshot = backend.load(run_id, whole=True)
+        self._stored = stored = snapshot.stored
+        lookups = _Loaded(stored.payloads, self._engine, snapshot.leap)
+        self.now = Reading(
+            self._engine.namespace, snapshot.state, lookups, stored.now, stored.leases
+        )
+
+    @cached_property
+    def events(self) -> list[e.Event]:
+        journal, entries = self._engine.store.journal, self._stored.entries
+        return read_events(self._engine.insist(lambda: journal(self._run_id, entries)))
+
+    def at(self, version: int) -> Reading:
+        newest = self.now.state.header.version
+        if not 1 <= version <= newest:
+            raise InvalidInput(f"this run has versions 1 to {newest:,}, and no {version!r:.20}.")
+        if version == newest:
+            return self.now
+        passed = (version - 1) // _STRIDE * _STRIDE + 1
+        state = reduce(evolve, self.events[passed:version], self._milestone(passed))
+        lookups = _Loaded(self._stored.payloads, None)
+        return Reading(self.now.namespace, state, lookups, state.header.updated_at)
+
+    def journal(self, first: int, last: int) -> list[Event]:
+        """The events of these versions, and of those between."""
+        told = self.now.journal(self.events[first - 1 : last])
+        return [replace(event, version=version) for version, event in enumerate(told, first)]
+
+    def _milestone(self, version: int) -> State:
+        key, plan = (self._stored.head, version), self.now.state.plan
+        if (state := _milestones.pop(key, None)) is None:
+            # A session's steps are added again by its journal.
+            first = RunPlan(plan.document, plan.text) if plan.additions else plan
+            state = replay(first, self.events[:version])
+        _milestones[key] = state
+        for oldest in list(_milestones)[:-_KEPT]:
+            _milestones.pop(oldest, None)
+        return state
+
+
+class _Loaded:
+    """A value that a whole load lacks was erased, so the store is not asked for it."""
+
+    def __init__(self, payloads: dict[Ref, bytes], engine: Engine | None, leap: int = 0) -> None:
+        self._payloads, self._engine, self.leap = payloads, engine, leap
+
+    def value(self, ref: Ref) -> Any:
+        if ref not in self._payloads:
+            raise Unresolved("a recorded value is gone from the store")
+        return shown_value(self._payloads[ref])
+
+    def holders(self, locks: Sequence[str]) -> list[str | None]:
+        """Who held a lock in the past is not recorded."""
+        if (engine := self._engine) is None:
+            return [None] * len(locks)
+        return engine.insist(lambda: engine.store.holders(locks))

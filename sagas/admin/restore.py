@@ -1,0 +1,110 @@
+"""Holding a store that was put back from a backup, until a person has seen what it forgot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sagas.api.backend import Backend
+from sagas.core.commands import Abandon, HoldRun
+from sagas.core.enums import Status
+from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
+from sagas.engine.snapshot import Snapshot
+from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
+
+FORGOTTEN = "forgotten"
+_LOST = "the store was restored, and has forgotten the run that had this key"
+_PLACEHOLDER = PlanDocument(
+    saga=FORGOTTEN, steps=(), catalogue={}, session=SessionTerms(idle=None, on_idle="unwind")
+)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A run that was unfinished in the backup."""
+
+    run_id: str
+    key: str | None
+    saga: str
+    status: Status
+    paused: bool
+    action: str
+    calls: list[UnrecordedCall]
+    """Those that it may have made since, with no record of them."""
+    open_ended: bool
+    """It has a loop not yet entered, or is a session, so it may have made others too."""
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    runs: list[Suspect]
+    from_archive: list[str]
+    """The ids of the runs that the archive saw end. Its record of them is taken."""
+    retired: list[str]
+
+
+def survey(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> Worksheet:
+    """It changes nothing."""
+    archived = {} if keys_only else _newer_in_archive(backend)
+    unfinished = () if keys_only else _unfinished(backend)
+    runs = [
+        _examine(backend, backend.load(run_id, whole=True))
+        for run_id in unfinished
+        if run_id not in archived
+    ]
+    known, engine = set(archived.values()), backend.engine
+    free = [k for k in keys if k not in known and not engine.insist(partial(engine.store.find, k))]
+    return Worksheet(runs, list(archived), free)
+
+
+def carry_out(backend: Backend, sheet: Worksheet, by: str) -> None:
+    for suspect in sheet.runs:
+        if suspect.action == "abandon":
+            _abandon(backend, suspect.run_id, by)
+        else:
+            # Without `send`, it wakes no run that waits for its locks and is yet to be held.
+            hold = HoldRun(f"{by} said that the store was restored from a backup")
+            backend.engine.apply(suspect.run_id, hold, send=False)
+    for run_id in sheet.from_archive:
+        from sagas.admin.catching_up import catch_up
+
+        backend.engine.insist(partial(catch_up, backend, run_id, FORGOTTEN))
+    for key in sheet.retired:
+        _retire(backend, key, by)
+
+
+def _newer_in_archive(backend: Backend) -> dict[str, str | None]:
+    if backend.archive is None:
+        return {}
+    # Imported here, since it brings in SQLAlchemy.
+    from sagas.admin.catching_up import newer_in_archive
+
+    return dict(newer_in_archive(backend))
+
+
+def _retire(backend: Backend, key: str, by: str) -> None:
+    """Give a forgotten start key a run, so that starting with it again is a `Conflict`."""
+    engine, plan = backend.engine, RunPlan(_PLACEHOLDER)
+    run_id, _ = engine.start(plan, b"null", key=key, fingerprint=FORGOTTEN, by=by)
+    _abandon(backend, run_id, by)
+
+
+def _abandon(backend: Backend, run_id: str, by: str) -> None:
+    note = backend.engine.note(_LOST)
+    backend.engine.apply(run_id, Abandon(by=by, reason=note.ref), [note])
+
+
+def _unfinished(backend: Backend) -> Iterator[str]:
+    engine = backend.engine
+    for status in (status for status in Status if not status.ended):
+        before = None
+        while page := engine.insist(partial(engine.store.page, status, None, before)):
+            yield from page
+            before = page[-1]
+
+
+def _examine(backend: Backend, snapshot: Snapshot) -> Suspect:
+    state, header = snapshot.state, snapshot.state.header
+    # An interrupted `_retire` leaves its run open.
+    action = "abandon" if state.plan.document == _PLACEHOLDER else "hold"
+    facts = (header.run_id, header.key, header.saga, header.status, header.paused, action)
+    return Suspect(*facts, *unrecorded_calls(backend.engine.namespace, state))

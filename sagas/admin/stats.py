@@ -1,0 +1,133 @@
+"""One namespace in figures, for `sagas stats` and for Prometheus. Times are in seconds."""
+
+import threading
+from collections import Counter
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from sagas.api.backend import Backend
+from sagas.core import counters
+from sagas.core.enums import Operation, ReasonCode, Status
+from sagas.core.errors import Refused, SagaError
+from sagas.store.redis.stats import Waiting, figures
+
+if TYPE_CHECKING:
+    from sagas.api.outbox import Outbox
+
+SQL_PATIENCE_SECONDS = 2.0
+_COUNTERS = (Operation.UNDO, Operation.REMEDY)
+
+
+class Totals(Struct, frozen=True):
+    """Since the namespace began. Archiving lowers none of them."""
+
+    ended: dict[str, int]
+    parked: dict[str, int]
+    unknown_outcomes: int
+    compensations: dict[str, int]
+    failed_compensations: dict[str, int]
+
+
+class Parked(Struct, frozen=True):
+    run_id: str
+    seconds: float
+
+
+class Queue(Struct, frozen=True):
+    messages: int
+    wait_seconds: float
+
+
+class OutboxStats(Struct, frozen=True):
+    """With an `error`, SQL gave no figures."""
+
+    waiting: int | None = None
+    wait_seconds: float | None = None
+    conflicts: int | None = None
+    error: str | None = None
+
+
+class Stats(Struct, frozen=True):
+    namespace: str
+    runs: dict[str, int]
+    """Those in Redis, by status."""
+    pending_approvals: int
+    oldest_parked: Parked | None
+    totals: Totals
+    queues: dict[str, Queue]
+    unsent: Queue
+    workers: int
+    keeper_lag_seconds: float
+    keeper_silence_seconds: float | None
+    archive_backlog: int | None
+    outbox: OutboxStats | None
+
+
+def stats(backend: Backend) -> Stats:
+    """Raises `StoreUnavailable` if Redis does not answer. SQL's silence is part of the result."""
+    store = backend.redis
+    if store is None:
+        raise Refused("figures are read from Redis, and a harness has none.")
+    seen = figures(store)
+
+    def age(time: int) -> float:
+        return max(seen.now - time, 0) / 1000
+
+    def queue(waiting: Waiting) -> Queue:
+        return Queue(waiting.messages, age(waiting.since))
+
+    parked = seen.oldest_parked
+    return Stats(
+        namespace=backend.engine.namespace,
+        runs={status.value: count for status, count in seen.runs.items()},
+        pending_approvals=seen.runs[Status.AWAITING_APPROVAL],
+        oldest_parked=Parked(parked.run_id, age(parked.since)) if parked else None,
+        totals=_totals(Counter(seen.counts)),
+        queues={name: queue(waiting) for name, waiting in seen.queues.items()},
+        unsent=queue(seen.unsent),
+        workers=seen.workers,
+        keeper_lag_seconds=age(seen.oldest_timer or seen.now),
+        keeper_silence_seconds=age(seen.pulse) if seen.pulse else None,
+        archive_backlog=store.archive_backlog() if backend.archive else None,
+        outbox=_outbox(backend.outbox) if backend.outbox else None,
+    )
+
+
+def _totals(counts: Counter[str]) -> Totals:
+    return Totals(
+        ended={status.value: counts[counters.ended(status)] for status in Status if status.ended},
+        parked={reason.value: counts[counters.parked(reason)] for reason in ReasonCode},
+        unknown_outcomes=counts[counters.UNKNOWN],
+        compensations={kind.value: counts[counters.landed(kind)] for kind in _COUNTERS},
+        failed_compensations={kind.value: counts[counters.failed(kind)] for kind in _COUNTERS},
+    )
+
+
+_questions: "WeakKeyDictionary[Outbox, Future[OutboxStats]]" = WeakKeyDictionary()
+
+
+def _outbox(outbox: "Outbox") -> OutboxStats:
+    """Scrapes share an open question, so a database that hangs gets no pile of them."""
+    answer = _questions.get(outbox)
+    if answer is None or answer.done():
+        answer = _questions[outbox] = Future()
+        threading.Thread(
+            target=_ask, args=(outbox, answer), name="sagas-stats", daemon=True
+        ).start()
+    try:
+        return answer.result(SQL_PATIENCE_SECONDS)
+    except TimeoutError:
+        where = outbox.database.address
+        return OutboxStats(error=f"the outbox at {where} gave no answer in time.")
+
+
+def _ask(outbox: "Outbox", answer: Future[OutboxStats]) -> None:
+    try:
+        backlog = outbox.backlog()
+        answer.set_result(OutboxStats(backlog.waiting, backlog.oldest_age, backlog.conflicts))
+    except Exception as error:
+        why = str(error) if isinstance(error, SagaError) else f"the outbox raised {error!r}."
+        answer.set_result(OutboxStats(error=why))

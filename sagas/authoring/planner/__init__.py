@@ -1,0 +1,1 @@
+"""Menus of steps, and checking the plans that agents propose from them."""

@@ -1,0 +1,151 @@
+"""A planner's menu: the steps that an agent may order, and the arguments that it may fill."""
+
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any, ParamSpec, TypeVar, overload
+
+import msgspec
+
+from sagas.authoring.definition import Definition
+from sagas.authoring.planner.questions import Ask, Question
+from sagas.authoring.step import Step
+from sagas.authoring.tracing import Recorder, Traced
+from sagas.authoring.values.contents import children
+from sagas.core.enums import Kind
+from sagas.core.errors import InvalidPlan
+from sagas.core.expressions import PROPOSAL, Expression, Reference, references
+from sagas.core.limits import MAX_PROPOSED_STEPS
+from sagas.core.nodes import PlanStep
+from sagas.core.plan import steps_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Menu(Recorder):
+    """The first argument of a planner's function."""
+
+    _verb = "menu.offer"
+
+    def __init__(self, catalogue: Mapping[str, Definition]) -> None:
+        super().__init__(catalogue)
+        self._questions: dict[str, dict[str, Question]] = {}
+        self._optional: set[str] = set()
+        self._depth = 0
+
+    @overload
+    def offer(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
+
+    @overload
+    def offer(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
+
+    def offer(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
+        """A step that a plan must have, with its arguments pinned. Returns a placeholder."""
+        output = self._record(step, a, k)
+        if self._depth:
+            self._optional.add(step._id)
+        return output
+
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """The agent may leave out any of the steps that are offered inside."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def ask(
+        self,
+        *,
+        max_length: int | None = None,
+        ge: float | Decimal | None = None,
+        le: float | Decimal | None = None,
+        choices: Iterable[object] | None = None,
+    ) -> Any:
+        """Leave one argument to the agent. A bound may come from the planner's input."""
+        bounds = {"max_length": max_length, "ge": ge, "le": le, "choices": choices}
+        return Ask({name: bound for name, bound in bounds.items() if bound is not None})
+
+    def _express(self, step: Step[..., Any], given: dict[str, Any]) -> dict[str, Expression]:
+        if step._id.casefold() in map(str.casefold, self._questions):
+            raise InvalidPlan(
+                f'"{step._id}" is offered twice, or differs from another offer only in case.\n'
+                f'Give it its own id: menu.offer(step.named("{step._id}-2"), ...).'
+            )
+        asks = {name: value for name, value in given.items() if isinstance(value, Ask)}
+        pinned = {name: value for name, value in given.items() if name not in asks}
+        if any(
+            isinstance(part, Ask) for value in pinned.values() for part in children(value) or ()
+        ):
+            raise InvalidPlan(f'in "{step._id}", menu.ask must stand for a whole argument.')
+        self._questions[step._id] = {
+            name: Question(step._definition, name, ask, self) for name, ask in asks.items()
+        }
+        asked = {name: Reference(PROPOSAL, ("args", step._id, name)) for name in asks}
+        return {**super()._express(step, pinned), **asked}
+
+
+class Offers(Traced):
+    """A traced menu."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        catalogue: Mapping[str, Definition],
+        *,
+        drops_unknown: bool,
+        **terms: Any,
+    ) -> None:
+        menu, label = Menu(catalogue), f'planner "{terms["name"]}"'
+        super().__init__(function, menu, label, **terms)
+        self.drops_unknown = drops_unknown
+        self.steps = {step.id: step for step in steps_of(self.document)}
+        self.questions, self.optional = menu._questions, menu._optional
+        if not 0 < len(self.steps) <= MAX_PROPOSED_STEPS:
+            raise InvalidPlan(f"{label} must offer 1 to {MAX_PROPOSED_STEPS:,} steps.")
+        self._require_satisfiable(label)
+
+    def kind(self, step_id: str) -> Kind:
+        return self.definition(step_id).declaration.kind
+
+    def definition(self, step_id: str) -> Definition:
+        return self.used[self.steps[step_id].step]
+
+    def needs(self, step_id: str) -> list[str]:
+        """The offers whose outputs this one uses."""
+        found = (ref.step for arg in self.steps[step_id].args.values() for ref in references(arg))
+        return [step for step in dict.fromkeys(found) if step and step != PROPOSAL]
+
+    def planned(self, step_id: str, answered: Iterable[str]) -> PlanStep:
+        """An argument that the agent was asked for and left out falls to its default."""
+        offer = self.steps[step_id]
+        skipped = self.questions[step_id].keys() - set(answered)
+        args = {name: value for name, value in offer.args.items() if name not in skipped}
+        return msgspec.structs.replace(offer, args=args)
+
+    def _require_satisfiable(self, label: str) -> None:
+        """Otherwise every proposal would be refused, and the agent blamed for it."""
+        required = {step_id for step_id in self.steps if step_id not in self.optional}
+        for ref in references(self.document.result):
+            if ref.step in self.optional:
+                raise InvalidPlan(f"{label} returns the {ref}, which a plan may leave out.")
+        late: set[str] = set()
+        for step_id in self.steps:
+            if self.kind(step_id) is Kind.RETRIABLE or late.intersection(self.needs(step_id)):
+                late.add(step_id)
+            if step_id in late and self.kind(step_id) is Kind.PIVOT:
+                raise InvalidPlan(
+                    f'in {label}, the pivot "{step_id}" needs a retriable step, which can only '
+                    "come after it."
+                )
+        for step_id in reversed(self.steps):
+            if step_id in required:
+                required.update(self.needs(step_id))
+        pivots = [each for each in self.steps if each in required and self.kind(each) is Kind.PIVOT]
+        if len(pivots) > 1:
+            raise InvalidPlan(
+                f"{label} requires the pivots {' and '.join(pivots)}, but a plan has only one.\n"
+                "Offer them inside `with menu.optional():`."
+            )

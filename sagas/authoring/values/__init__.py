@@ -1,0 +1,1 @@
+"""Between Python values and stored JSON, with nothing changed on the way."""

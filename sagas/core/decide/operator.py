@@ -1,0 +1,191 @@
+"""People's decisions about one step: retry, probe, resolve and skip."""
+
+import difflib
+
+from sagas.core import events as e
+from sagas.core.commands import Probe, Resolve, Retry, Skip
+from sagas.core.context import to_datetime
+from sagas.core.decide.draft import Draft
+from sagas.core.decide.timing import key_outlasts
+from sagas.core.enums import Operation, ReasonCode
+from sagas.core.errors import Conflict, NotFound, Refused
+from sagas.core.ids import call_name
+from sagas.core.positions import instance
+from sagas.core.state import Cause, Op, Phase, State, Wall
+
+_BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
+_REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
+
+
+def require_step(state: State, step_id: str) -> None:
+    layout = state.plan.layout
+    if step_id not in layout:
+        known = (instance(name, (0,) * len(at.strides)) for name, at in layout.places.items())
+        nearest = difflib.get_close_matches(step_id[:200], list(known), n=1)
+        hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
+        raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
+
+
+def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
+    """The step's newest operation; when settling, the newest that needs it."""
+    require_step(state, step_id)
+    if not state.plan.is_step(step_id):
+        raise Refused(f"{step_id} makes no call, so it has no outcome to settle.")
+    ops = state.step(step_id).ops()
+    if not ops:
+        raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
+    if not settling and ops[-1][1].phase is Phase.WITHDRAWN and ops[0][1].phase is Phase.PARKED:
+        return ops[0]
+    unsettled = [entry for entry in ops if entry[1].unknown or entry[1].bad_output]
+    return unsettled[-1] if settling and unsettled else ops[-1]
+
+
+def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
+    """An undo or remedy that can't read its step's output is mended at the step."""
+    operation, op = target(state, step_id, settling=True)
+    if op.parked is ReasonCode.INVALID_RECORD and not op.unknown:
+        return Operation.DO, state.op(step_id, Operation.DO)
+    return operation, op
+
+
+def _open(
+    draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
+) -> tuple[Operation, Op, str]:
+    operation, op = target(draft.state, step_id, settling=settling)
+    name = call_name(step_id, operation)
+    disputed = any(other.dispute for _, other in draft.state.step(step_id).ops())
+    if draft.header.abandoned and not (disputed and draft.header.reopened):
+        raise Refused("the run was abandoned, so it can't be repaired.")
+    if disputed and not disputes:
+        raise Refused(f"a late report contradicts the record of {step_id}. Resolve it first.")
+    return operation, op, name
+
+
+def _require_no_call(draft: Draft, step_id: str) -> None:
+    for operation, op in draft.state.step(step_id).ops():
+        if op.phase is Phase.RUNNING and op.claim:
+            raise Refused(
+                f"{call_name(step_id, operation)} is still running on {op.claim.worker}. "
+                "Wait for its report, or stop that worker."
+            )
+
+
+def _is_parked_flow(draft: Draft, step_id: str) -> bool:
+    require_step(draft.state, step_id)
+    if draft.state.plan.is_step(step_id):
+        return False
+    flow = draft.state.step(step_id).flow
+    if not flow or flow.phase is not Phase.PARKED:
+        raise Conflict(f"{step_id} is not waiting for a decision.")
+    return True
+
+
+def _require_unused(draft: Draft, step_id: str) -> None:
+    if draft.state.plan.is_referenced(step_id):
+        raise Refused(f"the plan uses the output of {step_id}. Retry it, or abandon the run.")
+
+
+def retry(draft: Draft, command: Retry) -> None:
+    waives = draft.overdue and draft.header.wall is Wall.PASSED
+    if _is_parked_flow(draft, command.step):
+        draft.emit(e.WaitRetried(draft.now, command.step, command.by, command.reason, waives))
+        return
+    operation, op, name = _open(draft, command.step, settling=False)
+    if op.hung:
+        _require_no_call(draft, command.step)
+    if op.phase is not Phase.PARKED:
+        raise Conflict(f"{name} is not waiting for a retry: it is {op.phase}.")
+    policy = draft.state.policy(command.step, operation)
+    if op.in_doubt and not (
+        policy.idempotent and key_outlasts(draft.header, op, policy, draft.now + draft.lookups.leap)
+    ):
+        why = "its key has outlived key_ttl" if policy.idempotent else "it is not idempotent"
+        why = why if policy.key_ttl else "its undo needs the first call's result"
+        raise Refused(
+            f"{name} may have landed and {why}, so a retry could repeat it. "
+            "Settle it with probe or resolve."
+        )
+    # Providers replay a rejection for its key, so a call that certainly failed gets a new one.
+    fresh_key = op.parked in _REFUSED_BY_PROVIDER and not op.in_doubt
+    decision = (draft.now, command.step, operation, command.by, command.reason)
+    draft.emit(e.Retried(*decision, op.generation + fresh_key, waives))
+
+
+def require_progress(before: State, after: State, step_id: str) -> None:
+    """Refuse a retry that has only parked the step again, as it does a false requirement."""
+    parked = _parked_for(after, step_id)
+    if parked and parked == _parked_for(before, step_id):
+        raise Refused(
+            f"a retry of {step_id} would change nothing: it would park again at once, for the "
+            f"same reason ({parked[0].code}). `sagas why` says what else to do."
+        )
+
+
+def _parked_for(state: State, step_id: str) -> list[Cause]:
+    step = state.step(step_id)
+    if step.flow:
+        return [step.flow.cause] if step.flow.phase is Phase.PARKED and step.flow.cause else []
+    return [Cause(op.parked, step_id, operation) for operation, op in step.ops() if op.parked]
+
+
+def probe(draft: Draft, command: Probe) -> None:
+    operation, op, name = _open(draft, command.step, settling=True)
+    _require_no_call(draft, command.step)
+    if not op.in_doubt:
+        raise Conflict(f"{name} is not in doubt, so there is nothing to ask.")
+    if op.phase in (Phase.PROBE_QUEUED, Phase.PROBING):
+        raise Conflict(f"a probe of {name} is already under way.")
+    draft.emit(e.ProbeRequested(draft.now, command.step, operation, command.by, command.reason))
+
+
+def resolve(draft: Draft, command: Resolve) -> None:
+    _open(draft, command.step, settling=True, disputes=True)
+    operation, op = target_of_resolve(draft.state, command.step)
+    name = call_name(command.step, operation)
+    _require_no_call(draft, command.step)
+    if not (op.unknown or op.unconfirmed):
+        _require_output_to_mend(draft, command, op, name)
+    elif not op.unknown and draft.header.unwinding and not draft.header.status.ended:
+        # What the undo takes back was chosen without this effect.
+        raise Refused(f"an undo is under way. Resolve {name} once that has ended.")
+    if command.landed:
+        needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
+        if needed and not (command.output or op.output):
+            raise Refused(f"the plan uses the output of {name}, so give it too.")
+    # Beside a late call, one whose worker died could land too, and nobody would report it.
+    doubled = op.dispute and any(d.silent and draft.now < d.quiet_at for d in op.doubts)
+    if (doubled or not command.landed) and draft.now < op.quiet_at:
+        raise Refused(
+            f"a request for {name} may still be on its way until "
+            f"{to_datetime(op.quiet_at):%H:%M:%S} UTC, {(op.quiet_at - draft.now) / 1000:.1f} s "
+            "from now. Look at the provider again after that."
+        )
+    decision = (draft.now, command.step, operation, command.by, command.reason)
+    took_back = command.landed if draft.state.step(command.step).may_be_gone(operation) else None
+    draft.emit(e.Resolved(*decision, command.landed, command.output, took_back))
+
+
+def _require_output_to_mend(draft: Draft, command: Resolve, op: Op, name: str) -> None:
+    """With nothing in doubt, resolve serves only to put a landed call's output right."""
+    cause = draft.header.cause if not draft.header.status.ended else None
+    stuck_on_data = cause is not None and cause.code in _BAD_DATA and command.output is not None
+    if not (op.landed and command.landed and (op.bad_output or stuck_on_data)):
+        known = "landed" if op.landed else "has not landed"
+        raise Conflict(f"{name} is not in doubt: it {known}.")
+
+
+def skip(draft: Draft, command: Skip) -> None:
+    if _is_parked_flow(draft, command.step):
+        _require_unused(draft, command.step)
+        draft.emit(e.WaitSkipped(draft.now, command.step, command.by, command.reason))
+        return
+    operation, op, name = _open(draft, command.step, settling=True)
+    if op.unknown:
+        raise Refused(f"{name} may have landed, so it can't be skipped. Probe or resolve it.")
+    if op.phase is not Phase.PARKED:
+        raise Conflict(f"{name} is not waiting for a decision: it is {op.phase}.")
+    if operation is Operation.DO and not draft.state.plan.session:
+        if draft.header.wall is not Wall.PASSED:
+            raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
+        _require_unused(draft, command.step)
+    draft.emit(e.Skipped(draft.now, command.step, operation, command.by, command.reason))

@@ -1,0 +1,133 @@
+"""The messages and alerts that a commit owes. They carry ids, never values."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from sagas.core import events as e
+from sagas.core.commands import Slot
+from sagas.core.enums import Operation, ReasonCode, Status
+from sagas.core.ids import call_name
+from sagas.core.state import Cause, Phase, State
+
+COMPENSATION_FAILED = "compensation_failed"
+START_CONFLICT = ReasonCode.START_CONFLICT.value
+TOPICS = (*Status, COMPENSATION_FAILED, START_CONFLICT)
+PULLED = "@"
+"""A queue that begins so is no broker's. Its calls wait in the run until someone comes for them."""
+GUARDED = "guard:"
+"""How the saga of a guard's session begins. No application's can, and none is alerted to it."""
+_QUEUED = (Phase.QUEUED, Phase.PROBE_QUEUED)
+_ALERTING = frozenset({e.Started, e.StatusChanged, e.Parked})
+
+
+class CallMail(Struct, frozen=True, array_like=True, tag="call"):
+    run_id: str
+    key: str | None
+    task: str
+    queue: str | None
+    step: str
+    operation: Operation
+    number: int
+    probe: bool
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.step, self.operation, self.number, self.probe)
+
+
+class AlertMail(Struct, frozen=True, array_like=True, tag="alert"):
+    run_id: str
+    key: str | None
+    version: int
+    topic: str
+    saga: str
+    status: Status
+    cause: Cause | None
+
+    @property
+    def id(self) -> str:
+        # A start that was never made has no history, so its version is its number in the outbox.
+        if self.topic == START_CONFLICT:
+            return f"{self.run_id}-start-{self.version}"
+        # A lost commit may have had this version, and a pager would drop the repeated id.
+        held = self.cause is not None and self.cause.code is ReasonCode.WRITES_LOST
+        return f"{self.run_id}-{'held-' * held}{self.version}"
+
+
+Mail: TypeAlias = CallMail | AlertMail
+
+encode_mail = msgspec.json.Encoder().encode
+decode_mail = msgspec.json.Decoder(Mail).decode
+
+
+def queued_calls(state: State) -> set[CallMail]:
+    """One message for each queued attempt or probe. It is owed until the state moves on."""
+    return _calls(state, pulled=False)
+
+
+def pulled_calls(state: State) -> list[CallMail]:
+    """The queued calls for which no message is owed."""
+    return list(_calls(state, pulled=True))
+
+
+def is_pulled(queue: str | None) -> bool:
+    return queue is not None and queue.startswith(PULLED)
+
+
+def _calls(state: State, *, pulled: bool) -> set[CallMail]:
+    calls = set()
+    for step_id, operation, op in state.active_ops():
+        if op.phase not in _QUEUED:
+            continue
+        queue = state.policy(step_id, operation).queue
+        if is_pulled(queue) == pulled:
+            probe = op.phase is Phase.PROBE_QUEUED
+            calls.add(
+                CallMail(
+                    state.header.run_id,
+                    state.header.key,
+                    call_name(state.plan.step(step_id).step, operation, probe=probe),
+                    queue,
+                    step_id,
+                    operation,
+                    op.probes if probe else op.attempts + 1,
+                    probe,
+                )
+            )
+    return calls
+
+
+def start_conflict(number: int, key: str, saga: str, rival: str, status: Status) -> AlertMail:
+    """The saga is the refused start's. The run and the status are of the one that has the key."""
+    cause = Cause(ReasonCode.START_CONFLICT)
+    return AlertMail(rival, key, number, START_CONFLICT, saga, status, cause)
+
+
+def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMail]:
+    if after.header.saga.startswith(GUARDED):
+        return []
+    header, found = after.header, []
+    for version, event in enumerate(events, header.version - len(events) + 1):
+        if type(event) not in _ALERTING:
+            continue
+        topic: str
+        match event:
+            case e.Started():
+                topic, status, cause = Status.RUNNING.value, Status.RUNNING, None
+            case e.StatusChanged():
+                topic, status, cause = event.status.value, event.status, event.cause
+            case e.Parked(code=ReasonCode.COMPENSATION_FAILED | ReasonCode.UNKNOWN_OUTCOME) if (
+                event.operation is not Operation.DO and not header.abandoned
+            ):
+                note = after.op(event.step, event.operation).note
+                cause = Cause(event.code, event.step, event.operation, note)
+                topic, status = COMPENSATION_FAILED, header.status
+            case _:
+                continue
+        found.append(
+            AlertMail(header.run_id, header.key, version, topic, header.saga, status, cause)
+        )
+    return found

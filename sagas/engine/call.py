@@ -1,0 +1,205 @@
+"""Making a call that this worker has claimed, and what it came to."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from sagas.core.commands import Reply, Slot, Tell
+from sagas.core.context import (
+    Ctx,
+    Landed,
+    NotLanded,
+    Rejected,
+    Unavailable,
+    Unknown,
+    Unreadable,
+    to_milliseconds,
+)
+from sagas.core.enums import READONLY, Answer, Operation, Outcome
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.ids import idempotency_key
+from sagas.core.journal import Payload
+from sagas.core.messages import CallMail
+from sagas.core.notes import Picked
+from sagas.engine.background_work import Leftovers, collecting
+from sagas.engine.engine import Engine
+from sagas.engine.masking import masking_for
+from sagas.engine.ports import StepCode
+from sagas.engine.preparation import Prepared
+from sagas.engine.snapshot import Snapshot
+from sagas.engine.timeouts import wait_out
+from sagas.engine.unawaited import NeverAwaited, call_fully, find_unawaited
+
+log = logging.getLogger("sagas")
+
+Invoke = Callable[[Callable[[], Any], float, bool], Any]
+
+
+class Call(NamedTuple):
+    """A claim that this worker holds."""
+
+    snapshot: Snapshot
+    """The run as the claim left it, and as of the claim's time."""
+    mail: CallMail
+    slot: Slot
+    task: str
+    code: StepCode
+    prepared: Prepared
+
+
+class Finding(NamedTuple):
+    """What a call came to, ready to be reported."""
+
+    command: Tell | Reply
+    payloads: list[Payload]
+    error: BaseException | None = None
+    """Its text may hold a secret, so only `note` and `traceback` are fit to be shown."""
+    note: str | None = None
+    traceback: str | None = None
+
+    @property
+    def word(self) -> str:
+        command = self.command
+        return str(command.outcome if isinstance(command, Tell) else command.answer)
+
+
+def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
+    state, slot = call.snapshot.state, call.slot
+    op = state.op(slot.step, slot.operation)
+    timeout = state.policy(slot.step, slot.operation).timeout / 1000
+    elapsed = engine.host.monotonic() - call.snapshot.asked_at
+    if elapsed >= min(timeout, state.header.lease / 1000):
+        return not_made(engine, slot, call.task, op.generation, "its claim had run out")
+    ctx = Ctx(
+        key=_key(engine, call, slot.operation),
+        run_id=state.header.run_id,
+        step_id=slot.step,
+        attempt=op.attempts,
+        deadline=datetime.now(UTC) + timedelta(seconds=timeout - elapsed),
+        do_key=None if slot.operation is Operation.DO else _key(engine, call, Operation.DO),
+    )
+    if (shown := call.prepared.shown) is not None:
+        where = f"run {ctx.run_id}, step {ctx.step_id}, attempt {ctx.attempt}, key {ctx.key}"
+        log.debug("compensation dispatched: %s %s (%s)", call.mail.task, shown, where)
+    is_async, function = call.code.is_async(slot.operation, slot.probe), call.prepared.function
+    has_effect = not slot.probe and state.plan.declaration(slot.step).kind is not READONLY
+    leftovers, ends_at = Leftovers(), time.monotonic() + timeout - elapsed
+    try:
+        with collecting(leftovers if has_effect else None):
+            value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
+        if slot.probe and not isinstance(value, Landed | NotLanded):
+            # Not the value itself, which may be a secret output that is still plain text.
+            kind = type(value).__name__
+            raise TypeError(f"a probe returns Landed(...) or NotLanded(), not a {kind}")
+    except BaseException as error:
+        outlived = has_effect and wait_out(leftovers, error, ends_at)
+        return _raised(engine, call, op.generation, error, outlived=outlived)
+    finally:
+        leftovers.close()
+    if not slot.probe:
+        output, note, payloads = _keep(engine, call, value)
+        if note and (unawaited := find_unawaited(value)):
+            return _raised(engine, call, op.generation, unawaited)
+        return Finding(Tell(slot, call.task, Outcome.LANDED, output, note), payloads)
+    if isinstance(value, NotLanded):
+        return Finding(Reply(slot, op.generation, Answer.NOT_LANDED), [])
+    output, note, payloads = _keep(engine, call, value.output)
+    if note and (unawaited := find_unawaited(value.output)):
+        return _raised(engine, call, op.generation, unawaited)
+    return Finding(Reply(slot, op.generation, Answer.LANDED, output, note), payloads)
+
+
+def not_made(engine: Engine, slot: Slot, task: str, generation: int, why: str) -> Finding:
+    error = Unavailable(f"the call was not made: {why}")
+    note, text = engine.note(str(error)), describe_error(error)
+    if slot.probe:
+        reply = Reply(slot, generation, Answer.ERROR, note=note.ref)
+        return Finding(reply, [note], error, text, text)
+    return Finding(Tell(slot, task, Outcome.UNAVAILABLE, note=note.ref), [note], error, text)
+
+
+def _key(engine: Engine, call: Call, operation: Operation) -> str:
+    state, step_id = call.snapshot.state, call.slot.step
+    generation = state.op(step_id, operation).generation
+    return idempotency_key(engine.namespace, state.header.run_id, step_id, operation, generation)
+
+
+def _keep(
+    engine: Engine, call: Call, value: object
+) -> tuple[str | None, str | None, list[Payload]]:
+    """The call landed whether or not its output can be stored."""
+    try:
+        if isinstance(value, Unreadable):
+            raise InvalidInput(value.why)
+        if picked := call.snapshot.state.plan.picked:
+            value = Picked(value, picked)
+        output = engine.seal(call.code.record_output(call.slot.operation, value))
+    except InvalidInput as error:
+        masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
+        note = engine.note(masking.mask(str(error)))
+        return None, note.ref, [note]
+    return output.ref, None, [output]
+
+
+def _raised(
+    engine: Engine, call: Call, generation: int, error: BaseException, *, outlived: bool = False
+) -> Finding:
+    """If the call's threads or tasks `outlived` the error, it says nothing of what they did."""
+    masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
+    text, trace = masking.mask(describe_error(error)), masking.traceback()
+    if outlived:
+        text += " (a thread or task of the call was still at work)"
+    # A probe's error must not pass for the call's own.
+    note = engine.note(f"its probe raised {text}" if call.slot.probe else text)
+    if call.slot.probe:
+        reply = Reply(call.slot, generation, Answer.ERROR, note=note.ref)
+        return Finding(reply, [note], error, text, trace)
+    outcome, wait = Outcome.UNKNOWN, _retry_after(error)
+    if not (outlived or isinstance(error, NeverAwaited)):
+        outcome = call.code.classify(call.slot.operation, error)
+    unproven = outcome is not Outcome.UNKNOWN and _needs_proof(call, error)
+    tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven)
+    return Finding(tell, [note], error, text, trace)
+
+
+def _needs_proof(call: Call, error: BaseException) -> bool:
+    """Many clients retry inside one call, and raise only the last try's error.
+
+    The step's own `Rejected` or `Unavailable` speaks for the whole call. So must a client's error
+    where there is no probe to ask.
+    """
+    policy = call.snapshot.state.policy(call.slot.step, call.slot.operation)
+    return policy.probe and not isinstance(error, Rejected | Unavailable)
+
+
+def describe_error(error: BaseException) -> str:
+    """No text is cut here: a secret must be whole to be masked."""
+    if isinstance(error, BaseExceptionGroup):
+        members = dict.fromkeys(map(describe_error, _members(error)))
+        return f"{type(error).__name__}: {error.message} [{'; '.join(members)}]"
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _members(group: BaseExceptionGroup[BaseException]) -> Iterator[BaseException]:
+    left = list(reversed(group.exceptions))
+    while left:
+        if isinstance(member := left.pop(), BaseExceptionGroup):
+            left += reversed(member.exceptions)
+        else:
+            yield member
+
+
+def _retry_after(error: BaseException) -> int:
+    wait = error.retry_after if isinstance(error, Unavailable | Unknown) else None
+    try:
+        return 0 if wait is None else to_milliseconds(wait, "retry_after", allow_zero=True)
+    except InvalidPlan as problem:
+        log.warning("Using the step's own backoff: %s", problem)
+        return 0

@@ -1,0 +1,106 @@
+"""The keeper's dealings with the broker: sending what is owed, and replacing what was lost."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from sagas.core.messages import AlertMail, Mail, decode_mail, encode_mail
+from sagas.engine.engine import Engine
+from sagas.engine.logs import about_mail
+from sagas.engine.ports import Receipt, Transport
+
+log = logging.getLogger("sagas")
+
+BATCH = 200
+
+Held = Callable[[], Iterable[tuple[Mail, Receipt]]]
+"""The messages that this worker has received, and is holding back for a rate limit."""
+
+
+class _Mark(NamedTuple):
+    """At `seen_at`, all that was sent before `sent_before` had left the queue."""
+
+    seen_at: int
+    sent_before: int
+
+
+class Courier:
+    def __init__(self, engine: Engine, transport: Transport, held: Held) -> None:
+        self._engine, self._transport, self._held = engine, transport, held
+        self._marks: dict[str, _Mark] = {}
+        self._next_sweep = 0
+
+    def tick(self, owed: Sequence[bytes], now: int) -> bool:
+        """One bounded round. Returns whether more is waiting."""
+        self._send_owed(owed, now)
+        if now >= self._next_sweep:
+            self._engine.store.listen(self._transport.topics)
+            if held := {encode_mail(mail): receipt.queue for mail, receipt in self._held()}:
+                self._engine.store.mark_sent(held, now)
+            if self._sweep(now):
+                return True
+            self._next_sweep = now + self._engine.lease // 4
+        return False
+
+    def _send_owed(self, owed: Sequence[bytes], now: int) -> None:
+        routed = {}
+        for text, mail in self._wanted(owed).items():
+            try:
+                routed[text] = self._transport.route(mail)
+            except Exception:
+                with about_mail(mail):
+                    log.exception("The keeper has no route for %r.", text)
+        if routed:
+            self._engine.store.mark_sent(routed, now)
+            self._send(routed, now)
+
+    def _wanted(self, texts: Sequence[bytes]) -> dict[bytes, Mail]:
+        """Drops the alerts that no worker handles. Another's code may differ from this one's."""
+        store, mail = self._engine.store, {}
+        for text in texts:
+            try:
+                mail[text] = decode_mail(text)
+            except ValueError:
+                log.exception("The keeper can't read %r.", text)
+        topics = {text: item.topic for text, item in mail.items() if isinstance(item, AlertMail)}
+        heard = store.listen(self._transport.topics) if topics else ()
+        unwanted = {text for text, topic in topics.items() if topic not in heard}
+        if unwanted:
+            store.drop_mail(unwanted)
+        return {text: item for text, item in mail.items() if text not in unwanted}
+
+    def _send(self, routed: dict[bytes, str], now: int) -> None:
+        for text, queue in routed.items():
+            mail = decode_mail(text)
+            with about_mail(mail):
+                # Each failure can take seconds, and the rest will be found missing as well.
+                if not self._engine.send(mail, Receipt(queue, now)):
+                    return
+
+    def _sweep(self, now: int) -> bool:
+        """Waiting is not being lost: only what left its queue a lease ago is sent again."""
+        engine = self._engine
+        waiting = engine.store.waiting_queues()
+        self._marks = {queue: mark for queue, mark in self._marks.items() if queue in waiting}
+        more = False
+        for queue, newest_claimed in waiting.items():
+            mark = self._marks.get(queue)
+            if mark and now - mark.seen_at < engine.lease * 3 // 4:
+                continue
+            if mark:
+                lost = engine.store.take_lost(queue, mark.sent_before, engine.lease, BATCH)
+                if lost:
+                    log.info("Sending %d lost messages to queue %s again.", len(lost), queue)
+                    self._send(dict.fromkeys(self._wanted(lost), queue), now)
+                if len(lost) == BATCH:
+                    more = True
+                    continue
+            self._marks[queue] = _Mark(now, now + 1 if self._is_empty(queue) else newest_claimed)
+        return more
+
+    def _is_empty(self, queue: str) -> bool:
+        try:
+            return self._transport.is_empty(queue)
+        except Exception as error:
+            log.warning("The keeper could not look at queue %s: %r", queue, error)
+            return False

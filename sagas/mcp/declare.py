@@ -1,0 +1,176 @@
+"""Turning a server's tools into steps, through the decorators that every step goes through."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any
+
+from mcp.types import Tool
+from msgspec.structs import replace
+
+from sagas.adapters.http.headers import Settings
+from sagas.authoring.catalogue import Catalogue
+from sagas.authoring.signatures import REQUIRED, Parameter
+from sagas.authoring.step import Step
+from sagas.core.context import Ctx, Rejected, RetryPolicy, to_milliseconds
+from sagas.core.enums import DO, Kind
+from sagas.core.errors import InvalidPlan
+from sagas.core.plan import Policy
+from sagas.mcp.declarations import Compensation, Unmapped, Verdict, classify, map_arguments
+from sagas.mcp.inputs import Inputs
+from sagas.mcp.options import Terms, nearest, read_location, read_terms
+from sagas.mcp.server import Server
+
+Result = dict[str, Any]
+
+
+def declare(
+    catalogue: Catalogue, server: object, options: Mapping[str, Any], settings: Settings
+) -> dict[str, Step[..., Any]]:
+    label = "an MCP server"
+    try:
+        location = read_location(server, options, settings)
+        label = location.label
+        importing = _Importing(read_terms(options), Server(location))
+        # Built apart, so that a mistake in one tool leaves none of the others behind.
+        apart = Catalogue()
+        steps = importing.steps(apart, taken=catalogue._definitions)
+    except InvalidPlan as error:
+        raise InvalidPlan(f"importing {label}: {error}") from None
+    catalogue.include(apart)
+    return steps
+
+
+class _Importing:
+    def __init__(self, terms: Terms, server: Server) -> None:
+        self._terms, self._server = terms, server
+        self._tools = server.tools()
+        if not self._tools:
+            raise InvalidPlan("it has no tools.")
+        self._chosen = terms.tools or tuple(self._tools)
+        self._require_tools("tools", self._chosen, self._tools, "the server lacks")
+        self._require_tools("declare", terms.declared, self._tools, "the server lacks")
+        self._require_tools("fails_cleanly", terms.fails_cleanly, self._tools, "the server lacks")
+        if isinstance(terms.approval, dict):
+            self._require_tools("approval", terms.approval, self._chosen, "is not imported")
+
+    def steps(self, catalogue: Catalogue, taken: Collection[str]) -> dict[str, Step[..., Any]]:
+        steps = {}
+        for tool in self._chosen:
+            name = self._terms.prefix + re.sub(r"[^\w.-]", "_", tool, flags=re.ASCII)
+            try:
+                if name in taken or name in catalogue._definitions:
+                    raise InvalidPlan(
+                        f'there is already a step "{name}". Use prefix=, or leave it out of tools=.'
+                    )
+                steps[tool] = self._step(catalogue, name, self._tools[tool])
+            except InvalidPlan as error:
+                raise InvalidPlan(f"tool {tool!r:.80}: {error}") from None
+        return steps
+
+    def _step(self, catalogue: Catalogue, name: str, tool: Tool) -> Step[..., Any]:
+        verdict, inputs = self._verdict(tool), Inputs(tool.input_schema)
+        options, seconds = self._timed({"timeout": Policy().timeout / 1000, **self._terms.step})
+        options |= self._approval(tool.name, verdict)
+        options["idempotent"] = verdict.idempotent
+        options["scope"] = list(dict.fromkeys((*verdict.scope, *self._terms.scope)))
+
+        async def do(given: Mapping[str, Any]) -> Result:
+            return await self._call(tool.name, inputs.on_the_wire(given), seconds)
+
+        function = _function(name, inputs.parameters, do)
+        lines = (tool.description, verdict.notes, f"It is {verdict.kind}: {verdict.reason}.")
+        function.__doc__ = "\n\n".join(line.strip() for line in lines if line)
+        step: Step[..., Any] = catalogue._decorator(verdict.kind, name, options)(function)
+        if verdict.idempotent and verdict.needs_first_result:
+            _forbid_repeats(step)
+        if verdict.compensation:
+            self._add_undo(step, inputs, verdict.compensation)
+        return step
+
+    def _add_undo(self, step: Step[..., Any], inputs: Inputs, undo: Compensation) -> None:
+        declared = {"timeout": undo.timeout_ms / 1000, "retry": RetryPolicy(times=undo.max_retries)}
+        options, seconds = self._timed(declared | self._terms.undo)
+        options["idempotent"] = self._verdict(self._tools[undo.tool_name]).idempotent
+
+        async def call(given: Mapping[str, Any]) -> Result:
+            try:
+                mapped = map_arguments(undo.mapping, inputs.on_the_wire(given), given.get("result"))
+            except Unmapped as error:
+                raise Rejected(f"{undo.tool_name} was not called: {error}") from None
+            return await self._call(undo.tool_name, mapped, seconds)
+
+        result = {"result": Parameter(Result, REQUIRED)} if undo.takes_result else {}
+        step.undo(**options)(_function(f"undo_{step.name}", inputs.parameters | result, call))
+
+    async def _call(self, tool: str, arguments: Mapping[str, Any], seconds: float) -> Result:
+        reads = self._verdict(self._tools[tool]).kind is Kind.READONLY
+        clean = reads or tool in self._terms.fails_cleanly
+        return await self._server.call(tool, arguments, seconds, fails_cleanly=clean)
+
+    def _verdict(self, tool: Tool) -> Verdict:
+        return classify(tool, self._tools, self._terms.declared, trusted=self._terms.trusted)
+
+    def _timed(self, options: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
+        """The engine's limit allows for connecting, so that a slow start is never in doubt."""
+        seconds = to_milliseconds(options["timeout"], "timeout") / 1000
+        return {**options, "timeout": seconds + self._server.location.connect_timeout}, seconds
+
+    def _approval(self, tool: str, verdict: Verdict) -> dict[str, str]:
+        given, kind = self._terms.approval, verdict.kind
+        if isinstance(given, dict):
+            chosen = given.get(tool)
+        else:
+            chosen = given if kind is Kind.IRREVERSIBLE else None
+        if kind is Kind.UNDECLARED:
+            if chosen not in (None, "always"):
+                raise InvalidPlan(
+                    f"it is undeclared ({verdict.reason}), so it always needs approval. "
+                    "Give it a block in declare=."
+                )
+            return {"approval": "always"}
+        if kind is Kind.IRREVERSIBLE and chosen is None:
+            raise InvalidPlan(
+                "it can't be undone, so it must say when it needs approval.\n"
+                'Give approval="always", "never" or "rule", or a dict of them by tool.'
+            )
+        if chosen == "rule" and kind is not Kind.IRREVERSIBLE:
+            raise InvalidPlan(f'it is {kind}, and "rule" is for irreversible tools. Leave it out.')
+        return {} if chosen in (None, "rule") else {"approval": str(chosen)}
+
+    @staticmethod
+    def _require_tools(
+        option: str, names: Collection[str], known: Collection[str], fault: str
+    ) -> None:
+        for name in names:
+            if name not in known:
+                hint = nearest(name, known, "There are:")
+                raise InvalidPlan(f"{option} names {name!r:.80}, which {fault}. {hint}")
+
+
+def _forbid_repeats(step: Step[..., Any]) -> None:
+    """The tool stays idempotent, since a worker takes no call whose plan differs in that."""
+    action = step._definition.actions[DO]
+    policy = replace(action.settings.policy, key_ttl=0)
+    action.settings = action.settings._replace(policy=policy)
+
+
+def _function(
+    name: str,
+    parameters: Mapping[str, Parameter],
+    send: Callable[[Mapping[str, Any]], Awaitable[Result]],
+) -> Callable[..., Any]:
+    async def function(ctx: Ctx, /, **given: Any) -> Result:
+        # The engine has checked the names, but a direct call has not.
+        signature.bind(ctx, **given)
+        return await send(given)
+
+    make = inspect.Parameter
+    named = (make(key, make.KEYWORD_ONLY, default=each.default) for key, each in parameters.items())
+    signature = inspect.Signature([make("__ctx", make.POSITIONAL_ONLY), *named])
+    vars(function)["__signature__"] = signature
+    function.__annotations__ = {key: each.annotation for key, each in parameters.items()}
+    function.__annotations__["return"] = Result
+    function.__name__ = re.sub(r"\W", "_", name)
+    function.__module__, function.__qualname__ = "Sagas", "mcp"
+    return function

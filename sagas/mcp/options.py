@@ -1,0 +1,200 @@
+"""The options of `Sagas.mcp`, checked before any server is started."""
+
+import difflib
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+from urllib.parse import urlsplit
+
+from sagas.adapters.http.headers import Headers, HeaderSource, Settings
+from sagas.authoring.options import StepOptions, UndoOptions, choice, read_options, read_scope
+from sagas.core.context import Duration, RetryPolicy, to_milliseconds
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.plan import Policy
+from sagas.core.validation import require_name
+from sagas.mcp.declarations import Block, read_declarations
+
+Approval = Literal["always", "never", "rule"]
+
+_CONNECT_SECONDS = 20
+_FIXED = {
+    "idempotent": "MCP has no keys, so only a tool's idempotentHint makes it repeatable",
+    "rejects": "name the tools whose errors prove that they did nothing in fails_cleanly=",
+    "unavailable": "the server's reply gives the outcome",
+    "when_unknown": "a block does not say that its undo is safe when the call never happened",
+}
+
+
+class _CallOptions(TypedDict, total=False):
+    key_ttl: Duration
+    queue: str
+    timeout: Duration
+    settle: Duration
+    rate_limit: str | float
+    retry: RetryPolicy
+    title: str
+
+
+class McpUndoOptions(_CallOptions, total=False):
+    on_failure: Literal["halt", "continue"]
+
+
+class McpOptions(_CallOptions, total=False):
+    headers: HeaderSource
+    env: Mapping[str, str]
+    cwd: str | os.PathLike[str]
+    connect_timeout: Duration
+    declare: str | os.PathLike[str] | Mapping[str, Any]
+    untrusted: bool
+    fails_cleanly: Collection[str]
+    prefix: str
+    tools: Collection[str]
+    approval: Approval | Mapping[str, Approval]
+    scope: Sequence[str]
+    undo: McpUndoOptions
+
+
+class Location(NamedTuple):
+    label: str
+    """Without a command's arguments or a URL's path, which may hold a secret."""
+    url: str | None
+    command: tuple[str, ...]
+    env: dict[str, str]
+    cwd: str | None
+    headers: Headers
+    connect_timeout: float
+
+
+class Terms(NamedTuple):
+    declared: dict[str, Block]
+    trusted: bool
+    fails_cleanly: tuple[str, ...]
+    prefix: str
+    tools: tuple[str, ...] | None
+    approval: str | dict[str, str]
+    scope: tuple[str, ...]
+    step: dict[str, Any]
+    undo: dict[str, Any]
+
+
+def read_location(server: object, options: Mapping[str, Any], settings: Settings) -> Location:
+    url = None
+    command: tuple[str, ...] = ()
+    if isinstance(server, str):
+        url, label = server, _host(server)
+    elif isinstance(server, list | tuple) and server and all(map(_is_word, server)):
+        command = tuple(map(os.fspath, server))
+        label = os.path.basename(command[0])
+    else:
+        raise InvalidPlan(
+            f'the server is a URL, or a command such as ["python", "server.py"], not this '
+            f"{type(server).__name__}."
+        )
+    for name in ("env", "cwd") if url else ("headers",):
+        if name in options:
+            raise InvalidPlan(f"{name} applies only to a {'command' if url else 'URL'}.")
+    env, cwd = options.get("env", {}), options.get("cwd")
+    if not (isinstance(env, Mapping) and all(isinstance(x, str) for x in (*env, *env.values()))):
+        raise InvalidPlan("env takes a dict whose names and values are all text.")
+    if cwd is not None and not (_is_word(cwd) and os.path.isdir(cwd)):
+        raise InvalidPlan(f"cwd takes a folder that exists, not {cwd!r:.120}.")
+    try:
+        headers = Headers(options.get("headers"), settings)
+    except InvalidPlan as error:
+        raise InvalidPlan(f"headers: {error}") from None
+    limit = to_milliseconds(options.get("connect_timeout", _CONNECT_SECONDS), "connect_timeout")
+    folder = None if cwd is None else os.path.abspath(cwd)
+    return Location(
+        f'the MCP server "{label}"', url, command, dict(env), folder, headers, limit / 1000
+    )
+
+
+def read_terms(options: Mapping[str, Any]) -> Terms:
+    undo = options.get("undo", {})
+    if not isinstance(undo, Mapping):
+        raise InvalidPlan('undo takes a dict of options, such as {"on_failure": "continue"}.')
+    _require_known(options, McpOptions.__optional_keys__, "it")
+    _require_known(undo, McpUndoOptions.__optional_keys__, "undo")
+    step = {name: options[name] for name in _CallOptions.__optional_keys__ & options.keys()}
+    read_options(step, StepOptions, "a step", Policy())
+    read_options(undo, UndoOptions, "undo", Policy())
+    prefix, tools = options.get("prefix", ""), options.get("tools")
+    if prefix != "":
+        require_name(prefix, "a prefix")
+    if not _are_names(clean := options.get("fails_cleanly", ())):
+        raise InvalidPlan(f"fails_cleanly takes a list of tools' names, not {clean!r:.80}.")
+    if tools is not None and not (_are_names(tools) and tools):
+        raise InvalidPlan(f"tools takes a list of one or more tools' names, not {tools!r:.80}.")
+    return Terms(
+        declared=_declarations(options.get("declare", {})),
+        trusted=not choice(options, "untrusted", False, True),
+        fails_cleanly=tuple(clean),
+        prefix=prefix,
+        tools=None if tools is None else tuple(dict.fromkeys(tools)),
+        approval=_approval(options.get("approval", {})),
+        scope=read_scope(options),
+        step=step,
+        undo=dict(undo),
+    )
+
+
+def nearest(name: object, names: Collection[str], otherwise: str) -> str:
+    found = difflib.get_close_matches(str(name), names, n=1)
+    return f"Did you mean {found[0]!r}?" if found else f"{otherwise} {', '.join(sorted(names))}."
+
+
+def _are_names(value: object) -> bool:
+    if not isinstance(value, list | tuple | set | frozenset):
+        return False
+    return all(isinstance(name, str) for name in value)
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and "\0" not in str(value)
+
+
+def _host(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InvalidPlan(
+            "a server given as text must be an http or https URL. "
+            'Give a command as a list: ["python", "server.py"].'
+        )
+    if "@" in parts.netloc:
+        raise InvalidPlan("the URL holds credentials. Send them with headers= instead.")
+    return parts.netloc
+
+
+def _require_known(options: Mapping[str, Any], names: Collection[str], owner: str) -> None:
+    for name in options:
+        if name in _FIXED:
+            raise InvalidPlan(f"{owner} can't take {name}=: {_FIXED[name]}.")
+        if name not in names:
+            raise InvalidPlan(f"{owner} has no option {name!r}. {nearest(name, names, 'It takes')}")
+
+
+def _approval(given: object) -> str | dict[str, str]:
+    for value in given.values() if isinstance(given, Mapping) else (given,):
+        choice({"approval": value}, "approval", "always", "never", "rule")
+    return dict(given) if isinstance(given, Mapping) else str(given)
+
+
+def _declarations(given: object) -> dict[str, Block]:
+    if isinstance(given, str | os.PathLike):
+        path = Path(given)
+        try:
+            given = json.loads(path.read_bytes())
+        except OSError as error:
+            raise InvalidPlan(f"declare: {path} can't be read: {error.strerror}.") from None
+        except (ValueError, RecursionError) as error:
+            raise InvalidPlan(f"declare: {path} is not JSON: {error}.") from None
+    try:
+        return read_declarations(given)
+    except InvalidInput as error:
+        raise InvalidPlan(f"declare: {error}") from None

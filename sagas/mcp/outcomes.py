@@ -1,0 +1,107 @@
+"""What a failed call says about its effect.
+
+An error reply is no proof that the tool did nothing. The SDKs send one when a tool crashes, or
+returns a result that breaks its schema. No error code is proof either: both SDKs use "invalid
+params" for faults that come after the tool, and Python's passes on any code that a tool raises.
+"""
+
+import re
+
+import httpx2
+from mcp import types
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    MCPError,
+    RequestTimeoutError,
+    SessionNotFoundError,
+)
+
+from sagas.core.context import Unavailable
+from sagas.mcp.replies import Replies
+
+ErrorReply = types.CallToolResult | MCPError
+
+_REFUSED_BY_TRANSPORT = (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION)
+_TURNED_AWAY = (401, 403, 429)
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
+
+
+class NoAnswer(Exception):
+    """The call was sent, and may have landed."""
+
+
+class ToolFailed(Exception):
+    """The server answered with an error, perhaps after the tool had its effect."""
+
+
+def did_nothing(tool: str, reply: ErrorReply, replies: Replies, *, fails_cleanly: bool) -> bool:
+    """Whether an error reply is proof."""
+    if isinstance(reply, MCPError) and reply.code == types.INVALID_REQUEST:
+        # Our own SDK raises this when it can't answer a question from a tool that has begun.
+        return fails_cleanly and replies.server_spoke
+    return fails_cleanly or _refused_first(tool, reply)
+
+
+def _refused_first(tool: str, reply: ErrorReply) -> bool:
+    """The replies that the Python and TypeScript SDKs make before they call the tool.
+
+    Each text names the tool and begins the reply, so an error that the tool passes on won't match.
+    """
+    if isinstance(reply, MCPError):
+        no_tools = reply.code == types.METHOD_NOT_FOUND and reply.data == "tools/call"
+        if no_tools or reply.code in _REFUSED_BY_TRANSPORT:
+            return True
+    name, function = re.escape(tool), re.escape(tool.replace("-", "_"))
+    refusals = (
+        rf"Unknown tool: {name}\Z",
+        rf"Error executing tool {name}: \d+ validation errors? for {function}Arguments\n",
+        rf"MCP error -32602: Tool {name} (not found|disabled)\Z",
+        rf"MCP error -32602: (Input validation error: )?Invalid arguments for tool {name}: ",
+    )
+    return re.match("|".join(refusals), message_of(reply)) is not None
+
+
+def message_of(reply: ErrorReply) -> str:
+    if isinstance(reply, MCPError):
+        return reply.message
+    texts = [part.text for part in reply.content if isinstance(part, types.TextContent)]
+    return "\n".join(texts).strip() or "the tool reported an error, with no text"
+
+
+def describe(error: BaseException) -> str:
+    while inner := (error.exceptions[0] if isinstance(error, ExceptionGroup) else None):
+        error = inner
+    if isinstance(error, ConnectionClosedError) and error.__cause__ is None:
+        return "it closed the connection"
+    return str(error) or type(error).__name__
+
+
+def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
+    """The class to raise, and its message. `ToolFailed` means that the server answered."""
+    status = replies.status
+    if isinstance(error, TimeoutError | RequestTimeoutError):
+        return NoAnswer, "the call passed its timeout"
+    if not replies.taken:
+        if status is None and isinstance(error.__cause__, _NEVER_CONNECTED):
+            return Unavailable, f"nothing was sent: {describe(error)}"
+        if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
+            return Unavailable, f"the server turned the call away with HTTP {status}"
+    if isinstance(error, ConnectionClosedError) or not isinstance(error, MCPError):
+        return NoAnswer, f"the server gave no answer: {describe(error)}"
+    if isinstance(error, SessionNotFoundError) or status in _TURNED_AWAY:
+        return NoAnswer, f"the server took the call, and then answered HTTP {status}"
+    if replies.server_spoke:
+        return ToolFailed, error.message
+    if status is not None and status != 200:
+        return NoAnswer, f"the reply was HTTP {status}, with no answer in it"
+    if _made_up(error, over_http=status is not None):
+        return NoAnswer, f"the reply could not be read: {error.message}"
+    return ToolFailed, error.message
+
+
+def _made_up(error: MCPError, *, over_http: bool) -> bool:
+    """The SDK reports a reply that it can't read as if the server had sent an error."""
+    if error.code == types.PARSE_ERROR:
+        return True
+    broken_stream = error.code == types.CONNECTION_CLOSED and "SSE" in error.message
+    return over_http and (broken_stream or error.code == types.INVALID_REQUEST)

@@ -1,0 +1,315 @@
+"""Reading a state and its payloads into reports."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+import msgspec
+
+from sagas.core import events as e
+from sagas.core.commands import Undo
+from sagas.core.context import to_datetime
+from sagas.core.decide.draft import Lookups
+from sagas.core.decide.undo import obstacle, reversals
+from sagas.core.effects import Fate, fate, in_doubt, sentence
+from sagas.core.enums import EventType, Kind, Operation, ReasonCode, Status, StepState
+from sagas.core.expressions import Unresolved
+from sagas.core.ids import idempotency_key, request_id
+from sagas.core.nodes import Sleep, WaitFor
+from sagas.core.notes import plain
+from sagas.core.outline import outline
+from sagas.core.positions import split
+from sagas.core.references import Sources
+from sagas.core.state import AT_REST, Cause, Hold, Phase, Ref, State, StepRecord
+from sagas.reports.impact import impact, impact_step, known_args
+from sagas.reports.models import (
+    ApprovalRequest,
+    Asking,
+    Effect,
+    Event,
+    ImpactStep,
+    Report,
+    Reversal,
+    Review,
+    StepReport,
+    Summary,
+    UndoPreview,
+    Wait,
+)
+from sagas.reports.reasons import describe
+
+STALLED_LEASES = 30
+
+_STATE_OF_PHASE = {
+    Phase.PENDING: StepState.RETRYING,
+    Phase.QUEUED: StepState.QUEUED,
+    Phase.AWAITING_APPROVAL: StepState.AWAITING_APPROVAL,
+    Phase.RUNNING: StepState.RUNNING,
+    Phase.PARKED: StepState.FAILED,
+    Phase.LANDED: StepState.LANDED,
+    Phase.FAILED: StepState.FAILED,
+    Phase.PRESUMED_FAILED: StepState.UNDONE,
+    Phase.WITHDRAWN: StepState.WITHDRAWN,
+    Phase.SKIPPED: StepState.SKIPPED,
+}
+_REVERSALS: dict[Operation | None, Reversal] = {
+    Operation.UNDO: "undo",
+    Operation.REMEDY: "remedy",
+    None: "none",
+}
+_UNSHOWN = ("at", "step", "operation", "skew", "merges", "overflows")
+_BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLINE_PASSED)
+
+
+def step_state(step: StepRecord) -> StepState:
+    if step.do is None:
+        return StepState.PENDING
+    if in_doubt(step):
+        return StepState.UNKNOWN
+    if step.do.unconfirmed:
+        return StepState.UNCONFIRMED
+    counter = step.remedy or step.undo
+    if counter and counter.landed and not step.outlived:
+        return StepState.REMEDIED if step.remedy else StepState.UNDONE
+    if counter and counter.phase is Phase.PARKED:
+        return StepState.COMPENSATION_FAILED
+    if counter and counter.phase not in AT_REST:
+        return StepState.COMPENSATING
+    if step.do.landed:
+        return StepState.LANDED
+    if step.do.parked in _BLOCKS:
+        return StepState.BLOCKED
+    if step.do.phase is Phase.PENDING and not step.do.attempts:
+        return StepState.PENDING
+    return _STATE_OF_PHASE[step.do.phase]
+
+
+class Reading:
+    """A state, with a way to get each payload's JSON value."""
+
+    def __init__(
+        self,
+        namespace: str,
+        state: State,
+        lookups: Lookups,
+        now: int,
+        leases: Mapping[str, int] | None = None,
+    ) -> None:
+        self.namespace, self.state, self.now = namespace, state, now
+        self.leap, self.leases = lookups.leap, leases or {}
+        self.lookups, self._sources = lookups, Sources(state, lookups.value)
+
+    def value(self, ref: Ref | None) -> Any:
+        try:
+            return None if ref is None else plain(self.lookups.value(ref))
+        except Unresolved:
+            return None
+
+    def key(self, step_id: str, operation: Operation, generation: int | None = None) -> str:
+        if generation is None:
+            generation = self.state.op(step_id, operation).generation
+        run_id = self.state.header.run_id
+        return idempotency_key(self.namespace, run_id, step_id, operation, generation)
+
+    def stalled(self) -> list[tuple[str, Operation]]:
+        limit = self.now - STALLED_LEASES * self.state.header.lease
+        ops = self.state.active_ops()
+        return [(step_id, kind) for step_id, kind, op in ops if 0 < op.queued_at < limit]
+
+    def summary(self) -> Summary:
+        return Summary(**self._head())
+
+    def _head(self) -> dict[str, Any]:
+        header, cause = self.state.header, self.state.header.cause
+        return {
+            "run_id": header.run_id,
+            "key": header.key,
+            "saga": header.saga,
+            "version": header.version,
+            "status": header.status,
+            "reason": describe(cause, self._note(cause)) if cause else None,
+            "stalled": bool(header.active and self.stalled()),
+            "started_at": to_datetime(header.started_at),
+            "updated_at": to_datetime(header.updated_at),
+        }
+
+    def _note(self, cause: Cause) -> Any:
+        if self.state.header.redacted and cause.code is ReasonCode.INVALID_RECORD:
+            return "the run was redacted"
+        return self.value(cause.note)
+
+    def report(self, typed: Callable[[Any], Any] | None = None) -> Report[Any]:
+        """`typed` is given the result as JSON values, and makes the one to report."""
+        state, plan = self.state, self.state.plan
+        steps, statement = [], []
+        ids: dict[Fate, list[str]] = {each: [] for each in get_args(Fate)}
+        for step_id, _ in outline(state):
+            record, declared = state.step(step_id), plan.declaration(step_id)
+            steps.append(
+                StepReport(
+                    id=step_id,
+                    step=plan.step(step_id).step,
+                    kind=declared.kind,
+                    state=step_state(record),
+                    attempts=record.do.attempts if record.do else 0,
+                )
+            )
+            if declared.kind is not Kind.READONLY and (found := fate(record)):
+                ids[found].append(step_id)
+                statement.append(sentence(step_id, declared, found))
+        review, result = self.value(state.header.review), self.result()
+        return Report(
+            **self._head(),
+            result=typed(result) if typed else result,
+            steps=steps,
+            effects=self._effects(),
+            standing=ids["standing"],
+            remedied=ids["remedied"],
+            unknown=ids["unknown"],
+            unconfirmed=ids["unconfirmed"],
+            undone=ids["undone"],
+            statement=statement,
+            approvals=self._approvals(ids["standing"]) if state.header.active else [],
+            waits=self.waits(),
+            review=None if review is None else msgspec.convert(review, Review),
+            redacted=bool(state.header.redacted),
+        )
+
+    def result(self) -> Any:
+        return plain(self.exact_result())
+
+    def exact_result(self) -> Any:
+        if self.state.header.status is Status.COMPLETED:
+            with suppress(Unresolved):
+                return self._sources.exact(self.state.plan.document.result)
+        return None
+
+    def waits(self) -> list[Wait]:
+        header, found = self.state.header, []
+        for step_id, flow in self.state.active_flows():
+            node, until = self.state.plan.layout.node(step_id), to_datetime(flow.ends_at)
+            if isinstance(node, WaitFor):
+                found.append(Wait(kind="signal", name=node.signal, until=until))
+            elif isinstance(node, Sleep):
+                found.append(Wait(kind="sleep", name=step_id, until=until))
+        if header.hold in (Hold.WAITING, Hold.OVERDUE):
+            until = to_datetime(header.lock_deadline)
+            for name, holder in zip(header.locks, self.lookups.holders(header.locks), strict=True):
+                if holder not in (None, header.run_id):
+                    found.append(Wait(kind="lock", name=name, until=until, holder=holder))
+        return found
+
+    def _effects(self) -> list[Effect]:
+        declaration = self.state.plan.declaration
+        landed = [
+            (op.landed, step_id, operation, op, record)
+            for step_id, record in self.state.steps.items()
+            for operation, op in record.ops()
+            if op.landed and declaration(step_id).kind is not Kind.READONLY
+        ]
+        # No two have the same step and operation, so the records are never compared.
+        landed.sort()
+        return [
+            Effect(
+                step_id=step_id,
+                operation=operation,
+                key=self.key(step_id, operation, op.generation),
+                args=self.value(record.args),
+                output=self.value(op.output),
+            )
+            for _, step_id, operation, op, record in landed
+        ]
+
+    def _approvals(self, standing: list[str]) -> list[ApprovalRequest]:
+        plan, run_id = self.state.plan, self.state.header.run_id
+        asking = {
+            step_id: op.approval
+            for step_id, _, op in self.state.active_ops()
+            if op.approval and op.phase is Phase.AWAITING_APPROVAL
+        }
+        stands = [self._impact_step(step_id, "no") for step_id in standing] if asking else []
+        to_come = self._to_come(asking) if asking else {}
+        return [
+            ApprovalRequest(
+                id=request_id(plan, run_id, step_id, approval.number),
+                step_id=step_id,
+                args=to_come[step_id].args,
+                role=approval.role,
+                expires_at=to_datetime(approval.expires_at),
+                impact=impact(stands, [*({step_id: to_come[step_id]} | to_come).values()]),
+            )
+            for step_id, approval in asking.items()
+        ]
+
+    def _to_come(self, asking: Collection[str]) -> dict[str, ImpactStep]:
+        """Every step that may yet land, or may have, in whichever branch."""
+        found = {}
+        for step_id, conditions in outline(self.state, self._sources):
+            do = None if "*" in step_id else self.state.step(step_id).do
+            unsure = do and (do.unknown or do.unconfirmed)
+            if do is None or (not do.landed and (do.phase not in AT_REST or unsure)):
+                asks: Asking | None = (
+                    "yes" if step_id in asking else "no" if do and do.attempts else None
+                )
+                found[step_id] = replace(self._impact_step(step_id, asks), conditions=[*conditions])
+        return found
+
+    def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
+        planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
+        args, later = (
+            None if "*" in step_id else self.value(self.state.step(step_id).args),
+            dict[str, str](),
+        )
+        if args is None:
+            value_of = partial(self._sources.evaluate, indices=split(step_id)[1])
+            args, later = known_args(planned, value_of)
+        return replace(impact_step(planned, declared, args, later, approval), id=step_id)
+
+    def preview_undo(self, command: Undo) -> UndoPreview:
+        chosen = reversals(self.state, command.last, command.to)
+        steps = [
+            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[counter])
+            for step_id, counter in chosen
+        ]
+        taken = {step_id for step_id, counter in chosen if counter}
+        report = self.report()
+        return UndoPreview(
+            version=self.state.header.version,
+            steps=steps,
+            standing=[step_id for step_id in report.standing if step_id not in taken],
+            unconfirmed=report.unconfirmed,
+            refusal=obstacle(self.state, command, chosen),
+        )
+
+    def journal(self, events: Sequence[e.Event]) -> list[Event]:
+        return [self._event(version, event) for version, event in enumerate(events, 1)]
+
+    def _event(self, version: int, event: e.Event) -> Event:
+        data: dict[str, Any] = {}
+        for name, value in msgspec.structs.asdict(event).items():
+            unlocked = name.startswith("lock") and not value
+            if value is None or unlocked or name in _UNSHOWN:
+                continue
+            if name in e.PAYLOAD_FIELDS:
+                data[name] = self.value(value)
+            elif name == "cause":
+                reason = describe(value, self.value(value.note))
+                data |= {"code": reason.code.value, "text": reason.text}
+            elif name.endswith("_at"):
+                data |= {name: to_datetime(value).isoformat()} if value else {}
+            else:
+                data[name] = (
+                    value / 1000
+                    if name in ("lease", "lock_timeout")
+                    else msgspec.to_builtins(value)
+                )
+        return Event(
+            version=version,
+            at=to_datetime(event.at),
+            type=EventType(str(event.__struct_config__.tag)),
+            step_id=getattr(event, "step", None),
+            operation=getattr(event, "operation", None),
+            data=data,
+        )

@@ -1,0 +1,432 @@
+"""Why a run is where it is, with the evidence and the commands that move it on."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from sagas.core.context import to_datetime
+from sagas.core.decide.operator import target
+from sagas.core.decide.session import idle_at
+from sagas.core.decide.timing import key_outlasts
+from sagas.core.enums import Operation, ReasonCode, Status
+from sagas.core.ids import call_name
+from sagas.core.messages import is_pulled
+from sagas.core.nodes import WaitFor
+from sagas.core.plan import Policy
+from sagas.core.state import AT_REST, Cause, Header, Op, Phase, State, Wall
+from sagas.reports.actions import Rehearsal, sources_of, troubles
+from sagas.reports.build import Reading
+from sagas.reports.models import Action, Report, Wait
+from sagas.reports.unrecorded import unrecorded_calls
+
+_MOST_KEYS = 20
+_MOST_UNCONFIRMED = 3
+_MOST_SOURCES = 5
+_MOST_TROUBLES = 10
+_LONGEST_VALUE = 500
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A command that `why` advises."""
+
+    words: tuple[str, ...]
+    comment: str | None
+
+    def command(self, program: str) -> str:
+        comment = f"    # {self.comment}" if self.comment else ""
+        return f"{program} {shlex.join(self.words)}{comment}"
+
+    def __str__(self) -> str:
+        return f"  {self.command('sagas')}"
+
+
+Line: TypeAlias = str | Suggestion
+
+
+class _Choice(NamedTuple):
+    """A decision to suggest if the run would accept it, with a comment on when to make it."""
+
+    verb: str
+    args: dict[str, Any]
+    comment: str | None
+    essential: bool = False
+    """If it is refused, say so. Leaving it out could make its opposite look like the only way."""
+
+
+def _choice(verb: str, comment: str | None = None, /, **args: Any) -> _Choice:
+    return _Choice(verb, args, comment)
+
+
+def _essential(verb: str, comment: str | None = None, /, **args: Any) -> _Choice:
+    return _Choice(verb, args, comment, essential=True)
+
+
+def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Line]:
+    """The lines of `sagas why`. They may hold users' text, which the caller must escape."""
+    reading = rehearsal.reading
+    report, state = report or reading.report(), reading.state
+    reason = f": {report.reason.text}" if report.reason else ""
+    lines: list[Line] = [f"{report.status}{reason}."]
+    advice: list[Line] = []
+    for step_id, operation, op in state.active_ops():
+        if op.phase in AT_REST and not op.trouble:
+            continue
+        lines += (f"  {line}" for line in _evidence(reading, step_id, operation, op))
+    lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
+    causes = [] if report.status is Status.ABANDONED else troubles(state)
+    for cause in causes[:_MOST_TROUBLES]:
+        advice += _advice_in_turn(rehearsal, cause)
+    if (more := len(causes) - _MOST_TROUBLES) > 0:
+        advice.append(f"And {more:,} more that need a person. Ask again when these are settled.")
+    if state.header.held:
+        # Whatever else is wrong can wait, and its evidence may be out of date.
+        advice = list(_held_advice(rehearsal))
+    elif state.header.paused:
+        advice += _suggest(
+            rehearsal, "It is paused, so no call is begun until:", [_choice("resume")]
+        )
+    for label, step_ids in (
+        ("Standing", report.standing),
+        ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
+        ("Remedied, not reversed", report.remedied),
+        ("Unknown", report.unknown),
+        ("Unconfirmed", report.unconfirmed),
+    ):
+        if step_ids:
+            lines.append(f"  {label}: {', '.join(step_ids)}.")
+    if report.status is Status.COMPENSATED:
+        lines.append("  Nothing stands.")
+    if state.header.leaving and state.header.cause == state.header.leaving:
+        lines.append("  A wall stands, so nothing was undone automatically.")
+        choices = [_choice("undo"), _choice("abandon")]
+        advice += _suggest(rehearsal, "Take its effects back, or keep them:", choices)
+    elif (at := idle_at(state)) is not None and state.plan.session:
+        fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
+        lines.append(
+            f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}."
+        )
+    for request in report.approvals:
+        choices = [_choice(verb, request_id=request.id) for verb in ("approve", "deny")]
+        advice += _suggest(rehearsal, f"To decide on {request.step_id}:", choices)
+    if report.status is not Status.ABANDONED and not report.redacted:
+        for step_id in report.unconfirmed[-_MOST_UNCONFIRMED:]:
+            advice += _unconfirmed_advice(rehearsal, step_id)
+    return lines + advice
+
+
+def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
+    reading = rehearsal.reading
+    state = reading.state
+    calls, open_ended = unrecorded_calls(reading.namespace, state)
+    yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
+    for call in calls[:_MOST_KEYS]:
+        op = state.step(call.step_id).op(call.operation)
+        known = (
+            " (on record, and settled after a resume)" if op and (op.unknown or op.claim) else ""
+        )
+        yield f"  {call_name(call.step_id, call.operation)}, with key {call.key}{known}"
+    if len(calls) > _MOST_KEYS:
+        more = len(calls) - _MOST_KEYS
+        yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
+    if open_ended:
+        yield "  any call of a loop or a session step that this report lacks"
+    yield "Finding nothing by a key proves nothing, so search by your own reference too."
+    policies = [state.policy(call.step_id, call.operation) for call in calls]
+    longest = max((policy.timeout + policy.settle for policy in policies), default=0)
+    if (quiet_at := state.header.held_at + longest) > reading.now:
+        yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
+    choices = [
+        _essential("resume", "if it made no call but those on record"),
+        _essential("abandon", "if it did: finish or reverse the run by hand"),
+    ]
+    yield from _suggest(rehearsal, "Then:", choices)
+
+
+def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
+    """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
+    header, lines = rehearsal.reading.state.header, list[Line]()
+    answers = [rehearsal.attempt(choice.verb, choice.args, at) for choice in choices]
+    if all(isinstance(answer, str) for answer in answers):
+        return [f"`{choices[0].verb}` would be refused: {answers[0]}"]
+    for choice, answer in zip(choices, answers, strict=True):
+        if isinstance(answer, Action):
+            lines.append(Suggestion(_words(header, answer), choice.comment))
+        elif choice.essential:
+            verb, _, *rest = _words(header, Action(name=choice.verb, args=choice.args))
+            when = f" ({choice.comment})" if choice.comment else ""
+            lines.append(f"  `{' '.join((verb, *rest))}`{when} would be refused: {answer}")
+    return [heading, *lines]
+
+
+def _words(header: Header, action: Action) -> tuple[str, ...]:
+    """The action as the command line takes it."""
+    key, args = header.key or "", action.args
+    # A key that would need quoting, or could pass for an option, gives way to the id.
+    words = [action.name, key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id]
+    words += (args[name] for name in ("request_id", "step_id", "name") if name in args)
+    if action.name == "undo":
+        words += ("--all", "--force") if args.get("force") else ("--all",)
+    elif action.name == "resolve":
+        words.append("--landed" if args["landed"] else "--not-landed")
+    if action.needs:
+        words += (f"--{action.needs}", "FILE")
+    return tuple(words)
+
+
+def _time(reading: Reading, at: int) -> str:
+    then = to_datetime(at)
+    today = then.date() == to_datetime(reading.now).date()
+    return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _waiting(reading: Reading, wait: Wait) -> str:
+    until = _time(reading, round(wait.until.timestamp() * 1000))
+    if wait.kind == "sleep":
+        return f"It sleeps until {until}."
+    held = f", for which run {wait.holder} is ahead of it" if wait.holder else ""
+    return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
+
+
+def _flow_advice(rehearsal: Rehearsal, step_id: str, cause: Cause) -> Iterator[Line]:
+    node = rehearsal.reading.state.plan.layout.node(step_id)
+    if cause.code is ReasonCode.INVALID_ARGUMENTS:
+        yield from _corrections(rehearsal, step_id)
+    choices = [_essential("signal", name=node.signal)] if isinstance(node, WaitFor) else []
+    choices += (
+        _choice("retry", "try it again", step_id=step_id),
+        _choice("skip", "go on without it", step_id=step_id),
+        *_ways_back(rehearsal.reading),
+    )
+    yield from _suggest(rehearsal, f"To move on from {step_id}, choose one:", choices)
+
+
+def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
+    state = rehearsal.reading.state
+    # On a step with an unknown call, a resolve would settle that call, and correct nothing.
+    sources = [
+        source
+        for source in sources_of(state, step_id)
+        if not any(op.unknown for _, op in state.step(source).ops())
+    ]
+    if len(sources) > _MOST_SOURCES:
+        return [
+            f"{step_id} is given the outputs of {len(sources):,} steps. If one is wrong, correct "
+            "it with `sagas resolve RUN STEP --landed --output FILE`, and then retry."
+        ]
+    heading = f"If an output that {step_id} is given is wrong, correct it, and then retry:"
+    choices = [_choice("resolve", step_id=source, landed=True) for source in sources]
+    return _suggest(rehearsal, heading, choices) if choices else []
+
+
+def _ways_back(reading: Reading) -> list[_Choice]:
+    if reading.state.header.wall is Wall.PASSED:
+        back = _choice("undo", "or take back what can be")
+    else:
+        back = _choice("cancel", "or unwind the run")
+    return [back, _choice("abandon", "or give the run up")]
+
+
+def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    name, policy = call_name(step_id, operation), reading.state.policy(step_id, operation)
+    for doubt in op.doubts if op.unknown else ():
+        if doubt.written_off and not op.dispute:
+            continue
+        end = "the worker went silent" if doubt.silent else "it ended with no sure outcome"
+        yield (
+            f"{name} was called at {_time(reading, doubt.claimed_at)} by {doubt.worker} with key "
+            f"{reading.key(step_id, operation, doubt.generation)}; {end} at "
+            f"{_time(reading, doubt.ended_at)}."
+        )
+    if op.dispute:
+        news = "that it landed" if op.dispute.landed else "that it may have landed"
+        yield (
+            f"At {_time(reading, op.dispute.at)} came word {news}, under key "
+            f"{reading.key(step_id, operation, op.dispute.generation)}. "
+            "By then the run had gone on as if it could not."
+        )
+    elif op.parked is ReasonCode.UNKNOWN_OUTCOME:
+        yield _why_unsettled(reading, step_id, operation, op)
+    elif op.claim:
+        doing = "being probed" if op.phase is Phase.PROBING else "running"
+        yield (
+            f"{name} has been {doing} on {op.claim.worker} since {_time(reading, op.claim.at)}, "
+            f"with key {reading.key(step_id, operation)}."
+        )
+    elif op.queued_at and is_pulled(policy.queue):
+        yield f"{name} has waited since {_time(reading, op.queued_at)} for a guard of its server."
+    elif op.queued_at:
+        what = f"A probe of {name}" if op.phase is Phase.PROBE_QUEUED else name
+        queue = f'queue "{policy.queue}"' if policy.queue else "the app's default route"
+        yield f"{what} has been queued since {_time(reading, op.queued_at)}, on {queue}."
+        if (step_id, operation) in reading.stalled():
+            yield "It is stalled: check that a worker consumes that queue."
+    elif op.approval and op.phase is Phase.AWAITING_APPROVAL:
+        role = f" from {op.approval.role}" if op.approval.role else ""
+        yield f"{name} needs approval{role} by {_time(reading, op.approval.expires_at)}."
+    elif op.phase is Phase.PENDING:
+        last = f" The last try said: {reading.value(op.note)}" if op.note else ""
+        waits_for = "a probe or a retry" if op.in_doubt else "its next attempt"
+        yield f"{name} is waiting for {waits_for}.{last}"
+
+
+def _repeatable(reading: Reading, step_id: str, operation: Operation, op: Op) -> bool:
+    policy = reading.state.policy(step_id, operation)
+    at = reading.now + reading.leap
+    return policy.idempotent and key_outlasts(reading.state.header, op, policy, at)
+
+
+def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op) -> str:
+    policy = reading.state.policy(step_id, operation)
+    if not policy.idempotent:
+        repeat = "It is not idempotent"
+    elif not policy.key_ttl:
+        repeat = "A repeat would not give the first call's result, which its undo needs,"
+    elif op.refusal:
+        repeat = "Its last try was rejected, which says nothing of an earlier one,"
+    elif not _repeatable(reading, step_id, operation, op):
+        repeat = "Its key is too old to repeat"
+    else:
+        repeat = "It has no attempts left"
+    probe = "its probe gave no answer" if op.probe_failures else "it has no probe"
+    if reading.state.header.abandoned:
+        return "It was not settled before the run was abandoned."
+    return f"{repeat} and {probe}, so it was not called again."
+
+
+def call_window(state: State, op: Op) -> tuple[int, int]:
+    """From when and until when a call that is in doubt or in dispute may have landed."""
+    began = min((doubt.claimed_at for doubt in op.doubts), default=state.header.started_at)
+    return began, max(op.quiet_at, op.dispute.at if op.dispute else 0)
+
+
+def key_warning(policy: Policy) -> str:
+    """The engine makes a key for every call, but can't see whether the step sends it."""
+    if policy.idempotent or policy.probe:
+        return "Finding nothing by its key proves nothing, unless the provider has kept that key."
+    return "Finding nothing by its key proves nothing: the step may never have sent the key."
+
+
+def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
+    yield f"Search the provider's records for {call_name(step_id, operation)}:"
+    # Times are shown to the second, so the end is rounded up.
+    yield f"  made between {_time(reading, began)} and {_time(reading, ended + 999)}"
+    if (args := reading.value(step.args)) is not None:
+        yield f"  with the arguments {_brief(args)}"
+    output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
+    if output is not None:
+        yield f"  for the output {_brief(output)}"
+    yield key_warning(reading.state.policy(step_id, operation))
+
+
+def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
+    reading = rehearsal.reading
+    op = reading.state.op(step_id, Operation.DO)
+    yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
+    yield from _search(reading, step_id, Operation.DO, op)
+    yield from _once_quiet(rehearsal, op, _resolutions(step_id))
+
+
+def _resolutions(
+    step_id: str, landed: str | None = None, not_landed: str | None = None
+) -> list[_Choice]:
+    return [
+        _essential("resolve", landed, step_id=step_id, landed=True),
+        _essential("resolve", not_landed, step_id=step_id, landed=False),
+    ]
+
+
+def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
+    """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
+    reading = rehearsal.reading
+    if op.quiet_at > reading.now:
+        until = _time(reading, op.quiet_at + 999)
+        yield f"A request may still be on its way until {until}. Look after that."
+    yield from _suggest(rehearsal, "Then:", choices, op.quiet_at)
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
+
+
+def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
+    """A repair names a step, and applies to its newest unknown call. So that call goes first."""
+    state, step_id = rehearsal.reading.state, cause.step
+    assert step_id
+    if not state.plan.is_step(step_id):
+        yield from _flow_advice(rehearsal, step_id, cause)
+        return
+    op = state.op(step_id, cause.operation)
+    first, first_op = target(state, step_id, settling=True)
+    must_wait = op.unknown or op.bad_output or state.step(step_id).disputed
+    if first is cause.operation or not must_wait:
+        yield from _advice(rehearsal, step_id, cause.operation, op)
+        return
+    earlier, later = call_name(step_id, first), call_name(step_id, cause.operation)
+    yield f"{earlier} must be settled before {later}. Settle it, then ask `sagas why` again."
+    if not first_op.trouble:
+        yield from _advice(rehearsal, step_id, first, first_op)
+
+
+def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
+    reading = rehearsal.reading
+    state = reading.state
+    if op.hung:
+        yield "Wait for its report, or stop that worker: the call is then settled as unknown."
+    elif state.step(step_id).may_be_gone(operation):
+        yield (
+            f"A late {operation} may have taken back the effect of {step_id}. "
+            "Check at the provider whether that effect is still there."
+        )
+        choices = _resolutions(step_id, "that call took its effect back", "its effect still stands")
+        yield from _once_quiet(rehearsal, op, choices)
+    elif op.dispute:
+        yield from _search(reading, step_id, operation, op)
+        yield "See what that call left, and reverse any duplicate by hand."
+        choices = _resolutions(step_id, "its effect is still there", "nothing of that call remains")
+        yield from _once_quiet(rehearsal, op, choices)
+    elif op.bad_output:
+        key = reading.key(step_id, operation)
+        yield f"It landed. Find its output at the provider, by its arguments or the key {key}:"
+        yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
+        yield from _suggest(rehearsal, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
+    elif op.in_doubt:
+        yield from _search(reading, step_id, operation, op)
+        choices = _resolutions(step_id)
+        if state.policy(step_id, operation).probe:
+            choices.append(_choice("probe", "or ask its probe again", step_id=step_id))
+        choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
+        yield from _once_quiet(rehearsal, op, choices)
+    elif state.header.redacted and operation is not Operation.DO:
+        heading = "Its values were erased, so take the effect back by hand. Then:"
+        yield from _suggest(rehearsal, heading, [_choice("skip", step_id=step_id)])
+    else:
+        if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
+            yield from _corrections(rehearsal, step_id)
+        choices = _after_failure(reading, step_id, operation, op)
+        yield from _suggest(rehearsal, "Put the cause right, then:", choices)
+
+
+def _after_failure(reading: Reading, step_id: str, operation: Operation, op: Op) -> list[_Choice]:
+    retry = _choice("retry", step_id=step_id)
+    if operation is Operation.DO:
+        return [
+            retry,
+            _choice("skip", "or go on without it", step_id=step_id),
+            *_ways_back(reading),
+        ]
+    choices = [
+        retry,
+        _choice("skip", "or leave its effect standing", step_id=step_id),
+        _choice("abandon", "or give the run up"),
+    ]
+    if op.parked is ReasonCode.INVALID_RECORD:
+        comment = "first, if the step's recorded output is wrong"
+        choices.insert(0, _choice("resolve", comment, step_id=step_id, landed=True))
+    return choices

@@ -1,0 +1,71 @@
+"""A run for reading: its trace, its step table and its counts."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sagas.core.enums import EventType, Operation, Status
+from sagas.core.ids import call_name
+from sagas.reports.models import Event, Report
+
+_UNTOLD = ("task", "plan", "lease", "run_id", "worker", "code", "declaration", "review")
+_LONGEST_VALUE = 160
+
+
+def tell(event: Event) -> str:
+    subject = call_name(event.step_id, event.operation or Operation.DO) if event.step_id else "run"
+    facts = (
+        f"{name}={json.dumps(value):.{_LONGEST_VALUE}}"
+        for name, value in event.data.items()
+        if name not in _UNTOLD and not name.endswith("_at")
+        if value is not False or name == "landed"
+    )
+    return " ".join((f"{subject}:", event.type, *facts))
+
+
+def trace(events: Sequence[Event]) -> list[str]:
+    began = events[0].at
+    return [f"{(event.at - began).total_seconds():.3f} s  {tell(event)}" for event in events]
+
+
+def table(report: Report[Any], events: Sequence[Event]) -> list[dict[str, Any]]:
+    """Each step as it was proposed or planned, and then each undo and remedy that was begun."""
+    steps = {step.id: step for step in report.steps}
+    listed = [(step_id, step_id, "planned") for step_id in steps]
+    proposed = (
+        [(p.name, p.step_id, p.decision) for p in report.review.steps] if report.review else []
+    )
+    rows = []
+    for name, step_id, decision in proposed or listed:
+        step = steps.get(step_id or "")
+        known = (step.kind.value, step.attempts, step.state.value) if step else (None, 0, None)
+        rows.append(_row(name, Operation.DO, decision, *known))
+    attempts: dict[tuple[str, Operation], int] = {}
+    for event in events:
+        if event.step_id and event.operation and event.operation is not Operation.DO:
+            call = (event.step_id, event.operation)
+            attempts[call] = attempts.get(call, 0) + (event.type is EventType.CLAIMED)
+    landed = {(effect.step_id, effect.operation) for effect in report.effects}
+    for (step_id, operation), count in attempts.items():
+        state = "landed" if (step_id, operation) in landed else steps[step_id].state.value
+        if operation is Operation.UNDO and (step_id, Operation.REMEDY) in attempts:
+            state = "failed"
+        rows.append(_row(step_id, operation, None, steps[step_id].kind.value, count, state))
+    return rows
+
+
+def _row(*values: object) -> dict[str, Any]:
+    names = ("step", "operation", "decision", "kind", "attempts", "state")
+    return dict(zip(names, (str(v) if isinstance(v, str) else v for v in values), strict=True))
+
+
+def metrics(report: Report[Any], events: Sequence[Event]) -> dict[str, int]:
+    operations = [effect.operation for effect in report.effects]
+    reads = sum(step.kind == "readonly" and step.state == "landed" for step in report.steps)
+    statuses = [event.data["status"] for event in events if event.type is EventType.STATUS]
+    return {
+        "executed": operations.count(Operation.DO) + reads,
+        "compensations": len(operations) - operations.count(Operation.DO),
+        "pending_approvals": len(report.approvals),
+        "escalations": statuses.count(Status.NEEDS_HUMAN),
+    }

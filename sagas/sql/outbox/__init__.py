@@ -1,0 +1,1 @@
+"""Starts that wait in the application's own database."""

@@ -1,0 +1,322 @@
+"""The Redis store. Python decides, Lua commits: nothing here holds any policy."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from sagas.core.enums import Status
+from sagas.core.errors import NotDurable, StoreFull, StoreUnavailable
+from sagas.engine.ports import (
+    PAGE_BYTES,
+    PAGE_ITEMS,
+    TOPIC_MEMORY,
+    WHOLE_RUN_BYTES,
+    Commit,
+    Due,
+    Durability,
+    MustHold,
+    Stored,
+    Time,
+    Verdict,
+)
+from sagas.store.clock import Reading, SteadyClock
+from sagas.store.redis import scripts
+from sagas.store.redis.client import StoreClient
+from sagas.store.redis.commits import commit_args, commit_keys, erasing
+from sagas.store.redis.tombstones import Tombstones
+from sagas.store.redis.watch import Watch
+
+PAGE = 200
+ENDED = tuple(status.value for status in Status if status.ended)
+_VERDICTS = {verdict.value.encode(): verdict for verdict in Verdict}
+
+
+class RedisStore(StoreClient):
+    def __init__(
+        self,
+        url: str,
+        namespace: str,
+        *,
+        min_replicas: int = 0,
+        durability: Durability = "verify",
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(url, namespace, min_replicas, options)
+        self.watch = Watch(self, durability)
+        self.tombstones = Tombstones(self)
+        self._clock = SteadyClock(self._read_clock, self._set_skew)
+
+    def now(self) -> int:
+        return self.time().now
+
+    def time(self) -> Time:
+        return self._clock.read()
+
+    def wall_clock(self) -> int:
+        """The server's own time, read with no script."""
+        with self._reaching():
+            seconds, microseconds = self._send(("TIME",))
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def _read_clock(self) -> Reading:
+        return Reading(*self._run(scripts.READ_CLOCK, [self.keys.server]))
+
+    def _set_skew(self, old: int, new: int) -> bool:
+        try:
+            return bool(self._run(scripts.SET_SKEW, [self.keys.server], old, new))
+        except StoreUnavailable:
+            # A user who may only read must still be able to.
+            return False
+
+    def load(
+        self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
+    ) -> Stored | None:
+        k = self.keys
+        keys = (k.run(run_id), k.journal(run_id), k.leases(run_id), k.server)
+        limit = PAGE_BYTES if steps is None else WHOLE_RUN_BYTES
+        while True:
+            asked = self._clock.monotonic()
+            reply = self._run(scripts.LOAD, keys, limit, *(steps or ()))
+            if reply is None:
+                return None
+            if isinstance(reply, bytes):
+                self._erase(run_id, reply)
+                continue
+            now, skew = self._clock.check(Reading(*reply[0]), asked)
+            if len(reply) > 1:
+                break
+            if tombstone := self.tombstones.at(run_id):
+                return self.tombstones.load(tombstone, now)
+        _, entries, whole, leases, flat = reply
+        fields = _pairs(flat)
+        if steps is None and not whole and (every := self._scan(run_id, fields["head"], payloads)):
+            # The revision must be the first reading's, as the leases are: a renewal moves both.
+            fields, whole = every | fields, True
+        return Stored(
+            now=now,
+            skew=skew,
+            format=int(fields["format"]),
+            revision=int(fields["revision"]),
+            head=fields["head"].decode(),
+            status=fields["status"].decode(),
+            entries=entries,
+            header=fields["header"],
+            steps={name[2:]: text for name, text in fields.items() if name[:2] == "s:"},
+            payloads={name[2:]: text for name, text in fields.items() if name[:2] == "p:"},
+            leases={name: int(until) for name, until in _pairs(leases).items()},
+            complete=bool(whole),
+        )
+
+    def _scan(self, run_id: str, head: bytes, payloads: bool) -> dict[str, bytes] | None:
+        """A run's every field, unless it changes first."""
+        keys, cursor, fields = [self.keys.run(run_id)], b"0", dict[str, bytes]()
+        while page := self._run(scripts.LOAD_PAGE, keys, head, cursor, PAGE_BYTES, 1 - payloads):
+            cursor, count, flat = page
+            fields |= _pairs(flat)
+            if cursor == b"0":
+                # After a failover, the cursor may have skipped some.
+                wanted = {name: text for name, text in fields.items() if payloads or text}
+                return wanted if len(fields) == count else None
+        return None
+
+    def _erase(self, run_id: str, erasing: bytes) -> None:
+        """Over when a whole pass finds nothing, since a failover can make a cursor skip."""
+        keys, cursor, found = [self.keys.run(run_id)], b"0", 0
+        while page := self._run(scripts.ERASE_PAGE, keys, erasing, cursor, PAGE_BYTES):
+            cursor, found = page[0], found + page[1]
+            if cursor == b"0":
+                cursor, found = b"0" if found else b"", 0
+
+    def payloads(self, run_id: str, refs: Collection[str]) -> dict[str, bytes]:
+        keys, wanted, found = [self.keys.run(run_id)], list(refs), list[bytes | None]()
+        while len(found) < len(wanted):
+            page = wanted[len(found) : len(found) + PAGE_ITEMS]
+            if more := self._run(scripts.LOAD_PAYLOADS, keys, PAGE_BYTES, *page):
+                found += more
+            elif tombstone := self.tombstones.at(run_id):
+                found = list(map(self.tombstones.copy(tombstone).payloads.get, wanted))
+        return {ref: text for ref, text in zip(wanted, found, strict=True) if text is not None}
+
+    def journal(self, run_id: str, entries: int, skip: int = 0) -> list[bytes]:
+        key, found = self.keys.journal(run_id), list[bytes]()
+        while (first := skip + len(found)) < entries:
+            last = min(first + PAGE_ITEMS, entries) - 1
+            if page := self.command("LRANGE", key, first, last):
+                found += page
+                continue
+            with self._reaching(), self.client.pipeline() as pipeline:
+                pipeline.hexists(self.keys.run(run_id), "digest").lindex(key, first)
+                if not any(pipeline.execute()):
+                    break
+            if tombstone := self.tombstones.at(run_id):
+                return self.tombstones.copy(tombstone).journal[skip:entries]
+        return found
+
+    def plan(self, plan_hash: str) -> bytes | None:
+        text: bytes | None = self.command("HGET", self.keys.plans, plan_hash)
+        archive = self.tombstones.archive
+        return archive.plan(plan_hash) if text is None and archive else text
+
+    def status(self, run_id: str) -> str | None:
+        with self._reaching():
+            status = self._send(("HGET", self.keys.run(run_id), "status"))
+        return status.decode() if status else None
+
+    def find(self, key: str) -> tuple[str, str] | None:
+        found = self.command("HGET", self.keys.starts, key)
+        if found is None:
+            return None
+        run_id, fingerprint = found.decode().split()
+        return run_id, fingerprint
+
+    def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
+        index = self.keys.status(status) if status else self.keys.saga(saga) if saga else None
+        while True:
+            start = f"({before}" if before else "+"
+            ids = self.command(
+                "ZREVRANGEBYLEX", index or self.keys.all, start, "-", "LIMIT", 0, PAGE
+            )
+            if not (ids and status and saga):
+                return [run_id.decode() for run_id in ids]
+            scores = self.command("ZMSCORE", self.keys.saga(saga), *ids)
+            if both := [i.decode() for i, s in zip(ids, scores, strict=True) if s is not None]:
+                return both
+            before = ids[-1].decode()
+
+    def commit(self, commit: Commit) -> Verdict:
+        if commit.birth:
+            self._admit([commit])
+        return self._commit(commit)
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+        self._admit(commits)
+        if not self._wire or self.min_replicas or len(commits) < 2:
+            return [self._commit(commit) for commit in commits]
+        # The first sees to it that Redis has the script and the plan.
+        first, rest, commands = self._commit(commits[0]), commits[1:], []
+        server = self._server_for(rest)
+        for commit in rest:
+            keys, args = commit_keys(self.keys, commit), commit_args(commit, server, b"")
+            script, named = self._shard.prepare(scripts.COMMIT, keys)
+            commands.append(("EVALSHA", script.sha, len(named), *named, *args))
+        with self._reaching():
+            replies = zip(rest, self._wire.send_all(commands), strict=True)
+        return [first, *(_VERDICTS.get(reply) or self._commit(commit) for commit, reply in replies)]
+
+    def _commit(self, commit: Commit) -> Verdict:
+        keys, plan = commit_keys(self.keys, commit), b""
+        wait = commit.replicate and self.min_replicas > 0
+        # Erasing frees memory, so a full Redis must take it.
+        script = scripts.COMMIT_WHEN_FULL if commit.erase else scripts.COMMIT
+        while True:
+            args = commit_args(commit, self._server_for([commit]), plan)
+            reply = self._run(script, keys, *args, wait=wait)
+            if verdict := _VERDICTS.get(reply):
+                if commit.erase:
+                    self._erase(commit.run_id, erasing(commit).encode())
+                return verdict
+            if reply == b"removed":
+                self.tombstones.restore(commit.run_id)
+            elif reply == b"no_plan" and commit.birth:
+                plan = commit.birth.plan
+            elif reply == b"unchecked":
+                self.watch.check()
+            else:
+                raise MustHold(reply.decode().removeprefix("hold "))
+
+    def _server_for(self, commits: Sequence[Commit]) -> str:
+        """Only a start or a claim needs a server that keeps it. A report is always worth making."""
+        if any(commit.birth or commit.leases for commit in commits):
+            try:
+                self.watch.require_durable()
+            except NotDurable:
+                if not self._are_repeats(commits):
+                    raise
+        return self.watch.server
+
+    def _admit(self, commits: Sequence[Commit]) -> None:
+        try:
+            self.watch.require_room([commit.size for commit in commits if commit.birth])
+        except StoreFull:
+            if not self._are_repeats(commits):
+                raise
+
+    def _are_repeats(self, commits: Sequence[Commit]) -> bool:
+        """They add nothing, and a refusal would pass for proof that they were never made."""
+        return all(map(self._is_repeat, commits))
+
+    def _is_repeat(self, commit: Commit) -> bool:
+        """A start whose key is taken, as when a session is joined, or one whose reply was lost."""
+        if commit.birth and commit.birth.key:
+            return self.find(commit.birth.key) is not None
+        journal = self.keys.journal(commit.run_id)
+        return bool(self.command("LINDEX", journal, commit.entries) == commit.entry)
+
+    def holders(self, locks: Sequence[str]) -> list[str | None]:
+        heads = self._run(scripts.HOLDERS, [self.keys.lock(lock) for lock in locks])
+        return [head.decode() or None for head in heads]
+
+    def renew(self, run_id: str, lease: str, length: int) -> bool:
+        keys = (self.keys.run(run_id), self.keys.leases(run_id), self.keys.server)
+        now = self.now()
+        return bool(self._run(scripts.RENEW, keys, lease, now + length, now))
+
+    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+        if runs:
+            self.watch.keep()
+        keys = (self.keys.timers, self.keys.mail, self.keys.pulse, self.keys.server)
+        now = self.now()
+        calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail, now)
+        return Due(now, calm, [run_id.decode() for run_id in taken], owed)
+
+    def listen(self, topics: Collection[str]) -> set[str]:
+        heard = self._run(scripts.LISTEN, [self.keys.topics], TOPIC_MEMORY, self.now(), *topics)
+        return {topic.decode() for topic in heard}
+
+    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
+        keys = (self.keys.mail, self.keys.queues)
+        self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(mail.items()))
+
+    def drop_mail(self, mail: Collection[bytes]) -> None:
+        if not mail:
+            return
+        with self._reaching(), self.client.pipeline() as pipeline:
+            pipeline.zrem(self.keys.mail, *mail).hdel(self.keys.resends, *mail).execute()
+
+    def waiting_queues(self) -> dict[str, int]:
+        keys = (self.keys.mail, self.keys.queues, self.keys.claimed)
+        return {name.decode(): at for name, _, at in self._run(scripts.WAITING_QUEUES, keys)}
+
+    def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
+        if self.watch.refusal:
+            # No worker would claim them, and each sending makes the next wait longer.
+            return []
+        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
+        return list(
+            self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit, self.now())
+        )
+
+    def announce(self, note: bytes, lasts: int) -> None:
+        self._run(scripts.ANNOUNCE, [self.keys.workers], note, lasts, self.now())
+
+    def workers(self) -> list[bytes]:
+        return list(self.command("ZRANGEBYSCORE", self.keys.workers, f"({self.now()}", "+inf"))
+
+    def put_back(
+        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+    ) -> bool:
+        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
+        args = (mail, code, self.now(), lease, *chain.from_iterable(workers))
+        return bool(self._run(scripts.PUT_BACK, keys, *args))
+
+    def archive_backlog(self) -> int:
+        """How many ended runs the archive has yet to copy. With no archive, that is all."""
+        with self._reaching(), self.client.pipeline() as pipeline:
+            for key in (self.keys.copied, *map(self.keys.status, ENDED)):
+                pipeline.zcard(key)
+            copied, *ended = pipeline.execute()
+        return max(int(sum(ended) - copied), 0)
+
+
+def _pairs(flat: list[bytes]) -> dict[str, bytes]:
+    return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
