@@ -5,8 +5,8 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from sagas.admin.doctor import progress
-from sagas.admin.doctor.findings import Finding
+from sagas.admin import doctor
+from sagas.admin.doctor import Finding
 from sagas.admin.stats import Queue, Stats, stats
 from sagas.api import listing
 from sagas.api.backend import Backend
@@ -17,8 +17,8 @@ from sagas.core.ids import request_id
 from sagas.core.state import Phase
 from sagas.reports.build import STALLED_LEASES, Reading
 from sagas.reports.models import Summary
-from sagas.store.redis import waiting
-from sagas.store.redis.survey import survey
+from sagas.store.redis import search
+from sagas.store.redis.stats import survey
 
 MOST_GROUPED = 10_000
 RUNS_IN_A_GROUP = 5
@@ -88,8 +88,8 @@ def attention(backend: Backend) -> Attention:
     seen, store, engine = stats(backend), backend.redis, backend.engine
     assert store
     reader, surveyed = _Reader(backend), engine.insist(partial(survey, store))
-    parked = engine.insist(partial(waiting.parked_by_reason, store, MOST_GROUPED))
-    asking = engine.insist(partial(waiting.oldest, store, Status.AWAITING_APPROVAL, MOST_ASKING))
+    parked = engine.insist(partial(search.parked_by_reason, store, MOST_GROUPED))
+    asking = engine.insist(partial(search.oldest, store, Status.AWAITING_APPROVAL, MOST_ASKING))
     stalls_after = STALLED_LEASES * engine.lease / 1000
     return Attention(
         now=to_datetime(surveyed.now + surveyed.skew),
@@ -98,7 +98,7 @@ def attention(backend: Backend) -> Attention:
         ungrouped=max(seen.runs[Status.NEEDS_HUMAN] - MOST_GROUPED, 0),
         asking=sorted(reader.asking(asking), key=lambda each: each.requests[0]),
         unreadable=reader.unreadable,
-        keepers=[each for each in progress.keeper(surveyed, engine.lease) if each.verdict != "ok"],
+        keepers=[each for each in doctor.keeper(surveyed, engine.lease) if each.verdict != "ok"],
         stalled_queues={n: q for n, q in seen.queues.items() if q.wait_seconds > stalls_after},
         outbox_is_behind=bool(seen.outbox and (seen.outbox.wait_seconds or 0) > stalls_after),
         stalled=_stalled(backend),

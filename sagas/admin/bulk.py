@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sagas.api import decisions, listing
 from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed
-from sagas.api.matching import Judge, listed, uses
+from sagas.api.listing import Judge, listed, uses
 from sagas.api.run import Run
 from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import Conflict, NotFound, Refused

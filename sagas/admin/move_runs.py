@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sagas.api.admission import AppStore
 from sagas.api.backend import Backend
+from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Refused, StoreUnavailable
 from sagas.store.redis import apps, scripts

@@ -9,8 +9,8 @@ from sagas.api.backend import Backend
 from sagas.core import events as e
 from sagas.core.errors import InvalidInput
 from sagas.core.evolve import evolve, replay
-from sagas.core.expressions import Unresolved
 from sagas.core.journal import read_events, shown_value
+from sagas.core.nodes import Unresolved
 from sagas.core.plan import RunPlan
 from sagas.core.state import Ref, State
 from sagas.engine.engine import Engine

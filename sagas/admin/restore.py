@@ -3,13 +3,85 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from sqlmodel import col, select
 
 from sagas.api.backend import Backend
 from sagas.core.commands import Abandon, HoldRun
 from sagas.core.enums import Status
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
-from sagas.engine.snapshot import Snapshot
-from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
+from sagas.engine.ports import Copy
+from sagas.engine.snapshot import Snapshot, decode_header
+from sagas.reports.explain import UnrecordedCall, unrecorded_calls
+from sagas.sql.archive.tables import RunRow
+from sagas.store.redis.retention import Retention
+
+# Giving a restored store the runs that the archive has seen end since the backup.
+
+PAGE = 1000
+
+
+class Newer(NamedTuple):
+    run_id: str
+    key: str | None
+
+
+def newer_in_archive(backend: Backend) -> Iterator[Newer]:
+    """The runs that Redis lacks, or of which it has only the beginning."""
+    redis, insist = backend.redis, backend.engine.insist
+    assert redis
+    for run_id, key, head in _rows(backend):
+        own = insist(partial(redis.command, "HGET", redis.keys.run(run_id), "head"))
+        if own is None:
+            yield Newer(run_id, key)
+        elif own.decode() != head:
+            # A tombstone reads as the archive's copy already, and so has its head.
+            stored, copy = backend.load(run_id, whole=False).stored, _copy(backend, run_id)
+            if stored.head != copy.head and copy.includes(stored.entries, stored.head):
+                yield Newer(run_id, key)
+
+
+def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
+    """The archive keeps no fingerprint, so a forgotten start key gets the one given."""
+    redis, copy = backend.redis, _copy(backend, run_id)
+    assert redis
+    keys, header = redis.keys, decode_header(copy.header)
+    if redis.command("EXISTS", keys.run(run_id)):
+        stored = backend.load(run_id, whole=False).stored
+        for name in header.locks:
+            redis.command("ZREM", keys.lock(name), run_id)
+        Retention(redis).remove(replace(copy, head=stored.head, status=stored.status))
+        redis.tombstones.restore(run_id)
+        return
+    # The key goes first: once there is a tombstone, a second try passes this run by.
+    if header.key is not None:
+        redis.command("HSETNX", keys.starts, header.key, f"{run_id} {fingerprint}")
+    facts = ("head", copy.head, "digest", copy.digest, "status", copy.status)
+    commits = len(copy.journal)
+    redis.command("HSET", keys.run(run_id), *facts, "commits", commits, "was", commits)
+
+
+def _copy(backend: Backend, run_id: str) -> Copy:
+    assert backend.redis and backend.redis.tombstones.archive
+    copy = backend.redis.tombstones.archive.fetch(run_id)
+    assert copy
+    return copy
+
+
+def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
+    assert backend.archive
+    query = select(RunRow.run_id, RunRow.key, RunRow.head).order_by(col(RunRow.run_id))
+    query, after = query.where(RunRow.namespace == backend.archive.namespace).limit(PAGE), ""
+    while True:
+        with backend.archive.database.transaction() as tx:
+            page = tx.exec(query.where(col(RunRow.run_id) > after)).all()
+        if not page:
+            return
+        yield from page
+        after = page[-1][0]
+
 
 FORGOTTEN = "forgotten"
 _LOST = "the store was restored, and has forgotten the run that had this key"
@@ -65,8 +137,6 @@ def carry_out(backend: Backend, sheet: Worksheet, by: str) -> None:
             hold = HoldRun(f"{by} said that the store was restored from a backup")
             backend.engine.apply(suspect.run_id, hold, send=False)
     for run_id in sheet.from_archive:
-        from sagas.admin.catching_up import catch_up
-
         backend.engine.insist(partial(catch_up, backend, run_id, FORGOTTEN))
     for key in sheet.retired:
         _retire(backend, key, by)
@@ -76,7 +146,6 @@ def _newer_in_archive(backend: Backend) -> dict[str, str | None]:
     if backend.archive is None:
         return {}
     # Imported here, since it brings in SQLAlchemy.
-    from sagas.admin.catching_up import newer_in_archive
 
     return dict(newer_in_archive(backend))
 

@@ -1,7 +1,9 @@
 """What the command line needs beyond the public classes. None of it is public."""
 
+import re
 import threading
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,6 +19,7 @@ from sagas.authoring.annotations import show
 from sagas.authoring.plan import Blueprint
 from sagas.authoring.planner.menu import Offers
 from sagas.authoring.tracing import Traced
+from sagas.core.enums import Kind
 from sagas.core.errors import NotFound, StoreUnavailable
 from sagas.core.plan import RunPlan, steps_of
 from sagas.engine.keeper import Keeper
@@ -129,3 +132,42 @@ def keep(directory: Directory, stop: threading.Event) -> None:
         with suppress(StoreUnavailable):
             directory._store.watch.require_durable()
     Keeper(engine, chores=directory._backend().chores()).run(stop)
+
+
+# What follows from a step's declarations when a worker dies in its call.
+
+RUNGS = {
+    "retry": "run it again",
+    "key": "call again with the same key",
+    "probe": "ask its probe",
+    "undo": "run its undo",
+    "person": "a person decides",
+}
+
+
+def after_crash(step: dict[str, Any]) -> list[str]:
+    """What settles a call in doubt, in the order it is tried."""
+    if step["kind"] == Kind.READONLY:
+        return ["retry"]
+    rungs = ["key"] if step["do"]["idempotent"] and step["do"]["retries"] else []
+    rungs += ["probe"] if step["do"]["probe"] else []
+    return [*rungs, "undo" if step["undo"] and step["undo"]["when_unknown"] else "person"]
+
+
+# A time as a person types it into a filter.
+
+_UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_SPAN = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhdw])"
+
+
+def parse_moment(text: str) -> datetime | timedelta:
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(f"(?:{_SPAN})+", text):
+            spans = re.findall(_SPAN, text)
+            return timedelta(seconds=sum(float(count) * _UNITS[unit] for count, unit in spans))
+        moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise ValueError(
+        f"{text!r:.80} is not a time. Give one such as 2026-03-01 or 2026-03-01T09:30+01:00, "
+        "or how long ago, such as 90s, 15m, 2h, 7d or 1w."
+    )

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any, TypeVar, Unpack, overload
 
 from sagas.adapters import celery_task
-from sagas.adapters.http.options import HttpOptions
+from sagas.adapters.http.declare import HttpOptions
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import CallOptions, StepOptions, UndoOptions
 from sagas.authoring.step import Counter, Step

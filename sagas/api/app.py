@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
-from sagas.api import identity
-from sagas.api.admission import Admission, AppStore
+from sagas.api import sharing
 from sagas.api.adoption import Adopting
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
@@ -24,6 +23,7 @@ from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session, SessionOptions, converse
+from sagas.api.sharing import Admission, AppStore
 from sagas.api.store_location import queue_check, store_is_broker, store_location
 from sagas.authoring.definition import Definition
 from sagas.authoring.options import choice
@@ -242,7 +242,7 @@ class Sagas(Adopting, Directory):
     def _describe(self) -> App:
         size = len(self._definitions), len(self._blueprints), len(self._handlers)
         if self._description is None or self._description[0] != size:
-            self._description = size, identity.describe(self)
+            self._description = size, sharing.describe(self)
         return self._description[1]
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sagas.api.admission import AppStore
+from sagas.api.sharing import AppStore
 from sagas.authoring.definition import Definition
 from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan

@@ -19,7 +19,7 @@ from sagas.engine import telemetry
 from sagas.reports.models import Report
 from sagas.sql.database import DatabaseUnavailable
 from sagas.sql.outbox import sessions
-from sagas.sql.outbox.writing import Transaction
+from sagas.sql.outbox.table import Transaction
 
 if TYPE_CHECKING:
     from sagas.api.starting import Launch

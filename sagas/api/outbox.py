@@ -9,7 +9,12 @@ only into a namespace that has that app.
 
 import logging
 import math
+import os
+import threading
 import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
@@ -18,21 +23,64 @@ from msgspec.structs import replace
 from sqlalchemy import URL
 
 from sagas.api import sharing
-from sagas.api.admission import AppStore
-from sagas.api.outbox_hints import Hints
+from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.messages import encode_mail, start_conflict
 from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
+from sagas.engine.forks import between_forks
 from sagas.sql.database import Database
-from sagas.sql.outbox.table import Backlog, Entry, Row, Rows
-from sagas.sql.outbox.writing import Transaction, Writer
+from sagas.sql.outbox.table import Backlog, Entry, Row, Rows, Transaction, Writer
 from sagas.store.redis.apps import App, Record
 from sagas.store.redis.store import RedisStore
 
 log = logging.getLogger("sagas")
+
+
+# Relaying just after a commit, to spare a start the wait for a keeper.
+
+
+_LONGEST_COMMIT_SECONDS = 5
+_POLL_SECONDS = 0.001
+
+_Hint = tuple[Callable[[], bool], Callable[[], object]]
+
+
+class Hints:
+    """On a thread, so that a store that is away holds up no commit. A hint may be lost."""
+
+    def __init__(self) -> None:
+        self._newest: deque[_Hint] = deque(maxlen=1)
+        self._busy: dict[int, threading.Lock] = {}
+
+    def give(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
+        self._newest.append((is_open, relay))
+        # A forked process has its parent's lock, but not the thread that would release it.
+        busy = self._busy.setdefault(os.getpid(), threading.Lock())
+        if not busy.locked():
+            # A process that can start no thread must still be able to commit.
+            with suppress(RuntimeError):
+                # No daemon: a script that exits would leave the rows it had taken waiting longer.
+                threading.Thread(
+                    target=self._work, args=(busy,), name="sagas-hint", daemon=False
+                ).start()
+
+    def _work(self, busy: threading.Lock) -> None:
+        while self._newest and busy.acquire(blocking=False):
+            try:
+                is_open, relay = self._newest.pop()
+                give_up = time.monotonic() + _LONGEST_COMMIT_SECONDS
+                while is_open() and time.monotonic() < give_up:
+                    time.sleep(_POLL_SECONDS)
+                with between_forks():
+                    relay()
+            except Exception as error:
+                log.info("A committed start is left to the keepers: %s", error)
+            finally:
+                busy.release()
+
 
 BATCH = 100
 # Enough to know an app by, and few enough to keep a row small.

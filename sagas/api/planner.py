@@ -8,11 +8,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from sagas.api.backend import BackendSource
-from sagas.api.locking import Lockable, locks_for
 from sagas.api.run import Run
-from sagas.api.starting import Launch, check_start
-from sagas.authoring.planner.menu import Offers
-from sagas.authoring.planner.menu_schema import proposal_schema
+from sagas.api.starting import Launch, Lockable, check_start, locks_for
+from sagas.authoring.planner.menu import Offers, proposal_schema
 from sagas.authoring.planner.review import review
 from sagas.core.errors import InvalidPlan
 from sagas.core.notes import plain

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar, Unpack
 
@@ -11,7 +11,6 @@ import msgspec
 from sagas.api import decisions, waiting
 from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed
-from sagas.api.export import export
 from sagas.api.waiting import Until
 from sagas.authoring.values.codec import Codec
 from sagas.core import commands
@@ -19,15 +18,41 @@ from sagas.core.context import Duration
 from sagas.core.enums import Status
 from sagas.core.errors import InvalidInput, NotFound
 from sagas.core.journal import Payload, payload_value, read_events
+from sagas.core.limits import FORMAT
 from sagas.core.notes import plain
 from sagas.core.secrets import masked
 from sagas.engine import verify
 from sagas.engine.encryption import MissingKey
 from sagas.engine.snapshot import Snapshot
+from sagas.reports import history
 from sagas.reports.actions import Rehearsal
 from sagas.reports.build import Reading
 from sagas.reports.explain import explain
 from sagas.reports.models import Action, Event, Report, Summary, UndoPreview, report_on_demand
+
+# A run as one JSON document.
+
+
+def export(reading: Reading, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
+    state = snapshot.state
+    report, events = reading.report(), reading.journal(read_events(entries))
+    plan = msgspec.json.decode(state.plan.text)
+    if state.plan.session:
+        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
+    return {
+        "format": FORMAT,
+        "namespace": reading.namespace,
+        "head": snapshot.stored.head,
+        "plan_hash": state.header.plan,
+        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
+        "input": reading.value(state.header.input),
+        "report": report.as_dict(),
+        "table": history.table(report, events),
+        "metrics": history.metrics(report, events),
+        "trace": history.trace(events),
+        "journal": [event.as_dict() for event in events],
+    }
+
 
 R = TypeVar("R")
 

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
-from sagas.api import bulk
+from sagas.api import starting
 from sagas.api.backend import BackendSource, require_label
-from sagas.api.locking import Lockable
 from sagas.api.run import Run
-from sagas.api.starting import Launch, check_signature, prepare
+from sagas.api.starting import Launch, Lockable, check_signature, prepare
 from sagas.authoring.plan import Blueprint
 from sagas.core.errors import InvalidInput
 
@@ -61,7 +60,7 @@ class Saga(Lockable[In], Generic[In, R]):
             except InvalidInput as error:
                 why = f"nothing was started: for the key {key!r}, {error}"
                 raise InvalidInput(why) from error.__cause__
-        run_ids = bulk.store_all(backend.engine, starts)
+        run_ids = starting.store_all(backend.engine, starts)
         return {key: Run(backend, run_id, key) for key, run_id in run_ids.items()}
 
     def start_on_commit(

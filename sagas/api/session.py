@@ -1,20 +1,291 @@
 """A run whose caller adds one step at a time."""
 
 import asyncio
+import logging
+import threading
+from collections import Counter
 from collections.abc import Coroutine, Generator
+from contextlib import suppress
 from typing import Any, Literal, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+
+import msgspec
 
 from sagas.api import waiting
 from sagas.api.backend import Backend, require_label
-from sagas.api.conversation import Conversation
-from sagas.api.decisions import Undoing
+from sagas.api.decisions import Signed, Undoing
 from sagas.api.run import Run
-from sagas.api.waiting import follow, follow_async
+from sagas.api.waiting import Flow, follow, follow_async
+from sagas.authoring.definition import Definition
 from sagas.authoring.step import Step
+from sagas.authoring.tracing import by_name, require_step
+from sagas.authoring.values.codec import Codec
+from sagas.core import commands
 from sagas.core.context import Duration
-from sagas.core.errors import InvalidInput
-from sagas.core.plan import SessionTerms
+from sagas.core.decide.session import Busy
+from sagas.core.enums import Kind, Operation, ReasonCode
+from sagas.core.errors import (
+    Conflict,
+    InvalidInput,
+    InvalidPlan,
+    Pending,
+    Refused,
+    SagaError,
+    StepFailed,
+    WaitTimeout,
+)
+from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
+from sagas.core.secrets import same_start
+from sagas.core.state import AT_REST, Cause, Phase, Ref, State
+from sagas.engine.snapshot import Snapshot
+from sagas.reports.build import describe
 from sagas.reports.models import Report
+
+log = logging.getLogger("sagas")
+
+
+# One caller's dealings with a session, as flows that both kinds of `Session` follow.
+
+T = TypeVar("T")
+
+SAGA_NAME = "session"
+_LEAVING = (ReasonCode.CANCELLED, ReasonCode.IDLE, ReasonCode.ABANDONED)
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _OwnRun(Run[None]):
+    """It notes when the caller itself ends the session, which is then no news to that caller."""
+
+    ended_here = False
+
+    def cancel(self, **signed: Unpack[Signed]) -> Report[None]:
+        self.ended_here = True
+        return super().cancel(**signed)
+
+    def abandon(self, **signed: Unpack[Signed]) -> Report[None]:
+        self.ended_here = True
+        return super().abandon(**signed)
+
+
+class Conversation:
+    def __init__(self, backend: Backend, key: str, terms: SessionTerms, timeout: float) -> None:
+        self.backend, self.key, self.host = backend, key, backend.engine.host
+        self._terms, self._timeout = terms, timeout
+        self._run: _OwnRun | None = None
+        self._opened_here = False
+        self._uses: Counter[str] = Counter()
+        self._used: set[str] = set()
+        self._turned_away: list[SagaError] = []
+        self._lock = threading.Lock()
+
+    def join(self) -> _OwnRun:
+        with self._lock:
+            if self._run is None:
+                document = PlanDocument(saga=SAGA_NAME, steps=(), catalogue={}, session=self._terms)
+                run_id, self._opened_here = self.backend.engine.start(
+                    RunPlan(document), b"null", key=self.key, fingerprint=SAGA_NAME
+                )
+                self._run = _OwnRun(self.backend, run_id, self.key)
+            return self._run
+
+    def do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
+        return self._noting_refusals(self._do(step, positional, named))
+
+    def undo(self, **options: Any) -> Flow[Report[None]]:
+        try:
+            return (yield from self._noting_refusals(self._undo(**options)))
+        except WaitTimeout as error:
+            raise Pending(f"the undo has no outcome yet: {error}") from None
+
+    def _noting_refusals(self, flow: Flow[T]) -> Flow[T]:
+        try:
+            return (yield from flow)
+        except (Refused, Conflict) as error:
+            if not self._opened_here:
+                self._turned_away.append(error)
+            raise
+
+    def _do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
+        try:
+            step = require_step(step, self.backend.definitions, "session.do")
+            values = by_name(step._definition, positional, named, "session.do")
+        except InvalidPlan as error:
+            raise InvalidInput(str(error)) from None
+        definition = step._definition
+        definition.require_complete()
+        values = {name: definition.codecs[name].from_python(v) for name, v in values.items()}
+        texts = {
+            name: msgspec.Raw(definition.codecs[name].to_json(v)) for name, v in values.items()
+        }
+        run, started = self.join(), self.host.monotonic()
+        step_id = yield from self._add(step, msgspec.json.encode(texts))
+        unread = [self._load(step_id)]
+        self._require_same(unread[0], step_id, definition, values)
+
+        def at_rest(_: str | None) -> Snapshot | None:
+            found = unread.pop() if unread else self.backend.engine.load(run.id, [step_id])
+            state = found.state
+            return found if _has_outcome(state, step_id) or state.header.status.settled else None
+
+        left = max(self._timeout - (self.host.monotonic() - started), 0)
+        snapshot = yield from waiting.on_settling(self.backend, run.id, at_rest, left)
+        if snapshot is None:
+            raise Pending(
+                f"{step_id} has no outcome after {self._timeout:g} s. It goes on; "
+                f"`sagas why {run.id}` says what it is waiting for.",
+                step_id,
+            )
+        return self._outcome(snapshot, step_id, definition)
+
+    def _undo(self, **options: Any) -> Flow[Report[None]]:
+        run = self.join()
+        while True:
+            before = yield from waiting.until(self.backend, run.id, self._timeout)
+            try:
+                run.undo(**options)
+                break
+            except Refused:
+                # Another handle may have taken this turn.
+                if run.summary().version == before.state.header.version:
+                    raise
+        return run._report((yield from waiting.until(self.backend, run.id, self._timeout)))
+
+    def close(self) -> Report[None]:
+        return self.join()._decide(commands.Close, {})
+
+    def leave(self, error: BaseException | None) -> Flow[None]:
+        if error is None:
+            self._require_not_left()
+            self.close()
+            self._require_not_left()
+            return
+        # A repeated request that was turned away must not unwind the work of the first.
+        if isinstance(error, Pending) or any(error is each for each in self._turned_away):
+            return
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(Pending):
+            return
+        run = self.join()
+        try:
+            with suppress(Refused, Conflict):
+                # Only the class: the message may hold what must not be stored.
+                run.cancel(reason=f"its block raised {type(error).__name__}")
+            if isinstance(error, Exception):
+                with suppress(WaitTimeout):
+                    yield from waiting.until(self.backend, run.id, self._timeout)
+        except SagaError as failure:
+            # The block's own exception is the one that its caller must see.
+            log.warning("Session %s may be left to its idle deadline: %s", run.id, failure)
+
+    def _require_not_left(self) -> None:
+        """A block that ends without an error tells its caller that its steps stand."""
+        snapshot = self.backend.load(self.join().id, whole=False)
+        header, reading = snapshot.state.header, self.backend.read(snapshot)
+        cause = header.leaving or header.abandoned or header.unwinding
+        if cause and cause.code in _LEAVING and not self.join().ended_here:
+            why = describe(cause, reading.value(cause.note)).text
+            raise Refused(f"the session can't be completed: {why}. It is {header.status}.")
+
+    def _add(self, step: Step[..., Any], args: bytes) -> Flow[str]:
+        """Waits its turn behind an operation that another caller began."""
+        engine, payload = self.backend.engine, self.backend.engine.seal(args)
+        run_id, declaration = self.join().id, step._definition.declaration
+
+        def attempt(_: str | None) -> str | None:
+            with self._lock:
+                step_id = self._name(step)
+                add = commands.Add(step_id, step.name, payload.ref, declaration, by="")
+                try:
+                    engine.apply(run_id, add, [payload])
+                except Busy:
+                    return None
+                # Counted only now: a call that failed on the way is the same step when repeated.
+                self._used.add(step_id)
+                return step_id
+
+        step_id = yield from waiting.on_settling(self.backend, run_id, attempt, self._timeout)
+        if step_id is None:
+            step_id = self._name(step)
+            raise Pending(f"{step_id} was not begun: an earlier operation is under way.", step_id)
+        return step_id
+
+    def _name(self, step: Step[..., Any]) -> str:
+        if step._named:
+            return step._id
+        if self._opened_here:
+            while True:
+                uses = self._uses[step.name]
+                if (step_id := f"{step.name}#{uses + 1}" if uses else step.name) not in self._used:
+                    return step_id
+                self._uses[step.name] += 1
+        if step._definition.declaration.kind is Kind.READONLY:
+            return f"{step.name}#r{self.host.token(4).hex()}"
+        raise Refused(
+            f"session {self.key!r} was rejoined, so this may be a repeated request. Name the step "
+            'after the request, so that it can\'t happen twice: do(step.named("msg-4"), ...).'
+        )
+
+    def _load(self, step_id: str) -> Snapshot:
+        engine = self.backend.engine
+        return engine.insist(lambda: engine.load(self.join().id, [step_id]))
+
+    def _text(self, snapshot: Snapshot, ref: Ref) -> bytes:
+        engine = self.backend.engine
+        return engine.insist(lambda: engine.text(snapshot, [ref]))[0]
+
+    def _require_same(
+        self, snapshot: Snapshot, step_id: str, definition: Definition, values: dict[str, Any]
+    ) -> None:
+        name, given = snapshot.state.plan.step(step_id).step, snapshot.state.step(step_id).given
+        assert given
+        if snapshot.state.header.redacted:
+            raise Refused(f'this session was redacted, so the outcome of "{step_id}" is gone.')
+        recorded = _split(self._text(snapshot, given))
+        with suppress(InvalidInput):
+            if (name, recorded.keys()) == (definition.name, values.keys()) and all(
+                _is_repeat(definition.codecs[each], bytes(text), values[each])
+                for each, text in recorded.items()
+            ):
+                return
+        other = "other arguments" if name == definition.name else f'another step, "{name}"'
+        raise Conflict(f'this session has used the id "{step_id}" with {other}. Use a new id.')
+
+    def _outcome(self, snapshot: Snapshot, step_id: str, definition: Definition) -> Any:
+        reading, do = self.backend.read(snapshot), snapshot.state.op(step_id, Operation.DO)
+        if not _has_outcome(snapshot.state, step_id):
+            summary = reading.summary()
+            why = summary.reason.text if summary.reason else f"the session is {summary.status}"
+            raise Pending(
+                f"{step_id} has no outcome yet: {why}. See `sagas why {summary.run_id}`.",
+                step_id,
+                summary.reason,
+            )
+        if do.landed and (not do.presumed or snapshot.state.step(step_id).stands):
+            text = self._text(snapshot, do.output) if do.output else b"null"
+            return definition.actions[Operation.DO].output.from_json(text)
+        header = snapshot.state.header
+        cause = Cause(do.refusal or ReasonCode.STEP_FAILED, step_id, note=do.note)
+        if do.phase is Phase.WITHDRAWN:
+            cause = header.leaving or header.unwinding or header.abandoned or cause
+        reason = describe(cause, reading.value(cause.note))
+        raise StepFailed(f"{reason.text}.", step_id, reason)
+
+
+def _has_outcome(state: State, step_id: str) -> bool:
+    step, do = state.step(step_id), state.op(step_id, Operation.DO)
+    # One that was counted as failed is being undone, even if it has turned out to have landed.
+    unwinding = state.header.unwinding and not state.header.status.ended
+    being_undone = do.presumed and (step.active or (step.stands and unwinding))
+    return do.phase in AT_REST and not (do.unknown or do.bad_output or being_undone)
+
+
+def _is_repeat(codec: Codec, recorded: bytes, value: object) -> bool:
+    """By the rule of start keys. `==` would never match a time in autumn's repeated hour."""
+    pair = (codec.from_json(recorded), value)
+    return same_start(*(codec.fingerprint(each, "", _unkeyed) for each in pair))
+
+
+def _unkeyed(secrets: bytes) -> str:
+    return f":secrets={secrets.hex()}"
+
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,17 +1,83 @@
-"""Checking a start, of a saga or of a planner, before anything is stored."""
+"""Starting runs: the checks before anything is stored, the names of locks, and batches."""
 
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import require_reason
-from sagas.api.locking import locks_for
 from sagas.api.run import Run
 from sagas.authoring.plan import Blueprint
+from sagas.authoring.signatures import read_signature
+from sagas.authoring.tracing import Traced
 from sagas.authoring.values.codec import Codec
+from sagas.authoring.values.contents import secrets_in
+from sagas.core.context import Duration, to_milliseconds
+from sagas.core.errors import Conflict, InvalidInput, InvalidPlan
+from sagas.core.limits import MAX_LOCKS, MAX_STEPS
 from sagas.core.plan import RunPlan
+from sagas.core.secrets import scrub
 from sagas.engine.encryption import Vault
+from sagas.engine.engine import Engine
 from sagas.engine.starting import Starting
+
+# Naming the locks of a saga's or a planner's runs.
+
+In = TypeVar("In")
+Namer = Callable[[In], Iterable[str]]
+
+_DEFAULT_TIMEOUT_SECONDS = 3600
+
+
+class Lockable(Generic[In]):
+    _traced: Traced
+
+    @overload
+    def locks(self, function: Namer[In], /) -> Namer[In]: ...
+
+    @overload
+    def locks(self, /, *, timeout: Duration = ...) -> Callable[[Namer[In]], Namer[In]]: ...
+
+    def locks(
+        self, function: Namer[In] | None = None, /, *, timeout: Duration = _DEFAULT_TIMEOUT_SECONDS
+    ) -> Any:
+        """Declare a function of the input that names the locks a run holds from start to end."""
+        traced, label = self._traced, f'the locks of "{self._traced.name}"'
+        limit = to_milliseconds(timeout, f"the timeout of {label}")
+
+        def attach(function: Namer[In]) -> Namer[In]:
+            signature = read_signature(function, f"the function for {label}", takes_ctx=False)
+            if signature.is_async or len(signature.parameters) != 1:
+                raise InvalidPlan(f"{label} are named by a plain function of the input alone.")
+            if traced.locks:
+                raise InvalidPlan(f"{label} are declared twice. Name them all in one function.")
+            traced.locks = (function, limit)
+            return function
+
+        return attach if function is None else attach(function)
+
+
+def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
+    """The names, and how long to wait for them."""
+    if traced.locks is None:
+        return (), 0
+    (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
+    try:
+        named = function(value)
+        given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
+    except Exception as error:
+        secrets = secrets_in(value)
+        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
+        raise InvalidInput(said) from None if secrets else error
+    names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
+    if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
+        raise InvalidInput(
+            f"{label} are more than {MAX_LOCKS}, which is the limit. Lock less finely."
+        )
+    return names, timeout if names else 0
+
+
+# Checking a start, of a saga or of a planner, before anything is stored.
 
 
 def check_signature(by: str | None, reason: str | None) -> None:
@@ -90,3 +156,44 @@ def prepare(
     text = check_start(vault, codec, value, plan.picked, key, by, reason)
     fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
     return Launch(backend, plan, text, key, fingerprint, by, reason, locks_for(blueprint, value))
+
+
+# Storing many checked starts, in batches.
+
+# Redis serves nobody else while it stores a batch, and must answer before the socket times out.
+_BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
+_MOST_NAMED = 10
+
+
+def store_all(engine: Engine, starts: Mapping[str, Starting]) -> dict[str, str]:
+    """The id of each key's run. A conflict is raised only once all the others are stored."""
+    outcomes = [found for batch in _batches(starts.values()) for found in engine.start_all(batch)]
+    run_ids, taken = {}, []
+    for key, found in zip(starts, outcomes, strict=True):
+        if isinstance(found, Conflict):
+            taken.append(key)
+        else:
+            run_ids[key] = found.run_id
+    if taken:
+        more = f" and {len(taken) - _MOST_NAMED:,} more" if len(taken) > _MOST_NAMED else ""
+        conflict = Conflict(
+            f"{len(taken):,} of {len(starts):,} keys had started a run with another saga or "
+            f"input: {', '.join(map(repr, taken[:_MOST_NAMED]))}{more}. "
+            "Use a new key for a new run. Every other key has its run."
+        )
+        conflict.keys = taken
+        raise conflict
+    return run_ids
+
+
+def _batches(starts: Iterable[Starting]) -> Iterator[list[Starting]]:
+    batch: list[Starting] = []
+    size = 0
+    for starting in starts:
+        batch.append(starting)
+        size += len(starting.value)
+        if len(batch) == _BATCH_RUNS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

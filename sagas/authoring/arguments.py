@@ -27,7 +27,7 @@ from sagas.authoring.values.contents import children, opened, require_storable, 
 from sagas.authoring.values.equality import class_of, unset_fields
 from sagas.authoring.values.notes import LEAVES, SEQUENCES, Writer, class_name
 from sagas.core.errors import InvalidInput
-from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
+from sagas.core.nodes import Constant, DictOf, Expression, ListOf, Reference
 from sagas.core.notes import PARTS, TYPE, UNSET, plain
 from sagas.core.secrets import OPEN, contents
 

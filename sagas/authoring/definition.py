@@ -16,9 +16,8 @@ from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx, Rejected, Unavailable, Unknown
 from sagas.core.enums import DO, Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.core.expressions import Expression, Reference, references, swapped
 from sagas.core.ids import call_name
-from sagas.core.nodes import PlanStep
+from sagas.core.nodes import Expression, PlanStep, Reference, references, swapped
 from sagas.core.notes import OUTSIDE, Picked
 from sagas.core.plan import Declaration
 

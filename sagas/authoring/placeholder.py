@@ -19,7 +19,7 @@ from sagas.authoring.annotations import (
     unwritten,
 )
 from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import Reference
+from sagas.core.nodes import Reference
 from sagas.core.notes import PARTS
 
 _INSTEAD = (

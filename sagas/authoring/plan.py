@@ -20,8 +20,8 @@ from sagas.core import nodes
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import Constant, Expression, Reference
 from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTED_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
+from sagas.core.nodes import Constant, Expression, Reference
 from sagas.core.plan import RunPlan
 from sagas.core.validation import INSIDE_A_BRANCH, require_name, require_room, validate
 

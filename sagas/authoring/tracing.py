@@ -20,8 +20,18 @@ from sagas.authoring.values.codec import Codec
 from sagas.authoring.values.signal_schemas import portable_schema
 from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
-from sagas.core.expressions import Constant, DictOf, Expression, ListOf, Reference
-from sagas.core.nodes import Container, Node, PlanStep, bodies, inputs
+from sagas.core.nodes import (
+    Constant,
+    Container,
+    DictOf,
+    Expression,
+    ListOf,
+    Node,
+    PlanStep,
+    Reference,
+    bodies,
+    inputs,
+)
 from sagas.core.plan import Declaration, PlanDocument
 from sagas.core.validation import repeated_id, require_room
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sagas.admin import tools
-from sagas.admin.crashes import RUNGS, after_crash
+from sagas.admin.tools import RUNGS, after_crash
 from sagas.cli import graph, options, screen
 from sagas.cli.target import Target
 

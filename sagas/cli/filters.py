@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import click
 
-from sagas.admin.moments import parse_moment
+from sagas.admin.tools import parse_moment
 from sagas.api import listing
 from sagas.api.backend import Backend
 from sagas.core.enums import ReasonCode, Status

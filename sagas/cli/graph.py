@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sagas.cli import screen
 from sagas.core import nodes
-from sagas.core.expressions import Constant, Expression, Reference
+from sagas.core.nodes import Constant, Expression, Reference
 from sagas.core.plan import RunPlan
 
 Ends = list[tuple[str, str]]

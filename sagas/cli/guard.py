@@ -14,11 +14,10 @@ from sagas.cli.target import Target
 from sagas.core.context import Unavailable
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.validation import require_name
-from sagas.engine.logs import brief
+from sagas.engine.telemetry import brief
 from sagas.guard.settings import Address, Mode, Settings
 from sagas.mcp.declarations import Block, read_declarations
-from sagas.store.redis.local import ServerError
-from sagas.store.redis.shared import SharedStore
+from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
 _LONGEST_SECONDS = 30 * 86_400

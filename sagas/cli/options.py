@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from sagas.cli import screen
-from sagas.engine.logs import brief
+from sagas.engine.telemetry import brief
 
 F = TypeVar("F", bound=Callable[..., Any])
 

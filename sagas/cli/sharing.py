@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import click
 
 from sagas.admin import move_runs as moving
-from sagas.api import admission
+from sagas.api import sharing
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 from sagas.store.redis import apps as records
@@ -23,7 +23,7 @@ def apps(target: Target, add: bool, forget: str | None, as_json: bool) -> None:
     store = target.directory._backend().redis
     assert store
     if forget is not None:
-        admission.forget(store, forget)
+        sharing.forget(store, forget)
     if shop:
         shop._store.admission.add()
     record = records.read(store, store.keys).record

@@ -18,8 +18,7 @@ from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
 from sagas.core.filters import Filter
 from sagas.engine.ports import Durability
 from sagas.store.redis.connection import masked
-from sagas.store.redis.local import ServerError
-from sagas.store.redis.shared import SharedStore
+from sagas.store.redis.local import ServerError, SharedStore
 
 if TYPE_CHECKING:
     from sagas.api.app import Sagas

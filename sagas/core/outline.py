@@ -4,9 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagas.core.expressions import Expression, Unresolved, references
 from sagas.core.limits import MAX_STEPS
-from sagas.core.nodes import Choose, Map, Node, Parallel, PlanStep
+from sagas.core.nodes import (
+    Choose,
+    Expression,
+    Map,
+    Node,
+    Parallel,
+    PlanStep,
+    Unresolved,
+    references,
+)
 from sagas.core.positions import ANY_ITEM, Indices, instance
 from sagas.core.references import Sources
 from sagas.core.state import Flow, State

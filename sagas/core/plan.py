@@ -10,9 +10,19 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from sagas.core.enums import Kind, Operation
-from sagas.core.expressions import Constant, Expression, Reference, references
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.nodes import Node, PlanStep, bodies, every, inputs, weight
+from sagas.core.nodes import (
+    Constant,
+    Expression,
+    Node,
+    PlanStep,
+    Reference,
+    bodies,
+    every,
+    inputs,
+    references,
+    weight,
+)
 from sagas.core.notes import PARTS
 from sagas.core.positions import Layout
 

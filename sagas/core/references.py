@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sagas.core.expressions import PROPOSAL, Expression, Reference, Unresolved, evaluate
-from sagas.core.nodes import Choose, Map
+from sagas.core.nodes import PROPOSAL, Choose, Expression, Map, Reference, Unresolved, evaluate
 from sagas.core.notes import plain, untyped
 from sagas.core.positions import ANY_ITEM, Indices, split
 from sagas.core.state import NotLoaded, Ref, State

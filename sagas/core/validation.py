@@ -5,9 +5,22 @@ from collections.abc import Iterable, Iterator
 
 from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import PROPOSAL, Expression, Reference, references
 from sagas.core.limits import MAX_NAME_LENGTH, MAX_STEPS
-from sagas.core.nodes import Body, Map, Node, Parallel, PlanStep, bodies, every, inputs, weight
+from sagas.core.nodes import (
+    PROPOSAL,
+    Body,
+    Expression,
+    Map,
+    Node,
+    Parallel,
+    PlanStep,
+    Reference,
+    bodies,
+    every,
+    inputs,
+    references,
+    weight,
+)
 from sagas.core.plan import PlanDocument, RunPlan, find_wall
 
 _NAME = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{MAX_NAME_LENGTH - 1}}}")

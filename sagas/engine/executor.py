@@ -11,20 +11,25 @@ from sagas.core.commands import Balk, Died, Miss, Slot, Take, Tell
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, NotDurable, NotFound
 from sagas.core.events import Claimed, ProbeClaimed
-from sagas.core.expressions import Unresolved
 from sagas.core.ids import lease_name
 from sagas.core.messages import CallMail
+from sagas.core.nodes import Unresolved
 from sagas.engine import lost_calls, misses, telemetry
-from sagas.engine.call import Call, Finding, Invoke, make, not_made
-from sagas.engine.copies import ArchiveUnavailable, NoArchive
+from sagas.engine.call import Call, Finding, Invoke, difference, make, not_made, prepare
 from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Change, Engine
 from sagas.engine.handoff import Offer, Relay, Stint, descends
 from sagas.engine.heartbeat import Heartbeat
-from sagas.engine.logs import log_error
-from sagas.engine.ports import NotReplicated, Receipt, Renewer, StepCode
-from sagas.engine.preparation import difference, prepare
+from sagas.engine.ports import (
+    ArchiveUnavailable,
+    NoArchive,
+    NotReplicated,
+    Receipt,
+    Renewer,
+    StepCode,
+)
 from sagas.engine.snapshot import Snapshot
+from sagas.engine.telemetry import log_error
 from sagas.engine.timeouts import call_within
 
 log = logging.getLogger("sagas")

@@ -10,10 +10,9 @@ from sagas.core.decide.draft import Draft
 from sagas.core.events import Intent
 from sagas.core.journal import Payload
 from sagas.core.messages import CallMail, queued_calls
-from sagas.engine.call import Finding
+from sagas.engine.call import Finding, Prepared, difference, prepare
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode
-from sagas.engine.preparation import Prepared, difference, prepare
 from sagas.engine.snapshot import FRESH_SECONDS, Snapshot
 
 # Past either, the worker goes back to its queue, so that one long run starves no other.

@@ -10,9 +10,9 @@ from sagas.core.errors import StoreUnavailable
 from sagas.engine import lost_calls
 from sagas.engine.engine import Engine
 from sagas.engine.forks import between_forks
-from sagas.engine.logs import About
 from sagas.engine.ports import Due
 from sagas.engine.resender import BATCH, Courier, Held
+from sagas.engine.telemetry import About
 
 log = logging.getLogger("sagas")
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sagas.core.expressions import Unresolved
 from sagas.core.journal import Payload, payload_value
+from sagas.core.nodes import Unresolved
 from sagas.core.state import Ref
 from sagas.engine.ports import Store
 

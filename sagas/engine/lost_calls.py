@@ -12,7 +12,7 @@ from sagas.core.ids import call_name
 from sagas.core.messages import CallMail
 from sagas.core.state import Claim, State
 from sagas.engine import telemetry
-from sagas.engine.logs import About
+from sagas.engine.telemetry import About
 
 log = logging.getLogger("sagas")
 

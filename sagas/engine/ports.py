@@ -1,6 +1,7 @@
 """What the engine needs of a store, a transport, a clock and a step's code."""
 
 import asyncio
+import hashlib
 import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,14 +9,15 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from typing import Any, Literal, NamedTuple, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from sagas.core.context import Ctx
 from sagas.core.enums import Operation, Outcome
-from sagas.core.errors import StoreRefusal
-from sagas.core.expressions import Expression
+from sagas.core.errors import Refused, StoreRefusal, StoreUnavailable
+from sagas.core.journal import split_entry
 from sagas.core.messages import Mail
-from sagas.core.nodes import PlanStep
+from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration
 
 # A run this small is loaded whole: one round trip beats several.
@@ -290,3 +292,72 @@ class StepCode(Protocol):
     def record_output(self, operation: Operation, value: object) -> bytes: ...
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome: ...
+
+
+# What a store gives to a listing.
+
+
+class Listed(NamedTuple):
+    """As much of a run as its summary needs."""
+
+    run_id: str
+    format: int
+    header: bytes
+    active: dict[str, bytes]
+    notes: dict[str, bytes]
+    has_step: bool
+    """The filter's step is known to have begun. Otherwise it may have."""
+    now: int
+
+
+class Stretch(NamedTuple):
+    runs: list[Listed]
+    """Newest first, every run down to `reached` that may match."""
+    reached: str | None
+    """The last id that was looked at, unless none is left."""
+
+
+# A whole run as it passes between the live store and an archive, and the port to read it by.
+
+
+class Copy(Struct, frozen=True, kw_only=True):
+    run_id: str
+    format: int
+    head: str
+    status: str
+    saga: str
+    plan_hash: str
+    plan: bytes
+    header: bytes
+    active: tuple[str, ...]
+    steps: dict[str, bytes]
+    payloads: dict[str, bytes]
+    journal: list[bytes]
+
+    @property
+    def digest(self) -> str:
+        """It covers every byte, which the journal's hash does not."""
+        parts: list[object] = [self.head, self.status, self.plan, self.header, self.journal]
+        parts += (sorted(self.steps.items()), sorted(self.payloads.items()))
+        return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:16]
+
+    def includes(self, commits: int, head: str) -> bool:
+        """Whether the history that had this head after so many commits is part of this one."""
+        return commits <= len(self.journal) and split_entry(self.journal[commits - 1])[0] == head
+
+
+class Copies(Protocol):
+    @property
+    def address(self) -> str: ...
+
+    def fetch(self, run_id: str) -> Copy | None: ...
+
+    def plan(self, plan_hash: str) -> bytes | None: ...
+
+
+class NoArchive(Refused):
+    """The run has left the live store, and this process was given no archive."""
+
+
+class ArchiveUnavailable(StoreUnavailable):
+    """The run has left the live store, and the archive can't give it now."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sagas.core.messages import AlertMail, Mail, decode_mail, encode_mail
 from sagas.engine.engine import Engine
-from sagas.engine.logs import about_mail
 from sagas.engine.ports import Receipt, Transport
+from sagas.engine.telemetry import about_mail
 
 log = logging.getLogger("sagas")
 

@@ -12,9 +12,8 @@ from sagas.authoring.values.codec import untyped_json
 from sagas.core.context import Ctx, Rejected, Unavailable
 from sagas.core.enums import Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput
-from sagas.core.expressions import Expression
 from sagas.core.messages import PULLED
-from sagas.core.nodes import PlanStep
+from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, Policy
 from sagas.guard.settings import Settings
 from sagas.mcp import outcomes

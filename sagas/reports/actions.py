@@ -12,9 +12,8 @@ from sagas.core.decide import decide
 from sagas.core.decide.draft import Draft, Lookups
 from sagas.core.enums import ReasonCode
 from sagas.core.errors import Conflict, NotFound, Refused
-from sagas.core.expressions import references
 from sagas.core.ids import request_id
-from sagas.core.nodes import Map, bodies, inputs
+from sagas.core.nodes import Map, bodies, inputs, references
 from sagas.core.outline import outline
 from sagas.core.positions import split
 from sagas.core.state import Cause, Phase, Ref, State

@@ -1,4 +1,4 @@
-"""Reading a state and its payloads into reports."""
+"""Builds a run's reports from its state and its payloads."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,24 +12,25 @@ from sagas.core import events as e
 from sagas.core.commands import Undo
 from sagas.core.context import to_datetime
 from sagas.core.decide.draft import Lookups
-from sagas.core.decide.undo import obstacle, reversals
+from sagas.core.decide.unwind import reversals, undo_obstacle
 from sagas.core.effects import Fate, fate, in_doubt, sentence
 from sagas.core.enums import EventType, Kind, Operation, ReasonCode, Status, StepState
-from sagas.core.expressions import Unresolved
-from sagas.core.ids import idempotency_key, request_id
-from sagas.core.nodes import Sleep, WaitFor
+from sagas.core.ids import call_name, idempotency_key, request_id
+from sagas.core.nodes import PROPOSAL, Expression, PlanStep, Sleep, Unresolved, WaitFor, references
 from sagas.core.notes import plain
 from sagas.core.outline import outline
+from sagas.core.plan import Declaration
 from sagas.core.positions import split
 from sagas.core.references import Sources
 from sagas.core.state import AT_REST, Cause, Hold, Phase, Ref, State, StepRecord
-from sagas.reports.impact import impact, impact_step, known_args
 from sagas.reports.models import (
     ApprovalRequest,
     Asking,
     Effect,
     Event,
+    Impact,
     ImpactStep,
+    Reason,
     Report,
     Reversal,
     Review,
@@ -38,7 +39,90 @@ from sagas.reports.models import (
     UndoPreview,
     Wait,
 )
-from sagas.reports.reasons import describe
+
+# A cause, in one sentence.
+
+_SENTENCES = {
+    ReasonCode.STEP_FAILED: "{call} failed",
+    ReasonCode.INVALID_ARGUMENTS: "the arguments of {call} are not valid",
+    ReasonCode.APPROVAL_DENIED: "approval for {call} was denied",
+    ReasonCode.APPROVAL_EXPIRED: "the request to approve {call} expired",
+    ReasonCode.CANCELLED: "the run was cancelled",
+    ReasonCode.DEADLINE_PASSED: "the run's deadline passed",
+    ReasonCode.UNKNOWN_OUTCOME: "the outcome of {call} is unknown",
+    ReasonCode.HUNG: "{call} is still running after twice its timeout",
+    ReasonCode.LATE_REPORT: "a late report on {call} contradicts what the run has done since",
+    ReasonCode.COMPENSATION_FAILED: "{call} failed, so the step's effect was not taken back",
+    ReasonCode.INVALID_OUTPUT: "{call} landed, but its output can't be kept",
+    ReasonCode.INVALID_RECORD: "recorded data does not fit the code of {call}",
+    ReasonCode.STEP_MISSING: "no worker has {call} as the plan declares it",
+    ReasonCode.ABANDONED: "the run was abandoned",
+    ReasonCode.UNDO_REQUESTED: "an undo was asked for",
+    ReasonCode.IDLE: "the session was idle for too long",
+    ReasonCode.REQUIREMENT_FAILED: "a requirement was not met",
+    ReasonCode.TOO_MANY_STEPS: "{call} is too long",
+    ReasonCode.SIGNAL_TIMEOUT: "{call} got no signal in time",
+    ReasonCode.LOCK_TIMEOUT: "the run did not get its locks in time",
+    ReasonCode.START_CONFLICT: "a committed start was not made: its key has another saga or input",
+    ReasonCode.WRITES_LOST: "the run is held, since Redis may have forgotten calls that it made",
+}
+
+
+def describe(cause: Cause, note: object) -> Reason:
+    text = _SENTENCES[cause.code].format(call=call_name(cause.step or "", cause.operation))
+    if note := note or cause.detail:
+        text += f" ({note})"
+    return Reason(code=cause.code, text=text, step_id=cause.step)
+
+
+# What steps will do, told before they do it.
+
+_ASKING: dict[str, Asking] = {"never": "no", "always": "yes", "rule": "maybe"}
+
+
+def known_args(
+    planned: PlanStep, value_of: Callable[[Expression], Any]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The arguments that have a value now, and where each of the others will come from."""
+    args, later = {}, {}
+    for name, expression in planned.args.items():
+        try:
+            args[name] = value_of(expression)
+        except Unresolved:
+            awaited = (ref for ref in references(expression) if ref.step != PROPOSAL)
+            later[name] = ", ".join(map(str, awaited))
+    return args, later
+
+
+def impact_step(
+    planned: PlanStep,
+    declared: Declaration,
+    args: Any,
+    later: dict[str, str],
+    approval: Asking | None = None,
+) -> ImpactStep:
+    reversal: Reversal = "readonly"
+    if declared.kind is not Kind.READONLY:
+        reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
+    return ImpactStep(
+        id=planned.id,
+        step=planned.step,
+        kind=declared.kind,
+        scope=list(declared.scope),
+        args=args,
+        later=later,
+        reversal=reversal,
+        approval=approval or ("yes" if declared.always_asks else _ASKING[declared.approval]),
+        conditions=[],
+    )
+
+
+def impact(standing: list[ImpactStep], follows: list[ImpactStep]) -> Impact:
+    lasting = [step.id for step in standing + follows if step.reversal in ("remedy", "none")]
+    return Impact(standing=standing, follows=follows, irreversible=lasting)
+
+
+# Reading a state and its payloads into reports.
 
 STALLED_LEASES = 30
 
@@ -280,7 +364,7 @@ class Reading:
             steps=steps,
             standing=[step_id for step_id in report.standing if step_id not in taken],
             unconfirmed=report.unconfirmed,
-            refusal=obstacle(self.state, command, chosen),
+            refusal=undo_obstacle(self.state, command, chosen),
         )
 
     def journal(self, events: Sequence[e.Event]) -> list[Event]:

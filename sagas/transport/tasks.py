@@ -17,16 +17,15 @@ from sagas.core.messages import AlertMail, CallMail, Mail
 from sagas.engine.call import Finding, describe_error
 from sagas.engine.event_loop import close_django_connections
 from sagas.engine.executor import Executor
-from sagas.engine.logs import about_mail, log_error
 from sagas.engine.masking import Masking
 from sagas.engine.ports import Receipt
+from sagas.engine.telemetry import about_mail, log_error
 from sagas.engine.timeouts import noting_interruption
 from sagas.transport import prefork, task_context
 from sagas.transport.handoff import TERMS, WORK, Stopping, TaskRelay
 from sagas.transport.messages import alert_task_name, read_body, task_name
 from sagas.transport.publish import Publisher
-from sagas.transport.receiving import AttemptFailed, CallRequest, receive
-from sagas.transport.reporter import Reporter
+from sagas.transport.receiving import AttemptFailed, CallRequest, Reporter, receive
 
 log = logging.getLogger("sagas")
 

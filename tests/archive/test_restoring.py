@@ -6,8 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.engine.copies import ArchiveUnavailable, NoArchive
-from sagas.engine.ports import Verdict
+from sagas.engine.ports import ArchiveUnavailable, NoArchive, Verdict
 from tests.api.processes import eventually
 from tests.archive.site import meanwhile
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, RootModel, field_validat
 from typing_extensions import TypedDict
 
 from sagas import Catalogue, Ctx, InvalidPlan, Plan, Sagas
-from sagas.core.expressions import evaluate
+from sagas.core.nodes import evaluate
 from sagas.core.notes import plain
 from sagas.core.plan import RunPlan
 

@@ -1,8 +1,7 @@
 import pytest
 
 from sagas import InvalidPlan, Kind, Refused
-from sagas.core.expressions import Constant, ListOf, Reference
-from sagas.core.nodes import Body, Choose, Map, Parallel, PlanStep
+from sagas.core.nodes import Body, Choose, Constant, ListOf, Map, Parallel, PlanStep, Reference
 from sagas.core.plan import Declaration, PlanDocument, RunPlan
 from sagas.core.validation import validate
 

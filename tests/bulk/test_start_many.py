@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from sagas import Conflict, InvalidInput, StoreUnavailable
-from sagas.api import bulk
+from sagas.api import starting
 from sagas.store.redis.local import LocalRedis
 from tests.api.bank import Bank, Payment
 from tests.support.rig import Rig
@@ -20,7 +20,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def bank(server, monkeypatch):
     """No worker serves it, so each start leaves its one message in the queue."""
-    monkeypatch.setattr(bulk, "_BATCH_RUNS", 4)
+    monkeypatch.setattr(starting, "_BATCH_RUNS", 4)
     bank = Bank(server.url)
     bank.redis.flushall()
     return bank
@@ -53,7 +53,7 @@ def test_each_key_gets_the_run_that_start_would_give_it(bank, monkeypatch):
 
 
 def test_large_inputs_go_in_smaller_batches(bank, monkeypatch):
-    monkeypatch.setattr(bulk, "_BATCH_BYTES", 1_000)
+    monkeypatch.setattr(starting, "_BATCH_BYTES", 1_000)
     sizes = batch_sizes(bank, monkeypatch)
     bank.transfer.start_many(dict.fromkeys("abcde", Payment(amount=Decimal(1), fault="x" * 600)))
     assert sizes == [2, 2, 1]
@@ -82,7 +82,7 @@ def test_one_bad_value_stores_nothing(bank, inputs, options, cause):
 
 
 def test_a_conflict_names_its_keys_and_loses_no_other(bank, monkeypatch):
-    monkeypatch.setattr(bulk, "_MOST_NAMED", 2)
+    monkeypatch.setattr(starting, "_MOST_NAMED", 2)
     taken = bank.transfer.start_many(dict.fromkeys(["k0", "k5", "k6"], Payment(amount=Decimal(99))))
     with pytest.raises(Conflict, match=r"3 of 10 keys .*: 'k0', 'k5' and 1 more\.") as caught:
         bank.transfer.start_many(payments(10))

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from sagas.admin.doctor import progress
+from sagas.admin import doctor
 from sagas.store.redis.local import LocalRedis, free_port
 from sagas.transport.presence import versions
 from tests.cli.clinic import MINUTE, Findings, examined, note_worker
@@ -157,5 +157,5 @@ def test_a_backlog_too_long_to_read_is_not_called_sound(
     for _ in range(3):
         till.sale.start(None)
     assert examined("--store", url).verdicts("stalled") == {"ok"}
-    monkeypatch.setattr(progress, "_MOST_MESSAGES", 2)
+    monkeypatch.setattr(doctor, "_MOST_MESSAGES", 2)
     assert examined("--store", url).verdicts("stalled") == {"unchecked"}

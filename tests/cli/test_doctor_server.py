@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sagas.admin.doctor import server
+from sagas.admin import doctor
 from sagas.store.redis.store import RedisStore
 from tests.cli.clinic import examined, note_worker
 from tests.cli.desk import error, sagas
@@ -97,9 +97,9 @@ def test_keys_that_were_evicted_are_remembered(servers: Servers) -> None:
 
 
 def test_an_old_server_is_a_problem() -> None:
-    old = server.version({"redis_version": "6.2.14"})
+    old = doctor.version({"redis_version": "6.2.14"})
     assert (old.verdict, old.fix) == ("problem", "Upgrade to Redis 7 or Valkey.")
-    valkey = server.version({"redis_version": "7.2.4", "valkey_version": "9.1.0"})
+    valkey = doctor.version({"redis_version": "7.2.4", "valkey_version": "9.1.0"})
     assert (valkey.verdict, valkey.text) == ("ok", "Valkey 9.1.0.")
 
 

@@ -192,7 +192,7 @@ def test_a_signal_whose_line_is_full_does_not_hide_the_others(market, http, monk
         plan.wait_for("printed", timeout=3600)
         plan.wait_for("signed", timeout=3600)
 
-    monkeypatch.setattr("sagas.core.decide.signals.MAX_WAITING_SIGNALS", 1)
+    monkeypatch.setattr("sagas.core.decide.flows.MAX_WAITING_SIGNALS", 1)
     run, caller = book.start(Order(ref="book")), http("operator")
     run.signal("printed", None)
     shown = caller.get(f"/runs/{run.id}/signal")

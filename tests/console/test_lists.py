@@ -14,8 +14,8 @@ from sagas.console import api, templating
 from sagas.console.pages import ROUTERS, runs
 from sagas.console.pages.attention import ADVICE
 from sagas.core.enums import ReasonCode
+from sagas.store.redis import search
 from sagas.store.redis import search as store_listing
-from sagas.store.redis import waiting
 from tests.console.market import Market, Order
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -87,7 +87,7 @@ def test_every_reason_that_can_park_a_run_has_advice():
 
 
 def test_the_first_page_says_what_it_leaves_out(market, http, monkeypatch):
-    monkeypatch.setattr(waiting, "BATCH", 2)
+    monkeypatch.setattr(search, "BATCH", 2)
     for name, most in (("MOST_GROUPED", 3), ("RUNS_IN_A_GROUP", 2), ("MOST_ASKING", 1)):
         monkeypatch.setattr(attention, name, most)
     for number in range(4):

@@ -235,7 +235,7 @@ def test_a_run_that_cannot_be_read_fails_and_hides_no_other(site):
 
 
 def test_no_run_is_missed_across_pages_while_statuses_change(site, monkeypatch):
-    monkeypatch.setattr("sagas.store.redis.census.PAGE", 3)
+    monkeypatch.setattr("sagas.store.redis.search.PAGE", 3)
     runs = [site.start("queued", f"k{number:02}") for number in range(12)]
     page_of = deploys.page_of
 
@@ -261,7 +261,7 @@ def test_only_the_newest_ended_runs_are_read_and_no_redacted_one(site, monkeypat
 
 
 def test_starts_that_wait_in_the_outbox_count(url, monkeypatch, database_url):
-    monkeypatch.setattr("sagas.sql.outbox.census._PAGE", 2)
+    monkeypatch.setattr("sagas.sql.outbox.table._PAGE", 2)
     monkeypatch.setattr("sagas.api.outbox.Outbox.tick", lambda *_: False)
     site = Site(url, monkeypatch, outbox=database_url)
     assert site.command(site.shop, "migrate").exit_code == 0

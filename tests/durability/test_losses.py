@@ -8,7 +8,7 @@ from saga_workers.processes import clean_env
 from sagas import Client, Conflict, Plan, StoreUnavailable
 from sagas.core.commands import HoldRun, Take
 from sagas.core.messages import queued_calls
-from sagas.store.redis import watch
+from sagas.store.redis import durability as watch
 from sagas.store.redis.local import find_server
 from tests.cli.desk import data, sagas
 from tests.matrix.servers import SAFE, client, url

@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from sagas import Ctx
 from sagas.engine import verify
-from sagas.transport.logs import label_lines
+from sagas.transport.worker import label_lines
 from tests.support.rig import WEEK, Rig
 
 FACTS = ("sagas_run_id", "sagas_step_id", "sagas_operation", "sagas_attempt")

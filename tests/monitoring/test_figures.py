@@ -25,7 +25,7 @@ from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Receipt
 from sagas.store.redis import stats as figures
 from sagas.store.redis.local import LocalRedis
-from sagas.store.redis.survey import unclaimed_mail
+from sagas.store.redis.stats import unclaimed_mail
 from tests.cli.desk import PATIENCE, SAGAS, data, error, process, sagas, until
 from tests.monitoring.till import CARD, HOLDER, Sale, Till
 

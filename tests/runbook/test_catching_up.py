@@ -10,7 +10,7 @@ from tests.formats import dumps
 
 
 def test_the_archive_wins_only_where_it_knows_more(tmp_path, monkeypatch):
-    monkeypatch.setattr("sagas.admin.catching_up.PAGE", 2)
+    monkeypatch.setattr("sagas.admin.restore.PAGE", 2)
     archive = f"sqlite:///{tmp_path}/archive.db"
     sagas("--archive", archive, "migrate")
     with LocalRedis(tmp_path) as server, Redis.from_url(server.url, **dumps.TEXT) as redis:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from sagas import Conflict, InvalidInput, Plan, Refused, Run
 from sagas.api.backend import Backend
-from sagas.core.decide import signals
+from sagas.core.decide import flows
 from sagas.testing import Harness
 from tests.support.rig import WEEK
 
@@ -181,7 +181,7 @@ def test_early_signals_are_kept_in_order_and_a_key_counts_once(yard, monkeypatch
     run = yard.saga(saga).start([1, 2, 3])
     for value, key in [("a", "1"), ("again", "1"), ("b", None)]:
         run.signal("scan", value, key=key)
-    monkeypatch.setattr(signals, "MAX_WAITING_SIGNALS", 2)
+    monkeypatch.setattr(flows, "MAX_WAITING_SIGNALS", 2)
     with pytest.raises(Refused, match="the limit"):
         run.signal("scan", "c")
     yard.advance(100)

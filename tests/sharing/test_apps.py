@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from sagas import Catalogue, Client, Ctx, Sagas, StoreUnavailable
-from sagas.api import admission, sharing
+from sagas.api import sharing
 from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, ROOT, eventually, worker
 from tests.cli import desk
@@ -168,10 +168,10 @@ def test_a_worker_that_started_while_the_store_was_away_is_checked_later(url, re
 
 
 def test_of_apps_that_start_at_once_only_one_is_admitted(url, monkeypatch):
-    offices, write = [Office(url, f"app{n}") for n in range(4)], admission.apps.write
+    offices, write = [Office(url, f"app{n}") for n in range(4)], sharing.apps.write
     all_have_read = threading.Barrier(len(offices), timeout=PATIENCE)
     monkeypatch.setattr(
-        admission.apps, "write", lambda *args: (all_have_read.wait(), write(*args))[1]
+        sharing.apps, "write", lambda *args: (all_have_read.wait(), write(*args))[1]
     )
     with ThreadPoolExecutor(len(offices)) as pool:
         starts = [pool.submit(office.flow.start, 600) for office in offices]
@@ -219,7 +219,7 @@ def test_being_checked_adds_no_queue_to_those_that_a_worker_consumes(url):
 
 
 def test_a_renamed_app_is_added_and_keeps_its_start_keys(url, monkeypatch):
-    monkeypatch.setattr(admission, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(sharing, "FRESH_SECONDS", 0)
     old, new = Office(url, **TASKS), Office(url, "invoices", queue="invoices", sagas=["flow"])
     run = old.flow.start(600, key="k")
     added, earlier = command(new.shop, "apps", "--add")["apps"]

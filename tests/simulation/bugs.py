@@ -5,26 +5,12 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sagas.core import evolve, evolve_op, ids
-from sagas.core.decide import (
-    control,
-    draft,
-    flows,
-    locks,
-    moves,
-    operation,
-    operator,
-    session,
-    signals,
-    status,
-    timing,
-    undo,
-    unwind,
-)
+from sagas.core import evolve, ids
+from sagas.core.decide import draft, flows, operation, operator, session, status, unwind
 from sagas.core.decide import workers as reports
 from sagas.core.references import Sources
 from sagas.core.state import State
-from sagas.engine import call, preparation, resender, snapshot
+from sagas.engine import call, resender, snapshot
 from sagas.engine.executor import Executor
 from sagas.guard.steps import ToolCode
 from sagas.mcp import outcomes
@@ -39,11 +25,11 @@ class Edit(NamedTuple):
 
 
 BUGS = {
-    "retry blindly": [Edit(moves._repeat, "not policy.idempotent or ", "")],
+    "retry blindly": [Edit(operation._repeat, "not policy.idempotent or ", "")],
     "believe NotLanded early": [Edit(reports.reply, "op.claim.at < op.quiet_at", "False")],
     "judge a probe by when it ended": [Edit(reports.reply, "op.claim.at <", "draft.now <")],
     "let a rejection clear doubt": [
-        Edit(evolve_op._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
+        Edit(evolve._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
     ],
     "take a client's last error for its only one": [
         Edit(call._needs_proof, "policy.probe and", "False and")
@@ -62,7 +48,7 @@ BUGS = {
         Edit(evolve._leaves_trace, "step.do.unconfirmed or ", "")
     ],
     "take a lost lease for a failure": [
-        Edit(evolve_op._doubted, "written_off=readonly", "written_off=readonly or silent")
+        Edit(evolve._doubted, "written_off=readonly", "written_off=readonly or silent")
     ],
     "undo oldest first": [
         Edit(
@@ -77,23 +63,23 @@ BUGS = {
     ],
     "no wall": [Edit(evolve._wall, "if step.do is None:", "if True:")],
     "cancel while the pivot is in doubt": [
-        Edit(control.cancel, "header.wall is not Wall.AHEAD", "header.wall is Wall.PASSED"),
+        Edit(operator.cancel, "header.wall is not Wall.AHEAD", "header.wall is Wall.PASSED"),
     ],
     "undo before the step is quiet": [
         Edit(unwind._deal_with, "draft.reached(step.do.quiet_at)", "True"),
-        Edit(moves._call, "max(op.not_before, do.quiet_at)", "op.not_before"),
+        Edit(operation._call, "max(op.not_before, do.quiet_at)", "op.not_before"),
     ],
     "go quiet when the lease ends": [
         Edit(operation.give_up_claim, "max(op.claim.at + policy.timeout, lease_end)", "lease_end")
     ],
-    "forget settle": [Edit(timing.quiet_after, "policy.settle", "0")],
-    "repeat a key past key_ttl": [Edit(timing.key_outlasts, "return quiet <=", "return 0 <=")],
+    "forget settle": [Edit(operation.quiet_after, "policy.settle", "0")],
+    "repeat a key past key_ttl": [Edit(operation.key_outlasts, "return quiet <=", "return 0 <=")],
     "a new key for each attempt": [Edit(call._key, "operation).generation", "operation).attempts")],
     "one key for a step and its undo": [
         Edit(ids.idempotency_key, 'key if operation is Operation.DO else f"undo-{key}"', "key"),
         Edit(ids.idempotency_key, "step_id, operation, generation)", "step_id, generation)"),
     ],
-    "work the arguments out again": [Edit(preparation.prepare, "record.args is None", "True")],
+    "work the arguments out again": [Edit(call.prepare, "record.args is None", "True")],
     "call without winning the claim": [
         Edit(Executor._claimed, "if not any(", "if False and not any("),
         Edit(Executor._claimed, "draft.state), mail", "draft.state) if commit else before, mail"),
@@ -119,11 +105,11 @@ BUGS = {
         Edit(operation.check_key, "landed_by + draft.lookups.leap > expires_at", "False")
     ],
     "repeat an undo past a disputed wall": [
-        Edit(moves._call, " or draft.state.wall_for(step_id) is Wall.MAYBE", "")
+        Edit(operation._call, " or draft.state.wall_for(step_id) is Wall.MAYBE", "")
     ],
     "let a person retry in doubt": [
         Edit(operator.retry, "if op.in_doubt and", "if False and"),
-        Edit(evolve_op.evolve_op, "_idle(op),\n                gen", "_idle(write_off(op)), gen"),
+        Edit(evolve.evolve_op, "_idle(op),\n                gen", "_idle(write_off(op)), gen"),
     ],
     "accept a person's not-landed early": [
         Edit(operator.resolve, "draft.now < op.quiet_at", "False")
@@ -132,9 +118,13 @@ BUGS = {
         Edit(status._taken_back, "if header.traces", "if False")
     ],
     "undo further back than was asked": [Edit(evolve._undoing, "floor=position", "floor=0")],
-    "repeat an undo despite its key": [Edit(undo.is_repeat, "before is not None", "False")],
-    "undo with a call unknown": [Edit(undo.obstacle, "op.unknown or op.claim", "op.claim")],
-    "pass a step with no way back unforced": [Edit(undo.obstacle, "not command.force", "False")],
+    "repeat an undo despite its key": [
+        Edit(unwind.is_repeated_undo, "before is not None", "False")
+    ],
+    "undo with a call unknown": [Edit(unwind.undo_obstacle, "op.unknown or op.claim", "op.claim")],
+    "pass a step with no way back unforced": [
+        Edit(unwind.undo_obstacle, "not command.force", "False")
+    ],
     "unwind a session through its wall": [Edit(session.tend, "header.wall is Wall.AHEAD", "True")],
     "forget a session's idle deadline": [Edit(session.idle_at, "terms and terms.idle", "False")],
     "run every item at once": [Edit(flows.drive, "node.concurrency if", "flow.count if")],
@@ -149,9 +139,11 @@ BUGS = {
     "wake from a sleep early": [
         Edit(flows._entry, "draft.now + length", "draft.now + length // 2")
     ],
-    "count a repeated signal twice": [Edit(signals.is_repeat, "return ", "return False and ")],
-    "claim while paused": [Edit(moves.next_move, "draft.header.paused", "False")],
-    "claim while held": [Edit(moves.next_move, "draft.header.held", "False")],
+    "count a repeated signal twice": [
+        Edit(flows.is_repeated_signal, "return ", "return False and ")
+    ],
+    "claim while paused": [Edit(operation.next_move, "draft.header.paused", "False")],
+    "claim while held": [Edit(operation.next_move, "draft.header.held", "False")],
     "end a run that is held": [Edit(status._unpaused, "header.held or cause", "cause")],
     "follow the server's clock forward": [
         Edit(SteadyClock._expected, "if last is None:", "if last is None or now > last.now:")
@@ -161,7 +153,7 @@ BUGS = {
     ],
     "go on with one lock of two": [
         Edit(
-            locks.tend,
+            flows.take_locks,
             "set(draft.lookups.holders(header.locks)) == {header.run_id}",
             "header.run_id in draft.lookups.holders(header.locks)",
         )

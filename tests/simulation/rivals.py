@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from sagas import StoreUnavailable
-from sagas.core.expressions import Constant
-from sagas.core.nodes import Sleep
+from sagas.core.nodes import Constant, Sleep
 from sagas.core.plan import PlanDocument, RunPlan
 from sagas.core.state import Hold
 from sagas.testing.scheduler import Process

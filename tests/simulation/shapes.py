@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sagas.core import nodes
 from sagas.core.enums import Kind
-from sagas.core.expressions import Constant, Reference
+from sagas.core.nodes import Constant, Reference
 from sagas.core.plan import PlanDocument, SessionTerms
 from sagas.core.validation import validate
 from tests.simulation.plans import EARLY, LATE, random_declaration

@@ -2,9 +2,11 @@
 
 import codecs
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 
@@ -12,15 +14,39 @@ import msgspec
 
 from sagas.adapters.http import wire
 from sagas.adapters.http.address import Address
-from sagas.adapters.http.body import Body
 from sagas.adapters.http.headers import Headers, conceal
-from sagas.adapters.http.paths import Unsendable
-from sagas.adapters.http.retry_after import retry_after
+from sagas.adapters.http.paths import Body, Unsendable
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
 from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
 from sagas.core.secrets import scrub
+
+# The `Retry-After` header, in both of its forms.
+
+# One wrong header must not put a run to sleep for years.
+_LONGEST_SECONDS = 86_400.0
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    text = headers.get("retry-after", "").strip()
+    if _SECONDS.fullmatch(text):
+        return min(float(text), _LONGEST_SECONDS)
+    if (until := _date(text)) is None:
+        return None
+    # The date is on the server's clock, which need not agree with ours.
+    now = _date(headers.get("date", "")) or datetime.now(UTC)
+    return min(max((until - now).total_seconds(), 0), _LONGEST_SECONDS)
+
+
+def _date(text: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
 
 Quote = Callable[[str], str]
 

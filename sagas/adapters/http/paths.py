@@ -1,11 +1,17 @@
-"""Paths such as `$.input.items[0].sku`: checked against types, then followed through JSON."""
+"""Paths such as `$.input.items[0].sku`, and the URLs and bodies that are made with them."""
 
 import difflib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sagas.core.errors import InvalidPlan
+import msgspec
+
+from sagas.authoring.values.codec import untyped_json
+from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.limits import MAX_DEPTH
+
+# Paths such as `$.input.items[0].sku`: checked against types, then followed through JSON.
 
 Schema = Mapping[str, Any]
 
@@ -109,3 +115,41 @@ def _hint(part: str | int, names: list[str]) -> str:
     if nearest := difflib.get_close_matches(str(part), names, n=1, cutoff=0.7):
         return f" Did you mean {nearest[0]}?"
     return f" It has: {', '.join(dict.fromkeys(names))}." if names else ""
+
+
+# A request's body: JSON in which some strings are paths.
+
+_ESCAPED = re.compile(r"\$\$+\.")
+
+
+class Body:
+    """Paths are found once, in the declaration, so no value in the data is ever read as one."""
+
+    def __init__(self, template: object, roots: Record) -> None:
+        if template is None:
+            raise InvalidPlan("None is no body. Write {} for an empty one.")
+        self.paths: list[Path] = []
+        self._template = self._read(template, roots, 0)
+
+    def fill(self, data: Mapping[str, Any]) -> bytes:
+        return msgspec.json.encode(self._template, enc_hook=lambda path: path.follow(data))
+
+    def _read(self, value: object, roots: Record, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise InvalidPlan(f"it is nested more than {MAX_DEPTH} deep, which is the limit.")
+        if isinstance(value, str) and value.startswith("$."):
+            self.paths.append(Path(value, roots))
+            return self.paths[-1]
+        if isinstance(value, Mapping):
+            for key in value:
+                if not isinstance(key, str):
+                    raise InvalidPlan(f"the keys of a JSON object are text, not {key!r:.80}.")
+            return {key: self._read(item, roots, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._read(item, roots, depth + 1) for item in value]
+        if isinstance(value, str) and _ESCAPED.match(value):
+            value = value[1:]
+        try:
+            return msgspec.Raw(untyped_json(value, "a fixed value"))
+        except InvalidInput as error:
+            raise InvalidPlan(str(error)) from None

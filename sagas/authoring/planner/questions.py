@@ -16,7 +16,7 @@ from sagas.authoring.placeholder import Placeholder
 from sagas.authoring.planner.strict_schema import strict_schema
 from sagas.authoring.values.codec import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.core.expressions import Constant, Expression, Unresolved, evaluate, references
+from sagas.core.nodes import Constant, Expression, Unresolved, evaluate, references
 from sagas.core.notes import plain, untyped
 
 _WORDS = {

@@ -11,13 +11,12 @@ from sagas.authoring.planner.proposals import Item, listed, quote, read_proposal
 from sagas.core.enums import FindingCode as Code
 from sagas.core.enums import Kind
 from sagas.core.errors import InvalidInput
-from sagas.core.expressions import PROPOSAL, Reference, Unresolved, evaluate
-from sagas.core.nodes import PlanStep
+from sagas.core.nodes import PROPOSAL, PlanStep, Reference, Unresolved, evaluate
 from sagas.core.notes import plain
 from sagas.core.plan import RunPlan
 from sagas.core.secrets import masked
 from sagas.core.validation import validate
-from sagas.reports.impact import impact, impact_step, known_args
+from sagas.reports.build import impact, impact_step, known_args
 from sagas.reports.models import Asking, Finding, ImpactStep, ProposedStep, Review
 
 

@@ -30,8 +30,13 @@ from sagas.authoring.annotations import (
 from sagas.authoring.values.contents import (
     TOO_BIG,
     drawn,
+    graft,
     is_plain,
     require_storable,
+    revealed,
+    secrets_in,
+    stays_secret,
+    suspects,
     too_deep,
     undeclared_secret,
 )
@@ -40,7 +45,6 @@ from sagas.authoring.values.fingerprint import Spelling, unmistakable
 from sagas.authoring.values.misspelling import Proofreader
 from sagas.authoring.values.notes import Builder, Writer
 from sagas.authoring.values.restoring import Lost, Restorer, add_notes, require_digits
-from sagas.authoring.values.secrets import graft, revealed, secrets_in, stays_secret, suspects
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 from sagas.core.notes import NOTES, OUTSIDE, TYPE, may_hold_notes, plain

@@ -23,6 +23,7 @@ from pydantic import BaseModel, RootModel, TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sagas.authoring.annotations import SECRET_TYPES, classes_in, rewritten_fields, rivals_in
+from sagas.authoring.values.contents import graft, revealed, secrets_in
 from sagas.authoring.values.equality import (
     class_of,
     difference,
@@ -30,7 +31,6 @@ from sagas.authoring.values.equality import (
     unset_fields,
     zone_name,
 )
-from sagas.authoring.values.secrets import graft, revealed, secrets_in
 from sagas.core.notes import NOTES, OUTSIDE, PARTS, TYPE, UNSET, is_typed, plain
 from sagas.core.secrets import OPEN, SEALED, rewrite
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from sagas.admin import tools
-from sagas.admin.crashes import RUNGS, after_crash
+from sagas.admin.tools import RUNGS, after_crash
 from sagas.api.app import Sagas
 from sagas.console.visits import Viewer
 

@@ -9,7 +9,7 @@ from sagas.console.acting.showing import Shown
 from sagas.console.visits import Operator, Viewer
 from sagas.core.decide.operator import require_step
 from sagas.reports.actions import troubles
-from sagas.reports.reasons import describe
+from sagas.reports.build import describe
 
 router = APIRouter(include_in_schema=False)
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from fastapi import APIRouter, Response
 
-from sagas.admin.moments import parse_moment
+from sagas.admin.tools import parse_moment
 from sagas.api import listing
 from sagas.api.client import Directory
 from sagas.api.run import Run

@@ -13,7 +13,7 @@ from sagas.core import commands
 from sagas.core.enums import Kind
 from sagas.core.ids import call_name
 from sagas.core.state import Phase, Wall
-from sagas.reports.unrecorded import unrecorded_calls
+from sagas.reports.explain import unrecorded_calls
 
 router = APIRouter(include_in_schema=False)
 

@@ -9,7 +9,7 @@ from sagas.console.run_views import shapes
 from sagas.console.run_views.shapes import Block, Box
 from sagas.console.run_views.text import duration
 from sagas.core import nodes
-from sagas.core.expressions import Constant, Expression, references
+from sagas.core.nodes import Constant, Expression, references
 from sagas.core.state import Phase, State
 from sagas.reports.models import Report
 

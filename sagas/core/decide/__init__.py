@@ -7,20 +7,7 @@ the same rules, so the order in which news arrives needs no cases of its own.
 from collections.abc import Mapping
 
 from sagas.core import commands as c
-from sagas.core.decide import (
-    control,
-    flows,
-    forward,
-    locks,
-    operation,
-    operator,
-    session,
-    signals,
-    status,
-    undo,
-    unwind,
-    workers,
-)
+from sagas.core.decide import flows, operation, operator, session, status, unwind, workers
 from sagas.core.decide.draft import Draft, Lookups
 from sagas.core.errors import Conflict
 from sagas.core.events import Held, Started, StatusChanged
@@ -50,9 +37,9 @@ def decide(
         workers.tell(draft, command, now)
     elif isinstance(command, c.Decision):
         # Before the version is checked, since the first sending has moved it on.
-        if isinstance(command, c.Undo) and undo.is_repeat(state, command):
+        if isinstance(command, c.Undo) and unwind.is_repeated_undo(state, command):
             return draft
-        if isinstance(command, c.Signal) and signals.is_repeat(state, command):
+        if isinstance(command, c.Signal) and flows.is_repeated_signal(state, command):
             return draft
         if command.if_version not in (None, state.header.version):
             raise Conflict(
@@ -82,13 +69,13 @@ def _record(draft: Draft, command: c.Command) -> None:
         case c.HoldRun():
             draft.emit(Held(draft.now, command.why))
         case c.Approve() | c.Deny():
-            control.answer_request(draft, command)
+            operator.answer_request(draft, command)
         case c.Cancel():
-            control.cancel(draft, command)
+            operator.cancel(draft, command)
         case c.Abandon():
-            control.abandon(draft, command)
+            operator.abandon(draft, command)
         case c.Redact():
-            control.redact(draft, command)
+            operator.redact(draft, command)
         case c.Retry():
             operator.retry(draft, command)
         case c.Probe():
@@ -98,13 +85,13 @@ def _record(draft: Draft, command: c.Command) -> None:
         case c.Skip():
             operator.skip(draft, command)
         case c.Undo():
-            undo.request(draft, command)
+            unwind.request_undo(draft, command)
         case c.Add():
             session.add(draft, command)
         case c.Signal():
-            signals.receive(draft, command)
+            flows.receive_signal(draft, command)
         case c.Pause() | c.Resume():
-            control.pause(draft, command)
+            operator.pause(draft, command)
         case c.Close():
             session.close(draft, command)
 
@@ -128,7 +115,7 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
     """Each event makes a new state, so a rule has applied once the draft's is another."""
     state, header, active = draft.state, draft.header, draft.survey
     if not header.held:
-        forward.keep_deadline(draft)
+        flows.keep_deadline(draft)
     for step_id, kind, op in active.ops:
         if draft.state is not state:
             return True
@@ -138,12 +125,12 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
             return True
         flows.drive(draft, step_id, flow)
     if draft.state is state and header.locks:
-        locks.tend(draft)
+        flows.take_locks(draft)
     if header.held:
         # To go on could repeat a forgotten call, and to end would be a guess.
         return draft.state is not state
     if draft.state is state and header.open:
         session.tend(draft)
     if draft.state is state:
-        (unwind.unwind if header.unwinding else forward.go_forward)(draft)
+        (unwind.unwind if header.unwinding else flows.go_forward)(draft)
     return draft.state is not state

@@ -1,4 +1,7 @@
-"""Loops, branches and waits. They call nothing, so they are decided here and need no worker."""
+"""Going forward: starting what is ready, loops, branches, waits, signals and locks.
+
+None of these calls a provider, so they are decided here and need no worker.
+"""
 
 from collections.abc import Sized
 from datetime import timedelta
@@ -8,27 +11,59 @@ from pydantic import TypeAdapter, ValidationError
 
 from sagas.core import events as e
 from sagas.core import signals
+from sagas.core.commands import Signal
 from sagas.core.context import to_milliseconds
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import start_unwinding
-from sagas.core.enums import ReasonCode
-from sagas.core.errors import InvalidPlan
-from sagas.core.expressions import Expression, Unresolved
-from sagas.core.limits import MAX_STEPS
+from sagas.core.enums import DO, ReasonCode
+from sagas.core.errors import InvalidPlan, Refused
+from sagas.core.events import Intent
+from sagas.core.ids import digest
+from sagas.core.limits import MAX_STEPS, MAX_WAITING_SIGNALS
 from sagas.core.nodes import (
     Choose,
+    Expression,
     Map,
     Node,
     Parallel,
+    PlanStep,
     Require,
     Sleep,
+    Unresolved,
     WaitFor,
     bodies,
     item_weight,
 )
 from sagas.core.positions import Indices, instance, split
 from sagas.core.references import Results, Sources
-from sagas.core.state import Cause, Flow, Phase, Wall
+from sagas.core.state import Cause, Flow, Hold, Phase, State, Wall
+
+# A run joins the queues of all its locks in one commit, and holds them when it heads them all.
+#
+# Every queue is thus in the same order, so no two runs can wait for each other.
+
+
+def request_locks(draft: Draft) -> bool:
+    """Whether the run may begin a call. If it has yet to ask for its locks, it asks."""
+    header = draft.header
+    if header.locks and header.hold is Hold.NONE:
+        draft.emit(e.LocksRequested(draft.now, draft.now + header.lock_timeout))
+    return not header.locks or header.hold is Hold.HELD
+
+
+def take_locks(draft: Draft) -> None:
+    header = draft.header
+    if header.hold not in (Hold.WAITING, Hold.OVERDUE):
+        return
+    if set(draft.lookups.holders(header.locks)) == {header.run_id}:
+        draft.emit(e.LocksTaken(draft.now))
+    elif header.hold is Hold.WAITING and draft.reached(header.lock_deadline):
+        # With nothing done it unwinds at once. An undo keeps its place, and calls a person.
+        draft.emit(e.LocksOverdue(draft.now))
+        start_unwinding(draft, Cause(ReasonCode.LOCK_TIMEOUT))
+
+
+# Loops, branches and waits. They call nothing, so they are decided here and need no worker.
 
 _DURATION = TypeAdapter(timedelta)
 
@@ -166,3 +201,63 @@ def _stop(
     draft.emit(e.Stopped(draft.now, step_id, cause, park))
     if not park:
         start_unwinding(draft, cause)
+
+
+# Going forward: starting what is ready, and the run's deadline.
+
+
+def keep_deadline(draft: Draft) -> None:
+    header = draft.header
+    if header.deadline is None or header.unwinding or header.status.ended:
+        return
+    if draft.reached(header.deadline) and header.wall is Wall.AHEAD and _unfinished(draft):
+        start_unwinding(draft, Cause(ReasonCode.DEADLINE_PASSED))
+
+
+def _unfinished(draft: Draft) -> bool:
+    """A run whose every step is done has met its deadline, whatever is disputed later."""
+    state = draft.state
+    return bool(state.header.ready) or not all(
+        state.step(step_id).done for step_id in state.header.active
+    )
+
+
+def go_forward(draft: Draft) -> None:
+    if not draft.header.ready or draft.blocker or draft.header.paused or not request_locks(draft):
+        return
+    layout, ready = draft.state.plan.layout, draft.header.ready
+    # A loop, a branch or a wait goes first, since if it fails nothing beside it should begin.
+    for step_id in ready:
+        if not isinstance(layout.node(step_id), PlanStep):
+            enter(draft, step_id)
+            return
+    for step_id in ready:
+        draft.emit(Intent(draft.now, step_id, DO, 1))
+
+
+# Signals wait in the run, one line for each name, until a `wait_for` takes them.
+
+
+def _signal_key(command: Signal) -> str | None:
+    return digest(command.key)[:16] if command.key else None
+
+
+def is_repeated_signal(state: State, command: Signal) -> bool:
+    return signals.has_key(state, command.name, _signal_key(command))
+
+
+def receive_signal(draft: Draft, command: Signal) -> None:
+    header, (waiting, keys) = draft.header, signals.counts(draft.state, command.name)
+    if header.status.ended or header.unwinding or header.abandoned:
+        raise Refused(f"the run is {header.status}, and waits for no more signals.")
+    if waiting >= MAX_WAITING_SIGNALS or keys >= MAX_STEPS:
+        raise Refused(
+            f'{MAX_WAITING_SIGNALS:,} "{command.name}" signals are waiting, or {MAX_STEPS:,} have '
+            "come, which is the limit."
+        )
+    signed, overflows = (command.by, command.reason), signals.is_full(draft.state, command.name)
+    draft.emit(
+        e.Signalled(
+            draft.now, *signed, command.name, command.value, _signal_key(command), overflows
+        )
+    )

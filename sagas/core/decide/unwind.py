@@ -1,15 +1,28 @@
-"""Unwinding: a cursor walks back through the plan, one step at a time.
+"""Compensation: a cursor walks back through the plan, one step at a time.
 
-A step's position is later than that of all it depends on, so walking back undoes dependents first.
+A failure starts the walk. So does an explicit undo, which is the only way back through a wall.
 """
 
-from sagas.core.decide import locks
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sagas.core import events as e
+from sagas.core.commands import Undo
+from sagas.core.decide import flows
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import park_if_presumed
+from sagas.core.decide.operator import require_step
 from sagas.core.decide.status import is_passed_over
-from sagas.core.enums import Operation
+from sagas.core.effects import fate
+from sagas.core.enums import Kind, Operation, ReasonCode, Status
+from sagas.core.errors import Conflict, Refused
 from sagas.core.events import Intent, Unwound
-from sagas.core.state import AT_REST, Op, Phase, StepRecord, Wall
+from sagas.core.outline import outline
+from sagas.core.state import AT_REST, Op, Phase, State, StepRecord, Wall
+
+# Unwinding: a cursor walks back through the plan, one step at a time.
+#
+# A step's position is after all that it depends on, so walking back undoes dependents first.
 
 
 def unwind(draft: Draft) -> None:
@@ -30,16 +43,16 @@ def _deal_with(draft: Draft, step_id: str) -> bool:
             return draft.reached(op.quiet_at)
         if op.phase not in AT_REST:
             return False
-    counter = _counter(draft, step_id, step)
+    counter = _next_compensation(draft, step_id, step)
     if counter is None:
         return not park_if_presumed(draft, step_id)
-    if draft.reached(step.do.quiet_at) and not draft.header.paused and locks.secure(draft):
+    if draft.reached(step.do.quiet_at) and not draft.header.paused and flows.request_locks(draft):
         withdrawn = step.op(counter)
         draft.emit(Intent(draft.now, step_id, counter, withdrawn.attempts + 1 if withdrawn else 1))
     return False
 
 
-def _counter(draft: Draft, step_id: str, step: StepRecord) -> Operation | None:
+def _next_compensation(draft: Draft, step_id: str, step: StepRecord) -> Operation | None:
     assert step.do
     if not (step.do.landed or step.do.in_doubt) or draft.state.wall_for(step_id) is Wall.PASSED:
         return None
@@ -54,3 +67,129 @@ def _counter(draft: Draft, step_id: str, step: StepRecord) -> Operation | None:
 
 def _untried(op: Op | None) -> bool:
     return op is None or op.phase is Phase.WITHDRAWN
+
+
+# Explicit undo: the only way back through a wall. It starts the same walk as unwinding does.
+
+
+class Reversal(NamedTuple):
+    """A standing step, and what would be tried first to take it back, if anything."""
+
+    step: str
+    counter: Operation | None
+
+
+def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
+    """Newest first. With neither `last` nor `to`, all that stands."""
+    if to is not None:
+        require_step(state, to)
+    plan, floor = state.plan, state.plan.position(to) if to else 0
+    effects = [step_id for step_id, _ in outline(state) if plan.position(step_id) >= floor]
+    effects = [each for each in effects if plan.declaration(each).kind is not Kind.READONLY]
+    standing = [step_id for step_id in reversed(effects) if state.step(step_id).stands]
+    return [Reversal(step_id, _compensation_of(state, step_id)) for step_id in standing[:last]]
+
+
+def _compensation_of(state: State, step_id: str) -> Operation | None:
+    step, declared = state.step(step_id), state.plan.declaration(step_id)
+    if step.outlived:
+        # Its undo has been spent, and the provider would only replay that key.
+        return None
+    if declared.undo and not (step.undo and step.undo.phase is Phase.FAILED):
+        return Operation.UNDO
+    return Operation.REMEDY if declared.remedy else None
+
+
+def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
+    """Why this undo is refused, if it is."""
+    header = state.header
+    if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
+        return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
+    if header.redacted:
+        return "the run was redacted, so what its undos need is gone."
+    # Not only the active ones: a step that was counted as failed is at rest, and still in doubt.
+    ops = ((each, op) for each, _ in outline(state) for _, op in state.step(each).ops())
+    for step_id, op in ops:
+        if op.unknown or op.claim:
+            return f"the outcome of {step_id} is unknown. Settle that first."
+        if op.bad_output:
+            return f"the output of {step_id} was not kept. Give it with resolve first."
+    if not chosen:
+        extent = f" from {command.to} on" if command.to else ""
+        for step_id, _ in outline(state):
+            if fate(state.step(step_id)) == "unconfirmed":
+                return f"no effect is confirmed{extent}. If {step_id} landed, resolve it first."
+        return f"nothing stands{extent}."
+    if command.last and len(chosen) < command.last:
+        return f"last is {command.last}, and the effects that stand are only {len(chosen)}."
+    if beyond := _owed_beyond(state, chosen):
+        return (
+            f"the run is already on its way back to {beyond}, and would go on to there. "
+            "Undo that far, or retry or skip what has failed."
+        )
+    lasting = [step_id for step_id, counter in chosen if counter is None]
+    if lasting and not command.force:
+        return (
+            f"there is no undo or remedy for {', '.join(lasting)}. "
+            "Force it to undo the rest, and leave that standing."
+        )
+    return None
+
+
+def _owed_beyond(state: State, chosen: list[Reversal]) -> str | None:
+    """The oldest step that an earlier cancel or undo is still to take back, if it is not chosen."""
+    header = state.header
+    leaving = header.leaving and header.wall is not Wall.PASSED
+    if header.abandoned or header.status.ended or not (header.unwinding or leaving):
+        return None
+    floor, position = 0 if leaving else header.floor, state.plan.position
+    for step_id, counter in reversed(reversals(state, None, None)[len(chosen) :]):
+        op = state.step(step_id).op(counter) if counter else None
+        owed = counter and not (op and op.phase is Phase.SKIPPED)
+        if owed and position(step_id) >= floor and state.wall_for(step_id) is not Wall.PASSED:
+            return step_id
+    return None
+
+
+def is_repeated_undo(state: State, command: Undo) -> bool:
+    before = _asked_before(state, command.key) if command.key else None
+    if before not in (None, _asked(command)):
+        raise Conflict(f"the key {command.key!r} was used to undo {before}. Use a new key.")
+    return before is not None
+
+
+def _asked(command: Undo) -> str:
+    return f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
+
+
+def request_undo(draft: Draft, command: Undo) -> None:
+    state = draft.state
+    chosen = reversals(state, command.last, command.to)
+    if problem := undo_obstacle(state, command, chosen):
+        raise Refused(problem)
+    signed = (command.by, command.reason)
+    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _asked(command), command.key))
+    for step_id, operation, op in _given_up(state, chosen):
+        # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
+        generation = op.generation + bool(op.attempts)
+        draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
+        draft.emit(e.Withdrawn(draft.now, step_id, operation))
+    for step_id, operation, op in draft.state.active_ops():
+        if op.phase is Phase.PARKED and operation is Operation.DO:
+            draft.emit(e.Failed(draft.now, step_id, operation, op.parked or ReasonCode.STEP_FAILED))
+        elif op.phase is Phase.PARKED:
+            draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
+
+
+def _asked_before(state: State, key: str) -> str | None:
+    if not state.header.undo_cause:
+        return None
+    keys = (entry for step_id, _ in outline(state) for entry in state.step(step_id).undo_keys)
+    return next((asked for used, asked in keys if used == key), None)
+
+
+def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Operation, Op]]:
+    for step_id, counter in chosen:
+        op = state.step(step_id).op(counter) if counter else None
+        if counter and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
+            yield step_id, counter, op

@@ -3,10 +3,9 @@
 from sagas.core import events as e
 from sagas.core.commands import Ask, Balk, Died, Miss, Reply, Slot, Take, Tell
 from sagas.core.decide.draft import Draft
-from sagas.core.decide.operation import check_key
-from sagas.core.decide.timing import backoff, quiet_after
+from sagas.core.decide.operation import backoff, check_key, quiet_after
 from sagas.core.enums import DO, Answer, Kind, Operation, Outcome, ReasonCode
-from sagas.core.evolve_op import RECENT_DOUBTS
+from sagas.core.evolve import RECENT_DOUBTS
 from sagas.core.state import Doubt, Op, Phase, State
 
 # At the default lease these span three and a half minutes: time for a rolling deploy.

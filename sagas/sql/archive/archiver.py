@@ -10,12 +10,10 @@ from contextlib import suppress
 from sqlalchemy import URL
 
 from sagas.core.errors import Conflict, StoreUnavailable
-from sagas.engine.copies import Copy
 from sagas.engine.engine import Engine
-from sagas.engine.ports import Store
+from sagas.engine.ports import Copy, Store
 from sagas.engine.snapshot import Snapshot
-from sagas.sql.archive.copies import SqlCopies
-from sagas.sql.archive.moving import refile
+from sagas.sql.archive.copies import SqlCopies, refile
 from sagas.sql.database import Database, DatabaseUnavailable
 from sagas.store.redis.retention import Retention
 from sagas.store.redis.store import RedisStore

@@ -1,23 +1,87 @@
 """Writing a run to the archive and reading it back. A run's rows only ever move forward."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from sagas.core.context import to_datetime
 from sagas.core.errors import Conflict
-from sagas.core.journal import split_entry
+from sagas.core.journal import SALT_LENGTH, read_events, split_entry
 from sagas.core.limits import require_known_format
 from sagas.core.state import State
-from sagas.engine.copies import Copy
+from sagas.engine.ports import ADDITION, Copy
 from sagas.engine.snapshot import decode_header
-from sagas.sql.archive import rows
-from sagas.sql.archive.history import CommitRow, EventRow, PayloadRow
-from sagas.sql.archive.steps import StepRow
-from sagas.sql.archive.tables import PlanRow, RunRow
+from sagas.reports.build import step_state
+from sagas.sql.archive.tables import CommitRow, EventRow, PayloadRow, PlanRow, RunRow, StepRow
 from sagas.sql.database import Database, Table
+
+# A run as rows: the bytes that it is rebuilt from, and beside them what people query.
+
+Row = dict[str, Any]
+
+
+def run_row(copy: Copy, state: State) -> Row:
+    header = state.header
+    return {
+        "key": header.key,
+        "saga": copy.saga,
+        "status": copy.status,
+        "reason_code": header.cause.code.value if header.cause else None,
+        "version": header.version,
+        "started_at": to_datetime(header.started_at),
+        "ended_at": to_datetime(header.updated_at),
+        "plan_hash": copy.plan_hash,
+        "format": copy.format,
+        "commits": len(copy.journal),
+        "head": copy.head,
+        "redacted": header.redacted,
+        "header": copy.header.decode(),
+    }
+
+
+def step_rows(copy: Copy, state: State) -> Iterator[Row]:
+    for step_id, record in state.steps.items():
+        is_step = bool(record.do or record.given)
+        yield {
+            "step_id": step_id,
+            "step": state.plan.step(step_id).step if is_step else None,
+            "kind": state.plan.declaration(step_id).kind.value if is_step else None,
+            "state": step_state(record).value if is_step else None,
+            "attempts": record.do.attempts if record.do else 0,
+            "args_ref": record.args,
+            "output_ref": record.do.output if record.do else None,
+            "record": copy.steps[step_id].decode(),
+        }
+
+
+def commit_rows(copy: Copy, after: int) -> Iterator[Row]:
+    for number, entry in enumerate(copy.journal[after:], after + 1):
+        yield {"number": number, "entry": entry.decode()}
+
+
+def event_rows(copy: Copy, after: int) -> Iterator[Row]:
+    for version, event in enumerate(read_events(copy.journal)[after:], after + 1):
+        data = {name: v for name, v in msgspec.structs.asdict(event).items() if v is not None}
+        del data["at"]
+        step_id, operation = data.pop("step", None), data.pop("operation", None)
+        yield {
+            "version": version,
+            "at": to_datetime(event.at),
+            "type": event.__struct_config__.tag,
+            "step_id": step_id,
+            "operation": operation and str(operation),
+            "data": msgspec.json.encode(data).decode(),
+        }
+
+
+def payload_row(ref: str, stored: bytes) -> Row:
+    salt = 0 if ref.startswith(ADDITION) else SALT_LENGTH
+    return {"ref": ref, "salt": stored[:salt].decode(), "value": stored[salt:].decode()}
+
 
 _RUNS, _STEPS, _COMMITS, _EVENTS, _PAYLOADS, _PLANS = (
     Table.metadata.tables[str(row.__tablename__)]
@@ -106,13 +170,11 @@ class SqlCopies:
         for table in (_RUNS, _STEPS) if known else (_STEPS, _COMMITS, _EVENTS, _PAYLOADS):
             run.delete(table)
         held = set(run.select(_PAYLOADS, "ref").scalars()) if known else set()
-        fresh = (
-            rows.payload_row(ref, text) for ref, text in copy.payloads.items() if ref not in held
-        )
-        run.insert(_RUNS, [rows.run_row(copy, state)])
-        run.insert(_STEPS, rows.step_rows(copy, state))
-        run.insert(_COMMITS, rows.commit_rows(copy, known.commits if known else 0))
-        run.insert(_EVENTS, rows.event_rows(copy, known.version if known else 0))
+        fresh = (payload_row(ref, text) for ref, text in copy.payloads.items() if ref not in held)
+        run.insert(_RUNS, [run_row(copy, state)])
+        run.insert(_STEPS, step_rows(copy, state))
+        run.insert(_COMMITS, commit_rows(copy, known.commits if known else 0))
+        run.insert(_EVENTS, event_rows(copy, known.version if known else 0))
         run.insert(_PAYLOADS, fresh)
         insert = sqlite.insert(_PLANS) if self._database.is_sqlite else postgresql.insert(_PLANS)
         plan = {"plan_hash": copy.plan_hash, "document": copy.plan.decode()}
@@ -139,7 +201,7 @@ class _Rows:
         query = sa.select(*(table.c[columns] if columns else table.c))
         return self.connection.execute(query.filter_by(**self._own, **where))
 
-    def insert(self, table: sa.Table, new: Iterable[rows.Row]) -> None:
+    def insert(self, table: sa.Table, new: Iterable[Row]) -> None:
         if values := [self._own | row for row in new]:
             self.connection.execute(table.insert(), values)
 
@@ -154,3 +216,20 @@ class _Rows:
     def holds(self, copy: Copy) -> bool:
         entry = self.select(_COMMITS, "entry", number=len(copy.journal)).scalar()
         return entry is not None and split_entry(entry.encode())[0] == copy.head
+
+
+# Filing archived runs under another namespace, when their keys in Redis get a prefix.
+
+
+def refile(database: Database, old: str, new: str, run_ids: Sequence[str]) -> None:
+    """All or nothing. Plans are copied, since runs that stay may need them too."""
+    used = sa.select(_RUNS.c.plan_hash).where(_RUNS.c.namespace == old, _RUNS.c.run_id.in_(run_ids))
+    plans = sa.select(sa.literal(new), _PLANS.c.plan_hash, _PLANS.c.document)
+    plans = plans.where(_PLANS.c.namespace == old, _PLANS.c.plan_hash.in_(used))
+    insert = sqlite.insert(_PLANS) if database.is_sqlite else postgresql.insert(_PLANS)
+    copy = insert.from_select(["namespace", "plan_hash", "document"], plans)
+    with database.transaction(write=True) as tx:
+        tx.connection().execute(copy.on_conflict_do_nothing())
+        for table in (_RUNS, _STEPS, _COMMITS, _EVENTS, _PAYLOADS):
+            theirs = table.update().where(table.c.namespace == old, table.c.run_id.in_(run_ids))
+            tx.connection().execute(theirs.values(namespace=new))

@@ -11,11 +11,9 @@ import sqlalchemy as sa
 from sqlmodel import Session, col
 
 from sagas.core.filters import Filter
-from sagas.engine.listed import Listed, Stretch
+from sagas.engine.ports import Listed, Stretch
 from sagas.engine.snapshot import decode_header
-from sagas.sql.archive.history import PayloadRow
-from sagas.sql.archive.steps import StepRow
-from sagas.sql.archive.tables import RunRow
+from sagas.sql.archive.tables import PayloadRow, RunRow, StepRow
 from sagas.sql.database import Database
 
 BATCH = 500

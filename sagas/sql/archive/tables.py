@@ -1,4 +1,4 @@
-"""The archive's table of runs."""
+"""The archive's tables."""
 
 from datetime import datetime
 
@@ -6,6 +6,8 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from sagas.sql.database import Table
+
+# The archive's table of runs.
 
 # Compared byte by byte, as Redis does, so that both stores list and match prefixes alike.
 Name = sa.String().with_variant(sa.String(collation="C"), "postgresql")
@@ -49,3 +51,68 @@ class PlanRow(Table, table=True):
     namespace: str = Field(sa_column=sa.Column(Name, primary_key=True))
     plan_hash: str = Field(sa_column=sa.Column(Name, primary_key=True))
     document: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
+
+
+# The archive's table of steps.
+
+
+class StepRow(Table, table=True):
+    """A step that has begun. So is a loop, a branch, a wait or a signal, with only a `record`."""
+
+    __tablename__ = "sagas_steps"
+    __table_args__ = (sa.Index("sagas_steps_step", "namespace", "step", "run_id"),)
+
+    namespace: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    run_id: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    step_id: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    step: str | None = Field(sa_column=sa.Column(Name))
+    """Its name in the catalogue."""
+    kind: str | None = Field(sa_column=sa.Column(Name))
+    state: str | None = Field(sa_column=sa.Column(Name))
+    attempts: int
+    args_ref: str | None = Field(sa_column=sa.Column(Name))
+    output_ref: str | None = Field(sa_column=sa.Column(Name))
+    record: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
+    """The engine's own record, as Redis held it."""
+
+
+# The archive's tables that only grow, but for the payloads that a redaction removes.
+
+
+class CommitRow(Table, table=True):
+    """A journal's entry, in the very bytes that its hash covers."""
+
+    __tablename__ = "sagas_commits"
+
+    namespace: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    run_id: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    number: int = Field(sa_column=sa.Column(sa.Integer, primary_key=True))
+    entry: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
+
+
+class EventRow(Table, table=True):
+    """The same history, for people to query. The engine never reads it."""
+
+    __tablename__ = "sagas_events"
+
+    namespace: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    run_id: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    version: int = Field(sa_column=sa.Column(sa.Integer, primary_key=True))
+    at: datetime = Field(sa_column=sa.Column(Moment, nullable=False))
+    type: str = Field(sa_column=sa.Column(Name, nullable=False))
+    step_id: str | None = Field(sa_column=sa.Column(Name))
+    operation: str | None = Field(sa_column=sa.Column(Name))
+    data: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
+    """Its other fields, as a JSON object. A payload appears as its `ref`."""
+
+
+class PayloadRow(Table, table=True):
+    """A value as JSON text. A session's added steps are here too, as `+N` with no salt."""
+
+    __tablename__ = "sagas_payloads"
+
+    namespace: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    run_id: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    ref: str = Field(sa_column=sa.Column(Name, primary_key=True))
+    salt: str = Field(sa_column=sa.Column(Name, nullable=False))
+    value: str = Field(sa_column=sa.Column(sa.Text, nullable=False))

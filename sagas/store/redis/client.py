@@ -1,21 +1,127 @@
 """Sending commands and scripts to the Redis that holds a namespace."""
 
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import redis
+from hiredis import pack_command
 
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.ports import NotReplicated
 from sagas.store.redis.cluster import Redirected, Shard
 from sagas.store.redis.connection import locate, open_client, take_connection
-from sagas.store.redis.fence import Fence
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.scripts import Script
-from sagas.store.redis.wire import Wire
+
+# A command on one of redis-py's connections, without its client.
+#
+# The client's bookkeeping around a command costs more than Redis takes to run it.
+
+# Any longer idle, a connection goes through the pool, which checks that it is still open.
+_TRUSTED_SECONDS = 0.05
+
+
+class Wire:
+    def __init__(self, pool: Any) -> None:
+        self._pool = pool
+        self._idle: dict[int, list[tuple[Any, float]]] = {}
+
+    def send(self, words: tuple[Any, ...]) -> Any:
+        [reply] = self.send_all([words])
+        if isinstance(reply, redis.ResponseError):
+            raise reply
+        return reply
+
+    def send_all(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """In one round trip. A command that Redis refuses has its error as its reply."""
+        request = b"".join(map(pack_command, commands))
+        # A forked process must not share its parent's sockets.
+        idle = self._idle.setdefault(os.getpid(), [])
+        connection = self._take(idle)
+        try:
+            connection.send_packed_command((request,), check_health=False)
+            replies = [_read(connection) for _ in commands]
+        except BaseException:
+            connection.disconnect()
+            self._pool.release(connection)
+            self.let_go()
+            raise
+        idle.append((connection, time.monotonic()))
+        return replies
+
+    def let_go(self) -> None:
+        """Give the idle connections back to the pool."""
+        idle = self._idle.get(os.getpid(), [])
+        with suppress(IndexError):
+            while True:
+                self._pool.release(idle.pop()[0])
+
+    def _take(self, idle: list[tuple[Any, float]]) -> Any:
+        try:
+            connection, used_at = idle.pop()
+        except IndexError:
+            return take_connection(self._pool)
+        if time.monotonic() - used_at < _TRUSTED_SECONDS:
+            return connection
+        self._pool.release(connection)
+        return take_connection(self._pool)
+
+
+def _read(connection: Any) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return error
+
+
+# Under Sentinel, whether the server that confirmed a write is still the master.
+#
+# `WAIT` alone can't tell. A master that is being replaced while it is up keeps its other replicas
+# for a moment, and they confirm writes that the promoted one will never get.
+
+# A Sentinel that is down would otherwise cost every claim a timeout.
+_SHUN_SECONDS = 10
+_CHANGING = ("failover_in_progress", "o_down")
+
+
+class Fence:
+    def __init__(self, pool: Any) -> None:
+        self._pool = pool
+        self._sentinels = tuple(pool.sentinel_manager.sentinels)
+        self._needed = (len(self._sentinels) + 1) // 2
+        self._shunned: dict[int, float] = {}
+
+    def require_master(self, address: tuple[str, int]) -> None:
+        """Call it after the write: a failover that begins later starts from a log that has it."""
+        views = self._views()
+        if len(views) < self._needed:
+            self._shunned.clear()
+            raise redis.ConnectionError(
+                f"only {len(views)} of {len(self._sentinels)} Sentinels say who is master"
+            )
+        # Only the Sentinel that leads a failover knows of it, so each one's word counts.
+        changing = any(flag in view["flags"] for view in views for flag in _CHANGING)
+        newest = max(views, key=lambda view: int(view["config-epoch"]))
+        if changing or (newest["ip"], newest["port"]) != address:
+            # New connections ask Sentinel again.
+            self._pool.disconnect(inuse_connections=False)
+            raise redis.ConnectionError("Sentinel is replacing the master")
+
+    def _views(self) -> list[dict[str, Any]]:
+        views = []
+        for number, sentinel in enumerate(self._sentinels):
+            if self._shunned.get(number, 0) > time.monotonic():
+                continue
+            try:
+                views.append(sentinel.sentinel_master(self._pool.service_name))
+            except (redis.RedisError, OSError):
+                self._shunned[number] = time.monotonic() + _SHUN_SECONDS
+        return views
+
 
 _REPLICA_WAIT_MS = 2_000
 _MAY_PUSH = Script("may_push", "flags=no-writes")

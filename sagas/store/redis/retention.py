@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sagas.engine.copies import Copy
+from sagas.engine.ports import Copy
 from sagas.store.redis import scripts
 from sagas.store.redis.store import RedisStore
 

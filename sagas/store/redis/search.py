@@ -2,16 +2,17 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from sagas.core.enums import Status
 from sagas.core.filters import Filter
-from sagas.engine.listed import Listed, Stretch
+from sagas.engine.ports import Listed, Stretch
 from sagas.store.redis.scripts import Script
-from sagas.store.redis.store import RedisStore
+from sagas.store.redis.store import PAGE, RedisStore
 
 BATCH = 1_000
 MOST_KEYS_SCANNED = 150_000
@@ -120,3 +121,44 @@ def _texts(wanted: Filter) -> list[bytes]:
     if wanted.reason_code:
         texts.append(b'"code":' + encode(wanted.reason_code))
     return texts
+
+
+# Listing the runs of several statuses, while they move from one to another.
+
+
+def page_of(store: RedisStore, statuses: Collection[str], before: str | None) -> list[str]:
+    """Newest first. The indexes are read at one instant, so no run slips between two of them."""
+    start = f"({before}" if before else "+"
+    with store._reaching(), store.client.pipeline() as pipeline:
+        for status in statuses:
+            pipeline.zrevrangebylex(store.keys.status(status), start, "-", 0, PAGE)
+        found = sorted(chain.from_iterable(pipeline.execute()), reverse=True)
+    return [run_id.decode() for run_id in found[:PAGE]]
+
+
+# The runs that wait for a person, oldest first. Nothing is written.
+
+WAITING_BATCH = 1_000
+
+_REASONS = Script("list_reasons", "flags=no-writes")
+
+
+def oldest(store: RedisStore, status: Status, count: int) -> list[str]:
+    found = store.command("ZRANGEBYLEX", store.keys.status(status), "-", "+", "LIMIT", 0, count)
+    return [run_id.decode() for run_id in found]
+
+
+def parked_by_reason(store: RedisStore, most: int) -> dict[str, list[str]]:
+    """The ids of the oldest `most`, under their reasons' codes."""
+    keys, after = [store.keys.status(Status.NEEDS_HUMAN), store.keys.run("")], "-"
+    found: dict[str, list[str]] = {}
+    for read in range(0, most, WAITING_BATCH):
+        words = (
+            store.script(_REASONS, keys, after, min(WAITING_BATCH, most - read)).decode().split()
+        )
+        for run_id, code in zip(words[::2], words[1::2], strict=True):
+            found.setdefault(code, []).append(run_id)
+        if len(words) < 2 * WAITING_BATCH:
+            break
+        after = f"({words[-2]}"
+    return found

@@ -6,8 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from sagas.core.errors import StoreUnavailable
-from sagas.engine.copies import ArchiveUnavailable, Copies, Copy, NoArchive
-from sagas.engine.ports import PAGE_BYTES, Stored
+from sagas.engine.ports import PAGE_BYTES, ArchiveUnavailable, Copies, Copy, NoArchive, Stored
 from sagas.store.redis import scripts
 
 if TYPE_CHECKING:

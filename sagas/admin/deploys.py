@@ -1,0 +1,429 @@
+"""`sagas check-deploy`: does the new code have all that the stored runs still need?"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+from pydantic import BaseModel
+
+from sagas.api.app import Sagas
+from sagas.authoring.annotations import fields, is_a, only_type, shapes, show
+from sagas.authoring.definition import Definition
+from sagas.authoring.values.restoring import Lost, Restorer
+from sagas.authoring.values.signal_schemas import needs_code
+from sagas.core.commands import Slot
+from sagas.core.enums import Operation, Status
+from sagas.core.errors import InvalidInput, NotFound, Refused
+from sagas.core.journal import SALT_LENGTH, payload_text, payload_value, seal
+from sagas.core.limits import require_known_format
+from sagas.core.messages import GUARDED
+from sagas.core.nodes import DictOf, Expression, Reference, Unresolved, WaitFor, every
+from sagas.core.notes import PARTS, TYPE, UNSET
+from sagas.core.outline import outline
+from sagas.core.plan import PlanDocument, RunPlan, every_reference
+from sagas.core.positions import split
+from sagas.core.references import Sources
+from sagas.core.state import AT_REST, Header, Op, Phase, Ref, State
+from sagas.engine.call import difference
+from sagas.engine.encryption import MissingKey
+from sagas.engine.engine import Engine
+from sagas.store.redis.search import page_of
+
+# What a run may still ask of the application's code.
+
+_PROBING = (Phase.PROBE_QUEUED, Phase.PROBING)
+
+
+def goes_forward(state: State) -> bool:
+    header = state.header
+    return not (header.unwinding or header.abandoned or header.status.ended)
+
+
+def calls(state: State, sources: Sources) -> Iterator[tuple[str, list[Slot]]]:
+    """Each step with the calls that may yet be made for it, by the run or by a person's undo."""
+    forward = goes_forward(state)
+    for step_id, _ in outline(state, sources if forward else None):
+        yield step_id, list(_slots(state, step_id, forward))
+
+
+def signals(state: State) -> set[str]:
+    """Those that it may yet wait for. A wait inside a loop counts until the run ends."""
+    waits = (node for node in every(state.plan.document.steps) if isinstance(node, WaitFor))
+    passed = {step_id for step_id, record in state.steps.items() if record.done}
+    return {wait.signal for wait in waits if wait.id not in passed and goes_forward(state)}
+
+
+def _slots(state: State, step_id: str, forward: bool) -> Iterator[Slot]:
+    record, declared = state.step(step_id), state.plan.declaration(step_id)
+    to_do = _unsettled(record.do) if record.do else forward
+    for operation in Operation:
+        policy, op = getattr(declared, operation), record.op(operation)
+        if operation is Operation.DO:
+            needed = to_do and not state.header.status.ended
+        else:
+            spent = op and (op.phase is Phase.FAILED or op.landed)
+            needed = (op and _unsettled(op)) or ((to_do or record.stands) and not spent)
+        if policy and needed:
+            yield Slot(step_id, operation, 0)
+            if policy.probe or (op and op.phase in _PROBING):
+                yield Slot(step_id, operation, 0, probe=True)
+
+
+def _unsettled(op: Op) -> bool:
+    return op.phase not in AT_REST or op.unknown
+
+
+# Whether an output that is yet to come will have the parts that a stored plan reads.
+
+
+def parts_read(document: PlanDocument) -> dict[str | None, set[Reference]]:
+    """By the node whose output they are taken from."""
+    found = defaultdict(set)
+    for reference in every_reference(document):
+        if reference.path and not reference.item:
+            found[reference.step].add(reference)
+    return dict(found)
+
+
+def type_at(annotation: Any, path: Sequence[str | int]) -> Any:
+    """`Any` where the types don't tell. Raises `LookupError` if no value could have that part."""
+    for part in (each for each in path if each != PARTS):
+        shape, known = shapes(annotation), fields(only_type(annotation))
+        if shape is None:
+            return Any
+        shape -= {"null"}
+        if shape <= ({"scalar"} if isinstance(part, int) else {"scalar", "array"}):
+            raise LookupError
+        if (
+            known is None
+            or getattr(only_type(annotation), "model_config", {}).get("extra") == "allow"
+        ):
+            return Any
+        annotation = known[str(part)]
+    return annotation
+
+
+def require_keys(wanted: Any, expression: Expression, label: str) -> None:
+    """Of an object that a plan puts together, whose values may not be there yet."""
+    model = only_type(wanted)
+    if not (isinstance(expression, DictOf) and is_a(model, BaseModel)) or TYPE in expression.items:
+        return
+    if shapes(model) is None:
+        return
+    keys, blank = dict.fromkeys(expression.items.keys() - {UNSET}), model.model_construct()
+    try:
+        Restorer(aliases=True).require_read(keys, blank, named=False)
+    except Lost as error:
+        raise InvalidInput(f"{label} {error}") from None
+    for name, member in (fields(model) or {}).items():
+        if name in expression.items:
+            require_keys(member, expression.items[name], label)
+
+
+def may_fit(wanted: Any, given: Any) -> bool:
+    takes, comes = shapes(wanted), shapes(given)
+    return not (takes and comes) or bool(takes & comes)
+
+
+# Holding one run against the new code. No step and no approval rule is called.
+
+_NO_KEY = "none of secret_keys opens a secret that it needs."
+
+
+class Gap(NamedTuple):
+    code: str
+    step: str | None
+    text: str
+
+
+@lru_cache(maxsize=256)
+def _parts_read(plan: RunPlan) -> dict[str | None, set[Reference]]:
+    return parts_read(plan.document)
+
+
+class Fit:
+    """With `queues`, an unknown step is another service's unless it goes to one of them."""
+
+    def __init__(
+        self, shop: Sagas, queues: Collection[str], state: State, payloads: Mapping[Ref, bytes]
+    ) -> None:
+        self._shop, self._queues, self._state, self._payloads = shop, queues, state, payloads
+        self._sources = Sources(state, lambda ref: payload_value(self._stored(ref)))
+
+    def gaps(self) -> Iterator[Gap]:
+        state = self._state
+        for step_id, slots in calls(state, self._sources):
+            name = state.plan.step(step_id).step
+            if name in self._shop._remote:
+                continue
+            code = self._shop._definitions.get(name)
+            if code is None:
+                if any(map(self._is_ours, slots)):
+                    yield Gap("step_missing", name, "the new code does not have it.")
+                continue
+            planned, actual = state.plan.declaration(step_id), code.declaration
+            changes = {difference(planned, actual, slot) for slot in slots} - {None}
+            yield from (Gap("redeclared", name, f"the new code {each}.") for each in changes)
+            if not changes:
+                yield from self._values(step_id, slots, code)
+                yield from self._moves(slots, code)
+        yield from self._signals()
+
+    def _is_ours(self, slot: Slot) -> bool:
+        queue = self._state.policy(slot.step, slot.operation).queue
+        return not self._queues or queue in self._queues
+
+    def _values(self, step_id: str, slots: list[Slot], code: Definition) -> Iterator[Gap]:
+        record, checks = self._state.step(step_id), list[Callable[[], object]]()
+        if record.args:
+            checks += (partial(self._bind, slot, code, record.args) for slot in slots)
+        if any(slot.operation is Operation.DO for slot in slots):
+            checks.append(partial(self._require_parts, step_id, code))
+            if not record.args:
+                checks.append(partial(self._require_arguments, step_id, code))
+        if self._state.header.open and record.do and record.do.output and record.do.landed:
+            # A caller who rejoins the session is given its earlier outputs again.
+            output, codec = record.do.output, code.actions[Operation.DO].output
+            checks.append(lambda: codec.from_json(self._text(output)))
+        for check in checks:
+            try:
+                check()
+            except MissingKey:
+                yield Gap("key_missing", code.name, _NO_KEY)
+            except (InvalidInput, Unresolved) as error:
+                yield Gap("invalid_value", code.name, str(error))
+
+    def _bind(self, slot: Slot, code: Definition, args: Ref) -> None:
+        do = self._state.op(slot.step, Operation.DO)
+        function = code._function(slot.operation, slot.probe)
+        reads = slot.operation is not Operation.DO and "result" in function.signature.parameters
+        expected = self._state.policy(slot.step, slot.operation).takes_result
+        if reads and not do.output and (expected or not do.landed):
+            # The output is yet to come, from the step or from a person.
+            code._arguments(function, self._text(args))
+        else:
+            result = self._text(do.output) if reads and do.output else None
+            code.bind(slot.operation, slot.probe, self._text(args), result)
+
+    def _require_arguments(self, step_id: str, code: Definition) -> None:
+        """Those that are known by now are validated, and the rest are judged by their types."""
+        plan, given = self._state.plan, self._state.step(step_id).given
+        planned = code.planned_args(plan.document.saga, plan.step(step_id))
+        values = payload_value(self._stored(given)) if given else {}
+        code._require_known(planned | values)
+        for name, codec in code.codecs.items():
+            if name in planned:
+                require_keys(codec.annotation, planned[name], codec.label)
+                with suppress(Unresolved):
+                    values[name] = self._sources.exact(planned[name], split(step_id)[1])
+            if name in values:
+                codec.from_json(self._shop._vault.unlock(msgspec.json.encode(values[name])))
+            elif name not in planned:
+                if code.parameters[name].required:
+                    raise InvalidInput(f"{codec.label} is missing.")
+            elif not may_fit(codec.annotation, coming := self._type_of(planned[name])):
+                raise InvalidInput(
+                    f"{codec.label} is a {show(codec.annotation)}, but will be given a "
+                    f"{show(coming)}."
+                )
+            elif codec.secret and not self._opens_everything:
+                # Any of the run's secrets may turn out to be the one.
+                raise MissingKey(_NO_KEY)
+
+    @cached_property
+    def _opens_everything(self) -> bool:
+        try:
+            for ref in self._payloads:
+                self._text(ref)
+        except MissingKey:
+            return False
+        return True
+
+    def _type_of(self, expression: Expression) -> Any:
+        plan = self._state.plan
+        if not isinstance(expression, Reference) or expression.item or expression.present:
+            return Any
+        if expression.step not in plan.layout.places or not plan.is_step(expression.step):
+            return Any
+        source = self._shop._definitions.get(plan.step(expression.step).step)
+        with suppress(LookupError):
+            if source:
+                return type_at(source.actions[Operation.DO].output.annotation, expression.path)
+        return Any
+
+    def _require_parts(self, step_id: str, code: Definition) -> None:
+        output = code.actions[Operation.DO].output
+        read = _parts_read(self._state.plan).get(split(step_id)[0], ())
+        for reference in sorted(read, key=str) if goes_forward(self._state) else ():
+            try:
+                type_at(output.annotation, reference.path)
+            except LookupError:
+                raise InvalidInput(
+                    f"the plan reads the {reference}, which a {show(output.annotation)} lacks."
+                ) from None
+
+    def _moves(self, slots: list[Slot], code: Definition) -> Iterator[Gap]:
+        for operation in {slot.operation for slot in slots}:
+            old = self._state.policy(slots[0].step, operation).queue
+            if old != code.declaration.policy(operation).queue:
+                queue = f"queue {old}" if old else "the queue that Celery routes it to"
+                text = f"these runs still send its {operation} to {queue}. Keep a worker there."
+                yield Gap("queue_moved", code.name, text)
+
+    def _signals(self) -> Iterator[Gap]:
+        document = self._state.plan.document
+        traced = self._shop._blueprints.get(document.saga)
+        if not document.signals or (self._queues and not traced):
+            return
+        for name in signals(self._state):
+            if needs_code(document.signals[name]) and not (traced and name in traced.signals):
+                text = f'saga "{document.saga}" no longer has signal "{name}" to check it by.'
+                yield Gap("signal_missing", None, text)
+
+    def _text(self, ref: Ref) -> bytes:
+        return self._shop._vault.unlock(payload_text(self._stored(ref)))
+
+    def _stored(self, ref: Ref) -> bytes:
+        if ref not in self._payloads:
+            raise Unresolved("a recorded value is gone from the store.")
+        return self._payloads[ref]
+
+
+MOST_ENDED = 1_000
+_UNFINISHED = [status.value for status in Status if not status.ended]
+# Nothing stands in one that is compensated.
+_UNDOABLE = [status.value for status in Status if status.ended and status is not Status.COMPENSATED]
+_UNREADABLE = (NotFound, Refused, msgspec.DecodeError)
+
+
+class Subject(NamedTuple):
+    """A run or, with no id, a start that waits in the outbox."""
+
+    run_id: str | None
+    key: str | None
+    status: str
+
+
+Findings = dict[Gap, list[Subject]]
+
+
+@dataclass
+class Verdict:
+    unfinished: int = 0
+    outbox: int = 0
+    ended: int = 0
+    ended_unchecked: bool = False
+    problems: Findings = field(default_factory=lambda: defaultdict(list))
+    warnings: Findings = field(default_factory=lambda: defaultdict(list))
+
+
+def check(shop: Sagas, queues: Collection[str] = ()) -> Verdict:
+    """It only reads, and holds one run at a time."""
+    shop._require_complete()
+    checking = _Checking(shop, queues)
+    if refusal := shop._store.admission.refusal():
+        text = f"its workers would be refused: {' '.join(refusal.split())}"
+        checking.verdict.problems[Gap("app_refused", None, text)] = []
+    # In the order that a run passes through, so that one which moves on meanwhile is met later.
+    checking.outbox()
+    checking.unfinished()
+    checking.ended()
+    return checking.verdict
+
+
+class _Checking:
+    def __init__(self, shop: Sagas, queues: Collection[str]) -> None:
+        self._shop, self._queues, self._store = shop, queues, shop._store
+        # On Redis alone, so that looking brings no run back from the archive.
+        self._engine = Engine(self._store, None, namespace=shop._namespace, lease=shop._lease)
+        self.verdict = Verdict()
+
+    def outbox(self) -> None:
+        outbox = self._shop._wired.outbox
+        if outbox is None:
+            return
+        # Imported here, since they bring in SQLAlchemy.
+        from sagas.api.outbox import Beginning
+        from sagas.sql.outbox.table import waiting_rows
+
+        read_plan = lru_cache(maxsize=64)(RunPlan.decode)
+        for row in waiting_rows(outbox.database, outbox.namespace):
+            self.verdict.outbox += 1
+            subject = Subject(None, row.key, "in_outbox")
+            try:
+                require_known_format(row.format, "The start")
+                plan = read_plan(row.plan.encode())
+                given = msgspec.json.decode(row.start, type=Beginning)
+            except _UNREADABLE as error:
+                self._record(subject, [_unreadable(error)])
+                continue
+            state, payloads = _unstarted(plan, bytes(given.input), given.review)
+            self._record(subject, Fit(self._shop, self._queues, state, payloads).gaps())
+
+    def unfinished(self) -> None:
+        for run_id in self._ids(_UNFINISHED):
+            self.verdict.unfinished += self._examine(run_id, ended=False)
+
+    def ended(self) -> None:
+        ids = self._ids(_UNDOABLE)
+        for run_id in islice(ids, MOST_ENDED):
+            self.verdict.ended += self._examine(run_id, ended=True)
+        self.verdict.ended_unchecked = any(ids)
+
+    def _ids(self, statuses: list[str]) -> Iterator[str]:
+        before = None
+        while page := self._engine.insist(partial(page_of, self._store, statuses, before)):
+            yield from page
+            before = page[-1]
+
+    def _examine(self, run_id: str, *, ended: bool) -> bool:
+        """Whether it was there to be checked."""
+        engine = self._engine
+        try:
+            snapshot = engine.insist(partial(engine.load, run_id, None))
+            header = snapshot.state.header
+            # A guard is its own worker, and a redacted run can't be undone.
+            if header.saga.startswith(GUARDED) or (header.redacted and header.status.ended):
+                return False
+            if header.status.ended and not ended:
+                return False
+            gaps = list(
+                Fit(self._shop, self._queues, snapshot.state, snapshot.stored.payloads).gaps()
+            )
+        except _UNREADABLE as error:
+            status = engine.insist(partial(self._store.status, run_id))
+            if status:
+                self._record(Subject(run_id, None, status), [_unreadable(error)], ended=ended)
+            return bool(status)
+        subject = Subject(run_id, header.key, header.status.value)
+        self._record(subject, gaps, ended=header.status.ended)
+        return True
+
+    def _record(self, subject: Subject, gaps: Iterable[Gap], *, ended: bool = False) -> None:
+        for gap in set(gaps):
+            mild = ended or gap.code == "queue_moved"
+            (self.verdict.warnings if mild else self.verdict.problems)[gap].append(subject)
+
+
+def _unreadable(error: Exception) -> Gap:
+    return Gap("unreadable", None, f"it can't be read, so what it needs is unknown: {error}")
+
+
+def _unstarted(plan: RunPlan, value: bytes, review: str | None) -> tuple[State, dict[str, bytes]]:
+    given, reviewed = (seal(text, "-" * SALT_LENGTH) for text in (value, (review or "").encode()))
+    header = Header(
+        run_id="",
+        saga=plan.document.saga,
+        plan=plan.hash,
+        input=given.ref,
+        review=reviewed.ref if review else None,
+        lease=0,
+        started_at=0,
+        updated_at=0,
+    )
+    return State(plan, header, {}), {each.ref: each.stored for each in (given, reviewed)}
