@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from celery import Celery
 
 from sagas import Ctx, Plan, Rejected, Sagas
-from sagas.core.messages import CallMail, decode_mail
-from sagas.engine.ports import Receipt
+from sagas.core.messages import CallMessage, decode_message
+from sagas.engine.ports import SendReceipt
 from sagas.sql.database import Database, Table
 
 NAMESPACE = "bench"
@@ -87,11 +87,11 @@ def archive_models(store: str, url: str) -> dict[str, tuple[str, int]]:
     backend.archive.database.migrate()
     runs = {key: (refund if "refund" in key else order).start(key, key=key) for key in MODELS}
     runs["model-cancelled"].cancel(reason="ordered twice")
-    while owed := backend.redis.command("ZRANGE", backend.redis.keys.mail, 0, -1):
-        for mail in map(decode_mail, owed):
-            if isinstance(mail, CallMail):
-                shop._executor.handle(mail, Receipt("celery", 0), "bench", "bench")
-        backend.redis.drop_mail(owed)
+    while owed := backend.redis.command("ZRANGE", backend.redis.keys.messages, 0, -1):
+        for message in map(decode_message, owed):
+            if isinstance(message, CallMessage):
+                shop._executor.handle(message, SendReceipt("celery", 0), "bench", "bench")
+        backend.redis.drop_messages(owed)
     while backend.redis.page(None, None, None):
         backend.archive.tick(backend.engine)
     models = {

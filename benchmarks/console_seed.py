@@ -10,9 +10,9 @@ from typing import Any
 from celery import Celery
 
 from sagas import Ctx, Plan, Rejected, RetryPolicy, Run, Sagas, Status
-from sagas.core.messages import CallMail, decode_mail
+from sagas.core.messages import CallMessage, decode_message
 from sagas.engine.keeper import Keeper
-from sagas.engine.ports import Receipt
+from sagas.engine.ports import SendReceipt
 
 SPACING_MS = 1_000
 SHARES = {"completed": 860, "declined": 50, "large": 40, "lost": 30, "stuck": 10, "late": 10}
@@ -105,11 +105,13 @@ class Shop:
             if time.monotonic() > give_up:
                 raise RuntimeError(f"run {run.key} is still {run.summary().status}")
             Keeper(self._backend.engine).tick()
-            while owed := store.command("ZRANGE", store.keys.mail, 0, -1):
-                for mail in map(decode_mail, owed):
-                    if isinstance(mail, CallMail):
-                        self.sagas._executor.handle(mail, Receipt("celery", 0), "bench", "bench")
-                store.drop_mail(owed)
+            while owed := store.command("ZRANGE", store.keys.messages, 0, -1):
+                for message in map(decode_message, owed):
+                    if isinstance(message, CallMessage):
+                        self.sagas._executor.handle(
+                            message, SendReceipt("celery", 0), "bench", "bench"
+                        )
+                store.drop_messages(owed)
         return run
 
     def multiply(self, models: dict[str, Run[Any]], count: int) -> None:

@@ -13,7 +13,7 @@ from celery.exceptions import Retry
 
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import choice
-from sagas.authoring.step import Counter, Step
+from sagas.authoring.step import Step, StepFunction
 from sagas.core.context import Ctx, Unknown
 from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
@@ -26,7 +26,7 @@ _ASKED = "sagas_asked"
 
 def declare(
     catalogue: Catalogue, namespace: str, given: object, name: str | None, terms: Mapping[str, Any]
-) -> Counter[..., Any]:
+) -> StepFunction[..., Any]:
     task, options = _require_task(given), dict(terms)
     label, key = f'task "{task.name}"', options.pop("key", None)
     roles = [role for role in ("kind", "undoes", "remedies") if role in options]
@@ -50,7 +50,7 @@ def declare(
             given, label, key, options.pop("result", None), chosen._definition.parameters
         )
         attach = (chosen.undo if role == "undoes" else chosen.remedy)(**options)
-    made: Counter[..., Any] = attach(function)
+    made: StepFunction[..., Any] = attach(function)
     return made
 
 

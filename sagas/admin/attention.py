@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sagas.admin import doctor
-from sagas.admin.doctor import Finding
+from sagas.admin.doctor import Diagnosis
 from sagas.admin.stats import Queue, Stats, stats
 from sagas.api import listing
 from sagas.api.backend import Backend
@@ -15,7 +15,7 @@ from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import NotFound, Refused
 from sagas.core.ids import request_id
 from sagas.core.state import Phase
-from sagas.reports.build import STALLED_LEASES, Reading
+from sagas.reports.build import STALLED_LEASES, ReportBuilder
 from sagas.reports.models import Summary
 from sagas.store.redis import search
 from sagas.store.redis.stats import survey
@@ -61,7 +61,7 @@ class Attention(NamedTuple):
     asking: list[Asking]
     """The oldest runs that await approval."""
     unreadable: list[str]
-    keepers: list[Finding]
+    keepers: list[Diagnosis]
     stalled_queues: dict[str, Queue]
     outbox_is_behind: bool
     stalled: listing.Page
@@ -151,7 +151,7 @@ class _Reader:
             if requests:
                 yield Asking(summary, sorted(requests))
 
-    def _read(self, ids: list[str], status: Status) -> Iterator[tuple[Summary, Reading]]:
+    def _read(self, ids: list[str], status: Status) -> Iterator[tuple[Summary, ReportBuilder]]:
         for run_id in ids:
             try:
                 reading = self._backend.read(self._backend.load(run_id, whole=False))

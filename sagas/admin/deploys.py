@@ -313,7 +313,7 @@ Findings = dict[Gap, list[Subject]]
 
 
 @dataclass
-class Verdict:
+class DeployReport:
     unfinished: int = 0
     outbox: int = 0
     ended: int = 0
@@ -322,7 +322,7 @@ class Verdict:
     warnings: Findings = field(default_factory=lambda: defaultdict(list))
 
 
-def check(shop: Sagas, queues: Collection[str] = ()) -> Verdict:
+def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
     """It only reads, and holds one run at a time."""
     shop._require_complete()
     checking = _Checking(shop, queues)
@@ -341,14 +341,14 @@ class _Checking:
         self._shop, self._queues, self._store = shop, queues, shop._store
         # On Redis alone, so that looking brings no run back from the archive.
         self._engine = Engine(self._store, None, namespace=shop._namespace, lease=shop._lease)
-        self.verdict = Verdict()
+        self.verdict = DeployReport()
 
     def outbox(self) -> None:
         outbox = self._shop._wired.outbox
         if outbox is None:
             return
         # Imported here, since they bring in SQLAlchemy.
-        from sagas.api.outbox import Beginning
+        from sagas.api.outbox import StoredStart
         from sagas.sql.outbox.table import waiting_rows
 
         read_plan = lru_cache(maxsize=64)(RunPlan.decode)
@@ -358,7 +358,7 @@ class _Checking:
             try:
                 require_known_format(row.format, "The start")
                 plan = read_plan(row.plan.encode())
-                given = msgspec.json.decode(row.start, type=Beginning)
+                given = msgspec.json.decode(row.start, type=StoredStart)
             except _UNREADABLE as error:
                 self._record(subject, [_unreadable(error)])
                 continue

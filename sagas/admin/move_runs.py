@@ -24,7 +24,7 @@ _PULSE_LASTS_MS = 3_000
 _BINDING = "_kombu.binding."
 
 
-class Move(NamedTuple):
+class PrefixMove(NamedTuple):
     runs: int
     """Not counting those that have left for the archive."""
     unfinished: int
@@ -32,7 +32,7 @@ class Move(NamedTuple):
     outbox_rows: int
 
 
-def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> Move | None:
+def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> PrefixMove | None:
     """Returns `None` if there is nothing to move."""
     store = _prefixed(backend)
     old, new, record = Keys(store.keys.namespace), store.keys, store.admission.record()
@@ -48,8 +48,8 @@ def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> Move | None:
             return None
         if not dry_run:
             backend.outbox.take_over(rows)
-        return Move(0, 0, 0, len(rows))
-    found = Move(*_count(store, (old, new) if resuming else (old,)), len(rows))
+        return PrefixMove(0, 0, 0, len(rows))
+    found = PrefixMove(*_count(store, (old, new) if resuming else (old,)), len(rows))
     if not resuming:
         if apps.has_runs(store, new):
             raise Refused(

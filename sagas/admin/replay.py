@@ -14,7 +14,7 @@ from sagas.core.nodes import Unresolved
 from sagas.core.plan import RunPlan
 from sagas.core.state import Ref, State
 from sagas.engine.engine import Engine
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Event
 
 _STRIDE, _KEPT = 200, 8
@@ -31,7 +31,7 @@ class History:
         snapshot = backend.load(run_id, whole=True)
         self._stored = stored = snapshot.stored
         lookups = _Loaded(stored.payloads, self._engine, snapshot.leap)
-        self.now = Reading(
+        self.now = ReportBuilder(
             self._engine.namespace, snapshot.state, lookups, stored.now, stored.leases
         )
 
@@ -40,7 +40,7 @@ class History:
         journal, entries = self._engine.store.journal, self._stored.entries
         return read_events(self._engine.insist(lambda: journal(self._run_id, entries)))
 
-    def at(self, version: int) -> Reading:
+    def at(self, version: int) -> ReportBuilder:
         newest = self.now.state.header.version
         if not 1 <= version <= newest:
             raise InvalidInput(f"this run has versions 1 to {newest:,}, and no {version!r:.20}.")
@@ -49,7 +49,7 @@ class History:
         passed = (version - 1) // _STRIDE * _STRIDE + 1
         state = reduce(evolve, self.events[passed:version], self._milestone(passed))
         lookups = _Loaded(self._stored.payloads, None)
-        return Reading(self.now.namespace, state, lookups, state.header.updated_at)
+        return ReportBuilder(self.now.namespace, state, lookups, state.header.updated_at)
 
     def journal(self, first: int, last: int) -> list[Event]:
         """The events of these versions, and of those between."""

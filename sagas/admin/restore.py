@@ -12,7 +12,7 @@ from sagas.api.backend import Backend
 from sagas.core.commands import Abandon, HoldRun
 from sagas.core.enums import Status
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
-from sagas.engine.ports import Copy
+from sagas.engine.ports import RunCopy
 from sagas.engine.snapshot import Snapshot, decode_header
 from sagas.reports.explain import UnrecordedCall, unrecorded_calls
 from sagas.sql.archive.tables import RunRow
@@ -63,7 +63,7 @@ def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
     redis.command("HSET", keys.run(run_id), *facts, "commits", commits, "was", commits)
 
 
-def _copy(backend: Backend, run_id: str) -> Copy:
+def _copy(backend: Backend, run_id: str) -> RunCopy:
     assert backend.redis and backend.redis.tombstones.archive
     copy = backend.redis.tombstones.archive.fetch(run_id)
     assert copy
@@ -91,7 +91,7 @@ _PLACEHOLDER = PlanDocument(
 
 
 @dataclass(frozen=True)
-class Suspect:
+class UnfinishedRun:
     """A run that was unfinished in the backup."""
 
     run_id: str
@@ -108,7 +108,7 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Worksheet:
-    runs: list[Suspect]
+    runs: list[UnfinishedRun]
     from_archive: list[str]
     """The ids of the runs that the archive saw end. Its record of them is taken."""
     retired: list[str]
@@ -171,9 +171,9 @@ def _unfinished(backend: Backend) -> Iterator[str]:
             before = page[-1]
 
 
-def _examine(backend: Backend, snapshot: Snapshot) -> Suspect:
+def _examine(backend: Backend, snapshot: Snapshot) -> UnfinishedRun:
     state, header = snapshot.state, snapshot.state.header
     # An interrupted `_retire` leaves its run open.
     action = "abandon" if state.plan.document == _PLACEHOLDER else "hold"
     facts = (header.run_id, header.key, header.saga, header.status, header.paused, action)
-    return Suspect(*facts, *unrecorded_calls(backend.engine.namespace, state))
+    return UnfinishedRun(*facts, *unrecorded_calls(backend.engine.namespace, state))

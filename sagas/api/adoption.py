@@ -9,7 +9,7 @@ from sagas.adapters import celery_task
 from sagas.adapters.http.declare import HttpOptions
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import CallOptions, StepOptions, UndoOptions
-from sagas.authoring.step import Counter, Step
+from sagas.authoring.step import Step, StepFunction
 from sagas.core.errors import InvalidPlan
 from sagas.mcp.options import McpOptions
 
@@ -42,7 +42,7 @@ class Adopting(Catalogue):
         key: str = ...,
         result: str = ...,
         **options: Unpack[UndoOptions],
-    ) -> Counter[..., Any]: ...
+    ) -> StepFunction[..., Any]: ...
 
     @overload
     def from_task(
@@ -53,9 +53,11 @@ class Adopting(Catalogue):
         key: str = ...,
         result: str = ...,
         **options: Unpack[CallOptions],
-    ) -> Counter[..., Any]: ...
+    ) -> StepFunction[..., Any]: ...
 
-    def from_task(self, task: object, name: str | None = None, **options: Any) -> Counter[..., Any]:
+    def from_task(
+        self, task: object, name: str | None = None, **options: Any
+    ) -> StepFunction[..., Any]:
         """Make a step of a Celery task, or a step's undo or remedy. Its own retries never run.
 
         `key` and `result` name the task's parameters that get `ctx.key` and the step's output.

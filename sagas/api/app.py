@@ -33,7 +33,7 @@ from sagas.authoring.tracing import Traced
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidPlan
-from sagas.core.messages import TOPICS, AlertMail
+from sagas.core.messages import TOPICS, AlertMessage
 from sagas.core.validation import require_name
 from sagas.engine import alerts
 from sagas.engine.encryption import NO_KEYS, Vault
@@ -287,11 +287,11 @@ class Sagas(Adopting, Directory):
     def _announce(self, note: bytes, lasts: int) -> None:
         self._store.announce(note, lasts)
 
-    def _deliver(self, mail: AlertMail) -> None:
+    def _deliver(self, message: AlertMessage) -> None:
         # With no handler it stays owed: a worker of the next deploy may have one.
-        if handlers := self._handlers.get(mail.topic):
+        if handlers := self._handlers.get(message.topic):
             self._wired.engine.insist(self._store.admission.require_once)
-            alerts.deliver(self._wired.engine, mail, handlers)
+            alerts.deliver(self._wired.engine, message, handlers)
 
 
 class AsyncSagas(AsyncDirectory):

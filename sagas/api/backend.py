@@ -15,7 +15,7 @@ from sagas.core.validation import require_name
 from sagas.engine.engine import Engine
 from sagas.engine.lookups import StoreLookups
 from sagas.engine.snapshot import Snapshot
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.store.redis.store import RedisStore
 from sagas.store.redis.wakeups import Wakeups
 
@@ -58,7 +58,9 @@ class Backend:
     def load(self, run_id: str, *, whole: bool) -> Snapshot:
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
 
-    def read(self, snapshot: Snapshot, decode: Callable[[bytes], Any] = shown_value) -> Reading:
+    def read(
+        self, snapshot: Snapshot, decode: Callable[[bytes], Any] = shown_value
+    ) -> ReportBuilder:
         """By default, with its secrets masked."""
         engine, run_id = self.engine, snapshot.state.header.run_id
         loaded, leap = snapshot.stored.payloads, snapshot.leap
@@ -66,7 +68,7 @@ class Backend:
             engine.store, run_id, loaded, insist=engine.insist, decode=decode, leap=leap
         )
         stored = snapshot.stored
-        return Reading(engine.namespace, snapshot.state, lookups, stored.now, stored.leases)
+        return ReportBuilder(engine.namespace, snapshot.state, lookups, stored.now, stored.leases)
 
 
 BackendSource = Callable[[], Backend]

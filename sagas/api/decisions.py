@@ -19,7 +19,7 @@ from sagas.core.plan import RunPlan
 from sagas.core.state import State
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.actions import Rehearsal
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 
 
 class Signed(TypedDict, total=False):
@@ -99,7 +99,7 @@ def record(
     return Snapshot(draft.state, before.stored, before.asked_at)
 
 
-def rehearsal(backend: Backend, reading: Reading) -> Rehearsal:
+def rehearsal(backend: Backend, reading: ReportBuilder) -> Rehearsal:
     """Offers only the decisions that this process has the code to make."""
     return Rehearsal(reading, partial(_require_code, backend, reading.state))
 

@@ -19,7 +19,7 @@ from sagas.core.nodes import PlanStep
 from sagas.core.plan import RunPlan
 from sagas.core.positions import instance, split
 from sagas.core.state import Header, StepRecord
-from sagas.engine.ports import Listed, Stretch
+from sagas.engine.ports import Listed, ListedBatch
 from sagas.engine.snapshot import Snapshot, decode_header, decode_step
 from sagas.reports import build
 from sagas.reports.build import describe
@@ -264,7 +264,7 @@ class _Search:
 
     def _gather(
         self,
-        stretch: Callable[[str | None, int], Stretch],
+        stretch: Callable[[str | None, int], ListedBatch],
         before: str | None,
         enough: int,
         patience: float,
@@ -277,18 +277,18 @@ class _Search:
             if before is None or len(found) >= enough or clock() >= give_up:
                 return found, before
 
-    def _live(self, before: str | None, enough: int) -> Stretch:
+    def _live(self, before: str | None, enough: int) -> ListedBatch:
         engine, wanted = self._backend.engine, self._wanted
         if self._redis:
             return engine.insist(partial(self._redis.stretch, before, enough))
         ids = engine.insist(partial(engine.store.page, wanted.status, wanted.saga, before))
         ids = [run_id for run_id in ids[:enough] if run_id >= (wanted.lowest or "")]
         runs = [listed(self._backend.load(run_id, whole=True)) for run_id in ids]
-        return Stretch(runs, ids[-1] if ids else None)
+        return ListedBatch(runs, ids[-1] if ids else None)
 
     def _archived(
         self, known: dict[str, Summary], lowest: str | None, before: str | None, enough: int
-    ) -> Stretch:
+    ) -> ListedBatch:
         assert self._archive and self._redis
         try:
             copies, reached = self._archive.stretch(before, lowest, enough)
@@ -301,4 +301,4 @@ class _Search:
         ids = [copy.run_id for copy in copies if copy.run_id not in known]
         live = self._backend.engine.insist(partial(self._redis.read, ids))
         newer = {run.run_id: run._replace(has_step=True) for run in live}
-        return Stretch([newer.get(copy.run_id, copy) for copy in copies], reached)
+        return ListedBatch([newer.get(copy.run_id, copy) for copy in copies], reached)

@@ -11,7 +11,7 @@ import msgspec
 
 from sagas.adapters import django
 from sagas.api import waiting
-from sagas.api.outbox import Beginning, Outbox
+from sagas.api.outbox import Outbox, StoredStart
 from sagas.api.run import Run
 from sagas.core.context import Duration
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, Refused
@@ -91,7 +91,7 @@ def _prepared(key: str | None, prepare: Prepare) -> "Launch":
 
 def _write(given: object, launch: "Launch") -> Run[Any]:
     tx, engine = _transaction(given), launch.backend.engine
-    beginning = Beginning(
+    beginning = StoredStart(
         msgspec.Raw(launch.input),
         engine.vault.lock(launch.review).decode() if launch.review else None,
         launch.by,

@@ -27,13 +27,20 @@ from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.messages import encode_mail, start_conflict
+from sagas.core.messages import encode_message, start_conflict
 from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
 from sagas.engine.forks import between_forks
 from sagas.sql.database import Database
-from sagas.sql.outbox.table import Backlog, Entry, Row, Rows, Transaction, Writer
-from sagas.store.redis.apps import App, Record
+from sagas.sql.outbox.table import (
+    Backlog,
+    OutboxEntry,
+    OutboxRow,
+    OutboxTable,
+    OutboxWriter,
+    Transaction,
+)
+from sagas.store.redis.apps import App, AppRecord
 from sagas.store.redis.store import RedisStore
 
 log = logging.getLogger("sagas")
@@ -87,7 +94,7 @@ BATCH = 100
 _STEPS_IN_A_ROW = 20
 
 
-class Beginning(msgspec.Struct, frozen=True, omit_defaults=True):
+class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
     """A row's `start`. The input and the review are JSON, kept byte for byte."""
 
     input: msgspec.Raw
@@ -103,7 +110,10 @@ class Beginning(msgspec.Struct, frozen=True, omit_defaults=True):
 class Outbox:
     def __init__(self, url: str | URL, store: AppStore) -> None:
         self.database, self.namespace = Database(url, "outbox"), store.keys.sql_namespace
-        self.writer, self._rows = Writer(self.database), Rows(self.database, self.namespace)
+        self.writer, self._rows = (
+            OutboxWriter(self.database),
+            OutboxTable(self.database, self.namespace),
+        )
         self._hints, self._keys, self._admission = Hints(), store.keys, store.admission
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
@@ -117,7 +127,7 @@ class Outbox:
         engine: Engine,
         tx: Transaction,
         plan: RunPlan,
-        beginning: Beginning,
+        beginning: StoredStart,
         key: str,
         fingerprint: str,
     ) -> None:
@@ -166,7 +176,7 @@ class Outbox:
 
     def unprefixed(self, *, only_unsigned: bool = False) -> list[int]:
         """The rows that this app may have written without its key prefix."""
-        rows, record = Rows(self.database, self._keys.namespace), self._admission.record()
+        rows, record = OutboxTable(self.database, self._keys.namespace), self._admission.record()
         found, after = [], 0
         while page := rows.starts(after, BATCH):
             for row_id, start in page:
@@ -183,7 +193,7 @@ class Outbox:
     def backlog(self) -> Backlog:
         return self._rows.backlog()
 
-    def entries(self, limit: int) -> list[Entry]:
+    def entries(self, limit: int) -> list[OutboxEntry]:
         return self._rows.entries(limit)
 
     def dismiss(self, key: str) -> None:
@@ -209,11 +219,11 @@ class Outbox:
             )
         self._looked_at, self._oldest_unprefixed = time.monotonic(), min(found, default=0)
 
-    def _is_ours(self, writer: App, record: Record) -> bool:
+    def _is_ours(self, writer: App, record: AppRecord) -> bool:
         own = self._admission.describe()
         return sharing.is_same(writer, own) or bool(sharing.member_for(writer, record.members))
 
-    def _keep_ours(self, rows: list[Row], now: int) -> list[Row]:
+    def _keep_ours(self, rows: list[OutboxRow], now: int) -> list[OutboxRow]:
         record, ours = self._admission.record(), []
         for row in rows:
             writer = _writer(row.start)
@@ -227,7 +237,7 @@ class Outbox:
                 self._rows.give_back(row, now, problem)
         return ours
 
-    def _relay(self, engine: Engine, row: Row) -> bool:
+    def _relay(self, engine: Engine, row: OutboxRow) -> bool:
         """Whether the row has its run. One that can't have it holds up no other."""
         try:
             return self._start(engine, row)
@@ -239,9 +249,9 @@ class Outbox:
                 self._rows.mark_problem(row, problem)
             return False
 
-    def _start(self, engine: Engine, row: Row) -> bool:
+    def _start(self, engine: Engine, row: OutboxRow) -> bool:
         require_known_format(row.format, "The start")
-        given = msgspec.json.decode(row.start, type=Beginning)
+        given = msgspec.json.decode(row.start, type=StoredStart)
         try:
             engine.start(
                 _plan(row.plan),
@@ -260,7 +270,7 @@ class Outbox:
             return False
         return True
 
-    def _report_conflict(self, engine: Engine, row: Row) -> None:
+    def _report_conflict(self, engine: Engine, row: OutboxRow) -> None:
         """The alert is owed before the row is marked, so a kill can only repeat it."""
         store = engine.store
         assert isinstance(store, RedisStore)
@@ -270,7 +280,7 @@ class Outbox:
         status = store.status(rival[0]) or engine.load(rival[0]).state.header.status
         alert = start_conflict(row.id, row.key, row.saga, rival[0], Status(status))
         # The lowest score is for mail that nobody has sent yet.
-        store.command("ZADD", store.keys.mail, "NX", 0, encode_mail(alert))
+        store.command("ZADD", store.keys.messages, "NX", 0, encode_message(alert))
         self._rows.mark_conflict(row, *rival)
         log.error(
             "The start %r was committed, but run %s has its key with another saga or input. "
@@ -282,7 +292,7 @@ class Outbox:
 
 def _writer(start: str) -> App | None:
     try:
-        return msgspec.json.decode(start, type=Beginning).written_by
+        return msgspec.json.decode(start, type=StoredStart).written_by
     except msgspec.DecodeError:
         # Relaying it says what is wrong.
         return None

@@ -26,14 +26,14 @@ from sagas.engine.encryption import MissingKey
 from sagas.engine.snapshot import Snapshot
 from sagas.reports import history
 from sagas.reports.actions import Rehearsal
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.explain import explain
 from sagas.reports.models import Action, Event, Report, Summary, UndoPreview, report_on_demand
 
 # A run as one JSON document.
 
 
-def export(reading: Reading, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
+def export(reading: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
     state = snapshot.state
     report, events = reading.report(), reading.journal(read_events(entries))
     plan = msgspec.json.decode(state.plan.text)
@@ -213,7 +213,7 @@ class Run(Generic[R]):
     def _rehearsal(self) -> Rehearsal:
         return decisions.rehearsal(self._backend, self._read())
 
-    def _read(self) -> Reading:
+    def _read(self) -> ReportBuilder:
         return self._backend.read(self._backend.load(self._id, whole=True))
 
     def _signal(

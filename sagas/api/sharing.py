@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from sagas.core.enums import DO
 from sagas.core.errors import NotFound, StoreUnavailable
 from sagas.core.ids import digest
-from sagas.engine.ports import Commit, Due, Stored, Verdict
+from sagas.engine.ports import Commit, CommitResult, DueWork, StoredRun
 from sagas.store.redis import apps
-from sagas.store.redis.apps import App, Member, NamespaceConflict, Record, StepNote
+from sagas.store.redis.apps import App, AppRecord, Member, NamespaceConflict, StepNote
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.store import RedisStore
 from sagas.transport.messages import alert_task_name, task_name
@@ -307,10 +307,10 @@ class Admission:
         record = self.record()
         return self._elsewhere(record) or self.objection(self.describe(), record)
 
-    def record(self) -> Record:
+    def record(self) -> AppRecord:
         return self._read()[1]
 
-    def change(self, edit: Callable[[Record], Record]) -> bytes:
+    def change(self, edit: Callable[[AppRecord], AppRecord]) -> bytes:
         """Of two processes that edit at once, the later starts again. Returns the version."""
         while True:
             version, record = self._read()
@@ -329,7 +329,7 @@ class Admission:
         now = self._store.now()
         self.change(lambda r: replace(r, members=joined(app, r.members, now, by_hand=True)))
 
-    def objection(self, app: App, record: Record) -> str | None:
+    def objection(self, app: App, record: AppRecord) -> str | None:
         if (found := objection(app, record.members)) is None:
             return None
         return (
@@ -341,7 +341,7 @@ class Admission:
             "`sagas -A MODULE apps --add` once."
         )
 
-    def may_own_unprefixed_runs(self, record: Record) -> bool:
+    def may_own_unprefixed_runs(self, record: AppRecord) -> bool:
         """Whether there are runs without the key prefix that are not known to be another's."""
         bare = Keys(self._keys.namespace)
         if not apps.has_runs(self._store, bare):
@@ -359,12 +359,14 @@ class Admission:
     def _has_changed(self) -> bool:
         return bool(self._store.command("HGET", self._keys.apps, "version") != self._version)
 
-    def _read(self) -> tuple[bytes, Record]:
+    def _read(self) -> tuple[bytes, AppRecord]:
         version, record = apps.read(self._store, self._keys)
-        return version, record or Record(self._store.now(), apps.has_runs(self._store, self._keys))
+        return version, record or AppRecord(
+            self._store.now(), apps.has_runs(self._store, self._keys)
+        )
 
     def _admit(self, app: App) -> None:
-        def join(record: Record) -> Record:
+        def join(record: AppRecord) -> AppRecord:
             # Only a process that is starting writes, or old and new releases would take turns.
             if app is self._admitted and member_for(app, record.members):
                 return record
@@ -377,7 +379,7 @@ class Admission:
 
         self._version, self._admitted = self.change(join), app
 
-    def _elsewhere(self, record: Record) -> str | None:
+    def _elsewhere(self, record: AppRecord) -> str | None:
         """Why the app's runs and start keys may not be under its key prefix."""
         prefix, namespace = self._keys.global_keyprefix, self._keys.namespace
         where = f'namespace "{namespace}" at {self._store.address}'
@@ -433,20 +435,20 @@ class AppStore(RedisStore):
 
     admission: Admission
 
-    def commit(self, commit: Commit) -> Verdict:
+    def commit(self, commit: Commit) -> CommitResult:
         if commit.birth:
             self.admission.require()
         else:
             self.admission.require_once()
         return super().commit(commit)
 
-    def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+    def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         self.admission.require()
         return super().commit_all(commits)
 
-    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+    def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         self.admission.require()
-        return super().take_due(lease, runs=runs, mail=mail)
+        return super().take_due(lease, runs=runs, messages=messages)
 
     def announce(self, note: bytes, lasts: int) -> None:
         self.admission.require_once()
@@ -459,7 +461,7 @@ class AppStore(RedisStore):
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
-    ) -> Stored | None:
+    ) -> StoredRun | None:
         if (found := super().load(run_id, steps, payloads=payloads)) is None:
             self.admission.require_no_runs_elsewhere()
         return found

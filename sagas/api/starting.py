@@ -19,7 +19,7 @@ from sagas.core.plan import RunPlan
 from sagas.core.secrets import scrub
 from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
-from sagas.engine.starting import Starting
+from sagas.engine.starting import StartRequest
 
 # Naming the locks of a saga's or a planner's runs.
 
@@ -133,9 +133,9 @@ class Launch(NamedTuple):
             run._born = backend.engine.host.monotonic()
         return run
 
-    def starting(self) -> Starting:
+    def starting(self) -> StartRequest:
         _, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
-        return Starting(plan, value, key, fingerprint, by, reason, review, locks, wait)
+        return StartRequest(plan, value, key, fingerprint, by, reason, review, locks, wait)
 
     def earlier(self) -> str | None:
         """The id of the run that the key already names."""
@@ -165,7 +165,7 @@ _BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
 _MOST_NAMED = 10
 
 
-def store_all(engine: Engine, starts: Mapping[str, Starting]) -> dict[str, str]:
+def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, str]:
     """The id of each key's run. A conflict is raised only once all the others are stored."""
     outcomes = [found for batch in _batches(starts.values()) for found in engine.start_all(batch)]
     run_ids, taken = {}, []
@@ -186,8 +186,8 @@ def store_all(engine: Engine, starts: Mapping[str, Starting]) -> dict[str, str]:
     return run_ids
 
 
-def _batches(starts: Iterable[Starting]) -> Iterator[list[Starting]]:
-    batch: list[Starting] = []
+def _batches(starts: Iterable[StartRequest]) -> Iterator[list[StartRequest]]:
+    batch: list[StartRequest] = []
     size = 0
     for starting in starts:
         batch.append(starting)

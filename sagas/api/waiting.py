@@ -16,20 +16,20 @@ from sagas.core.enums import Status
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, StoreUnavailable, WaitTimeout
 from sagas.engine.ports import Host
 from sagas.engine.snapshot import Snapshot
-from sagas.store.redis.wakeups import Watch
+from sagas.store.redis.wakeups import Subscription
 
 
-class Pause(NamedTuple):
+class WaitForChange(NamedTuple):
     seconds: float
     left: float
     """Of the whole wait."""
-    watch: Watch | None
+    watch: Subscription | None
     """What may cut it short."""
 
 
 T = TypeVar("T")
 Until = Literal["settled", "ended"]
-Flow = Generator[Pause, None, T]
+Flow = Generator[WaitForChange, None, T]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
 # A worker of the first release publishes nothing, and a link can go silent.
@@ -58,7 +58,7 @@ async def follow_async(host: Host, flow: Flow[T]) -> T:
             with suppress(ValueError):
                 flow.close()
 
-    def resume() -> Pause | StopIteration:
+    def resume() -> WaitForChange | StopIteration:
         try:
             return _resume(flow)
         finally:
@@ -77,7 +77,7 @@ async def follow_async(host: Host, flow: Flow[T]) -> T:
     return result
 
 
-def _resume(flow: Flow[T]) -> Pause | StopIteration:
+def _resume(flow: Flow[T]) -> WaitForChange | StopIteration:
     try:
         return next(flow)
     except StopIteration as end:
@@ -116,7 +116,7 @@ def _looking(
     host: Host,
     look: Callable[[str | None], T | None],
     limit: float,
-    begin_watch: Callable[[], Watch] | None,
+    begin_watch: Callable[[], Subscription] | None,
     watch_first: bool = False,
 ) -> Flow[T | None]:
     started = heard = host.monotonic()
@@ -124,7 +124,7 @@ def _looking(
     try:
         if begin_watch and watch_first:
             watch = begin_watch()
-            yield Pause(min(_FIRST_PAUSE, limit), limit, watch)
+            yield WaitForChange(min(_FIRST_PAUSE, limit), limit, watch)
         while True:
             try:
                 if (found := look(watch.take() if watch else None)) is not None:
@@ -144,7 +144,7 @@ def _looking(
             # A quarter of the time waited so far, so that the answer is never much later.
             brief = min(max((now - started) / 4, _FIRST_PAUSE), _LONGEST_PAUSE)
             left = max(end - now, 0)
-            yield Pause(min(_WATCHED_PAUSE if covered else brief, left), left, watch)
+            yield WaitForChange(min(_WATCHED_PAUSE if covered else brief, left), left, watch)
     finally:
         if watch:
             watch.close()

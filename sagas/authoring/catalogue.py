@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack
 
-from sagas.authoring.definition import Action, Definition, Function
+from sagas.authoring.definition import Definition, Function, OperationCode
 from sagas.authoring.options import StepOptions, choice, read_options, read_scope
 from sagas.authoring.signatures import read_signature
 from sagas.authoring.step import Step
@@ -126,7 +126,7 @@ class Catalogue:
         def declare(function: Callable[Concatenate[Ctx, P], R], /) -> Step[P, R]:
             signature = read_signature(function, label, takes_ctx=True)
             output = Codec(signature.returns, f"the output of {label}")
-            do = Action(Function(function, signature), settings, output)
+            do = OperationCode(Function(function, signature), settings, output)
             definition = Definition(name, declaration, do)
             definition.approval_declared = "approval" in options
             self._add(definition)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sagas.authoring.annotations import accepts
-from sagas.authoring.options import Match, Settings
+from sagas.authoring.options import CallSettings, Match
 from sagas.authoring.signatures import Signature, name_of
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx, Rejected, Unavailable, Unknown
@@ -32,11 +32,11 @@ class Function(NamedTuple):
 
 
 @dataclass
-class Action:
+class OperationCode:
     """A do, undo or remedy."""
 
     function: Function
-    settings: Settings
+    settings: CallSettings
     output: Codec
     probe: Function | None = None
 
@@ -48,7 +48,7 @@ class TaskSpec(NamedTuple):
 
 
 class Definition:
-    def __init__(self, name: str, declaration: Declaration, do: Action) -> None:
+    def __init__(self, name: str, declaration: Declaration, do: OperationCode) -> None:
         self.name = name
         self.declaration = replace(declaration, returns=not accepts(do.output.annotation, None))
         if do.output.secret:

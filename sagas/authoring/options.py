@@ -42,14 +42,14 @@ class UndoOptions(CallOptions, total=False):
     when_unknown: bool
 
 
-class Settings(NamedTuple):
+class CallSettings(NamedTuple):
     policy: Policy
     rejects: tuple[Match, ...]
     unavailable: tuple[Match, ...]
     rate_limit: str | float | None
 
 
-def read_options(options: Mapping[str, Any], known: Any, label: str, base: Policy) -> Settings:
+def read_options(options: Mapping[str, Any], known: Any, label: str, base: Policy) -> CallSettings:
     """`base` gives the queue, timeout, settle and retries that the options leave out."""
     names = sorted(known.__optional_keys__)
     for name in options:
@@ -58,7 +58,7 @@ def read_options(options: Mapping[str, Any], known: Any, label: str, base: Polic
             hint = f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(names)}."
             raise InvalidPlan(f"{label} has no option {name!r}. {hint}")
     try:
-        settings = Settings(
+        settings = CallSettings(
             _policy(options, base),
             _errors(options, "rejects"),
             _errors(options, "unavailable"),

@@ -19,7 +19,7 @@ from typing import (
 )
 
 from sagas.authoring.annotations import accepts, members, show
-from sagas.authoring.definition import Action, Definition, Function
+from sagas.authoring.definition import Definition, Function, OperationCode
 from sagas.authoring.options import CallOptions, UndoOptions, read_options
 from sagas.authoring.signatures import name_of, read_signature
 from sagas.authoring.values.codec import Codec
@@ -43,7 +43,7 @@ def _not_while_tracing(call: F) -> F:
     """It comes before the count of arguments, since such a call often has no `Ctx`."""
 
     @functools.wraps(call)
-    def checked(self: "Counter[..., Any]", /, *args: object, **kwargs: object) -> object:
+    def checked(self: "StepFunction[..., Any]", /, *args: object, **kwargs: object) -> object:
         if verb := TRACING.get():
             what, instead = f'step "{self._definition.name}"', name_of(self._function)
             way_out = f"Write {verb}({instead}, ...), with no Ctx."
@@ -63,7 +63,7 @@ def _called(method: F) -> F:
     """`@step.undo` with no parentheses would fail with a count of arguments, and no way out."""
 
     @functools.wraps(method)
-    def checked(self: "Counter[..., Any]", *misplaced: object, **options: object) -> object:
+    def checked(self: "StepFunction[..., Any]", *misplaced: object, **options: object) -> object:
         if misplaced:
             raise InvalidPlan(
                 f'the {method.__name__} of step "{self._definition.name}" takes only named '
@@ -74,7 +74,7 @@ def _called(method: F) -> F:
     return cast(F, checked)
 
 
-class Counter(Generic[P, R]):
+class StepFunction(Generic[P, R]):
     """An undo or a remedy. Calling it runs the plain function."""
 
     def __init__(self, definition: Definition, operation: Operation) -> None:
@@ -83,7 +83,7 @@ class Counter(Generic[P, R]):
         functools.update_wrapper(self, self._function, updated=())
 
     @property
-    def _action(self) -> Action:
+    def _action(self) -> OperationCode:
         return self._definition.actions[self._operation]
 
     @_not_while_tracing
@@ -110,7 +110,7 @@ class Counter(Generic[P, R]):
         return attach
 
 
-class Step(Counter[P, R]):
+class Step(StepFunction[P, R]):
     """A catalogue step. Calling it runs the plain function; `plan.do` makes it part of a saga."""
 
     def __init__(self, definition: Definition) -> None:
@@ -133,7 +133,7 @@ class Step(Counter[P, R]):
     @_called
     def undo(
         self, **options: Unpack[UndoOptions]
-    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
         """Declare the step's inverse."""
         kind = self._definition.declaration.kind
         if kind is not Kind.COMPENSABLE:
@@ -146,7 +146,7 @@ class Step(Counter[P, R]):
     @_called
     def remedy(
         self, **options: Unpack[CallOptions]
-    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
         """Declare a counter-action that is no inverse, such as a refund."""
         if self._definition.declaration.kind is Kind.READONLY:
             raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
@@ -182,13 +182,13 @@ class Step(Counter[P, R]):
 
     def _counter(
         self, operation: Operation, options: dict[str, Any], known: Any
-    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], Counter[Q, S]]:
+    ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
         definition, label = self._definition, f'the {operation} of step "{self.name}"'
         do = definition.declaration.do
         inherited = Policy(queue=do.queue, timeout=do.timeout, settle=do.settle)
         settings = read_options(options, known, label, inherited)
 
-        def attach(function: Callable[Concatenate[Ctx, Q], S]) -> Counter[Q, S]:
+        def attach(function: Callable[Concatenate[Ctx, Q], S]) -> StepFunction[Q, S]:
             _require_first(definition.actions.get(operation), label)
             result = self._action.output.annotation
             counter = _read_companion(definition, function, label, result=(result,))
@@ -199,9 +199,9 @@ class Step(Counter[P, R]):
                     f"Annotate it `result: {show(result)} | None`, or leave result out."
                 )
             output = Codec(counter.signature.returns, f"the output of {label}")
-            definition.actions[operation] = Action(counter, settings, output)
+            definition.actions[operation] = OperationCode(counter, settings, output)
             definition.redeclare()
-            return Counter(definition, operation)
+            return StepFunction(definition, operation)
 
         return attach
 

@@ -11,7 +11,7 @@ from typing import Any
 from sagas.authoring.arguments import express, express_argument
 from sagas.authoring.checks.pitfalls import WORK_IT_OUT
 from sagas.authoring.checks.source import place
-from sagas.authoring.checks.tracer import LIBRARY, Watch
+from sagas.authoring.checks.tracer import LIBRARY, LineTracer
 from sagas.authoring.definition import Definition
 from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.signatures import body_of, read_signature
@@ -50,7 +50,7 @@ class Recorder:
         self._signals: dict[str, Codec] = {}
         self._branch_of: str | None = None
         """The loop or choice whose function is being traced."""
-        self._watch: Watch | None = None
+        self._watch: LineTracer | None = None
         self._added: list[tuple[Node, str, int]] = []
         """Every node at any depth, with the file and line that added it."""
 
@@ -148,7 +148,7 @@ class Traced:
         self.input = Codec(annotation, f"the input of {label}")
         self.result = Codec(signature.returns, f"the result of {label}")
         module = getattr(body_of(function), "__module__", None) or ""
-        watch = recorder._watch = Watch(recorder, module.partition(".")[0])
+        watch = recorder._watch = LineTracer(recorder, module.partition(".")[0])
         tracing = TRACING.set(recorder._verb)
         try:
             given = Placeholder(recorder._scope, Reference(), annotation)

@@ -16,7 +16,7 @@ from sagas.barrier.transactions import Db
 from sagas.core.context import Rejected, Unavailable
 from sagas.core.errors import Conflict, InvalidInput
 from sagas.sql import barrier as rows
-from sagas.sql.barrier import Record, State
+from sagas.sql.barrier import BarrierRecord, CallState
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
@@ -61,7 +61,7 @@ class Barrier:
         self._used = self._inside = self._due = self._asked = False
         self._replayed = self._landed = False
         self._output: Any = None
-        self._do: Record | None = None
+        self._do: BarrierRecord | None = None
 
     @classmethod
     def from_headers(
@@ -161,7 +161,7 @@ class Barrier:
     def _decide(self) -> None:
         # Always its own key and then its do's, so that two calls can't deadlock.
         known = rows.take(self._connection, self._key)
-        if known.state != State.OPEN:
+        if known.state != CallState.OPEN:
             self._replay(known)
         elif self._attempt and self._attempt <= (known.fence or 0):
             raise Unavailable(
@@ -173,17 +173,17 @@ class Barrier:
             self._do = do = rows.take(self._connection, self._do_key)
             if do.do_key is not None:
                 raise Conflict(f"the do_key {self._do_key!r} is the key of an undo or remedy.")
-            self._due = do.state == State.LANDED and do.undone_by is None
+            self._due = do.state == CallState.LANDED and do.undone_by is None
 
-    def _replay(self, known: Record) -> None:
+    def _replay(self, known: BarrierRecord) -> None:
         same = (known.args_digest, known.do_key) == (self._digest, self._do_key)
-        if not same and (known.state != State.BARRED or self._do_key):
+        if not same and (known.state != CallState.BARRED or self._do_key):
             raise Conflict(f"the key {self._key!r} first came with other arguments.")
         if known.undone_by is not None:
             raise Rejected("the call came after its undo")
         self._replayed = True
         outcome = json.loads(known.outcome or "null")
-        if known.state == State.REJECTED:
+        if known.state == CallState.REJECTED:
             raise Rejected(outcome)
         self._output = outcome
 
@@ -234,18 +234,18 @@ class Barrier:
         else:
             outcome = json.dumps(str(rejection) if rejection else None)
             self._inner.rollback()
-        state = State.REJECTED if rejection else State.LANDED
+        state = CallState.REJECTED if rejection else CallState.LANDED
         self._write(
             self._key, state, args_digest=self._digest, do_key=self._do_key, outcome=outcome
         )
         if self._do and self._do_key and not rejection:
-            if self._do.state == State.OPEN:
-                self._write(self._do_key, State.BARRED, undone_by=self._key)
+            if self._do.state == CallState.OPEN:
+                self._write(self._do_key, CallState.BARRED, undone_by=self._key)
             elif self._due:
-                self._write(self._do_key, State.LANDED, undone_by=self._key)
+                self._write(self._do_key, CallState.LANDED, undone_by=self._key)
         self._outer.commit()
 
-    def _write(self, key: str, state: State, **columns: str | None) -> None:
+    def _write(self, key: str, state: CallState, **columns: str | None) -> None:
         rows.write(self._connection, key, state=state.value, **columns)
 
     def _abandon(self) -> None:

@@ -13,7 +13,7 @@ from sagas.barrier.transactions import Db
 from sagas.core.context import Duration, Landed, NotLanded, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.sql import barrier as rows
-from sagas.sql.barrier import State
+from sagas.sql.barrier import CallState
 
 
 def probe(
@@ -32,8 +32,8 @@ def probe(
         # A plain read would miss an uncommitted call.
         with connection.begin_nested() as trial:
             known = rows.take(connection, key)
-            if known.state == State.OPEN and last and last > (known.fence or 0):
-                rows.write(connection, key, state=State.FENCED.value, fence=last)
+            if known.state == CallState.OPEN and last and last > (known.fence or 0):
+                rows.write(connection, key, state=CallState.FENCED.value, fence=last)
             else:
                 trial.rollback()
         # Never left to the caller: the answer must not leave before its fence is durable.
@@ -41,7 +41,7 @@ def probe(
     except BaseException:
         db.rollback()
         raise
-    if known.state == State.LANDED:
+    if known.state == CallState.LANDED:
         return Landed(json.loads(known.outcome or "null"))
     return NotLanded()
 

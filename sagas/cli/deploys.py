@@ -73,7 +73,7 @@ def _show(findings: deploys.Findings, heading: screen.Cell) -> None:
             screen.say(f"    and {len(runs) - _RUNS_SHOWN:,} more, which --json lists")
 
 
-def _summary(verdict: deploys.Verdict) -> str:
+def _summary(verdict: deploys.DeployReport) -> str:
     checked = views.count(verdict.unfinished, "unfinished run")
     if verdict.outbox:
         checked += f", {views.count(verdict.outbox, 'start')} in the outbox"

@@ -10,7 +10,7 @@ from sagas.cli.target import Target
 
 if TYPE_CHECKING:
     from sagas.api.outbox import Outbox
-    from sagas.sql.outbox.table import Entry
+    from sagas.sql.outbox.table import OutboxEntry
 
 
 @options.command
@@ -53,11 +53,11 @@ def _list(found: "Outbox", limit: int, as_json: bool, invocation: str) -> None:
         screen.say(f"Once one is dealt with: {invocation} outbox --dismiss KEY")
 
 
-def _state(entry: "Entry") -> str:
+def _state(entry: "OutboxEntry") -> str:
     return "conflict" if entry.rival_run_id else "failing" if entry.problem else "waiting"
 
 
-def _detail(entry: "Entry") -> str:
+def _detail(entry: "OutboxEntry") -> str:
     if entry.rival_run_id:
         return f"run {entry.rival_run_id} has the key, with another saga or input"
     return entry.problem or ""

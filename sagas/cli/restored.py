@@ -53,7 +53,7 @@ def _read_keys(path: str) -> list[str]:
     return list(dict.fromkeys(require_label(key, "each of --keys") for key in keys))
 
 
-def _show(suspect: restore.Suspect) -> None:
+def _show(suspect: restore.UnfinishedRun) -> None:
     screen.say(f"{suspect.key or suspect.run_id} was {suspect.status}: {suspect.action}")
     for call in suspect.calls:
         screen.say(f"  {call.key}  {call_name(call.step_id, call.operation)}")

@@ -73,7 +73,7 @@ def move_runs(target: Target, leave: bool, all_ours: bool, dry_run: bool, as_jso
         said = "This app has no runs without its key prefix."
     if as_json:
         screen.emit(
-            (moved or moving.Move(0, 0, 0, 0))._asdict() | {"left": leave, "dry_run": dry_run}
+            (moved or moving.PrefixMove(0, 0, 0, 0))._asdict() | {"left": leave, "dry_run": dry_run}
         )
     else:
         screen.say(said)

@@ -24,22 +24,22 @@ class Slot(Struct, frozen=True):
     probe: bool = False
 
 
-class Ask(Struct, frozen=True):
+class NeedsApproval(Struct, frozen=True):
     role: str | None
     expires: int
 
 
-class Take(Struct, frozen=True):
+class ClaimCall(Struct, frozen=True):
     """A worker wants to make the queued call; `ask` says that it needs approval."""
 
     slot: Slot
     worker: str
     task: str
     args: Ref | None = None
-    ask: Ask | None = None
+    ask: NeedsApproval | None = None
 
 
-class Miss(Struct, frozen=True):
+class ReportMissingStep(Struct, frozen=True):
     """A worker lacks the step, or declares it differently."""
 
     slot: Slot
@@ -47,7 +47,7 @@ class Miss(Struct, frozen=True):
     note: Ref
 
 
-class Balk(Struct, frozen=True):
+class RefuseArguments(Struct, frozen=True):
     """A worker can't make the call's arguments: from recorded data, or from new ones."""
 
     slot: Slot
@@ -55,7 +55,7 @@ class Balk(Struct, frozen=True):
     recorded: bool
 
 
-class Tell(Struct, frozen=True):
+class ReportCall(Struct, frozen=True):
     """A worker's report of its attempt."""
 
     slot: Slot
@@ -74,7 +74,7 @@ class Tell(Struct, frozen=True):
         return self.unproven or self.outcome in (Outcome.UNKNOWN, Outcome.UNCONFIRMED)
 
 
-class Reply(Struct, frozen=True):
+class ReportProbe(Struct, frozen=True):
     """A worker's report of its probe."""
 
     slot: Slot
@@ -84,7 +84,7 @@ class Reply(Struct, frozen=True):
     note: Ref | None = None
 
 
-class Died(Struct, frozen=True):
+class ReportDeath(Struct, frozen=True):
     """A worker saw the pool process that ran `task` die."""
 
     slot: Slot
@@ -172,7 +172,7 @@ class Signal(Decision, frozen=True):
     key: str | None = None
 
 
-class Nudge(Struct, frozen=True):
+class Recheck(Struct, frozen=True):
     """Look at the run now: a lock that it waits for may be free."""
 
 
@@ -182,4 +182,15 @@ class HoldRun(Struct, frozen=True):
     why: str
 
 
-Command: TypeAlias = Tick | Nudge | HoldRun | Take | Miss | Balk | Tell | Reply | Died | Decision
+Command: TypeAlias = (
+    Tick
+    | Recheck
+    | HoldRun
+    | ClaimCall
+    | ReportMissingStep
+    | RefuseArguments
+    | ReportCall
+    | ReportProbe
+    | ReportDeath
+    | Decision
+)

@@ -5,9 +5,9 @@ from typing import Literal
 from sagas.core.plan import Declaration
 from sagas.core.state import StepRecord
 
-Fate = Literal["standing", "remedied", "unknown", "unconfirmed", "undone"]
+EffectState = Literal["standing", "remedied", "unknown", "unconfirmed", "undone"]
 
-_ENDINGS: dict[Fate, str] = {
+_ENDINGS: dict[EffectState, str] = {
     "standing": "still stands",
     "undone": "was reversed",
     "unknown": "may or may not stand",
@@ -20,7 +20,7 @@ def in_doubt(step: StepRecord) -> bool:
     return bool((do and do.unknown) or (undo and undo.unknown) or (remedy and remedy.unknown))
 
 
-def fate(step: StepRecord) -> Fate | None:
+def effect_state(step: StepRecord) -> EffectState | None:
     """`None` if the step has left no trace."""
     if in_doubt(step):
         return "unknown"
@@ -33,7 +33,7 @@ def fate(step: StepRecord) -> Fate | None:
     return "undone" if step.do and step.do.landed else None
 
 
-def sentence(step_id: str, declared: Declaration, found: Fate) -> str:
+def sentence(step_id: str, declared: Declaration, found: EffectState) -> str:
     title = declared.do.title
     step = title[0].upper() + title[1:] if title else f'"{step_id}"'
     if found != "remedied":

@@ -23,7 +23,7 @@ _QUEUED = (Phase.QUEUED, Phase.PROBE_QUEUED)
 _ALERTING = frozenset({e.Started, e.StatusChanged, e.Parked})
 
 
-class CallMail(Struct, frozen=True, array_like=True, tag="call"):
+class CallMessage(Struct, frozen=True, array_like=True, tag="call"):
     run_id: str
     key: str | None
     task: str
@@ -38,7 +38,7 @@ class CallMail(Struct, frozen=True, array_like=True, tag="call"):
         return Slot(self.step, self.operation, self.number, self.probe)
 
 
-class AlertMail(Struct, frozen=True, array_like=True, tag="alert"):
+class AlertMessage(Struct, frozen=True, array_like=True, tag="alert"):
     run_id: str
     key: str | None
     version: int
@@ -57,18 +57,18 @@ class AlertMail(Struct, frozen=True, array_like=True, tag="alert"):
         return f"{self.run_id}-{'held-' * held}{self.version}"
 
 
-Mail: TypeAlias = CallMail | AlertMail
+Message: TypeAlias = CallMessage | AlertMessage
 
-encode_mail = msgspec.json.Encoder().encode
-decode_mail = msgspec.json.Decoder(Mail).decode
+encode_message = msgspec.json.Encoder().encode
+decode_message = msgspec.json.Decoder(Message).decode
 
 
-def queued_calls(state: State) -> set[CallMail]:
+def queued_calls(state: State) -> set[CallMessage]:
     """One message for each queued attempt or probe. It is owed until the state moves on."""
     return _calls(state, pulled=False)
 
 
-def pulled_calls(state: State) -> list[CallMail]:
+def pulled_calls(state: State) -> list[CallMessage]:
     """The queued calls for which no message is owed."""
     return list(_calls(state, pulled=True))
 
@@ -77,7 +77,7 @@ def is_pulled(queue: str | None) -> bool:
     return queue is not None and queue.startswith(PULLED)
 
 
-def _calls(state: State, *, pulled: bool) -> set[CallMail]:
+def _calls(state: State, *, pulled: bool) -> set[CallMessage]:
     calls = set()
     for step_id, operation, op in state.active_ops():
         if op.phase not in _QUEUED:
@@ -86,7 +86,7 @@ def _calls(state: State, *, pulled: bool) -> set[CallMail]:
         if is_pulled(queue) == pulled:
             probe = op.phase is Phase.PROBE_QUEUED
             calls.add(
-                CallMail(
+                CallMessage(
                     state.header.run_id,
                     state.header.key,
                     call_name(state.plan.step(step_id).step, operation, probe=probe),
@@ -100,13 +100,13 @@ def _calls(state: State, *, pulled: bool) -> set[CallMail]:
     return calls
 
 
-def start_conflict(number: int, key: str, saga: str, rival: str, status: Status) -> AlertMail:
+def start_conflict(number: int, key: str, saga: str, rival: str, status: Status) -> AlertMessage:
     """The saga is the refused start's. The run and the status are of the one that has the key."""
     cause = Cause(ReasonCode.START_CONFLICT)
-    return AlertMail(rival, key, number, START_CONFLICT, saga, status, cause)
+    return AlertMessage(rival, key, number, START_CONFLICT, saga, status, cause)
 
 
-def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMail]:
+def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMessage]:
     if after.header.saga.startswith(GUARDED):
         return []
     header, found = after.header, []
@@ -128,6 +128,6 @@ def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMail]:
             case _:
                 continue
         found.append(
-            AlertMail(header.run_id, header.key, version, topic, header.saga, status, cause)
+            AlertMessage(header.run_id, header.key, version, topic, header.saga, status, cause)
         )
     return found

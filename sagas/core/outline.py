@@ -20,13 +20,13 @@ from sagas.core.references import Sources
 from sagas.core.state import Flow, State
 
 
-class Entry(NamedTuple):
+class OutlineEntry(NamedTuple):
     id: str
     conditions: tuple[str, ...]
     """What has yet to decide whether it runs, or how often."""
 
 
-def outline(state: State, ahead: Sources | None = None) -> Iterator[Entry]:
+def outline(state: State, ahead: Sources | None = None) -> Iterator[OutlineEntry]:
     """A loop that has not begun is left out, unless there are values to look `ahead` with."""
     return _Walk(state, ahead).steps(state.plan.steps, (), ())
 
@@ -41,11 +41,11 @@ class _Walk:
 
     def steps(
         self, nodes: Sequence[Node], indices: Indices, conditions: tuple[str, ...]
-    ) -> Iterator[Entry]:
+    ) -> Iterator[OutlineEntry]:
         for node in nodes:
             step_id = instance(node.id, indices)
             if isinstance(node, PlanStep):
-                yield Entry(step_id, conditions)
+                yield OutlineEntry(step_id, conditions)
             elif isinstance(node, Parallel):
                 for body in node.branches:
                     yield from self.steps(body.steps, indices, conditions)
@@ -58,7 +58,7 @@ class _Walk:
 
     def _items(
         self, node: Map, flow: Flow | None, indices: Indices, conditions: tuple[str, ...]
-    ) -> Iterator[Entry]:
+    ) -> Iterator[OutlineEntry]:
         count = flow.count if flow else 0
         if not flow and self._ahead:
             items = self._peek(node.items, indices)
@@ -72,7 +72,7 @@ class _Walk:
 
     def _branches(
         self, node: Choose, flow: Flow | None, indices: Indices, conditions: tuple[str, ...]
-    ) -> Iterator[Entry]:
+    ) -> Iterator[OutlineEntry]:
         flag = (not flow.first if flow.count else None) if flow else self._peek(node.flag, indices)
         for body, taken in zip(node.branches, (True, False), strict=True):
             if not isinstance(flag, bool):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sagas.core.journal import payload_value
-from sagas.core.messages import AlertMail, encode_mail
+from sagas.core.messages import AlertMessage, encode_message
 from sagas.engine.engine import Engine
 from sagas.engine.timeouts import run_async
 from sagas.engine.unawaited import call_fully
@@ -15,19 +15,19 @@ from sagas.reports.models import Alert
 Handler = Callable[[Alert], Any]
 
 
-def deliver(engine: Engine, mail: AlertMail, handlers: Sequence[Handler]) -> None:
+def deliver(engine: Engine, message: AlertMessage, handlers: Sequence[Handler]) -> None:
     """The alert stays owed until every handler has returned, so each runs at least once."""
-    cause, reason = mail.cause, None
+    cause, reason = message.cause, None
     if cause:
         refs = [cause.note] if cause.note else []
-        notes = engine.insist(lambda: engine.store.payloads(mail.run_id, refs)) if refs else {}
+        notes = engine.insist(lambda: engine.store.payloads(message.run_id, refs)) if refs else {}
         reason = describe(cause, next(map(payload_value, notes.values()), None))
     alert = Alert(
-        id=mail.id,
-        run_id=mail.run_id,
-        key=mail.key,
-        saga=mail.saga,
-        status=mail.status,
+        id=message.id,
+        run_id=message.run_id,
+        key=message.key,
+        saga=message.saga,
+        status=message.status,
         step_id=cause.step if cause else None,
         reason=reason,
     )
@@ -39,7 +39,7 @@ def deliver(engine: Engine, mail: AlertMail, handlers: Sequence[Handler]) -> Non
             errors.append(error)
     if errors:
         raise ExceptionGroup(f"alert {alert.id} will be delivered again", errors)
-    engine.insist(lambda: engine.store.drop_mail([encode_mail(mail)]))
+    engine.insist(lambda: engine.store.drop_messages([encode_message(message)]))
 
 
 def _call(handler: Handler, alert: Alert) -> None:

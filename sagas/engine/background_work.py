@@ -27,7 +27,7 @@ _WAITS_FOR = {
 }
 
 
-class Leftovers:
+class BackgroundWork:
     def __init__(self) -> None:
         self._jobs: set[Future[Any]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -89,11 +89,11 @@ class Leftovers:
             time.sleep(_POLL_SECONDS)
 
 
-_current: ContextVar[Leftovers | None] = ContextVar("sagas_leftovers", default=None)
+_current: ContextVar[BackgroundWork | None] = ContextVar("sagas_leftovers", default=None)
 
 
 @contextmanager
-def collecting(leftovers: Leftovers | None) -> Iterator[None]:
+def collecting(leftovers: BackgroundWork | None) -> Iterator[None]:
     """With `None`, what the block starts has no effect, and nobody need wait for it."""
     _watch_executors()
     token = _current.set(leftovers)

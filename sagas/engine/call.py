@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sagas.core.commands import Ask, Reply, Slot, Tell
+from sagas.core.commands import NeedsApproval, ReportCall, ReportProbe, Slot
 from sagas.core.context import (
     Ctx,
     Landed,
@@ -25,7 +25,7 @@ from sagas.core.enums import READONLY, Answer, Operation, Outcome
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.ids import idempotency_key
 from sagas.core.journal import Payload
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.core.nodes import PROPOSAL, references
 from sagas.core.notes import Picked, plain
 from sagas.core.plan import Declaration, RunPlan
@@ -33,7 +33,7 @@ from sagas.core.positions import split
 from sagas.core.references import Sources
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
 from sagas.core.state import NotLoaded
-from sagas.engine.background_work import Leftovers, collecting
+from sagas.engine.background_work import BackgroundWork, collecting
 from sagas.engine.engine import Engine
 from sagas.engine.masking import Masking, masking_for
 from sagas.engine.ports import StepCode
@@ -48,10 +48,10 @@ log = logging.getLogger("sagas")
 # Before a claim: is this the code that the plan means, and what are its arguments?
 
 
-class Prepared(NamedTuple):
+class PreparedCall(NamedTuple):
     function: Callable[[Ctx], Any]
     new_args: Payload | None
-    ask: Ask | None
+    ask: NeedsApproval | None
     secrets: list[Any]
     """Those that the function is given."""
     shown: str | None
@@ -75,7 +75,7 @@ def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | N
     return None
 
 
-def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> Prepared:
+def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> PreparedCall:
     """Raises `InvalidInput` or `Unresolved` if the arguments can't be made, or `MissingKey`."""
     state = snapshot.state
     record, op = state.step(slot.step), state.op(slot.step, slot.operation)
@@ -99,7 +99,7 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
     if slot.operation is Operation.DO and not slot.probe and not op.attempts:
         ask = _ask(state.plan.declaration(slot.step), code, args, slot, secrets)
     shown = _shown(args, result) if wants_result else None
-    return Prepared(function, new_args, ask, secrets, shown)
+    return PreparedCall(function, new_args, ask, secrets, shown)
 
 
 def _shown(args: bytes, result: bytes | None) -> str | None:
@@ -141,11 +141,15 @@ def _direct_sources(plan: RunPlan, step_id: str) -> set[str]:
 
 def _ask(
     planned: Declaration, code: StepCode, args: bytes, slot: Slot, secrets: list[Any]
-) -> Ask | None:
+) -> NeedsApproval | None:
     """Whichever of the plan and the code is stricter decides."""
     actual = code.declaration
     if actual.approval == "never":
-        return None if planned.approval == "never" else Ask(planned.role, planned.approval_expires)
+        return (
+            None
+            if planned.approval == "never"
+            else NeedsApproval(planned.role, planned.approval_expires)
+        )
     try:
         needed = actual.approval == "always" or code.needs_approval(args)
     except Exception as error:
@@ -154,7 +158,7 @@ def _ask(
         log_error(logging.ERROR, said, masking.mask(repr(error)), masking.traceback())
         needed = True
     terms = actual if planned.approval == "never" else planned
-    return Ask(terms.role, terms.approval_expires) if needed else None
+    return NeedsApproval(terms.role, terms.approval_expires) if needed else None
 
 
 # Making a call that this worker has claimed, and what it came to.
@@ -163,22 +167,22 @@ def _ask(
 Invoke = Callable[[Callable[[], Any], float, bool], Any]
 
 
-class Call(NamedTuple):
+class ClaimedCall(NamedTuple):
     """A claim that this worker holds."""
 
     snapshot: Snapshot
     """The run as the claim left it, and as of the claim's time."""
-    mail: CallMail
+    message: CallMessage
     slot: Slot
     task: str
     code: StepCode
-    prepared: Prepared
+    prepared: PreparedCall
 
 
-class Finding(NamedTuple):
+class CallResult(NamedTuple):
     """What a call came to, ready to be reported."""
 
-    command: Tell | Reply
+    command: ReportCall | ReportProbe
     payloads: list[Payload]
     error: BaseException | None = None
     """Its text may hold a secret, so only `note` and `traceback` are fit to be shown."""
@@ -188,10 +192,10 @@ class Finding(NamedTuple):
     @property
     def word(self) -> str:
         command = self.command
-        return str(command.outcome if isinstance(command, Tell) else command.answer)
+        return str(command.outcome if isinstance(command, ReportCall) else command.answer)
 
 
-def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
+def make(engine: Engine, call: ClaimedCall, invoke: Invoke) -> CallResult:
     state, slot = call.snapshot.state, call.slot
     op = state.op(slot.step, slot.operation)
     timeout = state.policy(slot.step, slot.operation).timeout / 1000
@@ -208,10 +212,10 @@ def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
     )
     if (shown := call.prepared.shown) is not None:
         where = f"run {ctx.run_id}, step {ctx.step_id}, attempt {ctx.attempt}, key {ctx.key}"
-        log.debug("compensation dispatched: %s %s (%s)", call.mail.task, shown, where)
+        log.debug("compensation dispatched: %s %s (%s)", call.message.task, shown, where)
     is_async, function = call.code.is_async(slot.operation, slot.probe), call.prepared.function
     has_effect = not slot.probe and state.plan.declaration(slot.step).kind is not READONLY
-    leftovers, ends_at = Leftovers(), time.monotonic() + timeout - elapsed
+    leftovers, ends_at = BackgroundWork(), time.monotonic() + timeout - elapsed
     try:
         with collecting(leftovers if has_effect else None):
             value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
@@ -228,32 +232,34 @@ def make(engine: Engine, call: Call, invoke: Invoke) -> Finding:
         output, note, payloads = _keep(engine, call, value)
         if note and (unawaited := find_unawaited(value)):
             return _raised(engine, call, op.generation, unawaited)
-        return Finding(Tell(slot, call.task, Outcome.LANDED, output, note), payloads)
+        return CallResult(ReportCall(slot, call.task, Outcome.LANDED, output, note), payloads)
     if isinstance(value, NotLanded):
-        return Finding(Reply(slot, op.generation, Answer.NOT_LANDED), [])
+        return CallResult(ReportProbe(slot, op.generation, Answer.NOT_LANDED), [])
     output, note, payloads = _keep(engine, call, value.output)
     if note and (unawaited := find_unawaited(value.output)):
         return _raised(engine, call, op.generation, unawaited)
-    return Finding(Reply(slot, op.generation, Answer.LANDED, output, note), payloads)
+    return CallResult(ReportProbe(slot, op.generation, Answer.LANDED, output, note), payloads)
 
 
-def not_made(engine: Engine, slot: Slot, task: str, generation: int, why: str) -> Finding:
+def not_made(engine: Engine, slot: Slot, task: str, generation: int, why: str) -> CallResult:
     error = Unavailable(f"the call was not made: {why}")
     note, text = engine.note(str(error)), describe_error(error)
     if slot.probe:
-        reply = Reply(slot, generation, Answer.ERROR, note=note.ref)
-        return Finding(reply, [note], error, text, text)
-    return Finding(Tell(slot, task, Outcome.UNAVAILABLE, note=note.ref), [note], error, text)
+        reply = ReportProbe(slot, generation, Answer.ERROR, note=note.ref)
+        return CallResult(reply, [note], error, text, text)
+    return CallResult(
+        ReportCall(slot, task, Outcome.UNAVAILABLE, note=note.ref), [note], error, text
+    )
 
 
-def _key(engine: Engine, call: Call, operation: Operation) -> str:
+def _key(engine: Engine, call: ClaimedCall, operation: Operation) -> str:
     state, step_id = call.snapshot.state, call.slot.step
     generation = state.op(step_id, operation).generation
     return idempotency_key(engine.namespace, state.header.run_id, step_id, operation, generation)
 
 
 def _keep(
-    engine: Engine, call: Call, value: object
+    engine: Engine, call: ClaimedCall, value: object
 ) -> tuple[str | None, str | None, list[Payload]]:
     """The call landed whether or not its output can be stored."""
     try:
@@ -270,8 +276,13 @@ def _keep(
 
 
 def _raised(
-    engine: Engine, call: Call, generation: int, error: BaseException, *, outlived: bool = False
-) -> Finding:
+    engine: Engine,
+    call: ClaimedCall,
+    generation: int,
+    error: BaseException,
+    *,
+    outlived: bool = False,
+) -> CallResult:
     """If the call's threads or tasks `outlived` the error, it says nothing of what they did."""
     masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
     text, trace = masking.mask(describe_error(error)), masking.traceback()
@@ -280,17 +291,19 @@ def _raised(
     # A probe's error must not pass for the call's own.
     note = engine.note(f"its probe raised {text}" if call.slot.probe else text)
     if call.slot.probe:
-        reply = Reply(call.slot, generation, Answer.ERROR, note=note.ref)
-        return Finding(reply, [note], error, text, trace)
+        reply = ReportProbe(call.slot, generation, Answer.ERROR, note=note.ref)
+        return CallResult(reply, [note], error, text, trace)
     outcome, wait = Outcome.UNKNOWN, _retry_after(error)
     if not (outlived or isinstance(error, NeverAwaited)):
         outcome = call.code.classify(call.slot.operation, error)
     unproven = outcome is not Outcome.UNKNOWN and _needs_proof(call, error)
-    tell = Tell(call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven)
-    return Finding(tell, [note], error, text, trace)
+    tell = ReportCall(
+        call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven
+    )
+    return CallResult(tell, [note], error, text, trace)
 
 
-def _needs_proof(call: Call, error: BaseException) -> bool:
+def _needs_proof(call: ClaimedCall, error: BaseException) -> bool:
     """Many clients retry inside one call, and raise only the last try's error.
 
     The step's own `Rejected` or `Unavailable` speaks for the whole call. So must a client's error

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from sagas.core.commands import Command, Decision, HoldRun, Nudge, Resume, Take, Tick
+from sagas.core.commands import ClaimCall, Command, Decision, HoldRun, Recheck, Resume, Tick
 from sagas.core.decide import decide, decide_start
 from sagas.core.decide.draft import Draft
 from sagas.core.errors import (
@@ -36,37 +36,37 @@ from sagas.core.journal import (
     split_entry,
 )
 from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, require_known_format
-from sagas.core.messages import AlertMail, Mail, alerts, queued_calls
+from sagas.core.messages import AlertMessage, Message, alerts, queued_calls
 from sagas.core.plan import RunPlan
 from sagas.core.secrets import same_start
 from sagas.core.state import NotLoaded, Ref, State, StepRecord
 from sagas.engine import telemetry
 from sagas.engine.encryption import Vault
 from sagas.engine.lookups import Parsed, StoreLookups
-from sagas.engine.plan_cache import Plans, addition_name
+from sagas.engine.plan_cache import PlanCache, addition_name
 from sagas.engine.ports import (
     PAGE_ITEMS,
-    Birth,
     Commit,
+    CommitResult,
     Host,
     MustHold,
+    NewRun,
     Packer,
-    Receipt,
+    SendReceipt,
     Store,
     Time,
     Transport,
-    Verdict,
 )
 from sagas.engine.snapshot import (
     FRESH_SECONDS,
-    Post,
+    Outgoing,
     Snapshot,
     build_commit,
     decode_header,
     decode_step,
     on_own_clock,
 )
-from sagas.engine.starting import Start, Starting
+from sagas.engine.starting import StartRequest, StartResult
 
 T = TypeVar("T")
 log = logging.getLogger("sagas")
@@ -85,7 +85,7 @@ class Change(NamedTuple):
     """`None` if there was nothing to record."""
 
 
-Follow = Callable[[Snapshot, Draft], tuple[Take, Sequence[Payload]] | None]
+Follow = Callable[[Snapshot, Draft], tuple[ClaimCall, Sequence[Payload]] | None]
 """Given a decision that is not yet committed, a claim to commit with it."""
 
 
@@ -108,7 +108,7 @@ class Engine:
         self._may_send = may_send
         self.namespace, self.lease = namespace, lease
         self.host, self.vault = host or Host(), vault or Vault()
-        self._plans, self._parsed = Plans(store), Parsed()
+        self._plans, self._parsed = PlanCache(store), Parsed()
         self._time = Time(0, 0), -math.inf, -math.inf
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
@@ -211,14 +211,14 @@ class Engine:
         loaded, leap = snapshot.stored.payloads, snapshot.leap
         return StoreLookups(self.store, run_id, loaded, fresh, insist, self._parsed, leap=leap)
 
-    def start(self, plan: RunPlan, value: bytes, **terms: Any) -> Start:
+    def start(self, plan: RunPlan, value: bytes, **terms: Any) -> StartResult:
         """`terms` are the other fields of `Starting`."""
-        [started] = self.start_all([Starting(plan, value, **terms)])
+        [started] = self.start_all([StartRequest(plan, value, **terms)])
         if isinstance(started, Conflict):
             raise started
         return started
 
-    def start_all(self, starts: Sequence[Starting]) -> list[Start | Conflict]:
+    def start_all(self, starts: Sequence[StartRequest]) -> list[StartResult | Conflict]:
         """In one round trip to the store, and one fsync."""
         now = self._now()
         made = [self._first_commit(starting, now) for starting in starts]
@@ -227,13 +227,13 @@ class Engine:
             verdicts = [self.insist(partial(self.store.commit, commits[0]))]
         else:
             verdicts = self.insist(partial(self.store.commit_all, commits))
-        found: list[Start | Conflict] = []
+        found: list[StartResult | Conflict] = []
         sending = True
         for starting, (commit, post), verdict in zip(starts, made, verdicts, strict=True):
-            if verdict is Verdict.COMMITTED:
+            if verdict is CommitResult.COMMITTED:
                 # Each failure can take seconds, and a keeper will find the rest missing too.
                 sending = sending and self._tell_of(commit, post)
-                found.append(Start(commit.run_id, new=True))
+                found.append(StartResult(commit.run_id, new=True))
             else:
                 found.append(self._earlier(starting))
         return found
@@ -247,7 +247,7 @@ class Engine:
         self._time = time, monotonic, self.host.monotonic()
         return time
 
-    def _first_commit(self, starting: Starting, time: Time) -> tuple[Commit, Post]:
+    def _first_commit(self, starting: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = starting
         now = time.now + time.skew
         run_id = new_run_id(now, self.host.token(9))
@@ -256,7 +256,7 @@ class Engine:
         payloads = [payload for payload in (given, why, reviewed) if payload]
         refs = (why.ref if why else None, reviewed.ref if reviewed else None)
         facts = (now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout)
-        birth = Birth(
+        birth = NewRun(
             saga=plan.document.saga,
             plan_hash=plan.hash,
             plan=plan.text,
@@ -272,14 +272,14 @@ class Engine:
         )
         return commit, post
 
-    def _earlier(self, starting: Starting) -> Start | Conflict:
+    def _earlier(self, starting: StartRequest) -> StartResult | Conflict:
         try:
             earlier = self.started_with(starting.key, starting.fingerprint)
         except Conflict as conflict:
             return conflict
         if earlier is None:
             raise StoreUnavailable("the store lost a start key while it was being read. Try again.")
-        return Start(earlier, new=False)
+        return StartResult(earlier, new=False)
 
     def started_with(self, key: str | None, fingerprint: str) -> str | None:
         """The run that this key started, if its saga and input were the same."""
@@ -305,7 +305,7 @@ class Engine:
         *,
         patience: float = CALLER_PATIENCE,
         snapshot: Snapshot | None = None,
-        claimed: Receipt | None = None,
+        claimed: SendReceipt | None = None,
         send: bool = True,
         then: Sequence[Callable[[State], Command]] = (),
         follow: Follow | None = None,
@@ -324,7 +324,7 @@ class Engine:
                 partial(self.load, run_id, wanted, payloads=False), patience
             )
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
-            replicate, every = isinstance(command, (Take, Decision)), payloads
+            replicate, every = isinstance(command, (ClaimCall, Decision)), payloads
             try:
                 draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
                 for make in then:
@@ -357,27 +357,27 @@ class Engine:
         draft = decide(snapshot.state, HoldRun(why), stored.now, stored.leases, lookups)
         self.commit(snapshot, draft, (), patience, replicate=False, send=send)
 
-    def route(self, mail: Mail) -> str | None:
+    def route(self, message: Message) -> str | None:
         """A message with no route stays owed, and a keeper tries it again."""
         if self.transport is None:
             return None
-        if isinstance(mail, AlertMail) and mail.topic not in self.transport.topics:
+        if isinstance(message, AlertMessage) and message.topic not in self.transport.topics:
             return None
         try:
-            queue = self.transport.route(mail)
+            queue = self.transport.route(message)
         except Exception:
-            log.exception("A message for run %s has no route.", mail.run_id)
+            log.exception("A message for run %s has no route.", message.run_id)
             return None
         # A user that may not touch the queue leaves its messages to a keeper too.
         return queue if self._may_send(queue) else None
 
-    def send(self, mail: Mail, receipt: Receipt) -> bool:
+    def send(self, message: Message, receipt: SendReceipt) -> bool:
         """The broker is only a hint: what fails here is found missing, and sent again."""
         assert self.transport
         try:
-            self.transport.send(mail, receipt)
+            self.transport.send(message, receipt)
         except Exception as error:
-            log.warning("A message for run %s will be sent later: %r", mail.run_id, error)
+            log.warning("A message for run %s will be sent later: %r", message.run_id, error)
             return False
         return True
 
@@ -387,7 +387,7 @@ class Engine:
         draft: Draft,
         payloads: Sequence[Payload],
         patience: float,
-        claimed: Receipt | None = None,
+        claimed: SendReceipt | None = None,
         *,
         replicate: bool,
         send: bool,
@@ -398,31 +398,31 @@ class Engine:
             snapshot, draft, commit_id, payloads, post, claimed=claimed, replicate=replicate
         )
         # The very same commit is repeated, so that the store knows it if only the reply was lost.
-        if self.insist(partial(self.store.commit, commit), patience) is not Verdict.COMMITTED:
+        if self.insist(partial(self.store.commit, commit), patience) is not CommitResult.COMMITTED:
             return None
         if send:
             self._tell_of(commit, post)
         return commit
 
-    def _post(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Post:
+    def _post(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
         before = queued_calls(snapshot.state) if snapshot else set()
         after = queued_calls(draft.state)
         calls = after - before
-        post = Post({}, [], [], before - after)
+        post = Outgoing({}, [], [], before - after)
         owed = sorted(calls, key=repr) if len(calls) > 1 else calls
-        for mail in (*owed, *alerts(draft.state, draft.events)):
-            queue = post.owed[mail] = self.route(mail) if send else None
+        for message in (*owed, *alerts(draft.state, draft.events)):
+            queue = post.owed[message] = self.route(message) if send else None
             if queue is not None:
-                receipt = Receipt(queue, draft.now - draft.header.skew)
-                if parcel := self.packer and self.packer(mail, receipt):
+                receipt = SendReceipt(queue, draft.now - draft.header.skew)
+                if parcel := self.packer and self.packer(message, receipt):
                     post.parcels.append(parcel)
                 else:
-                    post.to_send.append((mail, receipt))
+                    post.to_send.append((message, receipt))
         return post
 
-    def _tell_of(self, commit: Commit, post: Post) -> bool:
+    def _tell_of(self, commit: Commit, post: Outgoing) -> bool:
         """Returns whether every message went."""
-        sent = [self.send(mail, receipt) for mail, receipt in post.to_send]
+        sent = [self.send(message, receipt) for message, receipt in post.to_send]
         if commit.locking:
             self._nudge(commit.locks, commit.run_id if commit.locking == "wait" else None)
         return all(sent)
@@ -435,7 +435,7 @@ class Engine:
                 if run_id and not _nudging.get():
                     token = _nudging.set(True)
                     try:
-                        self.apply(run_id, Nudge(), patience=0)
+                        self.apply(run_id, Recheck(), patience=0)
                     finally:
                         _nudging.reset(token)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from sagas.core.commands import Take
+from sagas.core.commands import ClaimCall
 from sagas.core.decide.draft import Draft
 from sagas.core.events import Intent
 from sagas.core.journal import Payload
-from sagas.core.messages import CallMail, queued_calls
-from sagas.engine.call import Finding, Prepared, difference, prepare
+from sagas.core.messages import CallMessage, queued_calls
+from sagas.engine.call import CallResult, PreparedCall, difference, prepare
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode
 from sagas.engine.snapshot import FRESH_SECONDS, Snapshot
@@ -23,17 +23,17 @@ LONGEST_SECONDS = 1.0
 class Relay(Protocol):
     """A worker's means of running a task for which there is no message."""
 
-    def accepts(self, mail: CallMail) -> bool:
+    def accepts(self, message: CallMessage) -> bool:
         """Whether a message for it could have come here, and would have run at once."""
 
-    def run(self, mail: CallMail, task: str, work: Callable[[], Finding]) -> None: ...
+    def run(self, message: CallMessage, task: str, work: Callable[[], CallResult]) -> None: ...
 
 
 class Offer(NamedTuple):
-    mail: CallMail
+    message: CallMessage
     task: str
     code: StepCode
-    prepared: Prepared
+    prepared: PreparedCall
 
 
 def descends(task: str, first: str) -> bool:
@@ -61,7 +61,7 @@ class Stint:
 
     def follow(
         self, fresh: Sequence[Payload], before: Snapshot, draft: Draft
-    ) -> tuple[Take, list[Payload]] | None:
+    ) -> tuple[ClaimCall, list[Payload]] | None:
         """Asked again whenever the report is decided again. The last answer stays in `offer`."""
         self.cut_short = True
         claim = self._claim(fresh, before, draft)
@@ -70,15 +70,15 @@ class Stint:
 
     def _claim(
         self, fresh: Sequence[Payload], before: Snapshot, draft: Draft
-    ) -> tuple[Take, list[Payload]] | None:
+    ) -> tuple[ClaimCall, list[Payload]] | None:
         self.offer, host = None, self._engine.host
         if self._calls >= MOST_CALLS or host.monotonic() >= self._ends_at:
             return None
-        mail = self._next(draft)
-        code = mail and self._find_code(draft.state.plan.step(mail.step).step)
-        if not (mail and code):
+        message = self._next(draft)
+        code = message and self._find_code(draft.state.plan.step(message.step).step)
+        if not (message and code):
             return None
-        planned, slot = draft.state.plan.declaration(mail.step), mail.slot
+        planned, slot = draft.state.plan.declaration(message.step), message.slot
         # An approval rule is the user's code, and must not hold up the report of another call.
         if difference(planned, code.declaration, slot) or code.declaration.approval == "rule":
             return None
@@ -92,12 +92,14 @@ class Stint:
         if host.monotonic() - before.asked_at >= FRESH_SECONDS:
             return None
         self._calls += 1
-        self.offer = Offer(mail, f"{self._first}+{self._calls}", code, prepared)
+        self.offer = Offer(message, f"{self._first}+{self._calls}", code, prepared)
         args = prepared.new_args
-        take = Take(slot, self._worker, self.offer.task, args.ref if args else None, prepared.ask)
+        take = ClaimCall(
+            slot, self._worker, self.offer.task, args.ref if args else None, prepared.ask
+        )
         return take, [args] if args else []
 
-    def _next(self, draft: Draft) -> CallMail | None:
+    def _next(self, draft: Draft) -> CallMessage | None:
         """One that this very decision has queued. Any other has a message on its way."""
         new = [(event.step, event.operation) for event in draft.events if type(event) is Intent]
         calls = {(call.step, call.operation): call for call in queued_calls(draft.state)}

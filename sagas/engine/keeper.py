@@ -10,8 +10,8 @@ from sagas.core.errors import StoreUnavailable
 from sagas.engine import lost_calls
 from sagas.engine.engine import Engine
 from sagas.engine.forks import between_forks
-from sagas.engine.ports import Due
-from sagas.engine.resender import BATCH, Courier, Held
+from sagas.engine.ports import DueWork
+from sagas.engine.resender import BATCH, Held, Resender
 from sagas.engine.telemetry import About
 
 log = logging.getLogger("sagas")
@@ -27,9 +27,9 @@ class Keeper:
         chores: Mapping[str, Callable[[], bool]] | None = None,
     ) -> None:
         self._engine, self._chores = engine, chores or {}
-        self._courier = Courier(engine, engine.transport, held) if engine.transport else None
-        self._mail_is_owed = threading.Event()
-        self._unshown: deque[lost_calls.Loss] = deque(maxlen=_MOST_UNSHOWN)
+        self._resender = Resender(engine, engine.transport, held) if engine.transport else None
+        self._messages_are_owed = threading.Event()
+        self._unshown: deque[lost_calls.LostCall] = deque(maxlen=_MOST_UNSHOWN)
 
     def run(self, stop: threading.Event) -> None:
         """Mail and chores have threads of their own, so a server that hangs holds up no timer."""
@@ -37,8 +37,8 @@ class Keeper:
             threading.Thread(
                 target=self._loop, args=(chore, job, stop, stop), name=f"sagas-{job}", daemon=True
             ).start()
-        if self._courier:
-            arguments = (self.send_mail, "mail", stop, self._mail_is_owed)
+        if self._resender:
+            arguments = (self.send_messages, "mail", stop, self._messages_are_owed)
             threading.Thread(
                 target=self._loop, args=arguments, name="sagas-courier", daemon=True
             ).start()
@@ -46,7 +46,7 @@ class Keeper:
 
     def tick(self) -> bool:
         """One bounded round. Returns whether more is waiting."""
-        return self.keep_timers() | self.send_mail()
+        return self.keep_timers() | self.send_messages()
 
     def keep_timers(self) -> bool:
         engine = self._engine
@@ -58,15 +58,15 @@ class Keeper:
                 asked_at, calm_until = engine.host.monotonic(), self._take().calm_until
             with About(run_id):
                 self._act_on(run_id, calm_until)
-            self._mail_is_owed.set()
+            self._messages_are_owed.set()
         return len(due.runs) == BATCH
 
-    def send_mail(self) -> bool:
-        if self._courier is None:
+    def send_messages(self) -> bool:
+        if self._resender is None:
             return False
-        self._mail_is_owed.clear()
-        due = self._take(mail=BATCH)
-        more = self._courier.tick(due.mail, due.now) or len(due.mail) == BATCH
+        self._messages_are_owed.clear()
+        due = self._take(messages=BATCH)
+        more = self._resender.tick(due.messages, due.now) or len(due.messages) == BATCH
         return self._show_losses() or more
 
     def _act_on(self, run_id: str, calm_until: int) -> None:
@@ -89,14 +89,14 @@ class Keeper:
                 if isinstance(transport, lost_calls.Monitored):
                     transport.show_failed(loss)
             except Exception as error:
-                with About(loss.mail.run_id, loss.mail.slot):
+                with About(loss.message.run_id, loss.message.slot):
                     log.warning("Task %s may still show as started: %r", loss.claim.task, error)
                 # Each failure can take seconds, and messages matter more.
                 return False
         return bool(self._unshown)
 
-    def _take(self, runs: int = 0, mail: int = 0) -> Due:
-        return self._engine.store.take_due(self._engine.lease, runs=runs, mail=mail)
+    def _take(self, runs: int = 0, messages: int = 0) -> DueWork:
+        return self._engine.store.take_due(self._engine.lease, runs=runs, messages=messages)
 
     def _loop(
         self, work: Callable[[], bool], job: str, stop: threading.Event, wake: threading.Event

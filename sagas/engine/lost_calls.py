@@ -9,7 +9,7 @@ from sagas.core.commands import Slot
 from sagas.core.decide.operation import claimed_slot
 from sagas.core.enums import Answer, Outcome
 from sagas.core.ids import call_name
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.core.state import Claim, State
 from sagas.engine import telemetry
 from sagas.engine.telemetry import About
@@ -17,56 +17,60 @@ from sagas.engine.telemetry import About
 log = logging.getLogger("sagas")
 
 
-class Loss(NamedTuple):
-    mail: CallMail
+class LostCall(NamedTuple):
+    message: CallMessage
     claim: Claim
     note: str
 
     @property
     def word(self) -> str:
-        return Answer.ERROR.value if self.mail.probe else Outcome.UNKNOWN.value
+        return Answer.ERROR.value if self.message.probe else Outcome.UNKNOWN.value
 
 
 @runtime_checkable
 class Monitored(Protocol):
     """A transport whose tasks somebody may be watching."""
 
-    def show_failed(self, loss: Loss) -> None: ...
+    def show_failed(self, loss: LostCall) -> None: ...
 
 
-def losses(before: State, tick: Sequence[e.Event]) -> Iterator[Loss]:
+def losses(before: State, tick: Sequence[e.Event]) -> Iterator[LostCall]:
     """The claims that a keeper's tick gave up."""
     for event in tick:
         if isinstance(event, e.LeaseLost | e.ProbeAnswered):
             op = before.op(event.step, event.operation)
             assert op.claim
-            mail = _mail(before, claimed_slot(event.step, event.operation, op))
-            yield Loss(mail, op.claim, f"{op.claim.worker} gave no report, and its lease ran out")
+            message = _mail(before, claimed_slot(event.step, event.operation, op))
+            yield LostCall(
+                message, op.claim, f"{op.claim.worker} gave no report, and its lease ran out"
+            )
 
 
-def unreported(state: State, note: str) -> Iterator[Loss]:
+def unreported(state: State, note: str) -> Iterator[LostCall]:
     """Each call that has been claimed and not heard of since."""
     for step_id, operation, op in state.active_ops():
         if op.claim:
-            yield Loss(_mail(state, claimed_slot(step_id, operation, op)), op.claim, note)
+            yield LostCall(_mail(state, claimed_slot(step_id, operation, op)), op.claim, note)
         for doubt in op.doubts:
             if doubt.silent:
                 claim = Claim(doubt.number, doubt.worker, doubt.task, doubt.claimed_at)
-                yield Loss(_mail(state, Slot(step_id, operation, doubt.number, False)), claim, note)
+                yield LostCall(
+                    _mail(state, Slot(step_id, operation, doubt.number, False)), claim, note
+                )
 
 
-def _mail(state: State, slot: Slot) -> CallMail:
+def _mail(state: State, slot: Slot) -> CallMessage:
     task = call_name(state.plan.step(slot.step).step, slot.operation, probe=slot.probe)
     where = (slot.step, slot.operation, slot.number, slot.probe)
-    return CallMail(state.header.run_id, state.header.key, task, None, *where)
+    return CallMessage(state.header.run_id, state.header.key, task, None, *where)
 
 
-def record(before: State, loss: Loss) -> None:
+def record(before: State, loss: LostCall) -> None:
     """In the log and in the run's trace."""
-    mail = loss.mail
+    message = loss.message
     with (
-        About(mail.run_id, mail.slot),
-        telemetry.calling(before.header, mail.slot, mail.task, loss.claim.at) as span,
+        About(message.run_id, message.slot),
+        telemetry.calling(before.header, message.slot, message.task, loss.claim.at) as span,
     ):
-        log.warning("Run %s has lost its call to %s: %s.", mail.run_id, mail.task, loss.note)
+        log.warning("Run %s has lost its call to %s: %s.", message.run_id, message.task, loss.note)
         span.finish(loss.word, loss.note)

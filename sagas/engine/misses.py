@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import msgspec
 
 from sagas.core.ids import digest
-from sagas.core.messages import CallMail, encode_mail
+from sagas.core.messages import CallMessage, encode_message
 from sagas.core.plan import Declaration
 from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
@@ -33,8 +33,10 @@ def code_digest(steps: Mapping[str, Declaration], vault: Vault) -> str:
     return digest(*facts)[:16]
 
 
-def leave_to_another(engine: Engine, mail: CallMail, code: str) -> bool:
+def leave_to_another(engine: Engine, message: CallMessage, code: str) -> bool:
     """Whether the message will be sent again, for a worker that may have what this one lacks."""
     workers = (msgspec.json.decode(note, type=_Worker) for note in engine.store.workers())
     others = {(queue, w.code or "?") for w in workers if w.code != code for queue in w.queues}
-    return bool(others) and engine.store.put_back(encode_mail(mail), code, others, engine.lease)
+    return bool(others) and engine.store.put_back(
+        encode_message(message), code, others, engine.lease
+    )

@@ -7,7 +7,7 @@ import msgspec
 from sagas.core.errors import NotFound
 from sagas.core.plan import Addition, RunPlan
 from sagas.core.state import Header
-from sagas.engine.ports import ADDITION, Store, Stored
+from sagas.engine.ports import ADDITION, Store, StoredRun
 
 _KEPT = 256
 _decode_addition = msgspec.json.Decoder(Addition).decode
@@ -17,13 +17,13 @@ def addition_name(number: int) -> str:
     return f"{ADDITION}{number}"
 
 
-class Plans:
+class PlanCache:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._base = lru_cache(maxsize=_KEPT)(self._fetch)
         self._newest = lru_cache(maxsize=_KEPT)(lambda run_id, plan: [self._base(plan)])
 
-    def of(self, header: Header, stored: Stored) -> RunPlan:
+    def of(self, header: Header, stored: StoredRun) -> RunPlan:
         if not header.added:
             return self._base(header.plan)
         newest = self._newest(header.run_id, header.plan)
@@ -34,7 +34,7 @@ class Plans:
         newest[0] = plan
         return plan
 
-    def _catch_up(self, plan: RunPlan, header: Header, stored: Stored) -> RunPlan:
+    def _catch_up(self, plan: RunPlan, header: Header, stored: StoredRun) -> RunPlan:
         names = [addition_name(number) for number in range(len(plan.additions), header.added)]
         if not names:
             return plan

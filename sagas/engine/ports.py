@@ -16,7 +16,7 @@ from sagas.core.context import Ctx
 from sagas.core.enums import Operation, Outcome
 from sagas.core.errors import Refused, StoreRefusal, StoreUnavailable
 from sagas.core.journal import split_entry
-from sagas.core.messages import Mail
+from sagas.core.messages import Message
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration
 
@@ -41,7 +41,7 @@ class Time(NamedTuple):
     """How far the server's clock is ahead of that."""
 
 
-class Stored(Struct, frozen=True, kw_only=True):
+class StoredRun(Struct, frozen=True, kw_only=True):
     """One consistent reading of a run. To a store, all the bytes are opaque."""
 
     now: int
@@ -59,7 +59,7 @@ class Stored(Struct, frozen=True, kw_only=True):
     complete: bool
 
 
-class Birth(Struct, frozen=True, kw_only=True):
+class NewRun(Struct, frozen=True, kw_only=True):
     saga: str
     plan_hash: str
     plan: bytes
@@ -67,14 +67,14 @@ class Birth(Struct, frozen=True, kw_only=True):
     fingerprint: str
 
 
-class Receipt(NamedTuple):
+class SendReceipt(NamedTuple):
     """Which queue a message went to, and when. It travels with the message."""
 
     queue: str
     sent_at: int
 
 
-class Parcel(NamedTuple):
+class BrokerMessage(NamedTuple):
     """A message as the broker holds it, for a broker that is the store."""
 
     destination: str
@@ -104,15 +104,15 @@ class Commit(Struct, frozen=True, kw_only=True):
     status: str = ""
     leases: dict[str, int] = {}
     ended_leases: Sequence[str] = ()
-    mail: dict[bytes, str | None] = {}
+    messages: dict[bytes, str | None] = {}
     """Each message owed, with the queue that the committer is about to send it to, if any."""
-    parcels: Sequence[Parcel] = ()
+    parcels: Sequence[BrokerMessage] = ()
     """Those of them that the store sends itself. It may fail to, as any sender may."""
-    ended_mail: Sequence[bytes] = ()
-    claimed: Receipt | None = None
+    ended_messages: Sequence[bytes] = ()
+    claimed: SendReceipt | None = None
     locks: Sequence[str] = ()
     locking: Locking | None = None
-    birth: Birth | None = None
+    birth: NewRun | None = None
     replicate: bool = False
     counts: Sequence[str] = ()
     """Each counter to raise by one."""
@@ -133,7 +133,7 @@ class Commit(Struct, frozen=True, kw_only=True):
         return sum(map(len, (*self.steps.values(), *self.payloads.values())))
 
 
-class Verdict(Enum):
+class CommitResult(Enum):
     COMMITTED = "committed"
     STALE = "stale"
     KEY_TAKEN = "key_taken"
@@ -147,11 +147,11 @@ class MustHold(Exception):
     """The commit was not made: the store may have lost some of the run. Its text says how."""
 
 
-class Due(NamedTuple):
+class DueWork(NamedTuple):
     now: int
     calm_until: int
     runs: list[str]
-    mail: list[bytes]
+    messages: list[bytes]
 
 
 class Store(Protocol):
@@ -163,7 +163,7 @@ class Store(Protocol):
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
-    ) -> Stored | None:
+    ) -> StoredRun | None:
         """The header, the active steps and those named; or, with `None`, everything.
 
         Everything may take many pages. If the run changes meanwhile, the result is not `complete`.
@@ -185,10 +185,10 @@ class Store(Protocol):
     def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
         """The next run ids, newest first. An empty page is the last."""
 
-    def commit(self, commit: Commit) -> Verdict:
+    def commit(self, commit: Commit) -> CommitResult:
         """All or nothing, if the run is unchanged. A repeat of one's own commit succeeds."""
 
-    def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+    def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         """Each in turn, at the price of one."""
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:
@@ -196,7 +196,7 @@ class Store(Protocol):
 
     def renew(self, run_id: str, lease: str, length: int) -> bool: ...
 
-    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+    def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         """At most so many due runs and unsent messages, which others won't get for a while.
 
         It also notes that a keeper is alive. After a gap, `calm_until` is one lease away.
@@ -205,15 +205,15 @@ class Store(Protocol):
     def listen(self, topics: Collection[str]) -> set[str]:
         """Note that these alerts are handled. Returns all noted within `TOPIC_MEMORY`."""
 
-    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None: ...
+    def mark_sent(self, messages: Mapping[bytes, str], now: int) -> None: ...
 
-    def drop_mail(self, mail: Collection[bytes]) -> None: ...
+    def drop_messages(self, messages: Collection[bytes]) -> None: ...
 
     def workers(self) -> list[bytes]:
         """Each live worker's note."""
 
     def put_back(
-        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+        self, message: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
     ) -> bool:
         """Note that `code` can't make this call. If its queue has other code that may, the message
         is owed again within a lease. `workers` are pairs of a queue and a code."""
@@ -232,15 +232,15 @@ class Transport(Protocol):
     def topics(self) -> Collection[str]:
         """The alerts that this app has handlers for."""
 
-    def route(self, mail: Mail) -> str:
+    def route(self, message: Message) -> str:
         """The message's queue."""
 
-    def send(self, mail: Mail, receipt: Receipt) -> None: ...
+    def send(self, message: Message, receipt: SendReceipt) -> None: ...
 
     def is_empty(self, queue: str) -> bool: ...
 
 
-Packer = Callable[[Mail, Receipt], Parcel | None]
+Packer = Callable[[Message, SendReceipt], BrokerMessage | None]
 """It gives `None` for a message that has to go through the transport."""
 
 
@@ -310,7 +310,7 @@ class Listed(NamedTuple):
     now: int
 
 
-class Stretch(NamedTuple):
+class ListedBatch(NamedTuple):
     runs: list[Listed]
     """Newest first, every run down to `reached` that may match."""
     reached: str | None
@@ -320,7 +320,7 @@ class Stretch(NamedTuple):
 # A whole run as it passes between the live store and an archive, and the port to read it by.
 
 
-class Copy(Struct, frozen=True, kw_only=True):
+class RunCopy(Struct, frozen=True, kw_only=True):
     run_id: str
     format: int
     head: str
@@ -346,11 +346,11 @@ class Copy(Struct, frozen=True, kw_only=True):
         return commits <= len(self.journal) and split_entry(self.journal[commits - 1])[0] == head
 
 
-class Copies(Protocol):
+class ArchiveReader(Protocol):
     @property
     def address(self) -> str: ...
 
-    def fetch(self, run_id: str) -> Copy | None: ...
+    def fetch(self, run_id: str) -> RunCopy | None: ...
 
     def plan(self, plan_hash: str) -> bytes | None: ...
 

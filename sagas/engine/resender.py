@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from sagas.core.messages import AlertMail, Mail, decode_mail, encode_mail
+from sagas.core.messages import AlertMessage, Message, decode_message, encode_message
 from sagas.engine.engine import Engine
-from sagas.engine.ports import Receipt, Transport
-from sagas.engine.telemetry import about_mail
+from sagas.engine.ports import SendReceipt, Transport
+from sagas.engine.telemetry import about_message
 
 log = logging.getLogger("sagas")
 
 BATCH = 200
 
-Held = Callable[[], Iterable[tuple[Mail, Receipt]]]
+Held = Callable[[], Iterable[tuple[Message, SendReceipt]]]
 """The messages that this worker has received, and is holding back for a rate limit."""
 
 
@@ -24,7 +24,7 @@ class _Mark(NamedTuple):
     sent_before: int
 
 
-class Courier:
+class Resender:
     def __init__(self, engine: Engine, transport: Transport, held: Held) -> None:
         self._engine, self._transport, self._held = engine, transport, held
         self._marks: dict[str, _Mark] = {}
@@ -35,7 +35,9 @@ class Courier:
         self._send_owed(owed, now)
         if now >= self._next_sweep:
             self._engine.store.listen(self._transport.topics)
-            if held := {encode_mail(mail): receipt.queue for mail, receipt in self._held()}:
+            if held := {
+                encode_message(message): receipt.queue for message, receipt in self._held()
+            }:
                 self._engine.store.mark_sent(held, now)
             if self._sweep(now):
                 return True
@@ -44,37 +46,39 @@ class Courier:
 
     def _send_owed(self, owed: Sequence[bytes], now: int) -> None:
         routed = {}
-        for text, mail in self._wanted(owed).items():
+        for text, message in self._wanted(owed).items():
             try:
-                routed[text] = self._transport.route(mail)
+                routed[text] = self._transport.route(message)
             except Exception:
-                with about_mail(mail):
+                with about_message(message):
                     log.exception("The keeper has no route for %r.", text)
         if routed:
             self._engine.store.mark_sent(routed, now)
             self._send(routed, now)
 
-    def _wanted(self, texts: Sequence[bytes]) -> dict[bytes, Mail]:
+    def _wanted(self, texts: Sequence[bytes]) -> dict[bytes, Message]:
         """Drops the alerts that no worker handles. Another's code may differ from this one's."""
-        store, mail = self._engine.store, {}
+        store, message = self._engine.store, {}
         for text in texts:
             try:
-                mail[text] = decode_mail(text)
+                message[text] = decode_message(text)
             except ValueError:
                 log.exception("The keeper can't read %r.", text)
-        topics = {text: item.topic for text, item in mail.items() if isinstance(item, AlertMail)}
+        topics = {
+            text: item.topic for text, item in message.items() if isinstance(item, AlertMessage)
+        }
         heard = store.listen(self._transport.topics) if topics else ()
         unwanted = {text for text, topic in topics.items() if topic not in heard}
         if unwanted:
-            store.drop_mail(unwanted)
-        return {text: item for text, item in mail.items() if text not in unwanted}
+            store.drop_messages(unwanted)
+        return {text: item for text, item in message.items() if text not in unwanted}
 
     def _send(self, routed: dict[bytes, str], now: int) -> None:
         for text, queue in routed.items():
-            mail = decode_mail(text)
-            with about_mail(mail):
+            message = decode_message(text)
+            with about_message(message):
                 # Each failure can take seconds, and the rest will be found missing as well.
-                if not self._engine.send(mail, Receipt(queue, now)):
+                if not self._engine.send(message, SendReceipt(queue, now)):
                     return
 
     def _sweep(self, now: int) -> bool:

@@ -13,10 +13,10 @@ from sagas.core.decide.operation import claimed_slot
 from sagas.core.events import Held
 from sagas.core.ids import lease_name
 from sagas.core.journal import Payload, payload_refs, write_entry
-from sagas.core.messages import Mail, encode_mail
+from sagas.core.messages import Message, encode_message
 from sagas.core.state import Header, Hold, State, StepRecord
 from sagas.engine.plan_cache import addition_name
-from sagas.engine.ports import Birth, Commit, Locking, Parcel, Receipt, Stored
+from sagas.engine.ports import BrokerMessage, Commit, Locking, NewRun, SendReceipt, StoredRun
 
 decode_header = msgspec.json.Decoder(Header).decode
 decode_step = msgspec.json.Decoder(StepRecord).decode
@@ -31,7 +31,7 @@ _MOST_RECENT = 8
 
 class Snapshot(msgspec.Struct, frozen=True):
     state: State
-    stored: Stored
+    stored: StoredRun
     """With its times on the run's own clock."""
     asked_at: float
     """This process's monotonic time just before the store's `now` was read."""
@@ -74,7 +74,7 @@ class Snapshot(msgspec.Struct, frozen=True):
         return Snapshot(state, stored, self.asked_at, self.heard_at, self.carried)
 
 
-def on_own_clock(stored: Stored, header: Header) -> Stored:
+def on_own_clock(stored: StoredRun, header: Header) -> StoredRun:
     """`build_commit` turns times back into the store's."""
     if not (skew := header.skew):
         return stored
@@ -108,13 +108,13 @@ def _recent(
     return list(steps)[:_MOST_RECENT], small[:_MOST_RECENT]
 
 
-class Post(NamedTuple):
+class Outgoing(NamedTuple):
     """What a commit does about messages."""
 
-    owed: dict[Mail, str | None]
-    parcels: list[Parcel]
-    to_send: list[tuple[Mail, Receipt]]
-    ended: Collection[Mail]
+    owed: dict[Message, str | None]
+    parcels: list[BrokerMessage]
+    to_send: list[tuple[Message, SendReceipt]]
+    ended: Collection[Message]
 
 
 def build_commit(
@@ -122,10 +122,10 @@ def build_commit(
     draft: Draft,
     commit_id: str,
     payloads: Iterable[Payload],
-    post: Post,
+    post: Outgoing,
     *,
-    claimed: Receipt | None = None,
-    birth: Birth | None = None,
+    claimed: SendReceipt | None = None,
+    birth: NewRun | None = None,
     replicate: bool,
 ) -> Commit:
     after, header, events = draft.state, draft.header, draft.events
@@ -174,9 +174,9 @@ def build_commit(
         status=str(header.status),
         leases={name: until - header.skew for name, until in holds.items() if name not in held},
         ended_leases=[name for name in held if name not in holds],
-        mail={encode_mail(item): queue for item, queue in post.owed.items()},
+        messages={encode_message(item): queue for item, queue in post.owed.items()},
         parcels=post.parcels,
-        ended_mail=list(map(encode_mail, post.ended)),
+        ended_messages=list(map(encode_message, post.ended)),
         claimed=claimed,
         birth=birth,
         replicate=replicate,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sagas.core.plan import RunPlan
 
 
-class Starting(NamedTuple):
+class StartRequest(NamedTuple):
     plan: RunPlan
     value: bytes
     key: str | None
@@ -18,6 +18,6 @@ class Starting(NamedTuple):
     trace: str | None = None
 
 
-class Start(NamedTuple):
+class StartResult(NamedTuple):
     run_id: str
     new: bool

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol, Self
 
 from sagas.core.commands import Slot
-from sagas.core.messages import CallMail, Mail
+from sagas.core.messages import CallMessage, Message
 from sagas.core.state import Header
 
 # The run, step and attempt that log records carry.
@@ -35,8 +35,8 @@ class About:
         _subject.reset(self._token)
 
 
-def about_mail(mail: Mail) -> About:
-    return About(mail.run_id, mail.slot if isinstance(mail, CallMail) else None)
+def about_message(message: Message) -> About:
+    return About(message.run_id, message.slot if isinstance(message, CallMessage) else None)
 
 
 def log_error(level: int, message: str, error: str | None, traceback: str | None) -> None:

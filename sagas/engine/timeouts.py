@@ -19,7 +19,7 @@ from typing import Any
 
 import greenlet
 
-from sagas.engine.background_work import Leftovers, errors_behind
+from sagas.engine.background_work import BackgroundWork, errors_behind
 from sagas.engine.event_loop import Job, gevent_has_patched, run_on_loop
 
 
@@ -91,7 +91,7 @@ def run_async(function: Job, seconds: float | None = None) -> Any:
     return _run_async(function, _Deadline(seconds))
 
 
-def wait_out(leftovers: Leftovers, error: BaseException, deadline: float) -> bool:
+def wait_out(leftovers: BackgroundWork, error: BaseException, deadline: float) -> bool:
     """Wait for what a call left at work when it raised, and say whether there was any.
 
     The lease is renewed meanwhile, so the run parks as `hung` if this takes too long.

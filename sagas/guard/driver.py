@@ -5,19 +5,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from sagas.core.commands import Approve, Close, Deny, Nudge
+from sagas.core.commands import Approve, Close, Deny, Recheck
 from sagas.core.context import Rejected
 from sagas.core.enums import Operation
 from sagas.core.errors import Conflict
 from sagas.core.ids import request_id
-from sagas.core.messages import CallMail, pulled_calls
+from sagas.core.messages import CallMessage, pulled_calls
 from sagas.core.state import Phase, State
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.heartbeat import Heartbeat
-from sagas.engine.ports import Receipt
+from sagas.engine.ports import SendReceipt
 from sagas.guard.steps import Json, Send, ToolCode
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 
 PATIENCE = 15.0
 _NOBODY_WAITS = "the client that asked for it is no longer waiting"
@@ -55,20 +55,24 @@ class Driver:
     def look(self, run_id: str, *step_ids: str) -> State:
         """The state, with all that is due by now applied, whether or not a keeper has been by."""
         snapshot = self.engine.insist(partial(self.engine.load, run_id, step_ids), PATIENCE)
-        state = self.engine.apply(run_id, Nudge(), snapshot=snapshot, patience=PATIENCE)[1].state
+        state = self.engine.apply(run_id, Recheck(), snapshot=snapshot, patience=PATIENCE)[1].state
         missed = any(step_id not in state.steps for step_id in step_ids)
         return self.look(run_id, *step_ids) if missed else state
 
-    def read(self, run_id: str) -> Reading:
+    def read(self, run_id: str) -> ReportBuilder:
         snapshot = self.engine.insist(partial(self.engine.load, run_id, None), PATIENCE)
         lookups, stored = self.engine.lookups(snapshot), snapshot.stored
-        return Reading(self.engine.namespace, snapshot.state, lookups, stored.now, stored.leases)
+        return ReportBuilder(
+            self.engine.namespace, snapshot.state, lookups, stored.now, stored.leases
+        )
 
-    def make(self, state: State, mail: CallMail, send: Send) -> bool:
+    def make(self, state: State, message: CallMessage, send: Send) -> bool:
         """Returns whether the call landed, and that is recorded."""
-        code = ToolCode(state.plan.declaration(mail.step), send)
+        code = ToolCode(state.plan.declaration(message.step), send)
         executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
-        finding = executor.handle(mail, Receipt("", 0), self.name, self.engine.host.token(8).hex())
+        finding = executor.handle(
+            message, SendReceipt("", 0), self.name, self.engine.host.token(8).hex()
+        )
         return finding is not None and finding.error is None
 
     def advance(self, run_id: str) -> State:
@@ -87,13 +91,13 @@ class Driver:
             if op.phase is Phase.AWAITING_APPROVAL:
                 self.answer(state, step_id, Deny, self.name, _NOBODY_WAITS)
                 return True
-        for mail in pulled_calls(state):
-            if mail.operation is Operation.DO:
-                self.make(state, mail, _turn_down)
+        for message in pulled_calls(state):
+            if message.operation is Operation.DO:
+                self.make(state, message, _turn_down)
             else:
                 # Before the claim, so that a server which is away uses up no attempt.
                 self._server.reach()
-                self.make(state, mail, self._server.send)
+                self.make(state, message, self._server.send)
             return True
         return False
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sagas.core.commands import Add, Approve, Cancel, Command, Deny, Slot, Take
+from sagas.core.commands import Add, Approve, Cancel, ClaimCall, Command, Deny, Slot
 from sagas.core.context import Unavailable
 from sagas.core.decide.session import Busy
 from sagas.core.enums import Kind, Operation, ReasonCode, Status
@@ -139,7 +139,7 @@ class Sessions:
         payloads, by = [args], f"mode:{mode}"
         then: list[Callable[[State], Command]] = []
         if verdict.kind is not Kind.READONLY:
-            then.append(lambda _: Take(Slot(step_id, Operation.DO, 1), me, me, args.ref))
+            then.append(lambda _: ClaimCall(Slot(step_id, Operation.DO, 1), me, me, args.ref))
             if mode == "block" and verdict.kind is not Kind.COMPENSABLE:
                 payloads.append(why := engine.note(wording.blocked(verdict)))
                 then.append(lambda state: Deny(request_of(state, step_id), by=by, reason=why.ref))

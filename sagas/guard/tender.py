@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from sagas.core.commands import Cancel, Died
+from sagas.core.commands import Cancel, ReportDeath
 from sagas.core.context import Unavailable
 from sagas.core.decide.operation import claimed_slot
 from sagas.core.enums import Kind, Operation, Status
@@ -135,7 +135,7 @@ class Tender:
         for step_id, operation, op in state.active_ops():
             if op.claim and self._roster.life(op.claim.worker) is Life.DEAD:
                 note = engine.note("its guard died before the reply was recorded")
-                died = Died(claimed_slot(step_id, operation, op), op.claim.task, note.ref)
+                died = ReportDeath(claimed_slot(step_id, operation, op), op.claim.task, note.ref)
                 engine.apply(state.header.run_id, died, [note])
 
     def _report(self, run_id: str, status: Status) -> None:

@@ -7,12 +7,12 @@ as JSON, in which it can neither end its quotes nor begin a line.
 import json
 from collections import Counter
 
-from sagas.core.effects import Fate, fate
+from sagas.core.effects import EffectState, effect_state
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.state import State
 from sagas.guard.steps import Json
 from sagas.mcp.declarations import Verdict
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 
 _LONGEST = 500
 _MOST_LINES = 20
@@ -41,17 +41,20 @@ def visible(text: str) -> str:
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
-def _effects(reading: Reading, wanted: Fate) -> list[tuple[str, Json]]:
+def _effects(reading: ReportBuilder, wanted: EffectState) -> list[tuple[str, Json]]:
     """Oldest first."""
     state, found = reading.state, []
     for node in state.plan.steps:
         step = state.step(node.id)
-        if state.plan.declaration(node.id).kind is not Kind.READONLY and fate(step) == wanted:
+        if (
+            state.plan.declaration(node.id).kind is not Kind.READONLY
+            and effect_state(step) == wanted
+        ):
             found.append((node.id, reading.value(step.given) or {}))
     return found
 
 
-def _listed(reading: Reading, heading: str, wanted: Fate) -> list[str]:
+def _listed(reading: ReportBuilder, heading: str, wanted: EffectState) -> list[str]:
     """Every tool is named, however many calls there are."""
     effects, lines = _effects(reading, wanted), []
     for step_id, call in effects[-_MOST_LINES:]:
@@ -63,14 +66,19 @@ def _listed(reading: Reading, heading: str, wanted: Fate) -> list[str]:
     return [heading, *older, *lines] if lines else []
 
 
-def _left(reading: Reading, heading: str) -> list[str]:
+def _left(reading: ReportBuilder, heading: str) -> list[str]:
     """What stands, and what may."""
     maybe = _listed(reading, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
     return _listed(reading, heading, "standing") + maybe
 
 
 def prompt(
-    reading: Reading, tool: str, arguments: Json | None, verdict: Verdict, request: str, sagas: str
+    reading: ReportBuilder,
+    tool: str,
+    arguments: Json | None,
+    verdict: Verdict,
+    request: str,
+    sagas: str,
 ) -> str:
     lines = ["sagas guard: allow this call?", f"Tool: {quoted(tool)}"]
     given = [f"  {quoted(name)}: {quoted(value)}" for name, value in (arguments or {}).items()]
@@ -106,7 +114,7 @@ def relayed_form(part: object, label: bool = False) -> object:
     return quoted(part, 2_000) if label and isinstance(part, str) else part
 
 
-def left_parked(reading: Reading, sagas: str) -> list[str]:
+def left_parked(reading: ReportBuilder, sagas: str) -> list[str]:
     return [
         f"An earlier session waits for a person: {sagas} why {reading.state.header.key}",
         *_listed(reading, "Unknown there, and may have taken effect:", "unknown"),
@@ -114,7 +122,7 @@ def left_parked(reading: Reading, sagas: str) -> list[str]:
     ]
 
 
-def left_unconfirmed(reading: Reading) -> list[str]:
+def left_unconfirmed(reading: ReportBuilder) -> list[str]:
     heading = f"Unconfirmed in {reading.state.header.key} (failed, but may have taken effect):"
     return _listed(reading, heading, "unconfirmed")
 
@@ -132,7 +140,7 @@ def blocked(verdict: Verdict) -> str:
     return f"--mode block lets no {verdict.kind} call through{detail}"
 
 
-def unknown(reading: Reading, step_id: str, tool: str, sagas: str) -> str:
+def unknown(reading: ReportBuilder, step_id: str, tool: str, sagas: str) -> str:
     do = reading.state.op(step_id, Operation.DO)
     return "\n".join(
         [
@@ -152,7 +160,7 @@ def unconfirmed(state: State, tool: str, sagas: str) -> str:
     )
 
 
-def unwound(reading: Reading, tool: str, sagas: str) -> str:
+def unwound(reading: ReportBuilder, tool: str, sagas: str) -> str:
     header, reason = reading.state.header, reading.summary().reason
     opening = f"sagas guard: {quoted(tool)} failed, "
     if header.status.ended:

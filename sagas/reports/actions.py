@@ -17,7 +17,7 @@ from sagas.core.nodes import Map, bodies, inputs, references
 from sagas.core.outline import outline
 from sagas.core.positions import split
 from sagas.core.state import Cause, Phase, Ref, State
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Action
 
 # Stands for the output or the signal's value that the caller has yet to give.
@@ -44,7 +44,7 @@ class Rehearsal:
     """
 
     def __init__(
-        self, reading: Reading, also: Callable[[c.Decision], object] = lambda _: None
+        self, reading: ReportBuilder, also: Callable[[c.Decision], object] = lambda _: None
     ) -> None:
         self.reading, self._also = reading, also
         self._lookups = _WithPlaceholder(reading.lookups)

@@ -13,7 +13,7 @@ from sagas.core.commands import Undo
 from sagas.core.context import to_datetime
 from sagas.core.decide.draft import Lookups
 from sagas.core.decide.unwind import reversals, undo_obstacle
-from sagas.core.effects import Fate, fate, in_doubt, sentence
+from sagas.core.effects import EffectState, effect_state, in_doubt, sentence
 from sagas.core.enums import EventType, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.ids import call_name, idempotency_key, request_id
 from sagas.core.nodes import PROPOSAL, Expression, PlanStep, Sleep, Unresolved, WaitFor, references
@@ -170,7 +170,7 @@ def step_state(step: StepRecord) -> StepState:
     return _STATE_OF_PHASE[step.do.phase]
 
 
-class Reading:
+class ReportBuilder:
     """A state, with a way to get each payload's JSON value."""
 
     def __init__(
@@ -228,7 +228,7 @@ class Reading:
         """`typed` is given the result as JSON values, and makes the one to report."""
         state, plan = self.state, self.state.plan
         steps, statement = [], []
-        ids: dict[Fate, list[str]] = {each: [] for each in get_args(Fate)}
+        ids: dict[EffectState, list[str]] = {each: [] for each in get_args(EffectState)}
         for step_id, _ in outline(state):
             record, declared = state.step(step_id), plan.declaration(step_id)
             steps.append(
@@ -240,7 +240,7 @@ class Reading:
                     attempts=record.do.attempts if record.do else 0,
                 )
             )
-            if declared.kind is not Kind.READONLY and (found := fate(record)):
+            if declared.kind is not Kind.READONLY and (found := effect_state(record)):
                 ids[found].append(step_id)
                 statement.append(sentence(step_id, declared, found))
         review, result = self.value(state.header.review), self.result()

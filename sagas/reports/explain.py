@@ -18,7 +18,7 @@ from sagas.core.plan import Policy
 from sagas.core.positions import instance
 from sagas.core.state import AT_REST, Cause, Header, Op, Phase, State, Wall
 from sagas.reports.actions import Rehearsal, sources_of, troubles
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Action, Report, Wait
 
 # The calls that a run may have made with no record, if the store has lost its newest commits.
@@ -227,13 +227,13 @@ def _words(header: Header, action: Action) -> tuple[str, ...]:
     return tuple(words)
 
 
-def _time(reading: Reading, at: int) -> str:
+def _time(reading: ReportBuilder, at: int) -> str:
     then = to_datetime(at)
     today = then.date() == to_datetime(reading.now).date()
     return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _waiting(reading: Reading, wait: Wait) -> str:
+def _waiting(reading: ReportBuilder, wait: Wait) -> str:
     until = _time(reading, round(wait.until.timestamp() * 1000))
     if wait.kind == "sleep":
         return f"It sleeps until {until}."
@@ -272,7 +272,7 @@ def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
     return _suggest(rehearsal, heading, choices) if choices else []
 
 
-def _ways_back(reading: Reading) -> list[_Choice]:
+def _ways_back(reading: ReportBuilder) -> list[_Choice]:
     if reading.state.header.wall is Wall.PASSED:
         back = _choice("undo", "or take back what can be")
     else:
@@ -280,7 +280,7 @@ def _ways_back(reading: Reading) -> list[_Choice]:
     return [back, _choice("abandon", "or give the run up")]
 
 
-def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
     name, policy = call_name(step_id, operation), reading.state.policy(step_id, operation)
     for doubt in op.doubts if op.unknown else ():
         if doubt.written_off and not op.dispute:
@@ -323,13 +323,13 @@ def _evidence(reading: Reading, step_id: str, operation: Operation, op: Op) -> I
         yield f"{name} is waiting for {waits_for}.{last}"
 
 
-def _repeatable(reading: Reading, step_id: str, operation: Operation, op: Op) -> bool:
+def _repeatable(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> bool:
     policy = reading.state.policy(step_id, operation)
     at = reading.now + reading.leap
     return policy.idempotent and key_outlasts(reading.state.header, op, policy, at)
 
 
-def _why_unsettled(reading: Reading, step_id: str, operation: Operation, op: Op) -> str:
+def _why_unsettled(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> str:
     policy = reading.state.policy(step_id, operation)
     if not policy.idempotent:
         repeat = "It is not idempotent"
@@ -360,7 +360,7 @@ def key_warning(policy: Policy) -> str:
     return "Finding nothing by its key proves nothing: the step may never have sent the key."
 
 
-def _search(reading: Reading, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+def _search(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
     step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
     yield f"Search the provider's records for {call_name(step_id, operation)}:"
     # Times are shown to the second, so the end is rounded up.
@@ -464,7 +464,9 @@ def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) ->
         yield from _suggest(rehearsal, "Put the cause right, then:", choices)
 
 
-def _after_failure(reading: Reading, step_id: str, operation: Operation, op: Op) -> list[_Choice]:
+def _after_failure(
+    reading: ReportBuilder, step_id: str, operation: Operation, op: Op
+) -> list[_Choice]:
     retry = _choice("retry", step_id=step_id)
     if operation is Operation.DO:
         return [

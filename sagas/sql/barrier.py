@@ -15,7 +15,7 @@ VERSION = "1"
 """The newest migration, whose table is the one below."""
 
 
-class State(StrEnum):
+class CallState(StrEnum):
     OPEN = "open"
     """Only ever seen by the transaction that made the row."""
     LANDED = "landed"
@@ -47,7 +47,7 @@ class BarrierCall(_Table, table=True):
     )
 
 
-class Record(NamedTuple):
+class BarrierRecord(NamedTuple):
     state: str
     args_digest: str | None
     do_key: str | None
@@ -70,7 +70,7 @@ _TAKE = sa.text(
     "ON CONFLICT (key) DO UPDATE "
     "SET state = CASE sagas_barrier.state WHEN 'fenced' THEN 'open' ELSE sagas_barrier.state END "
     "WHERE sagas_barrier.state <> 'open' "
-    f"RETURNING {', '.join(Record._fields)}"
+    f"RETURNING {', '.join(BarrierRecord._fields)}"
 ).bindparams(sa.bindparam("now", type_=_CALLS.c.changed_at.type))
 _WRITE = sa.update(_CALLS).where(_CALLS.c.key == sa.bindparam("taken"))
 
@@ -91,7 +91,7 @@ def upgrade(connection: sa.Connection) -> None:
     migrations.upgrade(connection, "barrier")
 
 
-def take(connection: sa.Connection, key: str) -> Record:
+def take(connection: sa.Connection, key: str) -> BarrierRecord:
     """Lock the key's row, or make it open. Waits for any transaction that has taken it.
 
     Above READ COMMITTED, PostgreSQL fails this rather than give a row that is out of date.
@@ -107,7 +107,7 @@ def take(connection: sa.Connection, key: str) -> Record:
         raise
     if not rows:
         raise RuntimeError(f"the key {key!r} is used inside its own barrier's block.")
-    return Record(*rows[0])
+    return BarrierRecord(*rows[0])
 
 
 def _table_is_missing(error: BaseException | None) -> bool:
@@ -124,7 +124,7 @@ def delete(connection: sa.Connection, before: datetime, standing: bool, limit: i
     calls = _CALLS.c
     old = [calls.changed_at < before]
     if not standing:
-        stands = (calls.state == State.LANDED.value) & calls.do_key.is_(None)
+        stands = (calls.state == CallState.LANDED.value) & calls.do_key.is_(None)
         old.append(~(stands & calls.undone_by.is_(None)))
     # A row that a call has taken is in use, and is left for the next time.
     batch = sa.select(calls.key).where(*old).limit(limit).with_for_update(skip_locked=True)

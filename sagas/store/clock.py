@@ -35,7 +35,7 @@ def elapsed() -> float:
     return time.monotonic()
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     """What the server says, in milliseconds."""
 
     wall: int
@@ -55,7 +55,7 @@ class _Seen(NamedTuple):
 class SteadyClock:
     def __init__(
         self,
-        read: Callable[[], Reading],
+        read: Callable[[], ClockReading],
         set_skew: Callable[[int, int], bool],
         monotonic: Callable[[], float] = elapsed,
     ) -> None:
@@ -67,7 +67,7 @@ class SteadyClock:
         asked = self.monotonic()
         return self.check(self._read(), asked)
 
-    def check(self, reading: Reading, asked: float) -> Time:
+    def check(self, reading: ClockReading, asked: float) -> Time:
         """The time, from a reading that was asked for at `asked` and has just come."""
         heard = self.monotonic()
         if (heard - asked) * 1000 > _SLOW and self._last:
@@ -85,7 +85,7 @@ class SteadyClock:
         self._last = _Seen(wall, now, asked * 1000, heard * 1000)
         return Time(now, wall - now)
 
-    def _expected(self, reading: Reading, asked: float, heard: float) -> int:
+    def _expected(self, reading: ClockReading, asked: float, heard: float) -> int:
         """The reading's own time, unless this process has seen a jump that the skew leaves out."""
         now, last = reading.wall - reading.skew, self._last
         if last is None:

@@ -9,14 +9,14 @@ from sagas.engine.ports import (
     ADDITION,
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
+    BrokerMessage,
     Commit,
-    Due,
-    Parcel,
-    Stored,
+    CommitResult,
+    DueWork,
+    StoredRun,
     Time,
-    Verdict,
 )
-from sagas.store.clock import LATEST_LAG, Reading, SteadyClock
+from sagas.store.clock import LATEST_LAG, ClockReading, SteadyClock
 
 _PAGE = 200
 _UNSENT = ""
@@ -44,7 +44,7 @@ class MemoryStore:
         self.ahead = 0
         """How far its server's clock is ahead of `clock`. To change this is to make it jump."""
         self._clock = SteadyClock(
-            lambda: Reading(clock() + self.ahead, self._skew, self._latest),
+            lambda: ClockReading(clock() + self.ahead, self._skew, self._latest),
             self._set_skew,
             lambda: clock() / 1000,
         )
@@ -58,10 +58,10 @@ class MemoryStore:
         self._claimed: dict[str, int] = {}
         self._topics: dict[str, int] = {}
         self._pulse = self._calm = 0
-        self.push: Callable[[Parcel], object] = lambda parcel: None
+        self.push: Callable[[BrokerMessage], object] = lambda parcel: None
         self.queues: dict[str, dict[str, None]] = {}
         self.timers: dict[str, int] = {}
-        self.mail: dict[bytes, tuple[str, int]] = {}
+        self.messages: dict[bytes, tuple[str, int]] = {}
 
     def now(self) -> int:
         return self.time().now
@@ -80,7 +80,7 @@ class MemoryStore:
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
-    ) -> Stored | None:
+    ) -> StoredRun | None:
         with self._lock:
             run = self._runs.get(run_id)
             if run is None:
@@ -88,7 +88,7 @@ class MemoryStore:
             whole = steps is None or run.size <= self._whole_run_bytes
             wanted = run.steps if whole else (*run.active, *run.recent[0], *(steps or ()))
             now, skew = self.time()
-            return Stored(
+            return StoredRun(
                 now=now,
                 skew=skew,
                 format=FORMAT,
@@ -129,15 +129,15 @@ class MemoryStore:
             ]
         return sorted(matches, reverse=True)[:_PAGE]
 
-    def commit(self, commit: Commit) -> Verdict:
+    def commit(self, commit: Commit) -> CommitResult:
         with self._lock:
             run = self._runs.get(commit.run_id) or _Run()
             if (run.revision, run.head) != (commit.revision, commit.previous_head):
                 own = run.journal[commit.entries : commit.entries + 1] == [commit.entry]
-                return Verdict.COMMITTED if own else Verdict.STALE
+                return CommitResult.COMMITTED if own else CommitResult.STALE
             if birth := commit.birth:
                 if birth.key in self._starts:
-                    return Verdict.KEY_TAKEN
+                    return CommitResult.KEY_TAKEN
                 if birth.key:
                     self._starts[birth.key] = (commit.run_id, birth.fingerprint)
                 self._plans.setdefault(birth.plan_hash, birth.plan)
@@ -149,9 +149,9 @@ class MemoryStore:
             if commit.entry:
                 self._append(run, commit)
             self._queue(commit)
-            return Verdict.COMMITTED
+            return CommitResult.COMMITTED
 
-    def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+    def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         return [self.commit(commit) for commit in commits]
 
     def _queue(self, commit: Commit) -> None:
@@ -190,8 +190,10 @@ class MemoryStore:
         if commit.claimed:
             queue, sent_at = commit.claimed
             self._claimed[queue] = max(self._claimed.get(queue, 0), sent_at)
-        self.mail |= {text: (queue or _UNSENT, commit.now) for text, queue in commit.mail.items()}
-        self.drop_mail(commit.ended_mail)
+        self.messages |= {
+            text: (queue or _UNSENT, commit.now) for text, queue in commit.messages.items()
+        }
+        self.drop_messages(commit.ended_messages)
         for parcel in commit.parcels:
             self.push(parcel)
 
@@ -204,7 +206,7 @@ class MemoryStore:
             run.revision += 1
             return True
 
-    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+    def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         with self._lock:
             now = self.now()
             self._note_time(now)
@@ -214,10 +216,10 @@ class MemoryStore:
                 self._pulse = now
             due = sorted((at, run_id) for run_id, at in self.timers.items() if at <= now)
             taken = [run_id for _, run_id in due[:runs]]
-            owed = self._mail_before(_UNSENT, now + 1, mail)
+            owed = self._mail_before(_UNSENT, now + 1, messages)
             self.timers |= dict.fromkeys(taken, now + lease // 4)
-            self.mail |= dict.fromkeys(owed, (_UNSENT, now + lease // 4))
-            return Due(now, self._calm, taken, owed)
+            self.messages |= dict.fromkeys(owed, (_UNSENT, now + lease // 4))
+            return DueWork(now, self._calm, taken, owed)
 
     def listen(self, topics: Collection[str]) -> set[str]:
         with self._lock:
@@ -226,17 +228,21 @@ class MemoryStore:
             return {topic for topic, at in self._topics.items() if at >= now - TOPIC_MEMORY}
 
     def _mail_before(self, queue: str, before: int, limit: int) -> list[bytes]:
-        found = ((at, text) for text, (on, at) in self.mail.items() if on == queue and at < before)
+        found = (
+            (at, text) for text, (on, at) in self.messages.items() if on == queue and at < before
+        )
         return [text for _, text in sorted(found)[:limit]]
 
-    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
+    def mark_sent(self, messages: Mapping[bytes, str], now: int) -> None:
         with self._lock:
-            self.mail |= {text: (queue, now) for text, queue in mail.items() if text in self.mail}
+            self.messages |= {
+                text: (queue, now) for text, queue in messages.items() if text in self.messages
+            }
 
-    def drop_mail(self, mail: Collection[bytes]) -> None:
+    def drop_messages(self, messages: Collection[bytes]) -> None:
         with self._lock:
-            for text in mail:
-                self.mail.pop(text, None)
+            for text in messages:
+                self.messages.pop(text, None)
                 self._resends.pop(text, None)
                 self._misses.pop(text, None)
 
@@ -247,28 +253,30 @@ class MemoryStore:
         return [note for note, until in self._workers.items() if until > self.now()]
 
     def put_back(
-        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+        self, message: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
     ) -> bool:
         with self._lock:
-            if mail not in self.mail or (queue := self.mail[mail][0]) == _UNSENT:
-                return mail in self.mail
-            tried = [*self._misses.get(mail, ()), code]
+            if message not in self.messages or (queue := self.messages[message][0]) == _UNSENT:
+                return message in self.messages
+            tried = [*self._misses.get(message, ()), code]
             if not any(on == queue and other not in tried for on, other in workers):
                 return False
-            self._misses[mail] = tried
-            self.mail[mail] = (_UNSENT, self.now() + min(len(tried), 10) * lease // 10)
+            self._misses[message] = tried
+            self.messages[message] = (_UNSENT, self.now() + min(len(tried), 10) * lease // 10)
             return True
 
     def waiting_queues(self) -> dict[str, int]:
         with self._lock:
-            return {queue: self._claimed.get(queue, 0) for queue, _ in self.mail.values() if queue}
+            return {
+                queue: self._claimed.get(queue, 0) for queue, _ in self.messages.values() if queue
+            }
 
     def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
         with self._lock:
             lost = self._mail_before(queue, sent_before, limit)
             for text in lost:
                 times = self._resends[text] = self._resends.get(text, 0) + 1
-                self.mail[text] = (queue, self.now() + (2 ** (min(times, 5) - 1) - 1) * lease)
+                self.messages[text] = (queue, self.now() + (2 ** (min(times, 5) - 1) - 1) * lease)
             return lost
 
     def close(self) -> None:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sagas.authoring.step import Counter, Step
+from sagas.authoring.step import Step, StepFunction
 from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
 from sagas.core.ids import call_name
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.core.positions import split
 
 CrashPoint = Literal["before_claim", "before_effect", "after_effect"]
@@ -22,18 +22,26 @@ class Target(NamedTuple):
     label: str
 
     @classmethod
-    def of_mail(cls, mail: CallMail) -> "Target":
-        return cls(mail.task, mail.step, call_name(mail.step, mail.operation, probe=mail.probe))
+    def of_message(cls, message: CallMessage) -> "Target":
+        return cls(
+            message.task,
+            message.step,
+            call_name(message.step, message.operation, probe=message.probe),
+        )
 
     @classmethod
-    def of_function(cls, function: Counter[..., Any]) -> "Target":
+    def of_function(cls, function: StepFunction[..., Any]) -> "Target":
         task = call_name(function._definition.name, function._operation)
         if isinstance(function, Step) and function._id != function.name:
             return cls(task, function._id, call_name(function._id, Operation.DO))
         return cls(task, None, task)
 
-    def covers(self, mail: CallMail) -> bool:
-        return mail.task == self.task and self.step_id in (None, mail.step, split(mail.step)[0])
+    def covers(self, message: CallMessage) -> bool:
+        return message.task == self.task and self.step_id in (
+            None,
+            message.step,
+            split(message.step)[0],
+        )
 
 
 @dataclass(frozen=True, eq=False)

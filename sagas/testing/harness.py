@@ -13,7 +13,7 @@ from sagas.api.client import Directory
 from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
-from sagas.authoring.step import Counter
+from sagas.authoring.step import StepFunction
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput
 from sagas.reports.models import Report
@@ -44,7 +44,11 @@ class Harness(Directory):
         self._explored: set[Fault] = set()
 
     def crash(
-        self, step: Counter[..., Any], *, when: CrashPoint = "after_effect", times: int | None = 1
+        self,
+        step: StepFunction[..., Any],
+        *,
+        when: CrashPoint = "after_effect",
+        times: int | None = 1,
     ) -> None:
         """Kill the worker during the next calls of a step, an undo or a remedy."""
         _require_point(when, CrashPoint)
@@ -56,7 +60,7 @@ class Harness(Directory):
 
     def fail(
         self,
-        step: Counter[..., Any],
+        step: StepFunction[..., Any],
         exception: Exception | type[Exception],
         *,
         times: int | None = 1,
@@ -199,7 +203,7 @@ class Harness(Directory):
             self._shop._stand_ins.remove(self._backend)
 
     def _target(self, step: object) -> Target:
-        if not isinstance(step, Counter):
+        if not isinstance(step, StepFunction):
             raise InvalidInput(f"a fault takes a step, an undo or a remedy, not {step!r:.80}.")
         if self._shop._definitions.get(step._definition.name) is not step._definition:
             raise InvalidInput(f'step "{step._definition.name}" is not in this catalogue.')
@@ -227,10 +231,10 @@ def _further(
     mishaps: Mishaps, stage: Stage, asked: list[str], seen: set[Target | str]
 ) -> Iterator[Mishaps]:
     """The cases for each call and approval that this case was the first to reach."""
-    for target, mail in stage.calls.items():
+    for target, message in stage.calls.items():
         if target not in seen:
             seen.add(target)
-            for fault in faults_of(target, probe=mail.probe):
+            for fault in faults_of(target, probe=message.probe):
                 yield mishaps._replace(faults=(*mishaps.faults, fault))
     for step_id in asked:
         if step_id not in seen:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from greenlet import greenlet
 
-from sagas.core.messages import Mail
+from sagas.core.messages import Message
 
 EPOCH = 1_767_225_600_000
 
@@ -21,8 +21,8 @@ class Killed(BaseException):
 
 
 class Process:
-    def __init__(self, name: str, mail: Mail | None = None) -> None:
-        self.name, self.mail = name, mail
+    def __init__(self, name: str, message: Message | None = None) -> None:
+        self.name, self.message = name, message
         self.alive, self.frozen, self.claimed = True, False, False
         self.deadline = 0
         """When the timeout of its call passes."""

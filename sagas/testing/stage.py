@@ -8,7 +8,7 @@ from typing import Any
 from sagas.api.app import Sagas
 from sagas.api.backend import Backend
 from sagas.api.run import Run
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.reports.history import tell
 from sagas.testing.faults import Fault, Target
 from sagas.testing.scheduler import EPOCH
@@ -30,7 +30,7 @@ class Stage:
         self.backend = Backend(self.world.engine, shop._definitions, shop._blueprints)
         self.faults = list(faults)
         self.fired: Counter[Fault] = Counter()
-        self.calls: dict[Target, CallMail] = {}
+        self.calls: dict[Target, CallMessage] = {}
         """Each call that was reached, in order."""
         self._injected: list[tuple[str, int, int, Fault]] = []
 
@@ -52,15 +52,15 @@ class Stage:
 
     def _at_point(self, point: str) -> None:
         process = self.world.clock.current
-        if process is None or not isinstance(mail := process.mail, CallMail):
+        if process is None or not isinstance(message := process.message, CallMessage):
             return
         if point == "before_effect":
-            self.calls.setdefault(Target.of_mail(mail), mail)
+            self.calls.setdefault(Target.of_message(message), message)
         for fault in self.faults:
-            if fault.when == point and self._armed(fault) and fault.target.covers(mail):
+            if fault.when == point and self._armed(fault) and fault.target.covers(message):
                 self.fired[fault] += 1
-                version = self.world.engine.load(mail.run_id).state.header.version
-                self._injected.append((mail.run_id, version, self.world.clock.now, fault))
+                version = self.world.engine.load(message.run_id).state.header.version
+                self._injected.append((message.run_id, version, self.world.clock.now, fault))
                 if fault.error is None:
                     self.world.kill()
                 raise fault.error

@@ -16,12 +16,12 @@ from functools import partial
 from typing import Any, NoReturn, cast
 
 from sagas.core.errors import StoreUnavailable, WaitTimeout
-from sagas.core.messages import CallMail, Mail, decode_mail, encode_mail
+from sagas.core.messages import CallMessage, Message, decode_message, encode_message
 from sagas.engine import alerts
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
-from sagas.engine.ports import WHOLE_RUN_BYTES, Host, Parcel, Receipt, StepCode, Store
+from sagas.engine.ports import WHOLE_RUN_BYTES, BrokerMessage, Host, SendReceipt, StepCode, Store
 from sagas.engine.timeouts import run_async
 from sagas.store.memory import MemoryStore
 from sagas.testing.scheduler import Killed, Process, Scheduler
@@ -46,7 +46,7 @@ class World:
         self.memory = MemoryStore(lambda: self.clock.now, whole_run_bytes)
         self.store_is_up = True
         self.hook: Callable[[str], None] = lambda point: None
-        self.deliveries: Callable[[Mail], Sequence[int]] = lambda mail: (0,)
+        self.deliveries: Callable[[Message], Sequence[int]] = lambda message: (0,)
         """After how many milliseconds each copy of a message arrives; none if it is lost."""
         self.sent = 0
         self._handlers, self._lease = handlers, lease
@@ -87,37 +87,39 @@ class World:
     def topics(self) -> Collection[str]:
         return self._handlers
 
-    def route(self, mail: Mail) -> str:
-        return (mail.queue if isinstance(mail, CallMail) else None) or "celery"
+    def route(self, message: Message) -> str:
+        return (message.queue if isinstance(message, CallMessage) else None) or "celery"
 
-    def send(self, mail: Mail, receipt: Receipt) -> None:
+    def send(self, message: Message, receipt: SendReceipt) -> None:
         self.point("send")
-        self._deliver(mail, receipt)
+        self._deliver(message, receipt)
 
-    def _push(self, parcel: Parcel) -> None:
-        self._deliver(decode_mail(parcel.content), Receipt(*json.loads(parcel.destination)))
+    def _push(self, parcel: BrokerMessage) -> None:
+        self._deliver(decode_message(parcel.content), SendReceipt(*json.loads(parcel.destination)))
 
-    def _deliver(self, mail: Mail, receipt: Receipt) -> None:
+    def _deliver(self, message: Message, receipt: SendReceipt) -> None:
         self.sent += 1
-        for delay in self.deliveries(mail):
+        for delay in self.deliveries(message):
             self._queued[receipt.queue] += 1
-            process = Process(f"worker-{next(self._numbers)}", mail)
-            self.clock.spawn(process, partial(self._work, process, mail, receipt), delay)
+            process = Process(f"worker-{next(self._numbers)}", message)
+            self.clock.spawn(process, partial(self._work, process, message, receipt), delay)
 
     def is_empty(self, queue: str) -> bool:
         return not self._queued[queue]
 
     # The workers.
 
-    def _work(self, process: Process, mail: Mail, receipt: Receipt) -> None:
+    def _work(self, process: Process, message: Message, receipt: SendReceipt) -> None:
         self._queued[receipt.queue] -= 1
         self.point("before_claim")
         with suppress(StoreUnavailable):
-            if isinstance(mail, CallMail):
+            if isinstance(message, CallMessage):
                 relay = _Relay(self, process, receipt.queue) if self._handoff else None
-                self.executor.handle(mail, receipt, process.name, f"task-of-{process.name}", relay)
+                self.executor.handle(
+                    message, receipt, process.name, f"task-of-{process.name}", relay
+                )
             else:
-                alerts.deliver(self.engine, mail, self._handlers[mail.topic])
+                alerts.deliver(self.engine, message, self._handlers[message.topic])
 
     def _invoke(self, function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
         assert self.clock.current
@@ -153,9 +155,12 @@ class World:
     def wake_keeper(self) -> None:
         """A real keeper polls. This one is woken only when a poll could find something."""
         now, memory = self.clock.now, self.memory
-        times = [*memory.timers.values(), *(at for queue, at in memory.mail.values() if not queue)]
+        times = [
+            *memory.timers.values(),
+            *(at for queue, at in memory.messages.values() if not queue),
+        ]
         due = min(times, default=math.inf) + now - memory.now()
-        if memory.mail or due <= now + self._lease:
+        if memory.messages or due <= now + self._lease:
             due = min(due, now + self._lease // 4)
         if not self.store_is_up:
             due = max(due, now + self._lease // 10)
@@ -174,19 +179,19 @@ class World:
             self.wake_keeper()
 
 
-def _pack(mail: Mail, receipt: Receipt) -> Parcel:
-    return Parcel(json.dumps(receipt), encode_mail(mail))
+def _pack(message: Message, receipt: SendReceipt) -> BrokerMessage:
+    return BrokerMessage(json.dumps(receipt), encode_message(message))
 
 
 class _Relay:
     def __init__(self, world: World, process: Process, queue: str) -> None:
         self._world, self._process, self._queue = world, process, queue
 
-    def accepts(self, mail: CallMail) -> bool:
-        return self._world.route(mail) == self._queue
+    def accepts(self, message: CallMessage) -> bool:
+        return self._world.route(message) == self._queue
 
-    def run(self, mail: CallMail, task: str, work: Callable[[], object]) -> None:
-        self._process.mail = mail
+    def run(self, message: CallMessage, task: str, work: Callable[[], object]) -> None:
+        self._process.message = message
         self._world.point("handed_off")
         work()
 

@@ -13,8 +13,8 @@ import msgspec
 from celery import Celery, signals
 from celery.app.amqp import AMQP
 
-from sagas.core.messages import CallMail, Mail
-from sagas.engine.ports import Parcel, Receipt
+from sagas.core.messages import CallMessage, Message
+from sagas.engine.ports import BrokerMessage, SendReceipt
 from sagas.transport.messages import describe, identify, new_task_id, write_body
 from sagas.transport.publish import Publisher
 
@@ -48,19 +48,19 @@ class Packer:
         self._app, self._publisher = app, publisher
         self._patterns: dict[tuple[int, bool, str, str], _Pattern | None] = {}
 
-    def __call__(self, mail: Mail, receipt: Receipt) -> Parcel | None:
-        if not isinstance(mail, CallMail) or any(signal.receivers for signal in _SIGNALS):
+    def __call__(self, message: Message, receipt: SendReceipt) -> BrokerMessage | None:
+        if not isinstance(message, CallMessage) or any(signal.receivers for signal in _SIGNALS):
             return None
         # A message names its sender, and has its task's options once the app is finalized.
-        key = (os.getpid(), self._app.finalized, mail.task, receipt.queue)
+        key = (os.getpid(), self._app.finalized, message.task, receipt.queue)
         if key not in self._patterns:
-            self._patterns[key] = self._pattern(mail, receipt)
+            self._patterns[key] = self._pattern(message, receipt)
         if (pattern := self._patterns[key]) is None:
             return None
         task_id, parent = new_task_id(), self._app.current_worker_task
-        body = _encode((write_body(mail, receipt), *pattern.rest_of_body))
-        shown = {"argsrepr": describe(mail), "kwargsrepr": identify(mail)}
-        family = {"root_id": mail.run_id, "parent_id": parent.request.id if parent else None}
+        body = _encode((write_body(message, receipt), *pattern.rest_of_body))
+        shown = {"argsrepr": describe(message), "kwargsrepr": identify(message)}
+        family = {"root_id": message.run_id, "parent_id": parent.request.id if parent else None}
         tags = {"correlation_id": task_id, "delivery_tag": task_id}
         envelope = {
             "body": b2a_base64(body, newline=False).decode(),
@@ -69,13 +69,13 @@ class Packer:
             "headers": {**pattern.headers, "id": task_id, **family, **shown},
             "properties": {**pattern.properties, **tags, **shown},
         }
-        return Parcel(pattern.destination, _encode(envelope))
+        return BrokerMessage(pattern.destination, _encode(envelope))
 
-    def _pattern(self, mail: CallMail, receipt: Receipt) -> _Pattern | None:
+    def _pattern(self, message: CallMessage, receipt: SendReceipt) -> _Pattern | None:
         if not self._app_is_plain():
             return None
         try:
-            self._publisher.send_with(recorder := _Recorder(), mail, receipt)
+            self._publisher.send_with(recorder := _Recorder(), message, receipt)
             _encode(recorder.options["headers"])
         except Exception:
             # The publish path meets the same trouble, and reports it.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from celery.app import trace
 
-from sagas.core.messages import CallMail
-from sagas.engine.call import Finding
+from sagas.core.messages import CallMessage
+from sagas.engine.call import CallResult
 from sagas.engine.timeouts import Interruption
 from sagas.transport.messages import describe, identify, task_name
 from sagas.transport.publish import Publisher
@@ -21,16 +21,16 @@ WORK = "sagas_work"
 _SPARE_SECONDS = 120
 
 
-class Terms(NamedTuple):
+class WorkerState(NamedTuple):
     """What remote control can change, and so only a worker's main process knows."""
 
     sends_events: bool
     rate_limited: list[str]
 
 
-def terms_of(consumer: Any) -> Terms:
+def terms_of(consumer: Any) -> WorkerState:
     events = consumer.event_dispatcher
-    return Terms(
+    return WorkerState(
         bool(events and events.enabled and (not events.groups or "task" in events.groups)),
         [name for name, bucket in consumer.task_buckets.items() if bucket],
     )
@@ -68,11 +68,11 @@ class TaskRelay:
         self._interruption = interruption
         self._first, self._request, self._queue = first, first.request, queue
         self._namespace, self._publisher, self._stopping = namespace, publisher, stopping
-        self._terms = Terms(*getattr(self._request, TERMS))
+        self._terms = WorkerState(*getattr(self._request, TERMS))
         self._parent, self._broker_is_away = self._request.id, False
 
-    def accepts(self, mail: CallMail) -> bool:
-        name = task_name(self._namespace, mail.task)
+    def accepts(self, message: CallMessage) -> bool:
+        name = task_name(self._namespace, message.task)
         task = self._first.app.tasks.get(name)
         if task is None or self._stopping or self._broker_is_away:
             return False
@@ -83,28 +83,28 @@ class TaskRelay:
         if not (limit and first_limit) or limit > first_limit + _SPARE_SECONDS:
             return False
         try:
-            return self._publisher.route(mail) == self._queue
+            return self._publisher.route(message) == self._queue
         except Exception:
             return False
 
-    def run(self, mail: CallMail, task: str, work: Callable[[], Finding]) -> None:
-        name, app = task_name(self._namespace, mail.task), self._first.app
+    def run(self, message: CallMessage, task: str, work: Callable[[], CallResult]) -> None:
+        name, app = task_name(self._namespace, message.task), self._first.app
         request = {
             "id": task,
             "task": name,
-            "root_id": mail.run_id,
+            "root_id": message.run_id,
             "parent_id": self._parent,
             "hostname": self._request.hostname,
             "delivery_info": self._request.delivery_info,
-            "argsrepr": describe(mail),
-            "kwargsrepr": identify(mail),
+            "argsrepr": describe(message),
+            "kwargsrepr": identify(message),
             "headers": {},
-            WORK: lambda: (mail, work()),
+            WORK: lambda: (message, work()),
         }
         shown = self._terms.sends_events and app.tasks[name].send_events
         if shown:
             names = {"name": name, "args": request["argsrepr"], "kwargs": request["kwargsrepr"]}
-            family = {"root_id": mail.run_id, "parent_id": self._parent}
+            family = {"root_id": message.run_id, "parent_id": self._parent}
             self._show("task-received", task, **names, **family, retries=0, eta=None, expires=None)
             self._show("task-started", task)
         tracer: Any = trace.trace_task

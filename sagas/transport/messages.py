@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.messages import CallMail, Mail, decode_mail, encode_mail
-from sagas.engine.ports import Receipt
+from sagas.core.messages import CallMessage, Message, decode_message, encode_message
+from sagas.engine.ports import SendReceipt
 
 
 def task_name(namespace: str, call: str) -> str:
@@ -19,9 +19,9 @@ def alert_task_name(namespace: str) -> str:
     return f"{namespace}:alert"
 
 
-def name_of(namespace: str, mail: Mail) -> str:
-    if isinstance(mail, CallMail):
-        return task_name(namespace, mail.task)
+def name_of(namespace: str, message: Message) -> str:
+    if isinstance(message, CallMessage):
+        return task_name(namespace, message.task)
     return alert_task_name(namespace)
 
 
@@ -30,25 +30,29 @@ def new_task_id() -> str:
     return os.urandom(10).hex()
 
 
-def write_body(mail: Mail, receipt: Receipt) -> tuple[int, str, str, int]:
+def write_body(message: Message, receipt: SendReceipt) -> tuple[int, str, str, int]:
     """Only strings and numbers, which every serializer that an app may use can carry."""
-    return FORMAT, encode_mail(mail).decode(), receipt.queue, receipt.sent_at
+    return FORMAT, encode_message(message).decode(), receipt.queue, receipt.sent_at
 
 
-def read_body(args: Sequence[Any]) -> tuple[Mail, Receipt]:
+def read_body(args: Sequence[Any]) -> tuple[Message, SendReceipt]:
     require_known_format(args[0], "The message")
     _, text, queue, sent_at = args
-    return decode_mail(text), Receipt(queue, sent_at)
+    return decode_message(text), SendReceipt(queue, sent_at)
 
 
-def describe(mail: Mail) -> str:
+def describe(message: Message) -> str:
     """What Flower shows as the task's arguments, and searches."""
-    run = f"run={mail.run_id}" + (f" key={mail.key}" if mail.key else "")
-    if isinstance(mail, CallMail):
-        return f"{run} step={mail.step} {'probe' if mail.probe else 'attempt'}={mail.number}"
-    return f"{run} alert={mail.topic}"
+    run = f"run={message.run_id}" + (f" key={message.key}" if message.key else "")
+    if isinstance(message, CallMessage):
+        return (
+            f"{run} step={message.step} {'probe' if message.probe else 'attempt'}={message.number}"
+        )
+    return f"{run} alert={message.topic}"
 
 
-def identify(mail: Mail) -> str:
+def identify(message: Message) -> str:
     """What Flower shows as keyword arguments. It parses these, and can match one exactly."""
-    return repr({"run": mail.run_id, "key": mail.key} if mail.key else {"run": mail.run_id})
+    return repr(
+        {"run": message.run_id, "key": message.key} if message.key else {"run": message.run_id}
+    )

@@ -11,9 +11,9 @@ import redis
 from celery.app.routes import MapRoute
 
 from sagas.core.errors import InvalidPlan
-from sagas.core.messages import CallMail, Mail
-from sagas.engine.lost_calls import Loss
-from sagas.engine.ports import Receipt
+from sagas.core.messages import CallMessage, Message
+from sagas.engine.lost_calls import LostCall
+from sagas.engine.ports import SendReceipt
 from sagas.transport.messages import describe, identify, name_of, new_task_id, write_body
 
 T = TypeVar("T")
@@ -34,8 +34,8 @@ class Publisher:
         self._idle: dict[int, list[Any]] = {}
         self._queues: dict[tuple[object, str, str | None], str] = {}
 
-    def route(self, mail: Mail) -> str:
-        name, declared = name_of(self._namespace, mail), _options(mail).get("queue")
+    def route(self, message: Message) -> str:
+        name, declared = name_of(self._namespace, message), _options(message).get("queue")
         key = (self._app.amqp.router, name, declared)
         if key in self._queues:
             return self._queues[key]
@@ -53,39 +53,39 @@ class Publisher:
         queue = options.get("queue")
         return str(queue.name if queue else self._app.conf.task_default_queue)
 
-    def send(self, mail: Mail, receipt: Receipt) -> None:
-        self._with_producer(lambda producer: self.send_with(producer, mail, receipt))
+    def send(self, message: Message, receipt: SendReceipt) -> None:
+        self._with_producer(lambda producer: self.send_with(producer, message, receipt))
 
-    def send_with(self, producer: Any, mail: Mail, receipt: Receipt) -> None:
+    def send_with(self, producer: Any, message: Message, receipt: SendReceipt) -> None:
         self._app.send_task(
-            name_of(self._namespace, mail),
-            write_body(mail, receipt),
+            name_of(self._namespace, message),
+            write_body(message, receipt),
             task_id=new_task_id(),
-            root_id=mail.run_id,
-            argsrepr=describe(mail),
-            kwargsrepr=identify(mail),
+            root_id=message.run_id,
+            argsrepr=describe(message),
+            kwargsrepr=identify(message),
             ignore_result=True,
             add_to_parent=False,
             expires=None,
             producer=producer,
             retry=False,
-            **_options(mail),
+            **_options(message),
         )
 
-    def show_failed(self, loss: Loss) -> None:
+    def show_failed(self, loss: LostCall) -> None:
         """Send the event that the task's worker never will.
 
         Whatever the settings say, since Flower turns workers' events on by remote control.
         """
-        mail = loss.mail
+        message = loss.message
         fields = {
             "uuid": loss.claim.task,
             "exception": f"AttemptFailed({f'{loss.word}: {loss.note}'!r})",
             # The worker may have died with its earlier events unsent.
-            "name": name_of(self._namespace, mail),
-            "args": describe(mail),
-            "kwargs": identify(mail),
-            "root_id": mail.run_id,
+            "name": name_of(self._namespace, message),
+            "args": describe(message),
+            "kwargs": identify(message),
+            "root_id": message.run_id,
         }
         self.show("task-failed", loss.claim.worker, fields)
 
@@ -186,5 +186,5 @@ def _is_cluster(connection: Any) -> bool:
         return False
 
 
-def _options(mail: Mail) -> dict[str, Any]:
-    return {"queue": mail.queue} if isinstance(mail, CallMail) and mail.queue else {}
+def _options(message: Message) -> dict[str, Any]:
+    return {"queue": message.queue} if isinstance(message, CallMessage) and message.queue else {}

@@ -13,13 +13,13 @@ from celery.exceptions import SoftTimeLimitExceeded
 from sagas.authoring.definition import Definition
 from sagas.core.enums import Outcome
 from sagas.core.errors import InvalidPlan
-from sagas.core.messages import AlertMail, CallMail, Mail
-from sagas.engine.call import Finding, describe_error
+from sagas.core.messages import AlertMessage, CallMessage, Message
+from sagas.engine.call import CallResult, describe_error
 from sagas.engine.event_loop import close_django_connections
 from sagas.engine.executor import Executor
 from sagas.engine.masking import Masking
-from sagas.engine.ports import Receipt
-from sagas.engine.telemetry import about_mail, log_error
+from sagas.engine.ports import SendReceipt
+from sagas.engine.telemetry import about_message, log_error
 from sagas.engine.timeouts import noting_interruption
 from sagas.transport import prefork, task_context
 from sagas.transport.handoff import TERMS, WORK, Stopping, TaskRelay
@@ -104,28 +104,28 @@ class Tasks:
                 report_missing=staticmethod(self._report_missing),
             )
 
-    def register_alerts(self, deliver: Callable[[AlertMail], None]) -> None:
+    def register_alerts(self, deliver: Callable[[AlertMessage], None]) -> None:
         def run_alert(_: Any, body: tuple[Any, ...]) -> None:
-            mail, _ = read_body(body)
-            assert isinstance(mail, AlertMail)
-            with about_mail(mail):
-                deliver(mail)
+            message, _ = read_body(body)
+            assert isinstance(message, AlertMessage)
+            with about_message(message):
+                deliver(message)
 
         self._register(alert_task_name(self._namespace), run_alert)
 
-    def on_unknown(self, name: str, message: Any, hostname: str) -> None:
+    def on_unknown(self, name: str, delivery: Any, hostname: str) -> None:
         """A worker discards a task that it doesn't know, so this is its one chance to say so."""
         if not name.startswith(task_name(self._namespace, "")):
             return
         try:
-            mail, _ = read_body(message.decode()[0])
+            message, _ = read_body(delivery.decode()[0])
         except Exception:
             # One of the app's own tasks, whose name merely begins like ours.
             return
-        if isinstance(mail, CallMail):
-            self._reporter.submit(partial(self._report_lack, mail, hostname))
+        if isinstance(message, CallMessage):
+            self._reporter.submit(partial(self._report_lack, message, hostname))
 
-    def held_back(self, consumer: Any) -> list[tuple[Mail, Receipt]]:
+    def held_back(self, consumer: Any) -> list[tuple[Message, SendReceipt]]:
         """What waits here for a rate limit. Taken for lost, its copies would use the rate up."""
         buckets = dict(getattr(consumer, "task_buckets", {}))
         ours = (bucket for name, bucket in buckets.items() if bucket and name in self._registered)
@@ -167,8 +167,8 @@ class Tasks:
         request = task.request
         if not body and callable(handed := getattr(request, WORK, None)):
             return _verdict(*handed())
-        mail, receipt = read_body(body)
-        assert isinstance(mail, CallMail)
+        message, receipt = read_body(body)
+        assert isinstance(message, CallMessage)
         relay, worker = None, request.hostname or socket.gethostname()
         noting = noting_interruption(SoftTimeLimitExceeded, own_process=self._in_prefork)
         with noting as interruption:
@@ -182,49 +182,49 @@ class Tasks:
                     interruption,
                 )
             try:
-                finding = self._executor().handle(mail, receipt, worker, request.id, relay)
+                finding = self._executor().handle(message, receipt, worker, request.id, relay)
             finally:
                 if interruption.happened:
-                    self._clear_up(mail)
-        return _verdict(mail, finding)
+                    self._clear_up(message)
+        return _verdict(message, finding)
 
-    def _clear_up(self, mail: CallMail) -> None:
+    def _clear_up(self, message: CallMessage) -> None:
         """An interrupted call may have left a connection in mid-query, or a thread running."""
         if self._in_prefork:
-            with about_mail(mail):
+            with about_message(message):
                 log.info("A call was interrupted, so its pool process will be replaced.")
             prefork.retire_after_task()
         else:
             close_django_connections()
 
     def _report_death(self, body: tuple[Any, ...], task: str, how: str) -> None:
-        mail, _ = read_body(body)
-        assert isinstance(mail, CallMail)
-        with about_mail(mail):
-            for loss in self._executor().died(mail, task, how):
+        message, _ = read_body(body)
+        assert isinstance(message, CallMessage)
+        with about_message(message):
+            for loss in self._executor().died(message, task, how):
                 self._publisher.show_failed(loss)
 
     def _report_missing(self, body: tuple[Any, ...], worker: str) -> None:
-        mail, _ = read_body(body)
-        assert isinstance(mail, CallMail)
-        with about_mail(mail):
+        message, _ = read_body(body)
+        assert isinstance(message, CallMessage)
+        with about_message(message):
             problem = f"does not have it in its pool. {prefork.SPAWN_ADVICE.removesuffix('.')}"
-            self._executor().lacks(mail, worker, problem)
+            self._executor().lacks(message, worker, problem)
 
-    def _report_lack(self, mail: CallMail, worker: str) -> None:
-        with about_mail(mail):
-            self._executor().lacks(mail, worker)
+    def _report_lack(self, message: CallMessage, worker: str) -> None:
+        with about_message(message):
+            self._executor().lacks(message, worker)
 
 
-def _verdict(mail: CallMail, finding: Finding | None) -> str:
+def _verdict(message: CallMessage, finding: CallResult | None) -> str:
     if finding is None:
         return "no call made"
     if finding.note is None:
         return finding.word
     # The executor has logged the others, with their tracebacks.
     if finding.word in (Outcome.REJECTED, Outcome.UNAVAILABLE):
-        with about_mail(mail):
-            log.info("The call to %s was %s: %s", mail.task, finding.word, finding.note)
+        with about_message(message):
+            log.info("The call to %s was %s: %s", message.task, finding.word, finding.note)
     raise AttemptFailed(f"{finding.word}: {type(finding.error).__name__}")
 
 
@@ -242,7 +242,7 @@ def _without_text(error: BaseException, task: str, body: tuple[Any, ...]) -> Bas
     with ExitStack() as naming:
         # The fault may be that the message can't be read.
         with suppress(Exception):
-            naming.enter_context(about_mail(read_body(body)[0]))
+            naming.enter_context(about_message(read_body(body)[0]))
         masking = Masking(error)
         said = masking.mask(describe_error(error))
         log_error(logging.ERROR, f"Task {task} raised.", said, masking.traceback())

@@ -8,7 +8,7 @@ import pytest
 from celery import Celery
 
 from sagas import InvalidPlan, NotFound, Sagas
-from sagas.core.messages import AlertMail, decode_mail
+from sagas.core.messages import AlertMessage, decode_message
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.local import LocalRedis
 from tests.api.bank import Bank, Payment
@@ -56,9 +56,13 @@ def test_a_timeout_interrupts_a_plain_step_and_an_async_one(bank: Bank) -> None:
         assert (report.status, bank.ledger(run.id)) == ("compensated", [{"what": "interrupted"}])
 
 
-def owed_alerts(bank: Bank, run_id: str) -> list[AlertMail]:
-    owed = map(decode_mail, bank.redis.zrange(Keys("bank").mail, 0, -1))
-    return [mail for mail in owed if isinstance(mail, AlertMail) and mail.run_id == run_id]
+def owed_alerts(bank: Bank, run_id: str) -> list[AlertMessage]:
+    owed = map(decode_message, bank.redis.zrange(Keys("bank").messages, 0, -1))
+    return [
+        message
+        for message in owed
+        if isinstance(message, AlertMessage) and message.run_id == run_id
+    ]
 
 
 def test_an_alert_is_delivered_until_its_handler_returns(bank: Bank) -> None:

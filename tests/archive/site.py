@@ -12,7 +12,7 @@ from sagas.api.backend import Backend
 from sagas.core.commands import Tick
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
-from sagas.engine.resender import Courier
+from sagas.engine.resender import Resender
 from sagas.sql.archive.archiver import Archive
 from sagas.store.redis.store import RedisStore
 
@@ -152,7 +152,9 @@ class Site:
 
     def mentions(self, text):
         """The keys whose name or contents have this text, once the alerts have gone out."""
-        Courier(self.engine, self, tuple).tick(self.redis.take_due(HOUR, runs=0, mail=999).mail, 0)
+        Resender(self.engine, self, tuple).tick(
+            self.redis.take_due(HOUR, runs=0, messages=999).messages, 0
+        )
         client, prefix = self.redis.client, f"sagas:{{{self.namespace}}}:"
         read = {
             b"hash": client.hgetall,

@@ -9,8 +9,8 @@ import pytest
 import redis
 import sqlalchemy as sa
 
-from sagas.core.messages import CallMail, decode_mail
-from sagas.engine.ports import Receipt
+from sagas.core.messages import CallMessage, decode_message
+from sagas.engine.ports import SendReceipt
 from tests.api.processes import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -68,9 +68,11 @@ def test_an_undo_killed_at_any_point_of_restoring_happens_once(site):
         stages.add((site.is_removed(run), site.redis.status(run.id)))
         run.undo(key="once")
         # What the dead caller owed, as a keeper would send it.
-        for mail in map(decode_mail, site.redis.client.zrange(site.redis.keys.mail, 0, -1)):
-            if isinstance(mail, CallMail):
-                site.send(mail, Receipt("celery", 0))
+        for message in map(
+            decode_message, site.redis.client.zrange(site.redis.keys.messages, 0, -1)
+        ):
+            if isinstance(message, CallMessage):
+                site.send(message, SendReceipt("celery", 0))
         site.work()
         assert site.ledger == ["refund receipt for tea", "release hold on tea"]
         assert run.verify() == []

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.engine.ports import ArchiveUnavailable, NoArchive, Verdict
+from sagas.engine.ports import ArchiveUnavailable, CommitResult, NoArchive
 from tests.api.processes import eventually
 from tests.archive.site import meanwhile
 
@@ -119,7 +119,7 @@ def test_a_commit_whose_reply_was_lost_is_recognised_after_the_run_has_left(
 
     monkeypatch.setattr(site.redis, "commit", twice)
     run = site.buy()
-    assert verdicts[-1] == (True, Verdict.COMMITTED)
+    assert verdicts[-1] == (True, CommitResult.COMMITTED)
     assert (run.report().status, run.verify()) == ("completed", [])
 
 

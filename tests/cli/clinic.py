@@ -44,4 +44,4 @@ def note_worker(url: str, namespace: str = "sagas", keeps: bool = True, **change
     store = RedisStore(url, namespace)
     store.announce(msgspec.json.encode(msgspec.structs.replace(sound, **changes)), 3 * MINUTE)
     if keeps:
-        store.take_due(MINUTE, runs=0, mail=0)
+        store.take_due(MINUTE, runs=0, messages=0)

@@ -146,7 +146,7 @@ def test_late_timers_and_unsent_mail_show_a_keeper_that_lags(url: str, tmp_path:
     store.command("ZADD", store.keys.timers, store.now() - 2 * MINUTE, "run")
     assert "s behind" in examined("--store", url).said("keeper", "problem")
     store.command("DEL", store.keys.timers)
-    store.command("ZADD", store.keys.mail, store.now() - 2 * MINUTE, "unreadable")
+    store.command("ZADD", store.keys.messages, store.now() - 2 * MINUTE, "unreadable")
     assert "has been unsent" in examined("--store", url).said("keeper", "problem")
 
 

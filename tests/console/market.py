@@ -9,7 +9,7 @@ from celery import Celery
 from pydantic import BaseModel
 
 from sagas import Client, Ctx, Landed, Menu, NotLanded, Plan, Rejected, RetryPolicy, Sagas
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.engine.keeper import Keeper
 
 ONCE = RetryPolicy(times=0)
@@ -73,7 +73,7 @@ class Market:
         if not self._mail:
             return False
         mail, receipt = self._mail.popleft()
-        if not isinstance(mail, CallMail):
+        if not isinstance(mail, CallMessage):
             self.shop._deliver(mail)
         elif receipt.queue != UNSERVED:
             self.shop._executor.handle(mail, receipt, "worker@market", secrets.token_hex(8), None)

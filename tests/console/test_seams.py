@@ -7,7 +7,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from sagas import Client, Ctx, Plan, RetryPolicy
-from sagas.core.commands import Slot, Tell
+from sagas.core.commands import ReportCall, Slot
 from sagas.core.enums import Operation, Outcome
 from tests.console import shaped
 from tests.console.callers import Caller
@@ -113,7 +113,7 @@ def test_the_buttons_for_an_unknown_undo_speak_of_the_undo(market, http):
 def test_a_late_report_is_settled(market, http, button, standing):
     run, caller = market.make("compensated"), http(runs=market.client)
     step_id = run.report().steps[0].id
-    late = Tell(Slot(step_id, Operation.DO, 2), "a frozen task", Outcome.LANDED)
+    late = ReportCall(Slot(step_id, Operation.DO, 2), "a frozen task", Outcome.LANDED)
     market.shop._backend().engine.apply(run.id, late, [])
     assert run.report().reason.code == "late_report"
     open_every_page(caller, run)
@@ -131,9 +131,9 @@ def test_a_late_report_is_settled(market, http, button, standing):
 def test_a_late_undo_of_an_effect_that_stood_asks_whether_it_is_gone(market, http):
     run, caller = market.make("compensated"), http(runs=market.client)
     step_id, engine = run.report().steps[0].id, market.shop._backend().engine
-    engine.apply(run.id, Tell(Slot(step_id, Operation.DO, 2), "frozen", Outcome.LANDED), [])
+    engine.apply(run.id, ReportCall(Slot(step_id, Operation.DO, 2), "frozen", Outcome.LANDED), [])
     assert run.resolve(step_id, landed=True).standing == [step_id]
-    engine.apply(run.id, Tell(Slot(step_id, Operation.UNDO, 2), "frozen", Outcome.LANDED), [])
+    engine.apply(run.id, ReportCall(Slot(step_id, Operation.UNDO, 2), "frozen", Outcome.LANDED), [])
     shown = caller.get(f"/runs/{run.id}/repair")
     assert "It landed The late undo took the step" in words(shown)
     assert send(caller, shown, action="landed").status_code == 303

@@ -14,7 +14,7 @@ from sagas.admin import deploys
 from sagas.cli import apps
 from sagas.cli.main import main
 from sagas.core.messages import queued_calls
-from sagas.engine.ports import Receipt
+from sagas.engine.ports import SendReceipt
 from tests.deploys.releases import Order, build
 
 
@@ -29,7 +29,9 @@ class Site:
         while calls := [
             c for c in queued_calls(self.shop._wired.engine.load(run.id).state) if not c.probe
         ]:
-            self.shop._executor.handle(calls[0], Receipt("celery", 0), "here", secrets.token_hex(4))
+            self.shop._executor.handle(
+                calls[0], SendReceipt("celery", 0), "here", secrets.token_hex(4)
+            )
         return run
 
     def start(self, stage, key=None, **order):

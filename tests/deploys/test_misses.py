@@ -36,7 +36,7 @@ def announce(site, code, queue="celery", lasts=HOUR):
 
 def miss(site, code="old"):
     def sent():
-        Keeper(site.engine).send_mail()
+        Keeper(site.engine).send_messages()
         return site.sent
 
     # The wait before the message is sent again is a part of the worker's lease.

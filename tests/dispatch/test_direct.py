@@ -5,8 +5,8 @@ import pytest
 from celery import Celery, signals
 from kombu import Exchange, Queue
 
-from sagas.core.messages import decode_mail
-from sagas.engine.ports import Receipt
+from sagas.core.messages import decode_message
+from sagas.engine.ports import SendReceipt
 from sagas.transport.publish import Publisher
 from tests.dispatch.line import Line
 
@@ -42,8 +42,8 @@ def test_the_commit_pushes_what_kombu_would_have(server, published, conf, destin
         ours = take(line, destination)
     assert published == []
     _, text, *receipt = ours["body"][0]
-    assert decode_mail(text).run_id == run.id
-    line.shop._publisher.send(decode_mail(text), Receipt(*receipt))
+    assert decode_message(text).run_id == run.id
+    line.shop._publisher.send(decode_message(text), SendReceipt(*receipt))
     kombus = take(line, destination)
     for envelope in (ours, kombus):
         assert envelope["headers"].pop("id") == envelope["properties"].pop("correlation_id")

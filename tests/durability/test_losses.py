@@ -6,7 +6,7 @@ import pytest
 
 from saga_workers.processes import clean_env
 from sagas import Client, Conflict, Plan, StoreUnavailable
-from sagas.core.commands import HoldRun, Take
+from sagas.core.commands import ClaimCall, HoldRun
 from sagas.core.messages import queued_calls
 from sagas.store.redis import durability as watch
 from sagas.store.redis.local import find_server
@@ -297,7 +297,7 @@ def test_a_refusal_is_never_the_answer_to_a_commit_that_was_made(servers, tmp_pa
     store.watch.check()
     monkeypatch.setattr(store, "_run", lose_the_reply)
     [mail], args = queued_calls(engine.load(run.id).state), engine.seal(b"{}")
-    assert engine.change(run.id, Take(mail.slot, "w", "t", args.ref, None), [args]).commit
+    assert engine.change(run.id, ClaimCall(mail.slot, "w", "t", args.ref, None), [args]).commit
     assert [event.type for event in run.journal()].count("claimed") == 1
     with pytest.raises(StoreUnavailable, match="appendfsync no"):
         till.sale.start(None)

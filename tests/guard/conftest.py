@@ -28,7 +28,7 @@ def post(tmp_path_factory, guard_store):
         process.kill()
     assert not alive
     assert [run.verify() for run in post.runs()] == [[] for _ in post.runs()]
-    assert post.redis.command("ZCARD", post.redis.keys.mail) == 0
+    assert post.redis.command("ZCARD", post.redis.keys.messages) == 0
     assert "Traceback" not in post.said()
     post.log.close()
     post.redis.close()

@@ -70,7 +70,7 @@ async def test_undo_is_carried_out_by_the_running_guard_or_the_next_for_that_ser
     assert "The next one will carry it out" in post.sagas("undo", run.key, "--all")
     assert "for a guard of its server" in post.sagas("why", run.key)
     # So an application's keepers in this namespace have nothing to send.
-    assert post.redis.command("ZCARD", post.redis.keys.mail) == 0
+    assert post.redis.command("ZCARD", post.redis.keys.messages) == 0
     async with post.guard("--name=another") as client:
         await client.call_tool("read")
     assert run.report().status == "compensating"

@@ -6,8 +6,8 @@ from collections import Counter
 from celery import Celery
 
 from sagas import Landed, NotLanded, Plan, Rejected, RetryPolicy, Sagas
-from sagas.core.messages import CallMail, decode_mail
-from sagas.engine.ports import Receipt
+from sagas.core.messages import CallMessage, decode_message
+from sagas.engine.ports import SendReceipt
 from tests.cli.desk import data, error, sagas
 
 ONCE = RetryPolicy(times=0)
@@ -96,11 +96,11 @@ class Depot:
     def work(self):
         """Makes every call that is owed, and those that follow."""
         redis = self.backend.redis
-        while owed := redis.command("ZRANGE", redis.keys.mail, 0, -1):
-            for mail in map(decode_mail, owed):
-                if isinstance(mail, CallMail):
-                    self.shop._executor.handle(mail, Receipt("celery", 0), "worker", "task")
-            redis.drop_mail(owed)
+        while owed := redis.command("ZRANGE", redis.keys.messages, 0, -1):
+            for message in map(decode_message, owed):
+                if isinstance(message, CallMessage):
+                    self.shop._executor.handle(message, SendReceipt("celery", 0), "worker", "task")
+            redis.drop_messages(owed)
 
     def archive(self, run, *, remove):
         archive, engine = self.backend.archive, self.backend.engine

@@ -20,12 +20,12 @@ from sqlalchemy.orm import Session
 from sagas.admin import metrics
 from sagas.admin import stats as stats_module
 from sagas.admin.stats import stats
-from sagas.core.messages import CallMail, decode_mail
+from sagas.core.messages import CallMessage, decode_message
 from sagas.engine.keeper import Keeper
-from sagas.engine.ports import Receipt
+from sagas.engine.ports import SendReceipt
 from sagas.store.redis import stats as figures
 from sagas.store.redis.local import LocalRedis
-from sagas.store.redis.stats import unclaimed_mail
+from sagas.store.redis.stats import unclaimed_messages
 from tests.cli.desk import PATIENCE, SAGAS, data, error, process, sagas, until
 from tests.monitoring.till import CARD, HOLDER, Sale, Till
 
@@ -64,9 +64,9 @@ def serve(till, key, **acts):
 
     def has_settled():
         Keeper(backend.engine).keep_timers()
-        for mail in map(decode_mail, list(unclaimed_mail(backend.redis))):
-            if isinstance(mail, CallMail) and mail.run_id == run.id:
-                till.shop._executor.handle(mail, Receipt("celery", 0), "here", "task")
+        for message in map(decode_message, list(unclaimed_messages(backend.redis))):
+            if isinstance(message, CallMessage) and message.run_id == run.id:
+                till.shop._executor.handle(message, SendReceipt("celery", 0), "here", "task")
         return run.summary().status.settled
 
     until(has_settled)
@@ -142,7 +142,7 @@ def test_an_empty_namespace_has_figures_too(till):
 def test_queue_wait_is_the_age_of_the_oldest_unclaimed_message(till):
     keys = till.shop._store.keys
     till.start("early")
-    backdate(till, keys.mail, 3 * HOUR)
+    backdate(till, keys.messages, 3 * HOUR)
     till.start("late")
     samples = scrape(till)
     assert (samples["queue_messages celery"], samples["queue_wait_seconds celery"] // 3600) == (
@@ -157,9 +157,9 @@ def test_queue_wait_is_the_age_of_the_oldest_unclaimed_message(till):
 
 def test_a_message_that_a_client_owes_waits_unsent(till):
     run = serve(till, "large")
-    till.redis.delete(till.shop._store.keys.mail)
+    till.redis.delete(till.shop._store.keys.messages)
     sagas("approve", run.id, run.report().approvals[0].id)
-    backdate(till, till.shop._store.keys.mail, HOUR)
+    backdate(till, till.shop._store.keys.messages, HOUR)
     samples = scrape(till)
     # The call, and the alert that the run is running again.
     assert (samples["unsent_messages"], samples["unsent_wait_seconds"] // 3600) == (2, 1)

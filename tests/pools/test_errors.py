@@ -14,7 +14,7 @@ from cryptography.fernet import Fernet
 from pydantic import SecretStr
 
 from sagas import Ctx, Landed, NotLanded, Rejected, RetryPolicy, Sagas, Unavailable
-from sagas.engine.background_work import Leftovers
+from sagas.engine.background_work import BackgroundWork
 from sagas.engine.timeouts import StepTimeout, call_within, wait_out
 from sagas.testing import Harness
 
@@ -251,7 +251,7 @@ def test_an_interrupted_join_is_waited_out():
 
     with pytest.raises(StepTimeout) as raised:
         call_within(charge, 0.1, False)
-    wait_out(Leftovers(), raised.value, 0)
+    wait_out(BackgroundWork(), raised.value, 0)
     assert ledger == ["charge"]
 
 

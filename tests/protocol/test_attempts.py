@@ -7,7 +7,7 @@ import pytest
 from pydantic import Field
 
 from sagas import Ctx, Plan, RetryPolicy, StoreUnavailable
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from tests.support.rig import WEEK, states, types
 
 
@@ -130,7 +130,7 @@ def test_arguments_that_were_never_valid_fail_the_step(rig):
 def test_copies_of_a_message_make_one_call(rig):
     rig.step("compensable", "a")
     rig.step("pivot", "pay")
-    rig.world.deliveries = lambda mail: (0, 0, 5, 60_000)
+    rig.world.deliveries = lambda message: (0, 0, 5, 60_000)
     rig.world.hook = lambda point: rig.world.clock.current and rig.world.clock.sleep(1)
     _, report = rig.run()
     rig.advance(120)
@@ -140,7 +140,7 @@ def test_copies_of_a_message_make_one_call(rig):
 def test_a_lost_message_is_sent_again_within_two_leases(rig):
     rig.step("pivot", "pay")
     lost = [()]
-    rig.world.deliveries = lambda mail: lost.pop() if lost else (0,)
+    rig.world.deliveries = lambda message: lost.pop() if lost else (0,)
     _, report = rig.run()
     assert (report.status, rig.effects) == ("completed", ["pay"])
     assert 0 < rig.times("pay")[0] <= 20
@@ -149,7 +149,7 @@ def test_a_lost_message_is_sent_again_within_two_leases(rig):
 def test_a_lost_message_is_found_in_a_queue_that_is_never_empty(rig):
     rig.step("pivot", "pay")
     fates = [(3_600_000,), (0,), ()]
-    rig.world.deliveries = lambda mail: fates.pop() if fates else (0,)
+    rig.world.deliveries = lambda message: fates.pop() if fates else (0,)
     lost = rig.start()
     rig.advance(1)
     rig.start()
@@ -160,7 +160,7 @@ def test_a_lost_message_is_found_in_a_queue_that_is_never_empty(rig):
 
 def test_a_message_that_is_only_waiting_is_not_sent_again_and_is_listed_as_stalled(rig):
     rig.step("pivot", "pay", queue="pay")
-    rig.world.deliveries = lambda mail: (3_600_000,)
+    rig.world.deliveries = lambda message: (3_600_000,)
     run = rig.start()
     rig.advance(299)
     assert not run.summary().stalled
@@ -174,7 +174,7 @@ def test_a_message_that_is_only_waiting_is_not_sent_again_and_is_listed_as_stall
 def test_a_message_that_keeps_being_lost_is_sent_less_and_less_often(rig):
     rig.step("pivot", "pay")
     sent = []
-    rig.world.deliveries = lambda mail: sent.append(rig.now) or ()
+    rig.world.deliveries = lambda message: sent.append(rig.now) or ()
     rig.start()
     rig.advance(600)
     waits = [later - earlier for earlier, later in itertools.pairwise(sent)]
@@ -190,7 +190,7 @@ def test_a_crash_with_no_claim_leaves_no_doubt(rig, point):
 
     def hook(at):
         process = rig.world.clock.current
-        if at == point and process and isinstance(process.mail, CallMail) and kills:
+        if at == point and process and isinstance(process.message, CallMessage) and kills:
             kills.pop()()
 
     rig.world.hook = hook

@@ -102,7 +102,7 @@ def test_a_key_that_expires_while_its_retry_is_queued_is_not_repeated(rig):
     rig.step("pivot", "pay", idempotent=True, key_ttl=100)
     rig.script("pay", "land error")
     delays = [200_000, 0]
-    rig.world.deliveries = lambda mail: (delays.pop() if delays else 0,)
+    rig.world.deliveries = lambda message: (delays.pop() if delays else 0,)
     _, report = rig.run()
     assert (report.status, report.unknown, len(rig.calls)) == ("needs_human", ["pay"], 1)
 

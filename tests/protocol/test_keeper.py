@@ -38,17 +38,17 @@ def test_a_keeper_sends_an_alert_that_only_another_worker_handles(rig, monkeypat
     monkeypatch.setattr(memory, "TOPIC_MEMORY", 100_000)
     rig.step("pivot", "pay")
     sent = []
-    rig.world.deliveries = lambda mail: sent.append(getattr(mail, "topic", None)) or ()
+    rig.world.deliveries = lambda message: sent.append(getattr(message, "topic", None)) or ()
     rig.world.memory.listen(["abandoned"])
     abandon_through_a_client(rig)
     rig.advance(1)
     assert "abandoned" in sent
     assert "running" not in sent
-    rig.world.deliveries = lambda mail: ()
+    rig.world.deliveries = lambda message: ()
     rig.advance(60)
-    assert rig.world.memory.mail
+    assert rig.world.memory.messages
     rig.advance(600)
-    assert not rig.world.memory.mail
+    assert not rig.world.memory.messages
 
 
 def test_unwinding_past_many_steps_needs_few_loads(rig):

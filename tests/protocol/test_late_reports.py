@@ -69,8 +69,8 @@ def test_a_call_that_lands_after_it_was_written_off_reopens_a_completed_run(rig,
 def test_a_late_landing_stops_the_retry_that_is_queued(rig):
     rig.step("pivot", "pay", probe=True)
     rig.script("pay", "freeze:100 land")
-    rig.world.deliveries = lambda mail: (
-        500_000 * (getattr(mail, "task", "") == "pay" and rig.now > 0),
+    rig.world.deliveries = lambda message: (
+        500_000 * (getattr(message, "task", "") == "pay" and rig.now > 0),
     )
     run, report = rig.run()
     rig.advance(WEEK)
@@ -190,9 +190,9 @@ def test_a_report_whose_claim_the_store_forgot_goes_to_a_person(rig):
     rig.script("pay", "take:2 land")
     run = rig.start()
     memory = rig.world.memory
-    before_claim = copy.deepcopy((memory._runs, memory.mail))
+    before_claim = copy.deepcopy((memory._runs, memory.messages))
     rig.advance(1)
-    memory._runs, memory.mail = before_claim
+    memory._runs, memory.messages = before_claim
     report = run.wait(WEEK)
     rig.advance(WEEK)
     assert (report.status, report.reason.code, rig.effects) == (
@@ -208,9 +208,9 @@ def test_a_forgotten_claim_is_noticed_after_its_replacement_has_finished(rig):
     rig.script("pay", "take:25 land")
     run = rig.start()
     memory = rig.world.memory
-    before_claim = copy.deepcopy((memory._runs, memory.mail))
+    before_claim = copy.deepcopy((memory._runs, memory.messages))
     rig.advance(1)
-    memory._runs, memory.mail = before_claim
+    memory._runs, memory.messages = before_claim
     rig.advance(WEEK)
     report = run.report()
     assert rig.effects == ["pay", "pay"]

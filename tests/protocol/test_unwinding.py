@@ -120,7 +120,7 @@ def test_cancel_is_refused_while_the_pivot_may_have_landed(rig, act, after):
 def test_cancel_withdraws_a_queued_pivot(rig):
     rig.step("compensable", "a")
     rig.step("pivot", "pay", queue="slow")
-    rig.world.deliveries = lambda mail: (5_000 * (getattr(mail, "queue", "") == "slow"),)
+    rig.world.deliveries = lambda message: (5_000 * (getattr(message, "queue", "") == "slow"),)
     run = rig.start()
     rig.advance(1)
     run.cancel(by="ada", reason="changed her mind")
@@ -189,6 +189,6 @@ def test_a_run_that_has_ended_has_no_timer_and_owes_nothing(rig):
     rig.step("pivot", "pay")
     run, _ = rig.run(deadline=60)
     rig.advance(1)
-    assert (rig.world.memory.timers, rig.world.memory.mail) == ({}, {})
+    assert (rig.world.memory.timers, rig.world.memory.messages) == ({}, {})
     rig.advance(WEEK)
     assert run.report().status == "completed"

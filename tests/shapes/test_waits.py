@@ -52,7 +52,7 @@ def test_a_sleep_of_months_holds_no_worker_and_no_message(yard):
     run = yard.saga(saga).start(timedelta(days=1, seconds=1.5))
     yard.advance(DAY)
     report = run.report()
-    assert (report.status, yard.world.memory.mail, yard.world.sent) == ("running", {}, 0)
+    assert (report.status, yard.world.memory.messages, yard.world.sent) == ("running", {}, 0)
     assert [(wait.kind, str(wait.until.date())) for wait in report.waits] == [
         ("sleep", "2026-04-01")
     ]

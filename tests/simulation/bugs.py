@@ -26,8 +26,8 @@ class Edit(NamedTuple):
 
 BUGS = {
     "retry blindly": [Edit(operation._repeat, "not policy.idempotent or ", "")],
-    "believe NotLanded early": [Edit(reports.reply, "op.claim.at < op.quiet_at", "False")],
-    "judge a probe by when it ended": [Edit(reports.reply, "op.claim.at <", "draft.now <")],
+    "believe NotLanded early": [Edit(reports.report_probe, "op.claim.at < op.quiet_at", "False")],
+    "judge a probe by when it ended": [Edit(reports.report_probe, "op.claim.at <", "draft.now <")],
     "let a rejection clear doubt": [
         Edit(evolve._reported, "replace(op, refusal=", "replace(write_off(op), refusal=")
     ],
@@ -38,7 +38,7 @@ BUGS = {
         Edit(call._raised, "is not Outcome.UNKNOWN", "is Outcome.UNAVAILABLE")
     ],
     "take a client's earlier try for quiet at once": [
-        Edit(reports.tell, "quiet_after(", "ended_at if command.unproven else quiet_after(")
+        Edit(reports.report_call, "quiet_after(", "ended_at if command.unproven else quiet_after(")
     ],
     "take an error reply for proof": [Edit(outcomes.did_nothing, "fails_cleanly or ", "True or ")],
     "repeat an undo that was answered with an error": [
@@ -125,7 +125,9 @@ BUGS = {
     "pass a step with no way back unforced": [
         Edit(unwind.undo_obstacle, "not command.force", "False")
     ],
-    "unwind a session through its wall": [Edit(session.tend, "header.wall is Wall.AHEAD", "True")],
+    "unwind a session through its wall": [
+        Edit(session.end_if_due, "header.wall is Wall.AHEAD", "True")
+    ],
     "forget a session's idle deadline": [Edit(session.idle_at, "terms and terms.idle", "False")],
     "run every item at once": [Edit(flows.drive, "node.concurrency if", "flow.count if")],
     "leave a loop before its items finish": [
@@ -161,7 +163,7 @@ BUGS = {
     "undo without the locks": [Edit(unwind._deal_with, " and locks.secure(draft)", "")],
     "keep a lock after the end": [Edit(evolve._apply, "hold=Hold.NONE, ", "")],
     "wait with no timer": [Edit(draft.Draft.reached, "self.wake(at)", "pass")],
-    "never send a lost message again": [Edit(resender.Courier._sweep, "if mark:", "if False:")],
+    "never send a lost message again": [Edit(resender.Resender._sweep, "if mark:", "if False:")],
 }
 
 

@@ -14,11 +14,11 @@ from sagas.core.commands import HoldRun
 from sagas.core.enums import Status
 from sagas.core.events import ApprovalRequested, Entered, Held, Parked, Paused, StatusChanged
 from sagas.core.ids import lease_name
-from sagas.core.messages import CallMail
+from sagas.core.messages import CallMessage
 from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.testing.scheduler import EPOCH, Process
 from sagas.testing.world import World
 from tests.simulation.caller import Caller
@@ -178,7 +178,7 @@ class History:
 
     def report(self):
         snapshot = self.reader.load(self._run_id(), None)
-        return Reading("sim", snapshot.state, self.reader.lookups(snapshot), 0).report()
+        return ReportBuilder("sim", snapshot.state, self.reader.lookups(snapshot), 0).report()
 
     def _run_id(self):
         return self.world.memory.find("k")[0]
@@ -251,11 +251,11 @@ class History:
         self.log(f"{process.name} is killed at {point}")
         if process.name == "keeper":
             self.world.keeper = Keeper(self.world.engine)
-        elif isinstance(process.mail, CallMail) and self.rng.random() < 0.3:
+        elif isinstance(process.message, CallMessage) and self.rng.random() < 0.3:
             task = f"task-of-{process.name}"
             self.clock.spawn(
                 Process("parent"),
-                lambda: self.world.executor.died(process.mail, task, "its process died"),
+                lambda: self.world.executor.died(process.message, task, "its process died"),
                 self.rng.choice([0, 500, 20_000]),
             )
         self.world.kill()
@@ -276,7 +276,7 @@ class History:
         if not memory.find("k"):
             return
         stored, timed = memory._runs[self._run_id()], self._run_id() in memory.timers
-        owed = any(text.startswith(b'["call"') for text in memory.mail)
+        owed = any(text.startswith(b'["call"') for text in memory.messages)
         for event in self.promises.on_commit(stored, stored.journal, timed, owed):
             if isinstance(event, ApprovalRequested) and not self.unlucky(0.15):
                 self.clock.spawn(Process("person"), self.person.approve, self.rng.randint(0, 4_000))

@@ -133,7 +133,7 @@ class Promises:
             once = len(self.ledger.effects(step, operation)) <= 1
             self.require(once, 2, f"{step}.{operation} took effect twice")
 
-    def on_commit(self, stored, entries, has_timer, has_mail):
+    def on_commit(self, stored, entries, has_timer, has_messages):
         grew = entries[: len(self.entries)] == self.entries
         self.require(grew, 7, "the journal was rewritten")
         new = read_events(entries[len(self.entries) :])
@@ -148,7 +148,9 @@ class Promises:
         status = Status(stored.status)
         patient = status is Status.OPEN and self.plan.session.idle is None
         if not status.ended and status not in WITH_A_PERSON and not patient:
-            self.require(has_timer or has_mail, 8, f"the run is {status}, and nothing is pending")
+            self.require(
+                has_timer or has_messages, 8, f"the run is {status}, and nothing is pending"
+            )
         changed = any(isinstance(event, e.StatusChanged) for event in new)
         if changed and status.settled and not self.history.tainted:
             self.check_report(self.history.report())

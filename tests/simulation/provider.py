@@ -161,7 +161,7 @@ class Provider:
         process = self.clock.current
         if self.clock.now <= process.deadline + policy.settle:
             return True
-        return self.history.holds_lease(process.mail)
+        return self.history.holds_lease(process.message)
 
     def _send_off(self, request, policy, within):
         """The request outlives the call. It lands in time, or never."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sagas.engine.ports import Birth, Commit, Store, Stored, Verdict
+from sagas.engine.ports import Commit, CommitResult, NewRun, Store, StoredRun
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ def draft(
     fields: dict[str, Any] = {"now": store.now(), "entry": token.encode(), "head": token}
     fields |= {"header": b"header", "status": "running"}
     if stored is None:
-        fields["birth"] = Birth(saga=saga, plan_hash="h", plan=b"plan", key=key, fingerprint="f")
+        fields["birth"] = NewRun(saga=saga, plan_hash="h", plan=b"plan", key=key, fingerprint="f")
     else:
         fields |= {"revision": stored.revision, "previous_head": stored.head}
         fields |= {"entries": stored.entries, "previous_status": store.status(run_id)}
@@ -27,11 +27,11 @@ def draft(
 
 def put(store: Store, run_id: str = "r", **changes: Any) -> Commit:
     commit = draft(store, run_id, **changes)
-    assert store.commit(commit) is Verdict.COMMITTED
+    assert store.commit(commit) is CommitResult.COMMITTED
     return commit
 
 
-def load(store: Store, steps: list[str] | tuple[()] | None = ()) -> Stored:
+def load(store: Store, steps: list[str] | tuple[()] | None = ()) -> StoredRun:
     stored = store.load("r", steps)
     assert stored
     return stored

@@ -53,7 +53,7 @@ def test_a_jump_that_one_process_saw_is_left_out_by_all(
 def test_a_jump_forward_makes_no_timer_due(on_redis: RedisStore, set_clock: SetClock) -> None:
     put(on_redis, wake_at=on_redis.now() + DAY // 2)
     set_clock(DAY)
-    assert on_redis.take_due(MINUTE, runs=9, mail=0).runs == []
+    assert on_redis.take_due(MINUTE, runs=9, messages=0).runs == []
 
 
 def test_a_jump_back_that_nobody_saw_strands_no_timer(
@@ -61,10 +61,10 @@ def test_a_jump_back_that_nobody_saw_strands_no_timer(
 ) -> None:
     set_clock(DAY)
     put(on_redis, wake_at=on_redis.now() + 50)
-    on_redis.take_due(200, runs=0, mail=0)
+    on_redis.take_due(200, runs=0, messages=0)
     set_clock(0)
-    assert eventually(lambda: other.take_due(200, runs=9, mail=0).runs) == ["r"]
-    assert other.take_due(200, runs=0, mail=0).calm_until < other.now() + MINUTE
+    assert eventually(lambda: other.take_due(200, runs=9, messages=0).runs) == ["r"]
+    assert other.take_due(200, runs=0, messages=0).calm_until < other.now() + MINUTE
 
 
 def test_a_pulse_that_an_earlier_release_left_in_the_future_is_dropped(
@@ -72,5 +72,5 @@ def test_a_pulse_that_an_earlier_release_left_in_the_future_is_dropped(
 ) -> None:
     ahead = on_redis.now() + DAY
     on_redis.command("HSET", on_redis.keys.pulse, "at", ahead, "calm", ahead)
-    due = on_redis.take_due(MINUTE, runs=0, mail=0)
+    due = on_redis.take_due(MINUTE, runs=0, messages=0)
     assert due.calm_until == due.now + MINUTE

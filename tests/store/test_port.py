@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagas.core.limits import FORMAT
-from sagas.engine.ports import WHOLE_RUN_BYTES, Receipt, Store, Verdict
+from sagas.engine.ports import WHOLE_RUN_BYTES, CommitResult, SendReceipt, Store
 from tests.store.commits import draft, eventually, load, put
 
 # So long that nothing falls due, and no gap opens, while a test runs.
@@ -35,8 +35,8 @@ def test_commits_append_and_their_bytes_come_back_unchanged(store: Store) -> Non
 
 
 def test_asking_for_nothing_gives_nothing(store: Store) -> None:
-    put(store, payloads={"p": b"1"}, mail={b"m": "q"})
-    store.drop_mail([])
+    put(store, payloads={"p": b"1"}, messages={b"m": "q"})
+    store.drop_messages([])
     store.mark_sent({}, 1)
     assert (store.payloads("r", []), store.journal("r", 0)) == ({}, [])
     assert store.waiting_queues() == {"q": 0}
@@ -45,44 +45,53 @@ def test_asking_for_nothing_gives_nothing(store: Store) -> None:
 def test_a_stale_commit_changes_nothing(store: Store) -> None:
     put(store)
     late = draft(
-        store, steps={"a": b"1"}, status="completed", wake_at=1, mail={b"m": "q"}, leases={"l": 1}
+        store,
+        steps={"a": b"1"},
+        status="completed",
+        wake_at=1,
+        messages={b"m": "q"},
+        leases={"l": 1},
     )
     won = put(store)
-    assert store.commit(late) is Verdict.STALE
+    assert store.commit(late) is CommitResult.STALE
     stored = load(store)
     assert (stored.head, stored.entries, stored.steps, stored.leases) == (won.head, 2, {}, {})
     assert (store.page("completed", None, None), store.waiting_queues()) == ([], {})
-    assert store.take_due(HOUR, runs=9, mail=9).runs == []
+    assert store.take_due(HOUR, runs=9, messages=9).runs == []
 
 
 def test_a_commit_on_a_history_that_was_lost_is_stale(store: Store) -> None:
     put(store)
-    assert store.commit(draft(store, previous_head="other")) is Verdict.STALE
-    assert store.commit(draft(store, "gone", birth=None, revision=1)) is Verdict.STALE
+    assert store.commit(draft(store, previous_head="other")) is CommitResult.STALE
+    assert store.commit(draft(store, "gone", birth=None, revision=1)) is CommitResult.STALE
 
 
 def test_one_of_many_racing_commits_wins(store: Store) -> None:
     put(store)
     with ThreadPoolExecutor(8) as pool:
         verdicts = list(pool.map(store.commit, [draft(store) for _ in range(16)]))
-    assert (verdicts.count(Verdict.COMMITTED), load(store).entries) == (1, 2)
+    assert (verdicts.count(CommitResult.COMMITTED), load(store).entries) == (1, 2)
 
 
 def test_a_repeated_commit_is_known_as_ones_own_even_after_later_ones(store: Store) -> None:
-    commits = [put(store, key="k"), put(store, mail={b"m": "q"}), put(store, ended_mail=[b"m"])]
-    assert [store.commit(commit) for commit in commits] == [Verdict.COMMITTED] * 3
+    commits = [
+        put(store, key="k"),
+        put(store, messages={b"m": "q"}),
+        put(store, ended_messages=[b"m"]),
+    ]
+    assert [store.commit(commit) for commit in commits] == [CommitResult.COMMITTED] * 3
     assert (load(store).entries, load(store).head) == (3, commits[-1].head)
     assert store.waiting_queues() == {}
 
 
 def test_a_start_key_names_one_run(store: Store) -> None:
     put(store, key="é k")
-    assert store.commit(draft(store, "other", key="é k", wake_at=1)) is Verdict.KEY_TAKEN
+    assert store.commit(draft(store, "other", key="é k", wake_at=1)) is CommitResult.KEY_TAKEN
     assert (store.find("é k"), store.load("other")) == (("r", "f"), None)
     put(store, "x")
     put(store, "y")
     assert store.page(None, None, None) == ["y", "x", "r"]
-    assert store.take_due(HOUR, runs=9, mail=9).runs == []
+    assert store.take_due(HOUR, runs=9, messages=9).runs == []
 
 
 def test_a_large_run_loads_only_the_steps_in_play(store: Store) -> None:
@@ -108,7 +117,7 @@ def test_a_lease_is_renewed_until_it_is_ended(store: Store) -> None:
     expiry = draft(store, ended_leases=["a"])
     assert store.renew("r", "a", HOUR)
     assert born.now <= load(store).leases["a"] - HOUR <= store.now()
-    assert store.commit(expiry) is Verdict.STALE
+    assert store.commit(expiry) is CommitResult.STALE
     put(store, ended_leases=["a"])
     assert not store.renew("r", "a", HOUR)
     assert (load(store).leases, load(store).entries) == ({"b": 6}, 2)
@@ -117,13 +126,17 @@ def test_a_lease_is_renewed_until_it_is_ended(store: Store) -> None:
 def test_due_runs_come_oldest_first_and_to_one_keeper(store: Store) -> None:
     for run_id, at in {"a": 3, "b": 1, "c": 2, "later": store.now() + HOUR, "none": None}.items():
         put(store, run_id, wake_at=at)
-    assert [store.take_due(HOUR, runs=2, mail=2).runs for _ in range(3)] == [["b", "c"], ["a"], []]
+    assert [store.take_due(HOUR, runs=2, messages=2).runs for _ in range(3)] == [
+        ["b", "c"],
+        ["a"],
+        [],
+    ]
 
 
 def test_a_run_that_a_keeper_took_and_left_is_due_again(store: Store) -> None:
     put(store, wake_at=1)
-    taken = store.take_due(200, runs=9, mail=9)
-    again = eventually(lambda: (due := store.take_due(200, runs=9, mail=9)).runs and due)
+    taken = store.take_due(200, runs=9, messages=9)
+    again = eventually(lambda: (due := store.take_due(200, runs=9, messages=9)).runs and due)
     assert again and (taken.runs, again.runs) == (["r"], ["r"])
     assert again.now >= taken.now + 50
 
@@ -133,46 +146,49 @@ def test_a_timer_moves_or_goes_with_no_journal_entry(store: Store) -> None:
     put(store, "cleared", wake_at=1)
     put(store, "r", entry=b"", wake_at=1)
     put(store, "cleared", entry=b"")
-    assert store.take_due(HOUR, runs=9, mail=9).runs == ["r"]
+    assert store.take_due(HOUR, runs=9, messages=9).runs == ["r"]
     assert (load(store).revision, load(store).entries) == (1, 1)
 
 
 def test_only_a_gap_between_keepers_brings_a_lease_of_calm(store: Store) -> None:
-    first = store.take_due(100, runs=1, mail=1)
+    first = store.take_due(100, runs=1, messages=1)
     assert first.calm_until == first.now + 100
     eventually(lambda: store.now() > first.now + 50)
-    assert store.take_due(HOUR, runs=1, mail=1).calm_until == first.calm_until
-    after_gap = store.take_due(100, runs=1, mail=1)
+    assert store.take_due(HOUR, runs=1, messages=1).calm_until == first.calm_until
+    after_gap = store.take_due(100, runs=1, messages=1)
     assert after_gap.calm_until == after_gap.now + 100
 
 
 def test_unsent_mail_goes_to_one_keeper_that_can_send_it(store: Store) -> None:
-    now = put(store, mail={b"unsent": None, b"sent": "q"}).now
-    assert store.take_due(HOUR, runs=9, mail=0).mail == []
-    assert [store.take_due(HOUR, runs=9, mail=9).mail for _ in range(2)] == [[b"unsent"], []]
+    now = put(store, messages={b"unsent": None, b"sent": "q"}).now
+    assert store.take_due(HOUR, runs=9, messages=0).messages == []
+    assert [store.take_due(HOUR, runs=9, messages=9).messages for _ in range(2)] == [
+        [b"unsent"],
+        [],
+    ]
     store.mark_sent({b"unsent": "other", b"claimed meanwhile": "third"}, now)
     assert store.waiting_queues() == {"q": 0, "other": 0}
-    store.drop_mail([b"unsent"])
-    put(store, ended_mail=[b"sent"])
+    store.drop_messages([b"unsent"])
+    put(store, ended_messages=[b"sent"])
     assert store.waiting_queues() == {}
 
 
 def test_a_queue_remembers_its_newest_claimed_message(store: Store) -> None:
-    now = put(store, mail={b"a": "q", b"b": "other"}).now
-    put(store, claimed=Receipt("q", now))
-    put(store, claimed=Receipt("q", now - 5))
+    now = put(store, messages={b"a": "q", b"b": "other"}).now
+    put(store, claimed=SendReceipt("q", now))
+    put(store, claimed=SendReceipt("q", now - 5))
     assert store.waiting_queues() == {"q": now, "other": 0}
 
 
 def test_only_older_mail_on_that_queue_is_lost(store: Store) -> None:
     for at in (1, 2, 3):
-        put(store, now=at, mail={b"%d" % at: "q", b"other %d" % at: "other", b"unsent": None})
+        put(store, now=at, messages={b"%d" % at: "q", b"other %d" % at: "other", b"unsent": None})
     assert [store.take_lost("q", 3, HOUR, 1) for _ in range(3)] == [[b"1"], [b"2"], []]
 
 
 @pytest.mark.parametrize("forget", ["ended", "dropped"])
 def test_mail_that_is_lost_again_backs_off_up_to_a_limit(store: Store, forget: str) -> None:
-    put(store, mail={b"m": "q"})
+    put(store, messages={b"m": "q"})
 
     def lost_within(leases: float) -> list[bytes]:
         return store.take_lost("q", store.now() + int(leases * HOUR), HOUR, 9)
@@ -180,10 +196,10 @@ def test_mail_that_is_lost_again_backs_off_up_to_a_limit(store: Store, forget: s
     for leases in (0, 0, 1, 3, 7, 15, 15):
         assert (lost_within(leases - 0.5), lost_within(leases + 0.5)) == ([], [b"m"])
     if forget == "ended":
-        put(store, ended_mail=[b"m"])
+        put(store, ended_messages=[b"m"])
     else:
-        store.drop_mail([b"m"])
-    put(store, mail={b"m": "q"})
+        store.drop_messages([b"m"])
+    put(store, messages={b"m": "q"})
     assert lost_within(0.5) == lost_within(0.5) == [b"m"]
 
 
@@ -214,7 +230,7 @@ def test_every_keepers_topics_are_remembered(store: Store) -> None:
 
 def test_locks_queue_in_order_of_arrival_and_wake_whoever_is_first(store: Store) -> None:
     def due() -> list[str]:
-        return sorted(store.take_due(HOUR, runs=9, mail=0).runs)
+        return sorted(store.take_due(HOUR, runs=9, messages=0).runs)
 
     for run_id, locks in [("z", ["a"]), ("y", ["a", "b"]), ("x", ["b"]), ("y", ["a", "b"])]:
         put(store, run_id, locks=locks, locking="wait")
@@ -228,7 +244,7 @@ def test_locks_queue_in_order_of_arrival_and_wake_whoever_is_first(store: Store)
     assert due() == []
     stale = draft(store, "y", locks=["a", "b"], locking="leave")
     put(store, "y")
-    assert (store.commit(stale), store.holders(["a"])) == (Verdict.STALE, ["y"])
+    assert (store.commit(stale), store.holders(["a"])) == (CommitResult.STALE, ["y"])
     put(store, "y", locks=["a", "b"], locking="leave")
     assert store.holders(["a", "b"]) == [None, None]
 
@@ -242,17 +258,17 @@ def test_erasing_keeps_only_a_sessions_additions_and_the_commits_own_payloads(st
         {"a": b"1"},
     )
     put(store, payloads={"late": b"news"})
-    assert store.commit(erasing) is Verdict.COMMITTED
+    assert store.commit(erasing) is CommitResult.COMMITTED
     assert set(load(store).payloads) == {"+0", "why", "late"}
     assert store.payloads("other", ["old"]) == {"old": b"theirs"}
 
 
 def test_a_missed_message_is_owed_again_until_every_code_has_missed_it(store: Store) -> None:
-    put(store, mail={b"m": "q"})
+    put(store, messages={b"m": "q"})
     workers = [("q", "a"), ("q", "b"), ("other", "c")]
     assert not store.put_back(b"claimed", "a", workers, 10)
     for _ in range(3):
         assert store.put_back(b"m", "a", workers, 10)
-        assert eventually(lambda: store.take_due(HOUR, runs=0, mail=9).mail) == [b"m"]
+        assert eventually(lambda: store.take_due(HOUR, runs=0, messages=9).messages) == [b"m"]
         store.mark_sent({b"m": "q"}, store.now())
     assert not store.put_back(b"m", "b", workers, 10)

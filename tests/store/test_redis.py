@@ -13,7 +13,7 @@ import pytest
 import redis
 
 from sagas import InvalidInput, StoreUnavailable
-from sagas.engine.ports import NotReplicated, Verdict
+from sagas.engine.ports import CommitResult, NotReplicated
 from sagas.store.redis.connection import connect, masked
 from sagas.store.redis.local import LocalRedis, find_server, free_port
 from sagas.store.redis.store import RedisStore
@@ -55,7 +55,7 @@ def test_an_acknowledged_commit_survives_a_kill(server: LocalRedis, on_redis: Re
     with pytest.raises(StoreUnavailable):
         on_redis.now()
     server.start()
-    assert (load(on_redis).head, on_redis.commit(commit)) == (commit.head, Verdict.COMMITTED)
+    assert (load(on_redis).head, on_redis.commit(commit)) == (commit.head, CommitResult.COMMITTED)
 
 
 def test_a_full_redis_refuses_before_any_write_and_is_still_read(on_redis: RedisStore) -> None:
@@ -73,14 +73,14 @@ def test_a_full_redis_refuses_before_any_write_and_is_still_read(on_redis: Redis
     finally:
         client.config_set("maxmemory", 0)
     assert {key: client.dump(key) for key in client.keys()} == before  # noqa: SIM118
-    assert [on_redis.commit(commit) for commit in commits] == [Verdict.COMMITTED] * 2
+    assert [on_redis.commit(commit) for commit in commits] == [CommitResult.COMMITTED] * 2
 
 
 def test_every_key_is_in_its_namespace_and_none_expires(server: LocalRedis) -> None:
     store = RedisStore(server.url[:-1] + "1", "mine")
-    put(store, key="k", wake_at=1, leases={"l": 1}, mail={b"m": "q"}, claimed=("q", 1))
+    put(store, key="k", wake_at=1, leases={"l": 1}, messages={b"m": "q"}, claimed=("q", 1))
     store.renew("r", "l", 10)
-    store.take_due(10, runs=1, mail=1)
+    store.take_due(10, runs=1, messages=1)
     store.take_lost("q", store.now() + 1, 10, 1)
     keys = store.client.keys()
     assert len(keys) == 15

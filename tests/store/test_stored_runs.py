@@ -9,11 +9,11 @@ from celery import Celery
 from pydantic import BaseModel
 
 from sagas import Client, Ctx, Plan, Refused, Sagas
-from sagas.core.messages import CallMail, Mail
+from sagas.core.messages import CallMessage, Message
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.keeper import Keeper
-from sagas.engine.ports import Receipt
+from sagas.engine.ports import SendReceipt
 from sagas.store.redis.local import LocalRedis
 from sagas.store.redis.store import RedisStore
 
@@ -49,12 +49,12 @@ class Line:
 
     def __init__(self) -> None:
         self.topics = ()
-        self.sent: deque[tuple[Mail, Receipt]] = deque()
+        self.sent: deque[tuple[Message, SendReceipt]] = deque()
 
-    def route(self, mail: Mail) -> str:
+    def route(self, mail: Message) -> str:
         return "celery"
 
-    def send(self, mail: Mail, receipt: Receipt) -> None:
+    def send(self, mail: Message, receipt: SendReceipt) -> None:
         self.sent.append((mail, receipt))
 
     def is_empty(self, queue: str) -> bool:
@@ -75,7 +75,7 @@ def complete(store: RedisStore, numbers: range) -> list[str]:
         ids.append(engine.start(order._blueprint.plan, text, key=key, fingerprint=mark).run_id)
         while line.sent:
             mail, receipt = line.sent.popleft()
-            assert isinstance(mail, CallMail)
+            assert isinstance(mail, CallMessage)
             executor.handle(mail, receipt, "celery@worker-host-01", secrets.token_hex(10))
         Keeper(engine).tick()
     return ids
@@ -96,7 +96,9 @@ def test_an_ended_run_of_five_steps_takes_under_8_kb(server: LocalRedis) -> None
     print(f"{each:,.0f} bytes a run")
     assert 1000 < each < 8000
     assert set(ids) <= set(store.page("completed", None, None))
-    assert not store.client.exists(store.keys.timers, store.keys.mail, store.keys.leases(ids[0]))
+    assert not store.client.exists(
+        store.keys.timers, store.keys.messages, store.keys.leases(ids[0])
+    )
     assert Client(server.url).get(ids[0]).verify() == []
 
 

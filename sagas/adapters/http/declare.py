@@ -19,7 +19,7 @@ from sagas.adapters.http.paths import Body, Record, Shape
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import CallOptions, StepOptions, UndoOptions, choice
 from sagas.authoring.signatures import REQUIRED, Parameter
-from sagas.authoring.step import Counter, Step
+from sagas.authoring.step import Step, StepFunction
 from sagas.authoring.values.codec import Codec
 from sagas.authoring.values.contents import graft, revealed, secrets_in
 from sagas.core.context import Ctx
@@ -178,7 +178,7 @@ class _Declaring:
             )
         self._add_probe(attach(self._function(endpoint)), operation, f"{operation}_probe_url")
 
-    def _add_probe(self, owner: Counter[..., Any], operation: Operation, url: str) -> None:
+    def _add_probe(self, owner: StepFunction[..., Any], operation: Operation, url: str) -> None:
         if self._options.get(url) is not None:
             owner.probe()(self._function(self._endpoint(operation, url, None), probe=True))
 

@@ -43,7 +43,7 @@ class Recording(Protocol):
     _branch_of: str | None
 
 
-class Watch:
+class LineTracer:
     def __init__(self, recorder: Recording, package: str) -> None:
         self._recorder, self._package = recorder, package
         self._others = (sysconfig.get_path("stdlib"), "<frozen")
@@ -83,7 +83,7 @@ class Watch:
             self._planning.setdefault(spot.node, spot)
         frame: FrameType | None = sys._getframe()
         called_back = False
-        while frame and frame.f_code is not Watch.run.__code__:
+        while frame and frame.f_code is not LineTracer.run.__code__:
             called_back |= frame.f_code.co_qualname.startswith(_CALLBACK)
             if called_back and frame in self._frames:
                 where = place(frame.f_code.co_filename, frame.f_lineno)
@@ -210,7 +210,7 @@ class Watch:
     def _stack(self, frame: FrameType | None, node: ast.AST | None = None) -> list[Spot]:
         spots: list[Spot] = []
         inline = False
-        while frame and frame.f_code is not Watch.run.__code__:
+        while frame and frame.f_code is not LineTracer.run.__code__:
             if frame in self._frames:
                 if not inline:
                     spots.append(self._spot(frame))

@@ -37,7 +37,7 @@ class Ask:
         return "menu.ask(...)"
 
 
-class Answer(NamedTuple):
+class GivenArgument(NamedTuple):
     value: Any
     problems: list[str]
 
@@ -110,29 +110,31 @@ class Question:
             notes.append("Null takes the default.")
         return schema | ({"description": " ".join(notes)} if notes else {})
 
-    def answer(self, given: object, input: object) -> Answer:
+    def answer(self, given: object, input: object) -> GivenArgument:
         """The value as it will be stored, or all that is wrong with it."""
         return self._judged(partial(self._codec.from_given, given), given, input)
 
-    def _judged(self, make: Callable[[], Any], given: object, input: object) -> Answer:
+    def _judged(self, make: Callable[[], Any], given: object, input: object) -> GivenArgument:
         codec = self._codec
         try:
             value = make()
             stored = msgspec.json.decode(codec.to_json(value))
         except InvalidInput as error:
-            return Answer(None, [str(error).removeprefix(codec.label).lstrip(", ").rstrip(".")])
+            return GivenArgument(
+                None, [str(error).removeprefix(codec.label).lstrip(", ").rstrip(".")]
+            )
         if isinstance(given, bool) and not isinstance(stored, bool):
-            return Answer(None, [f"must be a {show(only_type(codec.annotation))}"])
-        return Answer(stored, list(self._out_of_bounds(value, input)))
+            return GivenArgument(None, [f"must be a {show(only_type(codec.annotation))}"])
+        return GivenArgument(stored, list(self._out_of_bounds(value, input)))
 
     @property
     def bounded(self) -> bool:
         return bool(self._bounds)
 
-    def default(self, input: object) -> Answer:
+    def default(self, input: object) -> GivenArgument:
         """To leave an argument out is to choose its default, so that too must be within bounds."""
         if not self._bounds:
-            return Answer(None, [])
+            return GivenArgument(None, [])
         return self._judged(partial(self._definition.default, self._name), None, input)
 
     def _out_of_bounds(self, value: Any, input: object) -> Iterator[str]:

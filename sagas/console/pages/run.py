@@ -15,7 +15,7 @@ from sagas.console.run_views import compare, graph, steps, text, timeline
 from sagas.console.run_views.paging import PAGE_SIZE, Page
 from sagas.console.visits import Viewer, Visit
 from sagas.core.errors import NotFound
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Report, Summary
 
 router = APIRouter(include_in_schema=False)
@@ -141,7 +141,7 @@ def _page(
     visit: Visit,
     template: str,
     history: History,
-    reading: Reading,
+    reading: ReportBuilder,
     report: Report[Any],
     *,
     current: str | None,

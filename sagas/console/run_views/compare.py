@@ -7,7 +7,7 @@ import msgspec
 
 from sagas.console.run_views.steps import values
 from sagas.core.enums import Status
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Report
 
 Facts = dict[str, Any]
@@ -15,7 +15,7 @@ _VALUES = ("input", "result", "args", "output")
 
 
 class Side(NamedTuple):
-    reading: Reading
+    reading: ReportBuilder
     report: Report[Any]
 
 

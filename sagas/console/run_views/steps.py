@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from sagas.core.effects import Fate, sentence
+from sagas.core.effects import EffectState, sentence
 from sagas.core.enums import Operation
 from sagas.reports.actions import Rehearsal
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 from sagas.reports.explain import explain
 from sagas.reports.models import Report, StepReport
 
 _NAMED = 6
 _MOST_LINES = 30
-_FATES: dict[Fate, str] = {
+_FATES: dict[EffectState, str] = {
     "unknown": "Unknown",
     "unconfirmed": "Unconfirmed",
     "standing": "Stands",
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 
 
 class Account(NamedTuple):
-    fate: Fate
+    fate: EffectState
     title: str
     total: int
     sentences: list[str]
@@ -63,13 +63,13 @@ def in_state(report: Report[Any], steps: list[StepReport], state: str | None) ->
     return [step for step in steps if not state or step.state == state]
 
 
-def values(reading: Reading, step_id: str) -> dict[str, Any]:
+def values(reading: ReportBuilder, step_id: str) -> dict[str, Any]:
     record = reading.state.step(step_id)
     refs = {"args": record.args or record.given, "output": record.do and record.do.output}
     return {name: reading.value(ref) for name, ref in refs.items() if ref}
 
 
-def row(reading: Reading, step: StepReport) -> Row:
+def row(reading: ReportBuilder, step: StepReport) -> Row:
     calls = [
         Call(
             operation,
@@ -82,7 +82,7 @@ def row(reading: Reading, step: StepReport) -> Row:
     return Row(step, reading.state.plan.is_wall(step.id), values(reading, step.id), calls)
 
 
-def accounts(reading: Reading, report: Report[Any]) -> list[Account]:
+def accounts(reading: ReportBuilder, report: Report[Any]) -> list[Account]:
     declaration, found = reading.state.plan.declaration, []
     for fate, title in _FATES.items():
         if step_ids := getattr(report, fate):

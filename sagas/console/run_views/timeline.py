@@ -12,7 +12,7 @@ from sagas.core.enums import Operation
 from sagas.core.ids import call_name
 from sagas.core.messages import is_pulled
 from sagas.core.state import Ref
-from sagas.reports.build import Reading
+from sagas.reports.build import ReportBuilder
 
 _THINNEST = 1.0
 """Per cent of the width, so that the shortest call can be seen."""
@@ -99,7 +99,7 @@ def _follow(attempt: Attempt, event: e.Reported | e.LeaseLost | e.Hung | e.LateR
             attempt.remarks.append(f"it later reported: {event.outcome}")
 
 
-def bars(reading: Reading, shown: Sequence[Attempt], flower_url: str | None) -> list[Bar]:
+def bars(reading: ReportBuilder, shown: Sequence[Attempt], flower_url: str | None) -> list[Bar]:
     """On one scale, from the first claim among these to the last end."""
     if not shown:
         return []
@@ -123,7 +123,7 @@ def bars(reading: Reading, shown: Sequence[Attempt], flower_url: str | None) -> 
     ]
 
 
-def _outcome(reading: Reading, attempt: Attempt) -> str:
+def _outcome(reading: ReportBuilder, attempt: Attempt) -> str:
     if attempt.outcome:
         return attempt.outcome
     claim = reading.state.op(attempt.step_id, attempt.operation).claim
@@ -131,7 +131,7 @@ def _outcome(reading: Reading, attempt: Attempt) -> str:
     return "running" if held else "no_report"
 
 
-def _in_flower(reading: Reading, attempt: Attempt, flower_url: str | None) -> str | None:
+def _in_flower(reading: ReportBuilder, attempt: Attempt, flower_url: str | None) -> str | None:
     if not (flower_url and attempt.task):
         return None
     # A guard makes its calls itself, with no Celery task.

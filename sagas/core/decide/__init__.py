@@ -29,12 +29,12 @@ def decide(
 ) -> Draft:
     """The events that the command leads to. Raises a `SagaError` if it is turned down."""
     draft = Draft(state, now, leases, lookups)
-    if type(command) is c.Take:
+    if type(command) is c.ClaimCall:
         # A deadline that has passed counts, whether or not a keeper has been by.
         _advance(draft, None)
-        workers.take(draft, command)
-    elif type(command) is c.Tell:
-        workers.tell(draft, command, now)
+        workers.claim_call(draft, command)
+    elif type(command) is c.ReportCall:
+        workers.report_call(draft, command, now)
     elif isinstance(command, c.Decision):
         # Before the version is checked, since the first sending has moved it on.
         if isinstance(command, c.Undo) and unwind.is_repeated_undo(state, command):
@@ -58,14 +58,14 @@ def decide(
 
 def _record(draft: Draft, command: c.Command) -> None:
     match command:
-        case c.Reply():
-            workers.reply(draft, command)
-        case c.Miss():
-            workers.miss(draft, command)
-        case c.Balk():
-            workers.balk(draft, command)
-        case c.Died():
-            workers.died(draft, command)
+        case c.ReportProbe():
+            workers.report_probe(draft, command)
+        case c.ReportMissingStep():
+            workers.report_missing_step(draft, command)
+        case c.RefuseArguments():
+            workers.refuse_arguments(draft, command)
+        case c.ReportDeath():
+            workers.report_death(draft, command)
         case c.HoldRun():
             draft.emit(Held(draft.now, command.why))
         case c.Approve() | c.Deny():
@@ -130,7 +130,7 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
         # To go on could repeat a forgotten call, and to end would be a guess.
         return draft.state is not state
     if draft.state is state and header.open:
-        session.tend(draft)
+        session.end_if_due(draft)
     if draft.state is state:
         (unwind.unwind if header.unwinding else flows.go_forward)(draft)
     return draft.state is not state

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from sagas.core.decide.status import Survey, survey
+from sagas.core.decide.status import ActiveWork, active_work
 from sagas.core.events import Event
 from sagas.core.evolve import evolve
 from sagas.core.state import Cause, Ref, State
@@ -29,7 +29,7 @@ class Draft:
         self.state, self.header = state, state.header
         self.now = now
         self.leases, self.lookups = leases, lookups
-        self._survey: Survey | None = None
+        self._survey: ActiveWork | None = None
         self.events: list[Event] = []
         self.wake_at: int | None = None
 
@@ -38,10 +38,10 @@ class Draft:
         return self.header.deadline is not None and self.now >= self.header.deadline
 
     @property
-    def survey(self) -> Survey:
+    def survey(self) -> ActiveWork:
         # Every operation asks, and a loop may have a hundred.
         if self._survey is None or self._survey.state is not self.state:
-            self._survey = survey(self.state)
+            self._survey = active_work(self.state)
         return self._survey
 
     @property

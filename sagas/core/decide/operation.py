@@ -39,7 +39,7 @@ def key_outlasts(header: Header, op: Op, policy: Policy, at: int) -> bool:
 # What an operation with nothing in flight should do next. This is the settling ladder.
 
 
-class Act(Enum):
+class MoveKind(Enum):
     CALL = auto()
     PROBE = auto()
     PRESUME = auto()
@@ -50,41 +50,45 @@ class Act(Enum):
 
 
 class Move(Struct, frozen=True):
-    act: Act
+    act: MoveKind
     at: int = 0
     code: ReasonCode = ReasonCode.STEP_FAILED
 
 
 def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     if draft.header.held:
-        return Move(Act.HOLD)
-    move = _ladder(draft, step_id, operation, op)
-    return Move(Act.HOLD) if draft.header.paused and move.act in (Act.CALL, Act.PROBE) else move
+        return Move(MoveKind.HOLD)
+    move = _choose_move(draft, step_id, operation, op)
+    return (
+        Move(MoveKind.HOLD)
+        if draft.header.paused and move.act in (MoveKind.CALL, MoveKind.PROBE)
+        else move
+    )
 
 
-def _ladder(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
+def _choose_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     step = draft.state.step(step_id)
     if step.disputed:
-        return Move(Act.HOLD)
+        return Move(MoveKind.HOLD)
     policy = draft.state.policy(step_id, operation)
     if op.in_doubt:
         return _settle(draft, step_id, operation, op, policy)
     if _exhausted(op, policy):
-        move = Move(Act.FAIL, code=op.refusal or ReasonCode.STEP_FAILED)
+        move = Move(MoveKind.FAIL, code=op.refusal or ReasonCode.STEP_FAILED)
     elif draft.blocker:
-        move = Move(Act.HOLD)
+        move = Move(MoveKind.HOLD)
     else:
         move = _call(draft, step_id, operation, op)
     if operation is not DO:
         assert step.do
         needed = (step.do.landed or step.do.in_doubt) and not _walled_off(draft, step_id)
-        return move if needed else Move(Act.WITHDRAW)
-    if move.act is Act.FAIL:
+        return move if needed else Move(MoveKind.WITHDRAW)
+    if move.act is MoveKind.FAIL:
         return move
     if draft.header.unwinding or draft.header.leaving:
-        return Move(Act.WITHDRAW)
+        return Move(MoveKind.WITHDRAW)
     if draft.overdue and draft.header.wall is Wall.PASSED:
-        return Move(Act.PARK, code=ReasonCode.DEADLINE_PASSED)
+        return Move(MoveKind.PARK, code=ReasonCode.DEADLINE_PASSED)
     return move
 
 
@@ -98,12 +102,12 @@ def _exhausted(op: Op, policy: Policy) -> bool:
 
 def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     if operation is DO:
-        return Move(Act.CALL, op.not_before)
+        return Move(MoveKind.CALL, op.not_before)
     do = draft.state.op(step_id, DO)
     if do.phase not in AT_REST or draft.state.wall_for(step_id) is Wall.MAYBE:
-        return Move(Act.HOLD)
+        return Move(MoveKind.HOLD)
     # An undo must never overtake a request that is still on its way.
-    return Move(Act.CALL, max(op.not_before, do.quiet_at))
+    return Move(MoveKind.CALL, max(op.not_before, do.quiet_at))
 
 
 def _settle(draft: Draft, step_id: str, operation: Operation, op: Op, policy: Policy) -> Move:
@@ -117,7 +121,7 @@ def _settle(draft: Draft, step_id: str, operation: Operation, op: Op, policy: Po
         move = probe or repeat or presume
     else:
         move = repeat or probe or presume
-    return move or Move(Act.PARK, code=ReasonCode.UNKNOWN_OUTCOME)
+    return move or Move(MoveKind.PARK, code=ReasonCode.UNKNOWN_OUTCOME)
 
 
 def _repeat(
@@ -137,20 +141,20 @@ def _probe(op: Op, policy: Policy) -> Move | None:
         return None
     if op.probe_failures == NO_MORE_PROBES or op.probe_failures > policy.retries:
         return None
-    return Move(Act.PROBE, max(op.probe_not_before, op.quiet_at if op.probe_at_quiet else 0))
+    return Move(MoveKind.PROBE, max(op.probe_not_before, op.quiet_at if op.probe_at_quiet else 0))
 
 
 def _presume(draft: Draft, step_id: str, operation: Operation) -> Move | None:
     undo = draft.state.plan.declaration(step_id).undo
     before_wall = draft.header.wall is Wall.AHEAD
     if operation is DO and undo and undo.when_unknown and before_wall:
-        return Move(Act.PRESUME)
+        return Move(MoveKind.PRESUME)
     return None
 
 
 # Moving one operation on: timers, leases, and the move that the ladder chose.
 
-_QUEUED_FOR = {Phase.QUEUED: Act.CALL, Phase.PROBE_QUEUED: Act.PROBE}
+_QUEUED_FOR = {Phase.QUEUED: MoveKind.CALL, Phase.PROBE_QUEUED: MoveKind.PROBE}
 
 
 def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
@@ -162,16 +166,16 @@ def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick |
     move = next_move(draft, step_id, operation, op)
     if move.act is _QUEUED_FOR.get(op.phase) and move.at <= draft.now:
         return
-    if op.phase is Phase.PENDING or move.act is Act.WITHDRAW:
+    if op.phase is Phase.PENDING or move.act is MoveKind.WITHDRAW:
         _make(draft, step_id, operation, op, move)
-    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.act is Act.FAIL:
+    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.act is MoveKind.FAIL:
         # Its undo has landed after all, which ends the doubt that it was parked for.
         _make(draft, step_id, operation, op, move)
     elif op.phase in _QUEUED_FOR:
         draft.emit(e.Recalled(draft.now, step_id, operation))
     elif op.phase is Phase.AWAITING_APPROVAL:
         assert op.approval
-        if move.act is Act.PARK:
+        if move.act is MoveKind.PARK:
             _make(draft, step_id, operation, op, move)
         elif draft.reached(op.approval.expires_at):
             draft.emit(e.ApprovalExpired(draft.now, step_id, operation))
@@ -182,28 +186,28 @@ def _make(draft: Draft, step_id: str, operation: Operation, op: Op, move: Move) 
         return
     where = (draft.now, step_id, operation)
     match move.act:
-        case Act.CALL:
+        case MoveKind.CALL:
             draft.emit(e.Intent(*where, op.attempts + 1))
-        case Act.PROBE:
+        case MoveKind.PROBE:
             draft.emit(e.ProbeIntent(*where, op.probes + 1))
-        case Act.WITHDRAW:
+        case MoveKind.WITHDRAW:
             draft.emit(e.Withdrawn(*where))
             park_if_presumed(draft, step_id)
-        case Act.PARK:
+        case MoveKind.PARK:
             draft.emit(e.Parked(*where, move.code))
-        case Act.PRESUME:
+        case MoveKind.PRESUME:
             draft.emit(e.PresumedFailed(*where))
             only = step_id if draft.state.plan.session else None
             start_unwinding(draft, Cause(ReasonCode.STEP_FAILED, step_id, note=op.note), only)
-        case Act.FAIL if operation is not Operation.DO:
-            _fail_counter(draft, step_id, operation, op)
-        case Act.FAIL if draft.state.plan.session:
+        case MoveKind.FAIL if operation is not Operation.DO:
+            _fail_compensation(draft, step_id, operation, op)
+        case MoveKind.FAIL if draft.state.plan.session:
             # What a failure means is for the session's caller to say.
             draft.emit(e.Failed(*where, move.code))
-        case Act.FAIL if draft.header.wall is Wall.AHEAD or draft.header.unwinding:
+        case MoveKind.FAIL if draft.header.wall is Wall.AHEAD or draft.header.unwinding:
             draft.emit(e.Failed(*where, move.code))
             start_unwinding(draft, Cause(move.code, step_id, note=op.note))
-        case Act.FAIL:
+        case MoveKind.FAIL:
             draft.emit(e.Parked(*where, move.code))
 
 
@@ -215,7 +219,7 @@ def park_if_presumed(draft: Draft, step_id: str) -> bool:
     return unsettled
 
 
-def _fail_counter(draft: Draft, step_id: str, operation: Operation, op: Op) -> None:
+def _fail_compensation(draft: Draft, step_id: str, operation: Operation, op: Op) -> None:
     falls_to_remedy = (
         operation is Operation.UNDO
         and op.refusal is not None

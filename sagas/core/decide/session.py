@@ -56,7 +56,7 @@ def idle_at(state: State) -> int | None:
     return None
 
 
-def tend(draft: Draft) -> None:
+def end_if_due(draft: Draft) -> None:
     header, terms = draft.header, draft.state.plan.session
     assert terms
     if header.unwinding:

@@ -19,7 +19,7 @@ def is_passed_over(state: State, step_id: str, operation: Operation, op: Op) -> 
     )
 
 
-class Survey(Struct, frozen=True):
+class ActiveWork(Struct, frozen=True):
     """What is active in a state, gathered once for all the rules that ask."""
 
     state: State
@@ -29,7 +29,7 @@ class Survey(Struct, frozen=True):
     """What stops the run from starting anything new, if anything does."""
 
 
-def survey(state: State) -> Survey:
+def active_work(state: State) -> ActiveWork:
     ops, flows, causes = state.active_ops(), state.active_flows(), []
     for step_id, operation, op in ops:
         if (trouble := op.trouble) and not is_passed_over(state, step_id, operation, op):
@@ -37,20 +37,20 @@ def survey(state: State) -> Survey:
     for _, flow in flows:
         if flow.cause:
             causes.append(flow.cause)
-    return Survey(state, ops, flows, _gravest(causes) if causes else None)
+    return ActiveWork(state, ops, flows, _gravest(causes) if causes else None)
 
 
 def _gravest(causes: list[Cause]) -> Cause:
     return next((cause for cause in causes if cause.code is ReasonCode.LATE_REPORT), causes[0])
 
 
-def derive(found: Survey) -> tuple[Status, Cause | None]:
+def derive(found: ActiveWork) -> tuple[Status, Cause | None]:
     status, cause = _unpaused(found)
     paused = found.state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
     return Status.PAUSED if paused else status, cause
 
 
-def _unpaused(found: Survey) -> tuple[Status, Cause | None]:
+def _unpaused(found: ActiveWork) -> tuple[Status, Cause | None]:
     header, cause = found.state.header, found.blocker
     if header.abandoned:
         if header.reopened and cause and cause.code is ReasonCode.LATE_REPORT:

@@ -13,7 +13,7 @@ from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import park_if_presumed
 from sagas.core.decide.operator import require_step
 from sagas.core.decide.status import is_passed_over
-from sagas.core.effects import fate
+from sagas.core.effects import effect_state
 from sagas.core.enums import Kind, Operation, ReasonCode, Status
 from sagas.core.errors import Conflict, Refused
 from sagas.core.events import Intent, Unwound
@@ -117,7 +117,7 @@ def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | 
     if not chosen:
         extent = f" from {command.to} on" if command.to else ""
         for step_id, _ in outline(state):
-            if fate(state.step(step_id)) == "unconfirmed":
+            if effect_state(state.step(step_id)) == "unconfirmed":
                 return f"no effect is confirmed{extent}. If {step_id} landed, resolve it first."
         return f"nothing stands{extent}."
     if command.last and len(chosen) < command.last:

@@ -1,7 +1,16 @@
 """What workers say: claims, reports, late reports and probes' answers."""
 
 from sagas.core import events as e
-from sagas.core.commands import Ask, Balk, Died, Miss, Reply, Slot, Take, Tell
+from sagas.core.commands import (
+    ClaimCall,
+    NeedsApproval,
+    RefuseArguments,
+    ReportCall,
+    ReportDeath,
+    ReportMissingStep,
+    ReportProbe,
+    Slot,
+)
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import backoff, check_key, quiet_after
 from sagas.core.enums import DO, Answer, Kind, Operation, Outcome, ReasonCode
@@ -32,7 +41,7 @@ def _where(draft: Draft, slot: Slot) -> tuple[int, str, Operation]:
     return draft.now, slot.step, slot.operation
 
 
-def take(draft: Draft, command: Take) -> None:
+def claim_call(draft: Draft, command: ClaimCall) -> None:
     slot, where = command.slot, _where(draft, command.slot)
     if not is_queued(draft.state, slot):
         return
@@ -49,7 +58,7 @@ def take(draft: Draft, command: Take) -> None:
         draft.emit(e.Claimed(*where, slot.number, command.worker, command.task, args))
 
 
-def _approval_needed(draft: Draft, command: Take) -> Ask | None:
+def _approval_needed(draft: Draft, command: ClaimCall) -> NeedsApproval | None:
     op = draft.state.op(command.slot.step, command.slot.operation)
     if command.slot.operation is not DO or op.attempts:
         return None
@@ -58,11 +67,11 @@ def _approval_needed(draft: Draft, command: Take) -> Ask | None:
     declared = draft.state.plan.declaration(command.slot.step)
     # Once asked, always asked: a changed rule must not turn a denial into a permit.
     if op.approval or declared.always_asks:
-        return command.ask or Ask(declared.role, declared.approval_expires)
+        return command.ask or NeedsApproval(declared.role, declared.approval_expires)
     return command.ask
 
 
-def miss(draft: Draft, command: Miss) -> None:
+def report_missing_step(draft: Draft, command: ReportMissingStep) -> None:
     slot, where = command.slot, _where(draft, command.slot)
     if not is_queued(draft.state, slot):
         return
@@ -75,7 +84,7 @@ def miss(draft: Draft, command: Miss) -> None:
         draft.emit(e.Parked(*where, ReasonCode.STEP_MISSING))
 
 
-def balk(draft: Draft, command: Balk) -> None:
+def refuse_arguments(draft: Draft, command: RefuseArguments) -> None:
     where = _where(draft, command.slot)
     if not is_queued(draft.state, command.slot):
         return
@@ -85,7 +94,7 @@ def balk(draft: Draft, command: Balk) -> None:
         draft.emit(e.ArgumentsRefused(*where, command.note))
 
 
-def tell(draft: Draft, command: Tell, ended_at: int) -> None:
+def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
     slot, outcome = command.slot, command.outcome
     op = draft.state.op(slot.step, slot.operation)
     policy = draft.state.policy(slot.step, slot.operation)
@@ -137,7 +146,7 @@ def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:
     return countered or draft.now + draft.lookups.leap >= op.first_claim + key_ttl
 
 
-def reply(draft: Draft, command: Reply) -> None:
+def report_probe(draft: Draft, command: ReportProbe) -> None:
     slot, answer = command.slot, command.answer
     op, where = draft.state.op(slot.step, slot.operation), _where(draft, slot)
     if answer is Answer.LANDED:
@@ -160,7 +169,7 @@ def reply(draft: Draft, command: Reply) -> None:
         draft.emit(e.ProbeAnswered(*where, slot.number, answer, None, command.note, retry_at))
 
 
-def died(draft: Draft, command: Died) -> None:
+def report_death(draft: Draft, command: ReportDeath) -> None:
     slot = command.slot
     op = draft.state.step(slot.step).op(slot.operation)
     if op is None:
@@ -173,9 +182,9 @@ def died(draft: Draft, command: Died) -> None:
     else:
         return
     if slot.probe:
-        reply(draft, Reply(slot, op.generation, Answer.ERROR, note=command.note))
+        report_probe(draft, ReportProbe(slot, op.generation, Answer.ERROR, note=command.note))
         return
     # Nobody saw the request end, so it is given its whole timeout.
     timeout = draft.state.policy(slot.step, slot.operation).timeout
     ended_at = max(draft.now, claimed_at + timeout)
-    tell(draft, Tell(slot, command.task, Outcome.UNKNOWN, note=command.note), ended_at)
+    report_call(draft, ReportCall(slot, command.task, Outcome.UNKNOWN, note=command.note), ended_at)

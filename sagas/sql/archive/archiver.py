@@ -11,7 +11,7 @@ from sqlalchemy import URL
 
 from sagas.core.errors import Conflict, StoreUnavailable
 from sagas.engine.engine import Engine
-from sagas.engine.ports import Copy, Store
+from sagas.engine.ports import RunCopy, Store
 from sagas.engine.snapshot import Snapshot
 from sagas.sql.archive.copies import SqlCopies, refile
 from sagas.sql.database import Database, DatabaseUnavailable
@@ -100,10 +100,10 @@ class Archive:
             )
         self._ended.remove(copy)
 
-    def _save(self, engine: Engine, run_id: str) -> tuple[Snapshot, Copy]:
+    def _save(self, engine: Engine, run_id: str) -> tuple[Snapshot, RunCopy]:
         snapshot = engine.insist(lambda: engine.load(run_id, None))
         state, stored = snapshot.state, snapshot.stored
-        copy = Copy(
+        copy = RunCopy(
             run_id=run_id,
             format=stored.format,
             head=stored.head,

@@ -13,7 +13,7 @@ from sagas.core.errors import Conflict
 from sagas.core.journal import SALT_LENGTH, read_events, split_entry
 from sagas.core.limits import require_known_format
 from sagas.core.state import State
-from sagas.engine.ports import ADDITION, Copy
+from sagas.engine.ports import ADDITION, RunCopy
 from sagas.engine.snapshot import decode_header
 from sagas.reports.build import step_state
 from sagas.sql.archive.tables import CommitRow, EventRow, PayloadRow, PlanRow, RunRow, StepRow
@@ -24,7 +24,7 @@ from sagas.sql.database import Database, Table
 Row = dict[str, Any]
 
 
-def run_row(copy: Copy, state: State) -> Row:
+def run_row(copy: RunCopy, state: State) -> Row:
     header = state.header
     return {
         "key": header.key,
@@ -43,7 +43,7 @@ def run_row(copy: Copy, state: State) -> Row:
     }
 
 
-def step_rows(copy: Copy, state: State) -> Iterator[Row]:
+def step_rows(copy: RunCopy, state: State) -> Iterator[Row]:
     for step_id, record in state.steps.items():
         is_step = bool(record.do or record.given)
         yield {
@@ -58,12 +58,12 @@ def step_rows(copy: Copy, state: State) -> Iterator[Row]:
         }
 
 
-def commit_rows(copy: Copy, after: int) -> Iterator[Row]:
+def commit_rows(copy: RunCopy, after: int) -> Iterator[Row]:
     for number, entry in enumerate(copy.journal[after:], after + 1):
         yield {"number": number, "entry": entry.decode()}
 
 
-def event_rows(copy: Copy, after: int) -> Iterator[Row]:
+def event_rows(copy: RunCopy, after: int) -> Iterator[Row]:
     for version, event in enumerate(read_events(copy.journal)[after:], after + 1):
         data = {name: v for name, v in msgspec.structs.asdict(event).items() if v is not None}
         del data["at"]
@@ -106,14 +106,14 @@ class SqlCopies:
         with self._database.transaction() as tx:
             return self._plan(tx.connection(), plan_hash)
 
-    def fetch(self, run_id: str) -> Copy | None:
+    def fetch(self, run_id: str) -> RunCopy | None:
         with self._database.transaction() as tx:
             run = _Rows(tx.connection(), self._namespace, run_id)
             if (row := run.select(_RUNS).first()) is None:
                 return None
             require_known_format(row.format, f"Run {run_id}")
             commits = sorted(run.select(_COMMITS), key=lambda commit: commit.number)
-            return Copy(
+            return RunCopy(
                 run_id=run_id,
                 format=row.format,
                 head=row.head,
@@ -128,7 +128,7 @@ class SqlCopies:
                 journal=[commit.entry.encode() for commit in commits],
             )
 
-    def save(self, copy: Copy, state: State, is_stale: Callable[[], bool]) -> bool:
+    def save(self, copy: RunCopy, state: State, is_stale: Callable[[], bool]) -> bool:
         """All or nothing. Of a run that has not ended, only a redaction is carried over.
 
         Returns false if the copy is stale, since it may hold values that were erased meanwhile.
@@ -165,7 +165,7 @@ class SqlCopies:
             # Else a deleted value stays in the file until its page is used again.
             run.connection.exec_driver_sql("PRAGMA secure_delete = ON")
 
-    def _write(self, run: "_Rows", copy: Copy, state: State, known: sa.Row[Any] | None) -> None:
+    def _write(self, run: "_Rows", copy: RunCopy, state: State, known: sa.Row[Any] | None) -> None:
         # With no row in sagas_runs, whatever the other tables hold was left by someone's delete.
         for table in (_RUNS, _STEPS) if known else (_STEPS, _COMMITS, _EVENTS, _PAYLOADS):
             run.delete(table)
@@ -213,7 +213,7 @@ class _Rows:
             query = _PAYLOADS.delete().filter_by(**self._own, ref=sa.bindparam("erased"))
             self.connection.execute(query, [{"erased": ref} for ref in refs])
 
-    def holds(self, copy: Copy) -> bool:
+    def holds(self, copy: RunCopy) -> bool:
         entry = self.select(_COMMITS, "entry", number=len(copy.journal)).scalar()
         return entry is not None and split_entry(entry.encode())[0] == copy.head
 

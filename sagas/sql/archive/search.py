@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlmodel import Session, col
 
 from sagas.core.filters import Filter
-from sagas.engine.ports import Listed, Stretch
+from sagas.engine.ports import Listed, ListedBatch
 from sagas.engine.snapshot import decode_header
 from sagas.sql.archive.tables import PayloadRow, RunRow, StepRow
 from sagas.sql.database import Database
@@ -42,7 +42,7 @@ class ArchiveSearch:
             _Index(table, column == str(value)) for table, column, value in equalities if value
         ]
 
-    def stretch(self, before: str | None, lowest: str | None, enough: int) -> Stretch:
+    def stretch(self, before: str | None, lowest: str | None, enough: int) -> ListedBatch:
         prefix = self._wanted.key_prefix
         is_sifted = len(self._indexes) + bool(prefix) > 1 or (prefix and not self._keys_are_due)
         # Most pages are filled by the first few runs, so a batch starts small.
@@ -59,8 +59,8 @@ class ArchiveSearch:
             runs = self._read(tx, matches[:enough])
         self._keys_are_due |= bool(prefix) and len(matches) * _RARE < len(ids)
         if len(matches) > enough:
-            return Stretch(runs, matches[enough - 1])
-        return Stretch(runs, ids[-1] if len(ids) == count else None)
+            return ListedBatch(runs, matches[enough - 1])
+        return ListedBatch(runs, ids[-1] if len(ids) == count else None)
 
     def ids(self, before: str | None, count: int) -> list[str]:
         """Of any runs, of which nothing is read."""

@@ -17,7 +17,7 @@ from sagas.sql.database import Database, Table
 # The outbox's table, as keepers and operators use it.
 
 
-class Row(Table, table=True):
+class OutboxRow(Table, table=True):
     __tablename__ = "sagas_outbox"
 
     id: int = Field(primary_key=True)
@@ -46,7 +46,7 @@ class Backlog(NamedTuple):
     conflicts: int
 
 
-class Entry(NamedTuple):
+class OutboxEntry(NamedTuple):
     """A row without its values."""
 
     key: str
@@ -56,83 +56,94 @@ class Entry(NamedTuple):
     problem: str | None
 
 
-class Rows:
+class OutboxTable:
     """Those of one namespace. No transaction stays open while the store is asked."""
 
     def __init__(self, database: Database, namespace: str) -> None:
         self._database, self._namespace = database, namespace
-        self._ours = col(Row.namespace) == namespace
-        self._waiting = self._ours & col(Row.due_at).is_not(None)
+        self._ours = col(OutboxRow.namespace) == namespace
+        self._waiting = self._ours & col(OutboxRow.due_at).is_not(None)
 
-    def get(self, key: str) -> Row | None:
+    def get(self, key: str) -> OutboxRow | None:
         with self._database.transaction() as tx:
-            return tx.exec(select(Row).where(self._ours, Row.key == key)).first()
+            return tx.exec(select(OutboxRow).where(self._ours, OutboxRow.key == key)).first()
 
     def next_due(self) -> int | None:
         with self._database.transaction() as tx:
-            return tx.exec(select(sa.func.min(Row.due_at)).where(self._ours)).one()
+            return tx.exec(select(sa.func.min(OutboxRow.due_at)).where(self._ours)).one()
 
-    def take(self, now: int, until: int, limit: int) -> list[Row]:
+    def take(self, now: int, until: int, limit: int) -> list[OutboxRow]:
         """Other keepers leave these alone for a while. That saves work, and guards nothing."""
-        due = select(Row).where(self._ours, col(Row.due_at) <= now)
-        due = due.order_by(col(Row.due_at), col(Row.id)).limit(limit)
+        due = select(OutboxRow).where(self._ours, col(OutboxRow.due_at) <= now)
+        due = due.order_by(col(OutboxRow.due_at), col(OutboxRow.id)).limit(limit)
         with self._database.transaction(write=True) as tx:
             rows = list(tx.exec(due.with_for_update(skip_locked=True)))
-            taken = col(Row.id).in_([row.id for row in rows])
-            tx.connection().execute(sa.update(Row).where(taken).values(due_at=until))
+            taken = col(OutboxRow.id).in_([row.id for row in rows])
+            tx.connection().execute(sa.update(OutboxRow).where(taken).values(due_at=until))
         return rows
 
     def remove(self, ids: Collection[int]) -> None:
         if ids:
-            self._change(sa.delete(Row).where(col(Row.id).in_(ids)))
+            self._change(sa.delete(OutboxRow).where(col(OutboxRow.id).in_(ids)))
 
-    def give_back(self, row: Row, now: int, problem: str) -> None:
+    def give_back(self, row: OutboxRow, now: int, problem: str) -> None:
         """For another app's keeper to take at once."""
-        this = sa.update(Row).where(self._waiting, col(Row.id) == row.id)
+        this = sa.update(OutboxRow).where(self._waiting, col(OutboxRow.id) == row.id)
         self._change(this.values(due_at=now, problem=problem))
 
     def starts(self, after: int, limit: int) -> list[tuple[int, str]]:
         """The id and the `start` of each row, from the oldest."""
-        query = select(Row.id, Row.start).where(self._ours, col(Row.id) > after)
+        query = select(OutboxRow.id, OutboxRow.start).where(self._ours, col(OutboxRow.id) > after)
         with self._database.transaction() as tx:
-            return list(tx.exec(query.order_by(col(Row.id)).limit(limit)))
+            return list(tx.exec(query.order_by(col(OutboxRow.id)).limit(limit)))
 
     def take_over(self, ids: Collection[int]) -> None:
         """Rows of another namespace. One whose key is in use here stays there for now."""
-        ours = aliased(Row)
-        taken = sa.exists().where(col(ours.namespace) == self._namespace, col(ours.key) == Row.key)
-        these = sa.update(Row).where(col(Row.id).in_(ids), ~taken)
+        ours = aliased(OutboxRow)
+        taken = sa.exists().where(
+            col(ours.namespace) == self._namespace, col(ours.key) == OutboxRow.key
+        )
+        these = sa.update(OutboxRow).where(col(OutboxRow.id).in_(ids), ~taken)
         self._change(these.values(namespace=self._namespace))
 
-    def mark_conflict(self, row: Row, run_id: str, fingerprint: str) -> None:
+    def mark_conflict(self, row: OutboxRow, run_id: str, fingerprint: str) -> None:
         rival = {"rival_run_id": run_id, "rival_fingerprint": fingerprint}
-        this = sa.update(Row).where(col(Row.id) == row.id)
+        this = sa.update(OutboxRow).where(col(OutboxRow.id) == row.id)
         self._change(this.values(due_at=None, problem=None, **rival))
 
-    def mark_problem(self, row: Row, problem: str) -> None:
-        this = sa.update(Row).where(self._waiting, col(Row.id) == row.id)
+    def mark_problem(self, row: OutboxRow, problem: str) -> None:
+        this = sa.update(OutboxRow).where(self._waiting, col(OutboxRow.id) == row.id)
         self._change(this.values(problem=problem))
 
     def dismiss(self, key: str) -> bool:
         """Only a row that could not be started."""
-        stuck = col(Row.rival_run_id).is_not(None) | col(Row.problem).is_not(None)
-        return self._change(sa.delete(Row).where(self._ours, stuck, col(Row.key) == key)) > 0
+        stuck = col(OutboxRow.rival_run_id).is_not(None) | col(OutboxRow.problem).is_not(None)
+        return (
+            self._change(sa.delete(OutboxRow).where(self._ours, stuck, col(OutboxRow.key) == key))
+            > 0
+        )
 
     def backlog(self) -> Backlog:
-        oldest = sa.func.min(col(Row.created_at)).filter(col(Row.due_at).is_not(None))
-        query = select(sa.func.count(), sa.func.count(col(Row.due_at)), oldest, sa.func.now())
+        oldest = sa.func.min(col(OutboxRow.created_at)).filter(col(OutboxRow.due_at).is_not(None))
+        query = select(sa.func.count(), sa.func.count(col(OutboxRow.due_at)), oldest, sa.func.now())
         with self._database.transaction() as tx:
             every, waiting, since, now = tx.exec(query.where(self._ours)).one()
         age = max((_utc(now) - _utc(since)).total_seconds(), 0.0) if waiting else 0.0
         return Backlog(waiting, age, every - waiting)
 
-    def entries(self, limit: int) -> list[Entry]:
+    def entries(self, limit: int) -> list[OutboxEntry]:
         """Those that need a person, and then the oldest."""
-        query = sa.select(*(getattr(Row, name) for name in Entry._fields)).where(self._ours)
-        order = (col(Row.rival_run_id).is_(None), col(Row.problem).is_(None), col(Row.id))
+        query = sa.select(*(getattr(OutboxRow, name) for name in OutboxEntry._fields)).where(
+            self._ours
+        )
+        order = (
+            col(OutboxRow.rival_run_id).is_(None),
+            col(OutboxRow.problem).is_(None),
+            col(OutboxRow.id),
+        )
         with self._database.transaction() as tx:
             found = tx.connection().execute(query.order_by(*order).limit(limit)).all()
-        return [Entry(*row)._replace(created_at=_utc(row.created_at)) for row in found]
+        return [OutboxEntry(*row)._replace(created_at=_utc(row.created_at)) for row in found]
 
     def _change(self, statement: sa.Update | sa.Delete) -> int:
         with self._database.transaction(write=True) as tx:
@@ -171,7 +182,7 @@ class Transaction(Protocol):
         """It may be called just before the commit, or never."""
 
 
-class Writer:
+class OutboxWriter:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._place: tuple[Any, ...] | None = None
@@ -184,9 +195,11 @@ class Writer:
     def write(self, tx: Transaction, values: Mapping[str, Any]) -> None:
         self._require_same_database(tx)
         key, insert = values["key"], sqlite.insert if tx.dialect == "sqlite" else postgresql.insert
-        add = insert(Row).values(**values).on_conflict_do_nothing().returning(col(Row.id))
-        holder = sa.select(col(Row.fingerprint), col(Row.rival_fingerprint)).where(
-            col(Row.namespace) == values["namespace"], col(Row.key) == key
+        add = (
+            insert(OutboxRow).values(**values).on_conflict_do_nothing().returning(col(OutboxRow.id))
+        )
+        holder = sa.select(col(OutboxRow.fingerprint), col(OutboxRow.rival_fingerprint)).where(
+            col(OutboxRow.namespace) == values["namespace"], col(OutboxRow.key) == key
         )
         # The row that was in the way may be relayed before it is read. Then the key is free.
         while not tx.execute(add):
@@ -232,13 +245,15 @@ class Writer:
 _PAGE = 200
 
 
-def waiting_rows(database: Database, namespace: str) -> Iterator[Row]:
-    waiting = select(Row).where(Row.namespace == namespace, col(Row.due_at).is_not(None))
-    query = waiting = waiting.order_by(col(Row.id)).limit(_PAGE)
+def waiting_rows(database: Database, namespace: str) -> Iterator[OutboxRow]:
+    waiting = select(OutboxRow).where(
+        OutboxRow.namespace == namespace, col(OutboxRow.due_at).is_not(None)
+    )
+    query = waiting = waiting.order_by(col(OutboxRow.id)).limit(_PAGE)
     while True:
         with database.transaction() as tx:
             rows = list(tx.exec(query))
         yield from rows
         if len(rows) < _PAGE:
             return
-        query = waiting.where(col(Row.id) > rows[-1].id)
+        query = waiting.where(col(OutboxRow.id) > rows[-1].id)

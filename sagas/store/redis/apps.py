@@ -52,7 +52,7 @@ class Member(msgspec.Struct, frozen=True):
     """The ids of those that a person has let it share the namespace with."""
 
 
-class Record(msgspec.Struct, frozen=True):
+class AppRecord(msgspec.Struct, frozen=True):
     since: int
     inherited: bool
     """The namespace had runs before it had a record, so they may be any app's."""
@@ -63,15 +63,15 @@ class Record(msgspec.Struct, frozen=True):
 
 class Seen(NamedTuple):
     version: bytes
-    record: Record | None
+    record: AppRecord | None
 
 
 def read(store: StoreClient, keys: Keys) -> Seen:
     version, text = store.command("HMGET", keys.apps, "version", "record")
-    return Seen(version or b"", msgspec.json.decode(text, type=Record) if text else None)
+    return Seen(version or b"", msgspec.json.decode(text, type=AppRecord) if text else None)
 
 
-def write(store: StoreClient, replaces: bytes, record: Record) -> bytes | None:
+def write(store: StoreClient, replaces: bytes, record: AppRecord) -> bytes | None:
     """Returns the new version, or `None` if another process wrote first."""
     version, text = secrets.token_hex(8).encode(), msgspec.json.encode(record)
     written = store.script(scripts.WRITE_APPS, [store.keys.apps], replaces, version, text)

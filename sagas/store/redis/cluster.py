@@ -21,7 +21,7 @@ from redis import exceptions
 from redis.crc import key_slot
 
 from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.store.redis.connection import Address, Location
+from sagas.store.redis.connection import Address, StoreUrl
 from sagas.store.redis.scripts import Script
 
 _MOVING = "its slot is being moved to another shard"
@@ -43,7 +43,7 @@ class Redirected(redis.ConnectionError):
 class Shard:
     """`key` is any key of the namespace. `refusal` is what to say if no cluster will do."""
 
-    def __init__(self, location: Location, key: str, refusal: str | None) -> None:
+    def __init__(self, location: StoreUrl, key: str, refusal: str | None) -> None:
         self._seeds, self._shown = location.nodes, location.shown
         self._refusal = refusal
         self.slot = key_slot(key.encode())

@@ -36,7 +36,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Location:
+class StoreUrl:
     """All that a store URL says."""
 
     shown: str
@@ -64,7 +64,7 @@ def _invalid(shown: str, why: object) -> InvalidInput:
     return InvalidInput(f"the store URL {shown!r} is not valid: {str(why).rstrip('.')}.")
 
 
-def locate(url: str, options: Mapping[str, Any] | None = None) -> Location:
+def locate(url: str, options: Mapping[str, Any] | None = None) -> StoreUrl:
     """`options` say what the URL does not. They are those of its query, and `sentinel_kwargs`."""
     if not url.startswith(SCHEMES):
         raise InvalidInput(
@@ -77,7 +77,7 @@ def locate(url: str, options: Mapping[str, Any] | None = None) -> Location:
         raise _invalid(masked(url), error) from None
 
 
-def _locate(url: str, options: Mapping[str, Any]) -> Location:
+def _locate(url: str, options: Mapping[str, Any]) -> StoreUrl:
     scheme, parts = url.partition("://")[0], split_nodes(url)
     on_socket, watched = scheme in ("unix", "redis+socket"), scheme == "sentinel"
     if not all(part.startswith(f"{scheme}://") for part in parts):
@@ -101,7 +101,7 @@ def _locate(url: str, options: Mapping[str, Any]) -> Location:
     others = _number(settings.pop("min_other_sentinels", 0), "min_other_sentinels")
     theirs = _sentinel_settings(settings) if watched else {}
     nodes = [] if on_socket else nodes
-    return Location(masked(url), nodes, prefix, _with_tls(settings), master, others, theirs)
+    return StoreUrl(masked(url), nodes, prefix, _with_tls(settings), master, others, theirs)
 
 
 def _read_node(url: str, *, on_socket: bool) -> dict[str, Any]:
@@ -172,7 +172,7 @@ def connect(url: str, options: Mapping[str, Any] | None = None) -> redis.Redis:
     return open_client(locate(url, options))
 
 
-def open_client(location: Location) -> redis.Redis:
+def open_client(location: StoreUrl) -> redis.Redis:
     """It connects only when it is first used."""
     try:
         settings = _DEFAULTS | _with_credentials(location.settings)
@@ -237,7 +237,7 @@ class _SentinelClient(redis.Redis):
         return "Sentinel {host}:{port}".format_map(self.connection_pool.connection_kwargs)
 
 
-def _through_sentinel(location: Location, settings: dict[str, Any]) -> Any:
+def _through_sentinel(location: StoreUrl, settings: dict[str, Any]) -> Any:
     theirs = _DEFAULTS | _with_credentials({"socket_timeout": 1.0, **location.sentinel_settings})
     manager = _redis.Sentinel([], min_other_sentinels=location.min_other_sentinels)
     manager.sentinels = [_SentinelClient(host, port, **theirs) for host, port in location.nodes]

@@ -162,7 +162,7 @@ class _Reading(NamedTuple):
     settings: Settings
 
 
-class Watch:
+class ServerWatch:
     def __init__(self, store: StoreClient, mode: Durability) -> None:
         self._store, self.mode = store, mode
         self._indexes = [store.keys.status(status) for status in Status if not status.ended]

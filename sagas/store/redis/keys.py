@@ -23,7 +23,7 @@ class Keys:
         """Sorted set of run ids, by name, which is by age."""
         self.timers = prefix + "timers"
         """Sorted set: a run id, by when a keeper must look at it."""
-        self.mail = prefix + "mail"
+        self.messages = prefix + "mail"
         """Sorted set: a message not yet claimed, by queue and time (see `queue_base` in Lua)."""
         self.resends = prefix + "resends"
         """Hash: a message to how often it was lost, and `?MESSAGE` to which code has missed it."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sagas.engine.ports import Copy
+from sagas.engine.ports import RunCopy
 from sagas.store.redis import scripts
 from sagas.store.redis.store import RedisStore
 
@@ -30,7 +30,7 @@ class Retention:
         )
         return Ended([i.decode() for i in uncopied], [i.decode() for i in expired])
 
-    def has_moved_on(self, copy: Copy) -> bool:
+    def has_moved_on(self, copy: RunCopy) -> bool:
         head = self._store.command("HGET", self._keys.run(copy.run_id), "head")
         return head is not None and head.decode() != copy.head
 
@@ -44,7 +44,7 @@ class Retention:
         keys = (self._keys.run(run_id), self._keys.uncopied, self._keys.copied)
         self._store.script(scripts.PUT_OFF, keys, run_id, until)
 
-    def remove(self, copy: Copy) -> None:
+    def remove(self, copy: RunCopy) -> None:
         k, run_id = self._keys, copy.run_id
         keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.uncopied, k.copied]
         keys += [k.all, k.saga(copy.saga), k.status(copy.status)]

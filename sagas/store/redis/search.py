@@ -10,7 +10,7 @@ import msgspec
 
 from sagas.core.enums import Status
 from sagas.core.filters import Filter
-from sagas.engine.ports import Listed, Stretch
+from sagas.engine.ports import Listed, ListedBatch
 from sagas.store.redis.scripts import Script
 from sagas.store.redis.store import PAGE, RedisStore
 
@@ -35,7 +35,7 @@ class RedisSearch:
         self._keyed: list[str] | None = None
         self._keys_are_due = False
 
-    def stretch(self, before: str | None, enough: int) -> Stretch:
+    def stretch(self, before: str | None, enough: int) -> ListedBatch:
         if self._keys_are_due and self._keyed is None:
             self._keyed = self._scan_keys()
         ids, more = self._candidates(before, BATCH if self._is_sifted else enough)
@@ -51,7 +51,7 @@ class RedisSearch:
         if self._wanted.key_prefix and len(runs) < enough and not self._keys_are_due:
             count = self._store.command("HLEN", self._store.keys.starts)
             self._keys_are_due = count <= MOST_KEYS_SCANNED
-        return Stretch(runs, ids[seen - 1] if more or seen < len(ids) else None)
+        return ListedBatch(runs, ids[seen - 1] if more or seen < len(ids) else None)
 
     def read(self, ids: Sequence[str]) -> list[Listed]:
         """Those of these runs that are whole in Redis, whether or not they match."""

@@ -14,7 +14,7 @@ from sagas.store.redis.store import RedisStore
 QUEUE_SPAN = 2**42
 
 
-class Survey(NamedTuple):
+class ServerReadings(NamedTuple):
     """Times are the store's, in milliseconds."""
 
     now: int
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
     unfinished: int
 
 
-def survey(store: RedisStore) -> Survey:
+def survey(store: RedisStore) -> ServerReadings:
     keys = store.keys
     skew = int(store.command("HGET", keys.server, "skew") or 0)
     now = store.wall_clock() - skew
@@ -37,24 +37,24 @@ def survey(store: RedisStore) -> Survey:
     waiting = {}
     for name, number in store.command("HGETALL", keys.queues).items():
         base = int(number) * QUEUE_SPAN
-        if count := store.command("ZCOUNT", keys.mail, base, f"({base + QUEUE_SPAN}"):
+        if count := store.command("ZCOUNT", keys.messages, base, f"({base + QUEUE_SPAN}"):
             waiting[name.decode()] = count
-    return Survey(
+    return ServerReadings(
         now=now,
         skew=skew,
         pulse=pulse and int(pulse),
         oldest_timer=lowest(store, keys.timers, 0, now),
-        oldest_unsent=lowest(store, keys.mail, 0, now),
+        oldest_unsent=lowest(store, keys.messages, 0, now),
         waiting=waiting,
         workers=store.command("ZRANGEBYSCORE", keys.workers, f"({now}", "+inf"),
         unfinished=sum(store.command("ZCARD", keys.status(s)) for s in Status if not s.ended),
     )
 
 
-def unclaimed_mail(store: RedisStore) -> Iterator[bytes]:
+def unclaimed_messages(store: RedisStore) -> Iterator[bytes]:
     cursor = None
     while cursor != 0:
-        cursor, found = store.command("ZSCAN", store.keys.mail, cursor or 0, "COUNT", 500)
+        cursor, found = store.command("ZSCAN", store.keys.messages, cursor or 0, "COUNT", 500)
         yield from (text for text, _ in found)
 
 
@@ -84,7 +84,7 @@ class Waiting(NamedTuple):
     since: int
 
 
-class Parked(NamedTuple):
+class ParkedRun(NamedTuple):
     since: int
     run_id: str
 
@@ -95,7 +95,7 @@ class Figures(NamedTuple):
     now: int
     runs: dict[Status, int]
     counts: dict[str, int]
-    oldest_parked: Parked | None
+    oldest_parked: ParkedRun | None
     queues: dict[str, Waiting]
     """Every queue that has ever had a message."""
     unsent: Waiting
@@ -130,17 +130,17 @@ def figures(store: RedisStore) -> Figures:
 
 
 def _waiting(store: RedisStore, queue: int, now: int) -> Waiting:
-    base, mail = queue * QUEUE_SPAN, store.keys.mail
-    count = store.command("ZCOUNT", mail, base, f"({base + QUEUE_SPAN}")
+    base, messages = queue * QUEUE_SPAN, store.keys.messages
+    count = store.command("ZCOUNT", messages, base, f"({base + QUEUE_SPAN}")
     # A time of 0 means "at once", and says nothing of age.
-    first = lowest(store, mail, base + 1, base + now) if count else None
+    first = lowest(store, messages, base + 1, base + now) if count else None
     return Waiting(count, now if first is None else first - base)
 
 
-def _oldest_parked(store: RedisStore) -> Parked | None:
+def _oldest_parked(store: RedisStore) -> ParkedRun | None:
     """The index is in order of starting, and no run can have parked before it started."""
     index, after = store.keys.status(Status.NEEDS_HUMAN), "-"
-    oldest: Parked | None = None
+    oldest: ParkedRun | None = None
     for _ in range(MOST_PARKED_READ // PAGE):
         page = store.command("ZRANGEBYLEX", index, after, "+", "LIMIT", 0, PAGE)
         ids = [run_id.decode() for run_id in page]
@@ -154,7 +154,7 @@ def _oldest_parked(store: RedisStore) -> Parked | None:
             if oldest and times.started_at > oldest.since:
                 return oldest
             if oldest is None or times.updated_at < oldest.since:
-                oldest = Parked(times.updated_at, run_id)
+                oldest = ParkedRun(times.updated_at, run_id)
         if len(ids) < PAGE:
             break
         after = f"({ids[-1]}"

@@ -13,17 +13,17 @@ from sagas.engine.ports import (
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
     Commit,
-    Due,
+    CommitResult,
+    DueWork,
     Durability,
     MustHold,
-    Stored,
+    StoredRun,
     Time,
-    Verdict,
 )
-from sagas.store.clock import Reading, SteadyClock
+from sagas.store.clock import ClockReading, SteadyClock
 from sagas.store.redis import scripts
 from sagas.store.redis.client import StoreClient
-from sagas.store.redis.durability import Watch
+from sagas.store.redis.durability import ServerWatch
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.tombstones import Tombstones
 
@@ -34,7 +34,7 @@ _NO_BIRTH = ("",) * 4
 
 def commit_keys(k: Keys, commit: Commit) -> list[str]:
     run_id = commit.run_id
-    keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.mail, k.resends]
+    keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.messages, k.resends]
     keys += (k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues)
     keys += (k.counts, k.uncopied, k.copied, k.server)
     if commit.birth:
@@ -57,10 +57,10 @@ def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
     args += (len(fields), *fields, 2 * len(commit.leases))
     for lease in commit.leases.items():
         args += lease
-    args += (len(commit.ended_leases), *commit.ended_leases, 2 * len(commit.mail))
-    for text, queue in commit.mail.items():
+    args += (len(commit.ended_leases), *commit.ended_leases, 2 * len(commit.messages))
+    for text, queue in commit.messages.items():
         args += (queue or "", text)
-    args += (len(commit.ended_mail), *commit.ended_mail, len(commit.counts), *commit.counts)
+    args += (len(commit.ended_messages), *commit.ended_messages, len(commit.counts), *commit.counts)
     args.append(len(commit.parcels))
     for parcel in commit.parcels:
         args.append(parcel.content)
@@ -91,7 +91,7 @@ def _fields(commit: Commit) -> list[Any]:
 
 PAGE = 200
 ENDED = tuple(status.value for status in Status if status.ended)
-_VERDICTS = {verdict.value.encode(): verdict for verdict in Verdict}
+_VERDICTS = {verdict.value.encode(): verdict for verdict in CommitResult}
 
 
 class RedisStore(StoreClient):
@@ -105,7 +105,7 @@ class RedisStore(StoreClient):
         options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(url, namespace, min_replicas, options)
-        self.watch = Watch(self, durability)
+        self.watch = ServerWatch(self, durability)
         self.tombstones = Tombstones(self)
         self._clock = SteadyClock(self._read_clock, self._set_skew)
 
@@ -121,8 +121,8 @@ class RedisStore(StoreClient):
             seconds, microseconds = self._send(("TIME",))
         return int(seconds) * 1000 + int(microseconds) // 1000
 
-    def _read_clock(self) -> Reading:
-        return Reading(*self._run(scripts.READ_CLOCK, [self.keys.server]))
+    def _read_clock(self) -> ClockReading:
+        return ClockReading(*self._run(scripts.READ_CLOCK, [self.keys.server]))
 
     def _set_skew(self, old: int, new: int) -> bool:
         try:
@@ -133,7 +133,7 @@ class RedisStore(StoreClient):
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
-    ) -> Stored | None:
+    ) -> StoredRun | None:
         k = self.keys
         keys = (k.run(run_id), k.journal(run_id), k.leases(run_id), k.server)
         limit = PAGE_BYTES if steps is None else WHOLE_RUN_BYTES
@@ -145,7 +145,7 @@ class RedisStore(StoreClient):
             if isinstance(reply, bytes):
                 self._erase(run_id, reply)
                 continue
-            now, skew = self._clock.check(Reading(*reply[0]), asked)
+            now, skew = self._clock.check(ClockReading(*reply[0]), asked)
             if len(reply) > 1:
                 break
             if tombstone := self.tombstones.at(run_id):
@@ -155,7 +155,7 @@ class RedisStore(StoreClient):
         if steps is None and not whole and (every := self._scan(run_id, fields["head"], payloads)):
             # The revision must be the first reading's, as the leases are: a renewal moves both.
             fields, whole = every | fields, True
-        return Stored(
+        return StoredRun(
             now=now,
             skew=skew,
             format=int(fields["format"]),
@@ -246,12 +246,12 @@ class RedisStore(StoreClient):
                 return both
             before = ids[-1].decode()
 
-    def commit(self, commit: Commit) -> Verdict:
+    def commit(self, commit: Commit) -> CommitResult:
         if commit.birth:
             self._admit([commit])
         return self._commit(commit)
 
-    def commit_all(self, commits: Sequence[Commit]) -> list[Verdict]:
+    def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         self._admit(commits)
         if not self._wire or self.min_replicas or len(commits) < 2:
             return [self._commit(commit) for commit in commits]
@@ -266,7 +266,7 @@ class RedisStore(StoreClient):
             replies = zip(rest, self._wire.send_all(commands), strict=True)
         return [first, *(_VERDICTS.get(reply) or self._commit(commit) for commit, reply in replies)]
 
-    def _commit(self, commit: Commit) -> Verdict:
+    def _commit(self, commit: Commit) -> CommitResult:
         keys, plan = commit_keys(self.keys, commit), b""
         wait = commit.replicate and self.min_replicas > 0
         # Erasing frees memory, so a full Redis must take it.
@@ -324,37 +324,39 @@ class RedisStore(StoreClient):
         now = self.now()
         return bool(self._run(scripts.RENEW, keys, lease, now + length, now))
 
-    def take_due(self, lease: int, *, runs: int, mail: int) -> Due:
+    def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         if runs:
             self.watch.keep()
-        keys = (self.keys.timers, self.keys.mail, self.keys.pulse, self.keys.server)
+        keys = (self.keys.timers, self.keys.messages, self.keys.pulse, self.keys.server)
         now = self.now()
-        calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, mail, now)
-        return Due(now, calm, [run_id.decode() for run_id in taken], owed)
+        calm, taken, owed = self._run(scripts.TAKE_DUE, keys, lease, runs, messages, now)
+        return DueWork(now, calm, [run_id.decode() for run_id in taken], owed)
 
     def listen(self, topics: Collection[str]) -> set[str]:
         heard = self._run(scripts.LISTEN, [self.keys.topics], TOPIC_MEMORY, self.now(), *topics)
         return {topic.decode() for topic in heard}
 
-    def mark_sent(self, mail: Mapping[bytes, str], now: int) -> None:
-        keys = (self.keys.mail, self.keys.queues)
-        self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(mail.items()))
+    def mark_sent(self, messages: Mapping[bytes, str], now: int) -> None:
+        keys = (self.keys.messages, self.keys.queues)
+        self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(messages.items()))
 
-    def drop_mail(self, mail: Collection[bytes]) -> None:
-        if not mail:
+    def drop_messages(self, messages: Collection[bytes]) -> None:
+        if not messages:
             return
         with self._reaching(), self.client.pipeline() as pipeline:
-            pipeline.zrem(self.keys.mail, *mail).hdel(self.keys.resends, *mail).execute()
+            pipeline.zrem(self.keys.messages, *messages).hdel(
+                self.keys.resends, *messages
+            ).execute()
 
     def waiting_queues(self) -> dict[str, int]:
-        keys = (self.keys.mail, self.keys.queues, self.keys.claimed)
+        keys = (self.keys.messages, self.keys.queues, self.keys.claimed)
         return {name.decode(): at for name, _, at in self._run(scripts.WAITING_QUEUES, keys)}
 
     def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
         if self.watch.refusal:
             # No worker would claim them, and each sending makes the next wait longer.
             return []
-        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
+        keys = (self.keys.messages, self.keys.resends, self.keys.queues)
         return list(
             self._run(scripts.TAKE_LOST, keys, queue, sent_before, lease, limit, self.now())
         )
@@ -366,10 +368,10 @@ class RedisStore(StoreClient):
         return list(self.command("ZRANGEBYSCORE", self.keys.workers, f"({self.now()}", "+inf"))
 
     def put_back(
-        self, mail: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
+        self, message: bytes, code: str, workers: Collection[tuple[str, str]], lease: int
     ) -> bool:
-        keys = (self.keys.mail, self.keys.resends, self.keys.queues)
-        args = (mail, code, self.now(), lease, *chain.from_iterable(workers))
+        keys = (self.keys.messages, self.keys.resends, self.keys.queues)
+        args = (message, code, self.now(), lease, *chain.from_iterable(workers))
         return bool(self._run(scripts.PUT_BACK, keys, *args))
 
     def archive_backlog(self) -> int:

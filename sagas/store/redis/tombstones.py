@@ -6,7 +6,14 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from sagas.core.errors import StoreUnavailable
-from sagas.engine.ports import PAGE_BYTES, ArchiveUnavailable, Copies, Copy, NoArchive, Stored
+from sagas.engine.ports import (
+    PAGE_BYTES,
+    ArchiveReader,
+    ArchiveUnavailable,
+    NoArchive,
+    RunCopy,
+    StoredRun,
+)
 from sagas.store.redis import scripts
 
 if TYPE_CHECKING:
@@ -24,7 +31,7 @@ class Tombstone(NamedTuple):
 class Tombstones:
     def __init__(self, store: "RedisStore") -> None:
         self._store = store
-        self.archive: Copies | None = None
+        self.archive: ArchiveReader | None = None
 
     def at(self, run_id: str) -> Tombstone | None:
         fields = ("was", "head", "commits", "digest")
@@ -35,7 +42,7 @@ class Tombstones:
             return None
         return Tombstone(run_id, int(revision), head.decode(), int(commits), digest.decode())
 
-    def copy(self, tombstone: Tombstone) -> Copy:
+    def copy(self, tombstone: Tombstone) -> RunCopy:
         """The archive only moves forward, so its copy may be newer than the tombstone."""
         run_id = tombstone.run_id
         if self.archive is None:
@@ -54,9 +61,9 @@ class Tombstones:
             )
         return copy
 
-    def load(self, tombstone: Tombstone, now: int) -> Stored:
+    def load(self, tombstone: Tombstone, now: int) -> StoredRun:
         copy = self.copy(tombstone)
-        return Stored(
+        return StoredRun(
             now=now,
             format=copy.format,
             revision=tombstone.revision,

@@ -32,10 +32,10 @@ _PING_PATIENCE = SOCKET_TIMEOUT
 _FIRST_RETRY, _LONGEST_RETRY, _RETRY_AFTER_REFUSAL = 0.05, 2.0, 30.0
 
 
-class Watch:
+class Subscription:
     """One waiter's interest in one run."""
 
-    def __init__(self, channel: bytes, leave: Callable[["Watch"], None]) -> None:
+    def __init__(self, channel: bytes, leave: Callable[["Subscription"], None]) -> None:
         self.channel, self._leave = channel, leave
         self.live = False
         """Whether the server has confirmed the subscription, so that news would arrive."""
@@ -88,7 +88,7 @@ class Wakeups:
         subscriber = self._by_process.get(os.getpid())
         return bool(subscriber and subscriber.connected)
 
-    def watch(self, run_id: str) -> Watch:
+    def watch(self, run_id: str) -> Subscription:
         """It is rung once it is live, since the run may have settled just before."""
         pid = os.getpid()
         # A fork leaves its parent's alone: the lock may be held, and the socket is shared.
@@ -105,9 +105,9 @@ class _Subscriber:
         self._store, self._pid = store, os.getpid()
         # It covers the connection too: TLS can't be read and written at once.
         self._lock = threading.Lock()
-        self._watches: dict[bytes, set[Watch]] = {}
+        self._watches: dict[bytes, set[Subscription]] = {}
         self._confirmed: set[bytes] = set()
-        self._closed: deque[Watch] = deque()
+        self._closed: deque[Subscription] = deque()
         self._connection: Any = None
         self._running = False
         self._wanted_at = 0.0
@@ -117,8 +117,8 @@ class _Subscriber:
     def connected(self) -> bool:
         return self._connection is not None
 
-    def watch(self, channel: bytes) -> Watch:
-        watch = Watch(channel, self._closed.append)
+    def watch(self, channel: bytes) -> Subscription:
+        watch = Subscription(channel, self._closed.append)
         with self._lock:
             self._wanted_at = time.monotonic()
             commands = [] if channel in self._watches else [("SUBSCRIBE", channel)]
