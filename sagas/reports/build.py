@@ -40,8 +40,7 @@ from sagas.reports.models import (
     Wait,
 )
 
-# A cause, in one sentence.
-
+STALLED_LEASES = 30
 _SENTENCES = {
     ReasonCode.STEP_FAILED: "{call} failed",
     ReasonCode.INVALID_ARGUMENTS: "the arguments of {call} are not valid",
@@ -66,66 +65,7 @@ _SENTENCES = {
     ReasonCode.START_CONFLICT: "a committed start was not made: its key has another saga or input",
     ReasonCode.WRITES_LOST: "the run is held, since Redis may have forgotten calls that it made",
 }
-
-
-def describe(cause: Cause, note: object) -> Reason:
-    text = _SENTENCES[cause.code].format(call=call_name(cause.step or "", cause.operation))
-    if note := note or cause.detail:
-        text += f" ({note})"
-    return Reason(code=cause.code, text=text, step_id=cause.step)
-
-
-# What steps will do, told before they do it.
-
 _ASKING: dict[str, Asking] = {"never": "no", "always": "yes", "rule": "maybe"}
-
-
-def known_args(
-    planned: PlanStep, value_of: Callable[[Expression], Any]
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """The arguments that have a value now, and where each of the others will come from."""
-    args, later = {}, {}
-    for name, expression in planned.args.items():
-        try:
-            args[name] = value_of(expression)
-        except Unresolved:
-            awaited = (ref for ref in references(expression) if ref.step != PROPOSAL)
-            later[name] = ", ".join(map(str, awaited))
-    return args, later
-
-
-def impact_step(
-    planned: PlanStep,
-    declared: Declaration,
-    args: Any,
-    later: dict[str, str],
-    approval: Asking | None = None,
-) -> ImpactStep:
-    reversal: Reversal = "readonly"
-    if declared.kind is not Kind.READONLY:
-        reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
-    return ImpactStep(
-        id=planned.id,
-        step=planned.step,
-        kind=declared.kind,
-        scope=list(declared.scope),
-        args=args,
-        later=later,
-        reversal=reversal,
-        approval=approval or ("yes" if declared.always_asks else _ASKING[declared.approval]),
-        conditions=[],
-    )
-
-
-def impact(standing: list[ImpactStep], follows: list[ImpactStep]) -> Impact:
-    lasting = [step.id for step in standing + follows if step.reversal in ("remedy", "none")]
-    return Impact(standing=standing, follows=follows, irreversible=lasting)
-
-
-# Reading a state and its payloads into reports.
-
-STALLED_LEASES = 30
-
 _STATE_OF_PHASE = {
     Phase.PENDING: StepState.RETRYING,
     Phase.QUEUED: StepState.QUEUED,
@@ -145,29 +85,6 @@ _REVERSALS: dict[Operation | None, Reversal] = {
 }
 _UNSHOWN = ("at", "step", "operation", "skew", "merges", "overflows")
 _BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLINE_PASSED)
-
-
-def step_state(step: StepRecord) -> StepState:
-    if step.do is None:
-        return StepState.PENDING
-    if in_doubt(step):
-        return StepState.UNKNOWN
-    if step.do.unconfirmed:
-        return StepState.UNCONFIRMED
-    counter = step.remedy or step.undo
-    if counter and counter.landed and not step.outlived:
-        return StepState.REMEDIED if step.remedy else StepState.UNDONE
-    if counter and counter.phase is Phase.PARKED:
-        return StepState.COMPENSATION_FAILED
-    if counter and counter.phase not in AT_REST:
-        return StepState.COMPENSATING
-    if step.do.landed:
-        return StepState.LANDED
-    if step.do.parked in _BLOCKS:
-        return StepState.BLOCKED
-    if step.do.phase is Phase.PENDING and not step.do.attempts:
-        return StepState.PENDING
-    return _STATE_OF_PHASE[step.do.phase]
 
 
 class ReportBuilder:
@@ -397,3 +314,78 @@ class ReportBuilder:
             operation=getattr(event, "operation", None),
             data=data,
         )
+
+
+def describe(cause: Cause, note: object) -> Reason:
+    text = _SENTENCES[cause.code].format(call=call_name(cause.step or "", cause.operation))
+    if note := note or cause.detail:
+        text += f" ({note})"
+    return Reason(code=cause.code, text=text, step_id=cause.step)
+
+
+def step_state(step: StepRecord) -> StepState:
+    if step.do is None:
+        return StepState.PENDING
+    if in_doubt(step):
+        return StepState.UNKNOWN
+    if step.do.unconfirmed:
+        return StepState.UNCONFIRMED
+    counter = step.remedy or step.undo
+    if counter and counter.landed and not step.outlived:
+        return StepState.REMEDIED if step.remedy else StepState.UNDONE
+    if counter and counter.phase is Phase.PARKED:
+        return StepState.COMPENSATION_FAILED
+    if counter and counter.phase not in AT_REST:
+        return StepState.COMPENSATING
+    if step.do.landed:
+        return StepState.LANDED
+    if step.do.parked in _BLOCKS:
+        return StepState.BLOCKED
+    if step.do.phase is Phase.PENDING and not step.do.attempts:
+        return StepState.PENDING
+    return _STATE_OF_PHASE[step.do.phase]
+
+
+# The impact of steps that have yet to run. Approval requests and planners' reviews show it.
+
+
+def known_args(
+    planned: PlanStep, value_of: Callable[[Expression], Any]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The arguments that have a value now, and where each of the others will come from."""
+    args, later = {}, {}
+    for name, expression in planned.args.items():
+        try:
+            args[name] = value_of(expression)
+        except Unresolved:
+            awaited = (ref for ref in references(expression) if ref.step != PROPOSAL)
+            later[name] = ", ".join(map(str, awaited))
+    return args, later
+
+
+def impact_step(
+    planned: PlanStep,
+    declared: Declaration,
+    args: Any,
+    later: dict[str, str],
+    approval: Asking | None = None,
+) -> ImpactStep:
+    reversal: Reversal = "readonly"
+    if declared.kind is not Kind.READONLY:
+        reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
+    return ImpactStep(
+        id=planned.id,
+        step=planned.step,
+        kind=declared.kind,
+        scope=list(declared.scope),
+        args=args,
+        later=later,
+        reversal=reversal,
+        approval=approval or ("yes" if declared.always_asks else _ASKING[declared.approval]),
+        conditions=[],
+    )
+
+
+def impact(standing: list[ImpactStep], follows: list[ImpactStep]) -> Impact:
+    lasting = [step.id for step in standing + follows if step.reversal in ("remedy", "none")]
+    return Impact(standing=standing, follows=follows, irreversible=lasting)

@@ -21,57 +21,6 @@ from sagas.reports.actions import Rehearsal, sources_of, troubles
 from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Action, Report, Wait
 
-# The calls that a run may have made with no record, if the store has lost its newest commits.
-
-
-@dataclass(frozen=True)
-class UnrecordedCall:
-    step_id: str
-    operation: Operation
-    key: str
-
-
-def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall], bool]:
-    """Each one not known to have landed, and whether a loop or a session may hide others."""
-    step_ids, hidden = _steps(state)
-    calls = [
-        UnrecordedCall(step_id, operation, key)
-        for step_id in step_ids
-        for operation, key in _unrecorded(namespace, state, step_id)
-    ]
-    return calls, hidden or state.header.open
-
-
-def _steps(state: State) -> tuple[list[str], bool]:
-    """Every use of a step that can be named, and whether a loop hides more."""
-    layout, found, hidden = state.plan.layout, list[str](), False
-    items: dict[str | None, list[tuple[int, ...]]] = {None: [()]}
-    for node_id, place in layout.places.items():
-        around = items[node_id] = items[place.parent]
-        if isinstance(place.node, Map):
-            flows = {at: state.step(instance(node_id, at)).flow for at in around}
-            hidden = hidden or None in flows.values()
-            items[node_id] = [
-                (*at, index) for at, flow in flows.items() if flow for index in range(flow.count)
-            ]
-        elif state.plan.is_step(node_id):
-            found += (instance(node_id, at) for at in around)
-    return found, hidden
-
-
-def _unrecorded(namespace: str, state: State, step_id: str) -> Iterator[tuple[Operation, str]]:
-    declared = state.plan.declaration(step_id)
-    if declared.kind is Kind.READONLY:
-        return
-    for operation, policy in zip(
-        Operation, (declared.do, declared.undo, declared.remedy), strict=True
-    ):
-        op = state.step(step_id).op(operation) or Op(Phase.PENDING)
-        if policy and not op.landed:
-            run_id = state.header.run_id
-            yield operation, idempotency_key(namespace, run_id, step_id, operation, op.generation)
-
-
 _MOST_KEYS = 20
 _MOST_UNCONFIRMED = 3
 _MOST_SOURCES = 5
@@ -168,116 +117,7 @@ def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Lin
     return lines + advice
 
 
-def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
-    reading = rehearsal.reading
-    state = reading.state
-    calls, open_ended = unrecorded_calls(reading.namespace, state)
-    yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
-    for call in calls[:_MOST_KEYS]:
-        op = state.step(call.step_id).op(call.operation)
-        known = (
-            " (on record, and settled after a resume)" if op and (op.unknown or op.claim) else ""
-        )
-        yield f"  {call_name(call.step_id, call.operation)}, with key {call.key}{known}"
-    if len(calls) > _MOST_KEYS:
-        more = len(calls) - _MOST_KEYS
-        yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
-    if open_ended:
-        yield "  any call of a loop or a session step that this report lacks"
-    yield "Finding nothing by a key proves nothing, so search by your own reference too."
-    policies = [state.policy(call.step_id, call.operation) for call in calls]
-    longest = max((policy.timeout + policy.settle for policy in policies), default=0)
-    if (quiet_at := state.header.held_at + longest) > reading.now:
-        yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
-    choices = [
-        _essential("resume", "if it made no call but those on record"),
-        _essential("abandon", "if it did: finish or reverse the run by hand"),
-    ]
-    yield from _suggest(rehearsal, "Then:", choices)
-
-
-def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
-    """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
-    header, lines = rehearsal.reading.state.header, list[Line]()
-    answers = [rehearsal.attempt(choice.verb, choice.args, at) for choice in choices]
-    if all(isinstance(answer, str) for answer in answers):
-        return [f"`{choices[0].verb}` would be refused: {answers[0]}"]
-    for choice, answer in zip(choices, answers, strict=True):
-        if isinstance(answer, Action):
-            lines.append(Suggestion(_words(header, answer), choice.comment))
-        elif choice.essential:
-            verb, _, *rest = _words(header, Action(name=choice.verb, args=choice.args))
-            when = f" ({choice.comment})" if choice.comment else ""
-            lines.append(f"  `{' '.join((verb, *rest))}`{when} would be refused: {answer}")
-    return [heading, *lines]
-
-
-def _words(header: Header, action: Action) -> tuple[str, ...]:
-    """The action as the command line takes it."""
-    key, args = header.key or "", action.args
-    # A key that would need quoting, or could pass for an option, gives way to the id.
-    words = [action.name, key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id]
-    words += (args[name] for name in ("request_id", "step_id", "name") if name in args)
-    if action.name == "undo":
-        words += ("--all", "--force") if args.get("force") else ("--all",)
-    elif action.name == "resolve":
-        words.append("--landed" if args["landed"] else "--not-landed")
-    if action.needs:
-        words += (f"--{action.needs}", "FILE")
-    return tuple(words)
-
-
-def _time(reading: ReportBuilder, at: int) -> str:
-    then = to_datetime(at)
-    today = then.date() == to_datetime(reading.now).date()
-    return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _waiting(reading: ReportBuilder, wait: Wait) -> str:
-    until = _time(reading, round(wait.until.timestamp() * 1000))
-    if wait.kind == "sleep":
-        return f"It sleeps until {until}."
-    held = f", for which run {wait.holder} is ahead of it" if wait.holder else ""
-    return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
-
-
-def _flow_advice(rehearsal: Rehearsal, step_id: str, cause: Cause) -> Iterator[Line]:
-    node = rehearsal.reading.state.plan.layout.node(step_id)
-    if cause.code is ReasonCode.INVALID_ARGUMENTS:
-        yield from _corrections(rehearsal, step_id)
-    choices = [_essential("signal", name=node.signal)] if isinstance(node, WaitFor) else []
-    choices += (
-        _choice("retry", "try it again", step_id=step_id),
-        _choice("skip", "go on without it", step_id=step_id),
-        *_ways_back(rehearsal.reading),
-    )
-    yield from _suggest(rehearsal, f"To move on from {step_id}, choose one:", choices)
-
-
-def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
-    state = rehearsal.reading.state
-    # On a step with an unknown call, a resolve would settle that call, and correct nothing.
-    sources = [
-        source
-        for source in sources_of(state, step_id)
-        if not any(op.unknown for _, op in state.step(source).ops())
-    ]
-    if len(sources) > _MOST_SOURCES:
-        return [
-            f"{step_id} is given the outputs of {len(sources):,} steps. If one is wrong, correct "
-            "it with `sagas resolve RUN STEP --landed --output FILE`, and then retry."
-        ]
-    heading = f"If an output that {step_id} is given is wrong, correct it, and then retry:"
-    choices = [_choice("resolve", step_id=source, landed=True) for source in sources]
-    return _suggest(rehearsal, heading, choices) if choices else []
-
-
-def _ways_back(reading: ReportBuilder) -> list[_Choice]:
-    if reading.state.header.wall is Wall.PASSED:
-        back = _choice("undo", "or take back what can be")
-    else:
-        back = _choice("cancel", "or unwind the run")
-    return [back, _choice("abandon", "or give the run up")]
+# The evidence: what each unfinished call or wait is doing.
 
 
 def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
@@ -323,12 +163,6 @@ def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op
         yield f"{name} is waiting for {waits_for}.{last}"
 
 
-def _repeatable(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> bool:
-    policy = reading.state.policy(step_id, operation)
-    at = reading.now + reading.leap
-    return policy.idempotent and key_outlasts(reading.state.header, op, policy, at)
-
-
 def _why_unsettled(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> str:
     policy = reading.state.policy(step_id, operation)
     if not policy.idempotent:
@@ -347,63 +181,21 @@ def _why_unsettled(reading: ReportBuilder, step_id: str, operation: Operation, o
     return f"{repeat} and {probe}, so it was not called again."
 
 
-def call_window(state: State, op: Op) -> tuple[int, int]:
-    """From when and until when a call that is in doubt or in dispute may have landed."""
-    began = min((doubt.claimed_at for doubt in op.doubts), default=state.header.started_at)
-    return began, max(op.quiet_at, op.dispute.at if op.dispute else 0)
+def _repeatable(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> bool:
+    policy = reading.state.policy(step_id, operation)
+    at = reading.now + reading.leap
+    return policy.idempotent and key_outlasts(reading.state.header, op, policy, at)
 
 
-def key_warning(policy: Policy) -> str:
-    """The engine makes a key for every call, but can't see whether the step sends it."""
-    if policy.idempotent or policy.probe:
-        return "Finding nothing by its key proves nothing, unless the provider has kept that key."
-    return "Finding nothing by its key proves nothing: the step may never have sent the key."
+def _waiting(reading: ReportBuilder, wait: Wait) -> str:
+    until = _time(reading, round(wait.until.timestamp() * 1000))
+    if wait.kind == "sleep":
+        return f"It sleeps until {until}."
+    held = f", for which run {wait.holder} is ahead of it" if wait.holder else ""
+    return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
 
 
-def _search(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
-    step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
-    yield f"Search the provider's records for {call_name(step_id, operation)}:"
-    # Times are shown to the second, so the end is rounded up.
-    yield f"  made between {_time(reading, began)} and {_time(reading, ended + 999)}"
-    if (args := reading.value(step.args)) is not None:
-        yield f"  with the arguments {_brief(args)}"
-    output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
-    if output is not None:
-        yield f"  for the output {_brief(output)}"
-    yield key_warning(reading.state.policy(step_id, operation))
-
-
-def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
-    reading = rehearsal.reading
-    op = reading.state.op(step_id, Operation.DO)
-    yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
-    yield from _search(reading, step_id, Operation.DO, op)
-    yield from _once_quiet(rehearsal, op, _resolutions(step_id))
-
-
-def _resolutions(
-    step_id: str, landed: str | None = None, not_landed: str | None = None
-) -> list[_Choice]:
-    return [
-        _essential("resolve", landed, step_id=step_id, landed=True),
-        _essential("resolve", not_landed, step_id=step_id, landed=False),
-    ]
-
-
-def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
-    """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
-    reading = rehearsal.reading
-    if op.quiet_at > reading.now:
-        until = _time(reading, op.quiet_at + 999)
-        yield f"A request may still be on its way until {until}. Look after that."
-    yield from _suggest(rehearsal, "Then:", choices, op.quiet_at)
-
-
-def _brief(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    if len(text) <= _LONGEST_VALUE:
-        return text
-    return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
+# The advice: what to check, and which decisions to choose from.
 
 
 def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
@@ -483,3 +275,220 @@ def _after_failure(
         comment = "first, if the step's recorded output is wrong"
         choices.insert(0, _choice("resolve", comment, step_id=step_id, landed=True))
     return choices
+
+
+def _flow_advice(rehearsal: Rehearsal, step_id: str, cause: Cause) -> Iterator[Line]:
+    node = rehearsal.reading.state.plan.layout.node(step_id)
+    if cause.code is ReasonCode.INVALID_ARGUMENTS:
+        yield from _corrections(rehearsal, step_id)
+    choices = [_essential("signal", name=node.signal)] if isinstance(node, WaitFor) else []
+    choices += (
+        _choice("retry", "try it again", step_id=step_id),
+        _choice("skip", "go on without it", step_id=step_id),
+        *_ways_back(rehearsal.reading),
+    )
+    yield from _suggest(rehearsal, f"To move on from {step_id}, choose one:", choices)
+
+
+def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
+    state = rehearsal.reading.state
+    # On a step with an unknown call, a resolve would settle that call, and correct nothing.
+    sources = [
+        source
+        for source in sources_of(state, step_id)
+        if not any(op.unknown for _, op in state.step(source).ops())
+    ]
+    if len(sources) > _MOST_SOURCES:
+        return [
+            f"{step_id} is given the outputs of {len(sources):,} steps. If one is wrong, correct "
+            "it with `sagas resolve RUN STEP --landed --output FILE`, and then retry."
+        ]
+    heading = f"If an output that {step_id} is given is wrong, correct it, and then retry:"
+    choices = [_choice("resolve", step_id=source, landed=True) for source in sources]
+    return _suggest(rehearsal, heading, choices) if choices else []
+
+
+def _ways_back(reading: ReportBuilder) -> list[_Choice]:
+    if reading.state.header.wall is Wall.PASSED:
+        back = _choice("undo", "or take back what can be")
+    else:
+        back = _choice("cancel", "or unwind the run")
+    return [back, _choice("abandon", "or give the run up")]
+
+
+def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
+    reading = rehearsal.reading
+    op = reading.state.op(step_id, Operation.DO)
+    yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
+    yield from _search(reading, step_id, Operation.DO, op)
+    yield from _once_quiet(rehearsal, op, _resolutions(step_id))
+
+
+def _search(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+    step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
+    yield f"Search the provider's records for {call_name(step_id, operation)}:"
+    # Times are shown to the second, so the end is rounded up.
+    yield f"  made between {_time(reading, began)} and {_time(reading, ended + 999)}"
+    if (args := reading.value(step.args)) is not None:
+        yield f"  with the arguments {_brief(args)}"
+    output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
+    if output is not None:
+        yield f"  for the output {_brief(output)}"
+    yield key_warning(reading.state.policy(step_id, operation))
+
+
+def call_window(state: State, op: Op) -> tuple[int, int]:
+    """From when and until when a call that is in doubt or in dispute may have landed."""
+    began = min((doubt.claimed_at for doubt in op.doubts), default=state.header.started_at)
+    return began, max(op.quiet_at, op.dispute.at if op.dispute else 0)
+
+
+def key_warning(policy: Policy) -> str:
+    """The engine makes a key for every call, but can't see whether the step sends it."""
+    if policy.idempotent or policy.probe:
+        return "Finding nothing by its key proves nothing, unless the provider has kept that key."
+    return "Finding nothing by its key proves nothing: the step may never have sent the key."
+
+
+def _resolutions(
+    step_id: str, landed: str | None = None, not_landed: str | None = None
+) -> list[_Choice]:
+    return [
+        _essential("resolve", landed, step_id=step_id, landed=True),
+        _essential("resolve", not_landed, step_id=step_id, landed=False),
+    ]
+
+
+def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
+    """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
+    reading = rehearsal.reading
+    if op.quiet_at > reading.now:
+        until = _time(reading, op.quiet_at + 999)
+        yield f"A request may still be on its way until {until}. Look after that."
+    yield from _suggest(rehearsal, "Then:", choices, op.quiet_at)
+
+
+def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
+    reading = rehearsal.reading
+    state = reading.state
+    calls, open_ended = unrecorded_calls(reading.namespace, state)
+    yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
+    for call in calls[:_MOST_KEYS]:
+        op = state.step(call.step_id).op(call.operation)
+        known = (
+            " (on record, and settled after a resume)" if op and (op.unknown or op.claim) else ""
+        )
+        yield f"  {call_name(call.step_id, call.operation)}, with key {call.key}{known}"
+    if len(calls) > _MOST_KEYS:
+        more = len(calls) - _MOST_KEYS
+        yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
+    if open_ended:
+        yield "  any call of a loop or a session step that this report lacks"
+    yield "Finding nothing by a key proves nothing, so search by your own reference too."
+    policies = [state.policy(call.step_id, call.operation) for call in calls]
+    longest = max((policy.timeout + policy.settle for policy in policies), default=0)
+    if (quiet_at := state.header.held_at + longest) > reading.now:
+        yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
+    choices = [
+        _essential("resume", "if it made no call but those on record"),
+        _essential("abandon", "if it did: finish or reverse the run by hand"),
+    ]
+    yield from _suggest(rehearsal, "Then:", choices)
+
+
+# Writing out commands, times and values.
+
+
+def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
+    """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
+    header, lines = rehearsal.reading.state.header, list[Line]()
+    answers = [rehearsal.attempt(choice.verb, choice.args, at) for choice in choices]
+    if all(isinstance(answer, str) for answer in answers):
+        return [f"`{choices[0].verb}` would be refused: {answers[0]}"]
+    for choice, answer in zip(choices, answers, strict=True):
+        if isinstance(answer, Action):
+            lines.append(Suggestion(_words(header, answer), choice.comment))
+        elif choice.essential:
+            verb, _, *rest = _words(header, Action(name=choice.verb, args=choice.args))
+            when = f" ({choice.comment})" if choice.comment else ""
+            lines.append(f"  `{' '.join((verb, *rest))}`{when} would be refused: {answer}")
+    return [heading, *lines]
+
+
+def _words(header: Header, action: Action) -> tuple[str, ...]:
+    """The action as the command line takes it."""
+    key, args = header.key or "", action.args
+    # A key that would need quoting, or could pass for an option, gives way to the id.
+    words = [action.name, key if key[:1].isalnum() and shlex.quote(key) == key else header.run_id]
+    words += (args[name] for name in ("request_id", "step_id", "name") if name in args)
+    if action.name == "undo":
+        words += ("--all", "--force") if args.get("force") else ("--all",)
+    elif action.name == "resolve":
+        words.append("--landed" if args["landed"] else "--not-landed")
+    if action.needs:
+        words += (f"--{action.needs}", "FILE")
+    return tuple(words)
+
+
+def _time(reading: ReportBuilder, at: int) -> str:
+    then = to_datetime(at)
+    today = then.date() == to_datetime(reading.now).date()
+    return f"{then:%H:%M:%S} UTC" if today else f"{then:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[:_LONGEST_VALUE]}… (`sagas export` has all of it)"
+
+
+# The calls that a run may have made with no record, if the store has lost its newest commits.
+
+
+@dataclass(frozen=True)
+class UnrecordedCall:
+    step_id: str
+    operation: Operation
+    key: str
+
+
+def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall], bool]:
+    """Each one not known to have landed, and whether a loop or a session may hide others."""
+    step_ids, hidden = _steps(state)
+    calls = [
+        UnrecordedCall(step_id, operation, key)
+        for step_id in step_ids
+        for operation, key in _unrecorded(namespace, state, step_id)
+    ]
+    return calls, hidden or state.header.open
+
+
+def _steps(state: State) -> tuple[list[str], bool]:
+    """Every use of a step that can be named, and whether a loop hides more."""
+    layout, found, hidden = state.plan.layout, list[str](), False
+    items: dict[str | None, list[tuple[int, ...]]] = {None: [()]}
+    for node_id, place in layout.places.items():
+        around = items[node_id] = items[place.parent]
+        if isinstance(place.node, Map):
+            flows = {at: state.step(instance(node_id, at)).flow for at in around}
+            hidden = hidden or None in flows.values()
+            items[node_id] = [
+                (*at, index) for at, flow in flows.items() if flow for index in range(flow.count)
+            ]
+        elif state.plan.is_step(node_id):
+            found += (instance(node_id, at) for at in around)
+    return found, hidden
+
+
+def _unrecorded(namespace: str, state: State, step_id: str) -> Iterator[tuple[Operation, str]]:
+    declared = state.plan.declaration(step_id)
+    if declared.kind is Kind.READONLY:
+        return
+    for operation, policy in zip(
+        Operation, (declared.do, declared.undo, declared.remedy), strict=True
+    ):
+        op = state.step(step_id).op(operation) or Op(Phase.PENDING)
+        if policy and not op.landed:
+            run_id = state.header.run_id
+            yield operation, idempotency_key(namespace, run_id, step_id, operation, op.generation)

@@ -38,34 +38,42 @@ from sagas.core.positions import Indices, instance, split
 from sagas.core.references import Results, Sources
 from sagas.core.state import Cause, Flow, Hold, Phase, State, Wall
 
-# A run joins the queues of all its locks in one commit, and holds them when it heads them all.
-#
-# Every queue is thus in the same order, so no two runs can wait for each other.
-
-
-def request_locks(draft: Draft) -> bool:
-    """Whether the run may begin a call. If it has yet to ask for its locks, it asks."""
-    header = draft.header
-    if header.locks and header.hold is Hold.NONE:
-        draft.emit(e.LocksRequested(draft.now, draft.now + header.lock_timeout))
-    return not header.locks or header.hold is Hold.HELD
-
-
-def take_locks(draft: Draft) -> None:
-    header = draft.header
-    if header.hold not in (Hold.WAITING, Hold.OVERDUE):
-        return
-    if set(draft.lookups.holders(header.locks)) == {header.run_id}:
-        draft.emit(e.LocksTaken(draft.now))
-    elif header.hold is Hold.WAITING and draft.reached(header.lock_deadline):
-        # With nothing done it unwinds at once. An undo keeps its place, and calls a person.
-        draft.emit(e.LocksOverdue(draft.now))
-        start_unwinding(draft, Cause(ReasonCode.LOCK_TIMEOUT))
-
-
-# Loops, branches and waits. They call nothing, so they are decided here and need no worker.
-
 _DURATION = TypeAdapter(timedelta)
+
+
+# Starting what is ready, and the run's deadline.
+
+
+def go_forward(draft: Draft) -> None:
+    if not draft.header.ready or draft.blocker or draft.header.paused or not request_locks(draft):
+        return
+    layout, ready = draft.state.plan.layout, draft.header.ready
+    # A loop, a branch or a wait goes first, since if it fails nothing beside it should begin.
+    for step_id in ready:
+        if not isinstance(layout.node(step_id), PlanStep):
+            enter(draft, step_id)
+            return
+    for step_id in ready:
+        draft.emit(Intent(draft.now, step_id, DO, 1))
+
+
+def keep_deadline(draft: Draft) -> None:
+    header = draft.header
+    if header.deadline is None or header.unwinding or header.status.ended:
+        return
+    if draft.reached(header.deadline) and header.wall is Wall.AHEAD and _unfinished(draft):
+        start_unwinding(draft, Cause(ReasonCode.DEADLINE_PASSED))
+
+
+def _unfinished(draft: Draft) -> bool:
+    """A run whose every step is done has met its deadline, whatever is disputed later."""
+    state = draft.state
+    return bool(state.header.ready) or not all(
+        state.step(step_id).done for step_id in state.header.active
+    )
+
+
+# Beginning a loop, a branch, a requirement or a wait.
 
 
 class _Stop(Exception):
@@ -104,22 +112,6 @@ def _entry(draft: Draft, step_id: str) -> e.Event:
     raise TypeError(node)
 
 
-def _items(sources: Sources, step_id: str) -> Sized:
-    try:
-        items = sources.items(step_id)
-    except Unresolved as error:
-        raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
-    return items if isinstance(items, Results) else _checked(items, list)
-
-
-def _grow(size: int, node: Map, count: int) -> int:
-    size += count * item_weight(node)
-    if size > MAX_STEPS:
-        detail = f"its list has {count:,} items, and a run at most {MAX_STEPS:,} steps"
-        raise _Stop(ReasonCode.TOO_MANY_STEPS, detail)
-    return size
-
-
 def foresee(draft: Draft) -> None:
     """A run whose input alone takes it past the limit fails now, and not after its pivot."""
     sources, size = Sources(draft.state, draft.lookups.value), draft.header.size
@@ -140,6 +132,22 @@ def foresee(draft: Draft) -> None:
                 return
             continue
         agenda += ((each, at) for body, at in inside for each in body.steps if bodies(each))
+
+
+def _items(sources: Sources, step_id: str) -> Sized:
+    try:
+        items = sources.items(step_id)
+    except Unresolved as error:
+        raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
+    return items if isinstance(items, Results) else _checked(items, list)
+
+
+def _grow(size: int, node: Map, count: int) -> int:
+    size += count * item_weight(node)
+    if size > MAX_STEPS:
+        detail = f"its list has {count:,} items, and a run at most {MAX_STEPS:,} steps"
+        raise _Stop(ReasonCode.TOO_MANY_STEPS, detail)
+    return size
 
 
 def _value(draft: Draft, step_id: str, expression: Expression, kind: type) -> Any:
@@ -163,6 +171,9 @@ def _milliseconds(duration: object) -> int:
         return to_milliseconds(length, "it", allow_zero=True)
     except (ValidationError, InvalidPlan):
         raise _Stop(ReasonCode.INVALID_ARGUMENTS, "it takes a duration, 0 or more") from None
+
+
+# Moving on one that has begun.
 
 
 def drive(draft: Draft, step_id: str, flow: Flow) -> None:
@@ -203,47 +214,7 @@ def _stop(
         start_unwinding(draft, cause)
 
 
-# Going forward: starting what is ready, and the run's deadline.
-
-
-def keep_deadline(draft: Draft) -> None:
-    header = draft.header
-    if header.deadline is None or header.unwinding or header.status.ended:
-        return
-    if draft.reached(header.deadline) and header.wall is Wall.AHEAD and _unfinished(draft):
-        start_unwinding(draft, Cause(ReasonCode.DEADLINE_PASSED))
-
-
-def _unfinished(draft: Draft) -> bool:
-    """A run whose every step is done has met its deadline, whatever is disputed later."""
-    state = draft.state
-    return bool(state.header.ready) or not all(
-        state.step(step_id).done for step_id in state.header.active
-    )
-
-
-def go_forward(draft: Draft) -> None:
-    if not draft.header.ready or draft.blocker or draft.header.paused or not request_locks(draft):
-        return
-    layout, ready = draft.state.plan.layout, draft.header.ready
-    # A loop, a branch or a wait goes first, since if it fails nothing beside it should begin.
-    for step_id in ready:
-        if not isinstance(layout.node(step_id), PlanStep):
-            enter(draft, step_id)
-            return
-    for step_id in ready:
-        draft.emit(Intent(draft.now, step_id, DO, 1))
-
-
-# Signals wait in the run, one line for each name, until a `wait_for` takes them.
-
-
-def _signal_key(command: Signal) -> str | None:
-    return digest(command.key)[:16] if command.key else None
-
-
-def is_repeated_signal(state: State, command: Signal) -> bool:
-    return signals.has_key(state, command.name, _signal_key(command))
+# Signals. They wait in the run, in one queue for each name, until a `wait_for` takes them.
 
 
 def receive_signal(draft: Draft, command: Signal) -> None:
@@ -261,3 +232,35 @@ def receive_signal(draft: Draft, command: Signal) -> None:
             draft.now, *signed, command.name, command.value, _signal_key(command), overflows
         )
     )
+
+
+def is_repeated_signal(state: State, command: Signal) -> bool:
+    return signals.has_key(state, command.name, _signal_key(command))
+
+
+def _signal_key(command: Signal) -> str | None:
+    return digest(command.key)[:16] if command.key else None
+
+
+# Locks. A run joins the queues of all its locks in one commit, and holds the locks when it is
+# first in every queue. All queues are thus in the same order, so runs can't deadlock.
+
+
+def request_locks(draft: Draft) -> bool:
+    """Whether the run may begin a call. If it has yet to ask for its locks, it asks."""
+    header = draft.header
+    if header.locks and header.hold is Hold.NONE:
+        draft.emit(e.LocksRequested(draft.now, draft.now + header.lock_timeout))
+    return not header.locks or header.hold is Hold.HELD
+
+
+def take_locks(draft: Draft) -> None:
+    header = draft.header
+    if header.hold not in (Hold.WAITING, Hold.OVERDUE):
+        return
+    if set(draft.lookups.holders(header.locks)) == {header.run_id}:
+        draft.emit(e.LocksTaken(draft.now))
+    elif header.hold is Hold.WAITING and draft.reached(header.lock_deadline):
+        # With nothing done it unwinds at once. An undo keeps its place, and calls a person.
+        draft.emit(e.LocksOverdue(draft.now))
+        start_unwinding(draft, Cause(ReasonCode.LOCK_TIMEOUT))

@@ -13,31 +13,6 @@ from sagas.core.ids import digest, lease_name
 from sagas.core.plan import Policy
 from sagas.core.state import AT_REST, Cause, Header, Op, Phase, Wall
 
-# Backoff, quiet, and the life of a key.
-
-
-def backoff(header: Header, step_id: str, policy: Policy, failures: int) -> int:
-    """The wait after so many failures in a row."""
-    wait = min(policy.backoff << min(max(failures - 1, 0), 40), policy.cap)
-    if policy.jitter:
-        # Drawn from the run's id: spread across runs, yet the same in every process.
-        wait -= int(digest(header.run_id, step_id, failures)[:8], 16) % (wait // 2 + 1)
-    return wait
-
-
-def quiet_after(ended_at: int, policy: Policy) -> int:
-    # The clock is cut to whole milliseconds, so one more makes sure that `settle` has passed.
-    return ended_at + policy.settle + 1
-
-
-def key_outlasts(header: Header, op: Op, policy: Policy, at: int) -> bool:
-    """Whether the provider will still know the key when an attempt claimed `at` goes quiet."""
-    quiet = quiet_after(at + max(policy.timeout, header.lease), policy)
-    return quiet <= op.first_claim + policy.key_ttl
-
-
-# What an operation with nothing in flight should do next. This is the settling ladder.
-
 
 class MoveKind(Enum):
     CALL = auto()
@@ -53,6 +28,36 @@ class Move(Struct, frozen=True):
     act: MoveKind
     at: int = 0
     code: ReasonCode = ReasonCode.STEP_FAILED
+
+
+_QUEUED_FOR = {Phase.QUEUED: MoveKind.CALL, Phase.PROBE_QUEUED: MoveKind.PROBE}
+
+
+def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
+    if op.claim:
+        _watch(draft, step_id, operation, op, tick)
+        return
+    if op.phase in AT_REST:
+        return
+    move = next_move(draft, step_id, operation, op)
+    if move.act is _QUEUED_FOR.get(op.phase) and move.at <= draft.now:
+        return
+    if op.phase is Phase.PENDING or move.act is MoveKind.WITHDRAW:
+        _make(draft, step_id, operation, op, move)
+    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.act is MoveKind.FAIL:
+        # Its undo has landed after all, which ends the doubt that it was parked for.
+        _make(draft, step_id, operation, op, move)
+    elif op.phase in _QUEUED_FOR:
+        draft.emit(e.Recalled(draft.now, step_id, operation))
+    elif op.phase is Phase.AWAITING_APPROVAL:
+        assert op.approval
+        if move.act is MoveKind.PARK:
+            _make(draft, step_id, operation, op, move)
+        elif draft.reached(op.approval.expires_at):
+            draft.emit(e.ApprovalExpired(draft.now, step_id, operation))
+
+
+# Choosing the next move of an operation that has no call in flight.
 
 
 def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
@@ -90,14 +95,6 @@ def _choose_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Mo
     if draft.overdue and draft.header.wall is Wall.PASSED:
         return Move(MoveKind.PARK, code=ReasonCode.DEADLINE_PASSED)
     return move
-
-
-def _walled_off(draft: Draft, step_id: str) -> bool:
-    return draft.state.wall_for(step_id) is Wall.PASSED
-
-
-def _exhausted(op: Op, policy: Policy) -> bool:
-    return op.refusal is not None or op.attempts - op.spent > policy.retries
 
 
 def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
@@ -152,33 +149,15 @@ def _presume(draft: Draft, step_id: str, operation: Operation) -> Move | None:
     return None
 
 
-# Moving one operation on: timers, leases, and the move that the ladder chose.
+def _walled_off(draft: Draft, step_id: str) -> bool:
+    return draft.state.wall_for(step_id) is Wall.PASSED
 
-_QUEUED_FOR = {Phase.QUEUED: MoveKind.CALL, Phase.PROBE_QUEUED: MoveKind.PROBE}
+
+def _exhausted(op: Op, policy: Policy) -> bool:
+    return op.refusal is not None or op.attempts - op.spent > policy.retries
 
 
-def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
-    if op.claim:
-        _watch(draft, step_id, operation, op, tick)
-        return
-    if op.phase in AT_REST:
-        return
-    move = next_move(draft, step_id, operation, op)
-    if move.act is _QUEUED_FOR.get(op.phase) and move.at <= draft.now:
-        return
-    if op.phase is Phase.PENDING or move.act is MoveKind.WITHDRAW:
-        _make(draft, step_id, operation, op, move)
-    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.act is MoveKind.FAIL:
-        # Its undo has landed after all, which ends the doubt that it was parked for.
-        _make(draft, step_id, operation, op, move)
-    elif op.phase in _QUEUED_FOR:
-        draft.emit(e.Recalled(draft.now, step_id, operation))
-    elif op.phase is Phase.AWAITING_APPROVAL:
-        assert op.approval
-        if move.act is MoveKind.PARK:
-            _make(draft, step_id, operation, op, move)
-        elif draft.reached(op.approval.expires_at):
-            draft.emit(e.ApprovalExpired(draft.now, step_id, operation))
+# Making that move.
 
 
 def _make(draft: Draft, step_id: str, operation: Operation, op: Op, move: Move) -> None:
@@ -238,17 +217,7 @@ def start_unwinding(draft: Draft, cause: Cause, only: str | None = None) -> None
         draft.emit(e.Unwinding(draft.now, cause, only))
 
 
-def claimed_slot(step_id: str, operation: Operation, op: Op) -> Slot:
-    assert op.claim
-    return Slot(step_id, operation, op.claim.number, op.phase is Phase.PROBING)
-
-
-def _lease_end(draft: Draft, step_id: str, operation: Operation, op: Op) -> int:
-    assert op.claim
-    unrenewed = op.claim.at + draft.header.lease
-    if not draft.leases:
-        return unrenewed
-    return draft.leases.get(lease_name(claimed_slot(step_id, operation, op)), unrenewed)
+# Watching the lease of a call that is in flight.
 
 
 def _watch(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
@@ -294,6 +263,42 @@ def give_up_claim(draft: Draft, step_id: str, operation: Operation, op: Op) -> N
         )
     )
     check_key(draft, step_id, operation, op, quiet_at)
+
+
+def claimed_slot(step_id: str, operation: Operation, op: Op) -> Slot:
+    assert op.claim
+    return Slot(step_id, operation, op.claim.number, op.phase is Phase.PROBING)
+
+
+def _lease_end(draft: Draft, step_id: str, operation: Operation, op: Op) -> int:
+    assert op.claim
+    unrenewed = op.claim.at + draft.header.lease
+    if not draft.leases:
+        return unrenewed
+    return draft.leases.get(lease_name(claimed_slot(step_id, operation, op)), unrenewed)
+
+
+# Times: the backoff, when a call is quiet, and how long the provider remembers a key.
+
+
+def backoff(header: Header, step_id: str, policy: Policy, failures: int) -> int:
+    """The wait after so many failures in a row."""
+    wait = min(policy.backoff << min(max(failures - 1, 0), 40), policy.cap)
+    if policy.jitter:
+        # Drawn from the run's id: spread across runs, yet the same in every process.
+        wait -= int(digest(header.run_id, step_id, failures)[:8], 16) % (wait // 2 + 1)
+    return wait
+
+
+def quiet_after(ended_at: int, policy: Policy) -> int:
+    # The clock is cut to whole milliseconds, so one more makes sure that `settle` has passed.
+    return ended_at + policy.settle + 1
+
+
+def key_outlasts(header: Header, op: Op, policy: Policy, at: int) -> bool:
+    """Whether the provider will still know the key when an attempt claimed `at` goes quiet."""
+    quiet = quiet_after(at + max(policy.timeout, header.lease), policy)
+    return quiet <= op.first_claim + policy.key_ttl
 
 
 def check_key(draft: Draft, step_id: str, operation: Operation, op: Op, landed_by: int) -> None:

@@ -25,7 +25,11 @@ from sagas.core.ids import call_name, request_id, step_of_request
 from sagas.core.positions import instance
 from sagas.core.state import AT_REST, Cause, Hold, Op, Phase, State, Wall
 
-# People's decisions about a whole run: approve, deny, cancel, pause and abandon.
+_BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
+_REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
+
+
+# Decisions about a whole run.
 
 
 def answer_request(draft: Draft, command: Approve | Deny) -> None:
@@ -123,78 +127,7 @@ def redact(draft: Draft, command: Redact) -> None:
         draft.emit(e.Redacted(draft.now, command.by, command.reason))
 
 
-# People's decisions about one step: retry, probe, resolve and skip.
-
-_BAD_DATA = (ReasonCode.INVALID_RECORD, ReasonCode.INVALID_ARGUMENTS)
-_REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
-
-
-def require_step(state: State, step_id: str) -> None:
-    layout = state.plan.layout
-    if step_id not in layout:
-        known = (instance(name, (0,) * len(at.strides)) for name, at in layout.places.items())
-        nearest = difflib.get_close_matches(step_id[:200], list(known), n=1)
-        hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
-        raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
-
-
-def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
-    """The step's newest operation; when settling, the newest that needs it."""
-    require_step(state, step_id)
-    if not state.plan.is_step(step_id):
-        raise Refused(f"{step_id} makes no call, so it has no outcome to settle.")
-    ops = state.step(step_id).ops()
-    if not ops:
-        raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
-    if not settling and ops[-1][1].phase is Phase.WITHDRAWN and ops[0][1].phase is Phase.PARKED:
-        return ops[0]
-    unsettled = [entry for entry in ops if entry[1].unknown or entry[1].bad_output]
-    return unsettled[-1] if settling and unsettled else ops[-1]
-
-
-def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
-    """An undo or remedy that can't read its step's output is mended at the step."""
-    operation, op = target(state, step_id, settling=True)
-    if op.parked is ReasonCode.INVALID_RECORD and not op.unknown:
-        return Operation.DO, state.op(step_id, Operation.DO)
-    return operation, op
-
-
-def _open(
-    draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
-) -> tuple[Operation, Op, str]:
-    operation, op = target(draft.state, step_id, settling=settling)
-    name = call_name(step_id, operation)
-    disputed = any(other.dispute for _, other in draft.state.step(step_id).ops())
-    if draft.header.abandoned and not (disputed and draft.header.reopened):
-        raise Refused("the run was abandoned, so it can't be repaired.")
-    if disputed and not disputes:
-        raise Refused(f"a late report contradicts the record of {step_id}. Resolve it first.")
-    return operation, op, name
-
-
-def _require_no_call(draft: Draft, step_id: str) -> None:
-    for operation, op in draft.state.step(step_id).ops():
-        if op.phase is Phase.RUNNING and op.claim:
-            raise Refused(
-                f"{call_name(step_id, operation)} is still running on {op.claim.worker}. "
-                "Wait for its report, or stop that worker."
-            )
-
-
-def _is_parked_flow(draft: Draft, step_id: str) -> bool:
-    require_step(draft.state, step_id)
-    if draft.state.plan.is_step(step_id):
-        return False
-    flow = draft.state.step(step_id).flow
-    if not flow or flow.phase is not Phase.PARKED:
-        raise Conflict(f"{step_id} is not waiting for a decision.")
-    return True
-
-
-def _require_unused(draft: Draft, step_id: str) -> None:
-    if draft.state.plan.is_referenced(step_id):
-        raise Refused(f"the plan uses the output of {step_id}. Retry it, or abandon the run.")
+# Decisions about one step.
 
 
 def retry(draft: Draft, command: Retry) -> None:
@@ -301,3 +234,74 @@ def skip(draft: Draft, command: Skip) -> None:
             raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
         _require_unused(draft, command.step)
     draft.emit(e.Skipped(draft.now, command.step, operation, command.by, command.reason))
+
+
+# Which of a step's operations a decision is about, and the checks that decisions share.
+
+
+def require_step(state: State, step_id: str) -> None:
+    layout = state.plan.layout
+    if step_id not in layout:
+        known = (instance(name, (0,) * len(at.strides)) for name, at in layout.places.items())
+        nearest = difflib.get_close_matches(step_id[:200], list(known), n=1)
+        hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
+        raise NotFound(f"this run has no step {step_id!r:.120}.{hint}")
+
+
+def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
+    """The step's newest operation; when settling, the newest that needs it."""
+    require_step(state, step_id)
+    if not state.plan.is_step(step_id):
+        raise Refused(f"{step_id} makes no call, so it has no outcome to settle.")
+    ops = state.step(step_id).ops()
+    if not ops:
+        raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
+    if not settling and ops[-1][1].phase is Phase.WITHDRAWN and ops[0][1].phase is Phase.PARKED:
+        return ops[0]
+    unsettled = [entry for entry in ops if entry[1].unknown or entry[1].bad_output]
+    return unsettled[-1] if settling and unsettled else ops[-1]
+
+
+def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
+    """An undo or remedy that can't read its step's output is mended at the step."""
+    operation, op = target(state, step_id, settling=True)
+    if op.parked is ReasonCode.INVALID_RECORD and not op.unknown:
+        return Operation.DO, state.op(step_id, Operation.DO)
+    return operation, op
+
+
+def _open(
+    draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
+) -> tuple[Operation, Op, str]:
+    operation, op = target(draft.state, step_id, settling=settling)
+    name = call_name(step_id, operation)
+    disputed = any(other.dispute for _, other in draft.state.step(step_id).ops())
+    if draft.header.abandoned and not (disputed and draft.header.reopened):
+        raise Refused("the run was abandoned, so it can't be repaired.")
+    if disputed and not disputes:
+        raise Refused(f"a late report contradicts the record of {step_id}. Resolve it first.")
+    return operation, op, name
+
+
+def _require_no_call(draft: Draft, step_id: str) -> None:
+    for operation, op in draft.state.step(step_id).ops():
+        if op.phase is Phase.RUNNING and op.claim:
+            raise Refused(
+                f"{call_name(step_id, operation)} is still running on {op.claim.worker}. "
+                "Wait for its report, or stop that worker."
+            )
+
+
+def _is_parked_flow(draft: Draft, step_id: str) -> bool:
+    require_step(draft.state, step_id)
+    if draft.state.plan.is_step(step_id):
+        return False
+    flow = draft.state.step(step_id).flow
+    if not flow or flow.phase is not Phase.PARKED:
+        raise Conflict(f"{step_id} is not waiting for a decision.")
+    return True
+
+
+def _require_unused(draft: Draft, step_id: str) -> None:
+    if draft.state.plan.is_referenced(step_id):
+        raise Refused(f"the plan uses the output of {step_id}. Retry it, or abandon the run.")

@@ -20,10 +20,6 @@ from sagas.core.events import Intent, Unwound
 from sagas.core.outline import outline
 from sagas.core.state import AT_REST, Op, Phase, State, StepRecord, Wall
 
-# Unwinding: a cursor walks back through the plan, one step at a time.
-#
-# A step's position is after all that it depends on, so walking back undoes dependents first.
-
 
 def unwind(draft: Draft) -> None:
     while draft.header.cursor >= draft.header.floor and not draft.blocker:
@@ -69,7 +65,7 @@ def _untried(op: Op | None) -> bool:
     return op is None or op.phase is Phase.WITHDRAWN
 
 
-# Explicit undo: the only way back through a wall. It starts the same walk as unwinding does.
+# An explicit undo: choosing its steps, checking it, and starting the walk.
 
 
 class Reversal(NamedTuple):
@@ -77,6 +73,25 @@ class Reversal(NamedTuple):
 
     step: str
     counter: Operation | None
+
+
+def request_undo(draft: Draft, command: Undo) -> None:
+    state = draft.state
+    chosen = reversals(state, command.last, command.to)
+    if problem := undo_obstacle(state, command, chosen):
+        raise Refused(problem)
+    signed = (command.by, command.reason)
+    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _asked(command), command.key))
+    for step_id, operation, op in _given_up(state, chosen):
+        # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
+        generation = op.generation + bool(op.attempts)
+        draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
+        draft.emit(e.Withdrawn(draft.now, step_id, operation))
+    for step_id, operation, op in draft.state.active_ops():
+        if op.phase is Phase.PARKED and operation is Operation.DO:
+            draft.emit(e.Failed(draft.now, step_id, operation, op.parked or ReasonCode.STEP_FAILED))
+        elif op.phase is Phase.PARKED:
+            draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
 
 
 def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
@@ -151,6 +166,13 @@ def _owed_beyond(state: State, chosen: list[Reversal]) -> str | None:
     return None
 
 
+def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Operation, Op]]:
+    for step_id, counter in chosen:
+        op = state.step(step_id).op(counter) if counter else None
+        if counter and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
+            yield step_id, counter, op
+
+
 def is_repeated_undo(state: State, command: Undo) -> bool:
     before = _asked_before(state, command.key) if command.key else None
     if before not in (None, _asked(command)):
@@ -162,34 +184,8 @@ def _asked(command: Undo) -> str:
     return f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
 
 
-def request_undo(draft: Draft, command: Undo) -> None:
-    state = draft.state
-    chosen = reversals(state, command.last, command.to)
-    if problem := undo_obstacle(state, command, chosen):
-        raise Refused(problem)
-    signed = (command.by, command.reason)
-    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _asked(command), command.key))
-    for step_id, operation, op in _given_up(state, chosen):
-        # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
-        generation = op.generation + bool(op.attempts)
-        draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
-        draft.emit(e.Withdrawn(draft.now, step_id, operation))
-    for step_id, operation, op in draft.state.active_ops():
-        if op.phase is Phase.PARKED and operation is Operation.DO:
-            draft.emit(e.Failed(draft.now, step_id, operation, op.parked or ReasonCode.STEP_FAILED))
-        elif op.phase is Phase.PARKED:
-            draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
-
-
 def _asked_before(state: State, key: str) -> str | None:
     if not state.header.undo_cause:
         return None
     keys = (entry for step_id, _ in outline(state) for entry in state.step(step_id).undo_keys)
     return next((asked for used, asked in keys if used == key), None)
-
-
-def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Operation, Op]]:
-    for step_id, counter in chosen:
-        op = state.step(step_id).op(counter) if counter else None
-        if counter and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
-            yield step_id, counter, op
