@@ -436,7 +436,7 @@ class AppStore(RedisStore):
     admission: Admission
 
     def commit(self, commit: Commit) -> CommitResult:
-        if commit.birth:
+        if commit.new_run:
             self.admission.require()
         else:
             self.admission.require_once()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sagas.core.commands import NeedsApproval, ReportCall, ReportProbe, Slot
+from sagas.core.commands import ClaimCall, NeedsApproval, ReportCall, ReportProbe, Slot
 from sagas.core.context import (
     Ctx,
     Landed,
@@ -45,17 +45,63 @@ from sagas.engine.unawaited import NeverAwaited, call_fully, find_unawaited
 log = logging.getLogger("sagas")
 
 
-# Before a claim: is this the code that the plan means, and what are its arguments?
+Invoke = Callable[[Callable[[], Any], float, bool], Any]
+"""Calls a function, given its timeout in seconds and whether it is async."""
 
 
 class PreparedCall(NamedTuple):
+    """A step's function, bound to its arguments."""
+
     function: Callable[[Ctx], Any]
     new_args: Payload | None
+    """The arguments to record with the claim, unless an earlier claim has recorded them."""
     ask: NeedsApproval | None
     secrets: list[Any]
-    """Those that the function is given."""
+    """The secrets that the function is given, to be masked in its errors."""
     shown: str | None
     """An undo's or remedy's arguments, if the debug log wants them."""
+
+
+class WantedCall(NamedTuple):
+    """A call that this worker is ready to make, once its claim is committed."""
+
+    message: CallMessage
+    task: str
+    code: StepCode
+    prepared: PreparedCall
+
+    def claim(self, worker: str) -> tuple[ClaimCall, list[Payload]]:
+        args, ask = self.prepared.new_args, self.prepared.ask
+        claim = ClaimCall(self.message.slot, worker, self.task, args.ref if args else None, ask)
+        return claim, [args] if args else []
+
+
+class ClaimedCall(NamedTuple):
+    """A claim that this worker holds."""
+
+    snapshot: Snapshot
+    """The run as the claim left it, and as of the claim's time."""
+    message: CallMessage
+    slot: Slot
+    task: str
+    code: StepCode
+    prepared: PreparedCall
+
+
+class CallResult(NamedTuple):
+    """What a call came to, ready to be reported."""
+
+    command: ReportCall | ReportProbe
+    payloads: list[Payload]
+    error: BaseException | None = None
+    """Its text may hold a secret, so only `note` and `traceback` are fit to be shown."""
+    note: str | None = None
+    traceback: str | None = None
+
+    @property
+    def word(self) -> str:
+        command = self.command
+        return str(command.outcome if isinstance(command, ReportCall) else command.answer)
 
 
 def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | None:
@@ -142,7 +188,7 @@ def _direct_sources(plan: RunPlan, step_id: str) -> set[str]:
 def _ask(
     planned: Declaration, code: StepCode, args: bytes, slot: Slot, secrets: list[Any]
 ) -> NeedsApproval | None:
-    """Whichever of the plan and the code is stricter decides."""
+    """The approval that the call needs, by the plan or the code, whichever is stricter."""
     actual = code.declaration
     if actual.approval == "never":
         return (
@@ -161,41 +207,8 @@ def _ask(
     return NeedsApproval(terms.role, terms.approval_expires) if needed else None
 
 
-# Making a call that this worker has claimed, and what it came to.
-
-
-Invoke = Callable[[Callable[[], Any], float, bool], Any]
-
-
-class ClaimedCall(NamedTuple):
-    """A claim that this worker holds."""
-
-    snapshot: Snapshot
-    """The run as the claim left it, and as of the claim's time."""
-    message: CallMessage
-    slot: Slot
-    task: str
-    code: StepCode
-    prepared: PreparedCall
-
-
-class CallResult(NamedTuple):
-    """What a call came to, ready to be reported."""
-
-    command: ReportCall | ReportProbe
-    payloads: list[Payload]
-    error: BaseException | None = None
-    """Its text may hold a secret, so only `note` and `traceback` are fit to be shown."""
-    note: str | None = None
-    traceback: str | None = None
-
-    @property
-    def word(self) -> str:
-        command = self.command
-        return str(command.outcome if isinstance(command, ReportCall) else command.answer)
-
-
 def make(engine: Engine, call: ClaimedCall, invoke: Invoke) -> CallResult:
+    """Call the step's function, and turn what it returns or raises into a report."""
     state, slot = call.snapshot.state, call.slot
     op = state.op(slot.step, slot.operation)
     timeout = state.policy(slot.step, slot.operation).timeout / 1000
@@ -215,19 +228,19 @@ def make(engine: Engine, call: ClaimedCall, invoke: Invoke) -> CallResult:
         log.debug("compensation dispatched: %s %s (%s)", call.message.task, shown, where)
     is_async, function = call.code.is_async(slot.operation, slot.probe), call.prepared.function
     has_effect = not slot.probe and state.plan.declaration(slot.step).kind is not READONLY
-    leftovers, ends_at = BackgroundWork(), time.monotonic() + timeout - elapsed
+    background, ends_at = BackgroundWork(), time.monotonic() + timeout - elapsed
     try:
-        with collecting(leftovers if has_effect else None):
+        with collecting(background if has_effect else None):
             value = invoke(partial(call_fully, function, ctx), timeout - elapsed, is_async)
         if slot.probe and not isinstance(value, Landed | NotLanded):
             # Not the value itself, which may be a secret output that is still plain text.
             kind = type(value).__name__
             raise TypeError(f"a probe returns Landed(...) or NotLanded(), not a {kind}")
     except BaseException as error:
-        outlived = has_effect and wait_out(leftovers, error, ends_at)
+        outlived = has_effect and wait_out(background, error, ends_at)
         return _raised(engine, call, op.generation, error, outlived=outlived)
     finally:
-        leftovers.close()
+        background.close()
     if not slot.probe:
         output, note, payloads = _keep(engine, call, value)
         if note and (unawaited := find_unawaited(value)):
@@ -242,6 +255,7 @@ def make(engine: Engine, call: ClaimedCall, invoke: Invoke) -> CallResult:
 
 
 def not_made(engine: Engine, slot: Slot, task: str, generation: int, why: str) -> CallResult:
+    """The report of a claimed call that never began, and so leaves no doubt."""
     error = Unavailable(f"the call was not made: {why}")
     note, text = engine.note(str(error)), describe_error(error)
     if slot.probe:
@@ -261,7 +275,7 @@ def _key(engine: Engine, call: ClaimedCall, operation: Operation) -> str:
 def _keep(
     engine: Engine, call: ClaimedCall, value: object
 ) -> tuple[str | None, str | None, list[Payload]]:
-    """The call landed whether or not its output can be stored."""
+    """The output's payload, or a note on why it can't be stored. The call landed either way."""
     try:
         if isinstance(value, Unreadable):
             raise InvalidInput(value.why)
@@ -297,10 +311,10 @@ def _raised(
     if not (outlived or isinstance(error, NeverAwaited)):
         outcome = call.code.classify(call.slot.operation, error)
     unproven = outcome is not Outcome.UNKNOWN and _needs_proof(call, error)
-    tell = ReportCall(
+    report = ReportCall(
         call.slot, call.task, outcome, note=note.ref, retry_after=wait, unproven=unproven
     )
-    return CallResult(tell, [note], error, text, trace)
+    return CallResult(report, [note], error, text, trace)
 
 
 def _needs_proof(call: ClaimedCall, error: BaseException) -> bool:
@@ -314,7 +328,7 @@ def _needs_proof(call: ClaimedCall, error: BaseException) -> bool:
 
 
 def describe_error(error: BaseException) -> str:
-    """No text is cut here: a secret must be whole to be masked."""
+    """An error's class and text, uncut, since a secret must be whole to be masked."""
     if isinstance(error, BaseExceptionGroup):
         members = dict.fromkeys(map(describe_error, _members(error)))
         return f"{type(error).__name__}: {error.message} [{'; '.join(members)}]"

@@ -75,7 +75,7 @@ CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
 _MISSES_BEFORE_LOADING_ALL = 7
 # A nudged run may end at once, and a whole queue of them must not be run through in one call.
-_nudging = ContextVar("nudging", default=False)
+_waking = ContextVar("waking", default=False)
 
 
 class Change(NamedTuple):
@@ -83,10 +83,6 @@ class Change(NamedTuple):
     draft: Draft
     commit: Commit | None
     """`None` if there was nothing to record."""
-
-
-Follow = Callable[[Snapshot, Draft], tuple[ClaimCall, Sequence[Payload]] | None]
-"""Given a decision that is not yet committed, a claim to commit with it."""
 
 
 class Engine:
@@ -224,15 +220,15 @@ class Engine:
         made = [self._first_commit(starting, now) for starting in starts]
         commits = [commit for commit, _ in made]
         if len(commits) == 1:
-            verdicts = [self.insist(partial(self.store.commit, commits[0]))]
+            results = [self.insist(partial(self.store.commit, commits[0]))]
         else:
-            verdicts = self.insist(partial(self.store.commit_all, commits))
+            results = self.insist(partial(self.store.commit_all, commits))
         found: list[StartResult | Conflict] = []
         sending = True
-        for starting, (commit, post), verdict in zip(starts, made, verdicts, strict=True):
-            if verdict is CommitResult.COMMITTED:
+        for starting, (commit, outgoing), result in zip(starts, made, results, strict=True):
+            if result is CommitResult.COMMITTED:
                 # Each failure can take seconds, and a keeper will find the rest missing too.
-                sending = sending and self._tell_of(commit, post)
+                sending = sending and self._announce(commit, outgoing)
                 found.append(StartResult(commit.run_id, new=True))
             else:
                 found.append(self._earlier(starting))
@@ -256,7 +252,7 @@ class Engine:
         payloads = [payload for payload in (given, why, reviewed) if payload]
         refs = (why.ref if why else None, reviewed.ref if reviewed else None)
         facts = (now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout)
-        birth = NewRun(
+        new_run = NewRun(
             saga=plan.document.saga,
             plan_hash=plan.hash,
             plan=plan.text,
@@ -264,13 +260,13 @@ class Engine:
             fingerprint=fingerprint,
         )
         lookups = StoreLookups(self.store, run_id, {}, payloads, self.insist, self._parsed)
-        with telemetry.starting(birth.saga, run_id, key, trace) as own_trace:
+        with telemetry.starting(new_run.saga, run_id, key, trace) as own_trace:
             draft = decide_start(plan, Started(*facts, own_trace, time.skew), lookups)
-        post = self._post(None, draft, send=True)
+        outgoing = self._outgoing(None, draft, send=True)
         commit = build_commit(
-            None, draft, self._random(8), payloads, post, birth=birth, replicate=True
+            None, draft, self._random(8), payloads, outgoing, new_run=new_run, replicate=True
         )
-        return commit, post
+        return commit, outgoing
 
     def _earlier(self, starting: StartRequest) -> StartResult | Conflict:
         try:
@@ -308,7 +304,6 @@ class Engine:
         claimed: SendReceipt | None = None,
         send: bool = True,
         then: Sequence[Callable[[State], Command]] = (),
-        follow: Follow | None = None,
         rehearse: bool = False,
     ) -> Change:
         """Decide and commit; if another commit came first, load and decide again.
@@ -318,20 +313,16 @@ class Engine:
         only decides.
         """
         wanted: set[str] | None = set()
-        misses = 0
+        misses, replicate = 0, isinstance(command, (ClaimCall, Decision))
         while True:
             snapshot = snapshot or self.insist(
                 partial(self.load, run_id, wanted, payloads=False), patience
             )
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
-            replicate, every = isinstance(command, (ClaimCall, Decision)), payloads
             try:
                 draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
                 for make in then:
-                    draft = _and_then(draft, make(draft.state))
-                if follow and (claim := follow(snapshot, draft)):
-                    draft, replicate = _and_then(draft, claim[0]), True
-                    every = (*payloads, *claim[1])
+                    draft = and_then(draft, make(draft.state))
             except NotLoaded as missing:
                 assert wanted is not None
                 misses += 1
@@ -342,7 +333,7 @@ class Engine:
                     return Change(snapshot, draft, None)
                 try:
                     if commit := self.commit(
-                        snapshot, draft, every, patience, claimed, replicate=replicate, send=send
+                        snapshot, draft, payloads, patience, claimed, replicate=replicate, send=send
                     ):
                         return Change(snapshot, draft, commit)
                 except MustHold as why:
@@ -393,57 +384,60 @@ class Engine:
         send: bool,
     ) -> Commit | None:
         """`None` if another came first."""
-        post, commit_id = self._post(snapshot, draft, send=send), self._random(8)
+        outgoing, commit_id = self._outgoing(snapshot, draft, send=send), self._random(8)
         commit = build_commit(
-            snapshot, draft, commit_id, payloads, post, claimed=claimed, replicate=replicate
+            snapshot, draft, commit_id, payloads, outgoing, claimed=claimed, replicate=replicate
         )
         # The very same commit is repeated, so that the store knows it if only the reply was lost.
         if self.insist(partial(self.store.commit, commit), patience) is not CommitResult.COMMITTED:
             return None
         if send:
-            self._tell_of(commit, post)
+            self._announce(commit, outgoing)
         return commit
 
-    def _post(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
+    def _outgoing(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
         before = queued_calls(snapshot.state) if snapshot else set()
         after = queued_calls(draft.state)
         calls = after - before
-        post = Outgoing({}, [], [], before - after)
+        outgoing = Outgoing({}, [], [], before - after)
         owed = sorted(calls, key=repr) if len(calls) > 1 else calls
         for message in (*owed, *alerts(draft.state, draft.events)):
-            queue = post.owed[message] = self.route(message) if send else None
+            queue = outgoing.owed[message] = self.route(message) if send else None
             if queue is not None:
                 receipt = SendReceipt(queue, draft.now - draft.header.skew)
-                if parcel := self.packer and self.packer(message, receipt):
-                    post.parcels.append(parcel)
+                if push := self.packer and self.packer(message, receipt):
+                    outgoing.pushes.append(push)
                 else:
-                    post.to_send.append((message, receipt))
-        return post
+                    outgoing.to_send.append((message, receipt))
+        return outgoing
 
-    def _tell_of(self, commit: Commit, post: Outgoing) -> bool:
+    def _announce(self, commit: Commit, outgoing: Outgoing) -> bool:
         """Returns whether every message went."""
-        sent = [self.send(message, receipt) for message, receipt in post.to_send]
+        sent = [self.send(message, receipt) for message, receipt in outgoing.to_send]
         if commit.locking:
-            self._nudge(commit.locks, commit.run_id if commit.locking == "wait" else None)
+            self._wake_lock_holders(
+                commit.locks, commit.run_id if commit.locking == "wait" else None
+            )
         return all(sent)
 
-    def _nudge(self, locks: Sequence[str], only: str | None) -> None:
+    def _wake_lock_holders(self, locks: Sequence[str], only: str | None) -> None:
         """A run that has got its locks is due for a keeper. This only spares it the wait."""
         with suppress(SagaError):
             holders = dict.fromkeys(self.store.holders(locks))
             for run_id in holders if only is None or list(holders) == [only] else ():
-                if run_id and not _nudging.get():
-                    token = _nudging.set(True)
+                if run_id and not _waking.get():
+                    token = _waking.set(True)
                     try:
                         self.apply(run_id, Recheck(), patience=0)
                     finally:
-                        _nudging.reset(token)
+                        _waking.reset(token)
 
     def _random(self, length: int) -> str:
         return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
 
 
-def _and_then(draft: Draft, command: Command) -> Draft:
+def and_then(draft: Draft, command: Command) -> Draft:
+    """Decide a further command, to be committed together with `draft`."""
     later = decide(draft.state, command, draft.now, draft.leases, draft.lookups)
     later.events[:0] = draft.events
     return later

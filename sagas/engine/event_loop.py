@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import queue
 import sys
 import threading
@@ -15,12 +14,11 @@ from typing import Any
 import greenlet
 
 from sagas.engine import background_work
+from sagas.engine.forks import PerProcess
 
 log = logging.getLogger("sagas")
 
 Job = Callable[[], Any]
-
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 def gevent_has_patched(module: str) -> bool:
@@ -54,7 +52,7 @@ def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], An
             await asgiref.sync_to_async(lambda: None)()
         return await coroutine
 
-    future = asyncio.run_coroutine_threadsafe(main(), _loop())
+    future = asyncio.run_coroutine_threadsafe(main(), _loop.get())
     try:
         if asgiref:
             caller.serve_until(future)
@@ -114,19 +112,20 @@ class _Threads(ThreadPoolExecutor):
         return super().submit(job)
 
 
-def _loop() -> asyncio.AbstractEventLoop:
-    # Threads do not survive a fork, so each process starts its own.
-    if os.getpid() not in _loops:
-        loop = asyncio.new_event_loop()
-        loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
-        loop.set_task_factory(
-            lambda loop, work, **named: background_work.Task(work, loop=loop, **named)
-        )
-        if _loops.setdefault(os.getpid(), loop) is loop:
-            threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
-        else:
-            loop.close()
-    return _loops[os.getpid()]
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+    loop.set_task_factory(
+        lambda loop, work, **named: background_work.Task(work, loop=loop, **named)
+    )
+    return loop
+
+
+def _start_loop(loop: asyncio.AbstractEventLoop) -> None:
+    threading.Thread(target=_serve, args=(loop,), name="sagas-async", daemon=True).start()
+
+
+_loop = PerProcess(_new_loop, _start_loop)
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

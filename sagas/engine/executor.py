@@ -1,4 +1,4 @@
-"""One message, from claim to report."""
+"""What a worker does with a call's message: claim the call, make it, and report the outcome."""
 
 import logging
 import math
@@ -8,12 +8,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from sagas.core.commands import (
-    ClaimCall,
     RefuseArguments,
     ReportCall,
     ReportDeath,
     ReportMissingStep,
-    Slot,
 )
 from sagas.core.decide.workers import is_queued
 from sagas.core.errors import InvalidInput, NotDurable, NotFound
@@ -21,14 +19,25 @@ from sagas.core.events import Claimed, ProbeClaimed
 from sagas.core.ids import lease_name
 from sagas.core.messages import CallMessage
 from sagas.core.nodes import Unresolved
+from sagas.core.state import NotLoaded
 from sagas.engine import lost_calls, misses, telemetry
-from sagas.engine.call import CallResult, ClaimedCall, Invoke, difference, make, not_made, prepare
+from sagas.engine.call import (
+    CallResult,
+    ClaimedCall,
+    Invoke,
+    WantedCall,
+    difference,
+    make,
+    not_made,
+    prepare,
+)
 from sagas.engine.encryption import MissingKey
-from sagas.engine.engine import Change, Engine
-from sagas.engine.handoff import Offer, Relay, Stint, descends
+from sagas.engine.engine import Change, Engine, and_then
+from sagas.engine.handoff import HandOff, Relay, descends
 from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import (
     ArchiveUnavailable,
+    MustHold,
     NoArchive,
     NotReplicated,
     Renewer,
@@ -68,19 +77,24 @@ class Executor:
         task: str,
         relay: Relay | None = None,
     ) -> CallResult | None:
-        """Returns `None` if no call was made. With a relay, it may go on to later calls."""
+        """The result of the message's own call, or `None` if it was not made.
+
+        With a relay, the worker goes on to make the run's next calls, for which no message is sent.
+        """
         with telemetry.handling(message.run_id, message.slot):
             call = self._claim(message, receipt, worker, task)
         if call is None:
             return None
-        stint = Stint(self.engine, self._find_code, relay, worker, task) if relay else None
-        held = [call]
-        finding = self._perform(held, stint)
-        while stint and held:
-            self._hand_off(held, stint)
-        return finding
+        now = self.engine.host.monotonic()
+        chain = HandOff(self.engine, self._find_code, relay, worker, task, now) if relay else None
+        result, call = self._perform(call, chain)
+        while chain and call:
+            chain = chain._replace(calls=chain.calls + 1)
+            call = self._perform_as_task(call, chain)
+        return result
 
     def lacks(self, message: CallMessage, worker: str, problem: str = "does not have it") -> None:
+        """Leave the call to another worker. If none can make it, record that in the run."""
         note = self.engine.note(f"{worker} {problem}")
         log.warning("Run %s waits for %s: %s %s.", message.run_id, message.task, worker, problem)
         leave = partial(misses.leave_to_another, self.engine, message, self.code_digest)
@@ -90,7 +104,7 @@ class Executor:
         self.engine.apply(message.run_id, miss, [note], patience=_PATIENCE_BEFORE_CLAIM)
 
     def died(self, message: CallMessage, task: str, how: str) -> list[lost_calls.LostCall]:
-        """Returns the calls that were handed off from this task, and lost with it."""
+        """Report that a task's process died. Returns the handed-off calls that died with it."""
         engine, note = self.engine, self.engine.note(how)
         report = partial(engine.apply, message.run_id, payloads=[note], patience=math.inf)
         state = report(ReportDeath(message.slot, task, note.ref))[1].state
@@ -124,17 +138,16 @@ class Executor:
             return None
         except (InvalidInput, Unresolved) as error:
             note = engine.note(str(error))
-            balk = RefuseArguments(
+            refusal = RefuseArguments(
                 slot, note.ref, recorded=snapshot.state.step(slot.step).args is not None
             )
-            engine.apply(message.run_id, balk, [note], patience=_PATIENCE_BEFORE_CLAIM)
+            engine.apply(message.run_id, refusal, [note], patience=_PATIENCE_BEFORE_CLAIM)
             return None
-        args = prepared.new_args
+        wanted = WantedCall(message, task, code, prepared)
         try:
             change = engine.change(
                 message.run_id,
-                ClaimCall(slot, worker, task, args.ref if args else None, prepared.ask),
-                [args] if args else [],
+                *wanted.claim(worker),
                 # Giving up on a commit that may have been made would leave a needless doubt.
                 patience=math.inf,
                 # A claim dates from its snapshot, and slow validation must not eat the call's time.
@@ -151,13 +164,14 @@ class Executor:
                 "Run %s waits for %s: the store is not durable.", message.run_id, message.task
             )
             return None
-        return self._claimed(change, Offer(message, task, code, prepared), slot)
+        return self._claimed(change, wanted)
 
-    def _claimed(self, change: Change, offer: Offer, slot: Slot) -> ClaimedCall | None:
+    def _claimed(self, change: Change, wanted: WantedCall) -> ClaimedCall | None:
+        """The call to make, if the change won its claim."""
         engine, (before, draft, commit) = self.engine, change
         if not any(isinstance(event, _CLAIMS) for event in draft.events):
             return None
-        message, task, code, prepared = offer
+        (message, task, code, prepared), slot = wanted, wanted.message.slot
         if prepared.new_args and draft.state.step(slot.step).args != prepared.new_args.ref:
             # Another worker recorded the arguments first, and a default may differ between us.
             loaded = engine.insist(lambda: engine.load(message.run_id, [slot.step]), math.inf)
@@ -174,75 +188,72 @@ class Executor:
             log.debug("Dropping a message for %s: its run has ended, and left Redis.", message.task)
         return None
 
-    def _hand_off(self, held: list[ClaimedCall], stint: Stint) -> None:
-        call = held[0]
+    def _perform_as_task(self, call: ClaimedCall, chain: HandOff) -> ClaimedCall | None:
+        """`_perform` a handed-off call, inside a task of its own. Returns the next call."""
+        unmade: ClaimedCall | None = call
+
+        def work() -> CallResult:
+            nonlocal unmade
+            unmade = None
+            result, unmade = self._perform(call, chain)
+            return result
+
         try:
-            stint.relay.run(call.message, call.task, partial(self._perform, held, stint))
+            chain.relay.run(call.message, call.task, work)
         except (Exception, SystemExit, KeyboardInterrupt):
             # Reported as a death, a call that was never made would be left in doubt.
-            if held:
-                self._give_back(held.pop(), "its worker was interrupted")
+            if unmade:
+                self._give_back(unmade, "its worker was interrupted")
             raise
-        if held and held[0] is call:
-            self._give_back(held.pop(), "its task did not start")
+        if unmade is call:
+            self._give_back(call, "its task did not start")
+            return None
+        return unmade
 
-    def _perform(self, held: list[ClaimedCall], stint: Stint | None) -> CallResult:
-        """Takes its call from `held`, and leaves there any that is claimed with the report."""
-        call = held.pop()
+    def _perform(
+        self, call: ClaimedCall, chain: HandOff | None
+    ) -> tuple[CallResult, ClaimedCall | None]:
+        """Make the call and report it. Returns the result, and any call claimed with the report."""
         message, slot, header = call.message, call.slot, call.snapshot.state.header
         with (
             telemetry.handling(message.run_id, slot),
             self._heartbeat.holding(message.run_id, lease_name(slot), header.lease),
         ):
             with telemetry.calling(header, slot, message.task) as span:
-                finding = _with_arguments(make(self.engine, call, self._invoke), call)
-                span.finish(word := finding.word, finding.note)
+                result = _with_arguments(make(self.engine, call, self._invoke), call)
+                span.finish(word := result.word, result.note)
             op = call.snapshot.state.op(slot.step, slot.operation)
             # Where there is doubt, much hangs on when the call ended, so the store is asked.
-            sure = isinstance(finding.command, ReportCall) and not finding.command.leaves_doubt
+            sure = isinstance(result.command, ReportCall) and not result.command.leaves_doubt
             plain = sure and word in ("landed", "rejected") and not op.doubts
             known = call.snapshot.at(self.engine.host.monotonic()) if plain else None
-            if following := self._report(message, finding, known, stint if plain else None):
-                held.append(following)
+            following = self._report(message, result, known, chain if plain else None)
             if word in ("unknown", "error"):
                 said = f"The {'probe of' if slot.probe else 'call to'} {message.step} raised."
-                log_error(logging.WARNING, said, finding.note, finding.traceback)
-        if isinstance(finding.error, (SystemExit, KeyboardInterrupt)):
-            raise finding.error
-        return finding
+                log_error(logging.WARNING, said, result.note, result.traceback)
+        if isinstance(result.error, (SystemExit, KeyboardInterrupt)):
+            raise result.error
+        return result, following
 
     def _report(
         self,
         message: CallMessage,
-        finding: CallResult,
+        result: CallResult,
         known: Snapshot | None = None,
-        stint: Stint | None = None,
+        chain: HandOff | None = None,
     ) -> ClaimedCall | None:
-        """Returns the call that was claimed in the same commit."""
+        """Record the result. Returns the call that was claimed in the same commit, if any."""
         try:
-            change = self.engine.change(
-                message.run_id,
-                finding.command,
-                finding.payloads,
-                patience=math.inf,
-                snapshot=known,
-                follow=partial(stint.follow, finding.payloads) if stint else None,
+            if chain:
+                return self._report_and_claim(message, result, known, chain)
+            self.engine.change(
+                message.run_id, result.command, result.payloads, patience=math.inf, snapshot=known
             )
-        except NotReplicated as error:
-            # Only a claim waits for replicas, and a probe is never handed off.
-            offer = stint and stint.offer
-            assert offer
-            withheld = not_made(self.engine, offer.message.slot, offer.task, 0, str(error))
-            self._report(offer.message, withheld)
-            return None
-        except NotDurable:
-            # Only the next call's claim was refused.
-            return self._report(message, finding)
         except NoArchive:
             log.critical(
                 "%s of run %s came to %s, and that is not recorded: the run has left for the "
                 "archive. Check the provider, and give this worker archive=.",
-                *(message.task, message.run_id, finding.word),
+                *(message.task, message.run_id, result.word),
             )
             raise
         except (NotFound, KeyError):
@@ -252,25 +263,54 @@ class Executor:
                 message.task,
                 message.run_id,
             )
-            return None
-        except BaseException:
-            # The next step's validators are the user's code, and must not cost this its report.
-            if stint and stint.cut_short:
-                self._report(message, finding)
-            raise
-        if stint and stint.offer:
-            return self._claimed(change, stint.offer, stint.offer.message.slot)
         return None
 
+    def _report_and_claim(
+        self, message: CallMessage, result: CallResult, known: Snapshot | None, chain: HandOff
+    ) -> ClaimedCall | None:
+        """If anything stands in the way of the claim, the result is reported alone."""
+        engine, decide = self.engine, partial(self.engine.change, patience=math.inf, rehearse=True)
+        while True:
+            payloads = result.payloads
+            before, draft, _ = decide(message.run_id, result.command, payloads, snapshot=known)
+            if not draft.events:
+                return None
+            try:
+                if wanted := chain.next_call(before, draft, payloads):
+                    claim, args = wanted.claim(chain.worker)
+                    draft, payloads = and_then(draft, claim), payloads + args
+            except NotLoaded:
+                return self._report(message, result)
+            except BaseException:
+                # The next step's validators are the user's code, and must not cost this its report.
+                self._report(message, result)
+                raise
+            try:
+                commit = engine.commit(
+                    before, draft, payloads, math.inf, replicate=bool(wanted), send=True
+                )
+            except (NotDurable, MustHold):
+                return self._report(message, result)
+            except NotReplicated as error:
+                # Only a claim waits for replicas, and a probe is never handed off.
+                assert wanted
+                withheld = not_made(engine, wanted.message.slot, wanted.task, 0, str(error))
+                return self._report(wanted.message, withheld)
+            if commit:
+                return self._claimed(Change(before, draft, commit), wanted) if wanted else None
+            # Another commit came first.
+            known = None
+
     def _give_back(self, call: ClaimedCall, why: str) -> None:
+        """Report that a claimed call was not made, so that it can be tried again at once."""
         generation = call.snapshot.state.op(call.slot.step, call.slot.operation).generation
         self._report(call.message, not_made(self.engine, call.slot, call.task, generation, why))
 
 
-def _with_arguments(finding: CallResult, call: ClaimedCall) -> CallResult:
-    """They are stored only if the claim was lost. The step's undo would then have none."""
+def _with_arguments(result: CallResult, call: ClaimedCall) -> CallResult:
+    """Add the call's arguments to its report. If the store lost the claim, the undo needs them."""
     args = call.prepared.new_args
-    if args is None or not isinstance(finding.command, ReportCall):
-        return finding
-    tell = replace(finding.command, args=args.ref)
-    return finding._replace(command=tell, payloads=[*finding.payloads, args])
+    if args is None or not isinstance(result.command, ReportCall):
+        return result
+    report = replace(result.command, args=args.ref)
+    return result._replace(command=report, payloads=[*result.payloads, args])

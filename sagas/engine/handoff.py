@@ -1,16 +1,19 @@
-"""Claiming a run's next call in the commit that reports the last, so that it needs no message."""
+"""Hand-off: claiming a run's next call in the commit that reports the last one.
+
+The next call then needs no message. `Executor.handle` has the loop, and this module chooses
+whether there is a next call that may be made so.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from sagas.core.commands import ClaimCall
 from sagas.core.decide.draft import Draft
 from sagas.core.events import Intent
 from sagas.core.journal import Payload
 from sagas.core.messages import CallMessage, queued_calls
-from sagas.engine.call import CallResult, PreparedCall, difference, prepare
+from sagas.engine.call import CallResult, WantedCall, difference, prepare
 from sagas.engine.engine import Engine
 from sagas.engine.ports import StepCode
 from sagas.engine.snapshot import FRESH_SECONDS, Snapshot
@@ -24,84 +27,57 @@ class Relay(Protocol):
     """A worker's means of running a task for which there is no message."""
 
     def accepts(self, message: CallMessage) -> bool:
-        """Whether a message for it could have come here, and would have run at once."""
+        """Whether a message for this call could have come here, and would have run at once."""
 
-    def run(self, message: CallMessage, task: str, work: Callable[[], CallResult]) -> None: ...
-
-
-class Offer(NamedTuple):
-    message: CallMessage
-    task: str
-    code: StepCode
-    prepared: PreparedCall
+    def run(self, message: CallMessage, task: str, work: Callable[[], CallResult]) -> None:
+        """Run `work` as the task with the id `task`."""
 
 
 def descends(task: str, first: str) -> bool:
-    """A worker's main process knows only the first task, and must be able to report the rest."""
+    """Whether a task was handed off from `first`, the only one that the main process knows."""
     return task.startswith(f"{first}+")
 
 
-class Stint:
-    """The calls that follow from one message."""
+class HandOff(NamedTuple):
+    """The chain of calls that follow from one message, so far."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        find_code: Callable[[str], StepCode | None],
-        relay: Relay,
-        worker: str,
-        first: str,
-    ) -> None:
-        self._engine, self._find_code, self.relay = engine, find_code, relay
-        self._worker, self._first = worker, first
-        self._ends_at, self._calls = engine.host.monotonic() + LONGEST_SECONDS, 0
-        self.offer: Offer | None = None
-        self.cut_short = False
-        """Whether `follow` raised, and so kept the report from being committed."""
+    engine: Engine
+    find_code: Callable[[str], StepCode | None]
+    relay: Relay
+    worker: str
+    first_task: str
+    began_at: float
+    calls: int = 0
 
-    def follow(
-        self, fresh: Sequence[Payload], before: Snapshot, draft: Draft
-    ) -> tuple[ClaimCall, list[Payload]] | None:
-        """Asked again whenever the report is decided again. The last answer stays in `offer`."""
-        self.cut_short = True
-        claim = self._claim(fresh, before, draft)
-        self.cut_short = False
-        return claim
-
-    def _claim(
-        self, fresh: Sequence[Payload], before: Snapshot, draft: Draft
-    ) -> tuple[ClaimCall, list[Payload]] | None:
-        self.offer, host = None, self._engine.host
-        if self._calls >= MOST_CALLS or host.monotonic() >= self._ends_at:
+    def next_call(
+        self, before: Snapshot, report: Draft, payloads: Sequence[Payload]
+    ) -> WantedCall | None:
+        """The call to claim together with a report that is decided, and not yet committed."""
+        host, state = self.engine.host, report.state
+        if self.calls >= MOST_CALLS or host.monotonic() >= self.began_at + LONGEST_SECONDS:
             return None
-        message = self._next(draft)
-        code = message and self._find_code(draft.state.plan.step(message.step).step)
+        message = self._newly_queued(report)
+        code = message and self.find_code(state.plan.step(message.step).step)
         if not (message and code):
             return None
-        planned, slot = draft.state.plan.declaration(message.step), message.slot
+        planned, slot = state.plan.declaration(message.step), message.slot
         # An approval rule is the user's code, and must not hold up the report of another call.
         if difference(planned, code.declaration, slot) or code.declaration.approval == "rule":
             return None
-        payloads = before.stored.payloads | {each.ref: each.stored for each in fresh}
-        coming = Snapshot(draft.state, replace(before.stored, payloads=payloads), before.asked_at)
+        known = before.stored.payloads | {each.ref: each.stored for each in payloads}
+        coming = Snapshot(state, replace(before.stored, payloads=known), before.asked_at)
         try:
-            prepared = prepare(self._engine, coming, slot, code)
+            prepared = prepare(self.engine, coming, slot, code)
         except Exception:
             # The call gets a message, and whoever receives that meets the trouble and records it.
             return None
         if host.monotonic() - before.asked_at >= FRESH_SECONDS:
             return None
-        self._calls += 1
-        self.offer = Offer(message, f"{self._first}+{self._calls}", code, prepared)
-        args = prepared.new_args
-        take = ClaimCall(
-            slot, self._worker, self.offer.task, args.ref if args else None, prepared.ask
-        )
-        return take, [args] if args else []
+        return WantedCall(message, f"{self.first_task}+{self.calls + 1}", code, prepared)
 
-    def _next(self, draft: Draft) -> CallMessage | None:
-        """One that this very decision has queued. Any other has a message on its way."""
-        new = [(event.step, event.operation) for event in draft.events if type(event) is Intent]
-        calls = {(call.step, call.operation): call for call in queued_calls(draft.state)}
+    def _newly_queued(self, report: Draft) -> CallMessage | None:
+        """A call that this very report has queued. Any other has a message on its way."""
+        new = [(event.step, event.operation) for event in report.events if type(event) is Intent]
+        calls = {(call.step, call.operation): call for call in queued_calls(report.state)}
         found = (calls[each] for each in new if each in calls and not calls[each].probe)
         return next(filter(self.relay.accepts, found), None)

@@ -1,7 +1,6 @@
 """Renewing the leases that this process holds."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
+from sagas.engine.forks import PerProcess
 
 log = logging.getLogger("sagas")
 
@@ -33,15 +33,14 @@ class Heartbeat:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._holds: dict[_Hold, None] = {}
-        self._threads: dict[int, threading.Thread] = {}
+        self._thread = PerProcess(
+            lambda: threading.Thread(target=self._beat, name="sagas-heartbeat", daemon=True),
+            threading.Thread.start,
+        )
 
     @contextmanager
     def holding(self, run_id: str, name: str, lease: int) -> Iterator[None]:
-        # Threads do not survive a fork, so each pool process starts its own.
-        if os.getpid() not in self._threads:
-            thread = threading.Thread(target=self._beat, name="sagas-heartbeat", daemon=True)
-            if self._threads.setdefault(os.getpid(), thread) is thread:
-                thread.start()
+        self._thread.get()
         hold = _Hold(run_id, name, lease, time.monotonic() + lease / 3000, copy_context())
         self._holds[hold] = None
         try:

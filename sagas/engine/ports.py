@@ -106,13 +106,13 @@ class Commit(Struct, frozen=True, kw_only=True):
     ended_leases: Sequence[str] = ()
     messages: dict[bytes, str | None] = {}
     """Each message owed, with the queue that the committer is about to send it to, if any."""
-    parcels: Sequence[BrokerMessage] = ()
+    pushes: Sequence[BrokerMessage] = ()
     """Those of them that the store sends itself. It may fail to, as any sender may."""
     ended_messages: Sequence[bytes] = ()
     claimed: SendReceipt | None = None
     locks: Sequence[str] = ()
     locking: Locking | None = None
-    birth: NewRun | None = None
+    new_run: NewRun | None = None
     replicate: bool = False
     counts: Sequence[str] = ()
     """Each counter to raise by one."""

@@ -112,7 +112,7 @@ class Outgoing(NamedTuple):
     """What a commit does about messages."""
 
     owed: dict[Message, str | None]
-    parcels: list[BrokerMessage]
+    pushes: list[BrokerMessage]
     to_send: list[tuple[Message, SendReceipt]]
     ended: Collection[Message]
 
@@ -122,10 +122,10 @@ def build_commit(
     draft: Draft,
     commit_id: str,
     payloads: Iterable[Payload],
-    post: Outgoing,
+    outgoing: Outgoing,
     *,
     claimed: SendReceipt | None = None,
-    birth: NewRun | None = None,
+    new_run: NewRun | None = None,
     replicate: bool,
 ) -> Commit:
     after, header, events = draft.state, draft.header, draft.events
@@ -174,11 +174,11 @@ def build_commit(
         status=str(header.status),
         leases={name: until - header.skew for name, until in holds.items() if name not in held},
         ended_leases=[name for name in held if name not in holds],
-        messages={encode_message(item): queue for item, queue in post.owed.items()},
-        parcels=post.parcels,
-        ended_messages=list(map(encode_message, post.ended)),
+        messages={encode_message(item): queue for item, queue in outgoing.owed.items()},
+        pushes=outgoing.pushes,
+        ended_messages=list(map(encode_message, outgoing.ended)),
         claimed=claimed,
-        birth=birth,
+        new_run=new_run,
         replicate=replicate,
         counts=counts(after, events),
         erase=erase,

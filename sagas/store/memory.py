@@ -58,7 +58,7 @@ class MemoryStore:
         self._claimed: dict[str, int] = {}
         self._topics: dict[str, int] = {}
         self._pulse = self._calm = 0
-        self.push: Callable[[BrokerMessage], object] = lambda parcel: None
+        self.push: Callable[[BrokerMessage], object] = lambda push: None
         self.queues: dict[str, dict[str, None]] = {}
         self.timers: dict[str, int] = {}
         self.messages: dict[bytes, tuple[str, int]] = {}
@@ -135,13 +135,13 @@ class MemoryStore:
             if (run.revision, run.head) != (commit.revision, commit.previous_head):
                 own = run.journal[commit.entries : commit.entries + 1] == [commit.entry]
                 return CommitResult.COMMITTED if own else CommitResult.STALE
-            if birth := commit.birth:
-                if birth.key in self._starts:
+            if new_run := commit.new_run:
+                if new_run.key in self._starts:
                     return CommitResult.KEY_TAKEN
-                if birth.key:
-                    self._starts[birth.key] = (commit.run_id, birth.fingerprint)
-                self._plans.setdefault(birth.plan_hash, birth.plan)
-                self._runs[commit.run_id], run.saga = run, birth.saga
+                if new_run.key:
+                    self._starts[new_run.key] = (commit.run_id, new_run.fingerprint)
+                self._plans.setdefault(new_run.plan_hash, new_run.plan)
+                self._runs[commit.run_id], run.saga = run, new_run.saga
             self._note_time(commit.now)
             self.timers.pop(commit.run_id, None)
             if commit.wake_at is not None:
@@ -194,8 +194,8 @@ class MemoryStore:
             text: (queue or _UNSENT, commit.now) for text, queue in commit.messages.items()
         }
         self.drop_messages(commit.ended_messages)
-        for parcel in commit.parcels:
-            self.push(parcel)
+        for push in commit.pushes:
+            self.push(push)
 
     def renew(self, run_id: str, lease: str, length: int) -> bool:
         with self._lock:

@@ -18,7 +18,7 @@ def draft(
     fields: dict[str, Any] = {"now": store.now(), "entry": token.encode(), "head": token}
     fields |= {"header": b"header", "status": "running"}
     if stored is None:
-        fields["birth"] = NewRun(saga=saga, plan_hash="h", plan=b"plan", key=key, fingerprint="f")
+        fields["new_run"] = NewRun(saga=saga, plan_hash="h", plan=b"plan", key=key, fingerprint="f")
     else:
         fields |= {"revision": stored.revision, "previous_head": stored.head}
         fields |= {"entries": stored.entries, "previous_status": store.status(run_id)}

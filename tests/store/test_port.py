@@ -63,14 +63,14 @@ def test_a_stale_commit_changes_nothing(store: Store) -> None:
 def test_a_commit_on_a_history_that_was_lost_is_stale(store: Store) -> None:
     put(store)
     assert store.commit(draft(store, previous_head="other")) is CommitResult.STALE
-    assert store.commit(draft(store, "gone", birth=None, revision=1)) is CommitResult.STALE
+    assert store.commit(draft(store, "gone", new_run=None, revision=1)) is CommitResult.STALE
 
 
 def test_one_of_many_racing_commits_wins(store: Store) -> None:
     put(store)
     with ThreadPoolExecutor(8) as pool:
-        verdicts = list(pool.map(store.commit, [draft(store) for _ in range(16)]))
-    assert (verdicts.count(CommitResult.COMMITTED), load(store).entries) == (1, 2)
+        results = list(pool.map(store.commit, [draft(store) for _ in range(16)]))
+    assert (results.count(CommitResult.COMMITTED), load(store).entries) == (1, 2)
 
 
 def test_a_repeated_commit_is_known_as_ones_own_even_after_later_ones(store: Store) -> None:

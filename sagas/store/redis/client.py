@@ -1,7 +1,6 @@
 """Sending commands and scripts to the Redis that holds a namespace."""
 
 import math
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ import redis
 from hiredis import pack_command
 
 from sagas.core.errors import StoreUnavailable
+from sagas.engine.forks import PerProcess
 from sagas.engine.ports import NotReplicated
 from sagas.store.redis.cluster import Redirected, Shard
 from sagas.store.redis.connection import locate, open_client, take_connection
@@ -28,7 +28,7 @@ _TRUSTED_SECONDS = 0.05
 class Wire:
     def __init__(self, pool: Any) -> None:
         self._pool = pool
-        self._idle: dict[int, list[tuple[Any, float]]] = {}
+        self._idle = PerProcess(list[tuple[Any, float]])
 
     def send(self, words: tuple[Any, ...]) -> Any:
         [reply] = self.send_all([words])
@@ -39,8 +39,7 @@ class Wire:
     def send_all(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         """In one round trip. A command that Redis refuses has its error as its reply."""
         request = b"".join(map(pack_command, commands))
-        # A forked process must not share its parent's sockets.
-        idle = self._idle.setdefault(os.getpid(), [])
+        idle = self._idle.get()
         connection = self._take(idle)
         try:
             connection.send_packed_command((request,), check_health=False)
@@ -55,7 +54,7 @@ class Wire:
 
     def let_go(self) -> None:
         """Give the idle connections back to the pool."""
-        idle = self._idle.get(os.getpid(), [])
+        idle = self._idle.get()
         with suppress(IndexError):
             while True:
                 self._pool.release(idle.pop()[0])

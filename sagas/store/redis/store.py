@@ -27,71 +27,9 @@ from sagas.store.redis.durability import ServerWatch
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.tombstones import Tombstones
 
-# A commit as `commit.lua` takes it.
-
-_NO_BIRTH = ("",) * 4
-
-
-def commit_keys(k: Keys, commit: Commit) -> list[str]:
-    run_id = commit.run_id
-    keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.messages, k.resends]
-    keys += (k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues)
-    keys += (k.counts, k.uncopied, k.copied, k.server)
-    if commit.birth:
-        keys += (k.plans, k.starts, k.all, k.saga(commit.birth.saga))
-    for parcel in commit.parcels:
-        keys.append(parcel.destination)
-    keys += map(k.lock, commit.locks)
-    return keys
-
-
-def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
-    birth, fields = commit.birth, _fields(commit)
-    args: list[Any] = [commit.run_id, commit.revision, commit.previous_head, commit.entries]
-    args += ("" if commit.wake_at is None else commit.wake_at, commit.entry, commit.size)
-    args += commit.claimed or ("", 0)
-    args += (birth.plan_hash, plan, birth.key or "", birth.fingerprint) if birth else _NO_BIRTH
-    args += (commit.now, commit.locking or "", len(commit.locks))
-    args += (erasing(commit), int(commit.to_archive), commit.status if commit.settles else "")
-    args += (server, int(commit.allows_for_loss))
-    args += (len(fields), *fields, 2 * len(commit.leases))
-    for lease in commit.leases.items():
-        args += lease
-    args += (len(commit.ended_leases), *commit.ended_leases, 2 * len(commit.messages))
-    for text, queue in commit.messages.items():
-        args += (queue or "", text)
-    args += (len(commit.ended_messages), *commit.ended_messages, len(commit.counts), *commit.counts)
-    args.append(len(commit.parcels))
-    for parcel in commit.parcels:
-        args.append(parcel.content)
-    return args
-
-
-def erasing(commit: Commit) -> str:
-    """Names an erasure, and the payloads that it spares."""
-    if not commit.erase:
-        return ""
-    return " ".join((commit.head, *(f"p:{ref}" for ref in commit.payloads)))
-
-
-def _fields(commit: Commit) -> list[Any]:
-    fields: list[Any] = ["format", FORMAT, "revision", commit.revision + 1, "head", commit.head]
-    fields += ("status", commit.status, "header", commit.header)
-    fields += ("active", "\n".join(commit.active))
-    for name, text in commit.steps.items():
-        fields += ("s:" + name, text)
-    for name, text in commit.payloads.items():
-        fields += ("p:" + name, text)
-    if commit.recent and not commit.to_archive:
-        steps, refs = commit.recent
-        names = [f"s:{step_id}" for step_id in steps] + [f"p:{ref}" for ref in refs]
-        fields += ("recent", "\n".join(names))
-    return fields
-
-
 PAGE = 200
 ENDED = tuple(status.value for status in Status if status.ended)
-_VERDICTS = {verdict.value.encode(): verdict for verdict in CommitResult}
+_RESULTS = {result.value.encode(): result for result in CommitResult}
 
 
 class RedisStore(StoreClient):
@@ -247,7 +185,7 @@ class RedisStore(StoreClient):
             before = ids[-1].decode()
 
     def commit(self, commit: Commit) -> CommitResult:
-        if commit.birth:
+        if commit.new_run:
             self._admit([commit])
         return self._commit(commit)
 
@@ -264,7 +202,7 @@ class RedisStore(StoreClient):
             commands.append(("EVALSHA", script.sha, len(named), *named, *args))
         with self._reaching():
             replies = zip(rest, self._wire.send_all(commands), strict=True)
-        return [first, *(_VERDICTS.get(reply) or self._commit(commit) for commit, reply in replies)]
+        return [first, *(_RESULTS.get(reply) or self._commit(commit) for commit, reply in replies)]
 
     def _commit(self, commit: Commit) -> CommitResult:
         keys, plan = commit_keys(self.keys, commit), b""
@@ -274,14 +212,14 @@ class RedisStore(StoreClient):
         while True:
             args = commit_args(commit, self._server_for([commit]), plan)
             reply = self._run(script, keys, *args, wait=wait)
-            if verdict := _VERDICTS.get(reply):
+            if result := _RESULTS.get(reply):
                 if commit.erase:
                     self._erase(commit.run_id, erasing(commit).encode())
-                return verdict
+                return result
             if reply == b"removed":
                 self.tombstones.restore(commit.run_id)
-            elif reply == b"no_plan" and commit.birth:
-                plan = commit.birth.plan
+            elif reply == b"no_plan" and commit.new_run:
+                plan = commit.new_run.plan
             elif reply == b"unchecked":
                 self.watch.check()
             else:
@@ -289,7 +227,7 @@ class RedisStore(StoreClient):
 
     def _server_for(self, commits: Sequence[Commit]) -> str:
         """Only a start or a claim needs a server that keeps it. A report is always worth making."""
-        if any(commit.birth or commit.leases for commit in commits):
+        if any(commit.new_run or commit.leases for commit in commits):
             try:
                 self.watch.require_durable()
             except NotDurable:
@@ -299,7 +237,7 @@ class RedisStore(StoreClient):
 
     def _admit(self, commits: Sequence[Commit]) -> None:
         try:
-            self.watch.require_room([commit.size for commit in commits if commit.birth])
+            self.watch.require_room([commit.size for commit in commits if commit.new_run])
         except StoreFull:
             if not self._are_repeats(commits):
                 raise
@@ -310,8 +248,8 @@ class RedisStore(StoreClient):
 
     def _is_repeat(self, commit: Commit) -> bool:
         """A start whose key is taken, as when a session is joined, or one whose reply was lost."""
-        if commit.birth and commit.birth.key:
-            return self.find(commit.birth.key) is not None
+        if commit.new_run and commit.new_run.key:
+            return self.find(commit.new_run.key) is not None
         journal = self.keys.journal(commit.run_id)
         return bool(self.command("LINDEX", journal, commit.entries) == commit.entry)
 
@@ -385,3 +323,82 @@ class RedisStore(StoreClient):
 
 def _pairs(flat: list[bytes]) -> dict[str, bytes]:
     return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+def commit_keys(k: Keys, commit: Commit) -> list[str]:
+    """The KEYS of `commit.lua`."""
+    run_id = commit.run_id
+    keys = [k.run(run_id), k.journal(run_id), k.leases(run_id), k.timers, k.messages, k.resends]
+    keys += (k.claimed, k.status(commit.previous_status), k.status(commit.status), k.queues)
+    keys += (k.counts, k.uncopied, k.copied, k.server)
+    if commit.new_run:
+        keys += (k.plans, k.starts, k.all, k.saga(commit.new_run.saga))
+    for push in commit.pushes:
+        keys.append(push.destination)
+    keys += map(k.lock, commit.locks)
+    return keys
+
+
+def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
+    """The ARGV of `commit.lua`, whose header says what each name means."""
+    values: list[Any] = [
+        *("run_id", commit.run_id, "revision", commit.revision, "head", commit.previous_head),
+        *("entries", commit.entries, "now", commit.now, "server", server),
+    ]
+    if commit.entry:
+        values += ("entry", commit.entry, "size", commit.size)
+    if commit.wake_at is not None:
+        values += ("timer", commit.wake_at)
+    if commit.claimed:
+        values += ("claimed_queue", commit.claimed[0], "claimed_sent_at", commit.claimed[1])
+    if new := commit.new_run:
+        values += ("plan_hash", new.plan_hash, "plan", plan)
+        if new.key:
+            values += ("start_key", new.key, "fingerprint", new.fingerprint)
+    if commit.locking:
+        values += ("locking", commit.locking, "locks", len(commit.locks))
+    if commit.erase:
+        values += ("erasing", erasing(commit))
+    if commit.to_archive:
+        values += ("to_archive", 1)
+    if commit.settles:
+        values += ("publish", commit.status)
+    if commit.allows_for_loss:
+        values += ("allows_for_loss", 1)
+    lists: dict[str, Sequence[Any]] = {
+        "fields": _fields(commit),
+        "leases": [*chain.from_iterable(commit.leases.items())],
+        "ended_leases": commit.ended_leases,
+        "messages": [
+            word for text, queue in commit.messages.items() for word in (text, queue or "")
+        ],
+        "ended_messages": commit.ended_messages,
+        "counters": commit.counts,
+        "pushes": [push.content for push in commit.pushes],
+    }
+    args = [len(values), *values]
+    for name, items in lists.items():
+        if items:
+            args += (name, len(items), *items)
+    return args
+
+
+def erasing(commit: Commit) -> str:
+    """Names an erasure, and the payloads that it spares."""
+    return " ".join((commit.head, *(f"p:{ref}" for ref in commit.payloads)))
+
+
+def _fields(commit: Commit) -> list[Any]:
+    """The fields of the run's hash that the commit sets, each before its value."""
+    fields: list[Any] = ["format", FORMAT, "revision", commit.revision + 1, "head", commit.head]
+    fields += ("status", commit.status, "header", commit.header)
+    fields += ("active", "\n".join(commit.active))
+    for name, text in commit.steps.items():
+        fields += ("s:" + name, text)
+    for name, text in commit.payloads.items():
+        fields += ("p:" + name, text)
+    if commit.recent and not commit.to_archive:
+        steps, refs = commit.recent
+        names = [f"s:{step_id}" for step_id in steps] + [f"p:{ref}" for ref in refs]
+        fields += ("recent", "\n".join(names))
+    return fields

@@ -18,7 +18,7 @@ from typing import Any
 
 import redis
 
-from sagas.engine.forks import between_forks
+from sagas.engine.forks import PerProcess, between_forks
 from sagas.store.redis.connection import SOCKET_TIMEOUT
 from sagas.store.redis.store import RedisStore
 
@@ -81,21 +81,16 @@ class Wakeups:
 
     def __init__(self, store: RedisStore) -> None:
         self._store = store
-        self._by_process: dict[int, _Subscriber] = {}
+        self._subscriber = PerProcess(partial(_Subscriber, store))
 
     @property
     def connected(self) -> bool:
-        subscriber = self._by_process.get(os.getpid())
+        subscriber = self._subscriber.peek()
         return bool(subscriber and subscriber.connected)
 
     def watch(self, run_id: str) -> Subscription:
         """It is rung once it is live, since the run may have settled just before."""
-        pid = os.getpid()
-        # A fork leaves its parent's alone: the lock may be held, and the socket is shared.
-        subscriber = self._by_process.get(pid) or self._by_process.setdefault(
-            pid, _Subscriber(self._store)
-        )
-        return subscriber.watch(self._store.keys.run(run_id).encode())
+        return self._subscriber.get().watch(self._store.keys.run(run_id).encode())
 
 
 class _Subscriber:
