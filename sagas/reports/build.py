@@ -62,8 +62,12 @@ _SENTENCES = {
     ReasonCode.TOO_MANY_STEPS: "{call} is too long",
     ReasonCode.SIGNAL_TIMEOUT: "{call} got no signal in time",
     ReasonCode.LOCK_TIMEOUT: "the run did not get its locks in time",
-    ReasonCode.START_CONFLICT: "a committed start was not made: its key has another saga or input",
-    ReasonCode.WRITES_LOST: "the run is held, since Redis may have forgotten calls that it made",
+    ReasonCode.START_CONFLICT: (
+        "a start from the outbox was dropped: a run with another saga or input has its key"
+    ),
+    ReasonCode.WRITES_LOST: (
+        "the run is held, since Redis may have forgotten calls that the run made"
+    ),
 }
 _ASKING: dict[str, Asking] = {"never": "no", "always": "yes", "rule": "maybe"}
 _STATE_OF_PHASE = {

@@ -80,14 +80,13 @@ def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Lin
     for cause in causes[:_MOST_TROUBLES]:
         advice += _advice_in_turn(rehearsal, cause)
     if (more := len(causes) - _MOST_TROUBLES) > 0:
-        advice.append(f"And {more:,} more that need a person. Ask again when these are settled.")
+        advice.append(f"And {more:,} more that need a person. Deal with these, and ask again.")
     if state.header.held:
         # Whatever else is wrong can wait, and its evidence may be out of date.
         advice = list(_held_advice(rehearsal))
     elif state.header.paused:
-        advice += _suggest(
-            rehearsal, "It is paused, so no call is begun until:", [_choice("resume")]
-        )
+        heading = "The run is paused, so it starts no new call. To let it go on:"
+        advice += _suggest(rehearsal, heading, [_choice("resume")])
     for label, step_ids in (
         ("Standing", report.standing),
         ("Undone", [] if report.status is Status.COMPENSATED else report.undone),
@@ -100,13 +99,16 @@ def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Lin
     if report.status is Status.COMPENSATED:
         lines.append("  Nothing stands.")
     if state.header.leaving and state.header.cause == state.header.leaving:
-        lines.append("  A wall stands, so nothing was undone automatically.")
+        lines.append("  It is past a point of no return, so nothing was undone automatically.")
         choices = [_choice("undo"), _choice("abandon")]
-        advice += _suggest(rehearsal, "Take its effects back, or keep them:", choices)
+        advice += _suggest(
+            rehearsal, "Undo its steps, or abandon it and keep their effects:", choices
+        )
     elif (at := idle_at(state)) is not None and state.plan.session:
         fate = "is closed" if state.plan.session.on_idle == "close" else "unwinds"
         lines.append(
-            f"  It waits for its caller. If still idle at {_time(reading, at)}, it {fate}."
+            f"  It waits for its caller's next step. If none comes by {_time(reading, at)}, "
+            f"the session {fate}."
         )
     for request in report.approvals:
         choices = [_choice(verb, request_id=request.id) for verb in ("approve", "deny")]
@@ -132,11 +134,11 @@ def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op
             f"{_time(reading, doubt.ended_at)}."
         )
     if op.dispute:
-        news = "that it landed" if op.dispute.landed else "that it may have landed"
+        news = "landed" if op.dispute.landed else "may have landed"
         yield (
-            f"At {_time(reading, op.dispute.at)} came word {news}, under key "
+            f"At {_time(reading, op.dispute.at)} a late report said that {name} {news}, with key "
             f"{reading.key(step_id, operation, op.dispute.generation)}. "
-            "By then the run had gone on as if it could not."
+            "The run had already gone on as if that call could no longer land."
         )
     elif op.parked is ReasonCode.UNKNOWN_OUTCOME:
         yield _why_unsettled(reading, step_id, operation, op)
@@ -147,7 +149,10 @@ def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op
             f"with key {reading.key(step_id, operation)}."
         )
     elif op.queued_at and is_pulled(policy.queue):
-        yield f"{name} has waited since {_time(reading, op.queued_at)} for a guard of its server."
+        yield (
+            f"{name} has waited since {_time(reading, op.queued_at)} for a `sagas guard` "
+            "of its MCP server to run it."
+        )
     elif op.queued_at:
         what = f"A probe of {name}" if op.phase is Phase.PROBE_QUEUED else name
         queue = f'queue "{policy.queue}"' if policy.queue else "the app's default route"
@@ -170,14 +175,16 @@ def _why_unsettled(reading: ReportBuilder, step_id: str, operation: Operation, o
     elif not policy.key_ttl:
         repeat = "A repeat would not give the first call's result, which its undo needs,"
     elif op.refusal:
-        repeat = "Its last try was rejected, which says nothing of an earlier one,"
+        repeat = (
+            "Its last try was rejected, but an earlier one may have landed. It gets no more tries"
+        )
     elif not _repeatable(reading, step_id, operation, op):
-        repeat = "Its key is too old to repeat"
+        repeat = "Its idempotency key is too old to use again (key_ttl)"
     else:
         repeat = "It has no attempts left"
     probe = "its probe gave no answer" if op.probe_failures else "it has no probe"
     if reading.state.header.abandoned:
-        return "It was not settled before the run was abandoned."
+        return "The run was abandoned before anyone found out whether it landed."
     return f"{repeat} and {probe}, so it was not called again."
 
 
@@ -191,8 +198,8 @@ def _waiting(reading: ReportBuilder, wait: Wait) -> str:
     until = _time(reading, round(wait.until.timestamp() * 1000))
     if wait.kind == "sleep":
         return f"It sleeps until {until}."
-    held = f", for which run {wait.holder} is ahead of it" if wait.holder else ""
-    return f'It waits for the {wait.kind} "{wait.name}"{held}. Its time runs out at {until}.'
+    behind = f", behind run {wait.holder}" if wait.holder else ""
+    return f'It waits for the {wait.kind} "{wait.name}"{behind}. The wait times out at {until}.'
 
 
 # The advice: what to check, and which decisions to choose from.
@@ -212,7 +219,7 @@ def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
         yield from _advice(rehearsal, step_id, cause.operation, op)
         return
     earlier, later = call_name(step_id, first), call_name(step_id, cause.operation)
-    yield f"{earlier} must be settled before {later}. Settle it, then ask `sagas why` again."
+    yield f"Deal with {earlier} before {later}, and then run `sagas why` again."
     if not first_op.trouble:
         yield from _advice(rehearsal, step_id, first, first_op)
 
@@ -221,22 +228,25 @@ def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) ->
     reading = rehearsal.reading
     state = reading.state
     if op.hung:
-        yield "Wait for its report, or stop that worker: the call is then settled as unknown."
+        yield "Wait for the call to end, or stop that worker, which makes its outcome unknown."
     elif state.step(step_id).may_be_gone(operation):
         yield (
             f"A late {operation} may have taken back the effect of {step_id}. "
             "Check at the provider whether that effect is still there."
         )
-        choices = _resolutions(step_id, "that call took its effect back", "its effect still stands")
+        choices = _resolutions(step_id, "if the effect is gone", "if the effect is still there")
         yield from _once_quiet(rehearsal, op, choices)
     elif op.dispute:
         yield from _search(reading, step_id, operation, op)
-        yield "See what that call left, and reverse any duplicate by hand."
-        choices = _resolutions(step_id, "its effect is still there", "nothing of that call remains")
+        yield "If the call took effect twice, reverse the duplicate by hand."
+        choices = _resolutions(step_id, "if its effect is still there", "if nothing of it remains")
         yield from _once_quiet(rehearsal, op, choices)
     elif op.bad_output:
         key = reading.key(step_id, operation)
-        yield f"It landed. Find its output at the provider, by its arguments or the key {key}:"
+        yield (
+            f"{call_name(step_id, operation)} landed, but its output was not stored. "
+            f"Find the output at the provider, by the call's arguments or the key {key}:"
+        )
         yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
         yield from _suggest(rehearsal, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
     elif op.in_doubt:
@@ -247,13 +257,13 @@ def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) ->
         choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
         yield from _once_quiet(rehearsal, op, choices)
     elif state.header.redacted and operation is not Operation.DO:
-        heading = "Its values were erased, so take the effect back by hand. Then:"
+        heading = f"The run was redacted, so you must reverse {step_id} by hand. Then:"
         yield from _suggest(rehearsal, heading, [_choice("skip", step_id=step_id)])
     else:
         if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
             yield from _corrections(rehearsal, step_id)
         choices = _after_failure(reading, step_id, operation, op)
-        yield from _suggest(rehearsal, "Put the cause right, then:", choices)
+        yield from _suggest(rehearsal, "Fix the cause, then:", choices)
 
 
 def _after_failure(
@@ -268,8 +278,8 @@ def _after_failure(
         ]
     choices = [
         retry,
-        _choice("skip", "or leave its effect standing", step_id=step_id),
-        _choice("abandon", "or give the run up"),
+        _choice("skip", "or leave the step in effect", step_id=step_id),
+        _choice("abandon", "or end the run as it is"),
     ]
     if op.parked is ReasonCode.INVALID_RECORD:
         comment = "first, if the step's recorded output is wrong"
@@ -300,20 +310,20 @@ def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
     ]
     if len(sources) > _MOST_SOURCES:
         return [
-            f"{step_id} is given the outputs of {len(sources):,} steps. If one is wrong, correct "
+            f"{step_id} uses the outputs of {len(sources):,} steps. If one is wrong, correct "
             "it with `sagas resolve RUN STEP --landed --output FILE`, and then retry."
         ]
-    heading = f"If an output that {step_id} is given is wrong, correct it, and then retry:"
+    heading = f"If {step_id} got a wrong output from an earlier step, correct it, and then retry:"
     choices = [_choice("resolve", step_id=source, landed=True) for source in sources]
     return _suggest(rehearsal, heading, choices) if choices else []
 
 
 def _ways_back(reading: ReportBuilder) -> list[_Choice]:
     if reading.state.header.wall is Wall.PASSED:
-        back = _choice("undo", "or take back what can be")
+        back = _choice("undo", "or undo every step that can be undone")
     else:
-        back = _choice("cancel", "or unwind the run")
-    return [back, _choice("abandon", "or give the run up")]
+        back = _choice("cancel", "or cancel the run, which undoes its steps")
+    return [back, _choice("abandon", "or end the run as it is")]
 
 
 def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
@@ -333,7 +343,7 @@ def _search(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) 
         yield f"  with the arguments {_brief(args)}"
     output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
     if output is not None:
-        yield f"  for the output {_brief(output)}"
+        yield f"  to reverse the call that returned {_brief(output)}"
     yield key_warning(reading.state.policy(step_id, operation))
 
 
@@ -346,8 +356,8 @@ def call_window(state: State, op: Op) -> tuple[int, int]:
 def key_warning(policy: Policy) -> str:
     """The engine makes a key for every call, but can't see whether the step sends it."""
     if policy.idempotent or policy.probe:
-        return "Finding nothing by its key proves nothing, unless the provider has kept that key."
-    return "Finding nothing by its key proves nothing: the step may never have sent the key."
+        return "Don't search by its key alone: the provider may not have kept the key."
+    return "Don't search by its key alone: the step may never have sent the key."
 
 
 def _resolutions(
@@ -363,35 +373,37 @@ def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterato
     """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
     reading = rehearsal.reading
     if op.quiet_at > reading.now:
-        until = _time(reading, op.quiet_at + 999)
-        yield f"A request may still be on its way until {until}. Look after that."
+        yield _too_soon_to_look(reading, op.quiet_at + 999)
     yield from _suggest(rehearsal, "Then:", choices, op.quiet_at)
+
+
+def _too_soon_to_look(reading: ReportBuilder, until: int) -> str:
+    return f"A request may still reach the provider until {_time(reading, until)}, so check later."
 
 
 def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
     reading = rehearsal.reading
     state = reading.state
     calls, open_ended = unrecorded_calls(reading.namespace, state)
-    yield "Redis may have lost the record of calls that it made. Ask each provider about these:"
+    yield "The run may have made calls that Redis has no record of. Ask each provider about these:"
     for call in calls[:_MOST_KEYS]:
         op = state.step(call.step_id).op(call.operation)
-        known = (
-            " (on record, and settled after a resume)" if op and (op.unknown or op.claim) else ""
-        )
+        on_record = op and (op.unknown or op.claim)
+        known = " (on record: the run will look into it once resumed)" if on_record else ""
         yield f"  {call_name(call.step_id, call.operation)}, with key {call.key}{known}"
     if len(calls) > _MOST_KEYS:
         more = len(calls) - _MOST_KEYS
         yield f"  and {more:,} more, which `sagas restored --dry-run` lists"
     if open_ended:
-        yield "  any call of a loop or a session step that this report lacks"
-    yield "Finding nothing by a key proves nothing, so search by your own reference too."
+        yield "  and any later loop item or session step, whose keys can't be listed here"
+    yield "A provider may have a call but not its key, so search by your own reference too."
     policies = [state.policy(call.step_id, call.operation) for call in calls]
     longest = max((policy.timeout + policy.settle for policy in policies), default=0)
     if (quiet_at := state.header.held_at + longest) > reading.now:
-        yield f"A call may still be on its way until {_time(reading, quiet_at)}. Look after that."
+        yield _too_soon_to_look(reading, quiet_at)
     choices = [
-        _essential("resume", "if it made no call but those on record"),
-        _essential("abandon", "if it did: finish or reverse the run by hand"),
+        _essential("resume", "if the providers have only the calls on record"),
+        _essential("abandon", "if they have others; then finish or reverse the run by hand"),
     ]
     yield from _suggest(rehearsal, "Then:", choices)
 

@@ -47,7 +47,7 @@ def test_time_that_may_really_have_passed_counts_against_a_key(rig):
     jump(rig, 1_000, DAY)
     run, report = rig.run()
     assert (report.status, report.unknown, len(rig.calls)) == ("needs_human", ["pay"], 1)
-    with pytest.raises(Refused, match="outlived key_ttl"):
+    with pytest.raises(Refused, match="may forget its idempotency key"):
         run.retry("pay")
 
 

@@ -36,7 +36,7 @@ def test_the_advice_for_an_unkeyed_call_searches_by_arguments_and_time(rig):
         "Search the provider's records for charge:",
         "  made between 2026-01-01 00:00:00 UTC and 2026-01-01 00:00:08 UTC",
         '  with the arguments {"order": "A-17", "cents": 900}',
-        "Finding nothing by its key proves nothing: the step may never have sent the key.",
+        "Don't search by its key alone: the step may never have sent the key.",
     ]
 
 

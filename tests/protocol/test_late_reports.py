@@ -62,7 +62,7 @@ def test_a_call_that_lands_after_it_was_written_off_reopens_a_completed_run(rig,
     for verb in (run.retry, run.probe, run.skip):
         with pytest.raises(Refused, match="Resolve it first"):
             verb("pay")
-    assert "reverse any duplicate by hand" in "\n".join(run.why())
+    assert "reverse the duplicate by hand" in "\n".join(run.why())
     assert run.resolve("pay", landed=True).status == "completed"
 
 
@@ -138,7 +138,7 @@ def test_a_late_undo_can_take_back_an_effect_that_outlived_an_earlier_one(
     assert run.resolve("a", landed=True).standing == ["a"]
     rig.advance(WEEK)
     assert (rig.effects, run.report().unknown) == (["a.undo", "a", "a.undo"], ["a"])
-    assert run.why()[-1].endswith("--not-landed    # its effect still stands")
+    assert run.why()[-1].endswith("--not-landed    # if the effect is still there")
     report = run.resolve("a", landed=took_back)
     assert (report.status, report.standing, report.unknown) == (status, standing, [])
     assert run.verify() == []
@@ -270,7 +270,7 @@ def test_a_dispute_is_not_closed_while_a_dead_workers_call_may_still_land(rig):
     rig.advance(30)
     run.resolve("pay", landed=False)
     rig.advance(15)
-    with pytest.raises(Refused, match="may still be on its way"):
+    with pytest.raises(Refused, match="may still reach the provider"):
         run.resolve("pay", landed=True)
     rig.advance(30)
     assert (rig.effects, run.report().reason.code) == (["pay", "pay"], "late_report")

@@ -40,7 +40,7 @@ def test_resolving_as_landed_needs_an_output_that_fits(rig):
 
 def test_not_landed_is_refused_until_the_call_is_quiet_and_then_retries_with_its_key(rig):
     run = parked_in_doubt(rig, "error")
-    with pytest.raises(Refused, match="may still be on its way"):
+    with pytest.raises(Refused, match="may still reach the provider"):
         run.resolve("pay", landed=False)
     rig.advance(5.001)
     run.resolve("pay", landed=False)

@@ -42,7 +42,7 @@ def test_the_idle_deadline_runs_from_the_last_step(rig, add, terms, status, effe
 
 def test_by_default_a_session_unwinds_after_a_day(rig):
     s = rig.shop.session("chat")
-    assert "If still idle at 2026-01-02 00:00:00 UTC, it unwinds." in s.run.why()[1]
+    assert "If none comes by 2026-01-02 00:00:00 UTC, the session unwinds." in s.run.why()[1]
     rig.advance(86_399)
     assert s.run.report().status == "open"
     rig.advance(2)

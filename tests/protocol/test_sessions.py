@@ -84,7 +84,7 @@ def test_an_unknown_outcome_is_pending_and_unwinds_nothing(rig, add, pay, groupe
             raise ExceptionGroup("tasks", [pending]) if grouped else pending from None
     rig.advance(WEEK)
     assert (s.run.report().unknown, rig.effects) == (["pay"], ["add", "pay"])
-    with pytest.raises(Refused, match="give it too"):
+    with pytest.raises(Refused, match="give that output too"):
         s.run.resolve("pay", landed=True)
     assert s.run.resolve("pay", landed=True, output="by hand").status == "open"
     assert s.do(pay.named("pay")) == "by hand"

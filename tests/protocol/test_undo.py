@@ -44,7 +44,7 @@ def test_last_counts_only_what_stands_and_to_includes_its_step(rig):
     assert run.report().statement[0] == "Your reservation still stands."
     with pytest.raises(Refused, match="only 1"):
         run.undo(last=2)
-    with pytest.raises(Refused, match="nothing stands from pay on"):
+    with pytest.raises(Refused, match="nothing to undo from pay on: no step is still in effect"):
         run.undo(to="pay")
     assert undo(run, last=1).standing == []
     assert rig.effects[4:] == ["mail.remedy", "pay.remedy", "hold.undo"]
@@ -223,7 +223,7 @@ def test_an_undo_is_refused_while_a_wider_one_would_carry_it_further(rig, wider)
     s.undo(last=3 if wider == "undo" else 1)
     if wider == "cancel":
         s.run.cancel()
-    assert "already on its way back to add," in s.run.preview_undo(last=1).refusal
+    assert "already undoing its steps back to add," in s.run.preview_undo(last=1).refusal
     with pytest.raises(Refused):
         s.undo(last=2)
     assert (s.undo(to="add").standing, rig.effects.count("add.undo")) == ([], 3)

@@ -148,7 +148,7 @@ def test_cancel_never_stops_an_undo(rig):
     rig.script("a.undo", "take:5 land")
     run = rig.start()
     rig.advance(1)
-    with pytest.raises(Refused, match="never stops an undo"):
+    with pytest.raises(Refused, match="already unwinding, so there is nothing to cancel"):
         run.cancel()
     assert (run.wait(WEEK).status, rig.effects) == ("compensated", ["a", "a.undo"])
     with pytest.raises(Refused, match="has ended"):

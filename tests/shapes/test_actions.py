@@ -48,11 +48,13 @@ def test_not_landed_is_offered_only_once_the_call_is_quiet(yard):
     run = in_doubt(yard)
     not_landed = Action(name="resolve", args={"step_id": "hold", "landed": False})
     assert not_landed not in run.actions()
-    assert any(line.startswith("A request may still be on its way until") for line in run.why())
+    assert any(
+        line.startswith("A request may still reach the provider until") for line in run.why()
+    )
     assert advised(run) == ["resolve hold --landed", "resolve hold --not-landed"]
     yard.advance(60)
     assert not_landed in run.actions()
-    assert not any("on its way" in line for line in run.why())
+    assert not any("reach the provider" in line for line in run.why())
 
 
 def test_a_probe_that_the_code_lacks_and_a_retry_that_could_repeat_are_not_offered(yard):
@@ -153,7 +155,7 @@ def test_no_few_of_many_outputs_are_picked_out_for_correction(yard):
 
     run, _ = yard.play(saga, [0] * 7 + [-1, 0])
     assert not [command for command in advised(run) if command.startswith("resolve")]
-    assert any("is given the outputs of 9 steps" in line for line in run.why())
+    assert any("uses the outputs of 9 steps" in line for line in run.why())
     assert names(run).count("resolve") == 9
 
 
@@ -187,7 +189,7 @@ def test_a_failed_undo_waits_for_its_steps_dispute_and_is_not_given_up(yard):
     run.resolve("hold", landed=False)
     yard.advance(1_000)
     assert advised(run) == ["resolve hold --landed", "resolve hold --not-landed"]
-    assert run.why()[-1].startswith("hold must be settled before hold.undo.")
+    assert run.why()[-1].startswith("Deal with hold before hold.undo,")
 
 
 def test_a_redacted_run_is_not_offered_another_redaction(yard):

@@ -28,7 +28,7 @@ def test_runs_take_turns_first_come_first_served_and_never_deadlock(yard):
         ("a", runs[0].id),
         ("b", runs[1].id),
     ]
-    assert f'the lock "a", for which run {runs[0].id} is ahead' in runs[1].why()[1]
+    assert f'the lock "a", behind run {runs[0].id}.' in runs[1].why()[1]
     assert {run.wait(WEEK).status for run in runs} == {"completed"}
     # The fourth could have had "b" at once, but others asked for it first.
     assert starts(runs) == [0, 10, 20, 30, 0, 0]

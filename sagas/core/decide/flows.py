@@ -221,10 +221,14 @@ def receive_signal(draft: Draft, command: Signal) -> None:
     header, (waiting, keys) = draft.header, signals.counts(draft.state, command.name)
     if header.status.ended or header.unwinding or header.abandoned:
         raise Refused(f"the run is {header.status}, and waits for no more signals.")
-    if waiting >= MAX_WAITING_SIGNALS or keys >= MAX_STEPS:
+    if waiting >= MAX_WAITING_SIGNALS:
         raise Refused(
-            f'{MAX_WAITING_SIGNALS:,} "{command.name}" signals are waiting, or {MAX_STEPS:,} have '
-            "come, which is the limit."
+            f'{MAX_WAITING_SIGNALS:,} "{command.name}" signals are waiting, which is the limit. '
+            "Send this one again when the run has used some of them."
+        )
+    if keys >= MAX_STEPS:
+        raise Refused(
+            f'the run has had {MAX_STEPS:,} "{command.name}" signals with keys, which is the limit.'
         )
     signed, overflows = (command.by, command.reason), signals.is_full(draft.state, command.name)
     draft.emit(

@@ -42,7 +42,7 @@ def answer_request(draft: Draft, command: Approve | Deny) -> None:
         raise NotFound(f"this run has no approval request {request!r:.80}.")
     assert step_id and op and op.approval
     if request != made[-1]:
-        raise Conflict(f"request {request} is over; a newer one, {made[-1]}, took its place.")
+        raise Conflict(f"request {request} was replaced by a newer one, {made[-1]}.")
     if op.phase is not Phase.AWAITING_APPROVAL:
         if op.approval.granted:
             fate = "was already approved"
@@ -68,12 +68,15 @@ def cancel(draft: Draft, command: Cancel) -> None:
         draft.emit(e.Left(draft.now, Cause(ReasonCode.CANCELLED, note=command.reason)))
         return
     if header.unwinding:
-        raise Refused("the run is already unwinding, and a cancel never stops an undo.")
+        raise Refused(
+            "the run is already unwinding, so there is nothing to cancel. "
+            "To stop its undos, pause or abandon it."
+        )
     if header.wall is not Wall.AHEAD:
         verb = "has landed" if header.wall is Wall.PASSED else "may have landed"
         raise Refused(
-            f"{draft.state.plan.wall or 'a pivot'} {verb}, and nothing is undone automatically "
-            "past that wall. Let the run finish, or abandon it."
+            f"{draft.state.plan.wall or 'a pivot'} {verb}, and it is the point of no return, so "
+            "the run can't be cancelled. Let the run finish, or abandon it."
         )
     draft.emit(e.Cancelled(draft.now, command.by, command.reason))
     start_unwinding(draft, Cause(ReasonCode.CANCELLED, note=command.reason))
@@ -88,8 +91,9 @@ def abandon(draft: Draft, command: Abandon) -> None:
     for step_id, _, op in draft.state.active_ops() if draft.header.hold is Hold.HELD else ():
         if op.phase is Phase.RUNNING or (op.in_doubt and draft.now < op.quiet_at):
             raise Refused(
-                f"a call of {step_id} may still land, and the next run must not have the locks "
-                "before then. Pause this run, and abandon it when that call is quiet."
+                f"a call of {step_id} may still land, and abandoning the run would give its locks "
+                "to the next run first. Pause this run, and abandon it once that call has ended "
+                "and the step's settle time has passed."
             )
     draft.emit(e.Abandoned(draft.now, command.by, command.reason))
     for step_id, _ in draft.state.active_flows():
@@ -144,11 +148,15 @@ def retry(draft: Draft, command: Retry) -> None:
     if op.in_doubt and not (
         policy.idempotent and key_outlasts(draft.header, op, policy, draft.now + draft.lookups.leap)
     ):
-        why = "its key has outlived key_ttl" if policy.idempotent else "it is not idempotent"
-        why = why if policy.key_ttl else "its undo needs the first call's result"
+        if not policy.key_ttl:
+            why = "a repeat would not return the first call's result, which its undo needs"
+        elif policy.idempotent:
+            why = "the provider may forget its idempotency key (key_ttl) before a repeat arrives"
+        else:
+            why = "it is not idempotent"
         raise Refused(
-            f"{name} may have landed and {why}, so a retry could repeat it. "
-            "Settle it with probe or resolve."
+            f"{name} may have landed, and a retry is not safe: {why}. "
+            "Probe it, or check the provider and resolve it."
         )
     # Providers replay a rejection for its key, so a call that certainly failed gets a new one.
     fresh_key = op.parked in _REFUSED_BY_PROVIDER and not op.in_doubt
@@ -177,7 +185,7 @@ def probe(draft: Draft, command: Probe) -> None:
     operation, op, name = _open(draft, command.step, settling=True)
     _require_no_call(draft, command.step)
     if not op.in_doubt:
-        raise Conflict(f"{name} is not in doubt, so there is nothing to ask.")
+        raise Conflict(f"{name} is not in doubt, so there is nothing to probe.")
     if op.phase in (Phase.PROBE_QUEUED, Phase.PROBING):
         raise Conflict(f"a probe of {name} is already under way.")
     draft.emit(e.ProbeRequested(draft.now, command.step, operation, command.by, command.reason))
@@ -196,14 +204,14 @@ def resolve(draft: Draft, command: Resolve) -> None:
     if command.landed:
         needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
         if needed and not (command.output or op.output):
-            raise Refused(f"the plan uses the output of {name}, so give it too.")
+            raise Refused(f"the plan uses the output of {name}, so give that output too.")
     # Beside a late call, one whose worker died could land too, and nobody would report it.
     doubled = op.dispute and any(d.silent and draft.now < d.quiet_at for d in op.doubts)
     if (doubled or not command.landed) and draft.now < op.quiet_at:
         raise Refused(
-            f"a request for {name} may still be on its way until "
+            f"a request for {name} may still reach the provider until "
             f"{to_datetime(op.quiet_at):%H:%M:%S} UTC, {(op.quiet_at - draft.now) / 1000:.1f} s "
-            "from now. Look at the provider again after that."
+            "from now. Wait until then, and check the provider again."
         )
     decision = (draft.now, command.step, operation, command.by, command.reason)
     took_back = command.landed if draft.state.step(command.step).may_be_gone(operation) else None
@@ -231,7 +239,10 @@ def skip(draft: Draft, command: Skip) -> None:
         raise Conflict(f"{name} is not waiting for a decision: it is {op.phase}.")
     if operation is Operation.DO and not draft.state.plan.session:
         if draft.header.wall is not Wall.PASSED:
-            raise Refused(f"{name} has not failed. Retry it, or cancel the run.")
+            raise Refused(
+                f"{name} can't be skipped before the point of no return. "
+                "Retry it, or cancel the run."
+            )
         _require_unused(draft, command.step)
     draft.emit(e.Skipped(draft.now, command.step, operation, command.by, command.reason))
 
@@ -252,7 +263,7 @@ def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op
     """The step's newest operation; when settling, the newest that needs it."""
     require_step(state, step_id)
     if not state.plan.is_step(step_id):
-        raise Refused(f"{step_id} makes no call, so it has no outcome to settle.")
+        raise Refused(f"{step_id} makes no call, so there is nothing to probe or resolve.")
     ops = state.step(step_id).ops()
     if not ops:
         raise Refused(f"{step_id} has not begun, so there is nothing to repair.")
@@ -304,4 +315,7 @@ def _is_parked_flow(draft: Draft, step_id: str) -> bool:
 
 def _require_unused(draft: Draft, step_id: str) -> None:
     if draft.state.plan.is_referenced(step_id):
-        raise Refused(f"the plan uses the output of {step_id}. Retry it, or abandon the run.")
+        raise Refused(
+            f"the plan uses the output of {step_id}, so it can't be skipped. "
+            "Retry it, or abandon the run."
+        )

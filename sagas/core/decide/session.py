@@ -21,15 +21,15 @@ def add(draft: Draft, command: Add) -> None:
         return
     if not header.open or header.leaving:
         raise Refused(
-            f"the session takes no more steps: it was closed or left, and is {header.status}. "
-            "Open one with a new key."
+            "the session takes no more steps: it was closed, was cancelled or went idle, and is "
+            f"now {header.status}. Open one with a new key."
         )
     if not header.status.settled:
         raise Busy("the session runs one operation at a time, and one is under way.")
     if header.status is not Status.OPEN:
         raise Refused(
-            f"the session is {header.status}, and takes no step until that is settled. "
-            f"`sagas why {header.run_id}` says how."
+            f"the session is {header.status}, and takes no step until a person has acted. "
+            f"`sagas why {header.run_id}` says what to do."
         )
     if len(plan.steps) >= MAX_STEPS:
         raise Refused(f"a session has at most {MAX_STEPS:,} steps. Close it, and open another.")

@@ -119,34 +119,44 @@ def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | 
     """Why this undo is refused, if it is."""
     header = state.header
     if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
-        return f"the run is {header.status}. Wait until it has ended or parked, or cancel it."
+        return (
+            f"the run is {header.status}, so it can't be undone yet. "
+            "Wait until it has ended or needs a person, or cancel it."
+        )
     if header.redacted:
-        return "the run was redacted, so what its undos need is gone."
+        return (
+            "the run was redacted, which erased the values that its undos need. "
+            "Reverse its effects by hand."
+        )
     # Not only the active ones: a step that was counted as failed is at rest, and still in doubt.
     ops = ((each, op) for each, _ in outline(state) for _, op in state.step(each).ops())
     for step_id, op in ops:
         if op.unknown or op.claim:
-            return f"the outcome of {step_id} is unknown. Settle that first."
+            return f"the outcome of {step_id} is unknown. Probe or resolve it, then undo."
         if op.bad_output:
-            return f"the output of {step_id} was not kept. Give it with resolve first."
+            return f"the output of {step_id} was not stored. Give it with resolve, then undo."
     if not chosen:
         extent = f" from {command.to} on" if command.to else ""
         for step_id, _ in outline(state):
             if effect_state(state.step(step_id)) == "unconfirmed":
-                return f"no effect is confirmed{extent}. If {step_id} landed, resolve it first."
-        return f"nothing stands{extent}."
+                return (
+                    f"there is nothing to undo{extent}, unless {step_id} took effect before it "
+                    "reported an error. If it did, resolve it as landed, then undo."
+                )
+        return f"there is nothing to undo{extent}: no step is still in effect."
     if command.last and len(chosen) < command.last:
-        return f"last is {command.last}, and the effects that stand are only {len(chosen)}."
+        few = "1 is" if len(chosen) == 1 else f"{len(chosen)} are"
+        return f"can't undo the last {command.last} steps: only {few} still in effect."
     if beyond := _owed_beyond(state, chosen):
         return (
-            f"the run is already on its way back to {beyond}, and would go on to there. "
+            f"the run is already undoing its steps back to {beyond}, so it can't stop sooner. "
             "Undo that far, or retry or skip what has failed."
         )
     lasting = [step_id for step_id, counter in chosen if counter is None]
     if lasting and not command.force:
         return (
             f"there is no undo or remedy for {', '.join(lasting)}. "
-            "Force it to undo the rest, and leave that standing."
+            "Force the undo to leave that in effect and undo the rest."
         )
     return None
 
@@ -176,7 +186,9 @@ def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Opera
 def is_repeated_undo(state: State, command: Undo) -> bool:
     before = _asked_before(state, command.key) if command.key else None
     if before not in (None, _asked(command)):
-        raise Conflict(f"the key {command.key!r} was used to undo {before}. Use a new key.")
+        raise Conflict(
+            f"the key {command.key!r} was used for a different undo ({before}). Use a new key."
+        )
     return before is not None
 
 
