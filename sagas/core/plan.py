@@ -25,6 +25,7 @@ from sagas.core.nodes import (
 )
 from sagas.core.notes import PARTS
 from sagas.core.positions import Layout
+from sagas.core.wall import WALL_KINDS, WallPlacement, place_wall
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -119,7 +120,7 @@ class RunPlan:
         self.hash = hashlib.sha256(self.text).hexdigest()[:32]
         self.layout = Layout(document.steps)
         self.position = self.layout.position
-        self.wall = find_wall(document)
+        self.wall = find_wall(document).wall
         self.weight = weight(document.steps)
         self.containers = tuple(node for node in document.steps if bodies(node))
         """The loops and branches that are inside no other."""
@@ -171,7 +172,7 @@ class RunPlan:
     def is_wall(self, step_id: str) -> bool:
         """A session does not know what will follow, so any step that could be its wall is one."""
         if self.session:
-            return self.declaration(step_id).kind in (Kind.PIVOT, Kind.RETRIABLE)
+            return self.declaration(step_id).kind in WALL_KINDS
         return step_id == self.wall
 
     def needs_output(self, step_id: str) -> bool:
@@ -219,10 +220,5 @@ def picked_fields(document: PlanDocument) -> frozenset[str]:
     return frozenset(str(name) for before, name in pairs if before == PARTS)
 
 
-def find_wall(document: PlanDocument) -> str | None:
-    """The pivot or, in a plan with none, the first retriable step."""
-    for kind in (Kind.PIVOT, Kind.RETRIABLE):
-        for step in steps_of(document):
-            if document.catalogue[step.step].kind is kind:
-                return step.id
-    return None
+def find_wall(document: PlanDocument) -> WallPlacement:
+    return place_wall((step.id, document.catalogue[step.step].kind) for step in steps_of(document))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
 from sagas.core.limits import MAX_NAME_LENGTH, MAX_STEPS
 from sagas.core.nodes import (
@@ -113,17 +112,15 @@ def _reference_findings(body: Body, done: set[str], loops: set[str]) -> Iterator
 
 
 def _wall_findings(document: PlanDocument) -> Iterator[str]:
-    wall, passed = find_wall(document), False
+    wall, extra_pivots, too_early = find_wall(document)
     for label, node in _labelled(document):
-        kind = document.catalogue[node.step].kind if isinstance(node, PlanStep) else None
         if node.id == wall:
-            passed = True
             if node not in document.steps:
                 yield f"{label} {INSIDE_A_BRANCH}"
-        elif kind is Kind.PIVOT:
+        elif node.id in extra_pivots:
             yield (
                 f'{label} is a second pivot, after "{wall}".\n'
                 "A plan has one: declare the later step retriable or irreversible."
             )
-        elif kind is Kind.RETRIABLE and not passed:
+        elif node.id in too_early:
             yield f'{label} is retriable but comes before the pivot.\nMove it after "{wall}".'
