@@ -6,11 +6,10 @@ Each costs the commit one more command, so a step that lands raises none.
 from collections.abc import Sequence
 
 from sagas.core import events as e
-from sagas.core.enums import DO, READONLY, Operation, Outcome, ReasonCode, Status
+from sagas.core.enums import DO, READONLY, UNDO_FAILURES, Operation, Outcome, ReasonCode, Status
 from sagas.core.state import State
 
 UNKNOWN = "unknown"
-_FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
 _UNSURE = (Outcome.UNKNOWN, Outcome.UNCONFIRMED)
 _END_ATTEMPTS = frozenset({e.LeaseLost, e.Reported})
 
@@ -42,7 +41,7 @@ def counts(after: State, events: Sequence[e.Event]) -> list[str]:
             # A report, a late report, a probe and a person can each bring the news, but only once.
             if after.op(event.step, event.operation).landed == version:
                 names.append(landed(event.operation))
-            elif isinstance(event, e.Parked) and event.code in _FAILED_UNDO:
+            elif isinstance(event, e.Parked) and event.code in UNDO_FAILURES:
                 names.append(failed(event.operation))
         elif isinstance(event, e.StatusChanged):
             if event.status.ended:

@@ -102,6 +102,10 @@ class ReasonCode(StrEnum):
     WRITES_LOST = "writes_lost"
 
 
+UNDO_FAILURES = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
+"""The reasons for which a parked undo or remedy counts as having failed."""
+
+
 class StepState(StrEnum):
     """Where one step of a run is."""
 

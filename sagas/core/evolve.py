@@ -62,7 +62,7 @@ def begin(plan: RunPlan, event: e.Started) -> State:
 
 
 def evolve(state: State, event: e.Event) -> State:
-    plan = _grow(state.plan, event)
+    plan = _extend_plan(state.plan, event)
     header, changed = _apply(plan, state, event)
     steps = state.steps | changed if changed else state.steps
     return State(plan, header, steps, state.complete)
@@ -76,14 +76,14 @@ def replay(plan: RunPlan, events: Iterable[e.Event]) -> State:
     # One table serves the whole fold: a copy for each event would make it quadratic.
     steps = state.steps
     for event in rest:
-        plan = _grow(plan, event)
+        plan = _extend_plan(plan, event)
         header, changed = _apply(plan, state, event)
         steps.update(changed)
         state = State(plan, header, steps)
     return state
 
 
-def _grow(plan: RunPlan, event: e.Event) -> RunPlan:
+def _extend_plan(plan: RunPlan, event: e.Event) -> RunPlan:
     if type(event) is e.Added:
         return plan.extended([Addition(event.step, event.name, event.declaration)])
     return plan
@@ -94,7 +94,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
     if isinstance(event, e.OpEvent):
         before = state.step(event.step)
         after = _evolve_step(state.plan, before, event, header.version)
-        header = _follow_step(state.plan, header, event, before, after)
+        header = _update_totals(state.plan, header, event, before, after)
         return follow_progress(state, header, event.step, before, {event.step: after})
     match event:
         case e.StatusChanged():
@@ -131,7 +131,9 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             step = state.step(event.step)
             if event.key:
                 step = replace(step, undo_keys=(*step.undo_keys, (event.key, event.asked)))
-            return _undoing(header, plan.position(event.step), event), {event.step: step}
+            return _begin_explicit_undo(header, plan.position(event.step), event), {
+                event.step: step
+            }
         case e.Added():
             header = replace(header, added=header.added + 1, growth=plan.growth)
             return header, {event.step: StepRecord(given=event.args)}
@@ -154,7 +156,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
     return header, {}
 
 
-def _undoing(header: Header, position: int, event: e.UndoRequested) -> Header:
+def _begin_explicit_undo(header: Header, position: int, event: e.UndoRequested) -> Header:
     cause = Cause(ReasonCode.UNDO_REQUESTED, note=event.reason)
     under_way = None if header.abandoned or header.status.ended else header.unwinding
     return replace(
@@ -184,7 +186,12 @@ def _evolve_step(plan: RunPlan, step: StepRecord, event: e.OpEvent, version: int
         step = replace(step, args=event.args)
     if op.landed and step.do and step.do.in_doubt and event.operation is Operation.UNDO:
         step = replace(step, do=write_off(step.do))
-    if before.dispute and isinstance(event, e.Resolved) and event.landed and _overtook(step, event):
+    if (
+        before.dispute
+        and isinstance(event, e.Resolved)
+        and event.landed
+        and _was_compensated_first(step, event)
+    ):
         step = replace(step, outlived=True)
     elif type(event) is e.Resolved and event.took_back:
         step = replace(step, outlived=False)
@@ -195,15 +202,15 @@ def _with_op(step: StepRecord, operation: Operation, op: Op) -> StepRecord:
     return replace(step, do=op) if operation is DO else replace(step, **{operation.value: op})
 
 
-def _overtook(step: StepRecord, event: e.OpEvent) -> bool:
+def _was_compensated_first(step: StepRecord, event: e.OpEvent) -> bool:
     """Whether the step's undo or remedy may have come before the late call."""
-    counters = (op for op in (step.undo, step.remedy) if op)
+    compensations = (op for op in (step.undo, step.remedy) if op)
     return event.operation is DO and any(
-        op.landed or op.in_doubt or op.phase is Phase.RUNNING for op in counters
+        op.landed or op.in_doubt or op.phase is Phase.RUNNING for op in compensations
     )
 
 
-def _follow_step(
+def _update_totals(
     plan: RunPlan, header: Header, event: e.OpEvent, before: StepRecord, after: StepRecord
 ) -> Header:
     """Keep the header's summaries true, so that no decision has to read every step."""
@@ -385,7 +392,7 @@ def _idle(op: Op) -> Op:
     return replace(op, phase=phase, claim=None, parked=None, queued_at=0)
 
 
-def _informed(op: Op) -> Op:
+def _after_news(op: Op) -> Op:
     """After news from elsewhere: an attempt that is still running keeps its claim."""
     if op.phase is Phase.RUNNING or op.in_doubt or (op.phase in _NOT_LANDED and not op.landed):
         return op
@@ -410,7 +417,7 @@ def _land(op: Op, output: Ref | None, note: Ref | None, version: int) -> Op:
     )
 
 
-def _unproven(event: e.Reported | e.LateReport) -> Ref | None:
+def _unproven_error(event: e.Reported | e.LateReport) -> Ref | None:
     return None if event.outcome is Outcome.UNKNOWN else event.note
 
 
@@ -457,7 +464,9 @@ def _reported(op: Op, event: e.Reported, version: int, readonly: bool) -> Op:
         op = _doubted(op, event.at, event.quiet_at, readonly=True, silent=False)
         op = replace(op, unconfirmed=not op.landed, refusal=ReasonCode.STEP_FAILED)
     elif event.quiet_at:
-        op = _doubted(op, event.at, event.quiet_at, readonly, silent=False, note=_unproven(event))
+        op = _doubted(
+            op, event.at, event.quiet_at, readonly, silent=False, note=_unproven_error(event)
+        )
         op = _merged(op) if event.merges else op
     if event.outcome is Outcome.REJECTED:
         op = replace(op, refusal=ReasonCode.STEP_FAILED)
@@ -470,7 +479,7 @@ def _reported_late(op: Op, event: e.LateReport, version: int) -> Op:
     landed = event.outcome is Outcome.LANDED
     if event.quiet_at:
         quiet_at = max(late.quiet_at, event.quiet_at)
-        others += (replace(late, silent=False, quiet_at=quiet_at, note=_unproven(event)),)
+        others += (replace(late, silent=False, quiet_at=quiet_at, note=_unproven_error(event)),)
     elif event.disputed:
         # Until a person has looked, the call counts as one that may stand.
         others += (replace(late, silent=False),)
@@ -480,12 +489,12 @@ def _reported_late(op: Op, event: e.LateReport, version: int) -> Op:
         return _disputed(op, Dispute(late.generation, event.at, landed), event.output)
     if landed:
         over = op.phase in _NOT_LANDED
-        return op if over else _informed(_land(op, event.output, event.note, version))
+        return op if over else _after_news(_land(op, event.output, event.note, version))
     if op.phase not in AT_REST and not op.landed:
         op = replace(op, note=event.note)
         if event.outcome is Outcome.REJECTED and event.attempt > op.spent:
             op = replace(op, refusal=ReasonCode.STEP_FAILED)
-    return _informed(op) if was_in_doubt else op
+    return _after_news(op) if was_in_doubt else op
 
 
 def _disputed(op: Op, dispute: Dispute, output: Ref | None) -> Op:
@@ -499,7 +508,7 @@ def _answered(op: Op, event: e.ProbeAnswered, version: int) -> Op:
         return _disputed(op, Dispute(event.disputed_generation, event.at, True), event.output)
     match event.answer:
         case Answer.LANDED:
-            return _informed(_land(op, event.output, event.note, version))
+            return _after_news(_land(op, event.output, event.note, version))
         case Answer.NOT_LANDED:
             return _idle(write_off(op))
         case Answer.TOO_EARLY:
@@ -522,7 +531,7 @@ def _resolved(op: Op, event: e.Resolved, version: int) -> Op:
     dispute = op.dispute
     op = replace(op, dispute=None)
     if not event.landed:
-        return _informed(write_off(replace(op, output=op.output if op.landed else None)))
+        return _after_news(write_off(replace(op, output=op.output if op.landed else None)))
     # The undo must be told the key that really landed.
     generation = dispute.generation if dispute and not op.landed else op.generation
     op = replace(
@@ -536,7 +545,7 @@ def _resolved(op: Op, event: e.Resolved, version: int) -> Op:
         probe_wanted=False,
         unconfirmed=False,
     )
-    return _informed(op)
+    return _after_news(op)
 
 
 # How an event changes a loop, a branch or a wait.

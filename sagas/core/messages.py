@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sagas.core import events as e
 from sagas.core.commands import Slot
-from sagas.core.enums import Operation, ReasonCode, Status
+from sagas.core.enums import UNDO_FAILURES, Operation, ReasonCode, Status
 from sagas.core.ids import call_name
 from sagas.core.state import Cause, Phase, State
 
@@ -119,8 +119,10 @@ def alerts(after: State, events: Sequence[e.Event]) -> list[AlertMessage]:
                 topic, status, cause = Status.RUNNING.value, Status.RUNNING, None
             case e.StatusChanged():
                 topic, status, cause = event.status.value, event.status, event.cause
-            case e.Parked(code=ReasonCode.COMPENSATION_FAILED | ReasonCode.UNKNOWN_OUTCOME) if (
-                event.operation is not Operation.DO and not header.abandoned
+            case e.Parked() if (
+                event.code in UNDO_FAILURES
+                and event.operation is not Operation.DO
+                and not header.abandoned
             ):
                 note = after.op(event.step, event.operation).note
                 cause = Cause(event.code, event.step, event.operation, note)

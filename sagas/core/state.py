@@ -283,7 +283,7 @@ class StepRecord(_Record, frozen=True):
     signal_keys: tuple[str, ...] = ()
     """In a signal's record, the digests of the keys that have been used."""
     overflow: Overflow | None = None
-    """In a signal's record, what did not fit in the two fields above. See `inbox.py`."""
+    """In a signal's record, what did not fit in the two fields above. See `signals.py`."""
 
     def op(self, operation: Operation) -> Op | None:
         op: Op | None = getattr(self, operation)
@@ -328,8 +328,8 @@ class StepRecord(_Record, frozen=True):
     @property
     def stands(self) -> bool:
         """It landed, and was neither undone nor remedied."""
-        countered = any(op and op.landed for op in (self.undo, self.remedy))
-        return bool(self.do and self.do.landed) and (self.outlived or not countered)
+        compensated = any(op and op.landed for op in (self.undo, self.remedy))
+        return bool(self.do and self.do.landed) and (self.outlived or not compensated)
 
 
 _OPERATIONS = tuple(Operation)

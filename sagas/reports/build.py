@@ -275,10 +275,10 @@ class ReportBuilder:
     def preview_undo(self, command: Undo) -> UndoPreview:
         chosen = reversals(self.state, command.last, command.to)
         steps = [
-            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[counter])
-            for step_id, counter in chosen
+            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[compensation])
+            for step_id, compensation in chosen
         ]
-        taken = {step_id for step_id, counter in chosen if counter}
+        taken = {step_id for step_id, compensation in chosen if compensation}
         report = self.report()
         return UndoPreview(
             version=self.state.header.version,
@@ -334,12 +334,12 @@ def step_state(step: StepRecord) -> StepState:
         return StepState.UNKNOWN
     if step.do.unconfirmed:
         return StepState.UNCONFIRMED
-    counter = step.remedy or step.undo
-    if counter and counter.landed and not step.outlived:
+    compensation = step.remedy or step.undo
+    if compensation and compensation.landed and not step.outlived:
         return StepState.REMEDIED if step.remedy else StepState.UNDONE
-    if counter and counter.phase is Phase.PARKED:
+    if compensation and compensation.phase is Phase.PARKED:
         return StepState.COMPENSATION_FAILED
-    if counter and counter.phase not in AT_REST:
+    if compensation and compensation.phase not in AT_REST:
         return StepState.COMPENSATING
     if step.do.landed:
         return StepState.LANDED

@@ -78,7 +78,7 @@ def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> list[Lin
     lines += (f"  {_waiting(reading, wait)}" for wait in report.waits)
     causes = [] if report.status is Status.ABANDONED else troubles(state)
     for cause in causes[:_MOST_TROUBLES]:
-        advice += _advice_in_turn(rehearsal, cause)
+        advice += _advice_for_cause(rehearsal, cause)
     if (more := len(causes) - _MOST_TROUBLES) > 0:
         advice.append(f"And {more:,} more that need a person. Deal with these, and ask again.")
     if state.header.held:
@@ -205,7 +205,7 @@ def _waiting(reading: ReportBuilder, wait: Wait) -> str:
 # The advice: what to check, and which decisions to choose from.
 
 
-def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
+def _advice_for_cause(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
     """A repair names a step, and applies to its newest unknown call. So that call goes first."""
     state, step_id = rehearsal.reading.state, cause.step
     assert step_id
@@ -216,15 +216,17 @@ def _advice_in_turn(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
     first, first_op = target(state, step_id, settling=True)
     must_wait = op.unknown or op.bad_output or state.step(step_id).disputed
     if first is cause.operation or not must_wait:
-        yield from _advice(rehearsal, step_id, cause.operation, op)
+        yield from _call_advice(rehearsal, step_id, cause.operation, op)
         return
     earlier, later = call_name(step_id, first), call_name(step_id, cause.operation)
     yield f"Deal with {earlier} before {later}, and then run `sagas why` again."
     if not first_op.trouble:
-        yield from _advice(rehearsal, step_id, first, first_op)
+        yield from _call_advice(rehearsal, step_id, first, first_op)
 
 
-def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) -> Iterator[Line]:
+def _call_advice(
+    rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op
+) -> Iterator[Line]:
     reading = rehearsal.reading
     state = reading.state
     if op.hung:
@@ -235,12 +237,12 @@ def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) ->
             "Check at the provider whether that effect is still there."
         )
         choices = _resolutions(step_id, "if the effect is gone", "if the effect is still there")
-        yield from _once_quiet(rehearsal, op, choices)
+        yield from _suggest_once_quiet(rehearsal, op, choices)
     elif op.dispute:
-        yield from _search(reading, step_id, operation, op)
+        yield from _search_advice(reading, step_id, operation, op)
         yield "If the call took effect twice, reverse the duplicate by hand."
         choices = _resolutions(step_id, "if its effect is still there", "if nothing of it remains")
-        yield from _once_quiet(rehearsal, op, choices)
+        yield from _suggest_once_quiet(rehearsal, op, choices)
     elif op.bad_output:
         key = reading.key(step_id, operation)
         yield (
@@ -250,23 +252,23 @@ def _advice(rehearsal: Rehearsal, step_id: str, operation: Operation, op: Op) ->
         yield f"  arguments: {_brief(reading.value(state.step(step_id).args))}"
         yield from _suggest(rehearsal, "Then:", [_choice("resolve", step_id=step_id, landed=True)])
     elif op.in_doubt:
-        yield from _search(reading, step_id, operation, op)
+        yield from _search_advice(reading, step_id, operation, op)
         choices = _resolutions(step_id)
         if state.policy(step_id, operation).probe:
             choices.append(_choice("probe", "or ask its probe again", step_id=step_id))
         choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
-        yield from _once_quiet(rehearsal, op, choices)
+        yield from _suggest_once_quiet(rehearsal, op, choices)
     elif state.header.redacted and operation is not Operation.DO:
         heading = f"The run was redacted, so you must reverse {step_id} by hand. Then:"
         yield from _suggest(rehearsal, heading, [_choice("skip", step_id=step_id)])
     else:
         if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
             yield from _corrections(rehearsal, step_id)
-        choices = _after_failure(reading, step_id, operation, op)
+        choices = _choices_after_failure(reading, step_id, operation, op)
         yield from _suggest(rehearsal, "Fix the cause, then:", choices)
 
 
-def _after_failure(
+def _choices_after_failure(
     reading: ReportBuilder, step_id: str, operation: Operation, op: Op
 ) -> list[_Choice]:
     retry = _choice("retry", step_id=step_id)
@@ -274,7 +276,7 @@ def _after_failure(
         return [
             retry,
             _choice("skip", "or go on without it", step_id=step_id),
-            *_ways_back(reading),
+            *_ways_to_give_up(reading),
         ]
     choices = [
         retry,
@@ -295,7 +297,7 @@ def _flow_advice(rehearsal: Rehearsal, step_id: str, cause: Cause) -> Iterator[L
     choices += (
         _choice("retry", "try it again", step_id=step_id),
         _choice("skip", "go on without it", step_id=step_id),
-        *_ways_back(rehearsal.reading),
+        *_ways_to_give_up(rehearsal.reading),
     )
     yield from _suggest(rehearsal, f"To move on from {step_id}, choose one:", choices)
 
@@ -318,7 +320,7 @@ def _corrections(rehearsal: Rehearsal, step_id: str) -> list[Line]:
     return _suggest(rehearsal, heading, choices) if choices else []
 
 
-def _ways_back(reading: ReportBuilder) -> list[_Choice]:
+def _ways_to_give_up(reading: ReportBuilder) -> list[_Choice]:
     if reading.state.header.wall is Wall.PASSED:
         back = _choice("undo", "or undo every step that can be undone")
     else:
@@ -330,11 +332,13 @@ def _unconfirmed_advice(rehearsal: Rehearsal, step_id: str) -> Iterator[Line]:
     reading = rehearsal.reading
     op = reading.state.op(step_id, Operation.DO)
     yield f"{step_id} may have taken effect before it failed with {_brief(reading.value(op.note))}."
-    yield from _search(reading, step_id, Operation.DO, op)
-    yield from _once_quiet(rehearsal, op, _resolutions(step_id))
+    yield from _search_advice(reading, step_id, Operation.DO, op)
+    yield from _suggest_once_quiet(rehearsal, op, _resolutions(step_id))
 
 
-def _search(reading: ReportBuilder, step_id: str, operation: Operation, op: Op) -> Iterator[str]:
+def _search_advice(
+    reading: ReportBuilder, step_id: str, operation: Operation, op: Op
+) -> Iterator[str]:
     step, (began, ended) = reading.state.step(step_id), call_window(reading.state, op)
     yield f"Search the provider's records for {call_name(step_id, operation)}:"
     # Times are shown to the second, so the end is rounded up.
@@ -369,7 +373,7 @@ def _resolutions(
     ]
 
 
-def _once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
+def _suggest_once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
     """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
     reading = rehearsal.reading
     if op.quiet_at > reading.now:
@@ -419,15 +423,15 @@ def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int
         return [f"`{choices[0].verb}` would be refused: {answers[0]}"]
     for choice, answer in zip(choices, answers, strict=True):
         if isinstance(answer, Action):
-            lines.append(Suggestion(_words(header, answer), choice.comment))
+            lines.append(Suggestion(_command_words(header, answer), choice.comment))
         elif choice.essential:
-            verb, _, *rest = _words(header, Action(name=choice.verb, args=choice.args))
+            verb, _, *rest = _command_words(header, Action(name=choice.verb, args=choice.args))
             when = f" ({choice.comment})" if choice.comment else ""
             lines.append(f"  `{' '.join((verb, *rest))}`{when} would be refused: {answer}")
     return [heading, *lines]
 
 
-def _words(header: Header, action: Action) -> tuple[str, ...]:
+def _command_words(header: Header, action: Action) -> tuple[str, ...]:
     """The action as the command line takes it."""
     key, args = header.key or "", action.args
     # A key that would need quoting, or could pass for an option, gives way to the id.
@@ -467,7 +471,7 @@ class UnrecordedCall:
 
 def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall], bool]:
     """Each one not known to have landed, and whether a loop or a session may hide others."""
-    step_ids, hidden = _steps(state)
+    step_ids, hidden = _known_step_ids(state)
     calls = [
         UnrecordedCall(step_id, operation, key)
         for step_id in step_ids
@@ -476,7 +480,7 @@ def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall]
     return calls, hidden or state.header.open
 
 
-def _steps(state: State) -> tuple[list[str], bool]:
+def _known_step_ids(state: State) -> tuple[list[str], bool]:
     """Every use of a step that can be named, and whether a loop hides more."""
     layout, found, hidden = state.plan.layout, list[str](), False
     items: dict[str | None, list[tuple[int, ...]]] = {None: [()]}

@@ -8,7 +8,7 @@ from sagas.core.enums import EventType, Operation, Status
 from sagas.core.ids import call_name
 from sagas.reports.models import Event, Report
 
-_UNTOLD = ("task", "plan", "lease", "run_id", "worker", "code", "declaration", "review")
+_HIDDEN_FIELDS = ("task", "plan", "lease", "run_id", "worker", "code", "declaration", "review")
 _LONGEST_VALUE = 160
 
 
@@ -17,7 +17,7 @@ def tell(event: Event) -> str:
     facts = (
         f"{name}={json.dumps(value):.{_LONGEST_VALUE}}"
         for name, value in event.data.items()
-        if name not in _UNTOLD and not name.endswith("_at")
+        if name not in _HIDDEN_FIELDS and not name.endswith("_at")
         if value is not False or name == "landed"
     )
     return " ".join((f"{subject}:", event.type, *facts))

@@ -30,7 +30,7 @@ def json_values(value: Any, *, by_alias: bool = False) -> Any:
     return {str(json_values(name)): json_values(item) for name, item in parts.items()}
 
 
-class _Plain:
+class _AsDict:
     def as_dict(self) -> dict[str, Any]:
         """The same facts as JSON values."""
         plain: dict[str, Any] = json_values(self)
@@ -114,7 +114,7 @@ class Wait:
 
 
 @dataclass(frozen=True, kw_only=True)
-class UndoPreview(_Plain):
+class UndoPreview(_AsDict):
     """What an explicit undo would do to the run at `version`."""
 
     version: int
@@ -128,7 +128,7 @@ class UndoPreview(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Action(_Plain):
+class Action(_AsDict):
     """A decision that a run would accept. To make it: `getattr(run, name)(**args)`."""
 
     name: str
@@ -157,7 +157,7 @@ class ProposedStep:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Review(_Plain):
+class Review(_AsDict):
     """The validator's verdict on an agent's proposal."""
 
     accepted: bool
@@ -172,7 +172,7 @@ class Review(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary(_Plain):
+class Summary(_AsDict):
     """A run in a listing. It costs the same however long the run is."""
 
     run_id: str
@@ -209,7 +209,7 @@ class Report(Summary, Generic[R_co]):
     """Its values were erased, so they read as `None`."""
 
 
-class _Unread(Report[Any]):
+class _LazyReport(Report[Any]):
     """A report that is so far only its summary. It becomes a plain one when more is asked for."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -239,13 +239,13 @@ def _read_rest(report: Report[Any]) -> Report[Any]:
 
 def report_on_demand(summary: Summary, read: Callable[[], Report[R_co]]) -> Report[R_co]:
     """`read` gives the whole report at the summary's version, and is called only if need be."""
-    report = object.__new__(_Unread)
+    report = object.__new__(_LazyReport)
     object.__getattribute__(report, "__dict__").update(vars(summary), _read=read)
     return report
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event(_Plain):
+class Event(_AsDict):
     """One entry of the journal. `version` is the run's version once it was applied."""
 
     version: int

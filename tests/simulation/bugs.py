@@ -37,7 +37,7 @@ def with_policy(draft, **changes):
 # Settling a doubt.
 
 
-@bug("retry blindly", operation._repeat)
+@bug("retry blindly", operation._repeat_move)
 def _(real, draft, step_id, kind, op, policy):
     return real(draft, step_id, kind, op, replace(policy, idempotent=True))
 
@@ -111,7 +111,7 @@ def _(real, op, ended_at, quiet_at, readonly, *, silent, **rest):
 @bug("undo oldest first", unwind.unwind)
 def _(real, draft):
     for step_id, _ in list(outline(draft.state)):
-        if not draft.blocker and not unwind._deal_with(draft, step_id):
+        if not draft.blocker and not unwind._unwind_step(draft, step_id):
             return
     real(draft)
 
@@ -125,14 +125,14 @@ def _(real, draft, command):
     real(doctored(draft, "header.wall", Wall.AHEAD) if in_doubt else draft, command)
 
 
-@bug("undo before the step is quiet", unwind._deal_with)
+@bug("undo before the step is quiet", unwind._unwind_step)
 def _(real, draft, step_id):
     do = draft.state.step(step_id).do
     hasty = doctored(draft, "reached", lambda at: at == do.quiet_at or draft.reached(at))
     return real(hasty, step_id)
 
 
-@bug("undo before the step is quiet", operation._call)
+@bug("undo before the step is quiet", operation._call_move)
 def _(real, draft, step_id, kind, op):
     move = real(draft, step_id, kind, op)
     return replace(move, at=min(move.at, op.not_before))
@@ -212,7 +212,7 @@ def _(real, draft, slot, *rest):
 stub("ignore a repeat that outlives its key", operation.check_key, None)
 
 
-@bug("repeat an undo past a disputed wall", operation._call)
+@bug("repeat an undo past a disputed wall", operation._call_move)
 def _(real, draft, *rest):
     return real(doctored(draft, "state.wall_for", lambda _: Wall.AHEAD), *rest)
 
@@ -237,12 +237,12 @@ def _(real, *args):
     return kind, doctored(op, "quiet_at", 0)
 
 
-@bug("call it compensated whatever stands", status._taken_back)
+@bug("call it compensated whatever stands", status._status_after_unwinding)
 def _(real, header):
     return real(replace(header, traces=0))
 
 
-@bug("undo further back than was asked", evolve._undoing)
+@bug("undo further back than was asked", evolve._begin_explicit_undo)
 def _(real, *args):
     return replace(real(*args), floor=0)
 
@@ -292,7 +292,7 @@ def _(real, draft, step_id, flow):
     real(draft, step_id, replace(flow, finished=flow.count) if flow.begun == flow.count else flow)
 
 
-@bug("take the other branch", flows._entry)
+@bug("take the other branch", flows._entry_event)
 def _(real, draft, step_id):
     event = real(draft, step_id)
     if isinstance(draft.state.plan.layout.node(step_id), Choose):
@@ -314,7 +314,7 @@ def _(real, state, step_id):
     return flow.finished if flow else 0
 
 
-@bug("wake from a sleep early", flows._entry)
+@bug("wake from a sleep early", flows._entry_event)
 def _(real, draft, step_id):
     event = real(draft, step_id)
     if isinstance(draft.state.plan.layout.node(step_id), Sleep):
@@ -338,7 +338,7 @@ def _(real, draft, *rest):
     return real(doctored(draft, "header.held", None), *rest)
 
 
-@bug("end a run that is held", status._unpaused)
+@bug("end a run that is held", status._ignoring_pause)
 def _(real, work):
     return real(doctored(work, "state.header.held", None))
 
@@ -363,7 +363,7 @@ def _(real, draft):
     real(doctored(draft, "lookups.holders", holders))
 
 
-@bug("undo without the locks", unwind._deal_with)
+@bug("undo without the locks", unwind._unwind_step)
 def _(real, draft, step_id):
     return real(doctored(draft, "header.locks", ()), step_id)
 

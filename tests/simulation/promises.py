@@ -58,7 +58,7 @@ class Promises:
                 same = (other.key, other.args) == (request.key, request.args)
                 self.require(policy.idempotent and same, 2, f"{name} was repeated blindly")
         if operation is not DO:
-            self._check_counter(request, first=not earlier)
+            self._check_compensation(request, first=not earlier)
 
     def _check_permit(self, request):
         step, declared = request.step, self.plan.declaration(request.step)
@@ -67,7 +67,7 @@ class Promises:
             self.require((step, request.args) in self.permits, 6, f"{step} ran with no approval")
         self.flows.on_call(request)
 
-    def _check_counter(self, request, first):
+    def _check_compensation(self, request, first):
         step, ledger = request.step, self.ledger
         name, declared = f"{step}.{request.operation}", self.plan.declaration(step)
         attempt = (step, request.operation, request.attempt)
@@ -84,7 +84,7 @@ class Promises:
             mapping = (request.do_key, request.args) == (landed[0].key, landed[0].args)
             self.require(mapping, 4, f"{name} was not given what {step} ran with")
         other = REMEDY if request.operation is UNDO else UNDO
-        self.require(not ledger.effects(step, other), 4, f"{step} was countered twice over")
+        self.require(not ledger.effects(step, other), 4, f"{step} was both undone and remedied")
         for later in self._dependents(step) if first else ():
             self.require(self._dealt_with(later), 4, f"{name} ran before {later} was dealt with")
 

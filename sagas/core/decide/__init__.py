@@ -19,7 +19,7 @@ from sagas.core.state import State
 def decide_start(plan: RunPlan, started: Started, lookups: Lookups) -> Draft:
     draft = Draft(begin(plan, started), started.at, {}, lookups)
     draft.events.append(started)
-    flows.foresee(draft)
+    flows.check_size_ahead(draft)
     _advance(draft, None)
     return draft
 
@@ -102,7 +102,7 @@ def _advance(draft: Draft, tick: c.Tick | None) -> None:
         draft.wake_at = None
         if draft.header.abandoned or not _apply_first_rule(draft, tick):
             break
-    now, cause = status.derive(draft.survey)
+    now, cause = status.derive(draft.active)
     if now != draft.header.status or cause != draft.header.cause:
         draft.emit(StatusChanged(draft.now, now, cause))
     if now.ended:
@@ -113,9 +113,9 @@ def _advance(draft: Draft, tick: c.Tick | None) -> None:
 
 def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
     """Each event makes a new state, so a rule has applied once the draft's is another."""
-    state, header, active = draft.state, draft.header, draft.survey
+    state, header, active = draft.state, draft.header, draft.active
     if not header.held:
-        flows.keep_deadline(draft)
+        flows.enforce_deadline(draft)
     for step_id, kind, op in active.ops:
         if draft.state is not state:
             return True

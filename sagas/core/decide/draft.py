@@ -29,7 +29,7 @@ class Draft:
         self.state, self.header = state, state.header
         self.now = now
         self.leases, self.lookups = leases, lookups
-        self._survey: ActiveWork | None = None
+        self._active: ActiveWork | None = None
         self.events: list[Event] = []
         self.wake_at: int | None = None
 
@@ -38,15 +38,15 @@ class Draft:
         return self.header.deadline is not None and self.now >= self.header.deadline
 
     @property
-    def survey(self) -> ActiveWork:
+    def active(self) -> ActiveWork:
         # Every operation asks, and a loop may have a hundred.
-        if self._survey is None or self._survey.state is not self.state:
-            self._survey = active_work(self.state)
-        return self._survey
+        if self._active is None or self._active.state is not self.state:
+            self._active = active_work(self.state)
+        return self._active
 
     @property
     def blocker(self) -> Cause | None:
-        return self.survey.blocker
+        return self.active.blocker
 
     def emit(self, event: Event) -> None:
         self.events.append(event)

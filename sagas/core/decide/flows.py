@@ -57,7 +57,7 @@ def go_forward(draft: Draft) -> None:
         draft.emit(Intent(draft.now, step_id, DO, 1))
 
 
-def keep_deadline(draft: Draft) -> None:
+def enforce_deadline(draft: Draft) -> None:
     header = draft.header
     if header.deadline is None or header.unwinding or header.status.ended:
         return
@@ -76,23 +76,23 @@ def _unfinished(draft: Draft) -> bool:
 # Beginning a loop, a branch, a requirement or a wait.
 
 
-class _Stop(Exception):
+class _CannotEnter(Exception):
     def __init__(self, code: ReasonCode, detail: str) -> None:
         self.code, self.detail = code, detail
 
 
 def enter(draft: Draft, step_id: str) -> None:
     try:
-        draft.emit(_entry(draft, step_id))
-    except _Stop as stop:
+        draft.emit(_entry_event(draft, step_id))
+    except _CannotEnter as stop:
         _stop(draft, step_id, stop.code, stop.detail)
 
 
-def _entry(draft: Draft, step_id: str) -> e.Event:
+def _entry_event(draft: Draft, step_id: str) -> e.Event:
     match node := draft.state.plan.layout.node(step_id):
         case Map():
             count = len(_items(Sources(draft.state, draft.lookups.value), step_id))
-            _grow(draft.header.size, node, count)
+            _size_with(draft.header.size, node, count)
             return e.Entered(draft.now, step_id, count)
         case Parallel():
             return e.Entered(draft.now, step_id, len(node.branches))
@@ -102,7 +102,7 @@ def _entry(draft: Draft, step_id: str) -> e.Event:
             )
         case Require():
             if not _value(draft, step_id, node.flag, bool):
-                raise _Stop(ReasonCode.REQUIREMENT_FAILED, node.reason)
+                raise _CannotEnter(ReasonCode.REQUIREMENT_FAILED, node.reason)
             return e.Passed(draft.now, step_id)
         case Sleep():
             length = _milliseconds(_value(draft, step_id, node.duration, object))
@@ -112,7 +112,7 @@ def _entry(draft: Draft, step_id: str) -> e.Event:
     raise TypeError(node)
 
 
-def foresee(draft: Draft) -> None:
+def check_size_ahead(draft: Draft) -> None:
     """A run whose input alone takes it past the limit fails now, and not after its pivot."""
     sources, size = Sources(draft.state, draft.lookups.value), draft.header.size
     agenda: list[tuple[Node, Indices]] = [(node, ()) for node in draft.state.plan.containers]
@@ -122,12 +122,12 @@ def foresee(draft: Draft) -> None:
         try:
             if isinstance(node, Map):
                 count = len(_items(sources, step_id))
-                size = _grow(size, node, count)
+                size = _size_with(size, node, count)
                 inside = [(node.body, (*indices, item)) for item in range(count)]
             elif isinstance(node, Choose):
-                inside = [inside[not _checked(sources.evaluate(node.flag, indices), bool)]]
-        except (_Stop, Unresolved) as stop:
-            if isinstance(stop, _Stop) and stop.code is ReasonCode.TOO_MANY_STEPS:
+                inside = [inside[not _require_type(sources.evaluate(node.flag, indices), bool)]]
+        except (_CannotEnter, Unresolved) as stop:
+            if isinstance(stop, _CannotEnter) and stop.code is ReasonCode.TOO_MANY_STEPS:
                 start_unwinding(draft, Cause(stop.code, step_id, detail=stop.detail))
                 return
             continue
@@ -138,15 +138,15 @@ def _items(sources: Sources, step_id: str) -> Sized:
     try:
         items = sources.items(step_id)
     except Unresolved as error:
-        raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
-    return items if isinstance(items, Results) else _checked(items, list)
+        raise _CannotEnter(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
+    return items if isinstance(items, Results) else _require_type(items, list)
 
 
-def _grow(size: int, node: Map, count: int) -> int:
+def _size_with(size: int, node: Map, count: int) -> int:
     size += count * item_weight(node)
     if size > MAX_STEPS:
         detail = f"its list has {count:,} items, and a run at most {MAX_STEPS:,} steps"
-        raise _Stop(ReasonCode.TOO_MANY_STEPS, detail)
+        raise _CannotEnter(ReasonCode.TOO_MANY_STEPS, detail)
     return size
 
 
@@ -154,14 +154,14 @@ def _value(draft: Draft, step_id: str, expression: Expression, kind: type) -> An
     try:
         value = Sources(draft.state, draft.lookups.value).evaluate(expression, split(step_id)[1])
     except Unresolved as error:
-        raise _Stop(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
-    return _checked(value, kind)
+        raise _CannotEnter(ReasonCode.INVALID_ARGUMENTS, str(error)) from None
+    return _require_type(value, kind)
 
 
-def _checked(value: object, kind: type) -> Any:
+def _require_type(value: object, kind: type) -> Any:
     if not isinstance(value, kind):
         found = "null" if value is None else f"a {type(value).__name__}"
-        raise _Stop(ReasonCode.INVALID_ARGUMENTS, f"it takes a {kind.__name__}, not {found}")
+        raise _CannotEnter(ReasonCode.INVALID_ARGUMENTS, f"it takes a {kind.__name__}, not {found}")
     return value
 
 
@@ -170,7 +170,7 @@ def _milliseconds(duration: object) -> int:
         length = _DURATION.validate_python(duration) if isinstance(duration, str) else duration
         return to_milliseconds(length, "it", allow_zero=True)
     except (ValidationError, InvalidPlan):
-        raise _Stop(ReasonCode.INVALID_ARGUMENTS, "it takes a duration, 0 or more") from None
+        raise _CannotEnter(ReasonCode.INVALID_ARGUMENTS, "it takes a duration, 0 or more") from None
 
 
 # Moving on one that has begun.
@@ -185,7 +185,7 @@ def drive(draft: Draft, step_id: str, flow: Flow) -> None:
     elif flow.phase is Phase.PARKED:
         return
     elif isinstance(node, Sleep | WaitFor):
-        _wait(draft, step_id, node, flow)
+        _drive_wait(draft, step_id, node, flow)
     elif flow.finished == flow.count:
         draft.emit(e.Passed(draft.now, step_id))
     elif not (draft.blocker or header.paused):
@@ -194,7 +194,7 @@ def drive(draft: Draft, step_id: str, flow: Flow) -> None:
             draft.emit(e.BranchBegan(draft.now, step_id, flow.first + number))
 
 
-def _wait(draft: Draft, step_id: str, node: Sleep | WaitFor, flow: Flow) -> None:
+def _drive_wait(draft: Draft, step_id: str, node: Sleep | WaitFor, flow: Flow) -> None:
     if not draft.reached(flow.ends_at):
         if draft.overdue and draft.header.wall is Wall.PASSED:
             _stop(draft, step_id, ReasonCode.DEADLINE_PASSED)

@@ -25,7 +25,7 @@ class MoveKind(Enum):
 
 
 class Move(Struct, frozen=True):
-    act: MoveKind
+    kind: MoveKind
     at: int = 0
     code: ReasonCode = ReasonCode.STEP_FAILED
 
@@ -35,24 +35,24 @@ _QUEUED_FOR = {Phase.QUEUED: MoveKind.CALL, Phase.PROBE_QUEUED: MoveKind.PROBE}
 
 def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
     if op.claim:
-        _watch(draft, step_id, operation, op, tick)
+        _watch_lease(draft, step_id, operation, op, tick)
         return
     if op.phase in AT_REST:
         return
     move = next_move(draft, step_id, operation, op)
-    if move.act is _QUEUED_FOR.get(op.phase) and move.at <= draft.now:
+    if move.kind is _QUEUED_FOR.get(op.phase) and move.at <= draft.now:
         return
-    if op.phase is Phase.PENDING or move.act is MoveKind.WITHDRAW:
-        _make(draft, step_id, operation, op, move)
-    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.act is MoveKind.FAIL:
+    if op.phase is Phase.PENDING or move.kind is MoveKind.WITHDRAW:
+        _make_move(draft, step_id, operation, op, move)
+    elif op.presumed and op.parked is ReasonCode.UNKNOWN_OUTCOME and move.kind is MoveKind.FAIL:
         # Its undo has landed after all, which ends the doubt that it was parked for.
-        _make(draft, step_id, operation, op, move)
+        _make_move(draft, step_id, operation, op, move)
     elif op.phase in _QUEUED_FOR:
         draft.emit(e.Recalled(draft.now, step_id, operation))
     elif op.phase is Phase.AWAITING_APPROVAL:
         assert op.approval
-        if move.act is MoveKind.PARK:
-            _make(draft, step_id, operation, op, move)
+        if move.kind is MoveKind.PARK:
+            _make_move(draft, step_id, operation, op, move)
         elif draft.reached(op.approval.expires_at):
             draft.emit(e.ApprovalExpired(draft.now, step_id, operation))
 
@@ -66,7 +66,7 @@ def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     move = _choose_move(draft, step_id, operation, op)
     return (
         Move(MoveKind.HOLD)
-        if draft.header.paused and move.act in (MoveKind.CALL, MoveKind.PROBE)
+        if draft.header.paused and move.kind in (MoveKind.CALL, MoveKind.PROBE)
         else move
     )
 
@@ -77,18 +77,18 @@ def _choose_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Mo
         return Move(MoveKind.HOLD)
     policy = draft.state.policy(step_id, operation)
     if op.in_doubt:
-        return _settle(draft, step_id, operation, op, policy)
-    if _exhausted(op, policy):
+        return _move_in_doubt(draft, step_id, operation, op, policy)
+    if _is_out_of_attempts(op, policy):
         move = Move(MoveKind.FAIL, code=op.refusal or ReasonCode.STEP_FAILED)
     elif draft.blocker:
         move = Move(MoveKind.HOLD)
     else:
-        move = _call(draft, step_id, operation, op)
+        move = _call_move(draft, step_id, operation, op)
     if operation is not DO:
         assert step.do
-        needed = (step.do.landed or step.do.in_doubt) and not _walled_off(draft, step_id)
+        needed = (step.do.landed or step.do.in_doubt) and not _is_past_wall(draft, step_id)
         return move if needed else Move(MoveKind.WITHDRAW)
-    if move.act is MoveKind.FAIL:
+    if move.kind is MoveKind.FAIL:
         return move
     if draft.header.unwinding or draft.header.leaving:
         return Move(MoveKind.WITHDRAW)
@@ -97,7 +97,7 @@ def _choose_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Mo
     return move
 
 
-def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
+def _call_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     if operation is DO:
         return Move(MoveKind.CALL, op.not_before)
     do = draft.state.op(step_id, DO)
@@ -107,10 +107,12 @@ def _call(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
     return Move(MoveKind.CALL, max(op.not_before, do.quiet_at))
 
 
-def _settle(draft: Draft, step_id: str, operation: Operation, op: Op, policy: Policy) -> Move:
-    repeat = _repeat(draft, step_id, operation, op, policy)
-    probe = _probe(op, policy)
-    presume = _presume(draft, step_id, operation)
+def _move_in_doubt(
+    draft: Draft, step_id: str, operation: Operation, op: Op, policy: Policy
+) -> Move:
+    repeat = _repeat_move(draft, step_id, operation, op, policy)
+    probe = _probe_move(op, policy)
+    presume = _presume_move(draft, step_id, operation)
     if operation is DO and (draft.header.unwinding or draft.header.leaving):
         # Calling again could make the very effect that the run is trying to be rid of.
         move = probe or presume or repeat
@@ -121,19 +123,19 @@ def _settle(draft: Draft, step_id: str, operation: Operation, op: Op, policy: Po
     return move or Move(MoveKind.PARK, code=ReasonCode.UNKNOWN_OUTCOME)
 
 
-def _repeat(
+def _repeat_move(
     draft: Draft, step_id: str, operation: Operation, op: Op, policy: Policy
 ) -> Move | None:
-    if not policy.idempotent or _exhausted(op, policy):
+    if not policy.idempotent or _is_out_of_attempts(op, policy):
         return None
-    if operation is not DO and _walled_off(draft, step_id):
+    if operation is not DO and _is_past_wall(draft, step_id):
         return None
-    move = _call(draft, step_id, operation, op)
+    move = _call_move(draft, step_id, operation, op)
     at = max(draft.now, move.at) + draft.lookups.leap
     return move if key_outlasts(draft.header, op, policy, at) else None
 
 
-def _probe(op: Op, policy: Policy) -> Move | None:
+def _probe_move(op: Op, policy: Policy) -> Move | None:
     if not (policy.probe or op.probe_wanted):
         return None
     if op.probe_failures == NO_MORE_PROBES or op.probe_failures > policy.retries:
@@ -141,7 +143,7 @@ def _probe(op: Op, policy: Policy) -> Move | None:
     return Move(MoveKind.PROBE, max(op.probe_not_before, op.quiet_at if op.probe_at_quiet else 0))
 
 
-def _presume(draft: Draft, step_id: str, operation: Operation) -> Move | None:
+def _presume_move(draft: Draft, step_id: str, operation: Operation) -> Move | None:
     undo = draft.state.plan.declaration(step_id).undo
     before_wall = draft.header.wall is Wall.AHEAD
     if operation is DO and undo and undo.when_unknown and before_wall:
@@ -149,22 +151,22 @@ def _presume(draft: Draft, step_id: str, operation: Operation) -> Move | None:
     return None
 
 
-def _walled_off(draft: Draft, step_id: str) -> bool:
+def _is_past_wall(draft: Draft, step_id: str) -> bool:
     return draft.state.wall_for(step_id) is Wall.PASSED
 
 
-def _exhausted(op: Op, policy: Policy) -> bool:
+def _is_out_of_attempts(op: Op, policy: Policy) -> bool:
     return op.refusal is not None or op.attempts - op.spent > policy.retries
 
 
 # Making that move.
 
 
-def _make(draft: Draft, step_id: str, operation: Operation, op: Op, move: Move) -> None:
+def _make_move(draft: Draft, step_id: str, operation: Operation, op: Op, move: Move) -> None:
     if not draft.reached(move.at):
         return
     where = (draft.now, step_id, operation)
-    match move.act:
+    match move.kind:
         case MoveKind.CALL:
             draft.emit(e.Intent(*where, op.attempts + 1))
         case MoveKind.PROBE:
@@ -220,7 +222,9 @@ def start_unwinding(draft: Draft, cause: Cause, only: str | None = None) -> None
 # Watching the lease of a call that is in flight.
 
 
-def _watch(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
+def _watch_lease(
+    draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None
+) -> None:
     assert op.claim
     lease, lease_end = draft.header.lease, _lease_end(draft, step_id, operation, op)
     hung_at = op.claim.at + 2 * draft.state.policy(step_id, operation).timeout

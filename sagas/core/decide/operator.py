@@ -139,7 +139,7 @@ def retry(draft: Draft, command: Retry) -> None:
     if _is_parked_flow(draft, command.step):
         draft.emit(e.WaitRetried(draft.now, command.step, command.by, command.reason, waives))
         return
-    operation, op, name = _open(draft, command.step, settling=False)
+    operation, op, name = _target_of_repair(draft, command.step, settling=False)
     if op.hung:
         _require_no_call(draft, command.step)
     if op.phase is not Phase.PARKED:
@@ -182,7 +182,7 @@ def _parked_for(state: State, step_id: str) -> list[Cause]:
 
 
 def probe(draft: Draft, command: Probe) -> None:
-    operation, op, name = _open(draft, command.step, settling=True)
+    operation, op, name = _target_of_repair(draft, command.step, settling=True)
     _require_no_call(draft, command.step)
     if not op.in_doubt:
         raise Conflict(f"{name} is not in doubt, so there is nothing to probe.")
@@ -192,7 +192,7 @@ def probe(draft: Draft, command: Probe) -> None:
 
 
 def resolve(draft: Draft, command: Resolve) -> None:
-    _open(draft, command.step, settling=True, disputes=True)
+    _target_of_repair(draft, command.step, settling=True, disputes=True)
     operation, op = target_of_resolve(draft.state, command.step)
     name = call_name(command.step, operation)
     _require_no_call(draft, command.step)
@@ -232,7 +232,7 @@ def skip(draft: Draft, command: Skip) -> None:
         _require_unused(draft, command.step)
         draft.emit(e.WaitSkipped(draft.now, command.step, command.by, command.reason))
         return
-    operation, op, name = _open(draft, command.step, settling=True)
+    operation, op, name = _target_of_repair(draft, command.step, settling=True)
     if op.unknown:
         raise Refused(f"{name} may have landed, so it can't be skipped. Probe or resolve it.")
     if op.phase is not Phase.PARKED:
@@ -281,7 +281,7 @@ def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
     return operation, op
 
 
-def _open(
+def _target_of_repair(
     draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
 ) -> tuple[Operation, Op, str]:
     operation, op = target(draft.state, step_id, settling=settling)

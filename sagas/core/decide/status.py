@@ -2,10 +2,9 @@
 
 from msgspec import Struct
 
-from sagas.core.enums import Operation, ReasonCode, Status
+from sagas.core.enums import UNDO_FAILURES, Operation, ReasonCode, Status
 from sagas.core.state import AT_REST, Cause, Flow, Header, Hold, Op, Phase, State
 
-_FAILED_UNDO = (ReasonCode.COMPENSATION_FAILED, ReasonCode.UNKNOWN_OUTCOME)
 _RUNNING = (Status.RUNNING, None)
 _NOT_AT_WORK = AT_REST | {Phase.AWAITING_APPROVAL}
 
@@ -14,7 +13,7 @@ def is_passed_over(state: State, step_id: str, operation: Operation, op: Op) -> 
     """An undo that failed for good, and was declared not to hold the others up."""
     return (
         operation is not Operation.DO
-        and op.trouble in _FAILED_UNDO
+        and op.trouble in UNDO_FAILURES
         and state.policy(step_id, operation).on_failure == "continue"
     )
 
@@ -37,20 +36,20 @@ def active_work(state: State) -> ActiveWork:
     for _, flow in flows:
         if flow.cause:
             causes.append(flow.cause)
-    return ActiveWork(state, ops, flows, _gravest(causes) if causes else None)
+    return ActiveWork(state, ops, flows, _most_serious(causes) if causes else None)
 
 
-def _gravest(causes: list[Cause]) -> Cause:
+def _most_serious(causes: list[Cause]) -> Cause:
     return next((cause for cause in causes if cause.code is ReasonCode.LATE_REPORT), causes[0])
 
 
 def derive(found: ActiveWork) -> tuple[Status, Cause | None]:
-    status, cause = _unpaused(found)
+    status, cause = _ignoring_pause(found)
     paused = found.state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
     return Status.PAUSED if paused else status, cause
 
 
-def _unpaused(found: ActiveWork) -> tuple[Status, Cause | None]:
+def _ignoring_pause(found: ActiveWork) -> tuple[Status, Cause | None]:
     header, cause = found.state.header, found.blocker
     if header.abandoned:
         if header.reopened and cause and cause.code is ReasonCode.LATE_REPORT:
@@ -71,15 +70,17 @@ def _unpaused(found: ActiveWork) -> tuple[Status, Cause | None]:
         for step_id, operation, op in ops:
             assert op.parked
             return Status.NEEDS_HUMAN, Cause(op.parked, step_id, operation, op.note)
-        return _taken_back(header), header.unwinding
+        return _status_after_unwinding(header), header.unwinding
     if not ops and header.open:
         return (Status.NEEDS_HUMAN, header.leaving) if header.leaving else (Status.OPEN, None)
     if not (ops or found.flows or header.ready):
         # Every effect of a completed run stands.
-        return (_taken_back(header) if header.undo_cause else Status.COMPLETED), header.undo_cause
+        return (
+            _status_after_unwinding(header) if header.undo_cause else Status.COMPLETED
+        ), header.undo_cause
     # A sleep or a wait beside it does not count: it could outlast the request, with nobody told.
     return (Status.AWAITING_APPROVAL, None) if ops else _RUNNING
 
 
-def _taken_back(header: Header) -> Status:
+def _status_after_unwinding(header: Header) -> Status:
     return Status.PARTLY_COMPENSATED if header.traces else Status.COMPENSATED

@@ -24,12 +24,12 @@ from sagas.core.state import AT_REST, Op, Phase, State, StepRecord, Wall
 def unwind(draft: Draft) -> None:
     while draft.header.cursor >= draft.header.floor and not draft.blocker:
         step_id = draft.state.last_begun(draft.header.cursor)
-        if not _deal_with(draft, step_id):
+        if not _unwind_step(draft, step_id):
             return
         draft.emit(Unwound(draft.now, step_id))
 
 
-def _deal_with(draft: Draft, step_id: str) -> bool:
+def _unwind_step(draft: Draft, step_id: str) -> bool:
     """Start what the step needs next, and say whether unwinding may pass it."""
     step = draft.state.step(step_id)
     if step.do is None:
@@ -39,12 +39,14 @@ def _deal_with(draft: Draft, step_id: str) -> bool:
             return draft.reached(op.quiet_at)
         if op.phase not in AT_REST:
             return False
-    counter = _next_compensation(draft, step_id, step)
-    if counter is None:
+    compensation = _next_compensation(draft, step_id, step)
+    if compensation is None:
         return not park_if_presumed(draft, step_id)
     if draft.reached(step.do.quiet_at) and not draft.header.paused and flows.request_locks(draft):
-        withdrawn = step.op(counter)
-        draft.emit(Intent(draft.now, step_id, counter, withdrawn.attempts + 1 if withdrawn else 1))
+        withdrawn = step.op(compensation)
+        draft.emit(
+            Intent(draft.now, step_id, compensation, withdrawn.attempts + 1 if withdrawn else 1)
+        )
     return False
 
 
@@ -68,11 +70,11 @@ def _untried(op: Op | None) -> bool:
 # An explicit undo: choosing its steps, checking it, and starting the walk.
 
 
-class Reversal(NamedTuple):
+class StepToUndo(NamedTuple):
     """A standing step, and what would be tried first to take it back, if anything."""
 
     step: str
-    counter: Operation | None
+    compensation: Operation | None
 
 
 def request_undo(draft: Draft, command: Undo) -> None:
@@ -81,8 +83,8 @@ def request_undo(draft: Draft, command: Undo) -> None:
     if problem := undo_obstacle(state, command, chosen):
         raise Refused(problem)
     signed = (command.by, command.reason)
-    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _asked(command), command.key))
-    for step_id, operation, op in _given_up(state, chosen):
+    draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _extent(command), command.key))
+    for step_id, operation, op in _failed_compensations(state, chosen):
         # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
         generation = op.generation + bool(op.attempts)
         draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
@@ -94,7 +96,7 @@ def request_undo(draft: Draft, command: Undo) -> None:
             draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
 
 
-def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
+def reversals(state: State, last: int | None, to: str | None) -> list[StepToUndo]:
     """Newest first. With neither `last` nor `to`, all that stands."""
     if to is not None:
         require_step(state, to)
@@ -102,7 +104,7 @@ def reversals(state: State, last: int | None, to: str | None) -> list[Reversal]:
     effects = [step_id for step_id, _ in outline(state) if plan.position(step_id) >= floor]
     effects = [each for each in effects if plan.declaration(each).kind is not Kind.READONLY]
     standing = [step_id for step_id in reversed(effects) if state.step(step_id).stands]
-    return [Reversal(step_id, _compensation_of(state, step_id)) for step_id in standing[:last]]
+    return [StepToUndo(step_id, _compensation_of(state, step_id)) for step_id in standing[:last]]
 
 
 def _compensation_of(state: State, step_id: str) -> Operation | None:
@@ -115,7 +117,7 @@ def _compensation_of(state: State, step_id: str) -> Operation | None:
     return Operation.REMEDY if declared.remedy else None
 
 
-def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | None:
+def undo_obstacle(state: State, command: Undo, chosen: list[StepToUndo]) -> str | None:
     """Why this undo is refused, if it is."""
     header = state.header
     if not (header.status.ended or header.status in (Status.OPEN, Status.NEEDS_HUMAN)):
@@ -147,12 +149,12 @@ def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | 
     if command.last and len(chosen) < command.last:
         few = "1 is" if len(chosen) == 1 else f"{len(chosen)} are"
         return f"can't undo the last {command.last} steps: only {few} still in effect."
-    if beyond := _owed_beyond(state, chosen):
+    if beyond := _already_undoing_to(state, chosen):
         return (
             f"the run is already undoing its steps back to {beyond}, so it can't stop sooner. "
             "Undo that far, or retry or skip what has failed."
         )
-    lasting = [step_id for step_id, counter in chosen if counter is None]
+    lasting = [step_id for step_id, compensation in chosen if compensation is None]
     if lasting and not command.force:
         return (
             f"there is no undo or remedy for {', '.join(lasting)}. "
@@ -161,42 +163,44 @@ def undo_obstacle(state: State, command: Undo, chosen: list[Reversal]) -> str | 
     return None
 
 
-def _owed_beyond(state: State, chosen: list[Reversal]) -> str | None:
+def _already_undoing_to(state: State, chosen: list[StepToUndo]) -> str | None:
     """The oldest step that an earlier cancel or undo is still to take back, if it is not chosen."""
     header = state.header
     leaving = header.leaving and header.wall is not Wall.PASSED
     if header.abandoned or header.status.ended or not (header.unwinding or leaving):
         return None
     floor, position = 0 if leaving else header.floor, state.plan.position
-    for step_id, counter in reversed(reversals(state, None, None)[len(chosen) :]):
-        op = state.step(step_id).op(counter) if counter else None
-        owed = counter and not (op and op.phase is Phase.SKIPPED)
+    for step_id, compensation in reversed(reversals(state, None, None)[len(chosen) :]):
+        op = state.step(step_id).op(compensation) if compensation else None
+        owed = compensation and not (op and op.phase is Phase.SKIPPED)
         if owed and position(step_id) >= floor and state.wall_for(step_id) is not Wall.PASSED:
             return step_id
     return None
 
 
-def _given_up(state: State, chosen: list[Reversal]) -> Iterator[tuple[str, Operation, Op]]:
-    for step_id, counter in chosen:
-        op = state.step(step_id).op(counter) if counter else None
-        if counter and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
-            yield step_id, counter, op
+def _failed_compensations(
+    state: State, chosen: list[StepToUndo]
+) -> Iterator[tuple[str, Operation, Op]]:
+    for step_id, compensation in chosen:
+        op = state.step(step_id).op(compensation) if compensation else None
+        if compensation and op and op.phase in (Phase.PARKED, Phase.SKIPPED):
+            yield step_id, compensation, op
 
 
 def is_repeated_undo(state: State, command: Undo) -> bool:
-    before = _asked_before(state, command.key) if command.key else None
-    if before not in (None, _asked(command)):
+    before = _extent_under_key(state, command.key) if command.key else None
+    if before not in (None, _extent(command)):
         raise Conflict(
             f"the key {command.key!r} was used for a different undo ({before}). Use a new key."
         )
     return before is not None
 
 
-def _asked(command: Undo) -> str:
+def _extent(command: Undo) -> str:
     return f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
 
 
-def _asked_before(state: State, key: str) -> str | None:
+def _extent_under_key(state: State, key: str) -> str | None:
     if not state.header.undo_cause:
         return None
     keys = (entry for step_id, _ in outline(state) for entry in state.step(step_id).undo_keys)

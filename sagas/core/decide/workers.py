@@ -32,7 +32,7 @@ def is_queued(state: State, slot: Slot) -> bool:
     return op.phase is Phase.QUEUED and slot.number == op.attempts + 1
 
 
-def _holds(op: Op, slot: Slot) -> bool:
+def _has_claim(op: Op, slot: Slot) -> bool:
     phase = Phase.PROBING if slot.probe else Phase.RUNNING
     return op.phase is phase and op.claim is not None and op.claim.number == slot.number
 
@@ -101,7 +101,7 @@ def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
     quiet_at = quiet_after(ended_at, policy) if command.leaves_doubt else 0
     report = (*_where(draft, slot), slot.number, outcome, command.output, command.note)
     may_have_landed = outcome is Outcome.LANDED or command.leaves_doubt
-    if op.claim and _holds(op, slot) and op.claim.task == command.task:
+    if op.claim and _has_claim(op, slot) and op.claim.task == command.task:
         retry_at = 0
         if outcome in _WORTH_REPEATING:
             wait = backoff(draft.header, slot.step, policy, op.attempts - op.spent)
@@ -110,14 +110,14 @@ def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
         draft.emit(e.Reported(*report, retry_at, quiet_at, merges))
         if may_have_landed:
             check_key(draft, slot.step, slot.operation, op, max(draft.now, quiet_at))
-    elif doubt := _unreported(op, slot, command.task):
+    elif doubt := _silent_attempt(op, slot, command.task):
         disputed = may_have_landed and _too_late(draft, slot, op, doubt)
         draft.emit(e.LateReport(*report, quiet_at, disputed))
     elif may_have_landed and _claim_was_lost(draft, slot, op, command.task):
         draft.emit(e.Unclaimed(*report, None if draft.state.step(slot.step).args else command.args))
 
 
-def _unreported(op: Op, slot: Slot, task: str) -> Doubt | None:
+def _silent_attempt(op: Op, slot: Slot, task: str) -> Doubt | None:
     silent = (doubt for doubt in op.doubts if doubt.silent)
     return next((d for d in silent if (d.number, d.task) == (slot.number, task)), None)
 
@@ -139,11 +139,11 @@ def _too_late(draft: Draft, slot: Slot, op: Op, doubt: Doubt) -> bool:
     if draft.now < doubt.quiet_at:
         return False
     step = draft.state.step(slot.step)
-    countered = slot.operation is DO and any(
-        counter and counter.attempts for counter in (step.undo, step.remedy)
+    compensated = slot.operation is DO and any(
+        compensation and compensation.attempts for compensation in (step.undo, step.remedy)
     )
     key_ttl = draft.state.policy(slot.step, slot.operation).key_ttl
-    return countered or draft.now + draft.lookups.leap >= op.first_claim + key_ttl
+    return compensated or draft.now + draft.lookups.leap >= op.first_claim + key_ttl
 
 
 def report_probe(draft: Draft, command: ReportProbe) -> None:
@@ -157,7 +157,7 @@ def report_probe(draft: Draft, command: ReportProbe) -> None:
         draft.emit(
             e.ProbeAnswered(*where, slot.number, answer, command.output, command.note, 0, disputed)
         )
-    elif _holds(op, slot):
+    elif _has_claim(op, slot):
         assert op.claim
         retry_at = 0
         if answer is Answer.ERROR:
@@ -175,9 +175,9 @@ def report_death(draft: Draft, command: ReportDeath) -> None:
     if op is None:
         return
     # The dead process may have held a mere copy of the message, while another has the claim.
-    if _holds(op, slot) and op.claim and op.claim.task == command.task:
+    if _has_claim(op, slot) and op.claim and op.claim.task == command.task:
         claimed_at = op.claim.at
-    elif not slot.probe and (doubt := _unreported(op, slot, command.task)):
+    elif not slot.probe and (doubt := _silent_attempt(op, slot, command.task)):
         claimed_at = doubt.claimed_at
     else:
         return
