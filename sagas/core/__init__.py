@@ -20,9 +20,10 @@ Each attempt is written down twice before it is made:
   operation is then *in doubt*.
 
 A doubt ends only on evidence: a repeat that is safe with the same key, a probe's answer, the
-worker's late report, an undo that is safe either way, or a person's word. `decide/moves.py` chooses
-between them. A call may still reach the provider for a while after its attempt ends. Once that time
-is over the call is *quiet*. Only then does finding nothing at the provider prove it did not land.
+worker's late report, an undo that is safe either way, or a person's word. `decide/operation.py`
+chooses between them. A call may still reach the provider for a while after its attempt ends. Once
+that time is over the call is *quiet*. Only then does finding nothing at the provider prove that it
+did not land.
 
 An operation's phases
 ---------------------

@@ -10,7 +10,11 @@ from sagas.core.state import Ref
 
 
 class Tick(Struct, frozen=True):
-    """A keeper's visit. No lease is expired before `calm_until`, which is the store's time."""
+    """A keeper checks the run's timers and leases.
+
+    No lease is expired before `calm_until`, in the store's time. After an outage, that gives live
+    workers time to renew.
+    """
 
     calm_until: int = 0
 
@@ -25,6 +29,8 @@ class Slot(Struct, frozen=True):
 
 
 class NeedsApproval(Struct, frozen=True):
+    """Who may approve a call, and for how many milliseconds the request stays open."""
+
     role: str | None
     expires: int
 
@@ -48,7 +54,7 @@ class ReportMissingStep(Struct, frozen=True):
 
 
 class RefuseArguments(Struct, frozen=True):
-    """A worker can't make the call's arguments: from recorded data, or from new ones."""
+    """A worker found the call's arguments invalid. If `recorded`, they were already stored."""
 
     slot: Slot
     note: Ref
@@ -65,7 +71,7 @@ class ReportCall(Struct, frozen=True):
     note: Ref | None = None
     retry_after: int = 0
     args: Ref | None = None
-    """Those that its claim recorded, in case the store has lost that."""
+    """The arguments that its claim recorded, in case the store has lost the claim."""
     unproven: bool = False
     """The outcome is that of the client's last try, and an earlier one may have landed."""
 
@@ -93,7 +99,7 @@ class ReportDeath(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True, kw_only=True):
-    """Something that a person decides."""
+    """Something that a person decides. With `if_version`, only that version accepts it."""
 
     by: str
     reason: Ref | None = None
@@ -101,40 +107,54 @@ class Decision(Struct, frozen=True, kw_only=True):
 
 
 class Approve(Decision, frozen=True):
+    """Allow the call that this approval request is for."""
+
     request: str
 
 
 class Deny(Decision, frozen=True):
+    """Refuse the call that this approval request is for."""
+
     request: str
 
 
 class Cancel(Decision, frozen=True):
-    pass
+    """Stop going forward, and undo what has landed."""
 
 
 class Abandon(Decision, frozen=True):
-    pass
+    """End the run as it is."""
 
 
 class Retry(Decision, frozen=True):
+    """Give a parked step fresh attempts."""
+
     step: str
 
 
 class Probe(Decision, frozen=True):
+    """Run the step's probe, to find out whether its call landed."""
+
     step: str
 
 
 class Skip(Decision, frozen=True):
+    """Go on without a parked step, undo or remedy."""
+
     step: str
 
 
 class Resolve(Decision, frozen=True):
+    """Record whether a call landed, or correct its output."""
+
     step: str
     landed: bool
     output: Ref | None = None
 
 
 class Undo(Decision, frozen=True):
+    """Undo the `last` few effects, those back `to` a step, or all of them."""
+
     last: int | None = None
     to: str | None = None
     key: str | None = None
@@ -151,22 +171,24 @@ class Add(Decision, frozen=True):
 
 
 class Redact(Decision, frozen=True):
-    pass
+    """Erase an ended run's values."""
 
 
 class Close(Decision, frozen=True):
-    pass
+    """End a session, and keep its effects."""
 
 
 class Pause(Decision, frozen=True):
-    pass
+    """Start no new call."""
 
 
 class Resume(Decision, frozen=True):
-    pass
+    """End a pause, or release a held run."""
 
 
 class Signal(Decision, frozen=True):
+    """Deliver a value for a `wait_for`. A repeat with the same `key` is ignored."""
+
     name: str
     value: Ref
     key: str | None = None

@@ -15,6 +15,7 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 def to_milliseconds(duration: object, name: str, *, allow_zero: bool = False) -> int:
+    """Convert seconds or a `timedelta`. Anything else raises `InvalidPlan`, which quotes `name`."""
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise InvalidPlan(f"{name} takes seconds or a timedelta, not {duration!r}.")
@@ -35,8 +36,11 @@ class Ctx:
     key: str = "key"
     """The idempotency key, the same on every attempt. In a probe, the key being asked about."""
     run_id: str = "run"
+    """The id of the run."""
     step_id: str = "step"
+    """The id of the step in its plan, such as `stock.reserve` or, in a loop, `stock.reserve[2]`."""
     attempt: int = 1
+    """The number of this attempt, from 1."""
     deadline: datetime = _NEVER
     """When this attempt's timeout passes, on the worker's own clock."""
     do_key: str | None = None
@@ -48,6 +52,7 @@ class Landed(Generic[R_co]):
     """A probe's answer: the call landed, with this output."""
 
     output: R_co
+    """What the call would have returned."""
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,24 @@ class NotLanded:
 
 
 class Rejected(Exception):
-    """Raise this when the call did not happen and never will."""
+    """Raise this when the call did not happen and never will. It is not retried.
+
+    Args:
+        message: Why. It is stored with the run, and shown in its report.
+    """
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message)
 
 
 class Unavailable(Exception):
-    """Raise this when this try certainly did nothing, and another may work."""
+    """Raise this when this try certainly did nothing, and another may work.
+
+    Args:
+        message: Why. It is stored with the run, and shown in its report.
+        retry_after: The least time to wait before the next attempt, in seconds or as a `timedelta`.
+        The step's own backoff applies if that is longer.
+    """
 
     def __init__(self, message: str = "", retry_after: Duration | None = None) -> None:
         super().__init__(message)
@@ -71,7 +86,10 @@ class Unavailable(Exception):
 
 
 class Unknown(Exception):
-    """For adapters. Like any other error it leaves a doubt, but it can lengthen the next wait."""
+    """Raised by an adapter when a call may have landed.
+
+    Any other error means the same, but this one can carry a `retry_after`, as `Unavailable` does.
+    """
 
     def __init__(self, message: str = "", retry_after: Duration | None = None) -> None:
         super().__init__(message)
@@ -80,19 +98,23 @@ class Unknown(Exception):
 
 @dataclass(frozen=True)
 class Unreadable:
-    """For adapters: returned in place of the output of a call that landed."""
+    """Returned by an adapter when the call landed, but its output can't be read."""
 
     why: str
 
 
 @dataclass(frozen=True, slots=True)
 class RetryPolicy:
-    """`times` tries after the first, each after `backoff * 2**n` but at most `cap`."""
+    """How often a call is tried again, and how long it waits in between."""
 
     times: int = 3
+    """How many attempts may follow the first."""
     backoff: Duration = 1
+    """The first wait, in seconds or as a `timedelta`. Each later wait is twice as long."""
     cap: Duration = 300
+    """The longest wait."""
     jitter: bool = False
+    """Shorten each wait by up to half, so that runs which failed together don't retry together."""
 
     def __post_init__(self) -> None:
         if isinstance(self.times, bool) or not isinstance(self.times, int) or self.times < 0:

@@ -1,6 +1,6 @@
-"""The counters that a commit raises. Their names are stored, so they may grow but never change.
+"""The statistics that a commit adds to. Their names are stored, so never change one.
 
-Each costs the commit one more command, so a step that lands raises none.
+Each costs the commit one more Redis command, so a step that simply lands adds to none.
 """
 
 from collections.abc import Sequence
@@ -31,6 +31,7 @@ def failed(operation: Operation) -> str:
 
 
 def counts(after: State, events: Sequence[e.Event]) -> list[str]:
+    """The name of each counter to increment for these events."""
     names = []
     for version, event in enumerate(events, after.header.version - len(events) + 1):
         if isinstance(event, e.OpEvent):
@@ -52,6 +53,10 @@ def counts(after: State, events: Sequence[e.Event]) -> list[str]:
 
 
 def _leaves_doubt(after: State, event: e.OpEvent) -> bool:
-    """A listed error that waits for its probe is left out, or every decline would count."""
+    """Whether the attempt counts as unknown.
+
+    An error in `rejects=` or `unavailable=` that waits for its probe does not, or every declined
+    card would.
+    """
     unknown = type(event) is not e.Reported or event.outcome in _UNSURE
     return unknown and after.plan.declaration(event.step).kind is not READONLY

@@ -21,7 +21,7 @@ def in_doubt(step: StepRecord) -> bool:
 
 
 def effect_state(step: StepRecord) -> EffectState | None:
-    """`None` if the step has left no trace."""
+    """What has become of the step's effect, or `None` if it had none."""
     if in_doubt(step):
         return "unknown"
     if step.do and step.do.unconfirmed:

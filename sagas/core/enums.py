@@ -1,4 +1,4 @@
-"""The vocabulary. These values are stored, so they may grow but never change."""
+"""The enums that runs are described with. Their values are stored, so never change one."""
 
 from enum import StrEnum
 from typing import Final

@@ -15,7 +15,7 @@ class Conflict(SagaError):
     """Someone else decided first, or a start key was reused with another input."""
 
     keys: Sequence[str] = ()
-    """From `start_many`, every key that had started a run with another saga or input."""
+    """From `start_many`: each key that had already started a run with another saga or input."""
 
 
 class Refused(SagaError):
@@ -42,11 +42,11 @@ class StoreUnavailable(SagaError):
 
 
 class StoreRefusal(StoreUnavailable):
-    """The store answered, and trying again at once would not help."""
+    """The store answered with a refusal, and trying again at once would not help."""
 
 
 class NotDurable(StoreRefusal):
-    """Redis is not seen to keep what it acknowledges, so no run starts and no call is claimed."""
+    """Redis is not known to persist its writes, so no run starts and no call is claimed."""
 
 
 class StoreFull(StoreRefusal):
@@ -54,7 +54,7 @@ class StoreFull(StoreRefusal):
 
 
 class WaitTimeout(SagaError, TimeoutError):
-    """The wait ran out. The run goes on."""
+    """The time to wait for a run has passed. The run itself goes on."""
 
 
 class _StepError(SagaError):
@@ -64,8 +64,18 @@ class _StepError(SagaError):
 
 
 class StepFailed(_StepError):
-    """A session's step certainly does not stand. The session is still open."""
+    """A session's step failed, and left no effect. The session is still open.
+
+    Attributes:
+        step_id: The id of the step.
+        reason: Why it failed, as a report would give it.
+    """
 
 
 class Pending(_StepError):
-    """A session's step has no outcome yet: it is unknown, unapproved or still under way."""
+    """A session's step has no outcome yet: it is unknown, unapproved or still under way.
+
+    Attributes:
+        step_id: The id of the step.
+        reason: Why the session waits for a person, if it does.
+    """

@@ -366,7 +366,7 @@ class Signalled(_RunDecision, frozen=True, tag=Type.SIGNALLED.value):
     value: Ref
     key_digest: str | None = None
     overflows: bool = False
-    """Its line is full (see `inbox.py`). It is recorded for the same reason as `merges`."""
+    """Its queue is full (see `signals.py`). It is recorded for the same reason as `merges`."""
 
 
 class Paused(_RunDecision, frozen=True, tag=Type.PAUSED.value):

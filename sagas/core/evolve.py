@@ -37,6 +37,7 @@ _WITH_ARGS = (e.Claimed, e.ApprovalRequested, e.Unclaimed)
 
 
 def begin(plan: RunPlan, event: e.Started) -> State:
+    """The state of a run that has just started."""
     deadline = plan.document.deadline
     header = Header(
         run_id=event.run_id,
@@ -62,6 +63,7 @@ def begin(plan: RunPlan, event: e.Started) -> State:
 
 
 def evolve(state: State, event: e.Event) -> State:
+    """The state after one more event. The old state is not changed."""
     plan = _extend_plan(state.plan, event)
     header, changed = _apply(plan, state, event)
     steps = state.steps | changed if changed else state.steps
@@ -69,6 +71,7 @@ def evolve(state: State, event: e.Event) -> State:
 
 
 def replay(plan: RunPlan, events: Iterable[e.Event]) -> State:
+    """Rebuild a run's state from its whole journal."""
     first, *rest = events
     if not isinstance(first, e.Started):
         raise ValueError("the journal does not begin with the run's start")
@@ -213,7 +216,7 @@ def _was_compensated_first(step: StepRecord, event: e.OpEvent) -> bool:
 def _update_totals(
     plan: RunPlan, header: Header, event: e.OpEvent, before: StepRecord, after: StepRecord
 ) -> Header:
-    """Keep the header's summaries true, so that no decision has to read every step."""
+    """Update the header's totals, so that no decision has to read every step."""
     step_id, new_traces = event.step, _leaves_trace(after) - _leaves_trace(before)
     if new_traces and plan.declaration(step_id).kind is not READONLY:
         header = replace(header, traces=header.traces + new_traces)
@@ -256,7 +259,7 @@ def _wall(plan: RunPlan, step: StepRecord) -> Wall:
 def follow_progress(
     state: State, header: Header, step_id: str, before: StepRecord, changed: Changed
 ) -> tuple[Header, Changed]:
-    """Keep the header's lists true, and let a node that is done hand on to what follows it."""
+    """Update the header's active and ready steps. A node that is done makes the next one ready."""
     layout, after = state.plan.layout, changed[step_id]
     active, ready, reach = header.active, header.ready, header.reach
     if after.active != (listed := step_id in active):
@@ -287,7 +290,7 @@ def _without(step_ids: tuple[str, ...], step_id: str) -> tuple[str, ...]:
 
 
 def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
-    # Every step has these three, and a class pattern that fails is slow.
+    # Every step has these three events, and `match` is slow for each case that does not fit.
     if type(event) is e.Intent:
         return replace(op, phase=Phase.QUEUED, queued_at=event.at, not_before=0)
     if type(event) is e.Claimed:
@@ -379,6 +382,7 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
 
 
 def write_off(op: Op) -> Op:
+    """Record that the attempts in doubt did not land."""
     doubts = tuple(replace(doubt, written_off=True) for doubt in op.doubts)
     # A probe's own error may have taken the place of the call's.
     said = next((doubt.note for doubt in doubts if doubt.number == op.attempts), None)
@@ -387,23 +391,23 @@ def write_off(op: Op) -> Op:
 
 
 def _idle(op: Op) -> Op:
-    """Nothing is in flight any more: what comes next is decided afresh."""
+    """Clear the claim and the queueing, so that `decide` chooses the next move afresh."""
     phase = Phase.LANDED if op.landed else Phase.PENDING
     return replace(op, phase=phase, claim=None, parked=None, queued_at=0)
 
 
 def _after_news(op: Op) -> Op:
-    """After news from elsewhere: an attempt that is still running keeps its claim."""
+    """Set the phase after a late report, probe or resolve. A running attempt keeps its claim."""
     if op.phase is Phase.RUNNING or op.in_doubt or (op.phase in _NOT_LANDED and not op.landed):
         return op
     if op.presumed and not op.landed:
-        # Its undo may be spent, so it must never be called again.
+        # Its undo may already have run, so it must never be called again.
         return replace(_idle(op), phase=Phase.FAILED)
     return _idle(op)
 
 
 def _land(op: Op, output: Ref | None, note: Ref | None, version: int) -> Op:
-    """A landing with a note and no output is one whose output could not be kept."""
+    """Record that the call landed. A note with no output means that the output was not stored."""
     if op.landed and not op.bad_output:
         return op
     return replace(
@@ -443,10 +447,10 @@ def _doubted(
 
 
 def _merged(op: Op) -> Op:
-    """Keep the record small, however often it is retried. The journal has every attempt.
+    """Merge older doubts, so that the record stays small. The journal has every attempt.
 
-    Of the older doubts, the first stands for all that are like it. One whose worker went silent
-    stays as it is, since that worker may yet report.
+    The first of several like doubts is kept for them all. One whose worker went silent is never
+    merged, since that worker may yet report.
     """
     kept: dict[object, Doubt] = {}
     for doubt in op.doubts[:-RECENT_DOUBTS]:

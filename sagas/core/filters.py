@@ -1,4 +1,4 @@
-"""Which runs a listing is of."""
+"""Which runs to list."""
 
 import base64
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ def first_id_at(moment: int) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """A run must meet all of it."""
+    """Conditions on a run. It is listed if it meets all of them."""
 
     status: Status | None = None
     saga: str | None = None
@@ -28,13 +28,13 @@ class Filter:
     lowest: str | None = None
     """The lowest id to list."""
     before: str | None = None
-    """The lowest id that is too high."""
+    """Only ids below this one are listed."""
     stalled: bool = False
     unended: bool = False
 
     @property
     def statuses(self) -> list[Status]:
-        """Those that a matching run could have."""
+        """The statuses that a matching run could have."""
         return [
             status
             for status in Status
@@ -48,7 +48,7 @@ class Filter:
         return any(status.ended for status in self.statuses)
 
     def admits(self, header: Header) -> bool:
-        """As far as a header tells: not `step`, `stalled` or the span of ids."""
+        """Whether the header matches. The caller checks `step`, `stalled` and the range of ids."""
         return (
             self.status in (None, header.status)
             and not (header.status.ended and (self.stalled or self.unended))
@@ -58,7 +58,7 @@ class Filter:
         )
 
     def culprits(self, header: Header, active: Mapping[str, StepRecord]) -> list[str]:
-        """When runs are picked for their trouble, `step` must be one of those that have it."""
+        """The steps that need a person. If the filter asks for such runs, `step` must be one."""
         if not (self.reason_code or self.status is Status.NEEDS_HUMAN):
             return []
         found = [header.cause.step] if header.cause and header.cause.step else []

@@ -16,7 +16,7 @@ def digest(*parts: object) -> str:
 
 
 def new_run_id(now: int, chance: bytes) -> str:
-    """Ids sort by age, so the indexes need no scores."""
+    """A run's id: its start time, then random bytes. Ids sort by age, so indexes need no scores."""
     return base64.b32hexencode(now.to_bytes(6, "big") + chance).decode().lower()
 
 
@@ -32,7 +32,7 @@ def idempotency_key(
 
 
 def request_id(plan: RunPlan, run_id: str, step_id: str, number: int) -> str:
-    """It leads to its step with no search, and fits no other run."""
+    """An approval request's id: the step's position, and a digest that ties it to the run."""
     return f"a{plan.position(step_id) + 1}-{digest(run_id, step_id, number)[:6]}"
 
 

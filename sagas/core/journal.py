@@ -37,12 +37,13 @@ _PAYLOAD_FIELDS_OF = {
 
 
 def _hash(data: bytes, size: int) -> str:
-    """In URL-safe base64, with no padding."""
+    """A SHA-256 cut to `size` bytes, in URL-safe base64 with no padding."""
     text = binascii.b2a_base64(hashlib.sha256(data).digest()[:size])
     return text.translate(_URL_SAFE, b"=\n").decode()
 
 
 def seal(text: bytes, salt: str) -> Payload:
+    """Salt a value's JSON, and name it by its digest."""
     stored = salt.encode() + text
     return Payload(payload_ref(stored), stored)
 
@@ -74,7 +75,7 @@ def link(previous: str, body: bytes) -> str:
 
 
 def write_entry(previous: str, commit_id: str, events: list[Event]) -> tuple[str, bytes]:
-    """The chain's new head, and the entry to append."""
+    """Encode one commit's events. Returns the chain's new head, and the entry to append."""
     body = msgspec.json.encode(_Entry(commit_id, events))
     head = link(previous, body)
     return head, head.encode() + b" " + body

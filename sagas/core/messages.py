@@ -1,4 +1,4 @@
-"""The messages and alerts that a commit owes. They carry ids, never values."""
+"""The Celery messages and alerts to send after a commit. They carry ids, never values."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -16,14 +16,16 @@ COMPENSATION_FAILED = "compensation_failed"
 START_CONFLICT = ReasonCode.START_CONFLICT.value
 TOPICS = (*Status, COMPENSATION_FAILED, START_CONFLICT)
 PULLED = "@"
-"""A queue that begins so is no broker's. Its calls wait in the run until someone comes for them."""
+"""The prefix of a queue that is not on the broker. Its calls wait in the run for a guard."""
 GUARDED = "guard:"
-"""How the saga of a guard's session begins. No application's can, and none is alerted to it."""
+"""The prefix of a guard's saga names. No app's saga can have it, and its runs raise no alerts."""
 _QUEUED = (Phase.QUEUED, Phase.PROBE_QUEUED)
 _ALERTING = frozenset({e.Started, e.StatusChanged, e.Parked})
 
 
 class CallMessage(Struct, frozen=True, array_like=True, tag="call"):
+    """Asks a worker to make one attempt or one probe."""
+
     run_id: str
     key: str | None
     task: str
@@ -39,6 +41,8 @@ class CallMessage(Struct, frozen=True, array_like=True, tag="call"):
 
 
 class AlertMessage(Struct, frozen=True, array_like=True, tag="alert"):
+    """Asks a worker to run the alert handlers for `topic`."""
+
     run_id: str
     key: str | None
     version: int
@@ -69,7 +73,7 @@ def queued_calls(state: State) -> set[CallMessage]:
 
 
 def pulled_calls(state: State) -> list[CallMessage]:
-    """The queued calls for which no message is owed."""
+    """The queued calls that get no message, since a guard fetches them from the run."""
     return list(_calls(state, pulled=True))
 
 
@@ -101,7 +105,10 @@ def _calls(state: State, *, pulled: bool) -> set[CallMessage]:
 
 
 def start_conflict(number: int, key: str, saga: str, rival: str, status: Status) -> AlertMessage:
-    """The saga is the refused start's. The run and the status are of the one that has the key."""
+    """The alert for a start from the outbox whose key another run already has.
+
+    It names the saga of the refused start, and the id and status of that other run.
+    """
     cause = Cause(ReasonCode.START_CONFLICT)
     return AlertMessage(rival, key, number, START_CONFLICT, saga, status, cause)
 

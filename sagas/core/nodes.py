@@ -27,11 +27,11 @@ class Reference(_Expression, frozen=True, tag="reference"):
     step: str | None = None
     path: tuple[str | int, ...] = ()
     item: bool = False
-    """Not the loop's output, but the item that it is on."""
+    """It refers to the loop's current item, and not to its output."""
     present: bool = False
-    """Not the part itself, but whether there is one."""
+    """It gives true or false: whether that part exists and is not null."""
     kinds: tuple[str, ...] = ()
-    """Its type and then its items', where the annotation that takes it would not tell."""
+    """The value's type, then its items' type, if the receiving annotation does not say."""
 
     def __str__(self) -> str:
         root = (
@@ -70,6 +70,7 @@ def references(expression: Expression) -> Iterator[Reference]:
 
 
 def swapped(expression: Expression, swaps: Mapping[Reference, Reference]) -> Expression:
+    """A copy of the expression, with references replaced as `swaps` says."""
     match expression:
         case Reference():
             return swaps.get(expression, expression)
@@ -107,7 +108,7 @@ def evaluate(expression: Expression, root: Resolver) -> Any:
     return typed(value, expression.kinds) if expression.kinds else value
 
 
-# What a plan is made of: sequences of steps, waits, and containers of further sequences.
+# The nodes: steps, waits, and the loops and branches that hold further nodes.
 
 
 class _Node(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="node"):
@@ -181,7 +182,7 @@ def inputs(node: Node) -> tuple[Expression, ...]:
 
 
 def every(nodes: Iterable[Node]) -> Iterator[Node]:
-    """Each node as it was written, with a container before what it holds."""
+    """Yield every node, nested ones too, with a container before what it holds."""
     for node in nodes:
         yield node
         for body in bodies(node):
@@ -189,21 +190,19 @@ def every(nodes: Iterable[Node]) -> Iterator[Node]:
 
 
 def weight(nodes: Iterable[Node]) -> int:
-    """How many steps and waits these may come to, apart from the items of their loops."""
+    """Count the steps and waits that these nodes may run, leaving out what is inside loops."""
     total = 0
     for node in nodes:
         inner = [weight(body.steps) for body in bodies(node)]
-        total += (
-            sum(inner)
-            if isinstance(node, Parallel)
-            else max(inner)
-            if isinstance(node, Choose)
-            else 0
-        )
-        total += not isinstance(node, Container)
+        if isinstance(node, Parallel):
+            total += sum(inner)
+        elif isinstance(node, Choose):
+            total += max(inner)
+        elif not isinstance(node, Map):
+            total += 1
     return total
 
 
 def item_weight(node: Map) -> int:
-    """Even an item with no step takes time and room."""
+    """What each item of a loop counts towards the limit on steps. An empty body counts as one."""
     return max(weight(node.body.steps), 1)

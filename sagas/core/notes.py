@@ -54,7 +54,7 @@ def plain(node: Any) -> Any:
 
 
 def typed(node: Any, kinds: Sequence[str]) -> Any:
-    """With the types that a plan knows: the value's own, then that of its items, and so on."""
+    """Add type notes to a value. `kinds` has the value's own type, then its items', and so on."""
     if not kinds or node is None or is_typed(node):
         return node
     kind, inner = kinds[0], kinds[1:]

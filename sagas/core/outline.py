@@ -27,7 +27,10 @@ class OutlineEntry(NamedTuple):
 
 
 def outline(state: State, ahead: Sources | None = None) -> Iterator[OutlineEntry]:
-    """A loop that has not begun is left out, unless there are values to look `ahead` with."""
+    """Yield the run's steps in plan order.
+
+    A loop that has not begun is left out, unless `ahead` is given to work out its items from.
+    """
     return _Walk(state, ahead).steps(state.plan.steps, (), ())
 
 

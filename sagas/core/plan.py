@@ -62,7 +62,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     role: str | None = None
     approval_expires: int = 86_400_000
     secret_output: bool | UnsetType = UNSET
-    """One of its outputs has a secret type. Left out otherwise, so that a plan keeps its hash."""
+    """One of its outputs has a secret type. Unset otherwise, so that older plans keep their hash.
+    """
 
     @property
     def always_asks(self) -> bool:
@@ -77,12 +78,14 @@ class Declaration(Struct, frozen=True, kw_only=True):
 
 
 class SessionTerms(Struct, frozen=True, kw_only=True):
+    """For how long a session may be idle, and what happens to it then."""
+
     idle: int | None
     on_idle: Literal["unwind", "close"]
 
 
 class Addition(Struct, frozen=True, array_like=True):
-    """A step that a session gained. Its declaration is left out if its name's last one holds."""
+    """A step added to a session. `declaration` is left out if that step's is already known."""
 
     id: str
     step: str
@@ -90,7 +93,7 @@ class Addition(Struct, frozen=True, array_like=True):
 
 
 class PlanDocument(Struct, frozen=True, kw_only=True):
-    """The stored form."""
+    """A plan as it is stored."""
 
     format: int = FORMAT
     saga: str
@@ -160,7 +163,7 @@ class RunPlan:
         return node
 
     def is_step(self, step_id: str) -> bool:
-        """Rather than a loop, a branch or a wait."""
+        """Whether the id is a step's, and not that of a loop, a branch or a wait."""
         return isinstance(self.layout.node(step_id), PlanStep)
 
     def is_referenced(self, step_id: str) -> bool:
@@ -170,7 +173,7 @@ class RunPlan:
         return self._declarations[step_id.partition("[")[0]]
 
     def is_wall(self, step_id: str) -> bool:
-        """A session does not know what will follow, so any step that could be its wall is one."""
+        """Whether the step is a wall. In a session, every pivot and retriable step is one."""
         if self.session:
             return self.declaration(step_id).kind in WALL_KINDS
         return step_id == self.wall
@@ -185,7 +188,7 @@ class RunPlan:
         )
 
     def _references(self) -> set[str]:
-        """What a loop or a branch returns counts only if something uses that."""
+        """The nodes whose output is used. A body's result counts if its container's is used."""
         used = [
             self.document.result,
             *(each for node in every(self.steps) for each in inputs(node)),
@@ -215,7 +218,7 @@ def every_reference(document: PlanDocument) -> Iterator[Reference]:
 
 
 def picked_fields(document: PlanDocument) -> frozenset[str]:
-    """The names of the fields that it reads as they were before a serializer rewrote them."""
+    """The fields that the plan reads as they were before a serializer rewrote them."""
     pairs = (pair for reference in every_reference(document) for pair in pairwise(reference.path))
     return frozenset(str(name) for before, name in pairs if before == PARTS)
 

@@ -52,13 +52,15 @@ def _span(nodes: Iterable[Node]) -> int:
 
 
 class Layout:
+    """The position, the parent and the successor of each node of a plan."""
+
     def __init__(self, nodes: tuple[Node, ...]) -> None:
         self.nodes = nodes
         self.places: dict[str, Place] = {}
         self._end = self._place(nodes, 0, (), None)
 
     def extended(self, nodes: Sequence[Node]) -> "Layout":
-        """With more nodes at the end, which do not start by themselves."""
+        """A copy with a session's new steps at the end. No earlier step starts them."""
         grown = copy.copy(self)
         grown.nodes, grown.places = (*self.nodes, *nodes), self.places.copy()
         for node in nodes:
@@ -98,7 +100,7 @@ class Layout:
         return place.offset + sum(map(int.__mul__, indices, place.strides))
 
     def within(self, node_id: str, indices: Indices) -> str:
-        """The instance of a node that is seen from inside these items."""
+        """The id of the node's instance that belongs to the loop items at `indices`."""
         return instance(node_id, indices[: len(self.places[node_id].strides)])
 
     def parent(self, step_id: str) -> str | None:

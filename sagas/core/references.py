@@ -11,7 +11,7 @@ from sagas.core.state import NotLoaded, Ref, State
 
 
 class Results:
-    """A list whose items cost a load each."""
+    """A loop's results, as a list that loads each item only when it is read."""
 
     def __init__(self, count: int, item: Callable[[int], Any]) -> None:
         self._count, self._item = count, item
@@ -24,7 +24,10 @@ class Results:
 
 
 class Sources:
-    """`load` gives a payload's JSON value. Evaluating may raise `NotLoaded`."""
+    """Evaluates expressions against one run's input and outputs.
+
+    `load` gives a payload's JSON value. Evaluating may raise `NotLoaded`.
+    """
 
     def __init__(self, state: State, load: Callable[[Ref], Any]) -> None:
         self._state, self._load = state, load
@@ -35,7 +38,7 @@ class Sources:
         return plain(self.exact(expression, indices))
 
     def exact(self, expression: Expression, indices: Indices = ()) -> Any:
-        """With its notes, for a codec to read."""
+        """Like `evaluate`, but keeps the type notes (see `notes.py`) for a codec to read."""
         return evaluate(expression, partial(self._root, indices))
 
     def items(self, map_id: str) -> Any:

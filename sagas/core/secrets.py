@@ -97,13 +97,15 @@ GIVEN, WHOLE = "given", "whole"
 
 
 def same_start(earlier: str, later: str) -> bool:
-    """Whether two fingerprints are of one input.
+    """Whether two fingerprints are of the same input, so that a start is a repeat.
 
-    After a digest of the fields that were set come parts, each `:NAME=DIGEST`. `GIVEN` adds their
-    classes, and each key adds a digest of the secrets. The `WHOLE` parts say the same of all the
-    fields, and either view may match: a new default changes only the whole, and spelling a default
-    out only what is given. A part that only one side has can't speak, so rotating keys turns no
-    repeat into a conflict.
+    A fingerprint is a digest of the fields that the caller set, followed by `:NAME=DIGEST` parts.
+    The `GIVEN` part adds those fields' classes, and there is a part with the secrets for each
+    encryption key. The `WHOLE` parts say the same of all the fields, defaults included.
+
+    It is enough for either view to match. A new default changes only the whole, and passing a
+    default explicitly changes only what is given. Parts that only one fingerprint has are ignored,
+    so a repeat still matches after the keys are rotated.
     """
     (first, *old), (second, *new) = earlier.split(":"), later.split(":")
     known, found = (dict(part.split("=") for part in parts) for parts in (old, new))

@@ -1,6 +1,6 @@
 """Where a run keeps its signals: the values that wait, and the keys that have been used.
 
-Each name has a line, whose record holds the first few of both. The rest overflow into records of
+Each name has a queue, whose record holds the first few of both. The rest overflow into records of
 their own, so that a signal costs the same however many came before it. All are kept beside the
 steps' records, under ids that no step can have.
 """
@@ -13,12 +13,12 @@ from sagas.core.state import NotLoaded, Overflow, Ref, State, StepRecord
 _ROOM = 16
 
 
-def _line_id(name: str) -> str:
+def _queue_id(name: str) -> str:
     return f"@{name}"
 
 
 def _overflow_id(name: str) -> str:
-    # Not in the line's record, which a worker of an earlier release would rewrite without it.
+    # Not in the queue's record, which a worker of an earlier release would rewrite without it.
     return f"@{name} overflow"
 
 
@@ -31,8 +31,8 @@ def _value_id(name: str, number: int) -> str:
 
 
 def _read(state: State, name: str, *more: str) -> tuple[StepRecord, Overflow]:
-    """Asks for all that is missing at once, since each asking is a round trip."""
-    ids = (_line_id(name), _overflow_id(name), *more)
+    """The signal's two records. All that are missing are asked for at once, to save round trips."""
+    ids = (_queue_id(name), _overflow_id(name), *more)
     if not state.complete and any(each not in state.steps for each in ids):
         raise NotLoaded(*ids)
     return state.step(ids[0]), state.step(ids[1]).overflow or Overflow()
@@ -41,25 +41,25 @@ def _read(state: State, name: str, *more: str) -> tuple[StepRecord, Overflow]:
 def has_key(state: State, name: str, key: str | None) -> bool:
     if key is None:
         return False
-    line, _ = _read(state, name, _key_id(name, key))
-    return key in (*line.signal_keys, *state.step(_key_id(name, key)).signal_keys)
+    queue, _ = _read(state, name, _key_id(name, key))
+    return key in (*queue.signal_keys, *state.step(_key_id(name, key)).signal_keys)
 
 
 def counts(state: State, name: str) -> tuple[int, int]:
     """How many values wait, and how many keys have been used."""
-    line, over = _read(state, name)
-    return len(line.inbox) + over.values - over.taken, len(line.signal_keys) + over.keys
+    queue, over = _read(state, name)
+    return len(queue.inbox) + over.values - over.taken, len(queue.signal_keys) + over.keys
 
 
 def is_full(state: State, name: str) -> bool:
-    line, over = _read(state, name)
-    return max(len(line.inbox), len(line.signal_keys)) >= _ROOM or over.taken < over.values
+    queue, over = _read(state, name)
+    return max(len(queue.inbox), len(queue.signal_keys)) >= _ROOM or over.taken < over.values
 
 
 def first(state: State, name: str) -> Ref | None:
-    line, over = _read(state, name)
-    if line.inbox or over.taken == over.values:
-        return line.inbox[0] if line.inbox else None
+    queue, over = _read(state, name)
+    if queue.inbox or over.taken == over.values:
+        return queue.inbox[0] if queue.inbox else None
     if _value_id(name, over.taken) not in state.steps:
         # One decision may pass many waits, so the next few come along.
         end = min(over.taken + _ROOM, over.values)
@@ -69,24 +69,24 @@ def first(state: State, name: str) -> Ref | None:
 
 def add(state: State, event: Signalled) -> dict[str, StepRecord]:
     name, key, changed = event.name, event.key_digest, {}
-    line, over = _read(state, name)
+    queue, over = _read(state, name)
     if key and event.overflows:
         changed[_key_id(name, key)] = StepRecord(signal_keys=(key,))
         over = replace(over, keys=over.keys + 1)
     elif key:
-        line = replace(line, signal_keys=(*line.signal_keys, key))
-    if event.overflows and (len(line.inbox) >= _ROOM or over.taken < over.values):
+        queue = replace(queue, signal_keys=(*queue.signal_keys, key))
+    if event.overflows and (len(queue.inbox) >= _ROOM or over.taken < over.values):
         changed[_value_id(name, over.values)] = StepRecord(inbox=(event.value,))
         over = replace(over, values=over.values + 1)
     else:
-        changed[_line_id(name)] = replace(line, inbox=(*line.inbox, event.value))
+        changed[_queue_id(name)] = replace(queue, inbox=(*queue.inbox, event.value))
     if over != Overflow() and event.overflows:
         changed[_overflow_id(name)] = StepRecord(overflow=over)
     return changed
 
 
 def take(state: State, name: str) -> dict[str, StepRecord]:
-    line, over = _read(state, name)
-    if line.inbox:
-        return {_line_id(name): replace(line, inbox=line.inbox[1:])}
+    queue, over = _read(state, name)
+    if queue.inbox:
+        return {_queue_id(name): replace(queue, inbox=queue.inbox[1:])}
     return {_overflow_id(name): StepRecord(overflow=replace(over, taken=over.taken + 1))}

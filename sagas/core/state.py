@@ -327,7 +327,7 @@ class StepRecord(_Record, frozen=True):
 
     @property
     def stands(self) -> bool:
-        """It landed, and was neither undone nor remedied."""
+        """It is still in effect: it landed, and was neither undone nor remedied."""
         compensated = any(op and op.landed for op in (self.undo, self.remedy))
         return bool(self.do and self.do.landed) and (self.outlived or not compensated)
 
@@ -443,7 +443,10 @@ _BLANK = StepRecord()
 
 
 class State(Struct, frozen=True):
-    """`steps` may be partial, so that a step costs the same in a run of any length."""
+    """A run's plan, its header and its steps' records.
+
+    Only some records may be loaded, so that a step costs the same in a run of any length.
+    """
 
     plan: RunPlan
     """The plan that the run was started with, and any steps that a session has added."""
@@ -475,7 +478,7 @@ class State(Struct, frozen=True):
         return declared.do if operation is DO else declared.policy(operation)
 
     def wall_for(self, step_id: str) -> Wall:
-        """The wall, as far as this step's undo or remedy is concerned."""
+        """The run's wall, or `AHEAD` if an explicit undo allows this step to be undone."""
         permit = self.header.permit
         permitted = permit is not None and self.plan.position(step_id) >= permit
         return Wall.AHEAD if permitted else self.header.wall
@@ -500,7 +503,7 @@ class State(Struct, frozen=True):
         return found
 
     def last_begun(self, position: int) -> str:
-        """The node at a position or, skipping the items and branches never begun, before it."""
+        """The node at `position`, or the nearest before it in an item or branch that began."""
         return self.plan.layout.last(position, self._branches_begun)
 
     def _branches_begun(self, step_id: str) -> int:

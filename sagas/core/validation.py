@@ -30,7 +30,7 @@ INSIDE_A_BRANCH = (
 
 
 def require_name(name: object, what: str) -> str:
-    """Names become Redis keys, task names and shell words, so they stay plain."""
+    """Check a name. Names become Redis keys, task names and shell words, so they stay plain."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InvalidPlan(
             f"{name!r:.120} can't be {what}. Use 1 to {MAX_NAME_LENGTH} letters, digits, "
@@ -40,7 +40,7 @@ def require_name(name: object, what: str) -> str:
 
 
 def require_step_id(step_id: object) -> str:
-    """A name, or one that a session numbered."""
+    """Check a step's id: a name, to which a session may have added `#` and a number."""
     stem, mark, number = step_id.partition("#") if isinstance(step_id, str) else (step_id, "", "")
     if mark and not (number.isascii() and number.isalnum() and len(number) <= 12):
         stem = step_id
@@ -87,7 +87,7 @@ def _name_findings(document: PlanDocument) -> Iterator[str]:
 
 
 def _reference_findings(body: Body, done: set[str], loops: set[str]) -> Iterator[str]:
-    """`done` holds what has certainly run, and gains what this body runs."""
+    """Yield each use of a value before it exists. `done` gains the steps that this body runs."""
 
     def unmet(expressions: Iterable[Expression]) -> Iterator[Reference]:
         for reference in (ref for expression in expressions for ref in references(expression)):

@@ -51,14 +51,17 @@ class Rehearsal:
         self._tried: dict[object, Action | str] = {}
 
     def actions(self) -> list[Action]:
+        """Every decision that the run would accept now."""
         offered = (self.offer(verb, **args) for verb, args in _candidates(self.reading.state))
         return [action for action in offered if action]
 
     def offer(self, verb: str, /, **args: Any) -> Action | None:
+        """The action, if the run would accept it."""
         found = self.attempt(verb, args)
         return found if isinstance(found, Action) else None
 
     def refusal(self, verb: str, /, **args: Any) -> str | None:
+        """Why the run would refuse the decision, if it would."""
         found = self.attempt(verb, args)
         return None if isinstance(found, Action) else found
 

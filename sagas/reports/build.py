@@ -92,7 +92,7 @@ _BLOCKS = (ReasonCode.STEP_MISSING, ReasonCode.INVALID_RECORD, ReasonCode.DEADLI
 
 
 class ReportBuilder:
-    """A state, with a way to get each payload's JSON value."""
+    """Builds the summary, report, history and undo preview of one version of a run."""
 
     def __init__(
         self,
@@ -146,7 +146,7 @@ class ReportBuilder:
         return self.value(cause.note)
 
     def report(self, typed: Callable[[Any], Any] | None = None) -> Report[Any]:
-        """`typed` is given the result as JSON values, and makes the one to report."""
+        """The whole report. `typed` converts the result from JSON values to the saga's own type."""
         state, plan = self.state, self.state.plan
         steps, statement = [], []
         ids: dict[EffectState, list[str]] = {each: [] for each in get_args(EffectState)}
@@ -321,6 +321,7 @@ class ReportBuilder:
 
 
 def describe(cause: Cause, note: object) -> Reason:
+    """Put a cause into one sentence, with its error or the reason that a person gave."""
     text = _SENTENCES[cause.code].format(call=call_name(cause.step or "", cause.operation))
     if note := note or cause.detail:
         text += f" ({note})"

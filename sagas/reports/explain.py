@@ -206,7 +206,9 @@ def _waiting(reading: ReportBuilder, wait: Wait) -> str:
 
 
 def _advice_for_cause(rehearsal: Rehearsal, cause: Cause) -> Iterator[Line]:
-    """A repair names a step, and applies to its newest unknown call. So that call goes first."""
+    """Advise on one call or wait. A repair applies to a step's newest unknown call, so that is
+    first.
+    """
     state, step_id = rehearsal.reading.state, cause.step
     assert step_id
     if not state.plan.is_step(step_id):
@@ -358,7 +360,7 @@ def call_window(state: State, op: Op) -> tuple[int, int]:
 
 
 def key_warning(policy: Policy) -> str:
-    """The engine makes a key for every call, but can't see whether the step sends it."""
+    """Warn against a search by key alone. The engine can't see whether the step sends its key."""
     if policy.idempotent or policy.probe:
         return "Don't search by its key alone: the provider may not have kept the key."
     return "Don't search by its key alone: the step may never have sent the key."
@@ -374,7 +376,7 @@ def _resolutions(
 
 
 def _suggest_once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) -> Iterator[Line]:
-    """Until a call is quiet, finding nothing proves nothing, and the engine refuses to hear it."""
+    """Suggest what will be accepted once the call can no longer land, and say when that is."""
     reading = rehearsal.reading
     if op.quiet_at > reading.now:
         yield _too_soon_to_look(reading, op.quiet_at + 999)
@@ -416,7 +418,10 @@ def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:
 
 
 def _suggest(rehearsal: Rehearsal, heading: str, choices: list[_Choice], at: int = 0) -> list[Line]:
-    """The choices that the run accepts, now or once it is `at`. If there is none, why not."""
+    """List as commands the choices that the run accepts, now or at the time `at`.
+
+    If it accepts none, say why the first is refused.
+    """
     header, lines = rehearsal.reading.state.header, list[Line]()
     answers = [rehearsal.attempt(choice.verb, choice.args, at) for choice in choices]
     if all(isinstance(answer, str) for answer in answers):
@@ -470,7 +475,7 @@ class UnrecordedCall:
 
 
 def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall], bool]:
-    """Each one not known to have landed, and whether a loop or a session may hide others."""
+    """The calls not known to have landed, and whether a loop or a session may have made others."""
     step_ids, hidden = _known_step_ids(state)
     calls = [
         UnrecordedCall(step_id, operation, key)
@@ -481,7 +486,7 @@ def unrecorded_calls(namespace: str, state: State) -> tuple[list[UnrecordedCall]
 
 
 def _known_step_ids(state: State) -> tuple[list[str], bool]:
-    """Every use of a step that can be named, and whether a loop hides more."""
+    """The id of every known use of a step, and whether a loop's items are still unknown."""
     layout, found, hidden = state.plan.layout, list[str](), False
     items: dict[str | None, list[tuple[int, ...]]] = {None: [()]}
     for node_id, place in layout.places.items():

@@ -1,4 +1,4 @@
-"""A run for reading: its trace, its step table and its counts."""
+"""A run's history as a trace, as a table of steps, and as counts."""
 
 import json
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ _LONGEST_VALUE = 160
 
 
 def tell(event: Event) -> str:
+    """One event as a line of text."""
     subject = call_name(event.step_id, event.operation or Operation.DO) if event.step_id else "run"
     facts = (
         f"{name}={json.dumps(value):.{_LONGEST_VALUE}}"

@@ -39,18 +39,30 @@ class _AsDict:
 
 @dataclass(frozen=True, kw_only=True)
 class Reason:
+    """Why a run is unwinding, has unwound, or waits for a person."""
+
     code: ReasonCode
+    """The kind of reason, for programs."""
     text: str
+    """The reason in a sentence, for people. Its wording may change."""
     step_id: str | None
+    """The step that it is about, if any."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepReport:
+    """Where one step of a run is."""
+
     id: str
+    """Its id in the run, such as `stock.reserve[2]`."""
     step: str
+    """Its name in the catalogue."""
     kind: Kind
+    """What can be done about it once it has landed."""
     state: StepState
+    """Where it is now."""
     attempts: int
+    """How many times it was attempted, not counting its undo or remedy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,24 +70,37 @@ class Effect:
     """A do, undo or remedy that landed."""
 
     step_id: str
+    """The step that it belongs to."""
     operation: Operation
+    """Whether it was the step itself, its undo or its remedy."""
     key: str
+    """The idempotency key that it landed with."""
     args: Any
+    """The step's arguments, as JSON values."""
     output: Any
+    """What the call returned, as JSON values."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImpactStep:
+    """A step that has run or may run, described for someone who has to decide."""
+
     id: str
+    """Its id in the run."""
     step: str
+    """Its name in the catalogue."""
     kind: Kind
+    """What can be done about it once it has landed."""
     scope: list[str]
+    """The scopes that the step declares."""
     args: Any
-    """Those that are known so far."""
+    """The arguments that are known so far."""
     later: dict[str, str]
     """Each other argument, and where it will come from."""
     reversal: Reversal
+    """How it would be taken back."""
     approval: Asking
+    """Whether it needs approval. It is "maybe" if a rule has yet to decide."""
     conditions: list[str]
     """What has yet to decide whether it runs, or how often."""
 
@@ -85,6 +110,7 @@ class Impact:
     """What an approval lets happen."""
 
     standing: list[ImpactStep]
+    """The steps that are already in effect."""
     follows: list[ImpactStep]
     """The step that is asking, then every other that has yet to land, or is not known to have."""
     irreversible: list[str]
@@ -93,12 +119,20 @@ class Impact:
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalRequest:
+    """A call that waits for someone to approve or deny it."""
+
     id: str
+    """The id to give to `approve` or `deny`."""
     step_id: str
+    """The step that is asking."""
     args: Any
+    """The arguments that it would be called with."""
     role: str | None
+    """The role that the approver must have, if any."""
     expires_at: datetime
+    """When the request expires, which fails the step."""
     impact: Impact
+    """What approving it lets happen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,11 +140,13 @@ class Wait:
     """Something that the run is waiting for, other than a call or a person."""
 
     kind: Literal["sleep", "signal", "lock"]
+    """What it waits for."""
     name: str
-    """Of the signal or the lock; for a sleep, its id."""
+    """The name of the signal or the lock, or the id of the sleep."""
     until: datetime
+    """When the sleep ends, or the wait times out."""
     holder: str | None = None
-    """The id of the run that is ahead for the lock."""
+    """For a lock, the id of the run that is first in its queue."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,13 +154,15 @@ class UndoPreview(_AsDict):
     """What an explicit undo would do to the run at `version`."""
 
     version: int
+    """The run's version. Pass it as `if_version` to undo exactly this."""
     steps: list[ImpactStep]
-    """In the order they would be taken back. One whose `reversal` is "none" would be passed."""
+    """The steps in the order they would be undone. One whose `reversal` is "none" stays."""
     standing: list[str]
-    """What would stand afterwards."""
+    """The ids of the steps that would still be in effect afterwards."""
     unconfirmed: list[str] = field(default_factory=list)
-    """What may stand too. No undo touches it."""
+    """The ids of the steps that may be in effect too. No undo touches them."""
     refusal: str | None
+    """Why the undo would be refused, if it would."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,18 +179,26 @@ class Action(_AsDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One thing that is wrong with an agent's proposal."""
+
     code: FindingCode
+    """The kind of problem, for programs."""
     text: str
+    """The problem in words, for the agent."""
     position: int | None = None
-    """Of the step in the proposal, from 1."""
+    """The position of the step in the proposal, from 1."""
     blocks: bool = True
+    """Whether the proposal is refused because of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProposedStep:
+    """One step of an agent's proposal, and what became of it."""
+
     name: str
-    """As the agent wrote it."""
+    """Its name, as the agent wrote it."""
     step_id: str | None
+    """The offered step that the name matched, if any."""
     decision: Literal["accepted", "dropped", "refused"]
 
 
@@ -161,12 +207,17 @@ class Review(_AsDict):
     """The validator's verdict on an agent's proposal."""
 
     accepted: bool
+    """Whether the proposal may run."""
     findings: list[Finding]
+    """All that was found wrong with it."""
     impact: Impact
+    """What running it would do."""
     feedback: str
     """The verdict and the findings, as text for the agent."""
     proposal: str
+    """The proposal's text."""
     steps: list[ProposedStep]
+    """Each proposed step, in order."""
     args: dict[str, dict[str, Any]]
     """The values that the agent chose, by step id."""
 
@@ -176,15 +227,23 @@ class Summary(_AsDict):
     """A run in a listing. It costs the same however long the run is."""
 
     run_id: str
+    """The run's id."""
     key: str | None
+    """The start key that the caller gave, if any."""
     saga: str
+    """The saga's name."""
     version: int
+    """How many events the run has. Decisions take it as `if_version`."""
     status: Status
+    """Where the run is."""
     reason: Reason | None
+    """Why it is unwinding, has unwound, or waits for a person."""
     stalled: bool
     """A call has been queued for over 30 leases, with no worker taking it."""
     started_at: datetime
+    """When it was started."""
     updated_at: datetime
+    """When its newest event happened."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,19 +251,29 @@ class Report(Summary, Generic[R_co]):
     """All that is known of a run at one version."""
 
     result: R_co | None
+    """What the saga returned, once the run has completed."""
     steps: list[StepReport]
+    """Each step, in the plan's order."""
     effects: list[Effect]
+    """Each call that took effect, in the order that they landed."""
     standing: list[str]
+    """The ids of the steps that are still in effect."""
     remedied: list[str]
+    """The ids of the steps that were put right by a remedy, and not reversed."""
     unknown: list[str]
+    """The ids of the steps that have a call whose outcome is unknown."""
     unconfirmed: list[str] = field(default_factory=list)
     """A guard's calls that were answered with an error, and may have taken effect first."""
     undone: list[str]
+    """The ids of the steps that were reversed by their undo."""
     statement: list[str]
     """What has become of each effect, in sentences that a customer could be told."""
     approvals: list[ApprovalRequest]
+    """The approval requests that wait for an answer."""
     waits: list[Wait]
+    """The sleeps, signals and locks that it waits for."""
     review: Review | None
+    """For a planner's run, the verdict on the agent's proposal."""
     redacted: bool = False
     """Its values were erased, so they read as `None`."""
 
@@ -246,24 +315,37 @@ def report_on_demand(summary: Summary, read: Callable[[], Report[R_co]]) -> Repo
 
 @dataclass(frozen=True, kw_only=True)
 class Event(_AsDict):
-    """One entry of the journal. `version` is the run's version once it was applied."""
+    """One entry of a run's journal."""
 
     version: int
+    """The run's version once this event was applied."""
     at: datetime
+    """When it happened."""
     type: EventType
+    """What happened."""
     step_id: str | None
+    """The step that it is about, if any."""
     operation: Operation | None
+    """Which of that step's calls it is about, if any."""
     data: dict[str, Any]
+    """Its other fields, as JSON values. They depend on the type."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alert:
-    """`id` is the same each time that one alert is delivered."""
+    """What an alert handler is given."""
 
     id: str
+    """The same each time that this alert is delivered, so that repeats can be dropped."""
     run_id: str
+    """The run's id."""
     key: str | None
+    """The run's start key, if it has one."""
     saga: str
+    """The saga's name."""
     status: Status
+    """The run's status when the alert was raised."""
     step_id: str | None
+    """The step that it is about, if any."""
     reason: Reason | None
+    """Why the run has that status, or why the compensation failed."""

@@ -17,6 +17,7 @@ from sagas.core.state import State
 
 
 def decide_start(plan: RunPlan, started: Started, lookups: Lookups) -> Draft:
+    """The first events of a new run."""
     draft = Draft(begin(plan, started), started.at, {}, lookups)
     draft.events.append(started)
     flows.check_size_ahead(draft)
@@ -30,13 +31,13 @@ def decide(
     """The events that the command leads to. Raises a `SagaError` if it is turned down."""
     draft = Draft(state, now, leases, lookups)
     if type(command) is c.ClaimCall:
-        # A deadline that has passed counts, whether or not a keeper has been by.
+        # A deadline that has passed must stop the claim, even if no keeper has noticed it yet.
         _advance(draft, None)
         workers.claim_call(draft, command)
     elif type(command) is c.ReportCall:
         workers.report_call(draft, command, now)
     elif isinstance(command, c.Decision):
-        # Before the version is checked, since the first sending has moved it on.
+        # Repeats are checked first, since the original request has changed the version.
         if isinstance(command, c.Undo) and unwind.is_repeated_undo(state, command):
             return draft
         if isinstance(command, c.Signal) and flows.is_repeated_signal(state, command):
@@ -112,7 +113,10 @@ def _advance(draft: Draft, tick: c.Tick | None) -> None:
 
 
 def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
-    """Each event makes a new state, so a rule has applied once the draft's is another."""
+    """Apply the first rule that has something to do, and return whether there was one.
+
+    Each event makes a new state object, which is how it tells.
+    """
     state, header, active = draft.state, draft.header, draft.active
     if not header.held:
         flows.enforce_deadline(draft)
@@ -127,7 +131,7 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
     if draft.state is state and header.locks:
         flows.take_locks(draft)
     if header.held:
-        # To go on could repeat a forgotten call, and to end would be a guess.
+        # Going on could repeat a call that Redis forgot, and ending could hide its effect.
         return draft.state is not state
     if draft.state is state and header.open:
         session.end_if_due(draft)

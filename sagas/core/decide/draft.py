@@ -1,4 +1,4 @@
-"""A decision in the making."""
+"""The `Draft`, in which `decide` collects the events of one commit."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -58,7 +58,7 @@ class Draft:
             self.wake_at = at
 
     def reached(self, at: int) -> bool:
-        """Whether the time has come. The only way to wait, so that no wait lacks a timer."""
+        """Whether it is `at` yet. If not, set the run's timer, so that no wait lacks one."""
         if self.now < at:
             self.wake(at)
         return self.now >= at

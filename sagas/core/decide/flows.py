@@ -45,6 +45,7 @@ _DURATION = TypeAdapter(timedelta)
 
 
 def go_forward(draft: Draft) -> None:
+    """Begin the steps, loops, branches and waits that are ready."""
     if not draft.header.ready or draft.blocker or draft.header.paused or not request_locks(draft):
         return
     layout, ready = draft.state.plan.layout, draft.header.ready
@@ -58,6 +59,7 @@ def go_forward(draft: Draft) -> None:
 
 
 def enforce_deadline(draft: Draft) -> None:
+    """Unwind a run whose deadline has passed before its wall."""
     header = draft.header
     if header.deadline is None or header.unwinding or header.status.ended:
         return
@@ -66,7 +68,7 @@ def enforce_deadline(draft: Draft) -> None:
 
 
 def _unfinished(draft: Draft) -> bool:
-    """A run whose every step is done has met its deadline, whatever is disputed later."""
+    """Whether any step is not done. If all are, the deadline was met, even if a dispute follows."""
     state = draft.state
     return bool(state.header.ready) or not all(
         state.step(step_id).done for step_id in state.header.active
@@ -113,7 +115,7 @@ def _entry_event(draft: Draft, step_id: str) -> e.Event:
 
 
 def check_size_ahead(draft: Draft) -> None:
-    """A run whose input alone takes it past the limit fails now, and not after its pivot."""
+    """Fail at the start, and not after the pivot, if the input alone makes too many steps."""
     sources, size = Sources(draft.state, draft.lookups.value), draft.header.size
     agenda: list[tuple[Node, Indices]] = [(node, ()) for node in draft.state.plan.containers]
     while agenda:
@@ -177,6 +179,7 @@ def _milliseconds(duration: object) -> int:
 
 
 def drive(draft: Draft, step_id: str, flow: Flow) -> None:
+    """Move on a loop, a branch or a wait that has begun."""
     node, header = draft.state.plan.layout.node(step_id), draft.header
     if header.unwinding:
         draft.emit(e.Stopped(draft.now, step_id))
@@ -251,7 +254,7 @@ def _signal_key(command: Signal) -> str | None:
 
 
 def request_locks(draft: Draft) -> bool:
-    """Whether the run may begin a call. If it has yet to ask for its locks, it asks."""
+    """Ask for the run's locks if it has not yet, and return whether it may begin a call."""
     header = draft.header
     if header.locks and header.hold is Hold.NONE:
         draft.emit(e.LocksRequested(draft.now, draft.now + header.lock_timeout))
@@ -259,12 +262,13 @@ def request_locks(draft: Draft) -> bool:
 
 
 def take_locks(draft: Draft) -> None:
+    """Take the locks if the run is first in all their queues, or give up at the timeout."""
     header = draft.header
     if header.hold not in (Hold.WAITING, Hold.OVERDUE):
         return
     if set(draft.lookups.holders(header.locks)) == {header.run_id}:
         draft.emit(e.LocksTaken(draft.now))
     elif header.hold is Hold.WAITING and draft.reached(header.lock_deadline):
-        # With nothing done it unwinds at once. An undo keeps its place, and calls a person.
+        # A new run has nothing to undo, so it ends. An undo stays queued, and needs a person.
         draft.emit(e.LocksOverdue(draft.now))
         start_unwinding(draft, Cause(ReasonCode.LOCK_TIMEOUT))

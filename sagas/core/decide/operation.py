@@ -25,6 +25,8 @@ class MoveKind(Enum):
 
 
 class Move(Struct, frozen=True):
+    """What to do next, no sooner than `at`. `code` is the reason for failing or parking."""
+
     kind: MoveKind
     at: int = 0
     code: ReasonCode = ReasonCode.STEP_FAILED
@@ -34,6 +36,7 @@ _QUEUED_FOR = {Phase.QUEUED: MoveKind.CALL, Phase.PROBE_QUEUED: MoveKind.PROBE}
 
 
 def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None) -> None:
+    """Move one operation on: watch its lease if a call is in flight, or make its next move."""
     if op.claim:
         _watch_lease(draft, step_id, operation, op, tick)
         return
@@ -61,6 +64,7 @@ def drive(draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick |
 
 
 def next_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move:
+    """Choose the operation's next move. A held run makes none, and a paused run makes no call."""
     if draft.header.held:
         return Move(MoveKind.HOLD)
     move = _choose_move(draft, step_id, operation, op)
@@ -110,6 +114,7 @@ def _call_move(draft: Draft, step_id: str, operation: Operation, op: Op) -> Move
 def _move_in_doubt(
     draft: Draft, step_id: str, operation: Operation, op: Op, policy: Policy
 ) -> Move:
+    """Choose how to find out about a call that may have landed. If there is no way, park it."""
     repeat = _repeat_move(draft, step_id, operation, op, policy)
     probe = _probe_move(op, policy)
     presume = _presume_move(draft, step_id, operation)
@@ -193,7 +198,10 @@ def _make_move(draft: Draft, step_id: str, operation: Operation, op: Op, move: M
 
 
 def park_if_presumed(draft: Draft, step_id: str) -> bool:
-    """For a step that won't be undone after all, since a wall turned up. Its doubt is back."""
+    """Park a step that was presumed failed, now that a wall stops its undo. Returns if it did.
+
+    The presumption was safe only because that undo would run.
+    """
     do = draft.state.op(step_id, Operation.DO)
     if unsettled := do.phase is Phase.PRESUMED_FAILED and do.in_doubt:
         draft.emit(e.Parked(draft.now, step_id, Operation.DO, ReasonCode.UNKNOWN_OUTCOME))
@@ -225,6 +233,7 @@ def start_unwinding(draft: Draft, cause: Cause, only: str | None = None) -> None
 def _watch_lease(
     draft: Draft, step_id: str, operation: Operation, op: Op, tick: Tick | None
 ) -> None:
+    """Give up on a worker whose lease has ended, and notice a call that hangs."""
     assert op.claim
     lease, lease_end = draft.header.lease, _lease_end(draft, step_id, operation, op)
     hung_at = op.claim.at + 2 * draft.state.policy(step_id, operation).timeout
@@ -286,7 +295,7 @@ def _lease_end(draft: Draft, step_id: str, operation: Operation, op: Op) -> int:
 
 
 def backoff(header: Header, step_id: str, policy: Policy, failures: int) -> int:
-    """The wait after so many failures in a row."""
+    """How many milliseconds to wait after this many failures in a row."""
     wait = min(policy.backoff << min(max(failures - 1, 0), 40), policy.cap)
     if policy.jitter:
         # Drawn from the run's id: spread across runs, yet the same in every process.
@@ -295,6 +304,7 @@ def backoff(header: Header, step_id: str, policy: Policy, failures: int) -> int:
 
 
 def quiet_after(ended_at: int, policy: Policy) -> int:
+    """From when the request of an attempt that ended at `ended_at` can no longer land."""
     # The clock is cut to whole milliseconds, so one more makes sure that `settle` has passed.
     return ended_at + policy.settle + 1
 
@@ -306,9 +316,10 @@ def key_outlasts(header: Header, op: Op, policy: Policy, at: int) -> bool:
 
 
 def check_key(draft: Draft, step_id: str, operation: Operation, op: Op, landed_by: int) -> None:
-    """A repeat is claimed only if its key will outlast it, but it can overrun its timeout.
+    """Record it if a repeat ran so long that the provider may have forgotten its key.
 
-    `op` is as it was while the attempt, which may have landed, held its claim.
+    A repeat is claimed only if its key will outlast it, but it can overrun its timeout. `op` is as
+    it was while that attempt held its claim.
     """
     assert op.claim
     if not (op.in_doubt or op.landed) or draft.state.plan.declaration(step_id).kind is READONLY:

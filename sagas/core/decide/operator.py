@@ -205,7 +205,7 @@ def resolve(draft: Draft, command: Resolve) -> None:
         needed = operation is Operation.DO and draft.state.plan.needs_output(command.step)
         if needed and not (command.output or op.output):
             raise Refused(f"the plan uses the output of {name}, so give that output too.")
-    # Beside a late call, one whose worker died could land too, and nobody would report it.
+    # Besides the late call, an attempt whose worker died may yet land, and nobody would report it.
     doubled = op.dispute and any(d.silent and draft.now < d.quiet_at for d in op.doubts)
     if (doubled or not command.landed) and draft.now < op.quiet_at:
         raise Refused(
@@ -219,7 +219,7 @@ def resolve(draft: Draft, command: Resolve) -> None:
 
 
 def _require_output_to_mend(draft: Draft, command: Resolve, op: Op, name: str) -> None:
-    """With nothing in doubt, resolve serves only to put a landed call's output right."""
+    """Refuse a resolve when nothing is in doubt, unless it corrects a landed call's output."""
     cause = draft.header.cause if not draft.header.status.ended else None
     stuck_on_data = cause is not None and cause.code in _BAD_DATA and command.output is not None
     if not (op.landed and command.landed and (op.bad_output or stuck_on_data)):
@@ -260,7 +260,10 @@ def require_step(state: State, step_id: str) -> None:
 
 
 def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op]:
-    """The step's newest operation; when settling, the newest that needs it."""
+    """The operation that a repair of this step applies to.
+
+    That is its newest. With `settling`, one with an unknown outcome or a missing output goes first.
+    """
     require_step(state, step_id)
     if not state.plan.is_step(step_id):
         raise Refused(f"{step_id} makes no call, so there is nothing to probe or resolve.")
@@ -274,7 +277,7 @@ def target(state: State, step_id: str, *, settling: bool) -> tuple[Operation, Op
 
 
 def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
-    """An undo or remedy that can't read its step's output is mended at the step."""
+    """Like `target`, but if a compensation can't read the step's output, the step is resolved."""
     operation, op = target(state, step_id, settling=True)
     if op.parked is ReasonCode.INVALID_RECORD and not op.unknown:
         return Operation.DO, state.op(step_id, Operation.DO)
@@ -284,6 +287,7 @@ def target_of_resolve(state: State, step_id: str) -> tuple[Operation, Op]:
 def _target_of_repair(
     draft: Draft, step_id: str, *, settling: bool, disputes: bool = False
 ) -> tuple[Operation, Op, str]:
+    """The operation to repair, and its name. Refuses if the run or the step allows no repair."""
     operation, op = target(draft.state, step_id, settling=settling)
     name = call_name(step_id, operation)
     disputed = any(other.dispute for _, other in draft.state.step(step_id).ops())

@@ -41,14 +41,14 @@ def add(draft: Draft, command: Add) -> None:
 
 
 def close(draft: Draft, command: Close) -> None:
-    """Closing twice is harmless, since the request that closes a session may be sent twice."""
+    """Close the session. Closing twice is harmless, since the request may be sent twice."""
     header = draft.header
     if header.open and (not header.leaving or header.wall is Wall.PASSED):
         draft.emit(e.Closed(draft.now, command.by, command.reason))
 
 
 def idle_at(state: State) -> int | None:
-    """Time spent on a step or waiting for a person is not idleness."""
+    """When the session will be idle. Time on a step or waiting for a person does not count."""
     terms, header = state.plan.session, state.header
     waiting = header.status is Status.OPEN and not (header.active or header.unwinding)
     if terms and terms.idle and waiting and not header.leaving:
@@ -57,6 +57,7 @@ def idle_at(state: State) -> int | None:
 
 
 def end_if_due(draft: Draft) -> None:
+    """Finish a session's undo, unwind it if it was left, or act on its idle timeout."""
     header, terms = draft.header, draft.state.plan.session
     assert terms
     if header.unwinding:

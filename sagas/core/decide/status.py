@@ -10,7 +10,7 @@ _NOT_AT_WORK = AT_REST | {Phase.AWAITING_APPROVAL}
 
 
 def is_passed_over(state: State, step_id: str, operation: Operation, op: Op) -> bool:
-    """An undo that failed for good, and was declared not to hold the others up."""
+    """Whether this compensation has failed, and its `on_failure="continue"` lets others go on."""
     return (
         operation is not Operation.DO
         and op.trouble in UNDO_FAILURES
@@ -44,6 +44,7 @@ def _most_serious(causes: list[Cause]) -> Cause:
 
 
 def derive(found: ActiveWork) -> tuple[Status, Cause | None]:
+    """The run's status, and the reason for it."""
     status, cause = _ignoring_pause(found)
     paused = found.state.header.paused and not status.ended and status is not Status.NEEDS_HUMAN
     return Status.PAUSED if paused else status, cause
@@ -78,7 +79,7 @@ def _ignoring_pause(found: ActiveWork) -> tuple[Status, Cause | None]:
         return (
             _status_after_unwinding(header) if header.undo_cause else Status.COMPLETED
         ), header.undo_cause
-    # A sleep or a wait beside it does not count: it could outlast the request, with nobody told.
+    # A sleep in another branch must not hide the approval request, which could expire unseen.
     return (Status.AWAITING_APPROVAL, None) if ops else _RUNNING
 
 

@@ -1,6 +1,7 @@
 """Compensation: a cursor walks back through the plan, one step at a time.
 
-A failure starts the walk. So does an explicit undo, which is the only way back through a wall.
+A step's position is after all that it depends on, so dependents are undone first. A failure or a
+cancel starts the walk. So does an explicit undo, which is the only way back through a wall.
 """
 
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from sagas.core.state import AT_REST, Op, Phase, State, StepRecord, Wall
 
 
 def unwind(draft: Draft) -> None:
+    """Move the cursor back until it reaches a step that has to be waited for."""
     while draft.header.cursor >= draft.header.floor and not draft.blocker:
         step_id = draft.state.last_begun(draft.header.cursor)
         if not _unwind_step(draft, step_id):
@@ -71,7 +73,7 @@ def _untried(op: Op | None) -> bool:
 
 
 class StepToUndo(NamedTuple):
-    """A standing step, and what would be tried first to take it back, if anything."""
+    """A step that is still in effect, and the compensation to try first, if it has one."""
 
     step: str
     compensation: Operation | None
@@ -85,7 +87,7 @@ def request_undo(draft: Draft, command: Undo) -> None:
     signed = (command.by, command.reason)
     draft.emit(e.UndoRequested(draft.now, *signed, chosen[-1].step, _extent(command), command.key))
     for step_id, operation, op in _failed_compensations(state, chosen):
-        # Withdrawn with fresh attempts, it is called when the walk reaches it and no sooner.
+        # It gets fresh attempts, and is withdrawn so that it waits until the cursor reaches it.
         generation = op.generation + bool(op.attempts)
         draft.emit(e.Retried(draft.now, step_id, operation, *signed, generation))
         draft.emit(e.Withdrawn(draft.now, step_id, operation))
@@ -97,7 +99,7 @@ def request_undo(draft: Draft, command: Undo) -> None:
 
 
 def reversals(state: State, last: int | None, to: str | None) -> list[StepToUndo]:
-    """Newest first. With neither `last` nor `to`, all that stands."""
+    """The steps that an explicit undo covers, newest first. By default, all still in effect."""
     if to is not None:
         require_step(state, to)
     plan, floor = state.plan, state.plan.position(to) if to else 0
@@ -110,7 +112,7 @@ def reversals(state: State, last: int | None, to: str | None) -> list[StepToUndo
 def _compensation_of(state: State, step_id: str) -> Operation | None:
     step, declared = state.step(step_id), state.plan.declaration(step_id)
     if step.outlived:
-        # Its undo has been spent, and the provider would only replay that key.
+        # Its undo has already run, and the provider would ignore a repeat with that key.
         return None
     if declared.undo and not (step.undo and step.undo.phase is Phase.FAILED):
         return Operation.UNDO
@@ -188,6 +190,7 @@ def _failed_compensations(
 
 
 def is_repeated_undo(state: State, command: Undo) -> bool:
+    """Whether this undo was already made. Raises `Conflict` if its key was used for another."""
     before = _extent_under_key(state, command.key) if command.key else None
     if before not in (None, _extent(command)):
         raise Conflict(
@@ -197,6 +200,7 @@ def is_repeated_undo(state: State, command: Undo) -> bool:
 
 
 def _extent(command: Undo) -> str:
+    """How far the undo goes, in the words that are stored with its key."""
     return f"last {command.last}" if command.last else f"to {command.to}" if command.to else "all"
 
 

@@ -23,7 +23,7 @@ _WORTH_REPEATING = (Outcome.UNAVAILABLE, Outcome.UNKNOWN)
 
 
 def is_queued(state: State, slot: Slot) -> bool:
-    """The attempt's number is the fencing token: any other message is a stale copy."""
+    """Whether this attempt is the one that is queued. A message for any other is a stale copy."""
     op = state.step(slot.step).op(slot.operation)
     if op is None or state.header.abandoned:
         return False
@@ -65,7 +65,7 @@ def _approval_needed(draft: Draft, command: ClaimCall) -> NeedsApproval | None:
     if op.approval and op.approval.granted:
         return None
     declared = draft.state.plan.declaration(command.slot.step)
-    # Once asked, always asked: a changed rule must not turn a denial into a permit.
+    # A step that has asked once asks again, or a changed rule could bypass a denial.
     if op.approval or declared.always_asks:
         return command.ask or NeedsApproval(declared.role, declared.approval_expires)
     return command.ask
@@ -123,10 +123,10 @@ def _silent_attempt(op: Op, slot: Slot, task: str) -> Doubt | None:
 
 
 def _claim_was_lost(draft: Draft, slot: Slot, op: Op, task: str) -> bool:
-    """A worker reports once, so a report that fits no claim and no doubt has lost its claim."""
+    """Whether the store lost this attempt's claim: its report fits no claim and no doubt."""
     if draft.state.plan.declaration(slot.step).kind is Kind.READONLY:
         return False
-    # The worker's parent may have reported it dead just before its last words.
+    # The pool may have reported the process dead just before its own report arrived.
     return all((doubt.number, doubt.task) != (slot.number, task) for doubt in op.doubts)
 
 
