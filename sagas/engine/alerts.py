@@ -16,7 +16,7 @@ Handler = Callable[[Alert], Any]
 
 
 def deliver(engine: Engine, message: AlertMessage, handlers: Sequence[Handler]) -> None:
-    """The alert stays owed until every handler has returned, so each runs at least once."""
+    """Call the handlers. Each runs at least once: the alert is owed until all have returned."""
     cause, reason = message.cause, None
     if cause:
         refs = [cause.note] if cause.note else []

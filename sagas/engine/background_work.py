@@ -12,6 +12,7 @@ import socket
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -55,7 +56,7 @@ class BackgroundWork:
         return task in self._tasks
 
     def add_threads_behind(self, error: BaseException) -> None:
-        """Those that the call was waiting for when it raised."""
+        """Add the threads that the call was waiting for when it raised."""
         for each in errors_behind(error):
             for frame, _ in traceback.walk_tb(each.__traceback__):
                 name = _WAITS_FOR.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
@@ -76,7 +77,7 @@ class BackgroundWork:
         return not all(task.done() for task in self._tasks.copy())
 
     def wait(self, deadline: float, patience: float = math.inf) -> None:
-        """At the deadline, what was gathered is cancelled as the step itself would have been."""
+        """Wait for the work to end. Gathered tasks are cancelled at the call's deadline."""
         until = time.monotonic() + patience
         while self._has_tasks and time.monotonic() < until:
             for task in self._gathered.copy() if time.monotonic() >= deadline else ():
@@ -89,14 +90,14 @@ class BackgroundWork:
             time.sleep(_POLL_SECONDS)
 
 
-_current: ContextVar[BackgroundWork | None] = ContextVar("sagas_leftovers", default=None)
+_current: ContextVar[BackgroundWork | None] = ContextVar("sagas_background_work", default=None)
 
 
 @contextmanager
-def collecting(leftovers: BackgroundWork | None) -> Iterator[None]:
-    """With `None`, what the block starts has no effect, and nobody need wait for it."""
+def collecting(work: BackgroundWork | None) -> Iterator[None]:
+    """Note in `work` what the block starts. Give `None` for a call that has no effect."""
     _watch_executors()
-    token = _current.set(leftovers)
+    token = _current.set(work)
     try:
         yield
     finally:
@@ -104,26 +105,26 @@ def collecting(leftovers: BackgroundWork | None) -> Iterator[None]:
 
 
 def errors_behind(error: BaseException) -> Iterator[BaseException]:
-    """The error, its causes, those being handled when it was raised, and a group's members."""
-    seen, found = set(), [error]
-    while found:
-        if id(each := found.pop()) not in seen:
+    """The error, its causes and contexts, and a group's members, nearest first."""
+    queue, seen = deque([error]), set()
+    while queue:
+        if id(each := queue.popleft()) not in seen:
             seen.add(id(each))
             yield each
-            found += (other for other in (each.__cause__, each.__context__) if other is not None)
-            found += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+            queue += (link for link in (each.__cause__, each.__context__) if link is not None)
+            queue += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
 
 
 def add_current_task() -> None:
-    if (leftovers := _current.get()) and (task := asyncio.current_task()):
-        leftovers.add_task(task)
+    if (work := _current.get()) and (task := asyncio.current_task()):
+        work.add_task(task)
 
 
 class Task(asyncio.Task[Any]):
-    """Joins a call's leftovers once one of the call's own tasks gathers or shields it."""
+    """Counts as a call's background work once one of the call's own tasks gathers or shields it."""
 
     def __init__(self, *args: Any, **named: Any) -> None:
-        self._leftovers = _current.get()
+        self._work = _current.get()
         super().__init__(*args, **named)
 
     def add_done_callback(
@@ -131,9 +132,9 @@ class Task(asyncio.Task[Any]):
     ) -> None:
         super().add_done_callback(callback, context=copy_context() if context is None else context)
         waiter = getattr(callback, "__qualname__", "").partition(".")[0]
-        leftovers = self._leftovers if waiter in ("gather", "shield") else None
-        if leftovers and leftovers.has(asyncio.current_task(self.get_loop())):
-            leftovers.add_task(self, gathered=waiter == "gather")
+        work = self._work if waiter in ("gather", "shield") else None
+        if work and work.has(asyncio.current_task(self.get_loop())):
+            work.add_task(self, gathered=waiter == "gather")
 
 
 @cache
@@ -144,8 +145,8 @@ def _watch_executors() -> None:
     @wraps(submit)
     def submit_and_note(pool: Any, function: Any, /, *args: Any, **named: Any) -> Future[Any]:
         job = submit(pool, function, *args, **named)
-        if (leftovers := _current.get()) and not _is_lookup(function):
-            leftovers.add_job(job)
+        if (work := _current.get()) and not _is_lookup(function):
+            work.add_job(job)
         return job
 
     # `to_thread`, `run_in_executor`, `sync_to_async` and a step's own pool all come through here.

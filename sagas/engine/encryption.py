@@ -33,13 +33,13 @@ class Vault:
         return bool(self._keys)
 
     def lock(self, text: bytes) -> bytes:
-        """JSON that is fit to be stored. What is already encrypted is left as it is."""
+        """Encrypt the secrets in a JSON text. What is already encrypted is left as it is."""
         if not may_hold_secret(text):
             return text
         return msgspec.json.encode(rewrite(msgspec.json.decode(text), OPEN, self._encrypt))
 
     def unlock(self, text: bytes) -> bytes:
-        """JSON for a codec. Raises `MissingKey`."""
+        """Decrypt the secrets in a JSON text. Raises `MissingKey`."""
         if not may_hold_secret(text):
             return text
         return msgspec.json.encode(self.unlock_value(msgspec.json.decode(text)))
@@ -48,7 +48,10 @@ class Vault:
         return rewrite(value, SEALED, self._decrypt)
 
     def digests(self, secrets: bytes) -> str:
-        """The end of a fingerprint. It is keyed, since a card's number could be guessed."""
+        """The secrets' part of a start's fingerprint, once for each key.
+
+        A plain hash would not do, since a card's number could be guessed from it.
+        """
         if not self._keys:
             raise InvalidInput(f"the input holds a secret. {NO_KEYS}")
         return "".join(
@@ -79,7 +82,7 @@ def _digest(key: bytes, message: bytes, size: int) -> str:
 
 
 def _checked(key: object, number: int) -> bytes:
-    """A key read from a file often has a line's end, or a byte order mark."""
+    """The key, without the newline or byte order mark that one read from a file often has."""
     from cryptography.fernet import Fernet
 
     try:

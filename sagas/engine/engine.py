@@ -1,4 +1,7 @@
-"""Load, decide, commit, send. Workers, keepers and people all change a run through here."""
+"""The one way to change a run: load it, decide, commit, and send the messages that are owed.
+
+Workers, keepers and people all come through here.
+"""
 
 import base64
 import logging
@@ -74,11 +77,13 @@ log = logging.getLogger("sagas")
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
 _MISSES_BEFORE_LOADING_ALL = 7
-# A nudged run may end at once, and a whole queue of them must not be run through in one call.
+# A woken run may end at once and wake the next. One call must not work through a whole queue.
 _waking = ContextVar("waking", default=False)
 
 
 class Change(NamedTuple):
+    """The run as it was loaded, what was decided, and the commit that recorded it."""
+
     before: Snapshot
     draft: Draft
     commit: Commit | None
@@ -86,7 +91,10 @@ class Change(NamedTuple):
 
 
 class Engine:
-    """`patience` is how many seconds a call keeps trying while the store is away."""
+    """Starts and changes the runs of one namespace.
+
+    Wherever a method takes `patience`, that is how many seconds it retries while the store is away.
+    """
 
     def __init__(
         self,
@@ -108,6 +116,7 @@ class Engine:
         self._time = Time(0, 0), -math.inf, -math.inf
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
+        """Call the store, and retry while it is away. A refusal is raised at once."""
         give_up, pause = self.host.monotonic() + patience, 0.02
         while True:
             try:
@@ -123,10 +132,11 @@ class Engine:
             pause = min(pause * 2, 0.5, self.lease / 10_000)
 
     def seal(self, text: bytes) -> Payload:
+        """Make a payload of a JSON value, with its secrets encrypted."""
         return seal(self.vault.lock(text), self._random(SALT_LENGTH))
 
     def note(self, text: str) -> Payload:
-        """Free text is a payload too: an error message can hold personal data."""
+        """Make a payload of free text, so that personal data in it can be redacted."""
         short = text if len(text) <= MAX_TEXT_LENGTH else text[: MAX_TEXT_LENGTH - 1] + "…"
         return self.seal(msgspec.json.encode(short.encode(errors="replace").decode()))
 
@@ -202,22 +212,22 @@ class Engine:
     def lookups(
         self, snapshot: Snapshot, fresh: Sequence[Payload] = (), patience: float = CALLER_PATIENCE
     ) -> StoreLookups:
-        """Its values are shared within the process, so they are not for handing to callers."""
+        """What `decide` may read. Values are cached and shared, so never give one to a caller."""
         run_id, insist = snapshot.state.header.run_id, partial(self.insist, patience=patience)
         loaded, leap = snapshot.stored.payloads, snapshot.leap
         return StoreLookups(self.store, run_id, loaded, fresh, insist, self._parsed, leap=leap)
 
     def start(self, plan: RunPlan, value: bytes, **terms: Any) -> StartResult:
-        """`terms` are the other fields of `Starting`."""
+        """Start one run. `terms` are the other fields of `StartRequest`."""
         [started] = self.start_all([StartRequest(plan, value, **terms)])
         if isinstance(started, Conflict):
             raise started
         return started
 
     def start_all(self, starts: Sequence[StartRequest]) -> list[StartResult | Conflict]:
-        """In one round trip to the store, and one fsync."""
+        """Start several runs in one round trip. Each succeeds or conflicts by itself."""
         now = self._now()
-        made = [self._first_commit(starting, now) for starting in starts]
+        made = [self._first_commit(request, now) for request in starts]
         commits = [commit for commit, _ in made]
         if len(commits) == 1:
             results = [self.insist(partial(self.store.commit, commits[0]))]
@@ -225,17 +235,17 @@ class Engine:
             results = self.insist(partial(self.store.commit_all, commits))
         found: list[StartResult | Conflict] = []
         sending = True
-        for starting, (commit, outgoing), result in zip(starts, made, results, strict=True):
+        for request, (commit, outgoing), result in zip(starts, made, results, strict=True):
             if result is CommitResult.COMMITTED:
                 # Each failure can take seconds, and a keeper will find the rest missing too.
                 sending = sending and self._announce(commit, outgoing)
                 found.append(StartResult(commit.run_id, new=True))
             else:
-                found.append(self._earlier(starting))
+                found.append(self._earlier(request))
         return found
 
     def _now(self) -> Time:
-        """In a burst of starts, the store's time is carried forward as a snapshot's is."""
+        """The store's time. In a burst of starts, a fresh reading saves a round trip."""
         time, asked_at, heard_at = self._time
         if (monotonic := self.host.monotonic()) - asked_at < FRESH_SECONDS:
             return Time(time.now + max(int((monotonic - heard_at) * 1000), 0), time.skew)
@@ -243,8 +253,8 @@ class Engine:
         self._time = time, monotonic, self.host.monotonic()
         return time
 
-    def _first_commit(self, starting: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
-        plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = starting
+    def _first_commit(self, request: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
+        plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = request
         now = time.now + time.skew
         run_id = new_run_id(now, self.host.token(9))
         given, why = self.seal(value), self.note(reason) if reason else None
@@ -268,9 +278,10 @@ class Engine:
         )
         return commit, outgoing
 
-    def _earlier(self, starting: StartRequest) -> StartResult | Conflict:
+    def _earlier(self, request: StartRequest) -> StartResult | Conflict:
+        """The answer to a start whose key is already taken."""
         try:
-            earlier = self.started_with(starting.key, starting.fingerprint)
+            earlier = self.started_with(request.key, request.fingerprint)
         except Conflict as conflict:
             return conflict
         if earlier is None:
@@ -343,13 +354,13 @@ class Engine:
             snapshot = None
 
     def _hold(self, snapshot: Snapshot, why: str, patience: float, *, send: bool) -> None:
-        """If another commit comes first, the caller's next one asks for this again."""
+        """Hold a run that may have lost writes. If this loses a race, the store asks again."""
         stored, lookups = snapshot.stored, self.lookups(snapshot, (), patience)
         draft = decide(snapshot.state, HoldRun(why), stored.now, stored.leases, lookups)
         self.commit(snapshot, draft, (), patience, replicate=False, send=send)
 
     def route(self, message: Message) -> str | None:
-        """A message with no route stays owed, and a keeper tries it again."""
+        """The queue to send a message to. With `None` it stays owed, and a keeper sends it."""
         if self.transport is None:
             return None
         if isinstance(message, AlertMessage) and message.topic not in self.transport.topics:
@@ -363,7 +374,7 @@ class Engine:
         return queue if self._may_send(queue) else None
 
     def send(self, message: Message, receipt: SendReceipt) -> bool:
-        """The broker is only a hint: what fails here is found missing, and sent again."""
+        """Publish a message. If that fails, a keeper finds it missing and sends it again."""
         assert self.transport
         try:
             self.transport.send(message, receipt)
@@ -383,7 +394,7 @@ class Engine:
         replicate: bool,
         send: bool,
     ) -> Commit | None:
-        """`None` if another came first."""
+        """Commit a decision, and send its messages. Returns `None` if another commit came first."""
         outgoing, commit_id = self._outgoing(snapshot, draft, send=send), self._random(8)
         commit = build_commit(
             snapshot, draft, commit_id, payloads, outgoing, claimed=claimed, replicate=replicate
@@ -396,6 +407,7 @@ class Engine:
         return commit
 
     def _outgoing(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
+        """The messages that a decision owes, and those that it no longer does."""
         before = queued_calls(snapshot.state) if snapshot else set()
         after = queued_calls(draft.state)
         calls = after - before
@@ -412,7 +424,7 @@ class Engine:
         return outgoing
 
     def _announce(self, commit: Commit, outgoing: Outgoing) -> bool:
-        """Returns whether every message went."""
+        """Send a commit's messages, and wake whoever has got a lock. Returns whether all went."""
         sent = [self.send(message, receipt) for message, receipt in outgoing.to_send]
         if commit.locking:
             self._wake_lock_holders(
@@ -421,7 +433,7 @@ class Engine:
         return all(sent)
 
     def _wake_lock_holders(self, locks: Sequence[str], only: str | None) -> None:
-        """A run that has got its locks is due for a keeper. This only spares it the wait."""
+        """Move on the runs that now hold these locks. Otherwise a keeper would, a little later."""
         with suppress(SagaError):
             holders = dict.fromkeys(self.store.holders(locks))
             for run_id in holders if only is None or list(holders) == [only] else ():
@@ -444,7 +456,10 @@ def and_then(draft: Draft, command: Command) -> Draft:
 
 
 def _around(plan: RunPlan, step_ids: Sequence[str], loaded: int) -> set[str]:
-    """What comes before an old step is usually needed next. Doubling keeps a long walk linear."""
+    """The steps to load along with those that a decision has missed.
+
+    Unwinding needs the earlier ones next. Doubling their number keeps a long walk linear.
+    """
     wanted, step_id, layout = set(step_ids), step_ids[0], plan.layout
     if step_id not in layout or len(wanted) > 1:
         return wanted

@@ -81,7 +81,7 @@ class Executor:
 
         With a relay, the worker goes on to make the run's next calls, for which no message is sent.
         """
-        with telemetry.handling(message.run_id, message.slot):
+        with telemetry.About(message.run_id, message.slot):
             call = self._claim(message, receipt, worker, task)
         if call is None:
             return None
@@ -216,7 +216,7 @@ class Executor:
         """Make the call and report it. Returns the result, and any call claimed with the report."""
         message, slot, header = call.message, call.slot, call.snapshot.state.header
         with (
-            telemetry.handling(message.run_id, slot),
+            telemetry.About(message.run_id, slot),
             self._heartbeat.holding(message.run_id, lease_name(slot), header.lease),
         ):
             with telemetry.calling(header, slot, message.task) as span:

@@ -1,4 +1,7 @@
-"""The loop that acts on timers and replaces lost messages. Any number may run at once."""
+"""The keeper: a loop in every worker that acts on timers and resends lost messages.
+
+Any number may run at once.
+"""
 
 import logging
 import threading
@@ -32,15 +35,18 @@ class Keeper:
         self._unshown: deque[lost_calls.LostCall] = deque(maxlen=_MOST_UNSHOWN)
 
     def run(self, stop: threading.Event) -> None:
-        """Mail and chores have threads of their own, so a server that hangs holds up no timer."""
+        """Run until `stop` is set.
+
+        Messages and each other job have their own thread, so a server that hangs delays no timer.
+        """
         for job, chore in self._chores.items():
             threading.Thread(
                 target=self._loop, args=(chore, job, stop, stop), name=f"sagas-{job}", daemon=True
             ).start()
         if self._resender:
-            arguments = (self.send_messages, "mail", stop, self._messages_are_owed)
+            arguments = (self.send_messages, "messages", stop, self._messages_are_owed)
             threading.Thread(
-                target=self._loop, args=arguments, name="sagas-courier", daemon=True
+                target=self._loop, args=arguments, name="sagas-resender", daemon=True
             ).start()
         self._loop(self.keep_timers, "timers", stop, stop)
 
@@ -49,6 +55,7 @@ class Keeper:
         return self.keep_timers() | self.send_messages()
 
     def keep_timers(self) -> bool:
+        """Act on one batch of runs whose timers are due. Returns whether more are waiting."""
         engine = self._engine
         asked_at, due = engine.host.monotonic(), self._take(runs=BATCH)
         calm_until = due.calm_until
@@ -62,6 +69,7 @@ class Keeper:
         return len(due.runs) == BATCH
 
     def send_messages(self) -> bool:
+        """Send one batch of owed or lost messages. Returns whether more are waiting."""
         if self._resender is None:
             return False
         self._messages_are_owed.clear()
@@ -81,7 +89,10 @@ class Keeper:
             log.exception("The keeper could not act on run %s.", run_id)
 
     def _show_losses(self) -> bool:
-        """Left to the mail's thread, since it takes the broker. Returns whether more is waiting."""
+        """Show lost calls as failed in Flower. Returns whether more are waiting.
+
+        The messages' thread does this, since it uses the broker.
+        """
         transport = self._engine.transport
         for _ in range(min(len(self._unshown), BATCH)):
             loss = self._unshown.popleft()

@@ -13,7 +13,7 @@ _KEPT = 16
 
 
 class Parsed:
-    """The large values read last. A loop's every step reads its list, which never changes."""
+    """A cache of the large values that were read last, since each step of a loop reads its list."""
 
     def __init__(self) -> None:
         self._values: dict[Ref, Any] = {}
@@ -30,7 +30,10 @@ class Parsed:
 
 
 class StoreLookups:
-    """Neither can go stale: a payload never changes, and only a lock's holder can give it up."""
+    """Reads payloads and lock holders for `decide`.
+
+    Neither answer can go stale: a payload never changes, and only a lock's holder can give it up.
+    """
 
     def __init__(
         self,

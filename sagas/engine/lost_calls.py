@@ -1,4 +1,4 @@
-"""Calls whose worker went silent. It can't say so itself, so the keeper does."""
+"""Calls whose worker went silent: finding them, for the log, the trace and Flower."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ def losses(before: State, tick: Sequence[e.Event]) -> Iterator[LostCall]:
         if isinstance(event, e.LeaseLost | e.ProbeAnswered):
             op = before.op(event.step, event.operation)
             assert op.claim
-            message = _mail(before, claimed_slot(event.step, event.operation, op))
+            message = _message_for(before, claimed_slot(event.step, event.operation, op))
             yield LostCall(
                 message, op.claim, f"{op.claim.worker} gave no report, and its lease ran out"
             )
@@ -50,23 +50,25 @@ def unreported(state: State, note: str) -> Iterator[LostCall]:
     """Each call that has been claimed and not heard of since."""
     for step_id, operation, op in state.active_ops():
         if op.claim:
-            yield LostCall(_mail(state, claimed_slot(step_id, operation, op)), op.claim, note)
+            yield LostCall(
+                _message_for(state, claimed_slot(step_id, operation, op)), op.claim, note
+            )
         for doubt in op.doubts:
             if doubt.silent:
                 claim = Claim(doubt.number, doubt.worker, doubt.task, doubt.claimed_at)
                 yield LostCall(
-                    _mail(state, Slot(step_id, operation, doubt.number, False)), claim, note
+                    _message_for(state, Slot(step_id, operation, doubt.number, False)), claim, note
                 )
 
 
-def _mail(state: State, slot: Slot) -> CallMessage:
+def _message_for(state: State, slot: Slot) -> CallMessage:
     task = call_name(state.plan.step(slot.step).step, slot.operation, probe=slot.probe)
     where = (slot.step, slot.operation, slot.number, slot.probe)
     return CallMessage(state.header.run_id, state.header.key, task, None, *where)
 
 
 def record(before: State, loss: LostCall) -> None:
-    """In the log and in the run's trace."""
+    """Note a lost call in the log, and in the run's trace."""
     message = loss.message
     with (
         About(message.run_id, message.slot),

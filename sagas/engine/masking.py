@@ -3,7 +3,6 @@
 import math
 import re
 import traceback
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -27,6 +26,7 @@ from sagas.core.secrets import (
     scrub,
 )
 from sagas.core.state import Ref
+from sagas.engine.background_work import errors_behind
 from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
 from sagas.engine.snapshot import Snapshot
@@ -40,7 +40,7 @@ _INPUT_VALUE = re.compile(r"(?<=, input_value=).{0,400}?(?=, input_type=)", re.D
 
 
 class Masking:
-    """For the texts of one error. `secrets` are those known, and more are found in its frames.
+    """Masks the texts of one error. `secrets` are those known, and more are found in its frames.
 
     A secret that a step is about to return is still plain text when pydantic refuses it. So with
     `secret_output`, all that pydantic was given is taken for a secret.
@@ -50,7 +50,7 @@ class Masking:
         self, error: BaseException, secrets: Sequence[Any] = (), *, secret_output: bool = False
     ) -> None:
         self._error, self._secret_output = error, secret_output
-        errors = list(islice(_linked(error), _MOST_ERRORS))
+        errors = list(islice(errors_behind(error), _MOST_ERRORS))
         frames = (frame for each in errors for frame, _ in traceback.walk_tb(each.__traceback__))
         self._secrets = list(secrets)
         for frame in islice(dict.fromkeys(frames), _MOST_FRAMES):
@@ -79,7 +79,7 @@ def masking_for(
 
 
 def _secrets_of_run(engine: Engine, snapshot: Snapshot) -> list[Any]:
-    """A provider may quote a card that an earlier step sent it."""
+    """The run's other secrets, since a provider may quote a card that an earlier step sent it."""
     if not engine.vault.has_keys:
         return []
     tokens: list[Any] = []
@@ -116,17 +116,6 @@ def _sources(engine: Engine, snapshot: Snapshot) -> list[Ref]:
         ):
             refs += payload_refs(event)
     return refs
-
-
-def _linked(error: BaseException) -> Iterator[BaseException]:
-    """The error, its causes and a group's members, nearest first."""
-    queue, seen = deque([error]), set()
-    while queue:
-        if id(each := queue.popleft()) not in seen:
-            seen.add(id(each))
-            yield each
-            queue += (link for link in (each.__cause__, each.__context__) if link is not None)
-            queue += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
 
 
 def _held_by(frame: FrameType) -> Iterator[Any]:

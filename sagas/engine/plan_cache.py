@@ -1,4 +1,4 @@
-"""Each run's plan, fetched once. Of a session's, only what was added since is fetched."""
+"""A cache of plans. A session's plan grows, so only its new steps are fetched."""
 
 from functools import lru_cache
 

@@ -60,6 +60,8 @@ class StoredRun(Struct, frozen=True, kw_only=True):
 
 
 class NewRun(Struct, frozen=True, kw_only=True):
+    """What a store needs to index a run, given with its first commit."""
+
     saga: str
     plan_hash: str
     plan: bytes
@@ -82,11 +84,13 @@ class BrokerMessage(NamedTuple):
 
 
 Locking = Literal["wait", "leave"]
-"""To wait is to join each lock's queue, once, and be woken on heading them all. To leave wakes
-whoever then heads each."""
+"""With "wait", the run joins the queue of each of its locks, and is woken once it heads them all.
+With "leave", it leaves those queues, and the next run in each is woken."""
 
 
 class Commit(Struct, frozen=True, kw_only=True):
+    """A change to a run, which applies only if that is still at `revision` and `previous_head`."""
+
     run_id: str
     now: int
     revision: int = 0
@@ -107,7 +111,7 @@ class Commit(Struct, frozen=True, kw_only=True):
     messages: dict[bytes, str | None] = {}
     """Each message owed, with the queue that the committer is about to send it to, if any."""
     pushes: Sequence[BrokerMessage] = ()
-    """Those of them that the store sends itself. It may fail to, as any sender may."""
+    """Those that the store pushes to the broker's list itself. Like any sender, it may fail."""
     ended_messages: Sequence[bytes] = ()
     claimed: SendReceipt | None = None
     locks: Sequence[str] = ()
@@ -148,6 +152,8 @@ class MustHold(Exception):
 
 
 class DueWork(NamedTuple):
+    """What a keeper has to do now. It expires no lease before `calm_until`."""
+
     now: int
     calm_until: int
     runs: list[str]
@@ -189,7 +195,7 @@ class Store(Protocol):
         """All or nothing, if the run is unchanged. A repeat of one's own commit succeeds."""
 
     def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
-        """Each in turn, at the price of one."""
+        """Apply several commits in one round trip. Each succeeds or fails by itself."""
 
     def holders(self, locks: Sequence[str]) -> list[str | None]:
         """The run that heads each lock's queue."""
@@ -219,15 +225,17 @@ class Store(Protocol):
         is owed again within a lease. `workers` are pairs of a queue and a code."""
 
     def waiting_queues(self) -> dict[str, int]:
-        """Each queue with unclaimed mail, and when its newest claimed message was sent."""
+        """Each queue with unclaimed messages, and when its newest claimed message was sent."""
 
     def take_lost(self, queue: str, sent_before: int, lease: int, limit: int) -> list[bytes]:
-        """Unclaimed mail to send again. Each is marked as sent, later each time it is lost."""
+        """Unclaimed messages to send again. One that is lost again waits longer each time."""
 
     def close(self) -> None: ...
 
 
 class Transport(Protocol):
+    """The way to the broker."""
+
     @property
     def topics(self) -> Collection[str]:
         """The alerts that this app has handlers for."""
@@ -241,7 +249,7 @@ class Transport(Protocol):
 
 
 Packer = Callable[[Message, SendReceipt], BrokerMessage | None]
-"""It gives `None` for a message that has to go through the transport."""
+"""Builds a message as the broker holds it, or gives `None` if the transport must send it."""
 
 
 class Renewer(Protocol):
@@ -250,7 +258,7 @@ class Renewer(Protocol):
 
 
 class Host:
-    """This process's clock and chance. The clock only carries the store's time a little forward."""
+    """This process's clock, sleep and random bytes. Tests replace it with virtual ones."""
 
     def monotonic(self) -> float:
         return time.monotonic()
@@ -294,9 +302,6 @@ class StepCode(Protocol):
     def classify(self, operation: Operation, error: BaseException) -> Outcome: ...
 
 
-# What a store gives to a listing.
-
-
 class Listed(NamedTuple):
     """As much of a run as its summary needs."""
 
@@ -317,10 +322,9 @@ class ListedBatch(NamedTuple):
     """The last id that was looked at, unless none is left."""
 
 
-# A whole run as it passes between the live store and an archive, and the port to read it by.
-
-
 class RunCopy(Struct, frozen=True, kw_only=True):
+    """A whole run, as it passes between the live store and an archive."""
+
     run_id: str
     format: int
     head: str
@@ -336,7 +340,7 @@ class RunCopy(Struct, frozen=True, kw_only=True):
 
     @property
     def digest(self) -> str:
-        """It covers every byte, which the journal's hash does not."""
+        """A hash of every byte of the copy. The journal's own hash leaves the payloads out."""
         parts: list[object] = [self.head, self.status, self.plan, self.header, self.journal]
         parts += (sorted(self.steps.items()), sorted(self.payloads.items()))
         return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:16]

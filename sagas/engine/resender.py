@@ -1,4 +1,4 @@
-"""The keeper's dealings with the broker: sending what is owed, and replacing what was lost."""
+"""Sends the messages that nobody has sent yet, and sends again those that the broker has lost."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -57,21 +57,21 @@ class Resender:
             self._send(routed, now)
 
     def _wanted(self, texts: Sequence[bytes]) -> dict[bytes, Message]:
-        """Drops the alerts that no worker handles. Another's code may differ from this one's."""
-        store, message = self._engine.store, {}
+        """Decode messages, and drop the alerts for which no worker at all has a handler."""
+        store, decoded = self._engine.store, {}
         for text in texts:
             try:
-                message[text] = decode_message(text)
+                decoded[text] = decode_message(text)
             except ValueError:
                 log.exception("The keeper can't read %r.", text)
         topics = {
-            text: item.topic for text, item in message.items() if isinstance(item, AlertMessage)
+            text: item.topic for text, item in decoded.items() if isinstance(item, AlertMessage)
         }
         heard = store.listen(self._transport.topics) if topics else ()
         unwanted = {text for text, topic in topics.items() if topic not in heard}
         if unwanted:
             store.drop_messages(unwanted)
-        return {text: item for text, item in message.items() if text not in unwanted}
+        return {text: item for text, item in decoded.items() if text not in unwanted}
 
     def _send(self, routed: dict[bytes, str], now: int) -> None:
         for text, queue in routed.items():
@@ -82,7 +82,11 @@ class Resender:
                     return
 
     def _sweep(self, now: int) -> bool:
-        """Waiting is not being lost: only what left its queue a lease ago is sent again."""
+        """Resend lost messages. Returns whether more are waiting.
+
+        A message in a long queue is only waiting. It counts as lost once it is known to have left
+        its queue, and about a lease later still nobody has claimed its call.
+        """
         engine = self._engine
         waiting = engine.store.waiting_queues()
         self._marks = {queue: mark for queue, mark in self._marks.items() if queue in waiting}

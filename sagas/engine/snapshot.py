@@ -1,4 +1,4 @@
-"""A run as it was loaded, and the commit that a decision on it comes to."""
+"""A run as it was loaded, and turning a decision on it into a commit."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -46,7 +46,10 @@ class Snapshot(msgspec.Struct, frozen=True):
         return max(self.stored.skew - self.state.header.skew, 0)
 
     def at(self, monotonic: float) -> "Snapshot | None":
-        """As of now, if it is still fresh. Its time is never ahead of the store's."""
+        """This snapshot with its time moved on to `monotonic`, or `None` if it is too old.
+
+        Its time is never ahead of the store's.
+        """
         if monotonic - self.asked_at + self.carried / 1000 >= FRESH_SECONDS:
             return None
         if monotonic - self.heard_at < 0.001:
@@ -75,7 +78,7 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 def on_own_clock(stored: StoredRun, header: Header) -> StoredRun:
-    """`build_commit` turns times back into the store's."""
+    """Turn the store's times into the run's own. `build_commit` turns them back."""
     if not (skew := header.skew):
         return stored
     leases = {name: end + skew for name, end in stored.leases.items()}
@@ -99,7 +102,10 @@ def _locking(before: Hold, after: Hold) -> Locking | None:
 def _recent(
     snapshot: Snapshot | None, steps: dict[str, bytes], payloads: dict[str, bytes]
 ) -> tuple[list[str], list[str]] | None:
-    """A step's arguments mostly come from the step before it, and from the run's input."""
+    """The steps and payloads that the next partial load should bring along.
+
+    A step's arguments mostly come from the step before it, and from the run's input.
+    """
     if snapshot is None or snapshot.stored.complete:
         return None
     given = snapshot.state.header.input

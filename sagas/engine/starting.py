@@ -6,6 +6,8 @@ from sagas.core.plan import RunPlan
 
 
 class StartRequest(NamedTuple):
+    """A start that has been checked. `value` is the input as JSON, with its secrets encrypted."""
+
     plan: RunPlan
     value: bytes
     key: str | None

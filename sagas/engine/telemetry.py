@@ -1,4 +1,4 @@
-"""Traces, and the context that log records carry."""
+"""OpenTelemetry traces, and the run, step and attempt that log records carry."""
 
 import logging
 import sys
@@ -10,8 +10,6 @@ from typing import Any, Protocol, Self
 from sagas.core.commands import Slot
 from sagas.core.messages import CallMessage, Message
 from sagas.core.state import Header
-
-# The run, step and attempt that log records carry.
 
 # Each thread and greenlet has its own, and an async step inherits its caller's.
 _subject: ContextVar[tuple[str, Slot | None] | None] = ContextVar("sagas_subject", default=None)
@@ -40,18 +38,18 @@ def about_message(message: Message) -> About:
 
 
 def log_error(level: int, message: str, error: str | None, traceback: str | None) -> None:
-    """In place of `exc_info`, for an error whose texts have had their secrets masked."""
+    """Log an error from its masked texts. `exc_info` would show the secrets in it."""
     brief = {"sagas_brief": f"{message} {error}"}
     logging.getLogger("sagas").log(level, "%s\n%s", message, traceback, extra=brief)
 
 
 def brief(record: logging.LogRecord) -> str:
-    """Its message with no traceback."""
+    """A record's message, without the traceback that `log_error` adds."""
     return str(vars(record).get("sagas_brief") or record.getMessage())
 
 
 def stamp_records() -> None:
-    """Wraps the application's record factory. A filter would miss its loggers and handlers."""
+    """Add the `sagas_*` attributes to every log record. A filter would miss the app's loggers."""
     global _factory
     earlier = logging.getLogRecordFactory()
     if earlier is _factory:
@@ -74,7 +72,7 @@ def stamp_records() -> None:
 
 
 def label(record: logging.LogRecord) -> str | None:
-    """The same facts as text."""
+    """A record's run, step and attempt as text, if it has any."""
     facts = vars(record)
     if not facts.get("sagas_run_id"):
         return None
@@ -82,10 +80,6 @@ def label(record: logging.LogRecord) -> str | None:
         return "run={sagas_run_id}".format_map(facts)
     text = "run={sagas_run_id} step={sagas_step_id} attempt={sagas_attempt}".format_map(facts)
     return text if facts["sagas_operation"] == "do" else f"{text} {facts['sagas_operation']}"
-
-
-handling = About
-"""Around all that a worker does for one message."""
 
 
 class CallSpan(Protocol):
@@ -126,7 +120,7 @@ def current_trace() -> str | None:
 
 @contextmanager
 def starting(saga: str, run_id: str, key: str | None, parent: str | None) -> Iterator[str | None]:
-    """Yields the `traceparent` that the run keeps."""
+    """The span of a start. Yields the `traceparent` that the run keeps."""
     if not _is_on():
         # A keeper that does not trace still hands the caller's trace on to the workers.
         yield parent

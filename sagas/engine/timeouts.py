@@ -55,7 +55,7 @@ _GRACE_SECONDS = 1.0
 def noting_interruption(
     *kinds: type[BaseException], own_process: bool = False
 ) -> Iterator[Interruption]:
-    """Of any call that is made inside the block."""
+    """Note whether any call that is made inside the block is interrupted."""
     token = _interruption.set(noted := Interruption((*_STOPS, *kinds), own_process))
     try:
         yield noted
@@ -64,7 +64,7 @@ def noting_interruption(
 
 
 def call_within(function: Job, seconds: float, is_async: bool) -> Any:
-    """A plain function that returns a coroutine has it awaited, in the time that is left."""
+    """Call a function with a timeout. A coroutine that it returns is awaited within that too."""
     deadline = _Deadline(seconds)
     try:
         if is_async:
@@ -91,24 +91,24 @@ def run_async(function: Job, seconds: float | None = None) -> Any:
     return _run_async(function, _Deadline(seconds))
 
 
-def wait_out(leftovers: BackgroundWork, error: BaseException, deadline: float) -> bool:
+def wait_out(work: BackgroundWork, error: BaseException, deadline: float) -> bool:
     """Wait for what a call left at work when it raised, and say whether there was any.
 
     The lease is renewed meanwhile, so the run parks as `hung` if this takes too long.
     """
-    leftovers.add_threads_behind(error)
-    if not leftovers.at_work:
+    work.add_threads_behind(error)
+    if not work.at_work:
         return False
     noted, stop = _interruption.get(), _stop_behind(error)
     stops = noted.kinds if noted else ()
     while True:
         ending = stop is not None and noted is not None and noted.own_process
         try:
-            leftovers.wait(deadline, _GRACE_SECONDS if ending else math.inf)
+            work.wait(deadline, _GRACE_SECONDS if ending else math.inf)
             break
         except stops as later:
             stop = later
-    if ending and leftovers.at_work:
+    if ending and work.at_work:
         # Only this stops a thread. The pool's parent reports the death, once it is a fact.
         os._exit(1)
     if isinstance(stop, _STOPS) and stop is not _stop_behind(error):
@@ -130,7 +130,7 @@ class _Deadline:
         return None if self._at is None else self._at - time.monotonic()
 
     def call(self, function: Job) -> Any:
-        """In this thread."""
+        """Call the function in this thread, and interrupt it at the deadline if possible."""
         if (left := self.left()) is None:
             return function()
         # To a timer, zero means never.

@@ -13,7 +13,7 @@ from sagas.engine.snapshot import Snapshot
 
 
 def problems(snapshot: Snapshot, entries: Sequence[bytes]) -> Iterator[str]:
-    """`snapshot` must be a whole run."""
+    """Each way in which a run differs from its journal. `snapshot` must be the whole run."""
     previous = ""
     for number, entry in enumerate(entries, 1):
         head, body = split_entry(entry)

@@ -17,15 +17,16 @@ from sagas.store.redis.connection import locate, open_client, take_connection
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.scripts import Script
 
-# A command on one of redis-py's connections, without its client.
-#
-# The client's bookkeeping around a command costs more than Redis takes to run it.
-
 # Any longer idle, a connection goes through the pool, which checks that it is still open.
 _TRUSTED_SECONDS = 0.05
 
 
-class Wire:
+class FastPath:
+    """Sends commands on redis-py's connections, without its client.
+
+    The client's bookkeeping around a command costs more than Redis takes to run it.
+    """
+
     def __init__(self, pool: Any) -> None:
         self._pool = pool
         self._idle = PerProcess(list[tuple[Any, float]])
@@ -77,17 +78,18 @@ def _read(connection: Any) -> Any:
         return error
 
 
-# Under Sentinel, whether the server that confirmed a write is still the master.
-#
-# `WAIT` alone can't tell. A master that is being replaced while it is up keeps its other replicas
-# for a moment, and they confirm writes that the promoted one will never get.
-
 # A Sentinel that is down would otherwise cost every claim a timeout.
 _SHUN_SECONDS = 10
 _CHANGING = ("failover_in_progress", "o_down")
 
 
-class Fence:
+class SentinelCheck:
+    """Asks the Sentinels whether the server that confirmed a write is still the master.
+
+    `WAIT` alone can't tell. A master that is being replaced while it is up keeps its other replicas
+    for a moment, and they confirm writes that the promoted one will never get.
+    """
+
     def __init__(self, pool: Any) -> None:
         self._pool = pool
         self._sentinels = tuple(pool.sentinel_manager.sentinels)
@@ -130,6 +132,8 @@ _KEYLESS = ("TIME", "INFO", "CONFIG GET")
 
 
 class StoreClient:
+    """Runs commands and scripts. Whatever goes wrong is raised as `StoreUnavailable`."""
+
     def __init__(
         self, url: str, namespace: str, min_replicas: int, options: Mapping[str, Any] | None
     ) -> None:
@@ -148,9 +152,9 @@ class StoreClient:
         watched = bool(location.master_name)
         if location.nodes and not watched:
             self._shard.steer(self.client.connection_pool)
-        self._fence = Fence(self.client.connection_pool) if watched else None
+        self._sentinel_check = SentinelCheck(self.client.connection_pool) if watched else None
         # Under Sentinel, the pool has to see each connection, to drop those to an old master.
-        self._wire = None if watched else Wire(self.client.connection_pool)
+        self._fast_path = None if watched else FastPath(self.client.connection_pool)
 
     def _on_connect(self, connection: Any) -> None:
         connection.on_connect()
@@ -171,8 +175,8 @@ class StoreClient:
             self._pushes.clear()
         if isinstance(error, redis.TimeoutError | redis.ReadOnlyError | Redirected):
             # The idle connections lead the same way: into silence, or to a demoted master.
-            if self._wire:
-                self._wire.let_go()
+            if self._fast_path:
+                self._fast_path.let_go()
             self.client.connection_pool.disconnect(inuse_connections=False)
         return StoreUnavailable(
             f"the store at {self.address} is unavailable: {str(error).rstrip('.')}."
@@ -203,14 +207,14 @@ class StoreClient:
             raise self._unavailable(error) from error
 
     def _send(self, words: tuple[Any, ...]) -> Any:
-        if self._wire and not (self._shard.in_cluster and words[0] in _KEYLESS):
-            return self._wire.send(words)
+        if self._fast_path and not (self._shard.in_cluster and words[0] in _KEYLESS):
+            return self._fast_path.send(words)
         return self._execute(words)
 
     def _send_and_wait(self, words: tuple[Any, ...]) -> Any:
         # WAIT speaks only for the writes of its own connection, so the two travel together.
         with self.client.pipeline(transaction=False) as pipeline:
-            if self._fence:
+            if self._sentinel_check:
                 pipeline.connection = take_connection(self.client.connection_pool)
                 address = (pipeline.connection.host, pipeline.connection.port)
             pipeline.execute_command(*words)
@@ -220,9 +224,9 @@ class StoreClient:
             raise reply
         if reply not in (b"committed", b"key_taken"):
             return reply
-        if self._fence:
+        if self._sentinel_check:
             # As after a lost reply, the engine sends this commit again, to whoever is master then.
-            self._fence.require_master(address)
+            self._sentinel_check.require_master(address)
         confirmed = replicas if isinstance(replicas, int) else 0
         if confirmed < self.min_replicas:
             raise NotReplicated(
@@ -255,6 +259,6 @@ class StoreClient:
         return allowed
 
     def close(self) -> None:
-        if self._wire:
-            self._wire.let_go()
+        if self._fast_path:
+            self._fast_path.let_go()
         self.client.close()

@@ -1,4 +1,14 @@
-"""Whether Redis will keep what it acknowledges, and noticing when it may not have."""
+"""Whether Redis will keep what it acknowledges, and noticing when it may not have.
+
+The namespace keeps a record of the server that it was last seen on. The commit script refuses
+to write on any other, so a restart or a failover is always noticed here first. If that may have
+lost writes, the record names a loss, and the script then takes no commit of an unfinished run
+until the run has been held.
+
+The record's fields are `id`, `version`, `risk` and `risk_at`, `replicated` once the server has
+had a replica, `verified` while claims rest on its settings, `loss` and `why`, and `sweep` while
+runs are still being made due.
+"""
 
 import logging
 import math
@@ -18,8 +28,6 @@ from sagas.store.redis.client import StoreClient
 
 log = logging.getLogger("sagas")
 
-
-# Whether a Redis is set up to keep what it acknowledges, and what each mode asks of it.
 
 MODES: tuple[Durability, ...] = get_args(Durability)
 VARIABLE = "SAGAS_DURABILITY"
@@ -71,7 +79,7 @@ def read_settings(store: StoreClient, info: dict[str, Any]) -> Settings:
 
 
 def unsafe(settings: Settings, mode: Durability) -> list[Setting]:
-    """Those that this mode does not accept."""
+    """The settings whose values this mode does not accept."""
     return [
         setting
         for setting, value in settings.items()
@@ -120,18 +128,6 @@ def _ways_out(
         )
 
 
-# Checking the server behind the store: its settings, its room, and whether it is a new one.
-#
-# The namespace keeps a record of the server that it was last seen on. The commit script refuses
-# to write on any other, so a restart or a failover is always noticed here first. If that may have
-# lost writes, the record names a loss, and the script then takes no commit of an unfinished run
-# until the run has been held.
-#
-# The record's fields are `id`, `version`, `risk` and `risk_at`, `replicated` once the server has
-# had a replica, `verified` while claims rest on its settings, `loss` and `why`, and `sweep` while
-# runs are still being made due.
-
-
 FRESH_SECONDS = 1.0
 RESERVE = 0.1
 """The share of `maxmemory` that is left to runs in flight and to the app's own tasks."""
@@ -163,6 +159,8 @@ class _Reading(NamedTuple):
 
 
 class ServerWatch:
+    """Checks the server behind the store: its settings, its free memory, and whether it is new."""
+
     def __init__(self, store: StoreClient, mode: Durability) -> None:
         self._store, self.mode = store, mode
         self._indexes = [store.keys.status(status) for status in Status if not status.ended]
@@ -196,7 +194,7 @@ class ServerWatch:
             pass
 
     def require_room(self, sizes: Sequence[int]) -> None:
-        """For new runs of these sizes."""
+        """Raise `StoreFull` unless there is room for new runs of these sizes."""
         with suppress(NotDurable):
             self.require_durable()
         # A run is soon twice the size of its input, which its steps' arguments repeat.
@@ -212,7 +210,7 @@ class ServerWatch:
         self._allowance -= needed
 
     def keep(self) -> None:
-        """A keeper's part, in each of its rounds."""
+        """For each round of a keeper: check again if it is time, and go on holding runs."""
         if self._is_stale():
             self.check()
         if self._claims and self._complained != bool(self.refusal):

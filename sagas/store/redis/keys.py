@@ -13,7 +13,7 @@ class Keys:
         self.apps = prefix + "apps"
         """Hash: the `record` of the apps that use the namespace, and its `version`."""
         self.server = prefix + "server"
-        """Hash: the server that last held the namespace, and its last loss (see `watch.py`);
+        """Hash: the server that last held the namespace, and its last loss (see `durability.py`);
         its clock's `skew`, and the `latest` time stored (see `clock.py`)."""
         self.plans = prefix + "plans"
         """Hash: a plan's hash to its document. Or the key prefix that the runs were moved under."""

@@ -1,4 +1,4 @@
-"""An ended run's way out of Redis: to be copied, copied, and then only a tombstone."""
+"""Tracks which ended runs the archive has copied, and replaces those with tombstones."""
 
 from typing import NamedTuple
 

@@ -15,12 +15,14 @@ from sagas.store.redis.scripts import Script
 from sagas.store.redis.store import PAGE, RedisStore
 
 BATCH = 1_000
+WAITING_BATCH = 1_000
 MOST_KEYS_SCANNED = 150_000
 _KEYS_AT_ONCE = 3_000
 
 _IDS = Script("list_ids", "flags=no-writes")
 _KEYS = Script("list_keys", "flags=no-writes")
 _SIFT = Script("list_sift", "flags=no-writes")
+_REASONS = Script("list_reasons", "flags=no-writes")
 
 
 class RedisSearch:
@@ -109,7 +111,7 @@ def _named(flat: list[Any]) -> dict[str, bytes]:
 
 
 def _texts(wanted: Filter) -> list[bytes]:
-    """What the header of a matching run holds, as it is encoded."""
+    """Pieces of JSON that a matching run's header holds. Each is one field, in any order."""
     encode, texts = msgspec.json.encode, []
     if wanted.key_prefix:
         texts.append(b'"key":' + encode(wanted.key_prefix)[:-1])
@@ -123,11 +125,11 @@ def _texts(wanted: Filter) -> list[bytes]:
     return texts
 
 
-# Listing the runs of several statuses, while they move from one to another.
-
-
 def page_of(store: RedisStore, statuses: Collection[str], before: str | None) -> list[str]:
-    """Newest first. The indexes are read at one instant, so no run slips between two of them."""
+    """The next ids of runs with these statuses, newest first.
+
+    The indexes are read at one instant, so a run that changes its status is not missed.
+    """
     start = f"({before}" if before else "+"
     with store._reaching(), store.client.pipeline() as pipeline:
         for status in statuses:
@@ -136,20 +138,13 @@ def page_of(store: RedisStore, statuses: Collection[str], before: str | None) ->
     return [run_id.decode() for run_id in found[:PAGE]]
 
 
-# The runs that wait for a person, oldest first. Nothing is written.
-
-WAITING_BATCH = 1_000
-
-_REASONS = Script("list_reasons", "flags=no-writes")
-
-
 def oldest(store: RedisStore, status: Status, count: int) -> list[str]:
     found = store.command("ZRANGEBYLEX", store.keys.status(status), "-", "+", "LIMIT", 0, count)
     return [run_id.decode() for run_id in found]
 
 
 def parked_by_reason(store: RedisStore, most: int) -> dict[str, list[str]]:
-    """The ids of the oldest `most`, under their reasons' codes."""
+    """The ids of the oldest `most` parked runs, grouped by their reasons' codes."""
     keys, after = [store.keys.status(Status.NEEDS_HUMAN), store.keys.run("")], "-"
     found: dict[str, list[str]] = {}
     for read in range(0, most, WAITING_BATCH):

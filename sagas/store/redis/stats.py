@@ -8,10 +8,10 @@ import msgspec
 from sagas.core.enums import Status
 from sagas.store.redis.store import RedisStore
 
-# Readings for `sagas doctor`. They write nothing and run no script, so any Redis gives them.
-
 # As in lua/prelude.lua.
 QUEUE_SPAN = 2**42
+PAGE = 200
+MOST_PARKED_READ = 2_000
 
 
 class ServerReadings(NamedTuple):
@@ -30,6 +30,7 @@ class ServerReadings(NamedTuple):
 
 
 def survey(store: RedisStore) -> ServerReadings:
+    """Readings for `sagas doctor`. They run no script, so any Redis gives them."""
     keys = store.keys
     skew = int(store.command("HGET", keys.server, "skew") or 0)
     now = store.wall_clock() - skew
@@ -61,12 +62,6 @@ def unclaimed_messages(store: RedisStore) -> Iterator[bytes]:
 def lowest(store: RedisStore, key: str, least: int, up_to: int) -> int | None:
     found = store.command("ZRANGEBYSCORE", key, least, up_to, "WITHSCORES", "LIMIT", 0, 1)
     return int(float(found[1])) if found else None
-
-
-# Readings for monitoring. They write nothing, and cost the same however many runs there are.
-
-PAGE = 200
-MOST_PARKED_READ = 2_000
 
 
 class _Times(msgspec.Struct):
@@ -105,6 +100,7 @@ class Figures(NamedTuple):
 
 
 def figures(store: RedisStore) -> Figures:
+    """Readings for monitoring. They cost the same however many runs there are."""
     keys, now = store.keys, store.now()
     counts, queues, pulse, workers, *runs = _ask(
         store,
@@ -138,7 +134,10 @@ def _waiting(store: RedisStore, queue: int, now: int) -> Waiting:
 
 
 def _oldest_parked(store: RedisStore) -> ParkedRun | None:
-    """The index is in order of starting, and no run can have parked before it started."""
+    """The run that has been parked longest.
+
+    The index is in order of starting. No run parks before it starts, so the search can end early.
+    """
     index, after = store.keys.status(Status.NEEDS_HUMAN), "-"
     oldest: ParkedRun | None = None
     for _ in range(MOST_PARKED_READ // PAGE):

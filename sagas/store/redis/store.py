@@ -109,7 +109,7 @@ class RedisStore(StoreClient):
         )
 
     def _scan(self, run_id: str, head: bytes, payloads: bool) -> dict[str, bytes] | None:
-        """A run's every field, unless it changes first."""
+        """Read a large run's fields in pages. Returns `None` if the run changes meanwhile."""
         keys, cursor, fields = [self.keys.run(run_id)], b"0", dict[str, bytes]()
         while page := self._run(scripts.LOAD_PAGE, keys, head, cursor, PAGE_BYTES, 1 - payloads):
             cursor, count, flat = page
@@ -121,7 +121,10 @@ class RedisStore(StoreClient):
         return None
 
     def _erase(self, run_id: str, erasing: bytes) -> None:
-        """Over when a whole pass finds nothing, since a failover can make a cursor skip."""
+        """Erase a large run's payloads in pages.
+
+        It ends when a whole pass finds nothing, since a failover can make a cursor skip.
+        """
         keys, cursor, found = [self.keys.run(run_id)], b"0", 0
         while page := self._run(scripts.ERASE_PAGE, keys, erasing, cursor, PAGE_BYTES):
             cursor, found = page[0], found + page[1]
@@ -191,7 +194,7 @@ class RedisStore(StoreClient):
 
     def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         self._admit(commits)
-        if not self._wire or self.min_replicas or len(commits) < 2:
+        if not self._fast_path or self.min_replicas or len(commits) < 2:
             return [self._commit(commit) for commit in commits]
         # The first sees to it that Redis has the script and the plan.
         first, rest, commands = self._commit(commits[0]), commits[1:], []
@@ -201,7 +204,7 @@ class RedisStore(StoreClient):
             script, named = self._shard.prepare(scripts.COMMIT, keys)
             commands.append(("EVALSHA", script.sha, len(named), *named, *args))
         with self._reaching():
-            replies = zip(rest, self._wire.send_all(commands), strict=True)
+            replies = zip(rest, self._fast_path.send_all(commands), strict=True)
         return [first, *(_RESULTS.get(reply) or self._commit(commit) for commit, reply in replies)]
 
     def _commit(self, commit: Commit) -> CommitResult:
@@ -226,7 +229,7 @@ class RedisStore(StoreClient):
                 raise MustHold(reply.decode().removeprefix("hold "))
 
     def _server_for(self, commits: Sequence[Commit]) -> str:
-        """Only a start or a claim needs a server that keeps it. A report is always worth making."""
+        """The id of the checked server. Only starts and claims need it to be durable."""
         if any(commit.new_run or commit.leases for commit in commits):
             try:
                 self.watch.require_durable()
@@ -236,6 +239,7 @@ class RedisStore(StoreClient):
         return self.watch.server
 
     def _admit(self, commits: Sequence[Commit]) -> None:
+        """Refuse new runs when Redis is nearly full."""
         try:
             self.watch.require_room([commit.size for commit in commits if commit.new_run])
         except StoreFull:
@@ -243,7 +247,7 @@ class RedisStore(StoreClient):
                 raise
 
     def _are_repeats(self, commits: Sequence[Commit]) -> bool:
-        """They add nothing, and a refusal would pass for proof that they were never made."""
+        """Whether all were made before. To refuse one of those would say that it never was."""
         return all(map(self._is_repeat, commits))
 
     def _is_repeat(self, commit: Commit) -> bool:

@@ -43,7 +43,7 @@ class Tombstones:
         return Tombstone(run_id, int(revision), head.decode(), int(commits), digest.decode())
 
     def copy(self, tombstone: Tombstone) -> RunCopy:
-        """The archive only moves forward, so its copy may be newer than the tombstone."""
+        """The archive's copy of the run, which may be newer than the tombstone."""
         run_id = tombstone.run_id
         if self.archive is None:
             raise NoArchive(
@@ -78,7 +78,10 @@ class Tombstones:
         )
 
     def restore(self, run_id: str) -> None:
-        """It keeps its revision, so what was decided on the archive's copy can be committed."""
+        """Bring a run back into Redis.
+
+        It keeps its revision, so what was decided on the archive's copy can be committed.
+        """
         if (tombstone := self.at(run_id)) is None:
             return
         copy, k = self.copy(tombstone), self._store.keys

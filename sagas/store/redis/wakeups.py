@@ -40,32 +40,32 @@ class Subscription:
         self.live = False
         """Whether the server has confirmed the subscription, so that news would arrive."""
         self._news: str | None = None
-        self._rung = threading.Event()
+        self._woken = threading.Event()
         self._wake_loop: Callable[[], object] | None = None
 
-    def ring(self, status: str | None = None) -> None:
+    def wake(self, status: str | None = None) -> None:
         self._news = status or self._news
-        self._rung.set()
+        self._woken.set()
         if wake := self._wake_loop:
             # The loop may have been closed under its waiter.
             with suppress(RuntimeError):
                 wake()
 
     def take(self) -> str | None:
-        """The status last published, if any. Call it before looking, so that no ring is lost."""
-        self._rung.clear()
+        """The status last published, if any. Call it before looking, so that no wake-up is lost."""
+        self._woken.clear()
         news, self._news = self._news, None
         return news
 
     def sleep(self, seconds: float) -> None:
-        self._rung.wait(seconds)
+        self._woken.wait(seconds)
 
     async def sleep_async(self, seconds: float) -> None:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         timer = loop.call_later(seconds, woken.set)
         self._wake_loop = partial(loop.call_soon_threadsafe, woken.set)
         try:
-            if not self._rung.is_set():
+            if not self._woken.is_set():
                 await woken.wait()
         finally:
             self._wake_loop = None
@@ -89,7 +89,7 @@ class Wakeups:
         return bool(subscriber and subscriber.connected)
 
     def watch(self, run_id: str) -> Subscription:
-        """It is rung once it is live, since the run may have settled just before."""
+        """Subscribe to a run. That wakes the waiter once, since the run may have settled."""
         return self._subscriber.get().watch(self._store.keys.run(run_id).encode())
 
 
@@ -121,7 +121,7 @@ class _Subscriber:
             try:
                 if channel in self._confirmed:
                     watch.live = True
-                    watch.ring()
+                    watch.wake()
                 self._send([*commands, *self._tidy()])
                 if not self._running:
                     self._start()
@@ -164,7 +164,7 @@ class _Subscriber:
         for channel in self._confirmed:
             for watch in self._watches[channel]:
                 watch.live = False
-                watch.ring()
+                watch.wake()
         self._confirmed.clear()
 
     def _serve(self) -> None:
@@ -253,10 +253,10 @@ class _Subscriber:
         watches = self._watches.get(channel, ())
         if kind == b"message":
             for watch in watches:
-                watch.ring(rest[0].decode(errors="replace"))
+                watch.wake(rest[0].decode(errors="replace"))
         elif kind == b"subscribe" and watches:
             self._retry = _FIRST_RETRY
             self._confirmed.add(channel)
             for watch in watches:
                 watch.live = True
-                watch.ring()
+                watch.wake()

@@ -1,6 +1,6 @@
 -- Note which queue each message is going to, unless it has been claimed meanwhile.
 --
--- KEYS  1 mail  2 queues
+-- KEYS  1 messages  2 queues
 -- ARGV  1 now  2... messages and their queues
 -- Returns nil.
 

@@ -1,6 +1,6 @@
 -- Have a message sent again soon, if its queue has a worker whose code has yet to miss it.
 --
--- KEYS  1 mail  2 resends  3 queues
+-- KEYS  1 messages  2 resends  3 queues
 -- ARGV  1 the message  2 the code that has just missed it  3 now  4 lease
 --       5... each live worker's queue and code
 -- Returns 1 if it will be sent again.

@@ -1,6 +1,6 @@
--- Give a keeper the runs whose timer is up and the mail that nobody has sent.
+-- Give a keeper the runs whose timer is up and the messages that nobody has sent.
 --
--- KEYS  1 timers  2 mail  3 pulse  4 server
+-- KEYS  1 timers  2 messages  3 pulse  4 server
 -- ARGV  1 lease  2 most runs  3 most messages  4 now
 -- Returns {calm until, run ids, messages}.
 

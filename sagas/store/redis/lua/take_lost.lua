@@ -1,6 +1,6 @@
 -- Give a keeper one queue's lost messages, and mark them as sent again.
 --
--- KEYS  1 mail  2 resends  3 queues
+-- KEYS  1 messages  2 resends  3 queues
 -- ARGV  1 queue  2 sent before  3 lease  4 most messages  5 now
 -- Returns the messages.
 

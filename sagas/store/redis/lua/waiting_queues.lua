@@ -1,6 +1,6 @@
--- List the queues that have unclaimed mail.
+-- List the queues that have unclaimed messages.
 --
--- KEYS  1 mail  2 queues  3 claimed
+-- KEYS  1 messages  2 queues  3 claimed
 -- Returns {name, messages waiting, when its newest claimed message was sent} for each.
 
 local queues, waiting = redis.call('HGETALL', KEYS[2]), {}
