@@ -2,7 +2,6 @@
 
 import gc
 import shutil
-import sys
 
 import pytest
 
@@ -20,11 +19,6 @@ def pytest_addoption(parser):
         default=[],
         choices=("postgres", "pgbouncer", "promtool", "chromium"),
         help="Skip the tests that need this program. Otherwise they fail when it is missing.",
-    )
-    parser.addoption(
-        "--cold",
-        action="store_true",
-        help="Start every process afresh, and none as a fork that has made its imports.",
     )
 
 
@@ -53,17 +47,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     # The collector would otherwise walk every imported module, again and again.
     gc.freeze()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _warm_starts(pytestconfig):
-    if pytestconfig.getoption("cold") or sys.platform != "linux":
-        yield
-        return
-    from tests.support.warm import warm_starts
-
-    with warm_starts():
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -79,7 +79,7 @@ def test_only_what_is_missing_is_installed_or_left_out(
 def test_a_missing_program_fails_its_tests_unless_they_are_left_out(pytestconfig, tmp_path):
     shutil.copy(pytestconfig.rootpath / "tests/conftest.py", tmp_path)
     (tmp_path / "test_it.py").write_text(NEEDY)
-    command = [sys.executable, "-m", "pytest", "-q", "--cold"]
+    command = [sys.executable, "-m", "pytest", "-q"]
     command += ["--without=postgres", "--without=promtool", "--without=chromium"]
     env = {"PATH": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     said = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout

@@ -48,7 +48,7 @@ def test_each_cell_runs_the_full_sizes_on_its_own_server(matrix):
     ]
     for server, pins in (("Redis", "requirements-lowest"), ("Valkey", "requirements")):
         assert f"ops/{pins}.txt full=1 {server} server" in result.stderr
-    assert result.stderr.count("--cold|tests/matrix|tests/faults|tests/store|-k|two words|") == 2
+    assert result.stderr.count("loadfile|tests/matrix|tests/faults|tests/store|-k|two words|") == 2
 
 
 def test_a_cell_that_fails_fails_the_command_but_not_the_next_cell(matrix):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -132,3 +133,16 @@ def test_every_requirement_is_pinned_and_no_host_is_named(pytestconfig):
         assert wanted.name in pins, "run ./ops/pin"
         assert pins[wanted.name] in wanted.specifier, "run ./ops/pin"
     assert "://" not in text
+
+
+def test_quick_names_a_part_of_the_tests_that_all_exists(checkout, bare_path):
+    with (checkout / "ops/env.sh").open("a") as env:
+        env.write("use_venv() { :; }\n")
+    for name in ("python", "redis-server"):
+        program(bare_path / name, '#!/bin/sh\nprintf "%s|" "$@"\n')
+    command = [checkout / "ops/test", "--quick", "-x"]
+    result = subprocess.run(command, env={"PATH": str(bare_path)}, capture_output=True, text=True)
+    words = result.stdout.removesuffix("|").split("|")
+    *chosen, last = words[words.index("tests/protocol") :]
+    assert last == "-x" and "--quick" not in words and "tests/faults" not in chosen
+    assert [path for path in chosen if not (Path(__file__).parents[2] / path).exists()] == []
