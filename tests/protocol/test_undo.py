@@ -82,7 +82,7 @@ def test_an_undo_repeated_with_its_key_does_nothing_more(rig):
     assert undo(run, last=1, key="m5").standing == ["hold", "pay"]
     undo(run, last=1, key="m6")
     assert undo(run, last=1, key="m5").standing == ["hold"]
-    with pytest.raises(Conflict, match="used to undo last 1"):
+    with pytest.raises(Conflict, match=r"used for a different undo \(last 1\)"):
         run.undo(last=2, key="m5")
     assert types(run).count("undo_requested") == 2
 
