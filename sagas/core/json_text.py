@@ -20,6 +20,7 @@ def parse(text: bytes | str) -> Any:
     try:
         value = json.loads(
             text,
+            cls=_SizeLimitedDecoder,
             object_pairs_hook=_unique_keys,
             parse_constant=_no_constant,
             parse_float=_exact_float,
@@ -29,7 +30,7 @@ def parse(text: bytes | str) -> Any:
         raise _not_unicode(error) from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    _require_limits(value)
+    _require_shallow(value)
     return value
 
 
@@ -45,11 +46,24 @@ def decode(raw: bytes) -> str:
 
 def describe(name: str, error: ValueError) -> str:
     """One sentence about an error from `parse` or `decode`. `name` says what was being read."""
-    if not isinstance(error, json.JSONDecodeError):
-        return f"{name}: {error}."
-    if not error.doc.strip():
-        return f"{name}: it is empty, and JSON was expected."
-    return f"{name}, line {error.lineno}, column {error.colno}: {_cause(error)}."
+    if isinstance(error, json.JSONDecodeError):
+        return f"{name}, line {error.lineno}, column {error.colno}: {_cause(error)}."
+    return f"{name}: {error}."
+
+
+class _SizeLimitedDecoder(json.JSONDecoder):
+    """Measures the text after `json.loads` has decoded it, so the encoding does not matter."""
+
+    def decode(self, s: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            size = len(s.encode())
+        except UnicodeEncodeError:
+            raise ValueError("it holds half of a character (a lone surrogate)") from None
+        if size > MAX_VALUE_BYTES:
+            raise ValueError(_TOO_BIG)
+        if not s.strip():
+            raise ValueError("it is empty, and JSON was expected")
+        return super().decode(s, *args, **kwargs)
 
 
 def _cause(error: json.JSONDecodeError) -> str:
@@ -106,7 +120,7 @@ def _exact_float(number: str) -> float:
     )
 
 
-def _require_limits(value: Any) -> None:
+def _require_shallow(value: Any) -> None:
     level = [value]
     for _ in range(MAX_DEPTH):
         containers = (each for each in level if isinstance(each, dict | list))
@@ -115,9 +129,3 @@ def _require_limits(value: Any) -> None:
             break
     if any(isinstance(each, dict | list) for each in level):
         raise ValueError(_TOO_DEEP)
-    try:
-        stored = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
-    except UnicodeEncodeError:
-        raise ValueError("a string holds half of a character (a lone surrogate)") from None
-    if len(stored) > MAX_VALUE_BYTES:
-        raise ValueError(_TOO_BIG)
