@@ -1,6 +1,5 @@
 """The real engine in memory, on a clock that skips ahead. The two names below are public."""
 
-from sagas.testing.cases import Case
-from sagas.testing.harness import Harness
+from sagas.testing.harness import Case, Harness
 
 __all__ = ["Case", "Harness"]

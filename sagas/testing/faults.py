@@ -1,14 +1,24 @@
 """What a harness can do to a call."""
 
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+from sagas.api.app import Sagas
+from sagas.api.backend import Backend
+from sagas.api.run import Run
 from sagas.authoring.step import Step, StepFunction
+from sagas.core.context import Rejected, Unavailable
 from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
 from sagas.core.ids import call_name
 from sagas.core.messages import CallMessage
 from sagas.core.positions import split
+from sagas.reports.history import tell
+from sagas.testing.scheduler import EPOCH
+from sagas.testing.world import World
 
 CrashPoint = Literal["before_claim", "before_effect", "after_effect"]
 FailPoint = Literal["before_effect", "after_effect"]
@@ -65,3 +75,91 @@ class Fault:
         kind = self.error if isinstance(self.error, type) else type(self.error)
         verb = "keeps raising" if self.times is None else "raises"
         return f"{self.target.label} {verb} {kind.__name__} {when}"
+
+
+# The crash and failure points of a saga, and what came of each.
+
+
+class Mishaps(NamedTuple):
+    """What one case is to suffer."""
+
+    faults: tuple[Fault, ...] = ()
+    denied: str | None = None
+    withheld: str | None = None
+
+    def __str__(self) -> str:
+        denial = [f"approval of {self.denied} is denied"] if self.denied else []
+        denial += [f'signal "{self.withheld}" never comes'] if self.withheld else []
+        return ", then ".join([*denial, *map(str, self.faults)]) or "nothing goes wrong"
+
+
+class UnexpectedError(Exception):
+    """No step declares this, so it leaves the call in doubt."""
+
+
+def faults_of(target: Target, *, probe: bool) -> Iterator[Fault]:
+    for when in get_args(CrashPoint):
+        yield Fault(target, when)
+    yield Fault(target, "before_effect", UnexpectedError)
+    if probe:
+        # Whatever a probe raises, it has given no answer.
+        yield Fault(target, "before_effect", UnexpectedError, times=None)
+        return
+    yield Fault(target, "after_effect", UnexpectedError)
+    yield Fault(target, "before_effect", Rejected)
+    yield Fault(target, "before_effect", Unavailable)
+    yield Fault(target, "before_effect", Unavailable, times=None)
+
+
+# One application in a world of its own, with faults lying in wait.
+
+
+class Stage:
+    def __init__(self, shop: Sagas, faults: Iterable[Fault] = ()) -> None:
+        # Keys follow from the seed, and a provider that outlives one test must not know them.
+        self.world = World(
+            shop._definitions.get,
+            shop._handlers,
+            namespace=shop._namespace,
+            lease=shop._lease,
+            seed=secrets.randbits(64),
+        )
+        self.world.engine.vault = shop._vault
+        self.world.hook = self._at_point
+        self.backend = Backend(self.world.engine, shop._definitions, shop._blueprints)
+        self.faults = list(faults)
+        self.fired: Counter[Fault] = Counter()
+        self.calls: dict[Target, CallMessage] = {}
+        """Each call that was reached, in order."""
+        self._injected: list[tuple[str, int, int, Fault]] = []
+
+    def trace(self, run: Run[Any]) -> list[str]:
+        """The run's journal, with each fault where it struck."""
+        rows = [
+            (event.version, event.at.timestamp() * 1000, tell(event)) for event in run.journal()
+        ]
+        rows += [
+            (version, at, f"FAULT: {fault}")
+            for run_id, version, at, fault in self._injected
+            if run_id == run.id
+        ]
+        rows.sort(key=lambda row: row[0])
+        return [f"{(at - EPOCH) / 1000:8.1f} s  {text}" for _, at, text in rows]
+
+    def _armed(self, fault: Fault) -> bool:
+        return fault.times is None or self.fired[fault] < fault.times
+
+    def _at_point(self, point: str) -> None:
+        process = self.world.clock.current
+        if process is None or not isinstance(message := process.message, CallMessage):
+            return
+        if point == "before_effect":
+            self.calls.setdefault(Target.of_message(message), message)
+        for fault in self.faults:
+            if fault.when == point and self._armed(fault) and fault.target.covers(message):
+                self.fired[fault] += 1
+                version = self.world.engine.load(message.run_id).state.header.version
+                self._injected.append((message.run_id, version, self.world.clock.now, fault))
+                if fault.error is None:
+                    self.world.kill()
+                raise fault.error

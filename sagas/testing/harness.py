@@ -4,8 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from sagas.api.app import Sagas
 from sagas.api.backend import Backend
@@ -17,14 +18,30 @@ from sagas.authoring.step import StepFunction
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput
 from sagas.reports.models import Report
-from sagas.testing.cases import Case, Mishaps, faults_of
-from sagas.testing.faults import CrashPoint, FailPoint, Fault, Target
-from sagas.testing.stage import Stage
+from sagas.testing.faults import CrashPoint, FailPoint, Fault, Mishaps, Stage, Target, faults_of
 
 In = TypeVar("In")
 R = TypeVar("R")
 
 _TRACED_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Case(Generic[R]):
+    """One run of an exploration. `str(case)` is its point and its trace."""
+
+    point: str
+    """What went wrong, in words."""
+    report: Report[R] = field(repr=False)
+    run: Run[R] = field(repr=False)
+    _trace: Callable[[], list[str]] = field(repr=False)
+
+    @property
+    def trace(self) -> list[str]:
+        return self._trace()
+
+    def __str__(self) -> str:
+        return "\n".join([f"case: {self.point}", *self.trace])
 
 
 class Harness(Directory):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sagas.adapters.http.declare import HttpOptions
+from sagas.adapters.http.options import HttpOptions
 from sagas.authoring.options import StepOptions
 from sagas.testing import Harness
 from tests.http.service import answer

@@ -1,25 +1,30 @@
 """Calling one endpoint, and saying what its reply proves."""
 
+import asyncio
 import codecs
 import json
+import os
 import re
+import ssl
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
+import httpx
 import msgspec
 
-from sagas.adapters.http import wire
-from sagas.adapters.http.address import Address
 from sagas.adapters.http.headers import Headers, conceal
-from sagas.adapters.http.paths import Body, Unsendable
+from sagas.adapters.http.templates import Address, Body, Unsendable
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
 from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
+from sagas.core.limits import MAX_VALUE_BYTES
 from sagas.core.secrets import scrub
 
 # The `Retry-After` header, in both of its forms.
@@ -27,25 +32,6 @@ from sagas.core.secrets import scrub
 # One wrong header must not put a run to sleep for years.
 _LONGEST_SECONDS = 86_400.0
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    text = headers.get("retry-after", "").strip()
-    if _SECONDS.fullmatch(text):
-        return min(float(text), _LONGEST_SECONDS)
-    if (until := _date(text)) is None:
-        return None
-    # The date is on the server's clock, which need not agree with ours.
-    now = _date(headers.get("date", "")) or datetime.now(UTC)
-    return min(max((until - now).total_seconds(), 0), _LONGEST_SECONDS)
-
-
-def _date(text: str) -> datetime | None:
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 Quote = Callable[[str], str]
@@ -65,6 +51,25 @@ _DEFAULT_HEADERS = {
     "user-agent": "celery-sagas",
     "connection": "close",
 }
+
+
+_TOO_BIG = "is over the limit of 1 MiB"
+_LONGEST_COMPLAINT = 16 * 1024
+_COMPLAINT_SECONDS = 2.0
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes = b""
+    flaw: str | None = None
+    """Why there is no body, as the end of a sentence."""
+
+
+class Failure(NamedTuple):
+    connected: bool
+    cause: str
 
 
 class _Answer(msgspec.Struct):
@@ -120,27 +125,25 @@ class Endpoint:
 
     async def _exchange(
         self, ctx: Ctx, data: Mapping[str, Any], own: Mapping[str, str], *, wants_body: bool
-    ) -> tuple[wire.Reply, Quote]:
+    ) -> tuple[Reply, Quote]:
         try:
             url, body = self.address.fill(data), self.body.fill(data)
             private = self.address.headers | await self.headers.fetch(_patience(ctx))
             headers = {**_DEFAULT_HEADERS, **private, **own}
-            reply = await wire.post(
-                url, headers, body, patience=_patience(ctx), wants_body=wants_body
-            )
+            reply = await post(url, headers, body, patience=_patience(ctx), wants_body=wants_body)
         except Unsendable as error:
             # A rejected undo falls to its remedy, and only the service may bring that about.
             verdict = Unavailable if self.operation is Operation.UNDO else Rejected
             raise verdict(f"nothing was sent: {error}") from None
         hidden = [*private.values(), *self.address.secrets]
         quote = partial(_quote, hidden=hidden, secrets=data["secrets"])
-        if isinstance(reply, wire.Reply):
+        if isinstance(reply, Reply):
             return reply, quote
         if reply.connected:
             raise Unknown(f"no whole reply came from {self.address.origin}: {quote(reply.cause)}")
         raise Unavailable(f"could not connect to {self.address.origin}: {quote(reply.cause)}")
 
-    def _output(self, reply: wire.Reply, quote: Quote) -> Any:
+    def _output(self, reply: Reply, quote: Quote) -> Any:
         if self.output is None:
             return None
         answered = f"{self.address.origin} answered {reply.status}, but"
@@ -152,12 +155,31 @@ class Endpoint:
         except InvalidInput as error:
             return Unreadable(f"{answered} {quote(str(error))}")
 
-    def _describe(self, reply: wire.Reply, quote: Quote) -> str:
+    def _describe(self, reply: Reply, quote: Quote) -> str:
         text = f"{self.address.origin} answered {reply.status}"
         if 300 <= reply.status < 400:
             return f"{text}, and redirects are not followed"
         said = quote(reply.body.decode(errors="replace"))
         return f"{text}: {said}" if said else text
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    text = headers.get("retry-after", "").strip()
+    if _SECONDS.fullmatch(text):
+        return min(float(text), _LONGEST_SECONDS)
+    if (until := _date(text)) is None:
+        return None
+    # The date is on the server's clock, which need not agree with ours.
+    now = _date(headers.get("date", "")) or datetime.now(UTC)
+    return min(max((until - now).total_seconds(), 0), _LONGEST_SECONDS)
+
+
+def _date(text: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _patience(ctx: Ctx) -> float:
@@ -171,3 +193,76 @@ def _quote(text: str, hidden: list[str], secrets: list[Any]) -> str:
     visible = "".join(c if c.isprintable() else " " for c in safe)
     line = " ".join(visible.split())
     return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"
+
+
+# One request on a connection of its own, and a bounded reply.
+#
+# A kept connection could be shared by a fork, or be closed by the server just as it is used, which
+# would put in doubt a call that was never made. httpx's transport is used without its client, which
+# is the part that logs URLs, follows redirects, keeps cookies and reads proxies and `.netrc`.
+
+
+async def post(
+    url: str, headers: Mapping[str, str], body: bytes, *, patience: float, wants_body: bool
+) -> Reply | Failure:
+    """`patience` bounds each phase of connecting. The caller's deadline cancels all the rest."""
+    try:
+        limits = {"timeout": {"connect": patience}}
+        request = httpx.Request("POST", url, headers=headers, content=body, extensions=limits)
+    except (httpx.InvalidURL, UnicodeError):
+        raise Unsendable("the URL is too long, or not valid") from None
+    try:
+        trust = _trust(request.url.scheme, *map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+    except OSError as error:
+        return Failure(False, f"the trusted certificates can't be loaded: {_cause(error)}")
+    try:
+        async with httpx.AsyncHTTPTransport(verify=trust) as transport:
+            response = await transport.handle_async_request(request)
+            if response.is_success and wants_body:
+                return await _read(response, MAX_VALUE_BYTES)
+            if not response.is_success:
+                # The status has settled the outcome, so a body that stalls or is cut can't.
+                with suppress(Exception):
+                    async with asyncio.timeout(min(patience, _COMPLAINT_SECONDS)):
+                        return await _read(response, _LONGEST_COMPLAINT)
+            return Reply(response.status_code, response.headers)
+    except Exception as error:
+        connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+        return Failure(connected, _cause(error))
+
+
+@lru_cache(maxsize=4)
+def _trust(scheme: str, file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Loading certificates takes far longer than a call."""
+    if scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if file or folder:
+        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+    return httpx.create_ssl_context()
+
+
+async def _read(response: httpx.Response, limit: int) -> Reply:
+    reply, raw = Reply(response.status_code, response.headers), bytearray()
+    async for chunk in response.aiter_raw():
+        raw += chunk
+        if len(raw) > limit:
+            quotable = not (response.is_success or "content-encoding" in response.headers)
+            return reply._replace(body=bytes(raw[:limit]) if quotable else b"", flaw=_TOO_BIG)
+    encoding = response.headers.get("content-encoding", "").lower()
+    if not raw or encoding in ("", "identity"):
+        return reply._replace(body=bytes(raw))
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        return reply._replace(flaw="has a Content-Encoding other than gzip or deflate")
+    # httpx would inflate a whole chunk, to any size, before it could be measured.
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    with suppress(zlib.error):
+        body = inflater.decompress(raw, limit + 1)
+        if len(body) > limit:
+            return reply._replace(flaw=_TOO_BIG)
+        if inflater.eof and not inflater.unused_data:
+            return reply._replace(body=body)
+    return reply._replace(flaw="can't be decompressed")
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

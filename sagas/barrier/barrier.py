@@ -4,24 +4,34 @@ Two savepoints enclose its block. The outer holds the barrier's rows and the inn
 writes, so a rejection can keep the first and drop the second.
 """
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 from sqlalchemy.orm import Session, scoped_session
 
-from sagas.barrier import transactions, values
+from sagas.barrier import transactions
 from sagas.barrier.transactions import Db
-from sagas.core.context import Rejected, Unavailable
-from sagas.core.errors import Conflict, InvalidInput
+from sagas.core.context import Duration, Landed, NotLanded, Rejected, Unavailable, to_milliseconds
+from sagas.core.errors import Conflict, InvalidInput, InvalidPlan
+from sagas.core.limits import MAX_VALUE_BYTES
 from sagas.sql import barrier as rows
-from sagas.sql.barrier import BarrierRecord, CallState
+from sagas.sql.barrier import MAX_KEY_LENGTH, BarrierRecord, CallState
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
     AnyDb = Db | scoped_session[Any] | AsyncSession | AsyncConnection
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_ATTEMPT = re.compile("[1-9][0-9]{0,8}")
 
 
 class Barrier:
@@ -48,16 +58,16 @@ class Barrier:
         commit: bool = False,
     ) -> None:
         self._given, self._commit = db, commit
-        self._key = values.checked_key(key, "key")
-        self._do_key = None if do_key is None else values.checked_key(do_key, "do_key")
+        self._key = checked_key(key, "key")
+        self._do_key = None if do_key is None else checked_key(do_key, "do_key")
         if key == do_key:
             raise InvalidInput(f"an undo needs a key of its own, but {key!r} is its do_key too.")
         if do_key is None and key.startswith("undo-"):
             raise InvalidInput(
                 f"{key!r} is the key of an undo or remedy, so the barrier needs its do_key too."
             )
-        self._attempt = values.checked_attempt(attempt)
-        self._digest = values.digest(args)
+        self._attempt = checked_attempt(attempt)
+        self._digest = digest(args)
         self._used = self._inside = self._due = self._asked = False
         self._replayed = self._landed = False
         self._output: Any = None
@@ -74,12 +84,12 @@ class Barrier:
         commit: bool = False,
     ) -> Self:
         """Reads `Idempotency-Key`, `Saga-Attempt` and, unless it is given, `Saga-Do-Key`."""
-        key = values.header(headers, "Idempotency-Key")
+        key = header(headers, "Idempotency-Key")
         if key is None:
             raise InvalidInput("the request has no Idempotency-Key header.")
         if do_key is None:
-            do_key = values.header(headers, "Saga-Do-Key")
-        attempt = values.header(headers, "Saga-Attempt")
+            do_key = header(headers, "Saga-Do-Key")
+        attempt = header(headers, "Saga-Attempt")
         return cls(db, key, args=args, do_key=do_key, attempt=attempt, commit=commit)
 
     @property
@@ -228,7 +238,7 @@ class Barrier:
         if self._due and not rejection:
             if isinstance(self._db, Session):
                 self._db.flush()  # The output may be a new row, which gets its id now.
-            outcome = values.encode(self._output)
+            outcome = encode(self._output)
             self._output = json.loads(outcome)
             self._inner.commit()
         else:
@@ -257,3 +267,145 @@ class Barrier:
             newest.rollback()
             if newest is self._outer:
                 break
+
+
+# What a service does with the barrier's records outside a call.
+
+
+def probe(
+    db: Db | scoped_session[Any], key: str, *, attempt: int | str | None = None
+) -> Landed[Any] | NotLanded:
+    """Whether the call with this key landed. It waits for one that is uncommitted, and commits.
+
+    With `attempt`, "not landed" stays true of that attempt and those before it. The key itself
+    can't be barred, since the engine's next attempt has the same one.
+    """
+    checked_key(key, "key")
+    last = checked_attempt(attempt)
+    db = transactions.resolve(db, "await db.run_sync(probe, key)")
+    connection = transactions.join(db)
+    try:
+        # A plain read would miss an uncommitted call.
+        with connection.begin_nested() as trial:
+            known = rows.take(connection, key)
+            if known.state == CallState.OPEN and last and last > (known.fence or 0):
+                rows.write(connection, key, state=CallState.FENCED.value, fence=last)
+            else:
+                trial.rollback()
+        # Never left to the caller: the answer must not leave before its fence is durable.
+        db.commit()
+    except BaseException:
+        db.rollback()
+        raise
+    if known.state == CallState.LANDED:
+        return Landed(json.loads(known.outcome or "null"))
+    return NotLanded()
+
+
+def prune(
+    db: Db | scoped_session[Any],
+    older_than: Duration,
+    *,
+    standing: bool = False,
+    limit: int = 10_000,
+) -> int:
+    """Forget up to `limit` old keys, and give how many. The caller commits.
+
+    A do that stands is kept unless `standing`, since its undo would then find nothing to undo.
+    """
+    try:
+        age = timedelta(milliseconds=to_milliseconds(older_than, "older_than"))
+    except InvalidPlan as error:
+        raise InvalidInput(str(error)) from None
+    if isinstance(limit, bool) or not isinstance(limit, int) or not 0 < limit <= 10**9:
+        raise InvalidInput(f"limit takes a count from 1 to 1,000,000,000, not {limit!r}.")
+    db = transactions.resolve(db, "await db.run_sync(prune, older_than)")
+    return rows.delete(transactions.join(db), datetime.now(UTC) - age, standing, limit)
+
+
+def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
+    """Make or upgrade the barrier's table. With a session or a connection, the caller commits."""
+    if isinstance(db, str | sa.URL):
+        from sagas.sql.database import Database
+
+        with closing(Database(db, "barrier")) as database:
+            database.migrate()
+    elif isinstance(db, sa.Engine):
+        with db.begin() as connection:
+            migrate(connection)
+    else:
+        rows.upgrade(transactions.join(transactions.resolve(db, "await db.run_sync(migrate)")))
+
+
+# Keys, arguments and outputs, as the barrier stores them.
+
+
+def checked_key(key: object, name: str) -> str:
+    if not (isinstance(key, str) and 0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+        raise InvalidInput(
+            f"the barrier's {name} takes 1 to {MAX_KEY_LENGTH} printable characters, "
+            f"not {key!r:.60}."
+        )
+    return key
+
+
+def checked_attempt(attempt: object) -> int | None:
+    """A header's text will do."""
+    if attempt is None:
+        return None
+    if isinstance(attempt, int | str) and _ATTEMPT.fullmatch(str(attempt)):
+        return int(attempt)
+    raise InvalidInput(f"the barrier's attempt takes a number from 1, not {attempt!r:.60}.")
+
+
+def header(headers: Mapping[str, str], name: str) -> str | None:
+    found = {value for given, value in headers.items() if given.lower() == name.lower()}
+    if len(found) > 1:
+        raise InvalidInput(f"the request has more than one {name} header.")
+    return found.pop() if found else None
+
+
+def digest(args: object) -> str:
+    try:
+        plain = to_jsonable_python(_ordered(_ANY.dump_python(args)), bytes_mode="base64")
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidInput(f"the barrier's args can't be read as JSON: {error}.") from None
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def _ordered(value: object) -> object:
+    """A set's order differs from one process to the next."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(digest, value))
+    if isinstance(value, dict):
+        return {name: _ordered(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_ordered(item) for item in value]
+    return value
+
+
+def _holds_secret(value: object) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_secret, value))
+    return hasattr(value, "get_secret_value")
+
+
+def encode(output: object) -> str:
+    try:
+        plain = to_jsonable_python(output, by_alias=True)
+        if _holds_secret(_ANY.dump_python(output)):
+            raise ValueError("it holds a secret, which would be stored as asterisks")
+        text = json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        size = len(text.encode())
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidInput(
+            f"the call's output can't be stored as JSON, so its writes were rolled back: {error}."
+        ) from None
+    if size > MAX_VALUE_BYTES:
+        raise InvalidInput(
+            "the call's output is over the limit of 1 MiB, so its writes were rolled back. "
+            "Store it elsewhere, and give its id."
+        )
+    return text
