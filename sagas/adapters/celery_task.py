@@ -21,7 +21,7 @@ from sagas.core.errors import InvalidPlan
 _KINDS = tuple(kind.value for kind in Kind if kind is not Kind.UNDECLARED)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 # On a request, it marks a saga's call, and lists what the task has asked Celery for.
-_ASKED = "sagas_asked"
+_INTERCEPTED = "sagas_asked"
 
 
 def declare(
@@ -57,7 +57,7 @@ def declare(
 def _require_task(given: Any) -> Any:
     if not isinstance(given, Task):
         raise InvalidPlan(f"from_task takes a Celery task, not {given!r:.80}.")
-    task = _behind(given)
+    task = _current_task(given)
     body = inspect.unwrap(task.run)
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(body) for test in lazy):
@@ -68,7 +68,7 @@ def _require_task(given: Any) -> Any:
     return task
 
 
-def _behind(given: Any) -> Any:
+def _current_task(given: Any) -> Any:
     """The task that a name in the user's module stands for just now."""
     return getattr(given, "_get_current_object", lambda: given)()
 
@@ -106,7 +106,7 @@ def _function(
     offered: Collection[str] | None = None,
 ) -> Callable[..., Any]:
     """The task as a function of `ctx` and named arguments. `offered` are those of its step."""
-    task = _behind(given)
+    task = _current_task(given)
     signature = inspect.signature(task.run)
     own = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
     for option, name in (("key", key), ("result", result)):
@@ -132,7 +132,7 @@ def _function(
             values[key] = ctx.key
         ordered = [values.pop(each.name, each.default) for each in positional]
         # In a spawned pool process, the name comes to stand for another task than at import.
-        return _call(_behind(given), ctx, ordered, values)
+        return _call(_current_task(given), ctx, ordered, values)
 
     hints = {name: _annotation(task, label, each) for name, each in taken.items()}
     hints["return"] = _resolve(task, label, signature.return_annotation)
@@ -172,7 +172,7 @@ def _call(task: Any, ctx: Ctx, args: list[Any], named: dict[str, Any]) -> Any:
     for method in ("retry", "replace"):
         _intercept(task, method)
     asked: list[tuple[str, Retry]] = []
-    task.push_request(id=ctx.key, retries=0, called_directly=True, **{_ASKED: asked})
+    task.push_request(id=ctx.key, retries=0, called_directly=True, **{_INTERCEPTED: asked})
     try:
         value = task(*args, **named)
     except Exception as error:
@@ -197,16 +197,16 @@ def _unfinished(task: Any, method: str) -> Unknown:
 def _intercept(task: Any, method: str) -> None:
     """On the task itself, which an unbound one reaches by name. Other callers pass through."""
     usual = getattr(task, method)
-    if _ASKED in getattr(usual, "__dict__", ()):
+    if _INTERCEPTED in getattr(usual, "__dict__", ()):
         return
 
     def intercepted(*args: Any, **named: Any) -> Any:
-        asked = getattr(task.request, _ASKED, None)
+        asked = getattr(task.request, _INTERCEPTED, None)
         if asked is None:
             return usual(*args, **named)
         signal = Retry(exc=named.get("exc", args[2] if len(args) > 2 else None))
         asked.append((method, signal))
         raise signal
 
-    setattr(intercepted, _ASKED, True)
+    setattr(intercepted, _INTERCEPTED, True)
     setattr(task, method, intercepted)

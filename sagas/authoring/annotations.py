@@ -136,20 +136,20 @@ def is_rewritten(annotation: Any, *, deep: bool = True) -> bool:
     return any(isinstance(mark, _WRITERS) for mark in _marks(annotation, deep=deep))
 
 
-def written_alike(one: Any, other: Any) -> bool:
+def serialized_alike(one: Any, other: Any) -> bool:
     """Whether both have the same serializers around the same type, be it optional or not."""
     writers = [[m for m in _marks(a, deep=False) if isinstance(m, _WRITERS)] for a in (one, other)]
     return writers[0] == writers[1] and only_type(one) == only_type(other)
 
 
-def unwritten(annotation: Any) -> Any:
+def without_serializers(annotation: Any) -> Any:
     """The type of its Python value, whatever a serializer would make of that."""
     origin, inner = get_origin(annotation), get_args(annotation)
     if not is_rewritten(annotation):
         return annotation
     if origin is Annotated or origin is None:
-        return unwritten(bare(annotation))
-    return (Union if origin is UnionType else origin)[tuple(map(unwritten, inner))]
+        return without_serializers(bare(annotation))
+    return (Union if origin is UnionType else origin)[tuple(map(without_serializers, inner))]
 
 
 def parses_first(annotation: Any) -> bool:
@@ -218,7 +218,7 @@ def parts_of(annotation: Any, seen: dict[int, Any] | None = None) -> list[Any]:
     return [annotation, *(found for part in inner for found in parts_of(part, seen))]
 
 
-def rivals_in(annotation: Any) -> list[Any]:
+def union_members_in(annotation: Any) -> list[Any]:
     """The members of each union in it that has more to choose from than one type and `None`."""
     choices = ([m for m in members(part) if m is not NoneType] for part in parts_of(annotation))
     return [

@@ -16,14 +16,19 @@ from sagas.authoring.annotations import (
     is_open,
     is_rewritten,
     only_type,
+    serialized_alike,
     shapes,
     show,
-    written_alike,
 )
 from sagas.authoring.placeholder import Placeholder, WrittenAs
 from sagas.authoring.values.codec import Codec, unchecked_json, untyped_json
-from sagas.authoring.values.compatibility import Kinds, Misfit, item_types, passage
-from sagas.authoring.values.contents import children, opened, require_storable, undeclared_secret
+from sagas.authoring.values.compatibility import IncompatibleTypes, Kinds, item_types, required_tags
+from sagas.authoring.values.contents import (
+    as_collection,
+    children,
+    require_storable,
+    undeclared_secret,
+)
 from sagas.authoring.values.equality import class_of, unset_fields
 from sagas.authoring.values.notes import LEAVES, SEQUENCES, Writer, class_name
 from sagas.core.errors import InvalidInput
@@ -31,7 +36,7 @@ from sagas.core.nodes import Constant, DictOf, Expression, ListOf, Reference
 from sagas.core.notes import PARTS, TYPE, UNSET, plain
 from sagas.core.secrets import OPEN, contents
 
-_UNTOLD: Any = Annotated[Any, "untold"]
+_UNKNOWN_PART: Any = Annotated[Any, "unknown"]
 """A part of a union, or of a type that reads itself. What is put there carries its own type."""
 Use = Literal["argument", "result", "branch"]
 """An argument keeps its type. A saga's result is JSON where its annotation is open. What a branch
@@ -45,7 +50,7 @@ def express(value: object, codec: Codec, owner: object, use: Use = "result") -> 
         if contents(node, OPEN):
             raise undeclared_secret(codec.label)
         return Constant(node)
-    return _mixed(value, codec.annotation, codec.label, owner, use)
+    return _express_part(value, codec.annotation, codec.label, owner, use)
 
 
 def express_argument(value: object, codec: Codec, owner: object) -> Expression:
@@ -64,7 +69,7 @@ def _has_secret_placeholder(value: object) -> bool:
 
 def express_untyped(value: object, label: str, owner: object) -> Expression:
     require_storable(value, label)
-    return _mixed(value, Any, label, owner, "branch")
+    return _express_part(value, Any, label, owner, "branch")
 
 
 def _has_placeholder(value: object) -> bool:
@@ -78,7 +83,7 @@ def _has_placeholder(value: object) -> bool:
     return any(map(_has_placeholder, children(value) or ()))
 
 
-def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> Expression:
+def _express_part(value: object, wanted: Any, label: str, owner: object, use: Use) -> Expression:
     if isinstance(value, Placeholder):
         origin, reference, given = value.__sagas_origin__()
         if origin.owner is not owner:
@@ -92,7 +97,7 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
         _require_shape(wanted, given, label, f"the {reference}, a {show(given)}")
         if is_a(only_type(given), SECRET_TYPES) and shapes(wanted):
             raise undeclared_secret(label)
-        return _passed(reference, given, wanted, label, use)
+        return _checked_reference(reference, given, wanted, label, use)
     if not _has_placeholder(value):
         if holds_secret(wanted):
             express(value, Codec(wanted, label), owner)
@@ -103,10 +108,10 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
         elif use == "argument" and wanted is Any:
             return express(value, Codec(Any, label), owner)
         return Constant(node)
-    inside, target = opened(value), only_type(wanted)
+    inside, target = as_collection(value), only_type(wanted)
     if inside is None:
         assert isinstance(value, RootModel)
-        return _mixed(value.root, Any, label, owner, use)
+        return _express_part(value.root, Any, label, owner, use)
     inner = get_args(target)
     if use == "argument" and wanted is Any:
         # Its class and its keys' classes must be ones that need no annotation.
@@ -114,10 +119,12 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
         express(list(value) if isinstance(value, dict) else None, Codec(Any, label), owner)
     if not isinstance(inside, Mapping):
         _require_shape(wanted, list, label, f"a {type(value).__name__}")
-        types = item_types(target) if is_a(target, Collection) else [_within(wanted)]
+        types = item_types(target) if is_a(target, Collection) else [_item_annotation(wanted)]
         types = types if len(types) == len(inside) else types[:1] * len(inside)
         parts = zip(inside, types, strict=True)
-        items = ListOf(tuple(_mixed(*part, f"an item of {label}", owner, use) for part in parts))
+        items = ListOf(
+            tuple(_express_part(*part, f"an item of {label}", owner, use) for part in parts)
+        )
         return _keeping_class(value, items, wanted, use)
     _require_shape(wanted, dict, label, f"a {type(value).__name__}")
     named = {_key(name, label): item for name, item in inside.items()}
@@ -126,9 +133,9 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
     known = fields(target) or {}
     if not isinstance(value, dict):
         known = fields(type(value)) or {}
-    each = inner[1] if is_a(target, Mapping) and len(inner) == 2 else _within(wanted)
+    each = inner[1] if is_a(target, Mapping) and len(inner) == 2 else _item_annotation(wanted)
     members = {
-        name: _mixed(item, known.get(name, each), f'"{name}" in {label}', owner, use)
+        name: _express_part(item, known.get(name, each), f'"{name}" in {label}', owner, use)
         for name, item in named.items()
     }
     if unset := unset_fields(value):
@@ -136,9 +143,9 @@ def _mixed(value: object, wanted: Any, label: str, owner: object, use: Use) -> E
     return _keeping_class(value, DictOf(members), wanted, use)
 
 
-def _within(wanted: Any) -> Any:
+def _item_annotation(wanted: Any) -> Any:
     """The type of a part that the annotation does not name."""
-    return Any if is_open(wanted) and wanted is not _UNTOLD else _UNTOLD
+    return Any if is_open(wanted) and wanted is not _UNKNOWN_PART else _UNKNOWN_PART
 
 
 def _keeping_class(value: Any, parts: Expression, wanted: Any, use: Use) -> Expression:
@@ -157,10 +164,12 @@ def _keeping_class(value: Any, parts: Expression, wanted: Any, use: Use) -> Expr
     return DictOf({TYPE: Constant("dict"), "value": parts, "keys": Constant(keys)})
 
 
-def _passed(reference: Reference, given: Any, wanted: Any, label: str, use: Use) -> Reference:
+def _checked_reference(
+    reference: Reference, given: Any, wanted: Any, label: str, use: Use
+) -> Reference:
     if PARTS in reference.path and is_rewritten(wanted):
         marks = [mark for mark in get_args(given) if isinstance(mark, WrittenAs)]
-        if marks and written_alike(wanted, marks[0].annotation):
+        if marks and serialized_alike(wanted, marks[0].annotation):
             return replace(reference, path=(*reference.path[:-2], reference.path[-1]))
         raise InvalidInput(
             f"{label} has a serializer, and is given the {reference} as it was before one ran.\n"
@@ -173,11 +182,11 @@ def _passed(reference: Reference, given: Any, wanted: Any, label: str, use: Use)
 def _kinds(wanted: Any, given: Any, label: str, what: str, use: Use) -> Kinds:
     if use == "result" and is_open(wanted):
         return ()
-    untold = use == "branch" or wanted is _UNTOLD
+    unknown = use == "branch" or wanted is _UNKNOWN_PART
     try:
-        return passage(Any if untold else wanted, given, named=untold)
-    except Misfit:
-        if untold:
+        return required_tags(Any if unknown else wanted, given, named=unknown)
+    except IncompatibleTypes:
+        if unknown:
             return ()
     if is_rewritten(given):
         how = "A serializer rewrites it, so give both the same annotation."

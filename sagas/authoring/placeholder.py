@@ -16,7 +16,7 @@ from sagas.authoring.annotations import (
     only_type,
     rewritten_fields,
     show,
-    unwritten,
+    without_serializers,
 )
 from sagas.core.errors import InvalidPlan
 from sagas.core.nodes import Reference
@@ -44,12 +44,12 @@ class Scope:
     def __init__(self, owner: object) -> None:
         self.owner = owner
         self.closed_by: str | None = None
-        self.heir: Scope | None = None
+        self.merged_into: Scope | None = None
         """Where its placeholders may still be used once it is closed."""
 
     @property
     def sealed_by(self) -> str | None:
-        return self.heir.sealed_by if self.heir else self.closed_by
+        return self.merged_into.sealed_by if self.merged_into else self.closed_by
 
 
 class Placeholder:
@@ -89,10 +89,10 @@ class Placeholder:
         if is_a(annotation, RootModel):
             return self.__child((), known[name])
         if by_class:
-            return self.__child((PARTS, name), unwritten(known[name]))
+            return self.__child((PARTS, name), without_serializers(known[name]))
         marked = is_rewritten(known[name], deep=False) and not holds_secret(known[name])
         if marked and not is_a(annotation, tuple):
-            before: Any = Annotated[unwritten(known[name]), WrittenAs(known[name])]
+            before: Any = Annotated[without_serializers(known[name]), WrittenAs(known[name])]
             return self.__child((PARTS, name), before)
         return self.__child(
             (list(known).index(name) if is_a(annotation, tuple) else name,), known[name]

@@ -102,7 +102,7 @@ class Plan(Recorder):
         )
         # Every branch has run by now, so what it made may be used.
         for _, _, scope in traced:
-            scope.heir = self._scope
+            scope.merged_into = self._scope
         return tuple(returned for _, returned, _ in traced)
 
     @overload

@@ -59,7 +59,7 @@ def _not_while_tracing(call: F) -> F:
     return cast(F, checked)
 
 
-def _called(method: F) -> F:
+def _require_parentheses(method: F) -> F:
     """`@step.undo` with no parentheses would fail with a count of arguments, and no way out."""
 
     @functools.wraps(method)
@@ -90,7 +90,7 @@ class StepFunction(Generic[P, R]):
     def __call__(self, ctx: Ctx, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(ctx, *args, **kwargs)
 
-    @_called
+    @_require_parentheses
     def probe(self) -> Callable[[F], F]:
         """Declare how to ask the provider whether the call with `ctx.key` landed."""
         definition, operation = self._definition, self._operation
@@ -130,7 +130,7 @@ class Step(StepFunction[P, R]):
         twin._id, twin._named = require_step_id(step_id), True
         return twin
 
-    @_called
+    @_require_parentheses
     def undo(
         self, **options: Unpack[UndoOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
@@ -141,9 +141,9 @@ class Step(StepFunction[P, R]):
                 "." if kind is Kind.READONLY else ", or give it a remedy."
             )
             raise InvalidPlan(f'step "{self.name}" is {kind}, so it can\'t have an undo. {way_out}')
-        return self._counter(Operation.UNDO, dict(options), UndoOptions)
+        return self._compensation_decorator(Operation.UNDO, dict(options), UndoOptions)
 
-    @_called
+    @_require_parentheses
     def remedy(
         self, **options: Unpack[CallOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
@@ -152,9 +152,9 @@ class Step(StepFunction[P, R]):
             raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
         if self._definition.declaration.kind is Kind.UNDECLARED:
             raise InvalidPlan(f'step "{self.name}" is undeclared. Declare it to give it a remedy.')
-        return self._counter(Operation.REMEDY, dict(options), CallOptions)
+        return self._compensation_decorator(Operation.REMEDY, dict(options), CallOptions)
 
-    @_called
+    @_require_parentheses
     def approval(self, *, role: str | None = None, expires: Duration = 86_400) -> Callable[[F], F]:
         """Declare a rule, a function of the step's arguments, that says when to ask a person."""
         definition, label = self._definition, f'the approval rule of step "{self.name}"'
@@ -180,7 +180,7 @@ class Step(StepFunction[P, R]):
 
         return attach
 
-    def _counter(
+    def _compensation_decorator(
         self, operation: Operation, options: dict[str, Any], known: Any
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
         definition, label = self._definition, f'the {operation} of step "{self.name}"'
@@ -191,15 +191,15 @@ class Step(StepFunction[P, R]):
         def attach(function: Callable[Concatenate[Ctx, Q], S]) -> StepFunction[Q, S]:
             _require_first(definition.actions.get(operation), label)
             result = self._action.output.annotation
-            counter = _read_companion(definition, function, label, result=(result,))
-            wanted = counter.signature.parameters.get("result")
+            compensation = _read_companion(definition, function, label, result=(result,))
+            wanted = compensation.signature.parameters.get("result")
             if settings.policy.when_unknown and wanted and not accepts(wanted.annotation, None):
                 raise InvalidPlan(
                     f"{label} is when_unknown, so it may run with no result.\n"
                     f"Annotate it `result: {show(result)} | None`, or leave result out."
                 )
-            output = Codec(counter.signature.returns, f"the output of {label}")
-            definition.actions[operation] = OperationCode(counter, settings, output)
+            output = Codec(compensation.signature.returns, f"the output of {label}")
+            definition.actions[operation] = OperationCode(compensation, settings, output)
             definition.redeclare()
             return StepFunction(definition, operation)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sagas.authoring.arguments import express, express_argument
-from sagas.authoring.checks.pitfalls import WORK_IT_OUT
+from sagas.authoring.checks.pitfalls import COMPUTE_PER_RUN
 from sagas.authoring.checks.source import place
 from sagas.authoring.checks.tracer import LIBRARY, LineTracer
 from sagas.authoring.definition import Definition
@@ -50,7 +50,7 @@ class Recorder:
         self._signals: dict[str, Codec] = {}
         self._branch_of: str | None = None
         """The loop or choice whose function is being traced."""
-        self._watch: LineTracer | None = None
+        self._tracer: LineTracer | None = None
         self._added: list[tuple[Node, str, int]] = []
         """Every node at any depth, with the file and line that added it."""
 
@@ -80,8 +80,8 @@ class Recorder:
         while frame.f_back and frame.f_code.co_filename.startswith(LIBRARY):
             frame = frame.f_back
         self._added.append((node, frame.f_code.co_filename, frame.f_lineno))
-        if self._watch:
-            self._watch.note_step()
+        if self._tracer:
+            self._tracer.note_step()
         return Placeholder(self._scope, Reference(node.id), output)
 
     def _express(self, step: Step[..., Any], given: dict[str, Any]) -> dict[str, Expression]:
@@ -148,11 +148,11 @@ class Traced:
         self.input = Codec(annotation, f"the input of {label}")
         self.result = Codec(signature.returns, f"the result of {label}")
         module = getattr(body_of(function), "__module__", None) or ""
-        watch = recorder._watch = LineTracer(recorder, module.partition(".")[0])
+        tracer = recorder._tracer = LineTracer(recorder, module.partition(".")[0])
         tracing = TRACING.set(recorder._verb)
         try:
             given = Placeholder(recorder._scope, Reference(), annotation)
-            returned = watch.run(function, recorder, given)
+            returned = tracer.run(function, recorder, given)
             result = express(returned, self.result, recorder)
         except InvalidInput as error:
             raise InvalidPlan(f"in {label}, {error}\n{_where(error, function)}") from error
@@ -170,9 +170,9 @@ class Traced:
             ) from error
         finally:
             TRACING.reset(tracing)
-            recorder._scope.closed_by, recorder._watch = label, None
-        watch.require_no_mistake()
-        if not watch.counts:
+            recorder._scope.closed_by, recorder._tracer = label, None
+        tracer.require_no_mistake()
+        if not tracer.counts:
             self._require_same_values(function, recorder, result)
         self.used = recorder._used
         for node, *_ in recorder._added:
@@ -206,7 +206,7 @@ class Traced:
             return
         differs = (
             "is different each time that the function is called, and every run would get the "
-            f"first value.\n{WORK_IT_OUT}"
+            f"first value.\n{COMPUTE_PER_RUN}"
         )
         for (node, filename, line), (other, *_) in zip(first._added, second._added, strict=True):
             others = _values(other)

@@ -58,16 +58,16 @@ class Barrier:
         commit: bool = False,
     ) -> None:
         self._given, self._commit = db, commit
-        self._key = checked_key(key, "key")
-        self._do_key = None if do_key is None else checked_key(do_key, "do_key")
+        self._key = _checked_key(key, "key")
+        self._do_key = None if do_key is None else _checked_key(do_key, "do_key")
         if key == do_key:
             raise InvalidInput(f"an undo needs a key of its own, but {key!r} is its do_key too.")
         if do_key is None and key.startswith("undo-"):
             raise InvalidInput(
                 f"{key!r} is the key of an undo or remedy, so the barrier needs its do_key too."
             )
-        self._attempt = checked_attempt(attempt)
-        self._digest = digest(args)
+        self._attempt = _checked_attempt(attempt)
+        self._digest = _args_digest(args)
         self._used = self._inside = self._due = self._asked = False
         self._replayed = self._landed = False
         self._output: Any = None
@@ -84,12 +84,12 @@ class Barrier:
         commit: bool = False,
     ) -> Self:
         """Reads `Idempotency-Key`, `Saga-Attempt` and, unless it is given, `Saga-Do-Key`."""
-        key = header(headers, "Idempotency-Key")
+        key = _header(headers, "Idempotency-Key")
         if key is None:
             raise InvalidInput("the request has no Idempotency-Key header.")
         if do_key is None:
-            do_key = header(headers, "Saga-Do-Key")
-        attempt = header(headers, "Saga-Attempt")
+            do_key = _header(headers, "Saga-Do-Key")
+        attempt = _header(headers, "Saga-Attempt")
         return cls(db, key, args=args, do_key=do_key, attempt=attempt, commit=commit)
 
     @property
@@ -238,7 +238,7 @@ class Barrier:
         if self._due and not rejection:
             if isinstance(self._db, Session):
                 self._db.flush()  # The output may be a new row, which gets its id now.
-            outcome = encode(self._output)
+            outcome = _encode_output(self._output)
             self._output = json.loads(outcome)
             self._inner.commit()
         else:
@@ -280,8 +280,8 @@ def probe(
     With `attempt`, "not landed" stays true of that attempt and those before it. The key itself
     can't be barred, since the engine's next attempt has the same one.
     """
-    checked_key(key, "key")
-    last = checked_attempt(attempt)
+    _checked_key(key, "key")
+    last = _checked_attempt(attempt)
     db = transactions.resolve(db, "await db.run_sync(probe, key)")
     connection = transactions.join(db)
     try:
@@ -340,7 +340,7 @@ def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
 # Keys, arguments and outputs, as the barrier stores them.
 
 
-def checked_key(key: object, name: str) -> str:
+def _checked_key(key: object, name: str) -> str:
     if not (isinstance(key, str) and 0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         raise InvalidInput(
             f"the barrier's {name} takes 1 to {MAX_KEY_LENGTH} printable characters, "
@@ -349,7 +349,7 @@ def checked_key(key: object, name: str) -> str:
     return key
 
 
-def checked_attempt(attempt: object) -> int | None:
+def _checked_attempt(attempt: object) -> int | None:
     """A header's text will do."""
     if attempt is None:
         return None
@@ -358,14 +358,14 @@ def checked_attempt(attempt: object) -> int | None:
     raise InvalidInput(f"the barrier's attempt takes a number from 1, not {attempt!r:.60}.")
 
 
-def header(headers: Mapping[str, str], name: str) -> str | None:
+def _header(headers: Mapping[str, str], name: str) -> str | None:
     found = {value for given, value in headers.items() if given.lower() == name.lower()}
     if len(found) > 1:
         raise InvalidInput(f"the request has more than one {name} header.")
     return found.pop() if found else None
 
 
-def digest(args: object) -> str:
+def _args_digest(args: object) -> str:
     try:
         plain = to_jsonable_python(_ordered(_ANY.dump_python(args)), bytes_mode="base64")
     except (ValueError, TypeError, RecursionError) as error:
@@ -376,7 +376,7 @@ def digest(args: object) -> str:
 def _ordered(value: object) -> object:
     """A set's order differs from one process to the next."""
     if isinstance(value, set | frozenset):
-        return sorted(map(digest, value))
+        return sorted(map(_args_digest, value))
     if isinstance(value, dict):
         return {name: _ordered(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -392,7 +392,7 @@ def _holds_secret(value: object) -> bool:
     return hasattr(value, "get_secret_value")
 
 
-def encode(output: object) -> str:
+def _encode_output(output: object) -> str:
     try:
         plain = to_jsonable_python(output, by_alias=True)
         if _holds_secret(_ANY.dump_python(output)):

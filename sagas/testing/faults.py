@@ -24,7 +24,7 @@ CrashPoint = Literal["before_claim", "before_effect", "after_effect"]
 FailPoint = Literal["before_effect", "after_effect"]
 
 
-class Target(NamedTuple):
+class CallSelector(NamedTuple):
     """The calls of one task: all of them, or those of one step in a plan."""
 
     task: str
@@ -32,7 +32,7 @@ class Target(NamedTuple):
     label: str
 
     @classmethod
-    def of_message(cls, message: CallMessage) -> "Target":
+    def of_message(cls, message: CallMessage) -> "CallSelector":
         return cls(
             message.task,
             message.step,
@@ -40,7 +40,7 @@ class Target(NamedTuple):
         )
 
     @classmethod
-    def of_function(cls, function: StepFunction[..., Any]) -> "Target":
+    def of_function(cls, function: StepFunction[..., Any]) -> "CallSelector":
         task = call_name(function._definition.name, function._operation)
         if isinstance(function, Step) and function._id != function.name:
             return cls(task, function._id, call_name(function._id, Operation.DO))
@@ -55,10 +55,10 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
+class InjectedFault:
     """With no `error` it is a crash; with no `times` it never stops."""
 
-    target: Target
+    target: CallSelector
     when: str
     error: Exception | type[Exception] | None = None
     times: int | None = 1
@@ -80,10 +80,10 @@ class Fault:
 # The crash and failure points of a saga, and what came of each.
 
 
-class Mishaps(NamedTuple):
+class Scenario(NamedTuple):
     """What one case is to suffer."""
 
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[InjectedFault, ...] = ()
     denied: str | None = None
     withheld: str | None = None
 
@@ -97,25 +97,25 @@ class UnexpectedError(Exception):
     """No step declares this, so it leaves the call in doubt."""
 
 
-def faults_of(target: Target, *, probe: bool) -> Iterator[Fault]:
+def faults_of(target: CallSelector, *, probe: bool) -> Iterator[InjectedFault]:
     for when in get_args(CrashPoint):
-        yield Fault(target, when)
-    yield Fault(target, "before_effect", UnexpectedError)
+        yield InjectedFault(target, when)
+    yield InjectedFault(target, "before_effect", UnexpectedError)
     if probe:
         # Whatever a probe raises, it has given no answer.
-        yield Fault(target, "before_effect", UnexpectedError, times=None)
+        yield InjectedFault(target, "before_effect", UnexpectedError, times=None)
         return
-    yield Fault(target, "after_effect", UnexpectedError)
-    yield Fault(target, "before_effect", Rejected)
-    yield Fault(target, "before_effect", Unavailable)
-    yield Fault(target, "before_effect", Unavailable, times=None)
+    yield InjectedFault(target, "after_effect", UnexpectedError)
+    yield InjectedFault(target, "before_effect", Rejected)
+    yield InjectedFault(target, "before_effect", Unavailable)
+    yield InjectedFault(target, "before_effect", Unavailable, times=None)
 
 
 # One application in a world of its own, with faults lying in wait.
 
 
-class Stage:
-    def __init__(self, shop: Sagas, faults: Iterable[Fault] = ()) -> None:
+class Sandbox:
+    def __init__(self, shop: Sagas, faults: Iterable[InjectedFault] = ()) -> None:
         # Keys follow from the seed, and a provider that outlives one test must not know them.
         self.world = World(
             shop._definitions.get,
@@ -128,10 +128,10 @@ class Stage:
         self.world.hook = self._at_point
         self.backend = Backend(self.world.engine, shop._definitions, shop._blueprints)
         self.faults = list(faults)
-        self.fired: Counter[Fault] = Counter()
-        self.calls: dict[Target, CallMessage] = {}
+        self.fired: Counter[InjectedFault] = Counter()
+        self.calls: dict[CallSelector, CallMessage] = {}
         """Each call that was reached, in order."""
-        self._injected: list[tuple[str, int, int, Fault]] = []
+        self._injected: list[tuple[str, int, int, InjectedFault]] = []
 
     def trace(self, run: Run[Any]) -> list[str]:
         """The run's journal, with each fault where it struck."""
@@ -146,7 +146,7 @@ class Stage:
         rows.sort(key=lambda row: row[0])
         return [f"{(at - EPOCH) / 1000:8.1f} s  {text}" for _, at, text in rows]
 
-    def _armed(self, fault: Fault) -> bool:
+    def _armed(self, fault: InjectedFault) -> bool:
         return fault.times is None or self.fired[fault] < fault.times
 
     def _at_point(self, point: str) -> None:
@@ -154,7 +154,7 @@ class Stage:
         if process is None or not isinstance(message := process.message, CallMessage):
             return
         if point == "before_effect":
-            self.calls.setdefault(Target.of_message(message), message)
+            self.calls.setdefault(CallSelector.of_message(message), message)
         for fault in self.faults:
             if fault.when == point and self._armed(fault) and fault.target.covers(message):
                 self.fired[fault] += 1

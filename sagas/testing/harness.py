@@ -18,7 +18,15 @@ from sagas.authoring.step import StepFunction
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput
 from sagas.reports.models import Report
-from sagas.testing.faults import CrashPoint, FailPoint, Fault, Mishaps, Stage, Target, faults_of
+from sagas.testing.faults import (
+    CallSelector,
+    CrashPoint,
+    FailPoint,
+    InjectedFault,
+    Sandbox,
+    Scenario,
+    faults_of,
+)
 
 In = TypeVar("In")
 R = TypeVar("R")
@@ -56,9 +64,9 @@ class Harness(Directory):
     def __init__(self, shop: Sagas) -> None:
         if not isinstance(shop, Sagas):
             raise InvalidInput(f"Harness takes a Sagas, not {shop!r:.80}.")
-        self._shop, self._stage = shop, Stage(shop)
+        self._shop, self._sandbox = shop, Sandbox(shop)
         self._case: Case[Any] | None = None
-        self._explored: set[Fault] = set()
+        self._explored: set[InjectedFault] = set()
 
     def crash(
         self,
@@ -73,7 +81,7 @@ class Harness(Directory):
             raise InvalidInput(
                 "a crash before the claim uses no attempt, so it needs a count of times."
             )
-        self._stage.faults.append(Fault(self._target(step), when, None, times))
+        self._sandbox.faults.append(InjectedFault(self._target(step), when, None, times))
 
     def fail(
         self,
@@ -94,7 +102,7 @@ class Harness(Directory):
                 f"{kind.__name__} needs arguments, so give fail an instance."
             ) from None
         _require_point(when, FailPoint)
-        self._stage.faults.append(Fault(self._target(step), when, exception, times))
+        self._sandbox.faults.append(InjectedFault(self._target(step), when, exception, times))
 
     def run(
         self,
@@ -112,8 +120,8 @@ class Harness(Directory):
 
     def advance(self, duration: Duration) -> None:
         """Let time pass, and all happen that is due in it."""
-        with self._standing_in():
-            self._stage.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
+        with self._as_backend():
+            self._sandbox.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
 
     def explore(
         self,
@@ -129,27 +137,27 @@ class Harness(Directory):
         An undo, remedy or probe is explored on top of the first fault that leads to it.
         """
         home, agenda = (
-            self._stage,
-            deque([Mishaps(), *(Mishaps(withheld=name) for name in signals or ())]),
+            self._sandbox,
+            deque([Scenario(), *(Scenario(withheld=name) for name in signals or ())]),
         )
-        seen: set[Target | str] = set()
+        seen: set[CallSelector | str] = set()
         try:
             while agenda:
-                mishaps = agenda.popleft()
-                stage = self._stage = Stage(self._shop, (*mishaps.faults, *home.faults))
+                scenario = agenda.popleft()
+                sandbox = self._sandbox = Sandbox(self._shop, (*scenario.faults, *home.faults))
                 if reset:
                     reset()
                 asked: list[str] = []
                 run = self._start(saga, input, proposal, None)
-                sent = {name: v for name, v in (signals or {}).items() if name != mishaps.withheld}
-                report = self._settle(run, partial(_decide, asked, mishaps.denied), sent)
-                self._explored.update(fault for fault in home.faults if stage.fired[fault])
-                self._case = Case(str(mishaps), report, run, partial(stage.trace, run))
+                sent = {name: v for name, v in (signals or {}).items() if name != scenario.withheld}
+                report = self._settle(run, partial(_approves, asked, scenario.denied), sent)
+                self._explored.update(fault for fault in home.faults if sandbox.fired[fault])
+                self._case = Case(str(scenario), report, run, partial(sandbox.trace, run))
                 yield self._case
-                agenda += _further(mishaps, stage, asked, seen)
+                agenda += _next_scenarios(scenario, sandbox, asked, seen)
             self._case = None
         finally:
-            self._stage = home
+            self._sandbox = home
 
     def __enter__(self) -> Self:
         self._announce()
@@ -162,12 +170,12 @@ class Harness(Directory):
             self._require_faults_fired()
 
     def _require_faults_fired(self) -> None:
-        for fault in self._stage.faults:
-            if not self._stage.fired[fault] and fault not in self._explored:
+        for fault in self._sandbox.faults:
+            if not self._sandbox.fired[fault] and fault not in self._explored:
                 raise AssertionError(f'"{fault}" never happened: no run reached that call.')
 
     def _backend(self) -> Backend:
-        return self._stage.backend
+        return self._sandbox.backend
 
     def _announce(self) -> None:
         for listener in self._on_use:
@@ -182,7 +190,7 @@ class Harness(Directory):
             raise InvalidInput("a planner needs a proposal, and a saga takes none.")
         self._announce()
         self._case = None
-        with self._standing_in():
+        with self._as_backend():
             if isinstance(owner, Planner):
                 return owner.start(proposal, input, key=key)
             return owner.start(input, key=key)
@@ -190,7 +198,7 @@ class Harness(Directory):
     def _settle(
         self, run: Run[R], approves: Callable[[str], bool] | None, signals: Mapping[str, object]
     ) -> Report[R]:
-        with self._standing_in():
+        with self._as_backend():
             while True:
                 self.advance(0)
                 report = run.report()
@@ -208,10 +216,10 @@ class Harness(Directory):
 
     def _until_changed(self, run: Run[Any], version: int) -> None:
         while run.summary().version == version:
-            self._stage.world.engine.host.idle(0, math.inf)
+            self._sandbox.world.engine.host.idle(0, math.inf)
 
     @contextmanager
-    def _standing_in(self) -> Iterator[None]:
+    def _as_backend(self) -> Iterator[None]:
         """A step or a handler may use the application too, and must not reach its real store."""
         self._shop._stand_ins.append(self._backend)
         try:
@@ -219,19 +227,19 @@ class Harness(Directory):
         finally:
             self._shop._stand_ins.remove(self._backend)
 
-    def _target(self, step: object) -> Target:
+    def _target(self, step: object) -> CallSelector:
         if not isinstance(step, StepFunction):
             raise InvalidInput(f"a fault takes a step, an undo or a remedy, not {step!r:.80}.")
         if self._shop._definitions.get(step._definition.name) is not step._definition:
             raise InvalidInput(f'step "{step._definition.name}" is not in this catalogue.')
-        return Target.of_function(step)
+        return CallSelector.of_function(step)
 
-    def _story(self) -> str:
+    def _trace_text(self) -> str:
         """The case under way, or else the newest runs."""
         if self._case:
             return str(self._case)
         runs = reversed(list(self.runs())[:_TRACED_RUNS])
-        return "\n\n".join("\n".join([repr(run), *self._stage.trace(run)]) for run in runs)
+        return "\n\n".join("\n".join([repr(run), *self._sandbox.trace(run)]) for run in runs)
 
 
 def _require_point(when: object, points: Any) -> None:
@@ -239,21 +247,21 @@ def _require_point(when: object, points: Any) -> None:
         raise InvalidInput(f"when takes one of {', '.join(get_args(points))}; not {when!r:.80}.")
 
 
-def _decide(asked: list[str], denied: str | None, step_id: str) -> bool:
+def _approves(asked: list[str], denied: str | None, step_id: str) -> bool:
     asked.append(step_id)
     return step_id != denied
 
 
-def _further(
-    mishaps: Mishaps, stage: Stage, asked: list[str], seen: set[Target | str]
-) -> Iterator[Mishaps]:
+def _next_scenarios(
+    scenario: Scenario, sandbox: Sandbox, asked: list[str], seen: set[CallSelector | str]
+) -> Iterator[Scenario]:
     """The cases for each call and approval that this case was the first to reach."""
-    for target, message in stage.calls.items():
+    for target, message in sandbox.calls.items():
         if target not in seen:
             seen.add(target)
             for fault in faults_of(target, probe=message.probe):
-                yield mishaps._replace(faults=(*mishaps.faults, fault))
+                yield scenario._replace(faults=(*scenario.faults, fault))
     for step_id in asked:
         if step_id not in seen:
             seen.add(step_id)
-            yield mishaps._replace(denied=step_id)
+            yield scenario._replace(denied=step_id)

@@ -38,7 +38,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if not report.passed and _USED in item.stash:
-        stories = (harness._story() for harness in item.stash[_USED])
-        report.sections += (("saga trace", story) for story in stories if story)
+        traces = (harness._trace_text() for harness in item.stash[_USED])
+        report.sections += (("saga trace", trace) for trace in traces if trace)
         del item.stash[_USED]
     return report

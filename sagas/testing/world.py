@@ -53,7 +53,7 @@ class World:
         self._queued: Counter[str] = Counter()
         self._numbers = itertools.count(1)
         self._keeper_due: set[int] = set()
-        store, host = cast(Store, _Gate(self)), _Host(self.clock, seed)
+        store, host = cast(Store, _StoreProxy(self)), _SimulatedHost(self.clock, seed)
         self.engine = Engine(store, self, namespace=namespace, lease=lease, host=host)
         if direct:
             self.engine.packer, self.memory.push = _pack, self._push
@@ -94,8 +94,11 @@ class World:
         self.point("send")
         self._deliver(message, receipt)
 
-    def _push(self, parcel: BrokerMessage) -> None:
-        self._deliver(decode_message(parcel.content), SendReceipt(*json.loads(parcel.destination)))
+    def _push(self, broker_message: BrokerMessage) -> None:
+        self._deliver(
+            decode_message(broker_message.content),
+            SendReceipt(*json.loads(broker_message.destination)),
+        )
 
     def _deliver(self, message: Message, receipt: SendReceipt) -> None:
         self.sent += 1
@@ -114,7 +117,7 @@ class World:
         self.point("before_claim")
         with suppress(StoreUnavailable):
             if isinstance(message, CallMessage):
-                relay = _Relay(self, process, receipt.queue) if self._handoff else None
+                relay = _SimulatedRelay(self, process, receipt.queue) if self._handoff else None
                 self.executor.handle(
                     message, receipt, process.name, f"task-of-{process.name}", relay
                 )
@@ -183,7 +186,7 @@ def _pack(message: Message, receipt: SendReceipt) -> BrokerMessage:
     return BrokerMessage(json.dumps(receipt), encode_message(message))
 
 
-class _Relay:
+class _SimulatedRelay:
     def __init__(self, world: World, process: Process, queue: str) -> None:
         self._world, self._process, self._queue = world, process, queue
 
@@ -196,7 +199,7 @@ class _Relay:
         work()
 
 
-class _Gate:
+class _StoreProxy:
     """The store, as processes reach it."""
 
     def __init__(self, world: World) -> None:
@@ -219,7 +222,7 @@ class _Gate:
         return call
 
 
-class _Host(Host):
+class _SimulatedHost(Host):
     def __init__(self, clock: Scheduler, seed: int) -> None:
         self._clock, self._random = clock, random.Random(seed)
 

@@ -44,19 +44,19 @@ def large(qty: int) -> bool:
 
 
 @pytest.mark.parametrize("operation", [Operation.UNDO, Operation.REMEDY])
-def test_a_counter_inherits_only_queue_timeout_and_settle(operation: Operation) -> None:
+def test_a_compensation_inherits_only_queue_timeout_and_settle(operation: Operation) -> None:
     step = declare(
         idempotent=True, queue="q", timeout=2, settle=1, key_ttl=9, retry=RetryPolicy(times=9),
         rejects=KeyError, rate_limit="1/s",
     )  # fmt: skip
-    counter = getattr(step, operation)()(release)
+    compensation = getattr(step, operation)()(release)
     definition = step._definition
     inherited = Policy(queue="q", timeout=2000, settle=1000, takes_result=True)
     assert definition.declaration.policy(operation) == inherited
     assert definition.classify(operation, KeyError()) == "unknown"
     assert list(definition.tasks())[-1] == (f"stock.{operation}", 2, None)
     assert definition.bind(operation, False, ARGS, RESULT)(Ctx()) == "h1:2"
-    assert counter(Ctx(), Hold(id="x"), 1) == "x:1"
+    assert compensation(Ctx(), Hold(id="x"), 1) == "x:1"
 
 
 def test_an_undo_that_is_safe_when_unknown_may_get_no_result() -> None:

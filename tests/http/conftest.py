@@ -13,7 +13,7 @@ class Site:
         self.url, self.app = service.url, Celery(set_as_current=False)
         self.shop = Sagas(self.app)
         self.harness = Harness(self.shop)
-        service.clock = lambda: self.harness._stage.world.clock.now / 1000
+        service.clock = lambda: self.harness._sandbox.world.clock.now / 1000
 
         @self.shop.readonly("check")
         def check(ctx: Ctx) -> None:

@@ -126,12 +126,14 @@ def test_a_remedy_is_repeated_only_if_declared_idempotent(site, service, options
     assert len(service.to("/remedy")) == calls
 
 
-@pytest.mark.parametrize("counter", ["undo", "remedy"])
-def test_an_undo_or_remedy_in_doubt_is_probed(site, service, counter):
+@pytest.mark.parametrize("compensation", ["undo", "remedy"])
+def test_an_undo_or_remedy_in_doubt_is_probed(site, service, compensation):
     service.script("/back", hang_up(lands=True))
-    options = {f"{counter}_url": "/back", f"{counter}_probe_url": "/probe"}
-    kind = "compensable" if counter == "undo" else "irreversible"
-    step = site.step(kind=kind, approval="never", **options, **{counter: {"idempotent": False}})
+    options = {f"{compensation}_url": "/back", f"{compensation}_probe_url": "/probe"}
+    kind = "compensable" if compensation == "undo" else "irreversible"
+    step = site.step(
+        kind=kind, approval="never", **options, **{compensation: {"idempotent": False}}
+    )
     report = site.run(step, then_fail=True)
     assert (report.standing, report.unknown) == ([], [])
     _, back, probe = service.requests

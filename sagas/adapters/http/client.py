@@ -19,7 +19,7 @@ import httpx
 import msgspec
 
 from sagas.adapters.http.headers import Headers, conceal
-from sagas.adapters.http.templates import Address, Body, Unsendable
+from sagas.adapters.http.templates import BodyTemplate, Unsendable, UrlTemplate
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx, Landed, NotLanded, Rejected, Unavailable, Unknown, Unreadable
 from sagas.core.enums import Operation
@@ -30,7 +30,7 @@ from sagas.core.secrets import scrub
 # The `Retry-After` header, in both of its forms.
 
 # One wrong header must not put a run to sleep for years.
-_LONGEST_SECONDS = 86_400.0
+_MAX_RETRY_AFTER_SECONDS = 86_400.0
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
@@ -39,11 +39,11 @@ Quote = Callable[[str], str]
 # Only these say that the request was not acted on. Of the other 4xx, a gateway sends 408 and 499
 # when it stops waiting, 409 can mean that an earlier attempt is under way, 424 that a part failed,
 # and frameworks send 406 once the handler has run.
-_NOT_NOW = frozenset({401, 407, 421, 423, 425, 429})
-_REFUSED = frozenset({400, 402, 403, 404, 405, *range(410, 418), 422, 426, 428, 431, 451})
+_UNAVAILABLE = frozenset({401, 407, 421, 423, 425, 429})
+_REJECTED = frozenset({400, 402, 403, 404, 405, *range(410, 418), 422, 426, 428, 431, 451})
 
 _LONGEST_QUOTE = 300
-_LONGEST_PHASE_SECONDS = 10.0
+_MAX_SETUP_SECONDS = 10.0
 _DEFAULT_HEADERS = {
     "content-type": "application/json",
     "accept": "application/json",
@@ -54,8 +54,8 @@ _DEFAULT_HEADERS = {
 
 
 _TOO_BIG = "is over the limit of 1 MiB"
-_LONGEST_COMPLAINT = 16 * 1024
-_COMPLAINT_SECONDS = 2.0
+_MAX_ERROR_BODY_BYTES = 16 * 1024
+_ERROR_BODY_SECONDS = 2.0
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -67,12 +67,12 @@ class Reply(NamedTuple):
     """Why there is no body, as the end of a sentence."""
 
 
-class Failure(NamedTuple):
+class NoReply(NamedTuple):
     connected: bool
     cause: str
 
 
-class _Answer(msgspec.Struct):
+class _ProbeReply(msgspec.Struct):
     landed: bool
     output: msgspec.Raw = msgspec.Raw(b"null")
 
@@ -80,15 +80,15 @@ class _Answer(msgspec.Struct):
 @dataclass(frozen=True, repr=False)
 class Endpoint:
     operation: Operation
-    address: Address
-    body: Body
+    url: UrlTemplate
+    body: BodyTemplate
     headers: Headers
     output: Codec | None
     """With none, the body of a 2xx is ignored."""
 
     @property
     def takes_output(self) -> bool:
-        return any(path.parts[0] == "output" for path in (*self.address.paths, *self.body.paths))
+        return any(path.parts[0] == "output" for path in (*self.url.paths, *self.body.paths))
 
     async def call(self, ctx: Ctx, data: Mapping[str, Any]) -> Any:
         own = {"idempotency-key": ctx.key, "saga-attempt": str(ctx.attempt)}
@@ -99,9 +99,9 @@ class Endpoint:
             return self._output(reply, quote)
         text = self._describe(reply, quote)
         wait = retry_after(reply.headers)
-        if reply.status in _NOT_NOW or (reply.status in _REFUSED and wait is not None):
+        if reply.status in _UNAVAILABLE or (reply.status in _REJECTED and wait is not None):
             raise Unavailable(text, wait)
-        if reply.status in _REFUSED:
+        if reply.status in _REJECTED:
             raise Rejected(text)
         raise Unknown(text, wait)
 
@@ -113,12 +113,12 @@ class Endpoint:
             raise Unknown(f"{self._describe(reply, quote)}; only a 200 answers a probe")
         try:
             text = reply.body.removeprefix(codecs.BOM_UTF8)
-            answer = msgspec.json.decode(text, type=_Answer)
+            answer = msgspec.json.decode(text, type=_ProbeReply)
             if [key for key, _ in json.loads(text, object_pairs_hook=list)].count("landed") > 1:
                 raise ValueError
         except (ValueError, msgspec.DecodeError, RecursionError):
             flaw = reply.flaw or 'is not {"landed": true} or {"landed": false}'
-            raise Unknown(f"{self.address.origin} answered 200, but the body {flaw}") from None
+            raise Unknown(f"{self.url.origin} answered 200, but the body {flaw}") from None
         if not answer.landed:
             return NotLanded()
         return Landed(self._output(reply._replace(body=bytes(answer.output)), quote))
@@ -127,26 +127,28 @@ class Endpoint:
         self, ctx: Ctx, data: Mapping[str, Any], own: Mapping[str, str], *, wants_body: bool
     ) -> tuple[Reply, Quote]:
         try:
-            url, body = self.address.fill(data), self.body.fill(data)
-            private = self.address.headers | await self.headers.fetch(_patience(ctx))
+            url, body = self.url.fill(data), self.body.fill(data)
+            private = self.url.headers | await self.headers.fetch(_setup_timeout(ctx))
             headers = {**_DEFAULT_HEADERS, **private, **own}
-            reply = await post(url, headers, body, patience=_patience(ctx), wants_body=wants_body)
+            reply = await _post(
+                url, headers, body, connect_timeout=_setup_timeout(ctx), wants_body=wants_body
+            )
         except Unsendable as error:
             # A rejected undo falls to its remedy, and only the service may bring that about.
             verdict = Unavailable if self.operation is Operation.UNDO else Rejected
             raise verdict(f"nothing was sent: {error}") from None
-        hidden = [*private.values(), *self.address.secrets]
+        hidden = [*private.values(), *self.url.secrets]
         quote = partial(_quote, hidden=hidden, secrets=data["secrets"])
         if isinstance(reply, Reply):
             return reply, quote
         if reply.connected:
-            raise Unknown(f"no whole reply came from {self.address.origin}: {quote(reply.cause)}")
-        raise Unavailable(f"could not connect to {self.address.origin}: {quote(reply.cause)}")
+            raise Unknown(f"no whole reply came from {self.url.origin}: {quote(reply.cause)}")
+        raise Unavailable(f"could not connect to {self.url.origin}: {quote(reply.cause)}")
 
     def _output(self, reply: Reply, quote: Quote) -> Any:
         if self.output is None:
             return None
-        answered = f"{self.address.origin} answered {reply.status}, but"
+        answered = f"{self.url.origin} answered {reply.status}, but"
         if reply.flaw:
             return Unreadable(f"{answered} the body {reply.flaw}.")
         text = reply.body.removeprefix(codecs.BOM_UTF8).strip() or b"null"
@@ -156,7 +158,7 @@ class Endpoint:
             return Unreadable(f"{answered} {quote(str(error))}")
 
     def _describe(self, reply: Reply, quote: Quote) -> str:
-        text = f"{self.address.origin} answered {reply.status}"
+        text = f"{self.url.origin} answered {reply.status}"
         if 300 <= reply.status < 400:
             return f"{text}, and redirects are not followed"
         said = quote(reply.body.decode(errors="replace"))
@@ -166,12 +168,12 @@ class Endpoint:
 def retry_after(headers: Mapping[str, str]) -> float | None:
     text = headers.get("retry-after", "").strip()
     if _SECONDS.fullmatch(text):
-        return min(float(text), _LONGEST_SECONDS)
+        return min(float(text), _MAX_RETRY_AFTER_SECONDS)
     if (until := _date(text)) is None:
         return None
     # The date is on the server's clock, which need not agree with ours.
     now = _date(headers.get("date", "")) or datetime.now(UTC)
-    return min(max((until - now).total_seconds(), 0), _LONGEST_SECONDS)
+    return min(max((until - now).total_seconds(), 0), _MAX_RETRY_AFTER_SECONDS)
 
 
 def _date(text: str) -> datetime | None:
@@ -182,9 +184,9 @@ def _date(text: str) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _patience(ctx: Ctx) -> float:
+def _setup_timeout(ctx: Ctx) -> float:
     """What precedes the request gives up early: at the deadline it would count as unknown."""
-    return min((ctx.deadline - datetime.now(UTC)).total_seconds() / 3, _LONGEST_PHASE_SECONDS)
+    return min((ctx.deadline - datetime.now(UTC)).total_seconds() / 3, _MAX_SETUP_SECONDS)
 
 
 def _quote(text: str, hidden: list[str], secrets: list[Any]) -> str:
@@ -202,19 +204,29 @@ def _quote(text: str, hidden: list[str], secrets: list[Any]) -> str:
 # is the part that logs URLs, follows redirects, keeps cookies and reads proxies and `.netrc`.
 
 
-async def post(
-    url: str, headers: Mapping[str, str], body: bytes, *, patience: float, wants_body: bool
-) -> Reply | Failure:
-    """`patience` bounds each phase of connecting. The caller's deadline cancels all the rest."""
+async def _post(
+    url: str, headers: Mapping[str, str], body: bytes, *, connect_timeout: float, wants_body: bool
+) -> Reply | NoReply:
+    """Send one POST request on a new connection, and read a reply of limited size.
+
+    A pooled connection could be shared by a fork, or be closed by the server just as it is used,
+    which would put in doubt a call that was never made. httpx's transport is used without its
+    client, which is the part that logs URLs, follows redirects, keeps cookies and reads proxies and
+    `.netrc`.
+
+    `connect_timeout` limits each phase of connecting. The step's own timeout cancels the rest.
+    """
     try:
-        limits = {"timeout": {"connect": patience}}
+        limits = {"timeout": {"connect": connect_timeout}}
         request = httpx.Request("POST", url, headers=headers, content=body, extensions=limits)
     except (httpx.InvalidURL, UnicodeError):
         raise Unsendable("the URL is too long, or not valid") from None
     try:
-        trust = _trust(request.url.scheme, *map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+        trust = _ssl_context(
+            request.url.scheme, *map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+        )
     except OSError as error:
-        return Failure(False, f"the trusted certificates can't be loaded: {_cause(error)}")
+        return NoReply(False, f"the trusted certificates can't be loaded: {_cause(error)}")
     try:
         async with httpx.AsyncHTTPTransport(verify=trust) as transport:
             response = await transport.handle_async_request(request)
@@ -223,16 +235,16 @@ async def post(
             if not response.is_success:
                 # The status has settled the outcome, so a body that stalls or is cut can't.
                 with suppress(Exception):
-                    async with asyncio.timeout(min(patience, _COMPLAINT_SECONDS)):
-                        return await _read(response, _LONGEST_COMPLAINT)
+                    async with asyncio.timeout(min(connect_timeout, _ERROR_BODY_SECONDS)):
+                        return await _read(response, _MAX_ERROR_BODY_BYTES)
             return Reply(response.status_code, response.headers)
     except Exception as error:
         connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-        return Failure(connected, _cause(error))
+        return NoReply(connected, _cause(error))
 
 
 @lru_cache(maxsize=4)
-def _trust(scheme: str, file: str | None, folder: str | None) -> ssl.SSLContext:
+def _ssl_context(scheme: str, file: str | None, folder: str | None) -> ssl.SSLContext:
     """Loading certificates takes far longer than a call."""
     if scheme == "http":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -13,14 +13,14 @@ from pydantic import PydanticUserError, TypeAdapter
 from sagas.adapters.http.client import Endpoint
 from sagas.adapters.http.headers import Headers, Settings
 from sagas.adapters.http.options import HttpOptions as HttpOptions
-from sagas.adapters.http.options import read_args, require_coherent, require_type
-from sagas.adapters.http.templates import Address, Body, Record, Shape
+from sagas.adapters.http.options import read_args, require_type, require_valid_options
+from sagas.adapters.http.templates import BodyTemplate, ObjectShape, Shape, UrlTemplate
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import StepOptions, choice
 from sagas.authoring.signatures import REQUIRED, Parameter
 from sagas.authoring.step import Step, StepFunction
 from sagas.authoring.values.codec import Codec
-from sagas.authoring.values.contents import graft, revealed, secrets_in
+from sagas.authoring.values.contents import replace_secrets, revealed, secrets_in
 from sagas.core.context import Ctx
 from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
@@ -33,16 +33,16 @@ _TEXT = Shape({"type": "string"}, {})
 def declare(
     catalogue: Catalogue, name: str, kind: str, options: Mapping[str, Any], settings: Settings
 ) -> Step[..., Any]:
-    declaring = _Declaring(name, options, settings)
-    require_coherent(options, declaring.label)
+    builder = _StepBuilder(name, options, settings)
+    require_valid_options(options, builder.label)
     # Built apart, so that a mistake in the undo leaves no half of a step behind.
     apart = Catalogue()
-    step = declaring.step(apart, kind)
+    step = builder.step(apart, kind)
     catalogue.include(apart)
     return step
 
 
-class _Wired:
+class _JsonType:
     """A type as the service sees it: JSON, under its fields' aliases."""
 
     def __init__(self, annotation: Any, label: str) -> None:
@@ -59,10 +59,10 @@ class _Wired:
         dump = partial(self._adapter.dump_python, value, by_alias=True, warnings=False)
         if not self.codec.secret:
             return dump(mode="json")
-        return graft(dump(), dump(mode="json"), partial(revealed, by_alias=True))
+        return replace_secrets(dump(), dump(mode="json"), partial(revealed, by_alias=True))
 
 
-class _Declaring:
+class _StepBuilder:
     def __init__(self, name: str, options: Mapping[str, Any], settings: Settings) -> None:
         self.label = f'step "{require_name(name, "the name of a step")}"'
         self._name, self._options = name, options
@@ -72,10 +72,10 @@ class _Declaring:
             output = require_type(options["output"], "it")
         with self._reading("headers"):
             self._headers = Headers(options.get("headers"), settings)
-        self._output = _Wired(output, f"the output of {self.label}")
+        self._output = _JsonType(output, f"the output of {self.label}")
         self._has_output = output not in (None, NoneType)
         self._args = {
-            argument: _Wired(parameter.annotation, f'argument "{argument}" of {self.label}')
+            argument: _JsonType(parameter.annotation, f'argument "{argument}" of {self.label}')
             for argument, parameter in self._parameters.items()
         }
 
@@ -90,10 +90,10 @@ class _Declaring:
         self._add_probe(step, Operation.DO, "probe_url")
         for operation in (Operation.UNDO, Operation.REMEDY):
             if self._options.get(f"{operation}_url") is not None:
-                self._add_counter(step, operation)
+                self._add_compensation(step, operation)
         return step
 
-    def _add_counter(self, step: Step[..., Any], operation: Operation) -> None:
+    def _add_compensation(self, step: Step[..., Any], operation: Operation) -> None:
         if "result" in self._parameters:
             raise InvalidPlan(
                 f'{self.label} has an argument "result", which its {operation} would take for the '
@@ -116,17 +116,17 @@ class _Declaring:
 
     def _endpoint(self, operation: Operation, url: str, body: str | None) -> Endpoint:
         """`url` and `body` name options. A probe has no such body."""
-        inputs = Record({name: wired.shape for name, wired in self._args.items()})
-        roots: dict[str, Shape | Record] = {"input": inputs, "key": _TEXT}
+        inputs = ObjectShape({name: json_type.shape for name, json_type in self._args.items()})
+        roots: dict[str, Shape | ObjectShape] = {"input": inputs, "key": _TEXT}
         if operation is not Operation.DO:
             roots["do_key"] = _TEXT
             if body and self._has_output:
                 roots["output"] = self._output.shape
         with self._reading(url):
-            address = Address(self._options[url], Record(roots))
+            address = UrlTemplate(self._options[url], ObjectShape(roots))
         with self._reading(body or url):
             template = self._options.get(body, "$.input") if body else {"key": "$.key"}
-            content = Body(template, Record(roots))
+            content = BodyTemplate(template, ObjectShape(roots))
         output = self._output.codec if operation is Operation.DO and self._has_output else None
         return Endpoint(operation, address, content, self._headers, output)
 
@@ -145,7 +145,7 @@ class _Declaring:
                 name: given[name] if name in given else parameter.default_value()
                 for name, parameter in parameters.items()
             }
-            inputs = {name: wired.dump(values[name]) for name, wired in self._args.items()}
+            inputs = {name: json_type.dump(values[name]) for name, json_type in self._args.items()}
             data: dict[str, Any] = {"input": inputs, "key": ctx.key, "do_key": ctx.do_key}
             if takes_output:
                 data["output"] = self._output.dump(values["result"])

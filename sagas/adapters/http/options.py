@@ -27,7 +27,7 @@ class HttpOptions(StepOptions, total=False):
     remedy: CallOptions
 
 
-def require_coherent(options: Mapping[str, Any], label: str) -> None:
+def require_valid_options(options: Mapping[str, Any], label: str) -> None:
     names = sorted({"url", "output", *HttpOptions.__optional_keys__})
     for name in options:
         if name in UndoOptions.__optional_keys__ - CallOptions.__optional_keys__:
@@ -36,15 +36,15 @@ def require_coherent(options: Mapping[str, Any], label: str) -> None:
             nearest = difflib.get_close_matches(name, names, n=1)
             hint = f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(names)}."
             raise InvalidPlan(f"{label} has no option {name!r}. {hint}")
-    for counter in ("undo", "remedy"):
-        for name in (counter, f"{counter}_body", f"{counter}_probe_url"):
-            if options.get(name) is not None and options.get(f"{counter}_url") is None:
-                raise InvalidPlan(f"{label} has {name}= but no {counter}_url=.")
-        given = options.get(counter, {})
+    for compensation in ("undo", "remedy"):
+        for name in (compensation, f"{compensation}_body", f"{compensation}_probe_url"):
+            if options.get(name) is not None and options.get(f"{compensation}_url") is None:
+                raise InvalidPlan(f"{label} has {name}= but no {compensation}_url=.")
+        given = options.get(compensation, {})
         if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
             raise InvalidPlan(
-                f'{label}: {counter} takes a dict of options, such as {{"timeout": 5}}. '
-                f"Its address is {counter}_url."
+                f'{label}: {compensation} takes a dict of options, such as {{"timeout": 5}}. '
+                f"Its address is {compensation}_url."
             )
     for given in (options, options.get("undo", {}), options.get("remedy", {})):
         for name in sorted({"rejects", "unavailable"} & set(given)):

@@ -59,12 +59,12 @@ class Shape(NamedTuple):
         return any(form.get("type") not in ("object", "array", "null") for form in self.forms())
 
 
-class Record(NamedTuple):
+class ObjectShape(NamedTuple):
     """An object whose fields each have a schema of their own."""
 
-    fields: Mapping[str, "Shape | Record"]
+    fields: Mapping[str, "Shape | ObjectShape"]
 
-    def child(self, part: str | int) -> "Shape | Record | None":
+    def child(self, part: str | int) -> "Shape | ObjectShape | None":
         return self.fields.get(part) if isinstance(part, str) else None
 
     def names(self) -> list[str]:
@@ -88,8 +88,8 @@ def _child(form: Schema, part: str | int) -> Schema | None:
     return None if found is False else {} if found is True else found
 
 
-class Path:
-    def __init__(self, text: str, roots: Record) -> None:
+class JsonPath:
+    def __init__(self, text: str, roots: ObjectShape) -> None:
         if not _PATH.fullmatch(text):
             raise InvalidPlan(
                 f"{text!r:.80} is not a path such as $.input.items[0].sku. "
@@ -97,7 +97,7 @@ class Path:
             )
         self.text = text
         self.parts: list[str | int] = [name or int(index) for name, index in _PART.findall(text)]
-        shape: Shape | Record = roots
+        shape: Shape | ObjectShape = roots
         for match, part in zip(_PART.finditer(text), self.parts, strict=True):
             if (inner := shape.child(part)) is None:
                 raise InvalidPlan(
@@ -128,23 +128,23 @@ def _hint(part: str | int, names: list[str]) -> str:
 # A request's body: JSON in which some strings are paths.
 
 
-class Body:
+class BodyTemplate:
     """Paths are found once, in the declaration, so no value in the data is ever read as one."""
 
-    def __init__(self, template: object, roots: Record) -> None:
+    def __init__(self, template: object, roots: ObjectShape) -> None:
         if template is None:
             raise InvalidPlan("None is no body. Write {} for an empty one.")
-        self.paths: list[Path] = []
+        self.paths: list[JsonPath] = []
         self._template = self._read(template, roots, 0)
 
     def fill(self, data: Mapping[str, Any]) -> bytes:
         return msgspec.json.encode(self._template, enc_hook=lambda path: path.follow(data))
 
-    def _read(self, value: object, roots: Record, depth: int) -> Any:
+    def _read(self, value: object, roots: ObjectShape, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise InvalidPlan(f"it is nested more than {MAX_DEPTH} deep, which is the limit.")
         if isinstance(value, str) and value.startswith("$."):
-            self.paths.append(Path(value, roots))
+            self.paths.append(JsonPath(value, roots))
             return self.paths[-1]
         if isinstance(value, Mapping):
             for key in value:
@@ -164,8 +164,8 @@ class Body:
 # An endpoint's URL. Any part but the host may be a credential, so no message shows more.
 
 
-class Address:
-    def __init__(self, url: object, roots: Record) -> None:
+class UrlTemplate:
+    def __init__(self, url: object, roots: ObjectShape) -> None:
         if not isinstance(url, str):
             raise InvalidPlan(f"it takes text such as {_EXAMPLE}, not a {type(url).__name__}.")
         if not url.isprintable() or " " in url:
@@ -182,7 +182,7 @@ class Address:
         if "{" in parts.netloc:
             raise InvalidPlan("a value may stand in its path or query, but never choose the host.")
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        if not (_HOST.fullmatch(parts.hostname or "") and port != 0 and is_valid(self.origin)):
+        if not (_HOST.fullmatch(parts.hostname or "") and port != 0 and _is_valid_url(self.origin)):
             raise InvalidPlan("its host or port is missing or not valid.")
         if "#" in url:
             raise InvalidPlan("what follows a # is never sent. Remove it, or write %23.")
@@ -216,20 +216,20 @@ class Address:
         return self.origin + "/".join(segments) + query
 
 
-def _read_slots(pieces: list[str], roots: Record) -> dict[str, Path]:
+def _read_slots(pieces: list[str], roots: ObjectShape) -> dict[str, JsonPath]:
     slots = {}
     for piece in pieces:
         texts = _SLOT.findall(piece)
         if set("{}") & set(_SLOT.sub("", piece)) or not all(t.startswith("$.") for t in texts):
             raise InvalidPlan(f"braces hold a path, as in {_EXAMPLE}. A fixed one is %7B or %7D.")
         for text in texts:
-            slots[text] = Path(text, roots)
+            slots[text] = JsonPath(text, roots)
             if not slots[text].shape.may_be_scalar():
                 raise InvalidPlan(f"{text} is not text or a number, so it can't be in a URL.")
     return slots
 
 
-def is_valid(url: str) -> bool:
+def _is_valid_url(url: str) -> bool:
     try:
         return bool(httpx.URL(url).host)
     except (httpx.InvalidURL, UnicodeError):

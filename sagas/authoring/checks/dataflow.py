@@ -10,7 +10,7 @@ from sagas.authoring.checks.source import Source, called, root_name
 _BLOCKS = (ast.If, ast.While, ast.For, ast.Match, ast.ListComp, ast.GeneratorExp)
 
 
-class Spot(NamedTuple):
+class CodeLocation(NamedTuple):
     """Where a frame of the user's stood."""
 
     source: Source
@@ -21,11 +21,11 @@ class Spot(NamedTuple):
     """Its names for the plan."""
 
 
-class Suspect(NamedTuple):
-    """A value that is wrong if it gets into the plan. Its stack has the innermost spot first."""
+class SuspectValue(NamedTuple):
+    """A value that is wrong if it gets into the plan. `stack` has the innermost frame first."""
 
     problem: str
-    stack: list[Spot]
+    stack: list[CodeLocation]
     uses: list[ast.AST]
     steers: bool = True
     """Whether a value that is chosen by it is wrong too."""
@@ -41,7 +41,7 @@ class _Use(NamedTuple):
     """The one field or key of this expression that holds the value, if it is only one."""
 
 
-def reaches_plan(suspect: Suspect, planning: Container[ast.AST | None]) -> bool:
+def reaches_plan(suspect: SuspectValue, planning: Container[ast.AST | None]) -> bool:
     """`planning` has the calls that added a step."""
     pending, seen = [_Use(node, 0) for node in suspect.uses], set()
     while pending:
@@ -56,22 +56,24 @@ def reaches_plan(suspect: Suspect, planning: Container[ast.AST | None]) -> bool:
 
 
 def _onward(
-    use: _Use, suspect: Suspect, planning: Container[ast.AST | None]
+    use: _Use, suspect: SuspectValue, planning: Container[ast.AST | None]
 ) -> Iterator[_Use | None]:
     """Where the value goes from one statement. `None` is the plan."""
     node, depth, field = use
-    spot = suspect.stack[depth]
-    function = spot.source.function_of(node)
+    location = suspect.stack[depth]
+    function = location.source.function_of(node)
 
     def effects(part: ast.AST, field: object, *, values: bool) -> Iterator[_Use | None]:
         # A call that names the plan would add a step if its branch were taken.
         if isinstance(part, ast.Call) and (
-            part in planning or any(root_name(n) in spot.plans for n in (part.func, *part.args))
+            part in planning or any(root_name(n) in location.plans for n in (part.func, *part.args))
         ):
             yield None
         for target in _targets(part) if values else ():
             uses = loads(function, root_name(target))
-            if not (suspect.order and any(_picked(spot.source.parents[n]) == "sort" for n in uses)):
+            if not (
+                suspect.order and any(_picked(location.source.parents[n]) == "sort" for n in uses)
+            ):
                 yield from (_Use(n, depth, _outermost(target) or field) for n in uses)
         if values and isinstance(part, ast.Return | ast.Lambda):
             if depth + 1 == len(suspect.stack):
@@ -81,14 +83,14 @@ def _onward(
 
     if node in planning and isinstance(node, ast.Call):
         yield None
-    for child, parent in spot.source.around(node):
+    for child, parent in location.source.around(node):
         # A counter, which has no problem of its own, may well number the steps.
         if called(parent) in (ORDERLESS if suspect.order else () if suspect.problem else ["named"]):
             return
-        is_method = getattr(spot.source.parents.get(parent), "func", None) is parent
+        is_method = getattr(location.source.parents.get(parent), "func", None) is parent
         if field and _picked(parent) and not is_method and _picked(parent) != field:
             return
-        field = _field_after(child, parent, field, spot.source)
+        field = _field_after(child, parent, field, location.source)
         yield from effects(parent, field, values=not (suspect.order and type(parent) is ast.For))
         if isinstance(parent, _BLOCKS):
             for inner in ast.walk(parent):

@@ -12,7 +12,7 @@ from sagas.authoring.checks.source import UNKNOWN, called, peek
 from sagas.authoring.placeholder import Placeholder
 from sagas.core.errors import InvalidInput, InvalidPlan
 
-WORK_IT_OUT = (
+COMPUTE_PER_RUN = (
     "Return it from a readonly step, or put it in the input. "
     "A step that needs a unique id has ctx.key."
 )
@@ -22,7 +22,7 @@ _CLOCK_MODULES = {"datetime", "django", "arrow", "pendulum"}
 TIMERS = {"time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"}
 # These read the clock unless they are given a time, which comes after so many arguments.
 _FORMATTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
-_CHANCE = {"uuid1", "uuid4", "uuid6", "uuid7", "urandom"}
+_RANDOM = {"uuid1", "uuid4", "uuid6", "uuid7", "urandom"}
 _LOGGING = {"print", "debug", "info", "warning", "error", "exception", "critical", "add_note"}
 ORDERLESS = {"sorted", "set", "frozenset", "sum", "min", "max", "any", "all", "len", "dict"}
 
@@ -70,7 +70,7 @@ def _tests_of(
         case ast.Call(ast.Name("isinstance"), [first, classes]) if first is node:
             yield from (("isinstance()", cls) for cls in classes_in(peek(classes, names)))
         case ast.Call(ast.Name("hasattr"), [first, _]) if first is node:
-            yield "hasattr()", _Unheard
+            yield "hasattr()", _NoKnownClass
         case ast.Call(ast.Name("type"), [_]):
             if isinstance(parents[parent], ast.Compare | ast.Subscript | ast.Match):
                 yield "type()", UNKNOWN
@@ -84,7 +84,7 @@ def _tests_of(
                     yield from (("`match`", cls) for cls in _matched(pattern, names))
 
 
-class _Unheard:
+class _NoKnownClass:
     """Only a value of unknown type may be one."""
 
 
@@ -152,7 +152,7 @@ def varies(call: ast.Call, names: Mapping[str, Any]) -> bool:
         return name in _CLOCKS or (name == "localtime" and not call.args and not call.keywords)
     if package == "secrets":
         return name.startswith(("token_", "rand"))
-    return package in ("uuid", "posix", "nt") and name in _CHANCE
+    return package in ("uuid", "posix", "nt") and name in _RANDOM
 
 
 def in_hash_order(

@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any, Protocol
 
 from sagas.authoring.checks import pitfalls
-from sagas.authoring.checks.dataflow import Spot, Suspect, loads, reaches_plan
+from sagas.authoring.checks.dataflow import CodeLocation, SuspectValue, loads, reaches_plan
 from sagas.authoring.checks.source import Source, called, peek, place, source_of
 from sagas.authoring.placeholder import Placeholder
 from sagas.core.errors import InvalidPlan
@@ -49,13 +49,13 @@ class LineTracer:
         self._others = (sysconfig.get_path("stdlib"), "<frozen")
         self._sources: dict[str, Source] = {}
         self._frames: dict[FrameType, Source] = {}
-        self._paused: dict[FrameType, Spot] = {}
+        self._paused: dict[FrameType, CodeLocation] = {}
         self._closures: dict[FrameType, dict[str, tuple[Any, list[Any]]]] = {}
-        self._planning: dict[ast.AST | None, Spot] = {}
-        self._picks: dict[ast.AST | None, Spot] = {}
-        self._suspects: dict[object, Suspect] = {}
-        self._counters: list[Suspect] = []
-        self._exits: list[tuple[Spot, int, ast.AST]] = []
+        self._planning: dict[ast.AST | None, CodeLocation] = {}
+        self._picks: dict[ast.AST | None, CodeLocation] = {}
+        self._suspects: dict[object, SuspectValue] = {}
+        self._counters: list[SuspectValue] = []
+        self._exits: list[tuple[CodeLocation, int, ast.AST]] = []
         """Each `__exit__` of the user's that ran, after the place and line of its `with`."""
         self._found: list[str] = []
 
@@ -79,8 +79,8 @@ class LineTracer:
         return any(not reaches_plan(counter, self._planning) for counter in self._counters)
 
     def note_step(self) -> None:
-        for spot in [*self._stack(sys._getframe()), *self._paused.values()]:
-            self._planning.setdefault(spot.node, spot)
+        for location in [*self._stack(sys._getframe()), *self._paused.values()]:
+            self._planning.setdefault(location.node, location)
         frame: FrameType | None = sys._getframe()
         called_back = False
         while frame and frame.f_code is not LineTracer.run.__code__:
@@ -122,9 +122,9 @@ class LineTracer:
             self._on_line(frame)
         elif event == "exception" and frame in self._frames and value[0] is InvalidPlan:
             # If the function goes on after this, it has swallowed a refusal.
-            spot = self._spot(frame)
-            for node in spot.source.on_line(frame)[:1]:
-                self._planning.setdefault(node, spot._replace(node=node))
+            location = self._location(frame)
+            for node in location.source.on_line(frame)[:1]:
+                self._planning.setdefault(node, location._replace(node=node))
         elif event == "return":
             self._on_return(frame, value)
         return self._on_event
@@ -135,63 +135,65 @@ class LineTracer:
             if isinstance(node, ast.JoinedStr | ast.FormattedValue | ast.Constant):
                 continue
             if pitfalls.is_tested(node, source.parents):
-                self._test(self._spot(frame)._replace(node=node), peek(node, names))
+                self._test(self._location(frame)._replace(node=node), peek(node, names))
             if node in self._suspects:
                 continue
             if isinstance(node, ast.Call) and pitfalls.varies(node, names):
                 problem = (
                     f"{ast.unparse(node.func)}() is called when the saga is defined, so every run "
-                    f"would get that one value.\n{pitfalls.WORK_IT_OUT}"
+                    f"would get that one value.\n{pitfalls.COMPUTE_PER_RUN}"
                 )
                 # A helper may well look at a timer to see whether its cache is fresh.
-                steers = called(node) not in pitfalls.TIMERS or bool(self._spot(frame).plans)
-                self._suspects[node] = Suspect(problem, self._stack(frame, node), [node], steers)
+                steers = called(node) not in pitfalls.TIMERS or bool(self._location(frame).plans)
+                self._suspects[node] = SuspectValue(
+                    problem, self._stack(frame, node), [node], steers
+                )
             elif pitfalls.in_hash_order(node, source.parents, names):
                 problem = (
                     "a set has a different order in each process, and so would this plan.\n"
                     "Write sorted(...), or use a list."
                 )
-                self._suspects[node] = Suspect(
+                self._suspects[node] = SuspectValue(
                     problem, self._stack(frame, node), [node], False, True
                 )
             elif called(node) == "next" and all(node not in c.uses for c in self._counters):
-                self._counters.append(Suspect("", self._stack(frame, node), [node]))
+                self._counters.append(SuspectValue("", self._stack(frame, node), [node]))
 
     def _on_return(self, frame: FrameType, value: object) -> None:
         caller = frame.f_back
         if frame in self._closures:
             self._compare_closure(frame)
         if frame in self._frames and caller and caller.f_code.co_name == "__enter__":
-            spot = self._spot(frame)
-            if any(isinstance(n, ast.Yield) for n in spot.source.on_line(frame)):
+            location = self._location(frame)
+            if any(isinstance(n, ast.Yield) for n in location.source.on_line(frame)):
                 # A context manager's `try` is around the block that it yields to.
-                self._paused[frame] = spot
+                self._paused[frame] = location
         if frame in self._frames and frame.f_code.co_name == "__exit__":
             source = self._frames[frame]
             if caller and caller in self._frames and (method := source.function_at(frame)):
-                self._exits.append((self._spot(caller), caller.f_lineno, method))
+                self._exits.append((self._location(caller), caller.f_lineno, method))
         if type(value) is Placeholder and caller in self._frames and caller:
-            spot = self._spot(caller)
-            self._test(spot, value)
-            if isinstance(spot.node, ast.Subscript):
-                self._picks[spot.node] = spot
+            location = self._location(caller)
+            self._test(location, value)
+            if isinstance(location.node, ast.Subscript):
+                self._picks[location.node] = location
 
-    def _test(self, spot: Spot, value: object) -> None:
-        source, node = spot.source, spot.node
-        problem = node and pitfalls.wrong_test(node, value, source.parents, spot.names)
+    def _test(self, location: CodeLocation, value: object) -> None:
+        source, node = location.source, location.node
+        problem = node and pitfalls.wrong_test(node, value, source.parents, location.names)
         # An assertion is how one tells a type checker that a value is there.
         if node and problem and all(type(up) is not ast.Assert for _, up in source.around(node)):
-            self._found.append(_at(problem, spot, node))
+            self._found.append(_at(problem, location, node))
 
     def _compare_closure(self, frame: FrameType) -> None:
-        before, spot = self._closures.pop(frame), self._spot(frame)
-        here = spot.source.on_line(frame)
+        before, location = self._closures.pop(frame), self._location(frame)
+        here = location.source.on_line(frame)
         for name, (value, items) in _closure(frame).items():
             old, old_items = before.get(name, (None, []))
             if not here or (value is old and [*map(id, items)] == [*map(id, old_items)]):
                 continue
-            body = spot.source.function_of(here[0])
-            outer = spot.source.function_of(body)
+            body = location.source.function_of(here[0])
+            outer = location.source.function_of(body)
             # What a branch does with its own change is right. A loop's next item would not see it.
             own = set(ast.walk(body)) if "choose" in str(self._recorder._branch_of) else set()
             problem = (
@@ -200,73 +202,75 @@ class LineTracer:
                 "Return the value from that function, and use what plan.choose or plan.map returns."
             )
             uses: list[ast.AST] = [use for use in loads(outer, name) if use not in own]
-            self._suspects[body, name] = Suspect(problem, [spot._replace(node=body)], uses)
+            self._suspects[body, name] = SuspectValue(problem, [location._replace(node=body)], uses)
 
-    def _spot(self, frame: FrameType) -> Spot:
+    def _location(self, frame: FrameType) -> CodeLocation:
         source = self._frames[frame]
         plans = {name for name, value in frame.f_locals.items() if value is self._recorder}
-        return Spot(source, source.running(frame), frame.f_code.co_filename, _names(frame), plans)
+        return CodeLocation(
+            source, source.running(frame), frame.f_code.co_filename, _names(frame), plans
+        )
 
-    def _stack(self, frame: FrameType | None, node: ast.AST | None = None) -> list[Spot]:
-        spots: list[Spot] = []
+    def _stack(self, frame: FrameType | None, node: ast.AST | None = None) -> list[CodeLocation]:
+        locations: list[CodeLocation] = []
         inline = False
         while frame and frame.f_code is not LineTracer.run.__code__:
             if frame in self._frames:
                 if not inline:
-                    spots.append(self._spot(frame))
+                    locations.append(self._location(frame))
                 inline = frame.f_code.co_name in _COMPREHENSIONS
             frame = frame.f_back
-        return [spots[0]._replace(node=node), *spots[1:]] if node else spots
+        return [locations[0]._replace(node=node), *locations[1:]] if node else locations
 
     def _problems(self) -> Iterator[str]:
         yield from self._found
-        for spot in self._planning.values():
-            yield from self._guards(spot, step=True)
-        for spot in self._picks.values():
-            yield from self._guards(spot, step=False)
+        for location in self._planning.values():
+            yield from self._handler_problems(location, step=True)
+        for location in self._picks.values():
+            yield from self._handler_problems(location, step=False)
         for suspect in self._suspects.values():
             if reaches_plan(suspect, self._planning):
                 yield _at(suspect.problem, suspect.stack[0], suspect.stack[0].node)
 
-    def _guards(self, spot: Spot, *, step: bool) -> Iterator[str]:
+    def _handler_problems(self, location: CodeLocation, *, step: bool) -> Iterator[str]:
         """What is wrong with each `try` and `suppress` around a step, or a placeholder's item."""
-        for child, block in spot.source.around(spot.node) if spot.node else ():
+        for child, block in location.source.around(location.node) if location.node else ():
             if not isinstance(block, ast.Try | ast.TryStar | ast.With):
                 continue
             inside = [node for statement in block.body for node in ast.walk(statement)]
             last = step and child in getattr(block, "finalbody", ())
             if last and any(node in self._planning for node in inside):
-                yield _at(f"a step under `finally` {_NOT_FINALLY}", spot, spot.node)
+                yield _at(f"a step under `finally` {_NOT_FINALLY}", location, location.node)
             if child not in block.body:
                 continue
             if step and isinstance(block, ast.With):
-                yield from self._wrong_exits(spot, block)
+                yield from self._wrong_exits(location, block)
             looks_up = any(isinstance(n, ast.Subscript) and n not in self._picks for n in inside)
-            for word, node, classes, body in _handlers(block, spot.names):
+            for word, node, classes, body in _handlers(block, location.names):
                 if pitfalls.is_about_defining(classes, body, looks_up):
                     continue
                 if step:
-                    yield _at(f"{word} {_NEVER_CAUGHT}", spot, node)
+                    yield _at(f"{word} {_NEVER_CAUGHT}", location, node)
                 elif any(cls in (KeyError, IndexError, LookupError, Exception) for cls in classes):
-                    yield _at(f"{word} {_NEVER_MISSING}", spot, node)
+                    yield _at(f"{word} {_NEVER_MISSING}", location, node)
 
-    def _wrong_exits(self, spot: Spot, block: ast.With) -> Iterator[str]:
+    def _wrong_exits(self, location: CodeLocation, block: ast.With) -> Iterator[str]:
         lines = range(block.lineno, (block.items[-1].context_expr.end_lineno or 0) + 1)
         for user, line, method in self._exits:
-            if user.source is not spot.source or line not in lines:
+            if user.source is not location.source or line not in lines:
                 continue
             if pitfalls.handles_errors(method, self._planning):
-                yield _at(f"`__exit__` {_NEVER_CAUGHT}", spot, block)
+                yield _at(f"`__exit__` {_NEVER_CAUGHT}", location, block)
             elif pitfalls.always_adds_steps(method, self._planning):
-                yield _at(f"a step in `__exit__` {_NOT_FINALLY}", spot, block)
+                yield _at(f"a step in `__exit__` {_NOT_FINALLY}", location, block)
 
 
 def _names(frame: FrameType) -> Mapping[str, Any]:
     return ChainMap(dict(frame.f_locals), frame.f_globals, frame.f_builtins)
 
 
-def _at(problem: str, spot: Spot, node: ast.AST | None) -> str:
-    return f"{problem}\n{place(spot.filename, getattr(node, 'lineno', 0))}"
+def _at(problem: str, location: CodeLocation, node: ast.AST | None) -> str:
+    return f"{problem}\n{place(location.filename, getattr(node, 'lineno', 0))}"
 
 
 def _closure(frame: FrameType) -> dict[str, tuple[Any, list[Any]]]:

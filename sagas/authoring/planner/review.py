@@ -23,7 +23,7 @@ from sagas.reports.models import Asking, Finding, ImpactStep, ProposedStep, Revi
 def review(offers: Offers, proposal: object, input: Any) -> tuple[Review, RunPlan | None]:
     """`input` is a JSON value. The plan is given only if the proposal is accepted."""
     read = read_proposal(proposal, {*map(str.casefold, offers.steps)})
-    check = _Check(offers, masked(input))
+    check = _Reviewer(offers, masked(input))
     check.findings += read.findings
     if read.items is not None:
         for position, item in enumerate(read.items, 1):
@@ -61,7 +61,7 @@ def _feedback(accepted: bool, findings: list[Finding], ids: list[str]) -> str:
     return "\n".join([verdict, *(f"- {finding.text} [{finding.code}]" for finding in findings)])
 
 
-class _Check:
+class _Reviewer:
     def __init__(self, offers: Offers, input: Any) -> None:
         self.offers, self.input = offers, input
         self.findings: list[Finding] = []

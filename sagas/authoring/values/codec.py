@@ -24,25 +24,25 @@ from sagas.authoring.annotations import (
     is_open,
     is_rewritten,
     members,
-    rivals_in,
     show,
+    union_members_in,
 )
 from sagas.authoring.values.contents import (
     TOO_BIG,
-    drawn,
-    graft,
+    consume_iterator,
     is_plain,
+    possible_secrets,
+    replace_secrets,
     require_storable,
     revealed,
     secrets_in,
     stays_secret,
-    suspects,
     too_deep,
     undeclared_secret,
 )
 from sagas.authoring.values.equality import blaming_serializer, difference
-from sagas.authoring.values.fingerprint import Spelling, unmistakable
-from sagas.authoring.values.misspelling import Proofreader
+from sagas.authoring.values.fingerprint import CanonicalForm, unambiguous_classes
+from sagas.authoring.values.misspelling import TypoChecker
 from sagas.authoring.values.notes import Builder, Writer
 from sagas.authoring.values.restoring import Lost, Restorer, add_notes, require_digits
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -95,28 +95,28 @@ class Codec:
         text = untyped_json(value, self.label)
         with suppress(InvalidInput):
             # Read as JSON, text could become another member of a union that takes it as it is.
-            if self._has_rivals and not difference(value, self.from_python(value)):
+            if self._has_unions and not difference(value, self.from_python(value)):
                 return value
-        return self._proofread(value, self.from_json(text, aliases=True))
+        return self._check_typos(value, self.from_json(text, aliases=True))
 
     def from_caller(self, value: object) -> Any:
         """From a door that takes Python values. Unlike a landed call, its caller can try again."""
         if self._collects:
-            value = drawn(value, self.label)
-        return self._proofread(value, self.from_python(value))
+            value = consume_iterator(value, self.label)
+        return self._check_typos(value, self.from_python(value))
 
-    def _proofread(self, given: object, valid: Any) -> Any:
+    def _check_typos(self, given: object, valid: Any) -> Any:
         if self._classes:
-            self._proofreader.read(given, valid)
+            self._typo_checker.read(given, valid)
         return valid
 
     @cached_property
-    def _proofreader(self) -> Proofreader:
-        return Proofreader(self.core_schema(), self.label)
+    def _typo_checker(self) -> TypoChecker:
+        return TypoChecker(self.core_schema(), self.label)
 
     def from_python(self, value: object) -> Any:
         if self._collects:
-            value = drawn(value, self.label)
+            value = consume_iterator(value, self.label)
         require_storable(value, self.label, secrets=self.secret)
         try:
             valid = self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
@@ -126,7 +126,9 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise invalid(self.label, error, suspects(value) if self.secret else ()) from None
+            raise invalid(
+                self.label, error, possible_secrets(value) if self.secret else ()
+            ) from None
 
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
         """Stored JSON uses field names, so that references can follow them.
@@ -166,7 +168,9 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise invalid(self.label, error, suspects(text) if self.secret else ()) from None
+            raise invalid(
+                self.label, error, possible_secrets(text) if self.secret else ()
+            ) from None
 
     def _read(self, node: Any, text: bytes) -> Any:
         """The first way of validating it that loses nothing. Most values need only one."""
@@ -205,7 +209,7 @@ class Codec:
         # A serializer may mask or encrypt the value, so nothing else may write it.
         if not is_rewritten(self.annotation):
             try:
-                text = exact_json(value, self.label, Writer(picked, everything=self._has_rivals))
+                text = exact_json(value, self.label, Writer(picked, everything=self._has_unions))
             except InvalidInput as error:
                 raise InvalidInput(problem or _scrubbed(error, value)) from None
             if not (problem := self._problem(value, text)):
@@ -213,8 +217,8 @@ class Codec:
         raise InvalidInput(problem or f"{self.label} can't be stored as JSON: it is not UTF-8.")
 
     @cached_property
-    def _has_rivals(self) -> bool:
-        return bool(rivals_in(self.annotation))
+    def _has_unions(self) -> bool:
+        return bool(union_members_in(self.annotation))
 
     def _written(self, value: object, picked: Collection[str]) -> bytes | None:
         """As pydantic writes it, or `None` if it holds bytes that are not text."""
@@ -252,7 +256,9 @@ class Codec:
 
     def _mark(self, value: object, text: bytes) -> bytes:
         try:
-            node = graft(value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)})
+            node = replace_secrets(
+                value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)}
+            )
             unmarked = msgspec.json.encode(rewrite(node, OPEN, lambda v: v))
         except ValueError as error:
             why = "a secret in it is not UTF-8" if isinstance(error, UnicodeError) else error
@@ -275,33 +281,36 @@ class Codec:
     ) -> str:
         """`plan` holds JSON values that must be the same too. `same_start` compares two."""
         first, given, whole = (
-            _digest([saga, self._spelt(value, spelling)], plan) for spelling in self._spellings
+            _digest([saga, self._canonical(value, form)], plan) for form in self._canonical_forms
         )
         found = f"{first}:{GIVEN}={given}:{WHOLE}={whole}"
         if not (self.secret and secrets_in(value)):
             return found
-        for spelling, suffix in ((self._spellings[0], ""), (self._spellings[2], f".{WHOLE}")):
+        for form, suffix in (
+            (self._canonical_forms[0], ""),
+            (self._canonical_forms[2], f".{WHOLE}"),
+        ):
             try:
-                text = json.dumps(spelling.of(value, reveal=True), sort_keys=True).encode()
+                text = json.dumps(form.of(value, reveal=True), sort_keys=True).encode()
             except ValueError:
                 text = msgspec.json.encode(plain(msgspec.json.decode(self.to_json(value))))
             found += digests(text).replace("=", f"{suffix}=")
         return found
 
     @cached_property
-    def _spellings(self) -> tuple[Spelling, Spelling, Spelling]:
-        certain = unmistakable(self.annotation)
-        return Spelling(), Spelling(certain), Spelling(certain, whole=True)
+    def _canonical_forms(self) -> tuple[CanonicalForm, CanonicalForm, CanonicalForm]:
+        certain = unambiguous_classes(self.annotation)
+        return CanonicalForm(), CanonicalForm(certain), CanonicalForm(certain, whole=True)
 
-    def _spelt(self, value: object, spelling: Spelling) -> Any:
+    def _canonical(self, value: object, form: CanonicalForm) -> Any:
         try:
-            return spelling.of(value)
+            return form.of(value)
         except ValueError:
             # It holds a type that only its own serializer can write.
             written = self._adapter.dump_python(
-                value, mode="json", by_alias=False, exclude_unset=not spelling.whole, warnings=False
+                value, mode="json", by_alias=False, exclude_unset=not form.whole, warnings=False
             )
-            return spelling.labelled(value, written)
+            return form.labelled(value, written)
 
 
 def invalid(label: str, error: Exception, hidden: Sequence[Any] = ()) -> InvalidInput:

@@ -24,7 +24,7 @@ from sagas.authoring.annotations import (
     is_rewritten,
     members,
     parses_first,
-    written_alike,
+    serialized_alike,
 )
 from sagas.authoring.values.notes import LEAVES, SEQUENCES, class_name
 from sagas.core.notes import OUTSIDE
@@ -41,39 +41,41 @@ _PARSED_FROM: dict[type, Any] = {
 }
 
 
-class Misfit(Exception):
+class IncompatibleTypes(Exception):
     """The value would be refused, or changed, whatever it is."""
 
 
-def passage(wanted: Any, given: Any, *, named: bool = False) -> Kinds:
+def required_tags(wanted: Any, given: Any, *, named: bool = False) -> Kinds:
     """The types that the value must carry with it. With `named`, `Any` takes any class."""
     if wanted == given and not named:
         return ()
     takes, comes = _options(wanted), _options(given)
     if is_rewritten(given, deep=False) and not any(is_a(each, SECRET_TYPES) for each in comes):
-        if written_alike(wanted, given):
+        if serialized_alike(wanted, given):
             return ()
-        raise Misfit
+        raise IncompatibleTypes
     if not comes:
         if takes and NoneType not in members(wanted) and all(map(_is_known, takes)):
-            raise Misfit
+            raise IncompatibleTypes
         return ()
     if len(comes) > 1 and all(each in takes for each in comes):
         return ()
     if parses_first(wanted):
-        with suppress(Misfit):
-            return (OUTSIDE,) if _is_data(comes) and _reads_keys(wanted) else passage(Any, given)
+        with suppress(IncompatibleTypes):
+            return (
+                (OUTSIDE,) if _is_data(comes) and _reads_keys(wanted) else required_tags(Any, given)
+            )
         return ()
     found = set()
     for each in comes:
         try:
-            found.add(_one(takes, each, named))
-        except Misfit:
+            found.add(_tags_for_member(takes, each, named))
+        except IncompatibleTypes:
             # Plain data that does not fit is refused at run time. Other values could be misread.
             if _literal_type(each) not in _SCALARS:
                 raise
     if len(found) != 1:
-        raise Misfit
+        raise IncompatibleTypes
     return found.pop()
 
 
@@ -107,16 +109,16 @@ def _is_known(cls: Any) -> bool:
     return cls in _SCALARS or cls in LEAVES or is_a(cls, (Enum, Mapping)) or _is_listed(cls)
 
 
-def _one(takes: list[Any], given: Any, named: bool) -> Kinds:
+def _tags_for_member(takes: list[Any], given: Any, named: bool) -> Kinds:
     if given in _OPEN:
         return (OUTSIDE,) if any(map(_reads_keys, takes)) else ()
     cls, anything = _literal_type(given), any(each in _OPEN for each in takes)
     if cls in _SCALARS:
         if not any(_parses(each, given) for each in takes):
-            raise Misfit
+            raise IncompatibleTypes
         return ()
     if is_a(cls, Mapping) or (_is_listed(cls) and not fields(cls)):
-        return _collection(takes, given, named)
+        return _tags_for_collection(takes, given, named)
     outer = get_origin(cls) or cls
     if cls in LEAVES or _is_record(cls) or is_a(cls, (Enum, tuple)):
         kind = LEAVES.get(cls) or class_name(outer)
@@ -130,11 +132,11 @@ def _one(takes: list[Any], given: Any, named: bool) -> Kinds:
         if is_a(cls, Enum) and any(each in _SCALARS and is_a(cls, each) for each in classes):
             return ()
         if anything:
-            raise Misfit
+            raise IncompatibleTypes
     # Only its own annotation can make it from JSON. A secret in a plain place has its own error.
     foreign = given not in takes and isinstance(cls, type) and not is_a(cls, SECRET_TYPES)
     if foreign and all(_is_known(each) or each in _OPEN for each in takes):
-        raise Misfit
+        raise IncompatibleTypes
     return ()
 
 
@@ -159,7 +161,7 @@ def _parses(wanted: Any, given: Any) -> bool:
     return not _is_known(target) or is_a(target, _PARSED_FROM[cls])
 
 
-def _collection(takes: list[Any], given: Any, named: bool) -> Kinds:
+def _tags_for_collection(takes: list[Any], given: Any, named: bool) -> Kinds:
     mapped = is_a(given, Mapping)
     alike = [
         each
@@ -168,7 +170,7 @@ def _collection(takes: list[Any], given: Any, named: bool) -> Kinds:
         or ((is_a(each, Mapping) or _is_record(each)) if mapped else _is_listed(each))
     ]
     if not alike and all(map(_is_known, takes)):
-        raise Misfit
+        raise IncompatibleTypes
     if not alike or (alike == [given] and not named):
         return ()
     outer = get_origin(given) or given
@@ -176,26 +178,28 @@ def _collection(takes: list[Any], given: Any, named: bool) -> Kinds:
     wanted = given if given in alike else (same or alike)[0]
     if mapped and (targets := fields(wanted)) is not None:
         for name, field in (fields(given) or {}).items():
-            if passage(targets.get(name, field), field) not in ((), (OUTSIDE,)):
-                raise Misfit
+            if required_tags(targets.get(name, field), field) not in ((), (OUTSIDE,)):
+                raise IncompatibleTypes
         return (OUTSIDE,)
     if mapped and len(get_args(given)) == 2:
         key, keys = get_args(given)[0], (get_args(wanted) or (Any,))[0]
         if key != keys and not all(_literal_type(k) in (str, Any) for k in _options(key)):
-            raise Misfit
+            raise IncompatibleTypes
     comes, targets_in_order = item_types(given), item_types(wanted)
     if len(targets_in_order) != len(comes):
         fixed = len(targets_in_order) > 1
         if fixed and len(comes) > 1 and not mapped:
-            raise Misfit
+            raise IncompatibleTypes
         comes, targets_in_order = (
             (comes * len(targets_in_order), targets_in_order)
             if fixed
             else (comes, targets_in_order * len(comes))
         )
-    inner = {passage(*pair, named=named) for pair in zip(targets_in_order, comes, strict=True)}
+    inner = {
+        required_tags(*pair, named=named) for pair in zip(targets_in_order, comes, strict=True)
+    }
     if len(inner) > 1:
-        raise Misfit
+        raise IncompatibleTypes
     items, kind = inner.pop(), "dict" if mapped else SEQUENCES.get(outer, "list")
     # An annotation that names one class of collection makes that class itself.
     told = len(alike) == 1 and (get_origin(wanted) or wanted) in SEQUENCES

@@ -32,14 +32,14 @@ _WHOLE = (str, bytes, bytearray, Enum, IPv4Network, IPv6Network, type, Placehold
 _MOST_TEXT = 16 * MAX_VALUE_BYTES
 
 
-def opened(value: object) -> dict[Any, Any] | Collection[Any] | None:
+def as_collection(value: object) -> dict[Any, Any] | Collection[Any] | None:
     """What would be a JSON object, as a mapping, or an array, as a collection."""
     if type(value) in _SCALARS:
         return None
     if isinstance(value, _COLLECTIONS):
         return value
     if isinstance(value, BaseModel):
-        return opened(value.root) if isinstance(value, RootModel) else _fields(value)
+        return as_collection(value.root) if isinstance(value, RootModel) else _fields(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     return None
@@ -52,7 +52,7 @@ def _fields(model: BaseModel) -> dict[str, Any]:
 
 
 def children(value: object) -> Collection[Any] | None:
-    inside = opened(value)
+    inside = as_collection(value)
     return inside.values() if isinstance(inside, dict) else inside
 
 
@@ -71,7 +71,7 @@ def is_plain(value: object) -> bool:
     return all(map(is_plain, value)) if type(value) is list else type(value) in _SCALARS
 
 
-def drawn(value: object, label: str) -> object:
+def consume_iterator(value: object, label: str) -> object:
     """An iterator as a list. It may be endless, so drawing stops at the limit."""
     if type(value) in _SCALARS or not isinstance(value, Iterator):
         return value
@@ -183,7 +183,7 @@ def secrets_in(value: object) -> list[Any]:
     return [secret for child in children(value) or () for secret in secrets_in(child)]
 
 
-def suspects(given: object) -> list[Any]:
+def possible_secrets(given: object) -> list[Any]:
     """What may be secret in a value, or in JSON, that a type with secrets has refused."""
     if isinstance(given, bytes):
         with suppress(ValueError, RecursionError):
@@ -191,7 +191,7 @@ def suspects(given: object) -> list[Any]:
     return [given]
 
 
-def graft(value: object, plain: Any, write: Callable[[Any], Any]) -> Any:
+def replace_secrets(value: object, plain: Any, write: Callable[[Any], Any]) -> Any:
     """`plain` is the value's JSON, where pydantic has put asterisks for each secret.
 
     Raises `ValueError` if a serializer has moved a secret, since it may have revealed it too.
@@ -206,7 +206,7 @@ def graft(value: object, plain: Any, write: Callable[[Any], Any]) -> Any:
         raise ValueError("a secret in it is excluded, or moved by a serializer")
     grafted = plain.copy()
     for place, item in places.items():
-        grafted[place] = graft(item, plain[place], write)
+        grafted[place] = replace_secrets(item, plain[place], write)
     return grafted
 
 
@@ -225,7 +225,7 @@ def _unwrapped(value: object) -> object:
 
 def _places(value: object, plain: Any) -> dict[Any, Any] | None:
     """Each part of the value, under its name or index in the JSON."""
-    inside = opened(value)
+    inside = as_collection(value)
     if inside is None or not isinstance(plain, dict if isinstance(inside, Mapping) else list):
         return None
     if isinstance(inside, Mapping) and not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""One spelling for equal inputs, so that a start key can tell a repeat from a conflict."""
+"""One form for equal inputs, so that a start key can tell a repeat from a conflict."""
 
 import dataclasses
 import json
@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from sagas.authoring.annotations import SECRET_TYPES, classes_in, rivals_in
-from sagas.authoring.values.contents import opened
+from sagas.authoring.annotations import SECRET_TYPES, classes_in, union_members_in
+from sagas.authoring.values.contents import as_collection
 from sagas.authoring.values.equality import class_of, record_fields
 from sagas.core.secrets import MASK
 
@@ -20,14 +20,14 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _PLAIN = frozenset((str, int, float, bool, NoneType, list, dict))
 
 
-def unmistakable(annotation: Any) -> set[type]:
+def unambiguous_classes(annotation: Any) -> set[type]:
     """Its classes that no other could stand in for. Their names don't count, so they may change."""
-    rivals = rivals_in(annotation)
-    return {cls for cls in classes_in(annotation) if cls not in rivals}
+    union_members = union_members_in(annotation)
+    return {cls for cls in classes_in(annotation) if cls not in union_members}
 
 
 @dataclasses.dataclass
-class Spelling:
+class CanonicalForm:
     """180 and 180.00 are spelt alike, as are a set in any order and a time in any zone."""
 
     certain: set[type] | None = None
@@ -48,7 +48,7 @@ class Spelling:
     def _content(self, value: Any, reveal: bool) -> Any:
         if isinstance(value, SECRET_TYPES):
             return self.of(value.get_secret_value()) if reveal else MASK
-        inside = opened(value)
+        inside = as_collection(value)
         if isinstance(value, BaseModel):
             every = self.whole or (self.certain is not None and _is_stored_row(value))
             inside = record_fields(value) if every else dict(_given(value))
@@ -99,11 +99,11 @@ def _given(model: BaseModel) -> Iterator[tuple[str, Any]]:
         field = type(model).model_fields.get(name)
         if field is None or name in model.model_fields_set:
             yield name, value
-        elif opened(value) is None:
+        elif as_collection(value) is None:
             continue
         elif field.default_factory is None:
             if value != field.default:
                 yield name, value
         # A function may give another value each time, as with a new id, but a class starts empty.
-        elif isinstance(field.default_factory, type) and Spelling().of(value):
+        elif isinstance(field.default_factory, type) and CanonicalForm().of(value):
             yield name, value

@@ -40,7 +40,7 @@ def _is_near(key: str, name: str) -> bool:
     return one == other[1:] or swapped or (len(long) > 4 and one[1:] == other[1:])
 
 
-class Proofreader:
+class TypoChecker:
     """Of one annotation, by its core schema: a dataclass may have its aliases from a model."""
 
     def __init__(self, schema: object, label: str) -> None:

@@ -22,8 +22,8 @@ import msgspec
 from pydantic import BaseModel, RootModel, TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from sagas.authoring.annotations import SECRET_TYPES, classes_in, rewritten_fields, rivals_in
-from sagas.authoring.values.contents import graft, revealed, secrets_in
+from sagas.authoring.annotations import SECRET_TYPES, classes_in, rewritten_fields, union_members_in
+from sagas.authoring.values.contents import replace_secrets, revealed, secrets_in
 from sagas.authoring.values.equality import (
     class_of,
     difference,
@@ -50,8 +50,8 @@ def adapter_of(cls: type) -> TypeAdapter[Any]:
 
 
 @lru_cache(maxsize=1024)
-def _has_rivals(cls: type) -> bool:
-    return bool(rivals_in(cls))
+def _has_unions(cls: type) -> bool:
+    return bool(union_members_in(cls))
 
 
 def class_name(cls: type) -> str:
@@ -102,7 +102,7 @@ class Writer:
             notes[UNSET] = unset
         cls: Any = type(record)
         if self._picked and (names := rewritten_fields(cls).intersection(self._picked)):
-            inner = Writer(self._picked, everything=_has_rivals(cls))
+            inner = Writer(self._picked, everything=_has_unions(cls))
             notes[PARTS] = {name: inner.write(fields[name]) for name in sorted(names)}
         return notes
 
@@ -124,7 +124,7 @@ class Writer:
         cls: Any = type(record)
         hidden = {n for n, f in getattr(cls, "__pydantic_fields__", {}).items() if f.exclude}
         theirs, items = set(rewritten_fields(cls)) - hidden, {}
-        inner = Writer(self._picked, everything=self._everything or _has_rivals(cls))
+        inner = Writer(self._picked, everything=self._everything or _has_unions(cls))
         for name in fields.keys() - hidden - theirs:
             # Only the serializer of its field can write a type that pydantic does not know.
             with suppress(PydanticSerializationError):
@@ -138,7 +138,9 @@ class Writer:
             written = {"root": written} if isinstance(record, RootModel) else written
             if not isinstance(written, dict) or written.keys() != theirs:
                 raise ValueError(f"the serializer of {cls.__name__} changes its shape")
-            items |= {name: graft(fields[name], written[name], mark_secret) for name in theirs}
+            items |= {
+                name: replace_secrets(fields[name], written[name], mark_secret) for name in theirs
+            }
         items = {name: items[name] for name in fields if name in items}
         given = {
             name: rewrite(item, OPEN, lambda held: held) if name in theirs else fields[name]
