@@ -1,1 +1,1 @@
-"""Steps made of things that are not Python functions."""
+"""Adapters for Celery tasks and HTTP endpoints as steps, and for Django's transactions."""

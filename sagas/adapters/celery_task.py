@@ -20,7 +20,7 @@ from sagas.core.errors import InvalidPlan
 
 _KINDS = tuple(kind.value for kind in Kind if kind is not Kind.UNDECLARED)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-# On a request, it marks a saga's call, and lists what the task has asked Celery for.
+# An attribute of the request in a saga's call. It lists the task's calls of retry and replace.
 _INTERCEPTED = "sagas_asked"
 
 
@@ -31,7 +31,10 @@ def declare(
     label, key = f'task "{task.name}"', options.pop("key", None)
     roles = [role for role in ("kind", "undoes", "remedies") if role in options]
     if len(roles) != 1:
-        raise InvalidPlan(f"from_task needs one of kind=, undoes= and remedies= for {label}.")
+        raise InvalidPlan(
+            f"from_task needs one of kind=, undoes= and remedies= for {label}. "
+            'Give exactly one, such as kind="compensable" or undoes=a_step.'
+        )
     role, options = roles[0], _own_options(task, options) | options
     chosen = options.pop(role)
     if role == "kind":
@@ -45,7 +48,9 @@ def declare(
         if not isinstance(chosen, Step):
             raise InvalidPlan(f"{role} takes a step, not {chosen!r:.80}.")
         if name is not None:
-            raise InvalidPlan(f'{label} {role} step "{chosen.name}", so it takes no name.')
+            raise InvalidPlan(
+                f'{label} {role} step "{chosen.name}", so it takes no name. Remove {name!r}.'
+            )
         function = _function(
             given, label, key, options.pop("result", None), chosen._definition.parameters
         )
@@ -69,12 +74,12 @@ def _require_task(given: Any) -> Any:
 
 
 def _current_task(given: Any) -> Any:
-    """The task that a name in the user's module stands for just now."""
+    """The task behind a proxy, such as the one that `@shared_task` returns."""
     return getattr(given, "_get_current_object", lambda: given)()
 
 
 def _own_options(task: Any, given: Collection[str]) -> dict[str, Any]:
-    """Where and for how long the task runs today."""
+    """The task's own queue, time limit and rate limit, as the step's defaults."""
     found = {
         "queue": None if "queue" in given else _queue(task),
         "timeout": task.soft_time_limit or task.time_limit,
@@ -92,8 +97,8 @@ def _queue(task: Any) -> str | None:
             queue = (router.lookup_route(task.name, (), {}, {}, task) or {}).get("queue")
         except Exception as error:
             raise InvalidPlan(
-                f'the queue of task "{task.name}" can\'t be told without a call: {error!r}. '
-                "Give queue=."
+                f"the queue of task \"{task.name}\" can't be found, since the app's router raised "
+                f"{error!r} when it was asked with no arguments. Give queue=."
             ) from None
     return getattr(queue, "name", queue)
 
@@ -191,11 +196,11 @@ def _call(task: Any, ctx: Ctx, args: list[Any], named: dict[str, Any]) -> Any:
 
 
 def _unfinished(task: Any, method: str) -> Unknown:
-    return Unknown(f'task "{task.name}" called {method}(), which does not say what it had done')
+    return Unknown(f'task "{task.name}" called {method}(), so it is unknown whether it took effect')
 
 
 def _intercept(task: Any, method: str) -> None:
-    """On the task itself, which an unbound one reaches by name. Other callers pass through."""
+    """Patch the task's `retry` or `replace` to raise, but only during a saga's call."""
     usual = getattr(task, method)
     if _INTERCEPTED in getattr(usual, "__dict__", ()):
         return

@@ -1,4 +1,4 @@
-"""A Django connection inside `atomic`, as a transaction."""
+"""Lets `start_on_commit` write to the outbox inside Django's `transaction.atomic()`."""
 
 from collections.abc import Callable, Sequence
 from importlib import import_module

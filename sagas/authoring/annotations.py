@@ -1,4 +1,4 @@
-"""Questions about type annotations."""
+"""Inspects type annotations: what they contain, what they accept, and how they are serialized."""
 
 import dataclasses
 import typing
@@ -46,6 +46,7 @@ def bare(annotation: Any) -> Any:
 
 
 def members(annotation: Any) -> tuple[Any, ...]:
+    """The alternatives of a union or a `Literal`. Any other type is its own only member."""
     annotation = bare(annotation)
     if get_origin(annotation) in (Union, UnionType):
         return tuple(found for member in get_args(annotation) for found in members(member))
@@ -67,7 +68,7 @@ def is_a(annotation: Any, base: Any) -> bool:
 
 
 def shapes(annotation: Any) -> set[str] | None:
-    """What its JSON can be, or `None` where custom code or an unknown type may make it anything."""
+    """The kinds of JSON that the type can be. `None` if custom code could make it anything."""
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         custom = any(hasattr(mark, "__get_pydantic_core_schema__") for mark in inner[1:])
@@ -110,7 +111,7 @@ def fields(annotation: Any) -> dict[str, Any] | None:
 
 
 def _field_type(model: type[BaseModel], name: str) -> Any:
-    """Marked as custom if the model's own code validates or writes the field."""
+    """A field's type, marked `SkipValidation` if the model's own code validates or writes it."""
     hooks = model.__pydantic_decorators__
     coded: list[Any] = [*hooks.field_validators.values(), *hooks.field_serializers.values()]
     custom = any({name, "*"} & set(hook.info.fields) for hook in coded)
@@ -119,7 +120,7 @@ def _field_type(model: type[BaseModel], name: str) -> Any:
 
 
 def _marks(annotation: Any, *, deep: bool) -> list[Any]:
-    """What `Annotated` adds to it, or with `deep` to its items too."""
+    """The metadata that `Annotated` adds to a type, and with `deep` to its items too."""
     if type(annotation).__name__ == "TypeAliasType":
         # Not deeply, since an alias may hold itself.
         return _marks(annotation.__value__, deep=False)
@@ -153,7 +154,7 @@ def without_serializers(annotation: Any) -> Any:
 
 
 def parses_first(annotation: Any) -> bool:
-    """Whether code of the user's sees a value before its type does, and so may take anything."""
+    """Whether a validator of the user's runs before the type's own, and so may accept anything."""
     if is_a(annotation, BaseModel):
         hooks = annotation.__pydantic_decorators__.model_validators.values()
         return any(hook.info.mode != "after" for hook in hooks)
@@ -197,7 +198,7 @@ def _mentions(annotation: Any, classes: tuple[type, ...]) -> bool:
 
 
 def is_open(annotation: Any) -> bool:
-    """Whether it leaves the type of a value, or of its items, unsaid."""
+    """Whether the type of the value, or of its items, is unspecified: `Any` or a bare `dict`."""
     return any(
         member in (Any, object, dict, list, tuple) or any(map(is_open, get_args(member)))
         for member in members(annotation)
@@ -278,3 +279,9 @@ def show(annotation: Any) -> str:
     if annotation is NoneType:
         return "None"
     return annotation.__name__ if isinstance(annotation, type) else str(annotation)
+
+
+def show_a(annotation: Any) -> str:
+    """A type's name with its article, for messages: "a str", "an int"."""
+    name = show(annotation)
+    return name if name == "None" else f"{'an' if name[:1] in 'aeioAEIO' else 'a'} {name}"

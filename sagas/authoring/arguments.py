@@ -1,4 +1,4 @@
-"""From what a saga function passes, literals and placeholders mixed, to a plan's expressions."""
+"""Turns the values in a saga function, a mix of constants and placeholders, into expressions."""
 
 from collections.abc import Collection, Mapping
 from types import NoneType
@@ -19,6 +19,7 @@ from sagas.authoring.annotations import (
     serialized_alike,
     shapes,
     show,
+    show_a,
 )
 from sagas.authoring.placeholder import Placeholder, WrittenAs
 from sagas.authoring.values.codec import Codec, unchecked_json, untyped_json
@@ -37,13 +38,18 @@ from sagas.core.notes import PARTS, TYPE, UNSET, plain
 from sagas.core.secrets import OPEN, contents
 
 _UNKNOWN_PART: Any = Annotated[Any, "unknown"]
-"""A part of a union, or of a type that reads itself. What is put there carries its own type."""
+"""The annotation of a part of a union or of a custom type. A value there keeps a type tag."""
+_CHANGE_ONE = "Give a value of that type, or change the annotation."
 Use = Literal["argument", "result", "branch"]
 """An argument keeps its type. A saga's result is JSON where its annotation is open. What a branch
 returns carries its types, since whatever takes it can't tell which branch ran."""
 
 
 def express(value: object, codec: Codec, owner: object, use: Use = "result") -> Expression:
+    """Return the expression for `value`, checked against the codec's type.
+
+    `owner` is the plan or menu that its placeholders must belong to.
+    """
     require_storable(value, codec.label)
     if not _has_placeholder(value):
         node = msgspec.json.decode(codec.to_json(codec.from_python(value)))
@@ -54,7 +60,10 @@ def express(value: object, codec: Codec, owner: object, use: Use = "result") -> 
 
 
 def express_argument(value: object, codec: Codec, owner: object) -> Expression:
-    """A worker would refuse a secret in a plain argument too, but perhaps after the pivot."""
+    """Like `express`, and refuse a secret in an argument that is not annotated as one.
+
+    A worker would refuse it too, but perhaps only after the pivot.
+    """
     require_storable(value, codec.label)
     if not codec.secret and _has_secret_placeholder(value):
         raise undeclared_secret(codec.label)
@@ -94,7 +103,7 @@ def _express_part(value: object, wanted: Any, label: str, owner: object, use: Us
                 f"{origin.sealed_by}.\nReturn it from that function, and use what "
                 f"{origin.sealed_by} returns."
             )
-        _require_shape(wanted, given, label, f"the {reference}, a {show(given)}")
+        _require_shape(wanted, given, label, f"the {reference}, {show_a(given)}")
         if is_a(only_type(given), SECRET_TYPES) and shapes(wanted):
             raise undeclared_secret(label)
         return _checked_reference(reference, given, wanted, label, use)
@@ -102,9 +111,9 @@ def _express_part(value: object, wanted: Any, label: str, owner: object, use: Us
         if holds_secret(wanted):
             express(value, Codec(wanted, label), owner)
         node = msgspec.json.decode(unchecked_json(value, label))
-        _require_shape(wanted, type(plain(node)), label, f"a {type(value).__name__}")
+        _require_shape(wanted, type(plain(node)), label, show_a(type(value)))
         if class_of(value) in (str, int, float, bool, NoneType, *LEAVES):
-            _kinds(wanted, class_of(value), label, f"a {type(value).__name__}", use)
+            _kinds(wanted, class_of(value), label, show_a(type(value)), use)
         elif use == "argument" and wanted is Any:
             return express(value, Codec(Any, label), owner)
         return Constant(node)
@@ -115,10 +124,10 @@ def _express_part(value: object, wanted: Any, label: str, owner: object, use: Us
     inner = get_args(target)
     if use == "argument" and wanted is Any:
         # Its class and its keys' classes must be ones that need no annotation.
-        _kinds(Any, type(value), label, f"a {type(value).__name__}", use)
+        _kinds(Any, type(value), label, show_a(type(value)), use)
         express(list(value) if isinstance(value, dict) else None, Codec(Any, label), owner)
     if not isinstance(inside, Mapping):
-        _require_shape(wanted, list, label, f"a {type(value).__name__}")
+        _require_shape(wanted, list, label, show_a(type(value)))
         types = item_types(target) if is_a(target, Collection) else [_item_annotation(wanted)]
         types = types if len(types) == len(inside) else types[:1] * len(inside)
         parts = zip(inside, types, strict=True)
@@ -126,7 +135,7 @@ def _express_part(value: object, wanted: Any, label: str, owner: object, use: Us
             tuple(_express_part(*part, f"an item of {label}", owner, use) for part in parts)
         )
         return _keeping_class(value, items, wanted, use)
-    _require_shape(wanted, dict, label, f"a {type(value).__name__}")
+    _require_shape(wanted, dict, label, show_a(type(value)))
     named = {_key(name, label): item for name, item in inside.items()}
     if isinstance(value, dict) and is_a(target, BaseModel) and shapes(wanted):
         named = _by_field_name(named, target, label)
@@ -149,7 +158,7 @@ def _item_annotation(wanted: Any) -> Any:
 
 
 def _keeping_class(value: Any, parts: Expression, wanted: Any, use: Use) -> Expression:
-    """A collection or a record with placeholders in it, and its type if nothing else tells it."""
+    """Tag a collection or a record with its class, unless the annotation already gives that."""
     cls, target = type(value), only_type(wanted)
     if use == "result" or cls is list or (target is not Any and cls in SEQUENCES):
         return parts
@@ -172,10 +181,10 @@ def _checked_reference(
         if marks and serialized_alike(wanted, marks[0].annotation):
             return replace(reference, path=(*reference.path[:-2], reference.path[-1]))
         raise InvalidInput(
-            f"{label} has a serializer, and is given the {reference} as it was before one ran.\n"
+            f"{label} has a serializer, but the {reference} is passed on unserialized.\n"
             f"Annotate it as a plain {show(given)}."
         )
-    kinds = _kinds(wanted, given, label, f"the {reference}, a {show(given)}", use)
+    kinds = _kinds(wanted, given, label, f"the {reference}, {show_a(given)}", use)
     return replace(reference, kinds=kinds)
 
 
@@ -194,7 +203,7 @@ def _kinds(wanted: Any, given: Any, label: str, what: str, use: Use) -> Kinds:
         how = f"It would arrive as plain JSON. Annotate it as {show(given)}."
     else:
         how = f"Annotate it as {show(given)}, or convert the value in a readonly step."
-    said = "has no type" if wanted is Any else f"is a {show(wanted)}"
+    said = "has no type" if wanted is Any else f"is {show_a(wanted)}"
     raise InvalidInput(f"{label} {said}, but is given {what}.\n{how}")
 
 
@@ -204,7 +213,7 @@ def _key(name: object, label: str) -> str:
 
 
 def _by_field_name(given: dict[str, Any], model: type[BaseModel], label: str) -> dict[str, Any]:
-    """Stored JSON uses field names, so a key left as an alias would be dropped unseen."""
+    """Replace aliases with field names. Stored JSON uses those, and would drop an alias."""
     known = model.model_fields
     aliases = {
         alias: name
@@ -223,9 +232,9 @@ def _by_field_name(given: dict[str, Any], model: type[BaseModel], label: str) ->
 
 
 def _require_shape(wanted: Any, given: Any, label: str, what: str) -> None:
-    """Only what no value could satisfy: found at run time, it might be after the pivot."""
+    """Refuse JSON of a kind that could never fit. A run might find out only after the pivot."""
     takes, comes = shapes(wanted), shapes(given)
     if takes and comes and not takes & comes:
         known = fields(only_type(given))
-        hint = f"Pass one of its fields: {', '.join(known)}." if known else "Pass one that fits."
-        raise InvalidInput(f"{label} is a {show(wanted)}, but is given {what}.\n{hint}")
+        hint = f"Pass one of its fields: {', '.join(known)}." if known else _CHANGE_ONE
+        raise InvalidInput(f"{label} is {show_a(wanted)}, but is given {what}.\n{hint}")

@@ -1,11 +1,11 @@
-"""A set of steps, with the five decorators that declare them."""
+"""`Catalogue`: a set of steps, with the five decorators that declare them."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack
 
 from sagas.authoring.definition import Definition, Function, OperationCode
 from sagas.authoring.options import StepOptions, choice, read_options, read_scope
-from sagas.authoring.signatures import read_signature
+from sagas.authoring.signatures import name_of, read_signature
 from sagas.authoring.step import Step
 from sagas.authoring.values.codec import Codec
 from sagas.core.context import Ctx
@@ -26,7 +26,12 @@ class StepDecorator(Protocol):
 
 
 class Catalogue:
-    """Steps that need no Celery app. `Sagas.include` adds them to one."""
+    """A set of steps that needs no Celery app. `Sagas.include` adds them to one.
+
+    Each decorator takes a function whose first parameter is `ctx: Ctx`, and returns a `Step`. The
+    function's other arguments and its output are validated by their annotations and stored as JSON.
+    A wrong declaration raises `InvalidPlan`.
+    """
 
     def __init__(self) -> None:
         self._definitions: dict[str, Definition] = {}
@@ -34,29 +39,83 @@ class Catalogue:
         self._remote: set[str] = set()
 
     def readonly(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
-        """A step with no effect. It is retried freely, and never undone."""
+        """Declare a step that changes nothing. It is always safe to retry, and is never undone.
+
+        Args:
+            name: The step's unique name, such as "stock.reserve". Its Celery task is named after
+                it.
+            **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
+                `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`, `scope`
+                and `approval` (only "never"). `StepOptions` explains each.
+        """
         return self._decorator(Kind.READONLY, name, options)
 
     def compensable(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
-        """A step with an inverse, which its `.undo()` declares."""
+        """Declare a step that is undone if the saga fails. Give it an undo with `@step.undo()`.
+
+        Args:
+            name: The step's unique name, such as "stock.reserve". Its Celery task is named after
+                it.
+            **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
+                `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`, `scope`
+                and `approval` ("never"). `StepOptions` explains each.
+        """
         return self._decorator(Kind.COMPENSABLE, name, options)
 
     def irreversible(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
-        """A step with no inverse. Unwinding passes it, and runs its remedy if it has one."""
+        """Declare a step that can't be undone.
+
+        If the saga fails later, the earlier steps are still undone. This step's effect remains, and
+        its `@step.remedy()` runs if it has one.
+
+        Args:
+            name: The step's unique name, such as "stock.reserve". Its Celery task is named after
+                it.
+            **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
+                `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`, `scope`
+                and `approval` (required, unless the step has an `@step.approval()` rule).
+                `StepOptions` explains each.
+        """
         return self._decorator(Kind.IRREVERSIBLE, name, options)
 
     def pivot(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
-        """The point of no return: once it may have landed, nothing is undone automatically."""
+        """Declare the step that is a saga's point of no return, such as taking a payment.
+
+        Once it may have taken effect, nothing is undone automatically: the run goes forward, or
+        waits for a person. A saga has at most one pivot.
+
+        Args:
+            name: The step's unique name, such as "stock.reserve". Its Celery task is named after
+                it.
+            **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
+                `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`, `scope`
+                and `approval` (required, unless the step has an `@step.approval()` rule).
+                `StepOptions` explains each.
+        """
         return self._decorator(Kind.PIVOT, name, options)
 
     def retriable(self, name: str, **options: Unpack[StepOptions]) -> StepDecorator:
-        """A step after the pivot, which must succeed in the end."""
+        """Declare a step that comes after the pivot, and must succeed in the end.
+
+        If it runs out of retries, the run waits for a person. In a saga with no pivot, the first
+        retriable step is the point of no return.
+
+        Args:
+            name: The step's unique name, such as "stock.reserve". Its Celery task is named after
+                it.
+            **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
+                `retry` (10 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`,
+                `scope` and `approval` ("never"). `StepOptions` explains each.
+        """
         return self._decorator(Kind.RETRIABLE, name, options)
 
     def include(self, catalogue: "Catalogue", *, remote: bool = False) -> None:
         """Add another catalogue's steps, and any that it gains later.
 
-        Sagas here may use `remote` steps, but only another service's workers run them.
+        Args:
+            catalogue: The steps to add. Their names must not be in use here.
+            remote: If true, sagas here may use the steps, but only another service's workers run
+                them. Every step, here and there, must then have a `queue`.
         """
         if not isinstance(catalogue, Catalogue):
             raise InvalidPlan(f"include takes a Catalogue, not {catalogue!r:.80}.")
@@ -69,7 +128,10 @@ class Catalogue:
         name, existing = definition.name, self._definitions.get(definition.name)
         if existing is definition:
             if remote != (name in self._remote):
-                raise InvalidPlan(f'step "{name}" is included both as remote and not. Choose one.')
+                raise InvalidPlan(
+                    f'step "{name}" is included both as remote and as local. '
+                    "Pass the same remote= each time that you include it."
+                )
             return
         if existing:
             first = existing.actions[next(iter(existing.actions))].function.call
@@ -91,10 +153,13 @@ class Catalogue:
             includer._add(definition, remote=remote or as_remote)
 
     def _adopt(self, definition: Definition) -> None:
-        """Called once for each step that is to run here, before it joins. It may refuse."""
+        """A hook for `Sagas`, called before each local step is added. It may raise to refuse it."""
 
     def _require_queues(self) -> None:
-        """Any service may send any call, and would route one with no queue by its own settings."""
+        """Require a queue on every step, if any is remote.
+
+        Any service may send any call, and would route one with no queue by its own settings.
+        """
         for name, definition in self._definitions.items() if self._remote else ():
             if any(action.settings.policy.queue is None for action in definition.actions.values()):
                 raise InvalidPlan(
@@ -104,7 +169,10 @@ class Catalogue:
 
     def _decorator(self, kind: Kind, name: str, options: Mapping[str, Any]) -> StepDecorator:
         if callable(name):
-            raise InvalidPlan(f'a step needs a name: write @catalogue.{kind}("its.name").')
+            raise InvalidPlan(
+                f"a step needs a name, and the decorator on {name_of(name)} gives none.\n"
+                f'Write @catalogue.{kind}("{name_of(name)}"), with the name in parentheses.'
+            )
         label = f'step "{require_name(name, "the name of a step")}"'
         if name.endswith(_RESERVED_ENDINGS):
             raise InvalidPlan(
@@ -118,7 +186,10 @@ class Catalogue:
         except InvalidPlan as error:
             raise InvalidPlan(f"{label}: {error}") from None
         if kind is Kind.READONLY and approval == "always":
-            raise InvalidPlan(f"{label} is readonly, so it has no effect to approve.")
+            raise InvalidPlan(
+                f"{label} is readonly, so it has no effect to approve. "
+                "Remove approval=, or declare another kind of step."
+            )
         if kind is Kind.UNDECLARED:
             approval = "always"
         declaration = Declaration(kind=kind, do=settings.policy, scope=scope, approval=approval)

@@ -1,4 +1,4 @@
-"""A catalogue step as the engine sees it: its declaration, and its functions behind JSON."""
+"""A step as the engine sees it: its declaration, and functions that take and return JSON."""
 
 import inspect
 import logging
@@ -33,7 +33,7 @@ class Function(NamedTuple):
 
 @dataclass
 class OperationCode:
-    """A do, undo or remedy."""
+    """The code of a step, of its undo or of its remedy, with its options and its probe."""
 
     function: Function
     settings: CallSettings
@@ -48,6 +48,8 @@ class TaskSpec(NamedTuple):
 
 
 class Definition:
+    """All that is declared about one step. A `Step` is the user's handle on it."""
+
     def __init__(self, name: str, declaration: Declaration, do: OperationCode) -> None:
         self.name = name
         self.declaration = replace(declaration, returns=not accepts(do.output.annotation, None))
@@ -64,10 +66,10 @@ class Definition:
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
         self._outside: dict[tuple[str, str, str], dict[Reference, Reference]] = {}
-        """By saga, step id and argument, each reference to data that no model wrote."""
+        """The references to outside data, by saga, step id and argument."""
 
     def redeclare(self, **changes: Any) -> None:
-        """Call this after any change to the actions."""
+        """Update the declaration and tell the listeners. Call it after any change to `actions`."""
         for operation, action in self.actions.items():
             names = action.function.signature.parameters
             changes[operation.value] = replace(
@@ -85,6 +87,7 @@ class Definition:
         return [*self.codecs.values(), *(action.output for action in self.actions.values())]
 
     def require_complete(self) -> None:
+        """Raise if the step still lacks an undo or an approval setting that its kind needs."""
         kind = self.declaration.kind
         if kind is Kind.COMPENSABLE and Operation.UNDO not in self.actions:
             function = name_of(self.actions[DO].function.call)
@@ -107,14 +110,16 @@ class Definition:
                 yield TaskSpec(call_name(self.name, operation, probe=True), timeout, None)
 
     def note_use(self, saga: str, node: PlanStep) -> None:
+        """Remember which arguments of this use are outside data, for `planned_args`."""
         for name, value in node.args.items():
             found = (each for each in references(value) if OUTSIDE in each.kinds)
             self._outside[saga, node.id, name] = {replace(each, kinds=()): each for each in found}
 
     def planned_args(self, saga: str, node: PlanStep) -> dict[str, Expression]:
-        """A stored plan may not say which data no model wrote, where today's plan does.
+        """Return a stored step's arguments, with outside data tagged as it is in today's plan.
 
-        Without that, a key that the argument's model ignores would look like a renamed field.
+        Outside data is JSON that no model wrote, such as a provider's reply. A stored plan may lack
+        the tag, and a key that the argument's model ignores would then look like a renamed field.
         """
         return {
             name: swapped(value, self._outside.get((saga, node.id, name), {}))
@@ -122,6 +127,7 @@ class Definition:
         }
 
     def record_args(self, values: Mapping[str, Any]) -> bytes:
+        """Validate the arguments and add the defaults. Returns the JSON that every attempt gets."""
         self._require_known(values)
         recorded = {}
         for name, codec in self.codecs.items():
@@ -154,7 +160,7 @@ class Definition:
         def call(ctx: Ctx) -> Any:
             return function.call(ctx, **arguments)
 
-        # By this the engine tells the step's own coroutines from a library's.
+        # The engine uses this to tell the step's own coroutines from a library's.
         vars(call)["__wrapped__"] = function.call
         return call
 
@@ -167,7 +173,7 @@ class Definition:
         return codec.to_json(codec.from_python(value), picked)
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome:
-        """By a predicate, or else the nearest class that is declared. The rest may have landed."""
+        """Say what an exception proves. Predicates come first, then the nearest listed class."""
         settings = self.actions[operation].settings
         if not isinstance(error, Exception) or isinstance(error, Unknown):
             return Outcome.UNKNOWN
@@ -208,7 +214,7 @@ class Definition:
         return function
 
     def _require_valid_defaults(self) -> None:
-        """A factory is left until it is needed: it may read a clock or a setting."""
+        """Validate each default. A default factory is not called yet, since it may read a clock."""
         for name, parameter in self.parameters.items():
             if parameter.required or getattr(parameter.default, "default_factory", None):
                 continue

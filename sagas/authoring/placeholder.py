@@ -1,4 +1,4 @@
-"""What a saga function is given in place of values. It can be passed on, and picked apart."""
+"""Placeholders, which stand for a run's input and outputs while a saga function is traced."""
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,7 @@ from sagas.authoring.annotations import (
     only_type,
     rewritten_fields,
     show,
+    show_a,
     without_serializers,
 )
 from sagas.core.errors import InvalidPlan
@@ -23,8 +24,8 @@ from sagas.core.nodes import Reference
 from sagas.core.notes import PARTS
 
 _INSTEAD = (
-    "A saga function runs before any value exists. "
-    "Pass the value to a readonly step, and work it out there."
+    "A saga function runs when it is defined, before any value exists. "
+    "Pass the value to a readonly step, and compute the result there."
 )
 _OR = {
     "branch on it": " To branch on a bool, use plan.choose.",
@@ -45,7 +46,7 @@ class Scope:
         self.owner = owner
         self.closed_by: str | None = None
         self.merged_into: Scope | None = None
-        """Where its placeholders may still be used once it is closed."""
+        """The outer scope that may go on using its placeholders, after a parallel branch."""
 
     @property
     def sealed_by(self) -> str | None:
@@ -53,6 +54,11 @@ class Scope:
 
 
 class Placeholder:
+    """A value that only a run will have. Its fields and items are placeholders too.
+
+    Anything that needs the real value, such as `if` or `+`, raises `InvalidPlan`.
+    """
+
     # Mangled names, so that none can hide a field of the user's.
     __slots__ = ("__annotation", "__owner", "__reference")
 
@@ -83,7 +89,8 @@ class Placeholder:
         by_class = name in rewritten_fields(get_origin(annotation) or annotation, marks=False)
         if by_class and is_a(annotation, (RootModel, tuple)):
             raise InvalidPlan(
-                f'a serializer rewrites "{name}" in the {self.__reference}.\n'
+                f'"{name}" can\'t be taken from the {self.__reference}, since a serializer '
+                "rewrites it.\n"
                 f"Pass the whole {show(annotation)}."
             )
         if is_a(annotation, RootModel):
@@ -100,7 +107,10 @@ class Placeholder:
 
     def __getitem__(self, index: object) -> "Placeholder":
         if isinstance(index, bool) or not isinstance(index, str | int):
-            raise InvalidPlan(f"the {self.__reference} takes only a literal index.\n{_INSTEAD}")
+            raise InvalidPlan(
+                f'the {self.__reference} takes only a literal index, such as [0] or ["id"], '
+                f"not {index!r:.80}.\n{_INSTEAD}"
+            )
         annotation = only_type(self.__annotation)
         known, inner = fields(annotation), get_args(annotation)
         self.__require_parts()
@@ -122,8 +132,8 @@ class Placeholder:
     def __require_parts(self) -> None:
         if is_rewritten(self.__annotation, deep=False):
             raise InvalidPlan(
-                f"a serializer rewrites the {self.__reference}, so no part of it can be picked.\n"
-                "Pass it whole."
+                f"a serializer rewrites the {self.__reference}, so its fields and items can't be "
+                "used.\nPass it whole."
             )
 
     def __child(self, path: tuple[str | int, ...], annotation: Any) -> "Placeholder":
@@ -139,7 +149,7 @@ class Placeholder:
             hint = f"Did you mean {spelling}?"
         else:
             hint = f"It has: {', '.join(known)}."
-        return InvalidPlan(f"the {self.__reference}, a {show(annotation)}, has no {what}.\n{hint}")
+        return InvalidPlan(f"the {self.__reference}, {show_a(annotation)}, has no {what}.\n{hint}")
 
 
 def _refusal(misuse: str) -> Callable[..., NoReturn]:
@@ -159,7 +169,7 @@ _MISUSES = {
     "loop over it or look inside it": "iter len contains reversed",
     "call it": "call",
     "change it": "delattr setitem delitem",
-    "do sums with it": f"{_ARITHMETIC} r{' r'.join(_ARITHMETIC.split())} neg pos abs invert",
+    "do arithmetic with it": f"{_ARITHMETIC} r{' r'.join(_ARITHMETIC.split())} neg pos abs invert",
     "convert it": "int float complex index round trunc floor ceil",
 }
 for _misuse, _names in _MISUSES.items():

@@ -1,4 +1,4 @@
-"""`Plan`: what a saga function writes its steps, loops, branches and waits on."""
+"""`Plan`: the object to which a saga function adds its steps, loops, branches and waits."""
 
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence, Set
@@ -8,7 +8,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, overload
 
 import msgspec
 
-from sagas.authoring.annotations import accepts, is_a, only_type, show
+from sagas.authoring.annotations import accepts, is_a, only_type, show_a
 from sagas.authoring.arguments import express_untyped
 from sagas.authoring.definition import Definition
 from sagas.authoring.options import choice
@@ -34,7 +34,12 @@ D = TypeVar("D")
 
 
 class Plan(Recorder):
-    """The first argument of a saga function. It records the steps, and runs none."""
+    """The first argument of a saga function. It records the steps, and runs none.
+
+    The function is called when the saga is defined, not during a run. So its input, and whatever
+    these methods return, are placeholders. You can pass one to a later step, put it in a list or
+    dict, and take its fields and items. To test one or compute with it, use a readonly step.
+    """
 
     _verb = "plan.do"
 
@@ -44,14 +49,23 @@ class Plan(Recorder):
         self._depth, self._width, self._walled = 0, 1, False
 
     @overload
-    def do(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
+    def do(
+        self, step: Step[P, Coroutine[Any, Any, R]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R: ...
 
     @overload
-    def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
+    def do(self, step: Step[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
-    def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        """Add a step after the last one. Returns a placeholder for its output."""
-        output, kind = self._record(step, a, k), step._definition.declaration.kind
+    def do(self, step: Step[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Add a step after the last one, and return a placeholder for its output.
+
+        Args:
+            step: The decorated function itself. For a second use in one saga, pass
+                `step.named("another-id")`.
+            *args: The step's arguments after `ctx`: constants, placeholders, or a mix of both.
+            **kwargs: The same, by name.
+        """
+        output, kind = self._record(step, args, kwargs), step._definition.declaration.kind
         if kind is Kind.PIVOT or (kind is Kind.RETRIABLE and not self._walled):
             if self._depth:
                 raise InvalidPlan(f'the {kind} step "{step._id}" {INSIDE_A_BRANCH}')
@@ -59,7 +73,13 @@ class Plan(Recorder):
         return output
 
     def map(self, items: Iterable[A], body: Callable[[A], R], *, concurrency: int = 1) -> list[R]:
-        """Run `body` for each item, at most `concurrency` at once. Returns their results."""
+        """Add a loop, and return a placeholder for the list of its results, in the items' order.
+
+        Args:
+            items: A list, or a placeholder for one. It may be empty.
+            body: A function that takes one item, adds that item's steps and returns its result.
+            concurrency: How many items may run at once, from 1 to 100.
+        """
         if type(concurrency) is not int or not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InvalidPlan(f"concurrency takes 1 to {MAX_CONCURRENCY}, not {concurrency!r:.80}.")
         node_id, (listed, kind) = self._new_id("plan.map"), self._list(items)
@@ -67,7 +87,7 @@ class Plan(Recorder):
         if self._width > MAX_NESTED_CONCURRENCY:
             raise InvalidPlan(
                 f"with the loops around it, {node_id} would run {self._width:,} items at once. "
-                f"The limit is {MAX_NESTED_CONCURRENCY:,}."
+                f"The limit is {MAX_NESTED_CONCURRENCY:,}. Lower the concurrency of one of them."
             )
         traced, returned, _ = self._branch(node_id, body, (Reference(node_id, item=True), kind))
         self._width = outer
@@ -92,7 +112,14 @@ class Plan(Recorder):
     def parallel(self, *branches: Callable[[], Any]) -> tuple[Any, ...]: ...
 
     def parallel(self, *branches: Callable[[], Any]) -> tuple[Any, ...]:
-        """Run the branches at once, and go on when all are done. Returns what each returned."""
+        """Add branches that run at the same time, and return a tuple of what each returned.
+
+        The saga goes on once all of them are done.
+
+        Args:
+            *branches: Up to 100 functions of no arguments that add steps, such as `lambda:
+                plan.do(...)`.
+        """
         if len(branches) > MAX_CONCURRENCY:
             raise InvalidPlan(f"plan.parallel takes at most {MAX_CONCURRENCY} branches.")
         node_id = self._new_id("plan.parallel")
@@ -114,7 +141,13 @@ class Plan(Recorder):
     def choose(
         self, flag: bool, then: Callable[[], Any], otherwise: Callable[[], Any] | None = None
     ) -> Any:
-        """Run one branch or the other. Returns its result."""
+        """Add an if/else, and return a placeholder for the result of the branch that runs.
+
+        Args:
+            flag: A placeholder for a bool: from the input, from an output, or from `plan.present`.
+            then: A function of no arguments that adds the steps for a true flag.
+            otherwise: The same for a false flag. Without it, nothing runs and the result is `None`.
+        """
         node_id, condition = self._new_id("plan.choose"), self._flag(flag, "plan.choose")
         yes, first, _ = self._branch(node_id, then)
         no, second, _ = self._branch(node_id, NoneType if otherwise is None else otherwise)
@@ -122,15 +155,27 @@ class Plan(Recorder):
         return self._add(node, Union[_type_of(first), _type_of(second)])  # noqa: UP007
 
     def present(self, value: object) -> bool:
-        """Whether a value is there: a placeholder's `is not None`."""
+        """Return a flag for `value is not None`, to give to `plan.choose` or `plan.require`.
+
+        Args:
+            value: A placeholder for a part of the input or of an output.
+        """
         reference, _ = self._placeholder(value, "plan.present")
         if reference.present:
-            raise InvalidPlan(f"the {reference} is always true or false, so it is always there.")
+            raise InvalidPlan(
+                f"plan.present is given the {reference}, which is a flag and so is always there. "
+                "Use that flag directly."
+            )
         flag: Any = Placeholder(self._scope, msgspec.structs.replace(reference, present=True), bool)
         return flag  # type: ignore[no-any-return]
 
     def require(self, flag: bool, reason: str) -> None:
-        """Fail here, as a step would, unless the flag is true."""
+        """Add a check that fails the run, as a failed step would, unless the flag is true.
+
+        Args:
+            flag: A placeholder for a bool.
+            reason: Fixed text that the run's report gives if the check fails.
+        """
         condition = self._flag(flag, "plan.require")
         if not isinstance(reason, str) or not 0 < len(reason) <= MAX_TEXT_LENGTH:
             raise InvalidPlan(f"plan.require takes a line of fixed text, not {reason!r:.80}.")
@@ -138,12 +183,16 @@ class Plan(Recorder):
         self._add(nodes.Require(id=self._new_id("plan.require"), flag=condition, reason=reason))
 
     def sleep(self, duration: Duration) -> None:
-        """Wait, holding no worker and no message."""
+        """Add a pause. It occupies no worker, however long it is.
+
+        Args:
+            duration: Seconds or a timedelta, or a placeholder for either.
+        """
         length: Expression
         if isinstance(duration, Placeholder):
             length, kind = self._placeholder(duration, "plan.sleep")
             if not accepts(float | timedelta, kind):
-                raise InvalidPlan(f"plan.sleep takes seconds or a timedelta, not a {show(kind)}.")
+                raise InvalidPlan(f"plan.sleep takes seconds or a timedelta, not {show_a(kind)}.")
         else:
             length = Constant(to_milliseconds(duration, "plan.sleep", allow_zero=True) / 1000)
         self._add(nodes.Sleep(id=self._new_id("plan.sleep"), duration=length))
@@ -171,11 +220,23 @@ class Plan(Recorder):
     def wait_for(
         self, name: str, model: object = None, *, timeout: Duration, on_timeout: str = "fail"
     ) -> Any:
-        """Wait for `run.signal(name, value)`. Returns a placeholder for the value."""
+        """Add a wait for `run.signal(name, value)`, and return a placeholder for the value.
+
+        A signal that comes early is kept. The wait occupies no worker.
+
+        Args:
+            name: The signal's name.
+            model: The type that validates the value. Leave it out for a signal with no value.
+            timeout: How long to wait, in seconds or as a timedelta.
+            on_timeout: "fail" fails the run, as a failed step would. "park" leaves it for a person.
+        """
         label = f'signal "{require_name(name, "the name of a signal")}"'
         codec = self._signals.setdefault(name, Codec(model, f"the value of {label}"))
         if codec.annotation != model:
-            raise InvalidPlan(f"{label} is a {show(codec.annotation)} elsewhere in this plan.")
+            raise InvalidPlan(
+                f"{label} is {show_a(codec.annotation)} elsewhere in this plan, and "
+                f"{show_a(model)} here. Use one type, or give this signal another name."
+            )
         node = nodes.WaitFor(
             id=self._new_id(f"wait.{name}"),
             signal=name,
@@ -220,8 +281,8 @@ class Plan(Recorder):
         if not isinstance(value, Placeholder):
             raise InvalidPlan(
                 f"{verb} is given {value!r:.80}, which is the same in every run.\n"
-                "Pass a part of the input or of an output. `x is None` is always false here: "
-                "write plan.present(x). To decide once and for all, use a plain `if`."
+                "Pass a part of the input or of an output. If you wrote `x is None`, write "
+                "plan.present(x) instead. If the value really is fixed, use a plain `if`."
             )
         express_untyped(value, f"the value for {verb}", self)
         return value.__sagas_origin__()[1:]
@@ -230,8 +291,8 @@ class Plan(Recorder):
         reference, kind = self._placeholder(flag, verb)
         if not accepts(bool, kind):
             raise InvalidPlan(
-                f"{verb} takes a bool, and the {reference} is a {show(kind)}.\n"
-                "Ask whether it is there with plan.present(...), or test it in a readonly step."
+                f"{verb} takes a bool, and the {reference} is {show_a(kind)}.\n"
+                "To test for None, use plan.present(...). Test anything else in a readonly step."
             )
         return reference
 
@@ -245,7 +306,7 @@ class Plan(Recorder):
         reference, annotation = self._placeholder(items, "plan.map")
         kind = only_type(annotation)
         if kind is not Any and (not is_a(kind, Sequence | Set) or is_a(kind, str | bytes)):
-            raise InvalidPlan(f"plan.map takes a list, and the {reference} is a {show(kind)}.")
+            raise InvalidPlan(f"plan.map takes a list, and the {reference} is {show_a(kind)}.")
         inner = [each for each in get_args(kind) if each is not Ellipsis]
         return reference, inner[0] if len(inner) == 1 else Any
 
@@ -267,7 +328,7 @@ class Blueprint(Traced):
 
     @property
     def plan(self) -> RunPlan:
-        """A probe or a remedy may be attached below the saga, so this follows its steps."""
+        """The plan, rebuilt if a step has gained a probe or a remedy since the saga was defined."""
         document, declarations = self._plan.document, self.declarations()
         if declarations != document.catalogue:
             self._plan = validate(msgspec.structs.replace(document, catalogue=declarations))

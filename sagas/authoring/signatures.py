@@ -38,10 +38,10 @@ class Signature(NamedTuple):
 
 
 def read_signature(function: Callable[..., Any], label: str, *, takes_ctx: bool) -> Signature:
-    """The parameters after `ctx`. One with no annotation takes any JSON value."""
+    """Read and check the parameters after `ctx`. One with no annotation takes any JSON value."""
     layers = _layers(function)
     body, outer = layers[-1], next(each for each in layers if not isinstance(each, partial))
-    # Calling a Celery task, or a step, would pass by all that it declares.
+    # Calling a Celery task, or a step, directly would bypass its own options.
     declared = hasattr(outer, "apply_async") or hasattr(outer, "_definition")
     if declared or not (inspect.isfunction(body) or inspect.ismethod(body)):
         hint = " Adopt a Celery task with from_task." if hasattr(function, "apply_async") else ""
@@ -61,14 +61,17 @@ def read_signature(function: Callable[..., Any], label: str, *, takes_ctx: bool)
     found = [parameter for parameter in every if parameter.name not in filled]
     if takes_ctx:
         if not found or not _is_ctx(found[0], hints):
-            raise InvalidPlan(f"{label} must take `ctx: Ctx` as its first parameter.")
+            raise InvalidPlan(
+                f"{label} must take `ctx: Ctx` as its first parameter.\n"
+                f"Import Ctx from sagas, and write: def {name_of(function)}(ctx: Ctx, ...)."
+            )
         del found[0]
     parameters = {}
     for parameter in found:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InvalidPlan(
                 f"{label} has the {parameter.kind.description} parameter {parameter.name!r}. "
-                "Arguments are stored by name, so name each one."
+                "Arguments are stored by name, so name each one, with no *args, **kwargs or /."
             )
         annotation = hints.get(parameter.name, Any)
         if isinstance(parameter.default, FieldInfo):

@@ -1,4 +1,4 @@
-"""What the decorators return, and how an undo, remedy, probe or rule is attached to it."""
+"""`Step`, and the decorators that give it an undo, a remedy, a probe or an approval rule."""
 
 import copy
 import difflib
@@ -36,23 +36,26 @@ S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
 
 TRACING: ContextVar[str | None] = ContextVar("tracing", default=None)
-"""While a saga's or a planner's function is being called, how it adds a step."""
+"""While a saga's or a planner's function is being traced: "plan.do" or "menu.offer"."""
 
 
-def _not_while_tracing(call: F) -> F:
-    """It comes before the count of arguments, since such a call often has no `Ctx`."""
+def _check_direct_call(call: F) -> F:
+    """Explain a wrong direct call of a step, before Python complains about its arguments."""
 
     @functools.wraps(call)
     def checked(self: "StepFunction[..., Any]", /, *args: object, **kwargs: object) -> object:
         if verb := TRACING.get():
-            what, instead = f'step "{self._definition.name}"', name_of(self._function)
-            way_out = f"Write {verb}({instead}, ...), with no Ctx."
+            way_out = f"Write {verb}({name_of(self._function)}, ...), with no Ctx."
             if self._operation is not Operation.DO:
-                what = f"the {self._operation} of {what}"
                 way_out = f"Add the step with {verb}. The engine calls its {self._operation}."
             raise InvalidPlan(
-                f"{what} is called directly, so it would run now, when the saga is defined, "
-                f"and in no run.\n{way_out}"
+                f"{self._label} is called directly, so it would run now, while the saga is being "
+                f"defined, and not as part of a run.\n{way_out}"
+            )
+        if not args:
+            raise TypeError(
+                f"{self._label} takes a Ctx as its first positional argument. "
+                f"To call it directly, write {name_of(self._function)}(Ctx(), ...)."
             )
         return call(self, *args, **kwargs)
 
@@ -60,7 +63,7 @@ def _not_while_tracing(call: F) -> F:
 
 
 def _require_parentheses(method: F) -> F:
-    """`@step.undo` with no parentheses would fail with a count of arguments, and no way out."""
+    """Explain `@step.undo` without parentheses, where Python would only count arguments."""
 
     @functools.wraps(method)
     def checked(self: "StepFunction[..., Any]", *misplaced: object, **options: object) -> object:
@@ -69,13 +72,18 @@ def _require_parentheses(method: F) -> F:
                 f'the {method.__name__} of step "{self._definition.name}" takes only named '
                 f"options. Write @{name_of(self._function)}.{method.__name__}(), with parentheses."
             )
+        if options and method.__name__ == "probe":
+            raise TypeError(
+                f"the probe of {self._label} takes no options, but is given {', '.join(options)}. "
+                "It uses the queue and timeout of the call that it checks."
+            )
         return method(self, **options)
 
     return cast(F, checked)
 
 
 class StepFunction(Generic[P, R]):
-    """An undo or a remedy. Calling it runs the plain function."""
+    """A step, an undo or a remedy. Calling it runs the plain function."""
 
     def __init__(self, definition: Definition, operation: Operation) -> None:
         self._definition, self._operation = definition, operation
@@ -86,20 +94,41 @@ class StepFunction(Generic[P, R]):
     def _action(self) -> OperationCode:
         return self._definition.actions[self._operation]
 
-    @_not_while_tracing
+    @property
+    def _label(self) -> str:
+        step = f'step "{self._definition.name}"'
+        return step if self._operation is Operation.DO else f"the {self._operation} of {step}"
+
+    def __repr__(self) -> str:
+        return f"<{self._label}>"
+
+    @_check_direct_call
     def __call__(self, ctx: Ctx, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run the plain function here and now, with no run, retry or undo. This is for tests.
+
+        Args:
+            ctx: The context to pass. `Ctx()` has stand-ins for every field.
+            *args: The function's own arguments.
+            **kwargs: The same, by name.
+        """
         return self._function(ctx, *args, **kwargs)
 
     @_require_parentheses
     def probe(self) -> Callable[[F], F]:
-        """Declare how to ask the provider whether the call with `ctx.key` landed."""
-        definition, operation = self._definition, self._operation
-        owner = "" if operation is Operation.DO else f"the {operation} of "
-        label = f'the probe of {owner}step "{definition.name}"'
+        """Declare a function that asks the provider whether the call with `ctx.key` took effect.
+
+        The engine calls it when an attempt's outcome is unknown. It takes `ctx`, then any of the
+        step's arguments by name, and returns `Landed(output)` or `NotLanded()`. It must read fresh
+        data, since a stale `NotLanded` leads to a second call.
+        """
+        definition, label = self._definition, f"the probe of {self._label}"
 
         def attach(function: F) -> F:
             if definition.declaration.kind is Kind.READONLY:
-                raise InvalidPlan(f"{label} has nothing to ask: a readonly step has no effect.")
+                raise InvalidPlan(
+                    f"{label} would never run: a readonly step has no effect, so it is simply "
+                    "retried. Remove the probe."
+                )
             _require_first(self._action.probe, label)
             probe = _read_companion(definition, function, label)
             _require_probe_answer(probe, self._action.output.annotation, label)
@@ -111,7 +140,10 @@ class StepFunction(Generic[P, R]):
 
 
 class Step(StepFunction[P, R]):
-    """A catalogue step. Calling it runs the plain function; `plan.do` makes it part of a saga."""
+    """A step, as the decorators of `Catalogue` and `Sagas` return it.
+
+    Pass it to `plan.do` to use it in a saga. Calling it runs the plain function.
+    """
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition, Operation.DO)
@@ -119,13 +151,18 @@ class Step(StepFunction[P, R]):
 
     @property
     def name(self) -> str:
+        """The name that the step was declared with."""
         return self._definition.name
 
     def __repr__(self) -> str:
         return f"<{self._definition.declaration.kind} step {self._id}>"
 
     def named(self, step_id: str) -> Self:
-        """The same step under another id, for a second use in one plan."""
+        """Return the same step under another id, so that one saga can use it twice.
+
+        Args:
+            step_id: The id of this use, unique in the saga. Reports and repairs show it.
+        """
         twin = copy.copy(self)
         twin._id, twin._named = require_step_id(step_id), True
         return twin
@@ -134,7 +171,17 @@ class Step(StepFunction[P, R]):
     def undo(
         self, **options: Unpack[UndoOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
-        """Declare the step's inverse."""
+        """Declare the function that reverses this step. Every compensable step needs one.
+
+        It takes `ctx`, then by name any of the step's arguments, and `result` for the step's
+        output.
+
+        Args:
+            **options: `idempotent` (False), `key_ttl` (24 h), `retry` (3 times), `rejects`,
+                `unavailable`, `rate_limit`, `title`, `on_failure` ("halt") and `when_unknown`
+                (False). `queue`, `timeout` and `settle` default to the step's. `UndoOptions`
+                explains each.
+        """
         kind = self._definition.declaration.kind
         if kind is not Kind.COMPENSABLE:
             way_out = "Declare it compensable" + (
@@ -147,27 +194,58 @@ class Step(StepFunction[P, R]):
     def remedy(
         self, **options: Unpack[CallOptions]
     ) -> Callable[[Callable[Concatenate[Ctx, Q], S]], StepFunction[Q, S]]:
-        """Declare a counter-action that is no inverse, such as a refund."""
+        """Declare a function that makes up for this step without reversing it, such as a refund.
+
+        It is used when the step has no undo, or the provider rejects the undo. The step is then
+        reported as remedied, not as undone. It takes `ctx`, then by name any of the step's
+        arguments, and `result` for the step's output.
+
+        Args:
+            **options: `idempotent` (False), `key_ttl` (24 h), `retry` (3 times), `rejects`,
+                `unavailable`, `rate_limit` and `title`. `queue`, `timeout` and `settle` default to
+                the step's. `CallOptions` explains each.
+        """
         if self._definition.declaration.kind is Kind.READONLY:
-            raise InvalidPlan(f'step "{self.name}" is readonly, so there is nothing to remedy.')
+            raise InvalidPlan(
+                f'step "{self.name}" is readonly, so there is nothing to remedy. '
+                "Remove the remedy, or declare the step irreversible."
+            )
         if self._definition.declaration.kind is Kind.UNDECLARED:
-            raise InvalidPlan(f'step "{self.name}" is undeclared. Declare it to give it a remedy.')
+            raise InvalidPlan(
+                f'step "{self.name}" is undeclared, so it can\'t have a remedy. '
+                "Declare the kind of its tool first."
+            )
         return self._compensation_decorator(Operation.REMEDY, dict(options), CallOptions)
 
     @_require_parentheses
     def approval(self, *, role: str | None = None, expires: Duration = 86_400) -> Callable[[F], F]:
-        """Declare a rule, a function of the step's arguments, that says when to ask a person."""
+        """Declare a rule that decides whether a person must approve a call of this step.
+
+        The rule is a plain function with no `ctx`. It takes any of the step's arguments by name,
+        and returns true to ask. A rule that raises or returns `None` also asks.
+
+        Args:
+            role: The role that an approver needs. The console checks it. Python and the command
+                line only record it.
+            expires: How long a request waits for an answer, in seconds or as a timedelta.
+        """
         definition, label = self._definition, f'the approval rule of step "{self.name}"'
         if role is not None and not (isinstance(role, str) and role and role.isprintable()):
-            raise InvalidPlan(f"{label} takes a name as its role, not {role!r}.")
-        expiry = to_milliseconds(expires, f"expires, in {label},")
+            raise InvalidPlan(f'{label} takes a name as its role, such as "finance", not {role!r}.')
+        expiry = to_milliseconds(expires, f"expires= of {label}")
 
         def attach(function: F) -> F:
             if definition.declaration.kind is Kind.READONLY:
-                raise InvalidPlan(f"{label} has nothing to guard: a readonly step has no effect.")
+                raise InvalidPlan(
+                    f"{label} would never run: a readonly step has no effect to approve. "
+                    "Remove the rule, or declare another kind of step."
+                )
             _require_first(definition.rule, label)
             if definition.approval_declared:
-                raise InvalidPlan(f"{label} contradicts its approval= option. Keep one of them.")
+                raise InvalidPlan(
+                    f"{label} can't be used, since the step also has an approval= option. "
+                    "Keep one of them."
+                )
             rule = _read_companion(definition, function, label, takes_ctx=False)
             if rule.signature.is_async:
                 raise InvalidPlan(
@@ -195,7 +273,7 @@ class Step(StepFunction[P, R]):
             wanted = compensation.signature.parameters.get("result")
             if settings.policy.when_unknown and wanted and not accepts(wanted.annotation, None):
                 raise InvalidPlan(
-                    f"{label} is when_unknown, so it may run with no result.\n"
+                    f"{label} has when_unknown=True, so it may run when the step gave no result.\n"
                     f"Annotate it `result: {show(result)} | None`, or leave result out."
                 )
             output = Codec(compensation.signature.returns, f"the output of {label}")
@@ -219,7 +297,7 @@ def _read_companion(
     takes_ctx: bool = True,
     result: tuple[Any] | None = None,
 ) -> Function:
-    """A function that takes some of its step's arguments, by name."""
+    """Check an undo, remedy, probe or rule, which takes some of its step's arguments by name."""
     signature = read_signature(function, label, takes_ctx=takes_ctx)
     offered = {name: parameter.annotation for name, parameter in definition.parameters.items()}
     if result:
@@ -240,7 +318,7 @@ def _read_companion(
         if not accepts(parameter.annotation, offered[name]):
             raise InvalidPlan(
                 f'{label} takes "{name}" as {show(parameter.annotation)}, but will be given '
-                f"{show(offered[name])}. Annotate it so."
+                f"{show(offered[name])}. Annotate it `{name}: {show(offered[name])}`."
             )
     return Function(function, signature)
 
@@ -250,4 +328,7 @@ def _require_probe_answer(probe: Function, output: Any, label: str) -> None:
         if answer in (Any, Landed, NotLanded):
             continue
         if get_origin(answer) is not Landed or not accepts(output, get_args(answer)[0]):
-            raise InvalidPlan(f"{label} must return Landed[{show(output)}] | NotLanded.")
+            raise InvalidPlan(
+                f"{label} must return Landed[{show(output)}] | NotLanded, but is annotated to "
+                f"return {show(answer)}."
+            )

@@ -1,4 +1,4 @@
-"""Running a saga function on placeholders, to get its plan."""
+"""Calls a saga function with placeholders, and records the steps that it adds as a plan."""
 
 import difflib
 import sys
@@ -15,7 +15,7 @@ from sagas.authoring.checks.tracer import LIBRARY, LineTracer
 from sagas.authoring.definition import Definition
 from sagas.authoring.placeholder import Placeholder, Scope
 from sagas.authoring.signatures import body_of, read_signature
-from sagas.authoring.step import TRACING, Step
+from sagas.authoring.step import TRACING, Step, StepFunction
 from sagas.authoring.values.codec import Codec
 from sagas.authoring.values.signal_schemas import portable_schema
 from sagas.core.enums import Operation
@@ -37,7 +37,7 @@ from sagas.core.validation import repeated_id, require_room
 
 
 class Recorder:
-    """What a traced function is given first. It records steps, and runs none."""
+    """The base of `Plan` and `Menu`. It records steps, and runs none."""
 
     _verb: str
 
@@ -65,7 +65,8 @@ class Recorder:
     def _require_open(self) -> None:
         if self._scope.closed_by:
             raise InvalidPlan(
-                f"this plan is finished: {self._verb} works only inside its function."
+                f"{self._verb} is called after its function has returned, so this plan is "
+                "finished. Add steps only inside that function."
             )
 
     def _add(self, node: Node, output: Any = None) -> Any:
@@ -90,6 +91,11 @@ class Recorder:
 
 
 def require_step(step: object, catalogue: Mapping[str, Definition], verb: str) -> Step[..., Any]:
+    if isinstance(step, StepFunction) and not isinstance(step, Step):
+        raise InvalidPlan(
+            f"{verb} takes a step, not {step._label}.\n"
+            f"Pass the step itself. The engine calls its {step._operation} when that is needed."
+        )
     if not isinstance(step, Step):
         raise InvalidPlan(
             f"{verb} takes a step, not {step!r:.80}.\n"
@@ -106,12 +112,15 @@ def require_step(step: object, catalogue: Mapping[str, Definition], verb: str) -
 def by_name(
     definition: Definition, positional: tuple[Any, ...], named: dict[str, Any], verb: str
 ) -> dict[str, Any]:
+    """Match the arguments with the step's parameters, and return them all by name."""
     label, parameters = f'step "{definition.name}"', definition.parameters
     takes = f"It takes: {', '.join(parameters) or 'nothing'}."
     given = dict(zip(parameters, positional, strict=False))
-    if len(given) < len(positional) or given.keys() & named.keys():
+    if len(given) < len(positional):
         raise InvalidPlan(f"{label} is given too many arguments. {takes}")
     for name in named:
+        if name in given:
+            raise InvalidPlan(f'{label} is given "{name}" twice, by position and by name. {takes}')
         if name not in parameters:
             nearest = difflib.get_close_matches(name, parameters, n=1)
             hint = f'Did you mean "{nearest[0]}"?' if nearest else takes
@@ -141,7 +150,8 @@ class Traced:
             raise InvalidPlan(
                 f"{label} must be a plain function of two parameters: the "
                 f"{type(recorder).__name__.lower()} and one input.\n"
-                "It only lists the steps; they may be async."
+                "Put several inputs in one model. The function only lists the steps, so it can't "
+                "be async, though the steps can."
             )
         annotation = list(signature.parameters.values())[1].annotation
         self.name = name
@@ -163,9 +173,9 @@ class Traced:
             raise
         except Exception as error:
             raise InvalidPlan(
-                f"{label} raised {type(error).__name__} while it was traced: {error}\n"
+                f"{label} raised {type(error).__name__} while it was being defined: {error}\n"
                 "Its input and its steps' outputs are placeholders. To build a model from them, "
-                "pass a dict of its fields; to work anything out, use a readonly step.\n"
+                "pass a dict of its fields; to compute anything, use a readonly step.\n"
                 + _where(error, function)
             ) from error
         finally:
@@ -193,7 +203,7 @@ class Traced:
     def _require_same_values(
         self, function: Callable[..., Any], first: Recorder, result: Expression
     ) -> None:
-        """Whatever made it, a value that differs on a second call was meant for one run."""
+        """Trace again, and refuse a constant that has changed, such as a new id or the time."""
         second, again = type(first)(first._catalogue), result
         tracing = TRACING.set(first._verb)
         # A function that used up an iterator may fail this time, and its first plan is right.

@@ -1,4 +1,4 @@
-"""For the services that steps call: apply each key once. The four names below are public."""
+"""For the services that steps call: apply each idempotency key once, in their own database."""
 
 from sagas.barrier.barrier import Barrier, migrate, probe, prune
 

@@ -1,7 +1,7 @@
-"""The context manager.
+"""`Barrier`, and the functions that probe, prune and migrate its table.
 
-Two savepoints enclose its block. The outer holds the barrier's rows and the inner the service's
-writes, so a rejection can keep the first and drop the second.
+Two savepoints enclose a barrier's block. The outer holds the barrier's rows and the inner the
+service's writes, so a rejection can keep the first and drop the second.
 """
 
 import hashlib
@@ -35,16 +35,27 @@ _ATTEMPT = re.compile("[1-9][0-9]{0,8}")
 
 
 class Barrier:
-    """Guards one call, inside the transaction of `db`.
+    """Makes a call take effect only once, by recording its key in the same transaction.
 
         with Barrier(session, key, args=body, commit=True) as call:
             if call.due:
                 call.output = reserve(session, body)
         return call.output
 
-    An undo or remedy also gives `do_key`. Entering raises `Rejected` if the key was rejected
-    before or its undo has come, `Conflict` if it came with other arguments, and `Unavailable` if a
-    probe has said that this `attempt` did not land.
+    Args:
+        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite. With an async one, write
+            `async with`.
+        key: The call's idempotency key, `ctx.key`: up to 255 printable characters.
+        args: The call's arguments. Only a digest is stored, to detect a key that is reused.
+        do_key: In an undo or remedy, `ctx.do_key`: the key of the call that it compensates.
+        attempt: `ctx.attempt`. With it, a request that arrives after a probe has answered "not
+            landed" is refused.
+        commit: If true, the barrier commits when the block ends. Otherwise you must.
+
+    Raises:
+        Rejected: On entering, if the key was rejected before, or its undo has already arrived.
+        Conflict: On entering, if the key was used before with other arguments.
+        Unavailable: On entering, if a probe has answered that this attempt did not land.
     """
 
     def __init__(
@@ -83,7 +94,16 @@ class Barrier:
         do_key: str | None = None,
         commit: bool = False,
     ) -> Self:
-        """Reads `Idempotency-Key`, `Saga-Attempt` and, unless it is given, `Saga-Do-Key`."""
+        """Make a barrier from the headers that an HTTP step sends.
+
+        Args:
+            db: A SQLAlchemy session or connection, on PostgreSQL or SQLite.
+            headers: The request's headers. `Idempotency-Key` is required. `Saga-Attempt` and
+                `Saga-Do-Key` are used if they are there.
+            args: The call's arguments. Only a digest is stored, to detect a key that is reused.
+            do_key: The key of the call to compensate, if it came another way than `Saga-Do-Key`.
+            commit: If true, the barrier commits when the block ends. Otherwise you must.
+        """
         key = _header(headers, "Idempotency-Key")
         if key is None:
             raise InvalidInput("the request has no Idempotency-Key header.")
@@ -94,7 +114,10 @@ class Barrier:
 
     @property
     def due(self) -> bool:
-        """Whether the effect is to be made now. Every block must ask."""
+        """Whether to do the work now. Every block must check it.
+
+        It is false for a repeat, and for an undo or remedy that has nothing to compensate.
+        """
         self._asked = self._inside
         return self._due
 
@@ -118,7 +141,7 @@ class Barrier:
 
     @property
     def do_output(self) -> Any:
-        """In an undo or remedy that is due: the output of the do."""
+        """In an undo or remedy that is due: the output of the call that it compensates."""
         if not (self._do and self._due):
             raise RuntimeError("call.do_output needs a do_key, and belongs under `if call.due:`.")
         return json.loads(self._do.outcome or "null")
@@ -269,16 +292,19 @@ class Barrier:
                 break
 
 
-# What a service does with the barrier's records outside a call.
-
-
 def probe(
     db: Db | scoped_session[Any], key: str, *, attempt: int | str | None = None
 ) -> Landed[Any] | NotLanded:
-    """Whether the call with this key landed. It waits for one that is uncommitted, and commits.
+    """Return `Landed(output)` if the call with this key took effect, or else `NotLanded()`.
 
-    With `attempt`, "not landed" stays true of that attempt and those before it. The key itself
-    can't be barred, since the engine's next attempt has the same one.
+    It waits for a call that has not yet committed, and then commits `db`.
+
+    Args:
+        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite. With an async one, write
+            `await db.run_sync(probe, key)`.
+        key: The idempotency key of the call to look for.
+        attempt: The probe's `ctx.attempt`. After a `NotLanded`, the barrier refuses that attempt
+            and earlier ones if they arrive late. The engine's next attempt is still accepted.
     """
     _checked_key(key, "key")
     last = _checked_attempt(attempt)
@@ -292,7 +318,7 @@ def probe(
                 rows.write(connection, key, state=CallState.FENCED.value, fence=last)
             else:
                 trial.rollback()
-        # Never left to the caller: the answer must not leave before its fence is durable.
+        # Never left to the caller: late attempts must be shut out before the answer is sent.
         db.commit()
     except BaseException:
         db.rollback()
@@ -309,9 +335,14 @@ def prune(
     standing: bool = False,
     limit: int = 10_000,
 ) -> int:
-    """Forget up to `limit` old keys, and give how many. The caller commits.
+    """Delete old keys, and return how many. The caller commits.
 
-    A do that stands is kept unless `standing`, since its undo would then find nothing to undo.
+    Args:
+        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite.
+        older_than: The age, in seconds or as a timedelta. Make it longer than the steps' `key_ttl`.
+        standing: Also delete the keys of calls that are still in effect. An undo of such a call
+            would then succeed and do nothing.
+        limit: The most keys to delete in this call.
     """
     try:
         age = timedelta(milliseconds=to_milliseconds(older_than, "older_than"))
@@ -324,7 +355,12 @@ def prune(
 
 
 def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
-    """Make or upgrade the barrier's table. With a session or a connection, the caller commits."""
+    """Create or upgrade the barrier's table, `sagas_barrier`. It is safe to call at every start.
+
+    Args:
+        db: A database URL, an engine, a session or a connection. With either of the last two, the
+            caller commits.
+    """
     if isinstance(db, str | sa.URL):
         from sagas.sql.database import Database
 
@@ -337,9 +373,6 @@ def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
         rows.upgrade(transactions.join(transactions.resolve(db, "await db.run_sync(migrate)")))
 
 
-# Keys, arguments and outputs, as the barrier stores them.
-
-
 def _checked_key(key: object, name: str) -> str:
     if not (isinstance(key, str) and 0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         raise InvalidInput(
@@ -350,7 +383,7 @@ def _checked_key(key: object, name: str) -> str:
 
 
 def _checked_attempt(attempt: object) -> int | None:
-    """A header's text will do."""
+    """The attempt as a number. It may be given as the text of a header."""
     if attempt is None:
         return None
     if isinstance(attempt, int | str) and _ATTEMPT.fullmatch(str(attempt)):
@@ -374,7 +407,7 @@ def _args_digest(args: object) -> str:
 
 
 def _ordered(value: object) -> object:
-    """A set's order differs from one process to the next."""
+    """Sort every set in the value, since a set's order differs from one process to the next."""
     if isinstance(value, set | frozenset):
         return sorted(map(_args_digest, value))
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The service's own transaction, whether it is held by a session or a connection."""
+"""Joins the service's own SQLAlchemy transaction, whether a session or a connection holds it."""
 
 import logging
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ Savepoint = SessionTransaction | sa.NestedTransaction
 
 ENDED_EARLY = (
     "the transaction can't be committed or rolled back inside the barrier's block, since the "
-    "effect and its record must stand or fall together. Commit after it, or pass commit=True."
+    "effect and its record must be committed together. Commit after it, or pass commit=True."
 )
 
 _log = logging.getLogger("sagas")
@@ -40,7 +40,7 @@ def connection_of(db: Db) -> sa.Connection:
 
 
 def join(db: Db) -> sa.Connection:
-    """Its connection, on which the database itself has begun a transaction."""
+    """Return the connection of `db`, once the database itself has begun a transaction on it."""
     connection = connection_of(db)
     dialect = connection.dialect.name
     if dialect not in ("postgresql", "sqlite"):
@@ -70,6 +70,8 @@ def savepoint(db: Db) -> Savepoint:
 
 @contextmanager
 def no_commit(db: Db, block: Savepoint) -> Iterator[None]:
+    """Make a commit raise while the barrier's block is running."""
+
     def refuse(_: object) -> None:
         if isinstance(db, sa.Connection):
             # SQLAlchemy sends no rollback after a failed commit, so the next would keep it all.
@@ -87,7 +89,7 @@ def no_commit(db: Db, block: Savepoint) -> Iterator[None]:
 
 
 def warn_if_rolled_back(connection: sa.Connection) -> None:
-    """An exception that leaves `with session.begin()` takes the rejection's record with it."""
+    """Log a warning if the transaction that holds a rejection's record is later rolled back."""
     if transaction := connection.get_transaction():
         _holding_rejections.add(transaction)
     if _warn not in connection.dispatch.rollback:

@@ -1,4 +1,4 @@
-"""The real engine in memory, on a clock that skips ahead. The two names below are public."""
+"""Tests your sagas on the real engine, in memory, with a clock that skips ahead."""
 
 from sagas.testing.harness import Case, Harness
 

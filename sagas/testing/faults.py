@@ -1,4 +1,4 @@
-"""What a harness can do to a call."""
+"""Injects crashes and errors into the calls of an application that runs in memory."""
 
 import secrets
 from collections import Counter
@@ -56,7 +56,7 @@ class CallSelector(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class InjectedFault:
-    """With no `error` it is a crash; with no `times` it never stops."""
+    """A crash, or with `error` an exception, at one point of a call. `times=None` never stops."""
 
     target: CallSelector
     when: str
@@ -77,11 +77,8 @@ class InjectedFault:
         return f"{self.target.label} {verb} {kind.__name__} {when}"
 
 
-# The crash and failure points of a saga, and what came of each.
-
-
 class Scenario(NamedTuple):
-    """What one case is to suffer."""
+    """What goes wrong in one case: faults, a denied approval, or a signal that is never sent."""
 
     faults: tuple[InjectedFault, ...] = ()
     denied: str | None = None
@@ -98,6 +95,7 @@ class UnexpectedError(Exception):
 
 
 def faults_of(target: CallSelector, *, probe: bool) -> Iterator[InjectedFault]:
+    """Every fault that `Harness.explore` tries on one call."""
     for when in get_args(CrashPoint):
         yield InjectedFault(target, when)
     yield InjectedFault(target, "before_effect", UnexpectedError)
@@ -111,10 +109,9 @@ def faults_of(target: CallSelector, *, probe: bool) -> Iterator[InjectedFault]:
     yield InjectedFault(target, "before_effect", Unavailable, times=None)
 
 
-# One application in a world of its own, with faults lying in wait.
-
-
 class Sandbox:
+    """One application on an in-memory engine of its own, with the faults to inject into it."""
+
     def __init__(self, shop: Sagas, faults: Iterable[InjectedFault] = ()) -> None:
         # Keys follow from the seed, and a provider that outlives one test must not know them.
         self.world = World(

@@ -36,16 +36,22 @@ _TRACED_RUNS = 5
 
 @dataclass(frozen=True)
 class Case(Generic[R]):
-    """One run of an exploration. `str(case)` is its point and its trace."""
+    """One run of `Harness.explore`. `str(case)` gives its point and its trace.
+
+    Attributes:
+        point: What went wrong, in words, such as "stock.reserve crashes after its effect".
+        report: The run's report, once it had ended or was waiting for a person.
+        run: The run itself, to inspect or repair.
+    """
 
     point: str
-    """What went wrong, in words."""
     report: Report[R] = field(repr=False)
     run: Run[R] = field(repr=False)
     _trace: Callable[[], list[str]] = field(repr=False)
 
     @property
     def trace(self) -> list[str]:
+        """The run's journal as lines of text, with each fault where it happened."""
         return self._trace()
 
     def __str__(self) -> str:
@@ -53,9 +59,13 @@ class Case(Generic[R]):
 
 
 class Harness(Directory):
-    """Runs the application's own step functions on the real engine, in memory.
+    """Runs your own step functions on the real engine, in memory, with no Redis and no worker.
 
-    Inside a `with` block the application itself uses the harness as its store and its workers.
+    Inside `with Harness(shop):` the application itself uses the harness, so code that calls
+    `saga.start` can be tested too. Leaving the block fails if a fault that you set never happened.
+
+    Args:
+        shop: The `Sagas` whose sagas are to be tested.
     """
 
     _on_use: ClassVar[list[Callable[["Harness"], object]]] = []
@@ -75,11 +85,20 @@ class Harness(Directory):
         when: CrashPoint = "after_effect",
         times: int | None = 1,
     ) -> None:
-        """Kill the worker during the next calls of a step, an undo or a remedy."""
+        """Kill the worker during the next calls of a step, an undo or a remedy.
+
+        Args:
+            step: A step, an undo or a remedy. `step.named(id)` selects one use of a step.
+            when: "before_claim" is before the worker has recorded that it took the call,
+                "before_effect" is just before the function runs, and "after_effect" is after it has
+                run but before its outcome is stored.
+            times: How many calls crash. `None` means all of them, and can't go with "before_claim".
+        """
         _require_point(when, CrashPoint)
         if when == "before_claim" and times is None:
             raise InvalidInput(
-                "a crash before the claim uses no attempt, so it needs a count of times."
+                'a crash at "before_claim" uses up no attempt, so with times=None the run would '
+                "never end. Give a count of times."
             )
         self._sandbox.faults.append(InjectedFault(self._target(step), when, None, times))
 
@@ -91,7 +110,15 @@ class Harness(Directory):
         times: int | None = 1,
         when: FailPoint = "before_effect",
     ) -> None:
-        """Make the next calls raise: instead of running the function, or after it has run."""
+        """Make the next calls of a step, an undo or a remedy raise an exception.
+
+        Args:
+            step: A step, an undo or a remedy. `step.named(id)` selects one use of a step.
+            exception: An exception, or an exception class that needs no arguments.
+            times: How many calls fail. `None` means all of them.
+            when: "before_effect" raises instead of running the function, and "after_effect" raises
+                after it has run.
+        """
         kind = exception if isinstance(exception, type) else type(exception)
         if not issubclass(kind, Exception):
             raise InvalidInput(f"fail takes an exception, not {exception!r:.80}.")
@@ -114,12 +141,25 @@ class Harness(Directory):
         key: str | None = None,
         approve: bool = False,
     ) -> Report[R]:
-        """Start a run, and go on until it has ended or waits for a person."""
+        """Start a run, and return its report once it has ended or is waiting for a person.
+
+        Args:
+            saga: A saga or a planner of this harness's application.
+            input: The run's input.
+            proposal: The agent's proposal. A planner needs one, and a saga takes none.
+            signals: A value for each signal's name. It is sent whenever the run waits for it.
+            key: The start key, as in `saga.start`.
+            approve: If true, every request for approval is granted.
+        """
         run = self._start(saga, input, proposal, key)
         return self._settle(run, (lambda _: True) if approve else None, signals or {})
 
     def advance(self, duration: Duration) -> None:
-        """Let time pass, and all happen that is due in it."""
+        """Move the clock forward, and run everything that falls due meanwhile.
+
+        Args:
+            duration: Seconds or a timedelta.
+        """
         with self._as_backend():
             self._sandbox.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
 
@@ -132,9 +172,18 @@ class Harness(Directory):
         signals: Mapping[str, object] | None = None,
         reset: Callable[[], object] | None = None,
     ) -> Iterator[Case[R]]:
-        """Run the saga once for each crash and failure point. `reset` is called before each.
+        """Run the saga once for each way that a call can crash or fail, and yield each `Case`.
 
-        An undo, remedy or probe is explored on top of the first fault that leads to it.
+        In the first case nothing goes wrong. Each approval is also denied once, and each signal
+        withheld once. An undo, remedy or probe is explored on top of the first fault that leads to
+        it.
+
+        Args:
+            saga: A saga or a planner of this harness's application.
+            input: The run's input.
+            proposal: The agent's proposal. A planner needs one, and a saga takes none.
+            signals: A value for each signal's name. It is sent whenever the run waits for it.
+            reset: Called before each case, to reset your fake providers.
         """
         home, agenda = (
             self._sandbox,
@@ -220,7 +269,7 @@ class Harness(Directory):
 
     @contextmanager
     def _as_backend(self) -> Iterator[None]:
-        """A step or a handler may use the application too, and must not reach its real store."""
+        """Point the application at the harness, so that no step can reach the real store."""
         self._shop._stand_ins.append(self._backend)
         try:
             yield
@@ -229,13 +278,15 @@ class Harness(Directory):
 
     def _target(self, step: object) -> CallSelector:
         if not isinstance(step, StepFunction):
-            raise InvalidInput(f"a fault takes a step, an undo or a remedy, not {step!r:.80}.")
+            raise InvalidInput(
+                f"crash and fail take a step, an undo or a remedy, not {step!r:.80}."
+            )
         if self._shop._definitions.get(step._definition.name) is not step._definition:
             raise InvalidInput(f'step "{step._definition.name}" is not in this catalogue.')
         return CallSelector.of_function(step)
 
     def _trace_text(self) -> str:
-        """The case under way, or else the newest runs."""
+        """The trace of the current case, or else those of the newest runs."""
         if self._case:
             return str(self._case)
         runs = reversed(list(self.runs())[:_TRACED_RUNS])

@@ -1,7 +1,7 @@
-"""A clock that skips ahead, and processes that take turns on it.
+"""A clock that skips ahead, and simulated processes that take turns on it.
 
-Each process is a greenlet, so the engine's ordinary blocking code can be stopped between any two
-of its calls, with no threads and so no chance.
+Each process is a greenlet, so the engine's ordinary blocking code can be stopped between any two of
+its calls. There are no threads, so the order is the same every time.
 """
 
 import contextvars

@@ -200,7 +200,7 @@ class _SimulatedRelay:
 
 
 class _StoreProxy:
-    """The store, as processes reach it."""
+    """Wraps the memory store, to call `World.hook` before and after each of its methods."""
 
     def __init__(self, world: World) -> None:
         self._world = world

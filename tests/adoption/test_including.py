@@ -34,7 +34,7 @@ def test_remote_steps_have_no_task_however_and_whenever_they_come():
     step_in(theirs, "late", queue="theirs")
     assert sorted(shop._definitions) == ["early", "late", "ours"]
     assert [name for name in shop._app.tasks if name.startswith("sagas.")] == ["sagas.ours"]
-    with pytest.raises(InvalidPlan, match="both as remote and not"):
+    with pytest.raises(InvalidPlan, match="both as remote and as local"):
         shop.include(theirs)
     with pytest.raises(InvalidPlan, match="remote takes False or True"):
         shop.include(Catalogue(), remote="yes")

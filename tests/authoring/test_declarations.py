@@ -79,6 +79,8 @@ def test_the_nearest_declared_class_decides_an_outcome(error: BaseException, out
     ("options", "says"),
     [
         ({"idempotant": True}, "Did you mean idempotent?"),
+        ({"max_retries": 5}, "Write retry=RetryPolicy(times=...) instead."),
+        ({"time_limit": 5}, "Write timeout= instead."),
         ({"when_unknown": True}, "has no option 'when_unknown'"),
         ({"idempotent": 1}, "idempotent takes False or True"),
         ({"timeout": 0}, "above zero"),
@@ -117,7 +119,7 @@ def test_a_wrong_retry_policy_is_refused(options: dict[str, Any]) -> None:
     [
         *((name, "Use 1 to 100 letters") for name in ("", "a b", "a\n", "-a", "a" * 101, None)),
         *((f"a.{end}", f'Call it "a_{end}"') for end in ("undo", "remedy", "probe")),
-        (double, "a step needs a name"),
+        (double, r'a step needs a name.*\nWrite @catalogue.readonly\("double"\)'),
     ],
 )
 def test_a_wrong_name_is_refused(name: Any, says: str) -> None:
@@ -145,6 +147,7 @@ def generator(ctx: Ctx) -> Any:
     ("function", "says"),
     [
         (no_ctx, "`ctx: Ctx` as its first parameter"),
+        (no_ctx, "def no_ctx(ctx: Ctx, ...)"),
         (star, "name each one"),
         (stars, "name each one"),
         (positional, "name each one"),

@@ -246,7 +246,7 @@ def wrong_result(plan: Plan, o: int) -> Order:
     [
         (lambda shop: shop.saga("s")(later), "plain function of two parameters"),
         (lambda shop: shop.saga("s")(lambda plan: None), "plain function of two parameters"),
-        (lambda shop: shop.saga("s")(wrong_result), 'the result of saga "s" is a Order'),
+        (lambda shop: shop.saga("s")(wrong_result), 'the result of saga "s" is an Order'),
         (lambda shop: shop.saga(later), "a saga needs a name"),
         (lambda shop: shop.saga("s", version=1.5), "number or text"),
         (lambda shop: shop.saga("s", deadline=0), "above zero"),

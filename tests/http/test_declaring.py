@@ -30,7 +30,7 @@ class Node(BaseModel):
         ({"remedy_body": {}}, "no remedy_url"),
         ({"remedy_probe_url": "/probe"}, "no remedy_url"),
         ({"kind": "pivot", "undo_url": "/undo"}, "can't have an undo"),
-        ({"kind": "readonly", "probe_url": "/probe"}, "nothing to ask"),
+        ({"kind": "readonly", "probe_url": "/probe"}, "would never run"),
         ({"kind": "readonly", "remedy_url": "/remedy"}, "nothing to remedy"),
         ({"args": ["name"]}, "names and types"),
         ({"args": {"from": str}}, "name of a Python argument"),

@@ -89,10 +89,10 @@ def test_neither_true_nor_null_passes_for_a_bounded_number(store, answer):
 @pytest.mark.parametrize(
     ("annotation", "bounds", "says"),
     [
-        (dict[str, int], {}, "can't be put to a model"),
-        (Any, {}, "can't be put to a model"),
-        (Tree, {}, "can't be put to a model"),
-        (int, {"max_length": 3}, "does not apply to a int"),
+        (dict[str, int], {}, "can't be described in the JSON Schema"),
+        (Any, {}, "can't be described in the JSON Schema"),
+        (Tree, {}, "can't be described in the JSON Schema"),
+        (int, {"max_length": 3}, "does not apply to an int"),
         (str, {"le": 3}, "does not apply to a str"),
         (int, {"ge": 3, "le": 2}, "no value"),
         (int, {"le": "many"}, "not valid"),

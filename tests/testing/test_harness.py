@@ -137,13 +137,13 @@ def test_wrong_calls_name_their_cause(cafe, h):
     other = Cafe()
     for call, says in [
         (lambda: Harness(cafe.shop._app), "takes a Sagas"),
-        (lambda: h.crash("pay"), "takes a step"),
+        (lambda: h.crash("pay"), "take a step"),
         (lambda: h.crash(other.pay), "not in this catalogue"),
         (lambda: h.crash(cafe.pay, when="later"), "before_claim, before_effect, after_effect"),
         (lambda: h.crash(cafe.pay, times=0), "1 or more"),
         (lambda: h.fail(cafe.pay, "declined"), "takes an exception"),
         (lambda: h.fail(cafe.pay, Rejected, when="before_claim"), "when takes"),
-        (lambda: h.crash(cafe.pay, when="before_claim", times=None), "needs a count"),
+        (lambda: h.crash(cafe.pay, when="before_claim", times=None), "Give a count"),
         (lambda: h.fail(cafe.pay, UnicodeDecodeError), "give fail an instance"),
         (lambda: h.run(other.order, 90), "not a saga of this"),
         (lambda: h.run(cafe.order, "lots"), "not valid"),

@@ -1,1 +1,1 @@
-"""Steps that a service in any language performs. Only `wire` imports httpx."""
+"""Steps that call an HTTP service. Start reading at `declare`."""

@@ -1,4 +1,4 @@
-"""Calling one endpoint, and saying what its reply proves."""
+"""Sends an HTTP step's request, and decides from the reply whether the call took effect."""
 
 import asyncio
 import codecs
@@ -26,8 +26,6 @@ from sagas.core.enums import Operation
 from sagas.core.errors import InvalidInput
 from sagas.core.limits import MAX_VALUE_BYTES
 from sagas.core.secrets import scrub
-
-# The `Retry-After` header, in both of its forms.
 
 # One wrong header must not put a run to sleep for years.
 _MAX_RETRY_AFTER_SECONDS = 86_400.0
@@ -79,6 +77,8 @@ class _ProbeReply(msgspec.Struct):
 
 @dataclass(frozen=True, repr=False)
 class Endpoint:
+    """One URL of a step: that of its call, its undo, its remedy or a probe."""
+
     operation: Operation
     url: UrlTemplate
     body: BodyTemplate
@@ -105,7 +105,7 @@ class Endpoint:
             raise Rejected(text)
         raise Unknown(text, wait)
 
-    async def ask(self, ctx: Ctx, data: Mapping[str, Any]) -> Landed[Any] | NotLanded:
+    async def probe(self, ctx: Ctx, data: Mapping[str, Any]) -> Landed[Any] | NotLanded:
         # With the key as a header, a service's middleware would replay or record this as the call.
         own = {"saga-attempt": str(ctx.attempt)}
         reply, quote = await self._exchange(ctx, data, own, wants_body=True)
@@ -166,6 +166,7 @@ class Endpoint:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a `Retry-After` header asks for, as a number or as a date."""
     text = headers.get("retry-after", "").strip()
     if _SECONDS.fullmatch(text):
         return min(float(text), _MAX_RETRY_AFTER_SECONDS)
@@ -185,23 +186,16 @@ def _date(text: str) -> datetime | None:
 
 
 def _setup_timeout(ctx: Ctx) -> float:
-    """What precedes the request gives up early: at the deadline it would count as unknown."""
+    """The limit for getting headers and connecting. At the step's timeout it would be in doubt."""
     return min((ctx.deadline - datetime.now(UTC)).total_seconds() / 3, _MAX_SETUP_SECONDS)
 
 
 def _quote(text: str, hidden: list[str], secrets: list[Any]) -> str:
-    """Another system's words, made fit for the journal and a terminal."""
+    """Make the service's text safe to store and print: one short line, with secrets masked."""
     safe = conceal(scrub(text, secrets), hidden)
     visible = "".join(c if c.isprintable() else " " for c in safe)
     line = " ".join(visible.split())
     return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"
-
-
-# One request on a connection of its own, and a bounded reply.
-#
-# A kept connection could be shared by a fork, or be closed by the server just as it is used, which
-# would put in doubt a call that was never made. httpx's transport is used without its client, which
-# is the part that logs URLs, follows redirects, keeps cookies and reads proxies and `.netrc`.
 
 
 async def _post(
@@ -245,7 +239,7 @@ async def _post(
 
 @lru_cache(maxsize=4)
 def _ssl_context(scheme: str, file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Loading certificates takes far longer than a call."""
+    """The TLS settings. They are cached, since loading certificates takes longer than a call."""
     if scheme == "http":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if file or folder:

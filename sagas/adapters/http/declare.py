@@ -1,4 +1,4 @@
-"""Turning endpoints into a step, through the decorators that every step goes through."""
+"""Builds a step from the options of `Sagas.http`, with the same decorators as any other step."""
 
 import inspect
 import re
@@ -35,7 +35,7 @@ def declare(
 ) -> Step[..., Any]:
     builder = _StepBuilder(name, options, settings)
     require_valid_options(options, builder.label)
-    # Built apart, so that a mistake in the undo leaves no half of a step behind.
+    # A separate catalogue, so that a mistake in the undo does not leave half a step declared.
     apart = Catalogue()
     step = builder.step(apart, kind)
     catalogue.include(apart)
@@ -99,13 +99,13 @@ class _StepBuilder:
                 f'{self.label} has an argument "result", which its {operation} would take for the '
                 "step's output. Choose another name, and give the service's name in body=."
             )
-        # The wire contract binds an undo endpoint to honour its key.
+        # The documented contract requires an undo endpoint to honour its idempotency key.
         usual = {"idempotent": operation is Operation.UNDO, **self._options.get(operation, {})}
         attach = getattr(step, operation)(**usual)
         endpoint = self._endpoint(operation, f"{operation}_url", f"{operation}_body")
         if usual.get("when_unknown") and endpoint.takes_output:
             raise InvalidPlan(
-                f"the undo of {self.label} is when_unknown, so it may run with no $.output. "
+                f"the undo of {self.label} has when_unknown=True, so it may run with no $.output. "
                 "Identify the effect by $.input or $.do_key."
             )
         self._add_probe(attach(self._function(endpoint)), operation, f"{operation}_probe_url")
@@ -131,9 +131,9 @@ class _StepBuilder:
         return Endpoint(operation, address, content, self._headers, output)
 
     def _function(self, endpoint: Endpoint, *, probe: bool = False) -> Callable[..., Any]:
-        """It is async because that alone can be interrupted at its deadline on every pool."""
+        """The step's function. It is async, since only that can be interrupted on every pool."""
         send: Callable[[Ctx, Mapping[str, Any]], Awaitable[Any]]
-        send = endpoint.ask if probe else endpoint.call
+        send = endpoint.probe if probe else endpoint.call
         parameters, takes_output = dict(self._parameters), endpoint.takes_output
         if takes_output:
             parameters["result"] = Parameter(self._output.codec.annotation, REQUIRED)

@@ -1,4 +1,4 @@
-"""The worker's headers: fetched for each call, and kept out of every message."""
+"""Fetches a step's headers on the worker for each call, and masks credentials in error messages."""
 
 import asyncio
 import inspect
@@ -97,14 +97,14 @@ def _tokens(values: Iterable[str]) -> list[str]:
 
 
 def credentials(environment: Mapping[str, str], url: str | None) -> list[str]:
-    """Those that a server is given other than in a header."""
+    """The credentials in a server's environment variables and URL."""
     named = [value for name, value in environment.items() if _CREDENTIAL.search(name)]
     parts = urlsplit(url or "")
     return _tokens([*named, parts.password or "", *(value for _, value in parse_qsl(parts.query))])
 
 
 def conceal(text: str, secrets: Collection[str]) -> str:
-    """A service may quote what it was sent: whole, without its scheme, escaped or cut short."""
+    """Mask the secrets in a service's text: whole, without their scheme, escaped or cut short."""
     text, forms = scrub(text, _tokens(secrets)), set()
     for secret in secrets:
         words = _BETWEEN_WORDS.split(secret)

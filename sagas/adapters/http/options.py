@@ -1,41 +1,52 @@
 """The options of `Sagas.http`, and their checks. Every app imports this, so it avoids httpx."""
 
-import difflib
 import keyword
 from collections.abc import Mapping
 from typing import Any
 
 from sagas.adapters.http.headers import HeaderSource
-from sagas.authoring.options import CallOptions, StepOptions, UndoOptions
+from sagas.authoring.options import CallOptions, StepOptions, UndoOptions, require_known_options
 from sagas.authoring.signatures import REQUIRED, Parameter
 from sagas.core.errors import InvalidPlan
 
 
 class HttpOptions(StepOptions, total=False):
+    """The options of an HTTP step. URLs and bodies may hold paths, such as `$.input.sku`."""
+
     args: Mapping[str, Any]
+    """The step's arguments: each name with its type, or with `(type, default)`."""
     description: str
+    """One line that describes the step to an agent, in a planner's schema."""
     headers: HeaderSource
+    """The name of a Celery setting that holds a dict of headers, or a function that returns one."""
     body: Any
+    """The JSON to send. Default: "$.input", which is all of the arguments."""
     probe_url: str | None
+    """Where to ask whether the call took effect."""
     undo_url: str | None
+    """Where to send the undo."""
     undo_body: Any
+    """The JSON that the undo sends. Default: "$.input"."""
     undo_probe_url: str | None
+    """Where to ask whether the undo took effect."""
     undo: UndoOptions
+    """The undo's options. An HTTP undo is idempotent by default."""
     remedy_url: str | None
+    """Where to send the remedy."""
     remedy_body: Any
+    """The JSON that the remedy sends. Default: "$.input"."""
     remedy_probe_url: str | None
+    """Where to ask whether the remedy took effect."""
     remedy: CallOptions
+    """The remedy's options."""
 
 
 def require_valid_options(options: Mapping[str, Any], label: str) -> None:
-    names = sorted({"url", "output", *HttpOptions.__optional_keys__})
+    known = {"url", "output", *HttpOptions.__optional_keys__}
     for name in options:
         if name in UndoOptions.__optional_keys__ - CallOptions.__optional_keys__:
             raise InvalidPlan(f'{label}: {name} belongs to its undo: undo={{"{name}": ...}}.')
-        if name not in names:
-            nearest = difflib.get_close_matches(name, names, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(names)}."
-            raise InvalidPlan(f"{label} has no option {name!r}. {hint}")
+        require_known_options([name], known, label)
     for compensation in ("undo", "remedy"):
         for name in (compensation, f"{compensation}_body", f"{compensation}_probe_url"):
             if options.get(name) is not None and options.get(f"{compensation}_url") is None:

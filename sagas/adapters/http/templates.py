@@ -1,4 +1,7 @@
-"""Paths such as `$.input.items[0].sku`, and the URLs and bodies that are made with them."""
+"""Templates for an HTTP step's URL and body, which hold paths such as `$.input.items[0].sku`.
+
+A path is checked against the step's types when it is declared, and filled in at each call.
+"""
 
 import base64
 import difflib
@@ -15,8 +18,6 @@ from sagas.authoring.values.codec import untyped_json
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH
 
-# Paths such as `$.input.items[0].sku`: checked against types, then followed through JSON.
-
 Schema = Mapping[str, Any]
 
 _PART = re.compile(r"\.([\w-]+)|\[([0-9]{1,9})\]")
@@ -28,7 +29,7 @@ _EXAMPLE = '"https://users.internal/users/{$.input.id}/restore"'
 
 
 class Unsendable(Exception):
-    """The request can't be made from this data. The text holds none of it."""
+    """The request can't be built from the run's data. The message quotes none of that data."""
 
 
 class Shape(NamedTuple):
@@ -125,11 +126,8 @@ def _hint(part: str | int, names: list[str]) -> str:
     return f" It has: {', '.join(dict.fromkeys(names))}." if names else ""
 
 
-# A request's body: JSON in which some strings are paths.
-
-
 class BodyTemplate:
-    """Paths are found once, in the declaration, so no value in the data is ever read as one."""
+    """JSON in which some strings are paths. A run's own data is never read as a path."""
 
     def __init__(self, template: object, roots: ObjectShape) -> None:
         if template is None:
@@ -161,10 +159,9 @@ class BodyTemplate:
             raise InvalidPlan(str(error)) from None
 
 
-# An endpoint's URL. Any part but the host may be a credential, so no message shows more.
-
-
 class UrlTemplate:
+    """A URL with paths in braces. Errors show only its host, since the rest may be a credential."""
+
     def __init__(self, url: object, roots: ObjectShape) -> None:
         if not isinstance(url, str):
             raise InvalidPlan(f"it takes text such as {_EXAMPLE}, not a {type(url).__name__}.")
@@ -221,7 +218,9 @@ def _read_slots(pieces: list[str], roots: ObjectShape) -> dict[str, JsonPath]:
     for piece in pieces:
         texts = _SLOT.findall(piece)
         if set("{}") & set(_SLOT.sub("", piece)) or not all(t.startswith("$.") for t in texts):
-            raise InvalidPlan(f"braces hold a path, as in {_EXAMPLE}. A fixed one is %7B or %7D.")
+            raise InvalidPlan(
+                f"braces hold a path, as in {_EXAMPLE}. For a literal brace, write %7B or %7D."
+            )
         for text in texts:
             slots[text] = JsonPath(text, roots)
             if not slots[text].shape.may_be_scalar():

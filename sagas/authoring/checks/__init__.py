@@ -1,1 +1,1 @@
-"""Finds Python that runs in a saga function, but can't mean there what it says."""
+"""Finds code in a saga function that runs without error, but would not do what it seems to."""

@@ -1,4 +1,4 @@
-"""Whether a value gets into the plan, through assignments and returns, or is only logged."""
+"""Follows a value through assignments and returns, to see whether it gets into the plan."""
 
 import ast
 from collections.abc import Container, Iterator, Mapping
@@ -11,14 +11,14 @@ _BLOCKS = (ast.If, ast.While, ast.For, ast.Match, ast.ListComp, ast.GeneratorExp
 
 
 class CodeLocation(NamedTuple):
-    """Where a frame of the user's stood."""
+    """The expression that a frame of the user's code was running, with its variables."""
 
     source: Source
     node: ast.AST | None
     filename: str
     names: Mapping[str, Any]
     plans: set[str]
-    """Its names for the plan."""
+    """The variables that hold the `Plan`."""
 
 
 class SuspectValue(NamedTuple):
@@ -36,13 +36,13 @@ class SuspectValue(NamedTuple):
 class _Use(NamedTuple):
     node: ast.AST
     depth: int
-    """In the suspect's stack."""
+    """An index into the suspect value's stack."""
     field: object = None
     """The one field or key of this expression that holds the value, if it is only one."""
 
 
 def reaches_plan(suspect: SuspectValue, planning: Container[ast.AST | None]) -> bool:
-    """`planning` has the calls that added a step."""
+    """Whether the value gets into the plan. `planning` has the calls that added a step."""
     pending, seen = [_Use(node, 0) for node in suspect.uses], set()
     while pending:
         use = pending.pop()
@@ -84,7 +84,7 @@ def _onward(
     if node in planning and isinstance(node, ast.Call):
         yield None
     for child, parent in location.source.around(node):
-        # A counter, which has no problem of its own, may well number the steps.
+        # A `next(...)` is harmless if it only numbers the steps, in `step.named(...)`.
         if called(parent) in (ORDERLESS if suspect.order else () if suspect.problem else ["named"]):
             return
         is_method = getattr(location.source.parents.get(parent), "func", None) is parent
@@ -116,7 +116,7 @@ def _field_after(child: ast.AST, parent: ast.AST, field: object, source: Source)
 
 
 def _picked(node: ast.AST) -> object:
-    """`b`, of `a.b` or `a["b"]`."""
+    """Return `b` for `a.b` or `a["b"]`."""
     match node:
         case ast.Attribute(attr=name):
             return name
@@ -126,7 +126,7 @@ def _picked(node: ast.AST) -> object:
 
 
 def _outermost(target: ast.expr) -> object:
-    """`b`, of `a.b.c`."""
+    """Return `b` for `a.b.c`."""
     field = None
     while isinstance(target, ast.Attribute | ast.Subscript):
         field, target = _picked(target), target.value

@@ -1,4 +1,4 @@
-"""Python that runs without complaint in a saga function, and can't mean there what it says."""
+"""Recognises each mistake in the syntax: testing a placeholder, reading the clock, and so on."""
 
 import ast
 import random
@@ -30,7 +30,7 @@ ORDERLESS = {"sorted", "set", "frozenset", "sum", "min", "max", "any", "all", "l
 def wrong_test(
     node: ast.AST, value: object, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> str | None:
-    """What is wrong, if `node` gives a placeholder to a test that a real value might pass."""
+    """Return the error, if `node` tests a placeholder where a real value could pass the test."""
     if type(value) is not Placeholder:
         return None
     _, reference, annotation = value.__sagas_origin__()
@@ -59,7 +59,7 @@ def is_tested(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
 def _tests_of(
     node: ast.AST, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    """Each test of `node` that no method of a placeholder hears of, with the class it asks for."""
+    """Yield each test of `node` that calls no method of a placeholder, and the class it tests."""
     match parent := parents.get(node):
         case ast.NamedExpr() | ast.IfExp() | ast.BoolOp():
             yield from _tests_of(parent, parents, names)
@@ -85,7 +85,7 @@ def _tests_of(
 
 
 class _NoKnownClass:
-    """Only a value of unknown type may be one."""
+    """Stands for what `hasattr` tests. Only a value of unknown type could be one."""
 
 
 def _matched(pattern: ast.pattern | None, names: Mapping[str, Any]) -> list[Any]:
@@ -132,7 +132,7 @@ def _may_be(annotation: Any, cls: Any) -> bool:
 
 
 def varies(call: ast.Call, names: Mapping[str, Any]) -> bool:
-    """Whether it reads the clock, or draws from a generator that the user has not made."""
+    """Whether the call reads the clock, or a random generator that the user has not created."""
     function = peek(call.func, names)
     if type(function) in (classmethod, staticmethod):
         function = function.__func__
@@ -158,7 +158,7 @@ def varies(call: ast.Call, names: Mapping[str, Any]) -> bool:
 def in_hash_order(
     node: ast.AST, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> bool:
-    """Whether this is a set that is put in a row, in an order that each process picks anew."""
+    """Whether this iterates over a set whose order differs from one process to the next."""
     user = parents.get(node)
     if isinstance(user, ast.comprehension) and user.iter is node:
         user = parents[user]
@@ -186,7 +186,7 @@ def in_hash_order(
 
 
 def is_about_defining(classes: list[Any], body: list[ast.stmt], looks_up: bool) -> bool:
-    """Whether a handler is for what can go wrong now, and not for what a step may raise later."""
+    """Whether a handler is for errors in defining the saga, and not for a step's failure."""
     now = (InvalidPlan, InvalidInput, ImportError, *([LookupError] if looks_up else []))
     if all(isinstance(cls, type) and issubclass(cls, now) for cls in classes):
         return True

@@ -1,4 +1,4 @@
-"""The user's source as syntax: where a frame stands in it, and what an expression there holds."""
+"""Parses the user's source, to find the expression that a frame is running and its value."""
 
 import ast
 import inspect
@@ -17,7 +17,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 class Source:
-    """One file. If its text can't be had, it holds nothing."""
+    """The syntax tree of one file. It is empty if the file can't be read or parsed."""
 
     def __init__(self, text: str) -> None:
         try:
@@ -149,14 +149,14 @@ def peek(node: ast.AST | None, names: Mapping[str, Any]) -> Any:
 
 
 def root_name(node: ast.AST) -> str | None:
-    """`a`, of `a.b[0].c`."""
+    """Return `a` for `a.b[0].c`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Starred):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
 
 
 def called(node: ast.AST) -> str | None:
-    """`b`, of `b(...)` or `a.b(...)`."""
+    """Return `b` for `b(...)` or `a.b(...)`."""
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
             return name

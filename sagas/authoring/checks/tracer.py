@@ -1,7 +1,7 @@
-"""Following a saga function line by line, for mistakes that no placeholder can feel.
+"""Follows a saga function line by line, to find mistakes that a placeholder can't detect.
 
-`x is None`, `try` and `now()` call no method of ours. So a trace function, which only this thread
-has, reads each line of the user's before it runs. It changes nothing, and judges at the end.
+`x is None`, `try` and `now()` call no method of a placeholder. So a `sys.settrace` function looks
+at each line of the user's code before it runs. It changes nothing, and reports at the end.
 """
 
 import ast
@@ -30,8 +30,8 @@ _NEVER_CAUGHT = (
     "To clean up after a failure, give the earlier step an undo."
 )
 _NOT_FINALLY = (
-    "is only the next step, so it does not run after a failure.\n"
-    "Write it after the others, and give the step that it cleans up after an undo."
+    "is added as an ordinary next step, so it does not run after a failure.\n"
+    "Write it after the others. To clean up after a failure, give the earlier step an undo."
 )
 _NEVER_MISSING = (
     "can't catch a missing key or item of a placeholder, which has no value yet.\n"

@@ -25,7 +25,12 @@ R = TypeVar("R")
 
 
 class Menu(Recorder):
-    """The first argument of a planner's function."""
+    """The first argument of a planner's function. It lists the steps that an agent may use.
+
+    The agent chooses their order, chooses among the optional ones, and fills in only the arguments
+    that are given as `menu.ask(...)`. As in a saga function, the input and outputs are
+    placeholders.
+    """
 
     _verb = "menu.offer"
 
@@ -36,21 +41,32 @@ class Menu(Recorder):
         self._depth = 0
 
     @overload
-    def offer(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
+    def offer(
+        self, step: Step[P, Coroutine[Any, Any, R]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R: ...
 
     @overload
-    def offer(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
+    def offer(self, step: Step[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
-    def offer(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        """A step that a plan must have, with its arguments pinned. Returns a placeholder."""
-        output = self._record(step, a, k)
+    def offer(self, step: Step[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Offer a step, and return a placeholder for its output.
+
+        A proposal must include the step, unless it is offered inside `with menu.optional():`.
+
+        Args:
+            step: The decorated function itself. To offer it twice, pass `step.named("another-id")`.
+            *args: The step's arguments after `ctx`. The agent can't change a constant or a
+                placeholder, and fills in each `menu.ask(...)`.
+            **kwargs: The same, by name.
+        """
+        output = self._record(step, args, kwargs)
         if self._depth:
             self._optional.add(step._id)
         return output
 
     @contextmanager
     def optional(self) -> Iterator[None]:
-        """The agent may leave out any of the steps that are offered inside."""
+        """Start a `with` block. The agent may leave out any step that is offered inside it."""
         self._depth += 1
         try:
             yield
@@ -65,7 +81,17 @@ class Menu(Recorder):
         le: float | Decimal | None = None,
         choices: Iterable[object] | None = None,
     ) -> Any:
-        """Leave one argument to the agent. A bound may come from the planner's input."""
+        """Leave one whole argument of `menu.offer` for the agent to fill in.
+
+        A proposal is refused if its value is outside a bound. Each bound is a constant, or a
+        placeholder from the planner's input.
+
+        Args:
+            max_length: The greatest length of a string or a list.
+            ge: The smallest number allowed.
+            le: The largest number allowed.
+            choices: The only values allowed.
+        """
         bounds = {"max_length": max_length, "ge": ge, "le": le, "choices": choices}
         return Ask({name: bound for name, bound in bounds.items() if bound is not None})
 
@@ -80,7 +106,10 @@ class Menu(Recorder):
         if any(
             isinstance(part, Ask) for value in pinned.values() for part in children(value) or ()
         ):
-            raise InvalidPlan(f'in "{step._id}", menu.ask must stand for a whole argument.')
+            raise InvalidPlan(
+                f'in "{step._id}", menu.ask must stand for a whole argument, not for a part of a '
+                "list, dict or model. Give that part a parameter of its own."
+            )
         self._questions[step._id] = {
             name: Question(step._definition, name, ask, self) for name, ask in asks.items()
         }
@@ -120,18 +149,21 @@ class Offers(Traced):
         return [step for step in dict.fromkeys(found) if step and step != PROPOSAL]
 
     def planned(self, step_id: str, answered: Iterable[str]) -> PlanStep:
-        """An argument that the agent was asked for and left out falls to its default."""
+        """The step as it goes into a plan. An argument that the agent left out gets its default."""
         offer = self.steps[step_id]
         skipped = self.questions[step_id].keys() - set(answered)
         args = {name: value for name, value in offer.args.items() if name not in skipped}
         return msgspec.structs.replace(offer, args=args)
 
     def _require_satisfiable(self, label: str) -> None:
-        """Otherwise every proposal would be refused, and the agent blamed for it."""
+        """Refuse a menu that no proposal could satisfy."""
         required = {step_id for step_id in self.steps if step_id not in self.optional}
         for ref in references(self.document.result):
             if ref.step in self.optional:
-                raise InvalidPlan(f"{label} returns the {ref}, which a plan may leave out.")
+                raise InvalidPlan(
+                    f"{label} returns the {ref}, which a plan may leave out. "
+                    "Offer that step outside `with menu.optional():`, or return something else."
+                )
         late: set[str] = set()
         for step_id in self.steps:
             if self.kind(step_id) is Kind.RETRIABLE or late.intersection(self.needs(step_id)):
@@ -139,7 +171,7 @@ class Offers(Traced):
             if step_id in late and self.kind(step_id) is Kind.PIVOT:
                 raise InvalidPlan(
                     f'in {label}, the pivot "{step_id}" needs a retriable step, which can only '
-                    "come after it."
+                    "come after it. Declare that step as another kind, or don't use its output."
                 )
         for step_id in reversed(self.steps):
             if step_id in required:
@@ -152,10 +184,8 @@ class Offers(Traced):
             )
 
 
-# The JSON Schema of a proposal, with the menu's rules in its descriptions.
-
-
 def proposal_schema(offers: Offers) -> Schema:
+    """The JSON Schema of a proposal, with the menu's rules in its descriptions."""
     plain = [step_id for step_id, questions in offers.questions.items() if not questions]
     forms = [closed_object({"step": {"type": "string", "enum": plain}})] if plain else []
     for step_id, questions in offers.questions.items():

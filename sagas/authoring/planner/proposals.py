@@ -1,4 +1,4 @@
-"""Reading a proposal as models write it. What has one meaning is taken; the rest is refused."""
+"""Parses an agent's proposal. Loose formatting is accepted, and anything ambiguous is refused."""
 
 import json
 import re
@@ -46,13 +46,13 @@ class _Refusal(Exception):
 
 
 def quote(text: str) -> str:
-    """An agent's words inside ours: short, and with nothing that a terminal would act on."""
+    """Quote an agent's text in a message: shortened, and with control characters escaped."""
     short = text if len(text) <= 80 else text[:79] + "…"
     return json.dumps(short, ensure_ascii=not short.isprintable())
 
 
 def read_proposal(proposal: object, offered: Collection[str] = ()) -> Proposal:
-    """`offered` holds the casefolded ids, by which a plan is told from prose."""
+    """Parse a proposal. `offered` has the casefolded step ids, which help find a plan in prose."""
     text = ""
     findings: list[Finding] = []
     try:

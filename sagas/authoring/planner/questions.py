@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sagas.authoring.annotations import is_a, only_type, show
+from sagas.authoring.annotations import is_a, only_type, show, show_a
 from sagas.authoring.arguments import express
 from sagas.authoring.definition import Definition
 from sagas.authoring.placeholder import Placeholder
@@ -37,17 +37,23 @@ class Ask:
         return "menu.ask(...)"
 
 
+# Python's own errors, such as the one for `menu.ask() + 1`, show the name of the class.
+Ask.__name__ = "menu.ask(...)"
+
+
 class GivenArgument(NamedTuple):
     value: Any
     problems: list[str]
 
 
 class Question:
+    """One argument that the agent fills in. It gives the schema, and checks the agent's value."""
+
     def __init__(self, definition: Definition, name: str, ask: Ask, owner: object) -> None:
         self._codec = definition.codecs[name]
         if self._codec.secret:
             raise InvalidPlan(
-                f"{self._codec.label} is secret, and a proposal is stored in clear.\n"
+                f"{self._codec.label} is secret, and an agent's proposal is stored unencrypted.\n"
                 "Take it from the planner's input."
             )
         self._definition, self._name = definition, name
@@ -57,7 +63,10 @@ class Question:
         }
         fixed = {b: plain(e.value) for b, e in self._bounds.items() if isinstance(e, Constant)}
         if {"ge", "le"} <= fixed.keys() and Decimal(fixed["ge"]) > Decimal(fixed["le"]):
-            raise InvalidPlan(f"no value of {self._codec.label} lies between its ge and its le.")
+            raise InvalidPlan(
+                f"no value of {self._codec.label} lies between ge={fixed['ge']} and "
+                f"le={fixed['le']}. ge is the lower bound."
+            )
         if fixed.get("choices") == []:
             raise InvalidPlan(f"the choices for {self._codec.label} are empty.")
         self.required = definition.parameters[name].required or (
@@ -77,7 +86,7 @@ class Question:
         else:
             fits, wanted = is_a(kind, int | float | Decimal) and kind is not bool, Decimal
         if not fits:
-            raise InvalidPlan(f"{label} does not apply to a {show(codec.annotation)}.")
+            raise InvalidPlan(f"{label} does not apply to {show_a(codec.annotation)}.")
         expression = express(value, Codec(wanted, label), owner)
         for reference in references(expression):
             if reference.step is not None:
@@ -92,7 +101,7 @@ class Question:
         return any(form.get("type") == "null" for form in self._schema.get("anyOf", [self._schema]))
 
     def schema(self) -> dict[str, Any]:
-        """Bounds are put in words, since the strict modes don't all take their keywords."""
+        """Its JSON Schema. Bounds go in the description, since some model APIs refuse them."""
         schema = dict(self._schema)
         notes = [schema.pop("description")] if "description" in schema else []
         for bound, expression in self._bounds.items():
@@ -132,7 +141,7 @@ class Question:
         return bool(self._bounds)
 
     def default(self, input: object) -> GivenArgument:
-        """To leave an argument out is to choose its default, so that too must be within bounds."""
+        """Check the default against the bounds, since the agent can choose it by omission."""
         if not self._bounds:
             return GivenArgument(None, [])
         return self._judged(partial(self._definition.default, self._name), None, input)

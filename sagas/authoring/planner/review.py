@@ -1,4 +1,4 @@
-"""Holding a proposal against its menu. Everything that is wrong is found in one pass."""
+"""Checks a proposal against its menu, and reports everything that is wrong in one pass."""
 
 import dataclasses
 import difflib
@@ -21,30 +21,30 @@ from sagas.reports.models import Asking, Finding, ImpactStep, ProposedStep, Revi
 
 
 def review(offers: Offers, proposal: object, input: Any) -> tuple[Review, RunPlan | None]:
-    """`input` is a JSON value. The plan is given only if the proposal is accepted."""
+    """Return the review, and the plan if the proposal is accepted. `input` is a JSON value."""
     read = read_proposal(proposal, {*map(str.casefold, offers.steps)})
-    check = _Reviewer(offers, masked(input))
-    check.findings += read.findings
+    reviewer = _Reviewer(offers, masked(input))
+    reviewer.findings += read.findings
     if read.items is not None:
         for position, item in enumerate(read.items, 1):
-            check.take(position, item)
-        check.whole()
-    findings = sorted(check.findings, key=lambda finding: finding.position or 0)
+            reviewer.add_step(position, item)
+        reviewer.check_whole_plan()
+    findings = sorted(reviewer.findings, key=lambda finding: finding.position or 0)
     accepted = not any(finding.blocks for finding in findings)
     blamed = {finding.position for finding in findings if finding.blocks}
-    ids = list(check.positions)
-    steps = [offers.planned(step_id, check.args.get(step_id, ())) for step_id in ids]
+    ids = list(reviewer.positions)
+    steps = [offers.planned(step_id, reviewer.args.get(step_id, ())) for step_id in ids]
     verdict = Review(
         accepted=accepted,
         findings=findings,
-        impact=impact([], [check.impact_of(step) for step in steps]),
+        impact=impact([], [reviewer.impact_of(step) for step in steps]),
         feedback=_feedback(accepted, findings, ids),
         proposal=read.text,
         steps=[
             dataclasses.replace(step, decision="refused") if position in blamed else step
-            for position, step in enumerate(check.proposed, 1)
+            for position, step in enumerate(reviewer.proposed, 1)
         ],
-        args=check.args,
+        args=reviewer.args,
     )
     if not accepted:
         return verdict, None
@@ -70,7 +70,7 @@ class _Reviewer:
         self.args: dict[str, dict[str, Any]] = {}
         self._ids = {step_id.casefold(): step_id for step_id in offers.steps}
 
-    def take(self, position: int, item: Item | None) -> None:
+    def add_step(self, position: int, item: Item | None) -> None:
         step_id = self._ids.get(item.name.strip().casefold()) if item else None
         decision: Literal["accepted", "dropped"] = "accepted" if step_id else "dropped"
         name = item.name[:200] if item else ""
@@ -81,12 +81,12 @@ class _Reviewer:
             self._unknown(position, item.name)
         elif step_id in self.positions:
             problem = f"repeats step {self.positions[step_id]}. Each step runs once: remove one."
-            self._find(Code.REPEATED_STEP, step_id, problem, position)
+            self._report(Code.REPEATED_STEP, step_id, problem, position)
         else:
             self.positions[step_id] = position
             self._arguments(step_id, item.args)
 
-    def whole(self) -> None:
+    def check_whole_plan(self) -> None:
         offers, positions = self.offers, self.positions
         for step_id in offers.steps:
             if step_id not in positions and step_id not in offers.optional:
@@ -95,29 +95,29 @@ class _Reviewer:
             for needed in offers.needs(step_id):
                 uses = f'uses the output of "{needed}"'
                 if positions.get(needed, 0) > position:
-                    self._find(Code.WRONG_ORDER, step_id, f"{uses}. Move it after that step.")
+                    self._report(Code.WRONG_ORDER, step_id, f"{uses}. Move it after that step.")
                 elif needed not in positions and needed in offers.optional:
-                    self._find(Code.MISSING_STEP, step_id, f"{uses}. Add that step before it.")
-        self._wall()
+                    self._report(Code.MISSING_STEP, step_id, f"{uses}. Add that step before it.")
+        self._check_pivot()
         if not positions and len(offers.optional) == len(offers.steps):
             self._missing(f"The plan has no steps. Choose from: {listed(list(offers.steps), 50)}.")
 
-    def _wall(self) -> None:
+    def _check_pivot(self) -> None:
         offers, positions = self.offers, self.positions
         offered = [step_id for step_id in offers.steps if offers.kind(step_id) is Kind.PIVOT]
         pivots = [step_id for step_id in positions if step_id in offered]
         for second in pivots[1:]:
             problem = f'is a second point of no return, after "{pivots[0]}". Keep only one.'
-            self._find(Code.SECOND_PIVOT, second, problem)
+            self._report(Code.SECOND_PIVOT, second, problem)
         for step_id, position in positions.items():
             if offers.kind(step_id) is not Kind.RETRIABLE:
                 continue
             if pivots and position < positions[pivots[0]]:
                 problem = f'may run only once "{pivots[0]}" has. Move it after that step.'
-                self._find(Code.WRONG_ORDER, step_id, problem)
+                self._report(Code.WRONG_ORDER, step_id, problem)
             elif offered and not pivots and offers.optional.issuperset(offered):
                 either = " or ".join(map(quote, offered))
-                self._find(Code.MISSING_STEP, step_id, f"may run only after {either}. Add that.")
+                self._report(Code.MISSING_STEP, step_id, f"may run only after {either}. Add that.")
 
     def _unknown(self, position: int, name: str) -> None:
         drops = self.offers.drops_unknown
@@ -142,17 +142,17 @@ class _Reviewer:
             if name not in questions:
                 forbidden.append(key)
             elif name in answers:
-                self._find(Code.UNREADABLE, step_id, f'is given "{name}" twice. Keep one.')
+                self._report(Code.UNREADABLE, step_id, f'is given "{name}" twice. Keep one.')
             else:
                 answers[name] = value
         if forbidden:
             yours = f"You may set only {listed(list(questions))}." if questions else "Give it none."
             problem = f"has arguments that are not yours to set: {listed(forbidden)}. {yours}"
-            self._find(Code.FORBIDDEN_ARGUMENT, step_id, problem)
+            self._report(Code.FORBIDDEN_ARGUMENT, step_id, problem)
         for name, question in questions.items():
             if answers.get(name) is None and not (name in answers and question.takes_null):
                 if question.required or (default := question.default(self.input)).problems:
-                    self._find(Code.MISSING_ARGUMENT, step_id, f'needs the argument "{name}".')
+                    self._report(Code.MISSING_ARGUMENT, step_id, f'needs the argument "{name}".')
                 elif question.bounded:
                     # Pinned as it was checked, since a deploy could change it.
                     self.args.setdefault(step_id, {})[name] = default.value
@@ -160,7 +160,7 @@ class _Reviewer:
             value, problems = question.answer(answers[name], self.input)
             for problem in problems:
                 said = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in problem[:1000])
-                self._find(Code.INVALID_ARGUMENT, step_id, f'has a wrong "{name}": it {said}.')
+                self._report(Code.INVALID_ARGUMENT, step_id, f'has a wrong "{name}": it {said}.')
             if not problems:
                 self.args.setdefault(step_id, {})[name] = value
 
@@ -193,7 +193,7 @@ class _Reviewer:
     def _missing(self, text: str) -> None:
         self.findings.append(Finding(code=Code.MISSING_STEP, text=text))
 
-    def _find(self, code: Code, step_id: str, problem: str, position: int | None = None) -> None:
+    def _report(self, code: Code, step_id: str, problem: str, position: int | None = None) -> None:
         position = position or self.positions[step_id]
         text = f'Step {position}, "{step_id}", {problem}'
         self.findings.append(Finding(code=code, text=text, position=position))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import PydanticInvalidForJsonSchema
 
-from sagas.authoring.annotations import show
+from sagas.authoring.annotations import show_a
 from sagas.authoring.values.codec import Codec
 from sagas.core.errors import InvalidPlan
 
@@ -40,7 +40,8 @@ def strict_schema(codec: Codec) -> Schema:
         return _narrow(schema, schema.get("$defs", {}), ())
     except (_TooOpen, PydanticInvalidForJsonSchema):
         raise InvalidPlan(
-            f"{codec.label} is a {show(codec.annotation)}, whose shape can't be put to a model.\n"
+            f"{codec.label} is {show_a(codec.annotation)}, which can't be described "
+            "in the JSON Schema that model APIs accept.\n"
             "Ask only for text, numbers, enums, and lists or models of them; no dict, tuple, Any "
             "or model that contains itself."
         ) from None

@@ -1,1 +1,1 @@
-"""Between Python values and stored JSON, with nothing changed on the way."""
+"""Converts Python values to stored JSON and back, unchanged. Start reading at `codec`."""

@@ -67,7 +67,7 @@ _MOST_ERRORS = 5
 
 
 class Codec:
-    """One annotated value. `label` names it in every message."""
+    """Validates, writes and reads the values of one annotation. `label` names them in errors."""
 
     def __init__(self, annotation: Any, label: str) -> None:
         self.annotation, self.label = annotation, label
@@ -88,7 +88,7 @@ class Codec:
         self._checks_reading = bool(self._classes) or self._rounds
 
     def from_given(self, value: object) -> Any:
-        """From a door that takes JSON values as well as Python ones."""
+        """Validate a value from a caller who may pass either JSON data or Python objects."""
         require_storable(value, self.label, secrets=self.secret)
         if not is_plain(value):
             return self.from_caller(value)
@@ -100,7 +100,7 @@ class Codec:
         return self._check_typos(value, self.from_json(text, aliases=True))
 
     def from_caller(self, value: object) -> Any:
-        """From a door that takes Python values. Unlike a landed call, its caller can try again."""
+        """Validate a Python value, and refuse misspelt keys, since the caller can try again."""
         if self._collects:
             value = consume_iterator(value, self.label)
         return self._check_typos(value, self.from_python(value))
@@ -115,6 +115,7 @@ class Codec:
         return TypoChecker(self.core_schema(), self.label)
 
     def from_python(self, value: object) -> Any:
+        """Validate a Python value, such as a step's output."""
         if self._collects:
             value = consume_iterator(value, self.label)
         require_storable(value, self.label, secrets=self.secret)
@@ -131,9 +132,9 @@ class Codec:
             ) from None
 
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
-        """Stored JSON uses field names, so that references can follow them.
+        """Validate JSON. Stored JSON uses field names, so that references can follow them.
 
-        With `aliases` the text comes from outside, and so no note in it is believed.
+        With `aliases` the text comes from outside: it may use aliases, and its notes are ignored.
         """
         if may_hold_secret(text):
             return self._from_marked(text, aliases)
@@ -173,7 +174,7 @@ class Codec:
             ) from None
 
     def _read(self, node: Any, text: bytes) -> Any:
-        """The first way of validating it that loses nothing. Most values need only one."""
+        """Try each way of validating the JSON until one loses nothing. The first usually works."""
         validator, noted = self._adapter.validator, may_hold_notes(text)
         typed = noted and _TYPED in text
         builder = Builder(self._classes, _read_class, _restore_record) if typed else None
@@ -198,9 +199,9 @@ class Codec:
         raise errors[-1 if isinstance(errors[-1], Lost) or typed else 0]
 
     def to_json(self, value: object, picked: Collection[str] = ()) -> bytes:
-        """`value` comes from `from_python` or `from_json`. Its secrets are marked, not sealed.
+        """Write a validated value as JSON. Its secrets are marked, but not yet encrypted.
 
-        `picked` names the rewritten fields that the run's plan reads.
+        `picked` names the fields with a serializer that the run's plan reads.
         """
         text = self._written(value, picked)
         problem = self._problem(value, text) if text else None
@@ -279,7 +280,10 @@ class Codec:
         digests: Callable[[bytes], str],
         plan: list[Any] | None = None,
     ) -> str:
-        """`plan` holds JSON values that must be the same too. `same_start` compares two."""
+        """Digest an input, so that `same_start` can tell a repeated start from a conflict.
+
+        `plan` holds JSON values that must be the same too.
+        """
         first, given, whole = (
             _digest([saga, self._canonical(value, form)], plan) for form in self._canonical_forms
         )
@@ -314,7 +318,7 @@ class Codec:
 
 
 def invalid(label: str, error: Exception, hidden: Sequence[Any] = ()) -> InvalidInput:
-    """A validator's words may quote nothing of `hidden`, where a secret may still be plain text."""
+    """Make an `InvalidInput` of a validation error, masking any text that is in `hidden`."""
     if not isinstance(error, ValidationError):
         return InvalidInput(f"{label} is not valid: {scrub(repr(error), hidden)}.")
     found = error.errors(include_url=False, include_input=False)
@@ -361,7 +365,7 @@ def _restore_record(node: Any, record: Any) -> None:
 
 
 def exact_json(value: object, label: str, writer: Writer) -> bytes:
-    """With notes that say what it is, so that it needs no annotation to be read by."""
+    """Write JSON with notes that give its types, so that it can be read with no annotation."""
     try:
         node = writer.write(value)
         bare = msgspec.json.encode(rewrite(plain(node), OPEN, lambda held: held))
@@ -375,7 +379,7 @@ def exact_json(value: object, label: str, writer: Writer) -> bytes:
 
 
 def unchecked_json(value: object, label: str, picked: Collection[str] = ()) -> bytes:
-    """A value for an annotation that is not at hand. Whoever reads it validates it."""
+    """Write a value whose annotation is not available here. Whoever reads it validates it."""
     require_storable(value, label)
     if is_plain(value):
         return untyped_json(value, label)
@@ -383,7 +387,7 @@ def unchecked_json(value: object, label: str, picked: Collection[str] = ()) -> b
 
 
 def untyped_json(value: object, label: str) -> bytes:
-    """As plain JSON, for those who read only that."""
+    """Write plain JSON, with no notes."""
     require_storable(value, label)
     try:
         node = to_jsonable_python(value, by_alias=False, round_trip=True)

@@ -1,6 +1,6 @@
-"""Whether a value of one annotated type arrives unchanged where another is annotated.
+"""Checks that a value of one type arrives unchanged at a parameter of another.
 
-Plain data may be parsed into a richer type, as at any door. Anything else keeps its class.
+Plain data may be parsed into a richer type, as a run's input is. Anything else keeps its class.
 """
 
 import dataclasses
@@ -46,7 +46,10 @@ class IncompatibleTypes(Exception):
 
 
 def required_tags(wanted: Any, given: Any, *, named: bool = False) -> Kinds:
-    """The types that the value must carry with it. With `named`, `Any` takes any class."""
+    """Return the type tags that a `given` value needs to be read back as `wanted`.
+
+    Raises `IncompatibleTypes` if no tags would do. With `named`, `Any` takes any class.
+    """
     if wanted == given and not named:
         return ()
     takes, comes = _options(wanted), _options(given)
@@ -207,7 +210,7 @@ def _tags_for_collection(takes: list[Any], given: Any, named: bool) -> Kinds:
 
 
 def item_types(annotation: Any) -> list[Any]:
-    """One type for them all, or one for each."""
+    """The types of a collection's items: one for them all, or one for each."""
     if known := fields(annotation):
         return list(known.values())
     inner = [each for each in get_args(annotation) if each is not Ellipsis]

@@ -1,4 +1,4 @@
-"""Looking inside a Python value, before any annotation is applied to it."""
+"""Looks inside a Python value before it is validated: its size, its depth and its secrets."""
 
 import dataclasses
 import json
@@ -20,8 +20,8 @@ from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 from sagas.core.secrets import OPEN, contents
 
 _UNDECLARED = (
-    "and would be stored in clear. A secret comes from a run's input or a step's output, "
-    "and every place that takes it is annotated with a secret type."
+    "and would be stored in clear. Take a secret only from a run's input or a step's output, "
+    "and annotate every parameter that receives it with a secret type, such as SecretStr."
 )
 TOO_BIG = "and the limit is 1 MiB. Store it elsewhere, and pass its id."
 
@@ -33,7 +33,7 @@ _MOST_TEXT = 16 * MAX_VALUE_BYTES
 
 
 def as_collection(value: object) -> dict[Any, Any] | Collection[Any] | None:
-    """What would be a JSON object, as a mapping, or an array, as a collection."""
+    """The parts of a value: a dict for a JSON object, a collection for an array, or `None`."""
     if type(value) in _SCALARS:
         return None
     if isinstance(value, _COLLECTIONS):
@@ -72,7 +72,7 @@ def is_plain(value: object) -> bool:
 
 
 def consume_iterator(value: object, label: str) -> object:
-    """An iterator as a list. It may be endless, so drawing stops at the limit."""
+    """Turn an iterator into a list. It may be endless, so this stops at the size limit."""
     if type(value) in _SCALARS or not isinstance(value, Iterator):
         return value
     items, size = [], 0
@@ -169,9 +169,6 @@ def _too_many(label: str) -> InvalidInput:
     return InvalidInput(f"{label} has over {MAX_VALUE_BYTES:,} items, {TOO_BIG}")
 
 
-# Matching the secrets in a Python value with their places in its JSON.
-
-
 def revealed(secret: Any, *, by_alias: bool = False) -> Any:
     return to_jsonable_python(secret.get_secret_value(), by_alias=by_alias, round_trip=True)
 
@@ -192,7 +189,7 @@ def possible_secrets(given: object) -> list[Any]:
 
 
 def replace_secrets(value: object, plain: Any, write: Callable[[Any], Any]) -> Any:
-    """`plain` is the value's JSON, where pydantic has put asterisks for each secret.
+    """Put `write(secret)` wherever pydantic has put asterisks in `plain`, the value's JSON.
 
     Raises `ValueError` if a serializer has moved a secret, since it may have revealed it too.
     """

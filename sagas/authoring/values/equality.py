@@ -1,4 +1,4 @@
-"""Whether a value came back as it went in. `==` is too kind: 1 == True, and it ignores zones."""
+"""Checks that a value came back unchanged. `==` won't do: 1 == True, and it ignores time zones."""
 
 import dataclasses
 import math
@@ -19,7 +19,7 @@ _RETYPE = "Annotate it with its exact type, or convert it."
 
 
 def record_fields(value: Any) -> dict[str, Any] | None:
-    """Of a model or a dataclass."""
+    """The fields of a model or a dataclass, or `None` for any other value."""
     if isinstance(value, BaseModel):
         held = value.__dict__
         found = {name: held[name] for name in type(value).__pydantic_fields__ if name in held}
@@ -90,7 +90,7 @@ def difference(before: Any, after: Any, path: str = "") -> str | None:
 
 
 def blaming_serializer(problem: str) -> str:
-    """No annotation helps with a value that a serializer has written."""
+    """Change an error's advice, since no annotation helps if a serializer altered the value."""
     return problem.replace(_RETYPE, "A serializer writes it. Have that keep the value as it is.")
 
 

@@ -1,4 +1,4 @@
-"""One form for equal inputs, so that a start key can tell a repeat from a conflict."""
+"""Gives equal inputs one canonical form, so that a start key can tell a repeat from a conflict."""
 
 import dataclasses
 import json
@@ -21,17 +21,17 @@ _PLAIN = frozenset((str, int, float, bool, NoneType, list, dict))
 
 
 def unambiguous_classes(annotation: Any) -> set[type]:
-    """Its classes that no other could stand in for. Their names don't count, so they may change."""
+    """The classes that are in no union. Their names are left out, so they may be renamed."""
     union_members = union_members_in(annotation)
     return {cls for cls in classes_in(annotation) if cls not in union_members}
 
 
 @dataclasses.dataclass
 class CanonicalForm:
-    """180 and 180.00 are spelt alike, as are a set in any order and a time in any zone."""
+    """Writes 180 and 180.00 alike, and so too a set in any order and a time in any zone."""
 
     certain: set[type] | None = None
-    """If given, every other class is spelt out."""
+    """If given, a value of any other class is labelled with the name of its class."""
     whole: bool = False
     """Every field, and not only those that were set."""
 

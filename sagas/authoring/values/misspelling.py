@@ -1,4 +1,4 @@
-"""Keys that a type ignores, and that were meant for a field which then takes its default."""
+"""Refuses a misspelt key, which pydantic would ignore while its field took the default."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -27,7 +27,10 @@ def require_no_near_miss(
 
 
 def _is_near(key: str, name: str) -> bool:
-    """The same but for case, punctuation and one slip. Numbered and short names differ by one."""
+    """Whether they differ only by case, punctuation and one typo.
+
+    Short or numbered names don't count, since those often differ by one character on purpose.
+    """
     spelt = ("".join(filter(str.isalnum, each.casefold())) for each in (key, name))
     short, long = sorted(spelt, key=len)
     if short == long:
@@ -41,7 +44,7 @@ def _is_near(key: str, name: str) -> bool:
 
 
 class TypoChecker:
-    """Of one annotation, by its core schema: a dataclass may have its aliases from a model."""
+    """Checks one annotation. It reads the core schema, which has the aliases of dataclasses too."""
 
     def __init__(self, schema: object, label: str) -> None:
         self._label = label
@@ -59,7 +62,7 @@ class TypoChecker:
                 self._aliases[name] += _texts(field.get("validation_alias"))
 
     def read(self, given: Any, value: Any, path: str = "") -> None:
-        """Raises `InvalidInput` if `value`, which was made from `given`, missed a field so."""
+        """Raise `InvalidInput` if a misspelt key in `given` left a field of `value` unset."""
         if isinstance(given, list | tuple | deque):
             value = unwrapped(value)
             if isinstance(value, list | tuple | deque) and len(given) == len(value):

@@ -63,9 +63,10 @@ def mark_secret(secret: Any) -> dict[str, Any]:
 
 
 class Writer:
-    """`picked` names the rewritten fields that the plan reads.
+    """Writes a value as JSON data, with notes that give its types.
 
-    With `everything`, text, lists and dicts are typed too, for a union that would parse them.
+    `picked` names the fields with a serializer that the plan reads. With `everything`, text, lists
+    and dicts get a note too, for a union that would otherwise parse them.
     """
 
     def __init__(self, picked: Collection[str] = (), *, everything: bool = False) -> None:
@@ -209,7 +210,10 @@ def _validated(cls: Any, fields: dict[str, Any]) -> Any:
 
 
 class Builder:
-    """`read` makes a class from JSON that pydantic wrote. `restore` applies a record's notes."""
+    """Makes a value again from JSON with notes.
+
+    `read` makes a class from JSON that pydantic wrote. `restore` applies a record's notes.
+    """
 
     def __init__(
         self,
@@ -251,7 +255,7 @@ class Builder:
         return record
 
     def find(self, name: str) -> Any:
-        """A class may have moved to another module, as one in a script does."""
+        """Find a class by its stored name, even if it has moved to another module."""
         known = [*self._classes, *(sub for cls in self._classes for sub in _subclasses(cls))]
         if exact := next((cls for cls in known if class_name(cls) == name), None):
             return exact

@@ -1,4 +1,4 @@
-"""Walking a value beside its JSON: to put notes in, and to apply them and see what was lost."""
+"""Walks a value and its JSON together: to add notes, or to apply them and detect lost data."""
 
 import dataclasses
 import json
@@ -51,7 +51,7 @@ def require_digits(given: Any, value: Any) -> None:
 
 
 def add_notes(node: Any, value: Any, writer: Writer) -> bool:
-    """To the JSON that pydantic wrote for the value. Returns whether it needed any."""
+    """Add notes to the JSON that pydantic wrote for the value. Returns whether it needed any."""
     if type(node) not in (list, dict):
         return False
     while isinstance(value, RootModel):
@@ -149,7 +149,7 @@ class Restorer:
             value.__pydantic_fields_set__.difference_update(node[UNSET], renamed)
 
     def require_read(self, node: dict[str, Any], value: Any, *, named: bool) -> None:
-        """A field may be added, or removed. Both at once look just like a rename."""
+        """Raise on what looks like a renamed field: one unknown key, and one field missing."""
         cls = type(value)
         if isinstance(value, dict):
             if self.typed_dicts and len(value) < len(node) and not self.converts:

@@ -56,7 +56,7 @@ class _Exact(GenerateJsonSchema):
 
 
 def portable_schema(codec: Codec) -> Schema:
-    """If a value could pass it and yet not be what the type makes, one that takes nothing."""
+    """The signal's JSON Schema. If only code can check the type, a schema that takes nothing."""
     try:
         cause = next(_obstacles(codec.core_schema(), "it"), None)
         return {"not": {}, "description": cause} if cause else codec.json_schema(_Exact)
