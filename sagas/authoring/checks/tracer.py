@@ -21,7 +21,8 @@ from sagas.authoring.checks.source import Source, called, peek, place, source_of
 from sagas.authoring.placeholder import Placeholder
 from sagas.core.errors import InvalidPlan
 
-LIBRARY = f"{Path(__file__).parents[1]}{os.sep}"
+# The folder of the `sagas` package. No code in it is the user's.
+LIBRARY = f"{Path(__file__).parents[2]}{os.sep}"
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _CALLBACK = "_BaseExitStack._create_cb_wrapper."
 _NEVER_CAUGHT = (
