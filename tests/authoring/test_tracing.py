@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -99,6 +100,11 @@ def trace(shop: Sagas) -> Trace:
     return traced
 
 
+def problem_of(error: Exception) -> str:
+    """The message without the line that it quotes, which may hold the very text to look for."""
+    return re.sub(r"(\nIn \S+, line \d+): .*", r"\1", str(error))
+
+
 def argument(plan: RunPlan, name: str) -> Any:
     return plain(evaluate(plan.steps[-1].args[name], lambda _: INPUT))
 
@@ -156,7 +162,7 @@ def test_a_validator_may_take_another_shape_than_its_type(trace: Trace) -> None:
         (lambda o: f"{o.sku}", "format it"),
         (lambda o: f"{o.sku!r}", "made from a placeholder"),
         (lambda o: Box(repr(o.sku)), "made from a placeholder"),  # type: ignore[arg-type]
-        (lambda o: 2 * o.qty, "do sums"),
+        (lambda o: 2 * o.qty, "do arithmetic"),
         (lambda o: int(o.qty), "convert it"),
         (lambda o: list(o.boxes), "loop over it"),
         (lambda o: o.boxes[1:], "literal index"),
@@ -171,7 +177,7 @@ def test_using_a_placeholder_as_a_value_points_to_a_readonly_step(
 ) -> None:
     with pytest.raises(InvalidPlan, match="readonly step") as caught:
         trace(lambda p, o: p.do(echo, misuse(o)))
-    assert says in str(caught.value)
+    assert says in problem_of(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -183,11 +189,11 @@ def test_using_a_placeholder_as_a_value_points_to_a_readonly_step(
         (lambda p, o: p.do(count), 'step "count" needs the argument "qty"'),
         (lambda p, o: p.do(count, qtty=1), 'takes no argument "qtty". Did you mean "qty"?'),
         (lambda p, o: p.do(count, 1, 2), 'step "count" is given too many'),
-        (lambda p, o: p.do(count, 1, qty=2), 'step "count" is given too many'),
+        (lambda p, o: p.do(count, 1, qty=2), 'step "count" is given "qty" twice'),
         (lambda p, o: p.do(count, "x"), 'argument "qty" of step "count" is not valid'),
         (lambda p, o: p.do(count, o.boxes[0]), "Pass one of its fields: size"),
-        (lambda p, o: p.do(count, [o.qty]), 'step "count" is a int, but is given a list'),
-        (lambda p, o: p.do(place, o.sku), 'step "place" is a Order, but is given the input'),
+        (lambda p, o: p.do(count, [o.qty]), 'step "count" is an int, but is given a list'),
+        (lambda p, o: p.do(place, o.sku), 'step "place" is an Order, but is given the input'),
         (lambda p, o: p.do(place, {"sku": o}), '"sku" in argument "order" of step "place"'),
         (lambda p, o: p.do(place, {"qty": o.qty}), 'needs the field "sku"'),
         (lambda p, o: p.do(place, {"sku": o.sku, "qtty": 1}), 'has no field "qtty"'),
@@ -201,7 +207,7 @@ def test_using_a_placeholder_as_a_value_points_to_a_readonly_step(
 def test_a_wrong_plan_says_where_and_the_way_out(trace: Trace, body: Any, says: str) -> None:
     with pytest.raises(InvalidPlan) as caught:
         trace(body)
-    assert says in str(caught.value)
+    assert says in problem_of(caught.value)
 
 
 def test_nothing_leaks_from_one_saga_to_another(trace: Trace) -> None:
@@ -221,7 +227,7 @@ def test_a_saga_refuses_an_incomplete_step(shop: Sagas, trace: Trace, kind: str,
     step = getattr(shop, kind)("half")(nothing)
     with pytest.raises(InvalidPlan, match='step "half"') as caught:
         trace(lambda p, o: p.do(step))
-    assert says in str(caught.value)
+    assert says in problem_of(caught.value)
 
 
 def test_a_probe_declared_below_the_saga_is_part_of_its_plan(shop: Sagas) -> None:

@@ -130,8 +130,10 @@ def test_a_menu_that_no_plan_could_satisfy_fails_when_it_is_defined(store):
         (lambda m: m.offer(store.ship), "Pass it to menu.offer"),
         (optional, "may leave out"),
     ]:
-        with pytest.raises(InvalidPlan, match=says):
+        with pytest.raises(InvalidPlan) as caught:
             planner_of(define)
+        # The error ends by quoting the line above, which holds `says` too.
+        assert says in str(caught.value).partition("\nIn test_menus.py")[0]
     with pytest.raises(InvalidPlan, match="'refuse' or 'drop'"):
         store.shop.planner("p", unknown_steps="ignore")
     with pytest.raises(InvalidPlan, match="defined twice"):

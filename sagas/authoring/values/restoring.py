@@ -69,7 +69,7 @@ def add_notes(node: Any, value: Any, writer: Writer) -> bool:
 
 @dataclasses.dataclass
 class Restorer:
-    """Unsets a validated value's unset fields, and raises `Lost` if it is not what was stored."""
+    """Applies stored notes to a validated value. Raises `Lost` if validation changed it."""
 
     aliases: bool
     """Whether validation took aliases as well as names."""
