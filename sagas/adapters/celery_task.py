@@ -20,8 +20,8 @@ from sagas.core.errors import InvalidPlan
 
 _KINDS = tuple(kind.value for kind in Kind if kind is not Kind.UNDECLARED)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-# On a request, it marks a saga's call, and lists what the task has asked Celery for.
-_ASKED = "sagas_asked"
+# An attribute of the request in a saga's call. It lists the task's calls of retry and replace.
+_INTERCEPTED = "sagas_asked"
 
 
 def declare(
@@ -31,7 +31,10 @@ def declare(
     label, key = f'task "{task.name}"', options.pop("key", None)
     roles = [role for role in ("kind", "undoes", "remedies") if role in options]
     if len(roles) != 1:
-        raise InvalidPlan(f"from_task needs one of kind=, undoes= and remedies= for {label}.")
+        raise InvalidPlan(
+            f"from_task needs one of kind=, undoes= and remedies= for {label}. "
+            'Give exactly one, such as kind="compensable" or undoes=a_step.'
+        )
     role, options = roles[0], _own_options(task, options) | options
     chosen = options.pop(role)
     if role == "kind":
@@ -45,7 +48,9 @@ def declare(
         if not isinstance(chosen, Step):
             raise InvalidPlan(f"{role} takes a step, not {chosen!r:.80}.")
         if name is not None:
-            raise InvalidPlan(f'{label} {role} step "{chosen.name}", so it takes no name.')
+            raise InvalidPlan(
+                f'{label} {role} step "{chosen.name}", so it takes no name. Remove {name!r}.'
+            )
         function = _function(
             given, label, key, options.pop("result", None), chosen._definition.parameters
         )
@@ -57,7 +62,7 @@ def declare(
 def _require_task(given: Any) -> Any:
     if not isinstance(given, Task):
         raise InvalidPlan(f"from_task takes a Celery task, not {given!r:.80}.")
-    task = _behind(given)
+    task = _current_task(given)
     body = inspect.unwrap(task.run)
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(body) for test in lazy):
@@ -68,13 +73,13 @@ def _require_task(given: Any) -> Any:
     return task
 
 
-def _behind(given: Any) -> Any:
-    """The task that a name in the user's module stands for just now."""
+def _current_task(given: Any) -> Any:
+    """The task behind a proxy, such as the one that `@shared_task` returns."""
     return getattr(given, "_get_current_object", lambda: given)()
 
 
 def _own_options(task: Any, given: Collection[str]) -> dict[str, Any]:
-    """Where and for how long the task runs today."""
+    """The task's own queue, time limit and rate limit, as the step's defaults."""
     found = {
         "queue": None if "queue" in given else _queue(task),
         "timeout": task.soft_time_limit or task.time_limit,
@@ -92,8 +97,8 @@ def _queue(task: Any) -> str | None:
             queue = (router.lookup_route(task.name, (), {}, {}, task) or {}).get("queue")
         except Exception as error:
             raise InvalidPlan(
-                f'the queue of task "{task.name}" can\'t be told without a call: {error!r}. '
-                "Give queue=."
+                f"the queue of task \"{task.name}\" can't be found, since the app's router raised "
+                f"{error!r} when it was asked with no arguments. Give queue=."
             ) from None
     return getattr(queue, "name", queue)
 
@@ -106,7 +111,7 @@ def _function(
     offered: Collection[str] | None = None,
 ) -> Callable[..., Any]:
     """The task as a function of `ctx` and named arguments. `offered` are those of its step."""
-    task = _behind(given)
+    task = _current_task(given)
     signature = inspect.signature(task.run)
     own = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
     for option, name in (("key", key), ("result", result)):
@@ -132,7 +137,7 @@ def _function(
             values[key] = ctx.key
         ordered = [values.pop(each.name, each.default) for each in positional]
         # In a spawned pool process, the name comes to stand for another task than at import.
-        return _call(_behind(given), ctx, ordered, values)
+        return _call(_current_task(given), ctx, ordered, values)
 
     hints = {name: _annotation(task, label, each) for name, each in taken.items()}
     hints["return"] = _resolve(task, label, signature.return_annotation)
@@ -172,7 +177,7 @@ def _call(task: Any, ctx: Ctx, args: list[Any], named: dict[str, Any]) -> Any:
     for method in ("retry", "replace"):
         _intercept(task, method)
     asked: list[tuple[str, Retry]] = []
-    task.push_request(id=ctx.key, retries=0, called_directly=True, **{_ASKED: asked})
+    task.push_request(id=ctx.key, retries=0, called_directly=True, **{_INTERCEPTED: asked})
     try:
         value = task(*args, **named)
     except Exception as error:
@@ -191,22 +196,22 @@ def _call(task: Any, ctx: Ctx, args: list[Any], named: dict[str, Any]) -> Any:
 
 
 def _unfinished(task: Any, method: str) -> Unknown:
-    return Unknown(f'task "{task.name}" called {method}(), which does not say what it had done')
+    return Unknown(f'task "{task.name}" called {method}(), so it is unknown whether it took effect')
 
 
 def _intercept(task: Any, method: str) -> None:
-    """On the task itself, which an unbound one reaches by name. Other callers pass through."""
+    """Patch the task's `retry` or `replace` to raise, but only during a saga's call."""
     usual = getattr(task, method)
-    if _ASKED in getattr(usual, "__dict__", ()):
+    if _INTERCEPTED in getattr(usual, "__dict__", ()):
         return
 
     def intercepted(*args: Any, **named: Any) -> Any:
-        asked = getattr(task.request, _ASKED, None)
+        asked = getattr(task.request, _INTERCEPTED, None)
         if asked is None:
             return usual(*args, **named)
         signal = Retry(exc=named.get("exc", args[2] if len(args) > 2 else None))
         asked.append((method, signal))
         raise signal
 
-    setattr(intercepted, _ASKED, True)
+    setattr(intercepted, _INTERCEPTED, True)
     setattr(task, method, intercepted)

@@ -4,8 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from sagas.api.app import Sagas
 from sagas.api.backend import Backend
@@ -17,9 +18,15 @@ from sagas.authoring.step import StepFunction
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import InvalidInput
 from sagas.reports.models import Report
-from sagas.testing.cases import Case, Mishaps, faults_of
-from sagas.testing.faults import CrashPoint, FailPoint, Fault, Target
-from sagas.testing.stage import Stage
+from sagas.testing.faults import (
+    CallSelector,
+    CrashPoint,
+    FailPoint,
+    InjectedFault,
+    Sandbox,
+    Scenario,
+    faults_of,
+)
 
 In = TypeVar("In")
 R = TypeVar("R")
@@ -27,10 +34,38 @@ R = TypeVar("R")
 _TRACED_RUNS = 5
 
 
-class Harness(Directory):
-    """Runs the application's own step functions on the real engine, in memory.
+@dataclass(frozen=True)
+class Case(Generic[R]):
+    """One run of `Harness.explore`. `str(case)` gives its point and its trace.
 
-    Inside a `with` block the application itself uses the harness as its store and its workers.
+    Attributes:
+        point: What went wrong, in words, such as "stock.reserve crashes after its effect".
+        report: The run's report, once it had ended or was waiting for a person.
+        run: The run itself, to inspect or repair.
+    """
+
+    point: str
+    report: Report[R] = field(repr=False)
+    run: Run[R] = field(repr=False)
+    _trace: Callable[[], list[str]] = field(repr=False)
+
+    @property
+    def trace(self) -> list[str]:
+        """The run's journal as lines of text, with each fault where it happened."""
+        return self._trace()
+
+    def __str__(self) -> str:
+        return "\n".join([f"case: {self.point}", *self.trace])
+
+
+class Harness(Directory):
+    """Runs your own step functions on the real engine, in memory, with no Redis and no worker.
+
+    Inside `with Harness(shop):` the application itself uses the harness, so code that calls
+    `saga.start` can be tested too. Leaving the block fails if a fault that you set never happened.
+
+    Args:
+        shop: The `Sagas` whose sagas are to be tested.
     """
 
     _on_use: ClassVar[list[Callable[["Harness"], object]]] = []
@@ -39,9 +74,9 @@ class Harness(Directory):
     def __init__(self, shop: Sagas) -> None:
         if not isinstance(shop, Sagas):
             raise InvalidInput(f"Harness takes a Sagas, not {shop!r:.80}.")
-        self._shop, self._stage = shop, Stage(shop)
+        self._shop, self._sandbox = shop, Sandbox(shop)
         self._case: Case[Any] | None = None
-        self._explored: set[Fault] = set()
+        self._explored: set[InjectedFault] = set()
 
     def crash(
         self,
@@ -50,13 +85,22 @@ class Harness(Directory):
         when: CrashPoint = "after_effect",
         times: int | None = 1,
     ) -> None:
-        """Kill the worker during the next calls of a step, an undo or a remedy."""
+        """Kill the worker during the next calls of a step, an undo or a remedy.
+
+        Args:
+            step: A step, an undo or a remedy. `step.named(id)` selects one use of a step.
+            when: "before_claim" is before the worker has recorded that it took the call,
+                "before_effect" is just before the function runs, and "after_effect" is after it has
+                run but before its outcome is stored.
+            times: How many calls crash. `None` means all of them, and can't go with "before_claim".
+        """
         _require_point(when, CrashPoint)
         if when == "before_claim" and times is None:
             raise InvalidInput(
-                "a crash before the claim uses no attempt, so it needs a count of times."
+                'a crash at "before_claim" uses up no attempt, so with times=None the run would '
+                "never end. Give a count of times."
             )
-        self._stage.faults.append(Fault(self._target(step), when, None, times))
+        self._sandbox.faults.append(InjectedFault(self._target(step), when, None, times))
 
     def fail(
         self,
@@ -66,7 +110,15 @@ class Harness(Directory):
         times: int | None = 1,
         when: FailPoint = "before_effect",
     ) -> None:
-        """Make the next calls raise: instead of running the function, or after it has run."""
+        """Make the next calls of a step, an undo or a remedy raise an exception.
+
+        Args:
+            step: A step, an undo or a remedy. `step.named(id)` selects one use of a step.
+            exception: An exception, or an exception class that needs no arguments.
+            times: How many calls fail. `None` means all of them.
+            when: "before_effect" raises instead of running the function, and "after_effect" raises
+                after it has run.
+        """
         kind = exception if isinstance(exception, type) else type(exception)
         if not issubclass(kind, Exception):
             raise InvalidInput(f"fail takes an exception, not {exception!r:.80}.")
@@ -77,7 +129,7 @@ class Harness(Directory):
                 f"{kind.__name__} needs arguments, so give fail an instance."
             ) from None
         _require_point(when, FailPoint)
-        self._stage.faults.append(Fault(self._target(step), when, exception, times))
+        self._sandbox.faults.append(InjectedFault(self._target(step), when, exception, times))
 
     def run(
         self,
@@ -89,14 +141,27 @@ class Harness(Directory):
         key: str | None = None,
         approve: bool = False,
     ) -> Report[R]:
-        """Start a run, and go on until it has ended or waits for a person."""
+        """Start a run, and return its report once it has ended or is waiting for a person.
+
+        Args:
+            saga: A saga or a planner of this harness's application.
+            input: The run's input.
+            proposal: The agent's proposal. A planner needs one, and a saga takes none.
+            signals: A value for each signal's name. It is sent whenever the run waits for it.
+            key: The start key, as in `saga.start`.
+            approve: If true, every request for approval is granted.
+        """
         run = self._start(saga, input, proposal, key)
         return self._settle(run, (lambda _: True) if approve else None, signals or {})
 
     def advance(self, duration: Duration) -> None:
-        """Let time pass, and all happen that is due in it."""
-        with self._standing_in():
-            self._stage.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
+        """Move the clock forward, and run everything that falls due meanwhile.
+
+        Args:
+            duration: Seconds or a timedelta.
+        """
+        with self._as_backend():
+            self._sandbox.world.clock.sleep(to_milliseconds(duration, "advance", allow_zero=True))
 
     def explore(
         self,
@@ -107,32 +172,41 @@ class Harness(Directory):
         signals: Mapping[str, object] | None = None,
         reset: Callable[[], object] | None = None,
     ) -> Iterator[Case[R]]:
-        """Run the saga once for each crash and failure point. `reset` is called before each.
+        """Run the saga once for each way that a call can crash or fail, and yield each `Case`.
 
-        An undo, remedy or probe is explored on top of the first fault that leads to it.
+        In the first case nothing goes wrong. Each approval is also denied once, and each signal
+        withheld once. An undo, remedy or probe is explored on top of the first fault that leads to
+        it.
+
+        Args:
+            saga: A saga or a planner of this harness's application.
+            input: The run's input.
+            proposal: The agent's proposal. A planner needs one, and a saga takes none.
+            signals: A value for each signal's name. It is sent whenever the run waits for it.
+            reset: Called before each case, to reset your fake providers.
         """
         home, agenda = (
-            self._stage,
-            deque([Mishaps(), *(Mishaps(withheld=name) for name in signals or ())]),
+            self._sandbox,
+            deque([Scenario(), *(Scenario(withheld=name) for name in signals or ())]),
         )
-        seen: set[Target | str] = set()
+        seen: set[CallSelector | str] = set()
         try:
             while agenda:
-                mishaps = agenda.popleft()
-                stage = self._stage = Stage(self._shop, (*mishaps.faults, *home.faults))
+                scenario = agenda.popleft()
+                sandbox = self._sandbox = Sandbox(self._shop, (*scenario.faults, *home.faults))
                 if reset:
                     reset()
                 asked: list[str] = []
                 run = self._start(saga, input, proposal, None)
-                sent = {name: v for name, v in (signals or {}).items() if name != mishaps.withheld}
-                report = self._settle(run, partial(_decide, asked, mishaps.denied), sent)
-                self._explored.update(fault for fault in home.faults if stage.fired[fault])
-                self._case = Case(str(mishaps), report, run, partial(stage.trace, run))
+                sent = {name: v for name, v in (signals or {}).items() if name != scenario.withheld}
+                report = self._settle(run, partial(_approves, asked, scenario.denied), sent)
+                self._explored.update(fault for fault in home.faults if sandbox.fired[fault])
+                self._case = Case(str(scenario), report, run, partial(sandbox.trace, run))
                 yield self._case
-                agenda += _further(mishaps, stage, asked, seen)
+                agenda += _next_scenarios(scenario, sandbox, asked, seen)
             self._case = None
         finally:
-            self._stage = home
+            self._sandbox = home
 
     def __enter__(self) -> Self:
         self._announce()
@@ -145,12 +219,12 @@ class Harness(Directory):
             self._require_faults_fired()
 
     def _require_faults_fired(self) -> None:
-        for fault in self._stage.faults:
-            if not self._stage.fired[fault] and fault not in self._explored:
+        for fault in self._sandbox.faults:
+            if not self._sandbox.fired[fault] and fault not in self._explored:
                 raise AssertionError(f'"{fault}" never happened: no run reached that call.')
 
     def _backend(self) -> Backend:
-        return self._stage.backend
+        return self._sandbox.backend
 
     def _announce(self) -> None:
         for listener in self._on_use:
@@ -165,7 +239,7 @@ class Harness(Directory):
             raise InvalidInput("a planner needs a proposal, and a saga takes none.")
         self._announce()
         self._case = None
-        with self._standing_in():
+        with self._as_backend():
             if isinstance(owner, Planner):
                 return owner.start(proposal, input, key=key)
             return owner.start(input, key=key)
@@ -173,7 +247,7 @@ class Harness(Directory):
     def _settle(
         self, run: Run[R], approves: Callable[[str], bool] | None, signals: Mapping[str, object]
     ) -> Report[R]:
-        with self._standing_in():
+        with self._as_backend():
             while True:
                 self.advance(0)
                 report = run.report()
@@ -191,30 +265,32 @@ class Harness(Directory):
 
     def _until_changed(self, run: Run[Any], version: int) -> None:
         while run.summary().version == version:
-            self._stage.world.engine.host.idle(0, math.inf)
+            self._sandbox.world.engine.host.idle(0, math.inf)
 
     @contextmanager
-    def _standing_in(self) -> Iterator[None]:
-        """A step or a handler may use the application too, and must not reach its real store."""
+    def _as_backend(self) -> Iterator[None]:
+        """Point the application at the harness, so that no step can reach the real store."""
         self._shop._stand_ins.append(self._backend)
         try:
             yield
         finally:
             self._shop._stand_ins.remove(self._backend)
 
-    def _target(self, step: object) -> Target:
+    def _target(self, step: object) -> CallSelector:
         if not isinstance(step, StepFunction):
-            raise InvalidInput(f"a fault takes a step, an undo or a remedy, not {step!r:.80}.")
+            raise InvalidInput(
+                f"crash and fail take a step, an undo or a remedy, not {step!r:.80}."
+            )
         if self._shop._definitions.get(step._definition.name) is not step._definition:
             raise InvalidInput(f'step "{step._definition.name}" is not in this catalogue.')
-        return Target.of_function(step)
+        return CallSelector.of_function(step)
 
-    def _story(self) -> str:
-        """The case under way, or else the newest runs."""
+    def _trace_text(self) -> str:
+        """The trace of the current case, or else those of the newest runs."""
         if self._case:
             return str(self._case)
         runs = reversed(list(self.runs())[:_TRACED_RUNS])
-        return "\n\n".join("\n".join([repr(run), *self._stage.trace(run)]) for run in runs)
+        return "\n\n".join("\n".join([repr(run), *self._sandbox.trace(run)]) for run in runs)
 
 
 def _require_point(when: object, points: Any) -> None:
@@ -222,21 +298,21 @@ def _require_point(when: object, points: Any) -> None:
         raise InvalidInput(f"when takes one of {', '.join(get_args(points))}; not {when!r:.80}.")
 
 
-def _decide(asked: list[str], denied: str | None, step_id: str) -> bool:
+def _approves(asked: list[str], denied: str | None, step_id: str) -> bool:
     asked.append(step_id)
     return step_id != denied
 
 
-def _further(
-    mishaps: Mishaps, stage: Stage, asked: list[str], seen: set[Target | str]
-) -> Iterator[Mishaps]:
+def _next_scenarios(
+    scenario: Scenario, sandbox: Sandbox, asked: list[str], seen: set[CallSelector | str]
+) -> Iterator[Scenario]:
     """The cases for each call and approval that this case was the first to reach."""
-    for target, message in stage.calls.items():
+    for target, message in sandbox.calls.items():
         if target not in seen:
             seen.add(target)
             for fault in faults_of(target, probe=message.probe):
-                yield mishaps._replace(faults=(*mishaps.faults, fault))
+                yield scenario._replace(faults=(*scenario.faults, fault))
     for step_id in asked:
         if step_id not in seen:
             seen.add(step_id)
-            yield mishaps._replace(denied=step_id)
+            yield scenario._replace(denied=step_id)

@@ -89,10 +89,10 @@ def test_neither_true_nor_null_passes_for_a_bounded_number(store, answer):
 @pytest.mark.parametrize(
     ("annotation", "bounds", "says"),
     [
-        (dict[str, int], {}, "can't be put to a model"),
-        (Any, {}, "can't be put to a model"),
-        (Tree, {}, "can't be put to a model"),
-        (int, {"max_length": 3}, "does not apply to a int"),
+        (dict[str, int], {}, "can't be described in the JSON Schema"),
+        (Any, {}, "can't be described in the JSON Schema"),
+        (Tree, {}, "can't be described in the JSON Schema"),
+        (int, {"max_length": 3}, "does not apply to an int"),
         (str, {"le": 3}, "does not apply to a str"),
         (int, {"ge": 3, "le": 2}, "no value"),
         (int, {"le": "many"}, "not valid"),
@@ -130,8 +130,10 @@ def test_a_menu_that_no_plan_could_satisfy_fails_when_it_is_defined(store):
         (lambda m: m.offer(store.ship), "Pass it to menu.offer"),
         (optional, "may leave out"),
     ]:
-        with pytest.raises(InvalidPlan, match=says):
+        with pytest.raises(InvalidPlan) as caught:
             planner_of(define)
+        # The error ends by quoting the line above, which holds `says` too.
+        assert says in str(caught.value).partition("\nIn test_menus.py")[0]
     with pytest.raises(InvalidPlan, match="'refuse' or 'drop'"):
         store.shop.planner("p", unknown_steps="ignore")
     with pytest.raises(InvalidPlan, match="defined twice"):

@@ -1,8 +1,6 @@
-"""Turning endpoints into a step, through the decorators that every step goes through."""
+"""Builds a step from the options of `Sagas.http`, with the same decorators as any other step."""
 
-import difflib
 import inspect
-import keyword
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,87 +10,21 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from sagas.adapters.http.address import Address
-from sagas.adapters.http.endpoint import Endpoint
-from sagas.adapters.http.headers import Headers, HeaderSource, Settings
-from sagas.adapters.http.paths import Body, Record, Shape
+from sagas.adapters.http.client import Endpoint
+from sagas.adapters.http.headers import Headers, Settings
+from sagas.adapters.http.options import HttpOptions as HttpOptions
+from sagas.adapters.http.options import read_args, require_type, require_valid_options
+from sagas.adapters.http.templates import BodyTemplate, ObjectShape, Shape, UrlTemplate
 from sagas.authoring.catalogue import Catalogue
-from sagas.authoring.options import CallOptions, StepOptions, UndoOptions, choice
+from sagas.authoring.options import StepOptions, choice
 from sagas.authoring.signatures import REQUIRED, Parameter
 from sagas.authoring.step import Step, StepFunction
 from sagas.authoring.values.codec import Codec
-from sagas.authoring.values.contents import graft, revealed, secrets_in
+from sagas.authoring.values.contents import replace_secrets, revealed, secrets_in
 from sagas.core.context import Ctx
 from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
 from sagas.core.validation import require_name
-
-# The options of an HTTP step, beyond those of every step.
-
-
-class HttpOptions(StepOptions, total=False):
-    args: Mapping[str, Any]
-    description: str
-    headers: HeaderSource
-    body: Any
-    probe_url: str | None
-    undo_url: str | None
-    undo_body: Any
-    undo_probe_url: str | None
-    undo: UndoOptions
-    remedy_url: str | None
-    remedy_body: Any
-    remedy_probe_url: str | None
-    remedy: CallOptions
-
-
-def require_coherent(options: Mapping[str, Any], label: str) -> None:
-    names = sorted({"url", "output", *HttpOptions.__optional_keys__})
-    for name in options:
-        if name in UndoOptions.__optional_keys__ - CallOptions.__optional_keys__:
-            raise InvalidPlan(f'{label}: {name} belongs to its undo: undo={{"{name}": ...}}.')
-        if name not in names:
-            nearest = difflib.get_close_matches(name, names, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(names)}."
-            raise InvalidPlan(f"{label} has no option {name!r}. {hint}")
-    for counter in ("undo", "remedy"):
-        for name in (counter, f"{counter}_body", f"{counter}_probe_url"):
-            if options.get(name) is not None and options.get(f"{counter}_url") is None:
-                raise InvalidPlan(f"{label} has {name}= but no {counter}_url=.")
-        given = options.get(counter, {})
-        if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
-            raise InvalidPlan(
-                f'{label}: {counter} takes a dict of options, such as {{"timeout": 5}}. '
-                f"Its address is {counter}_url."
-            )
-    for given in (options, options.get("undo", {}), options.get("remedy", {})):
-        for name in sorted({"rejects", "unavailable"} & set(given)):
-            raise InvalidPlan(f"{label} can't take {name}=: the reply's status gives the outcome.")
-    if not isinstance(options.get("description", ""), str):
-        raise InvalidPlan(f"{label}: description takes text, not {options['description']!r:.80}.")
-
-
-def read_args(args: object) -> dict[str, Parameter]:
-    if not isinstance(args, Mapping):
-        raise InvalidPlan(f'it takes names and types, such as {{"sku": str}}, not {args!r:.80}.')
-    parameters = {}
-    for name, spec in args.items():
-        usable = isinstance(name, str) and name.isidentifier() and not name.startswith("__")
-        if not usable or keyword.iskeyword(name):
-            raise InvalidPlan(
-                f"{name!r:.80} can't be the name of a Python argument. Choose another, and give "
-                "the service's name in body=."
-            )
-        annotation, default = spec if type(spec) is tuple and len(spec) == 2 else (spec, REQUIRED)
-        parameters[name] = Parameter(require_type(annotation, f'"{name}"'), default)
-    return parameters
-
-
-def require_type(annotation: Any, what: str) -> Any:
-    if isinstance(annotation, str | int | float | tuple | list | dict):
-        raise InvalidPlan(f"{what} needs a type, such as str or a model, not {annotation!r:.80}.")
-    return annotation
-
 
 _KINDS = ("readonly", "compensable", "irreversible", "pivot", "retriable")
 _TEXT = Shape({"type": "string"}, {})
@@ -101,16 +33,16 @@ _TEXT = Shape({"type": "string"}, {})
 def declare(
     catalogue: Catalogue, name: str, kind: str, options: Mapping[str, Any], settings: Settings
 ) -> Step[..., Any]:
-    declaring = _Declaring(name, options, settings)
-    require_coherent(options, declaring.label)
-    # Built apart, so that a mistake in the undo leaves no half of a step behind.
+    builder = _StepBuilder(name, options, settings)
+    require_valid_options(options, builder.label)
+    # A separate catalogue, so that a mistake in the undo does not leave half a step declared.
     apart = Catalogue()
-    step = declaring.step(apart, kind)
+    step = builder.step(apart, kind)
     catalogue.include(apart)
     return step
 
 
-class _Wired:
+class _JsonType:
     """A type as the service sees it: JSON, under its fields' aliases."""
 
     def __init__(self, annotation: Any, label: str) -> None:
@@ -127,10 +59,10 @@ class _Wired:
         dump = partial(self._adapter.dump_python, value, by_alias=True, warnings=False)
         if not self.codec.secret:
             return dump(mode="json")
-        return graft(dump(), dump(mode="json"), partial(revealed, by_alias=True))
+        return replace_secrets(dump(), dump(mode="json"), partial(revealed, by_alias=True))
 
 
-class _Declaring:
+class _StepBuilder:
     def __init__(self, name: str, options: Mapping[str, Any], settings: Settings) -> None:
         self.label = f'step "{require_name(name, "the name of a step")}"'
         self._name, self._options = name, options
@@ -140,10 +72,10 @@ class _Declaring:
             output = require_type(options["output"], "it")
         with self._reading("headers"):
             self._headers = Headers(options.get("headers"), settings)
-        self._output = _Wired(output, f"the output of {self.label}")
+        self._output = _JsonType(output, f"the output of {self.label}")
         self._has_output = output not in (None, NoneType)
         self._args = {
-            argument: _Wired(parameter.annotation, f'argument "{argument}" of {self.label}')
+            argument: _JsonType(parameter.annotation, f'argument "{argument}" of {self.label}')
             for argument, parameter in self._parameters.items()
         }
 
@@ -158,22 +90,22 @@ class _Declaring:
         self._add_probe(step, Operation.DO, "probe_url")
         for operation in (Operation.UNDO, Operation.REMEDY):
             if self._options.get(f"{operation}_url") is not None:
-                self._add_counter(step, operation)
+                self._add_compensation(step, operation)
         return step
 
-    def _add_counter(self, step: Step[..., Any], operation: Operation) -> None:
+    def _add_compensation(self, step: Step[..., Any], operation: Operation) -> None:
         if "result" in self._parameters:
             raise InvalidPlan(
                 f'{self.label} has an argument "result", which its {operation} would take for the '
                 "step's output. Choose another name, and give the service's name in body=."
             )
-        # The wire contract binds an undo endpoint to honour its key.
+        # The documented contract requires an undo endpoint to honour its idempotency key.
         usual = {"idempotent": operation is Operation.UNDO, **self._options.get(operation, {})}
         attach = getattr(step, operation)(**usual)
         endpoint = self._endpoint(operation, f"{operation}_url", f"{operation}_body")
         if usual.get("when_unknown") and endpoint.takes_output:
             raise InvalidPlan(
-                f"the undo of {self.label} is when_unknown, so it may run with no $.output. "
+                f"the undo of {self.label} has when_unknown=True, so it may run with no $.output. "
                 "Identify the effect by $.input or $.do_key."
             )
         self._add_probe(attach(self._function(endpoint)), operation, f"{operation}_probe_url")
@@ -184,24 +116,24 @@ class _Declaring:
 
     def _endpoint(self, operation: Operation, url: str, body: str | None) -> Endpoint:
         """`url` and `body` name options. A probe has no such body."""
-        inputs = Record({name: wired.shape for name, wired in self._args.items()})
-        roots: dict[str, Shape | Record] = {"input": inputs, "key": _TEXT}
+        inputs = ObjectShape({name: json_type.shape for name, json_type in self._args.items()})
+        roots: dict[str, Shape | ObjectShape] = {"input": inputs, "key": _TEXT}
         if operation is not Operation.DO:
             roots["do_key"] = _TEXT
             if body and self._has_output:
                 roots["output"] = self._output.shape
         with self._reading(url):
-            address = Address(self._options[url], Record(roots))
+            address = UrlTemplate(self._options[url], ObjectShape(roots))
         with self._reading(body or url):
             template = self._options.get(body, "$.input") if body else {"key": "$.key"}
-            content = Body(template, Record(roots))
+            content = BodyTemplate(template, ObjectShape(roots))
         output = self._output.codec if operation is Operation.DO and self._has_output else None
         return Endpoint(operation, address, content, self._headers, output)
 
     def _function(self, endpoint: Endpoint, *, probe: bool = False) -> Callable[..., Any]:
-        """It is async because that alone can be interrupted at its deadline on every pool."""
+        """The step's function. It is async, since only that can be interrupted on every pool."""
         send: Callable[[Ctx, Mapping[str, Any]], Awaitable[Any]]
-        send = endpoint.ask if probe else endpoint.call
+        send = endpoint.probe if probe else endpoint.call
         parameters, takes_output = dict(self._parameters), endpoint.takes_output
         if takes_output:
             parameters["result"] = Parameter(self._output.codec.annotation, REQUIRED)
@@ -213,7 +145,7 @@ class _Declaring:
                 name: given[name] if name in given else parameter.default_value()
                 for name, parameter in parameters.items()
             }
-            inputs = {name: wired.dump(values[name]) for name, wired in self._args.items()}
+            inputs = {name: json_type.dump(values[name]) for name, json_type in self._args.items()}
             data: dict[str, Any] = {"input": inputs, "key": ctx.key, "do_key": ctx.do_key}
             if takes_output:
                 data["output"] = self._output.dump(values["result"])

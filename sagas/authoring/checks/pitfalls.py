@@ -1,4 +1,4 @@
-"""Python that runs without complaint in a saga function, and can't mean there what it says."""
+"""Recognises each mistake in the syntax: testing a placeholder, reading the clock, and so on."""
 
 import ast
 import random
@@ -12,7 +12,7 @@ from sagas.authoring.checks.source import UNKNOWN, called, peek
 from sagas.authoring.placeholder import Placeholder
 from sagas.core.errors import InvalidInput, InvalidPlan
 
-WORK_IT_OUT = (
+COMPUTE_PER_RUN = (
     "Return it from a readonly step, or put it in the input. "
     "A step that needs a unique id has ctx.key."
 )
@@ -22,7 +22,7 @@ _CLOCK_MODULES = {"datetime", "django", "arrow", "pendulum"}
 TIMERS = {"time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"}
 # These read the clock unless they are given a time, which comes after so many arguments.
 _FORMATTERS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
-_CHANCE = {"uuid1", "uuid4", "uuid6", "uuid7", "urandom"}
+_RANDOM = {"uuid1", "uuid4", "uuid6", "uuid7", "urandom"}
 _LOGGING = {"print", "debug", "info", "warning", "error", "exception", "critical", "add_note"}
 ORDERLESS = {"sorted", "set", "frozenset", "sum", "min", "max", "any", "all", "len", "dict"}
 
@@ -30,7 +30,7 @@ ORDERLESS = {"sorted", "set", "frozenset", "sum", "min", "max", "any", "all", "l
 def wrong_test(
     node: ast.AST, value: object, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> str | None:
-    """What is wrong, if `node` gives a placeholder to a test that a real value might pass."""
+    """Return the error, if `node` tests a placeholder where a real value could pass the test."""
     if type(value) is not Placeholder:
         return None
     _, reference, annotation = value.__sagas_origin__()
@@ -59,7 +59,7 @@ def is_tested(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
 def _tests_of(
     node: ast.AST, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    """Each test of `node` that no method of a placeholder hears of, with the class it asks for."""
+    """Yield each test of `node` that calls no method of a placeholder, and the class it tests."""
     match parent := parents.get(node):
         case ast.NamedExpr() | ast.IfExp() | ast.BoolOp():
             yield from _tests_of(parent, parents, names)
@@ -70,7 +70,7 @@ def _tests_of(
         case ast.Call(ast.Name("isinstance"), [first, classes]) if first is node:
             yield from (("isinstance()", cls) for cls in classes_in(peek(classes, names)))
         case ast.Call(ast.Name("hasattr"), [first, _]) if first is node:
-            yield "hasattr()", _Unheard
+            yield "hasattr()", _NoKnownClass
         case ast.Call(ast.Name("type"), [_]):
             if isinstance(parents[parent], ast.Compare | ast.Subscript | ast.Match):
                 yield "type()", UNKNOWN
@@ -84,8 +84,8 @@ def _tests_of(
                     yield from (("`match`", cls) for cls in _matched(pattern, names))
 
 
-class _Unheard:
-    """Only a value of unknown type may be one."""
+class _NoKnownClass:
+    """Stands for what `hasattr` tests. Only a value of unknown type could be one."""
 
 
 def _matched(pattern: ast.pattern | None, names: Mapping[str, Any]) -> list[Any]:
@@ -132,7 +132,7 @@ def _may_be(annotation: Any, cls: Any) -> bool:
 
 
 def varies(call: ast.Call, names: Mapping[str, Any]) -> bool:
-    """Whether it reads the clock, or draws from a generator that the user has not made."""
+    """Whether the call reads the clock, or a random generator that the user has not created."""
     function = peek(call.func, names)
     if type(function) in (classmethod, staticmethod):
         function = function.__func__
@@ -152,13 +152,13 @@ def varies(call: ast.Call, names: Mapping[str, Any]) -> bool:
         return name in _CLOCKS or (name == "localtime" and not call.args and not call.keywords)
     if package == "secrets":
         return name.startswith(("token_", "rand"))
-    return package in ("uuid", "posix", "nt") and name in _CHANCE
+    return package in ("uuid", "posix", "nt") and name in _RANDOM
 
 
 def in_hash_order(
     node: ast.AST, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, Any]
 ) -> bool:
-    """Whether this is a set that is put in a row, in an order that each process picks anew."""
+    """Whether this iterates over a set whose order differs from one process to the next."""
     user = parents.get(node)
     if isinstance(user, ast.comprehension) and user.iter is node:
         user = parents[user]
@@ -186,7 +186,7 @@ def in_hash_order(
 
 
 def is_about_defining(classes: list[Any], body: list[ast.stmt], looks_up: bool) -> bool:
-    """Whether a handler is for what can go wrong now, and not for what a step may raise later."""
+    """Whether a handler is for errors in defining the saga, and not for a step's failure."""
     now = (InvalidPlan, InvalidInput, ImportError, *([LookupError] if looks_up else []))
     if all(isinstance(cls, type) and issubclass(cls, now) for cls in classes):
         return True

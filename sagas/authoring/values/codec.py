@@ -24,25 +24,25 @@ from sagas.authoring.annotations import (
     is_open,
     is_rewritten,
     members,
-    rivals_in,
     show,
+    union_members_in,
 )
 from sagas.authoring.values.contents import (
     TOO_BIG,
-    drawn,
-    graft,
+    consume_iterator,
     is_plain,
+    possible_secrets,
+    replace_secrets,
     require_storable,
     revealed,
     secrets_in,
     stays_secret,
-    suspects,
     too_deep,
     undeclared_secret,
 )
 from sagas.authoring.values.equality import blaming_serializer, difference
-from sagas.authoring.values.fingerprint import Spelling, unmistakable
-from sagas.authoring.values.misspelling import Proofreader
+from sagas.authoring.values.fingerprint import CanonicalForm, unambiguous_classes
+from sagas.authoring.values.misspelling import TypoChecker
 from sagas.authoring.values.notes import Builder, Writer
 from sagas.authoring.values.restoring import Lost, Restorer, add_notes, require_digits
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -67,7 +67,7 @@ _MOST_ERRORS = 5
 
 
 class Codec:
-    """One annotated value. `label` names it in every message."""
+    """Validates, writes and reads the values of one annotation. `label` names them in errors."""
 
     def __init__(self, annotation: Any, label: str) -> None:
         self.annotation, self.label = annotation, label
@@ -88,35 +88,36 @@ class Codec:
         self._checks_reading = bool(self._classes) or self._rounds
 
     def from_given(self, value: object) -> Any:
-        """From a door that takes JSON values as well as Python ones."""
+        """Validate a value from a caller who may pass either JSON data or Python objects."""
         require_storable(value, self.label, secrets=self.secret)
         if not is_plain(value):
             return self.from_caller(value)
         text = untyped_json(value, self.label)
         with suppress(InvalidInput):
             # Read as JSON, text could become another member of a union that takes it as it is.
-            if self._has_rivals and not difference(value, self.from_python(value)):
+            if self._has_unions and not difference(value, self.from_python(value)):
                 return value
-        return self._proofread(value, self.from_json(text, aliases=True))
+        return self._check_typos(value, self.from_json(text, aliases=True))
 
     def from_caller(self, value: object) -> Any:
-        """From a door that takes Python values. Unlike a landed call, its caller can try again."""
+        """Validate a Python value, and refuse misspelt keys, since the caller can try again."""
         if self._collects:
-            value = drawn(value, self.label)
-        return self._proofread(value, self.from_python(value))
+            value = consume_iterator(value, self.label)
+        return self._check_typos(value, self.from_python(value))
 
-    def _proofread(self, given: object, valid: Any) -> Any:
+    def _check_typos(self, given: object, valid: Any) -> Any:
         if self._classes:
-            self._proofreader.read(given, valid)
+            self._typo_checker.read(given, valid)
         return valid
 
     @cached_property
-    def _proofreader(self) -> Proofreader:
-        return Proofreader(self.core_schema(), self.label)
+    def _typo_checker(self) -> TypoChecker:
+        return TypoChecker(self.core_schema(), self.label)
 
     def from_python(self, value: object) -> Any:
+        """Validate a Python value, such as a step's output."""
         if self._collects:
-            value = drawn(value, self.label)
+            value = consume_iterator(value, self.label)
         require_storable(value, self.label, secrets=self.secret)
         try:
             valid = self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
@@ -126,12 +127,14 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise invalid(self.label, error, suspects(value) if self.secret else ()) from None
+            raise invalid(
+                self.label, error, possible_secrets(value) if self.secret else ()
+            ) from None
 
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
-        """Stored JSON uses field names, so that references can follow them.
+        """Validate JSON. Stored JSON uses field names, so that references can follow them.
 
-        With `aliases` the text comes from outside, and so no note in it is believed.
+        With `aliases` the text comes from outside: it may use aliases, and its notes are ignored.
         """
         if may_hold_secret(text):
             return self._from_marked(text, aliases)
@@ -166,10 +169,12 @@ class Codec:
         except Lost as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
-            raise invalid(self.label, error, suspects(text) if self.secret else ()) from None
+            raise invalid(
+                self.label, error, possible_secrets(text) if self.secret else ()
+            ) from None
 
     def _read(self, node: Any, text: bytes) -> Any:
-        """The first way of validating it that loses nothing. Most values need only one."""
+        """Try each way of validating the JSON until one loses nothing. The first usually works."""
         validator, noted = self._adapter.validator, may_hold_notes(text)
         typed = noted and _TYPED in text
         builder = Builder(self._classes, _read_class, _restore_record) if typed else None
@@ -194,9 +199,9 @@ class Codec:
         raise errors[-1 if isinstance(errors[-1], Lost) or typed else 0]
 
     def to_json(self, value: object, picked: Collection[str] = ()) -> bytes:
-        """`value` comes from `from_python` or `from_json`. Its secrets are marked, not sealed.
+        """Write a validated value as JSON. Its secrets are marked, but not yet encrypted.
 
-        `picked` names the rewritten fields that the run's plan reads.
+        `picked` names the fields with a serializer that the run's plan reads.
         """
         text = self._written(value, picked)
         problem = self._problem(value, text) if text else None
@@ -205,7 +210,7 @@ class Codec:
         # A serializer may mask or encrypt the value, so nothing else may write it.
         if not is_rewritten(self.annotation):
             try:
-                text = exact_json(value, self.label, Writer(picked, everything=self._has_rivals))
+                text = exact_json(value, self.label, Writer(picked, everything=self._has_unions))
             except InvalidInput as error:
                 raise InvalidInput(problem or _scrubbed(error, value)) from None
             if not (problem := self._problem(value, text)):
@@ -213,8 +218,8 @@ class Codec:
         raise InvalidInput(problem or f"{self.label} can't be stored as JSON: it is not UTF-8.")
 
     @cached_property
-    def _has_rivals(self) -> bool:
-        return bool(rivals_in(self.annotation))
+    def _has_unions(self) -> bool:
+        return bool(union_members_in(self.annotation))
 
     def _written(self, value: object, picked: Collection[str]) -> bytes | None:
         """As pydantic writes it, or `None` if it holds bytes that are not text."""
@@ -252,7 +257,9 @@ class Codec:
 
     def _mark(self, value: object, text: bytes) -> bytes:
         try:
-            node = graft(value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)})
+            node = replace_secrets(
+                value, msgspec.json.decode(text), lambda secret: {OPEN: revealed(secret)}
+            )
             unmarked = msgspec.json.encode(rewrite(node, OPEN, lambda v: v))
         except ValueError as error:
             why = "a secret in it is not UTF-8" if isinstance(error, UnicodeError) else error
@@ -273,39 +280,45 @@ class Codec:
         digests: Callable[[bytes], str],
         plan: list[Any] | None = None,
     ) -> str:
-        """`plan` holds JSON values that must be the same too. `same_start` compares two."""
+        """Digest an input, so that `same_start` can tell a repeated start from a conflict.
+
+        `plan` holds JSON values that must be the same too.
+        """
         first, given, whole = (
-            _digest([saga, self._spelt(value, spelling)], plan) for spelling in self._spellings
+            _digest([saga, self._canonical(value, form)], plan) for form in self._canonical_forms
         )
         found = f"{first}:{GIVEN}={given}:{WHOLE}={whole}"
         if not (self.secret and secrets_in(value)):
             return found
-        for spelling, suffix in ((self._spellings[0], ""), (self._spellings[2], f".{WHOLE}")):
+        for form, suffix in (
+            (self._canonical_forms[0], ""),
+            (self._canonical_forms[2], f".{WHOLE}"),
+        ):
             try:
-                text = json.dumps(spelling.of(value, reveal=True), sort_keys=True).encode()
+                text = json.dumps(form.of(value, reveal=True), sort_keys=True).encode()
             except ValueError:
                 text = msgspec.json.encode(plain(msgspec.json.decode(self.to_json(value))))
             found += digests(text).replace("=", f"{suffix}=")
         return found
 
     @cached_property
-    def _spellings(self) -> tuple[Spelling, Spelling, Spelling]:
-        certain = unmistakable(self.annotation)
-        return Spelling(), Spelling(certain), Spelling(certain, whole=True)
+    def _canonical_forms(self) -> tuple[CanonicalForm, CanonicalForm, CanonicalForm]:
+        certain = unambiguous_classes(self.annotation)
+        return CanonicalForm(), CanonicalForm(certain), CanonicalForm(certain, whole=True)
 
-    def _spelt(self, value: object, spelling: Spelling) -> Any:
+    def _canonical(self, value: object, form: CanonicalForm) -> Any:
         try:
-            return spelling.of(value)
+            return form.of(value)
         except ValueError:
             # It holds a type that only its own serializer can write.
             written = self._adapter.dump_python(
-                value, mode="json", by_alias=False, exclude_unset=not spelling.whole, warnings=False
+                value, mode="json", by_alias=False, exclude_unset=not form.whole, warnings=False
             )
-            return spelling.labelled(value, written)
+            return form.labelled(value, written)
 
 
 def invalid(label: str, error: Exception, hidden: Sequence[Any] = ()) -> InvalidInput:
-    """A validator's words may quote nothing of `hidden`, where a secret may still be plain text."""
+    """Make an `InvalidInput` of a validation error, masking any text that is in `hidden`."""
     if not isinstance(error, ValidationError):
         return InvalidInput(f"{label} is not valid: {scrub(repr(error), hidden)}.")
     found = error.errors(include_url=False, include_input=False)
@@ -352,7 +365,7 @@ def _restore_record(node: Any, record: Any) -> None:
 
 
 def exact_json(value: object, label: str, writer: Writer) -> bytes:
-    """With notes that say what it is, so that it needs no annotation to be read by."""
+    """Write JSON with notes that give its types, so that it can be read with no annotation."""
     try:
         node = writer.write(value)
         bare = msgspec.json.encode(rewrite(plain(node), OPEN, lambda held: held))
@@ -366,7 +379,7 @@ def exact_json(value: object, label: str, writer: Writer) -> bytes:
 
 
 def unchecked_json(value: object, label: str, picked: Collection[str] = ()) -> bytes:
-    """A value for an annotation that is not at hand. Whoever reads it validates it."""
+    """Write a value whose annotation is not available here. Whoever reads it validates it."""
     require_storable(value, label)
     if is_plain(value):
         return untyped_json(value, label)
@@ -374,7 +387,7 @@ def unchecked_json(value: object, label: str, picked: Collection[str] = ()) -> b
 
 
 def untyped_json(value: object, label: str) -> bytes:
-    """As plain JSON, for those who read only that."""
+    """Write plain JSON, with no notes."""
     require_storable(value, label)
     try:
         node = to_jsonable_python(value, by_alias=False, round_trip=True)
