@@ -5,7 +5,6 @@
 Its only state is the ledger, one line of JSON for each effect, so several copies can share one.
 """
 
-import fcntl
 import json
 import os
 import socket
@@ -18,6 +17,7 @@ import anyio
 import click
 import jsonschema
 import uvicorn
+from filelock import lock_descriptor
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -125,7 +125,7 @@ class Ledger:
     @contextmanager
     def _appending(self) -> Iterator[tuple[list[dict[str, Any]], dict[str, Any]]]:
         with self.path.open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            lock_descriptor(file.fileno(), poll_interval=0.001)
             entry: dict[str, Any] = {}
             yield self.entries(), entry
             file.write(json.dumps(entry) + "\n")

@@ -1,6 +1,5 @@
 """Durable Redis servers on this machine, for development, tests and guards."""
 
-import fcntl
 import importlib.util
 import os
 import platform
@@ -9,15 +8,15 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 from urllib.parse import urlsplit
 
+import platformdirs
 import redis
 
 from sagas.store.redis.connection import connect
@@ -77,6 +76,17 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(signum, handler)
         if caught:
             signal.raise_signal(caught[0])
+
+
+def _lock(file: IO[bytes], *, wait: bool) -> bool:
+    """Lock a file until every process that has this copy open has closed it.
+
+    Returns False if another holds the lock and `wait` is false.
+    """
+    # Imported late: it is slow to import, and most commands never start a server.
+    from filelock import lock_descriptor
+
+    return lock_descriptor(file.fileno(), blocking=wait)
 
 
 class LocalRedis:
@@ -141,7 +151,8 @@ class LocalRedis:
             self.directory.mkdir(parents=True, exist_ok=True)
             with self.log.open("ab") as log, uninterrupted():
                 # The server inherits the lock: two of them would corrupt one append-only file.
-                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not _lock(log, wait=False):
+                    raise ServerError(f"Another server keeps its data in {self.directory}.")
                 offset = log.tell()
                 # In its own session, Ctrl-C doesn't stop it before the processes that need it.
                 self._process = subprocess.Popen(
@@ -152,8 +163,6 @@ class LocalRedis:
                     stderr=log,
                     start_new_session=True,
                 )
-        except BlockingIOError:
-            raise ServerError(f"Another server keeps its data in {self.directory}.") from None
         except OSError as error:
             raise ServerError(f"Can't run a server in {self.directory}: {error}.") from None
         return offset
@@ -184,14 +193,6 @@ class LocalRedis:
 _WAIT_SECONDS = 60
 
 
-def data_folder() -> Path:
-    base = Path(os.environ.get("XDG_DATA_HOME", ""))
-    if not base.is_absolute():
-        usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
-        base = Path.home() / usual
-    return base / "celery-sagas"
-
-
 class _Private(LocalRedis):
     def _command(self) -> list[str]:
         # The password is in a file, since any user can read a command line.
@@ -203,7 +204,7 @@ class SharedStore:
     """It has a password: whoever can write to it can approve a call."""
 
     def __init__(self) -> None:
-        self.folder = data_folder()
+        self.folder = platformdirs.user_data_path("celery-sagas")
         self._address = self.folder / "url"
 
     @property
@@ -237,7 +238,7 @@ class SharedStore:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.folder / "start.lock").open("ab") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                _lock(lock, wait=True)
                 yield
         except OSError as error:
             raise ServerError(f"Can't keep a store in {self.folder}: {error}.") from None
@@ -245,11 +246,7 @@ class SharedStore:
     def _is_running(self) -> bool:
         """The server holds a lock on its log. A pid or a port could be someone else's by now."""
         with (self.folder / "redis.log").open("ab") as log:
-            try:
-                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+            return not _lock(log, wait=False)
 
     def _launch(self) -> None:
         # Guards that are still running know the old port and password.
