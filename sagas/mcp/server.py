@@ -14,7 +14,7 @@ from mcp.types import Tool
 from sagas.adapters.http.headers import conceal, credentials
 from sagas.core.context import Rejected, Unavailable
 from sagas.core.errors import InvalidPlan
-from sagas.mcp.link import Link, over_http, over_stdio
+from sagas.mcp.connection import Link, over_http, over_stdio
 from sagas.mcp.options import Location
 from sagas.mcp.outcomes import ErrorReply, ToolFailed, describe, did_nothing, judge, message_of
 from sagas.mcp.replies import watching

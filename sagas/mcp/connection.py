@@ -21,7 +21,7 @@ from sagas.mcp.replies import note_reply
 
 Transport = Callable[["Link"], AbstractAsyncContextManager[Any]]
 
-_TETHER = str(Path(__file__).with_name("tether.py"))
+_TETHER = str(Path(__file__).with_name("watchdog.py"))
 # An event holds a result twice, as text and as structure, and the store's limit should speak first.
 _LARGEST_EVENT = 16 * 1024 * 1024
 # A loop keeps only weak references to its tasks.
