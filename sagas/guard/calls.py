@@ -15,7 +15,8 @@ from sagas.guard.exchanges import Exchange
 from sagas.guard.sessions import Call, Ending, Sessions
 from sagas.guard.steps import ErrorReply, Json
 from sagas.guard.tools import Tools
-from sagas.guard.upstream import Upstream, on_the_wire
+from sagas.guard.upstream import Upstream
+from sagas.mcp.connection import as_json
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Calls:
                 terms = await self._tools.terms(await self._upstream.ready(), params.name)
             except Unavailable as error:
                 if isinstance(error.__cause__, MCPError):
-                    self._upstream.suspect(error.__cause__)
+                    self._upstream.close_if_lost(error.__cause__)
                 return _failure(wording.refusal(params.name, str(error)))
             loop = asyncio.get_running_loop()
             replies: list[types.CallToolResult | Exception] = []
@@ -82,7 +83,7 @@ class Calls:
                     replies.append(error)
                     raise
                 replies.append(result)
-                return on_the_wire(result)
+                return as_json(result)
 
             client = exchange.ctx.session.client_params
             call = Call(

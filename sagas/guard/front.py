@@ -116,7 +116,7 @@ class Front(Server[Any]):
                 late = f"sagas guard: the server did not reply within {self._timeout:g} s."
                 raise MCPError(types.INTERNAL_ERROR, late) from None
             except MCPError as error:
-                self._upstream.suspect(error)
+                self._upstream.close_if_lost(error)
                 raise
             if isinstance(result, types.ListToolsResult):
                 self._tools.compare(result.tools)

@@ -4,7 +4,8 @@ import json
 import re
 from typing import NamedTuple
 
-MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+from sagas.mcp.connection import MAX_MESSAGE_BYTES
+
 OVERSIZED = "over the limit of 16 MiB"
 
 _EDGE = 512

@@ -44,7 +44,7 @@ class Notices:
         self._roots = Roots(self._list_roots, timeout)
         upstream.options = {"message_handler": self._heard, "log_level": "debug"}
         upstream.on_connect.append(self._follow)
-        upstream.pass_limits = self._roots.pass_to
+        upstream.send_roots = self._roots.pass_to
         # The older protocol's requests are still how its servers and clients are spoken to.
         warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
 

@@ -1,143 +1,178 @@
-"""One connection to a server, held by a task of its own, since the SDK's scopes belong to one."""
+"""A connection to an MCP server, as both imported steps and the guard use it.
+
+They differ in when they open and close one: see `mcp/server.py` and `guard/upstream.py`.
+"""
 
 import asyncio
-import os
-import shutil
-import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import anyio
 import httpx2
-import mcp
+from mcp import Client, types
 from mcp.client import advertise
-from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from sagas.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
 from sagas.mcp.replies import note_reply
 
-Transport = Callable[["Link"], AbstractAsyncContextManager[Any]]
+Transport = Callable[["Connection"], AbstractAsyncContextManager[Any]]
+"""Opens the pair of streams that the SDK's client reads and writes."""
 
-_TETHER = str(Path(__file__).with_name("watchdog.py"))
-# An event holds a result twice, as text and as structure, and the store's limit should speak first.
-_LARGEST_EVENT = 16 * 1024 * 1024
-# A loop keeps only weak references to its tasks.
-_holders: set[asyncio.Task[None]] = set()
+ClientTask = Callable[[Client], Awaitable[None]]
+
+# A message holds a result twice, as text and as structure. This is well above the store's own
+# limit, whose error is the clearer one.
+MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+
+_SECONDS_TO_FAIL_CALLS = 0.05
+# An event loop keeps only weak references to its tasks.
+_tasks: set[asyncio.Task[None]] = set()
 
 
-class Link:
-    def __init__(self, transport: Transport) -> None:
+class Connection:
+    """Starts connecting at once, and stays open until it is closed, retired or lost.
+
+    A task of its own holds it open, because the SDK's client must be entered and left in one task.
+
+    Args:
+        transport: How to reach the server.
+        start_timeout: Seconds to wait for the server's handshake.
+        background: Functions that run beside the connection while it is open.
+        client_options: Passed on to the SDK's `Client`.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        start_timeout: float = math.inf,
+        background: Sequence[ClientTask] = (),
+        **client_options: Any,
+    ) -> None:
         self.usable = True
-        self.status: int | None = None
-        """Of the newest reply to a POST, to say why connecting failed."""
-        self._calls = 0
-        self._client: mcp.Client | Exception = ConnectionError("the connection was closed")
-        self._ready = asyncio.Event()
-        self._scope = anyio.CancelScope()
-        self._done = asyncio.Event()
-        self.holder = asyncio.create_task(self._hold(transport))
-        _holders.add(self.holder)
-        self.holder.add_done_callback(_holders.discard)
+        """Whether it may be given a new call."""
+        self.calls = 0
+        """How many calls are using it."""
+        self.cause: str | Exception = "the connection was closed"
+        """The first reason that it had to close."""
+        self.http_status: int | None = None
+        """The status of the newest reply to a POST, which may say why connecting failed."""
+        self._client: Client | None = None
+        self._started, self._closing = asyncio.Event(), asyncio.Event()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + start_timeout)
+        self.task = asyncio.create_task(
+            self._run(transport, start_timeout, background, client_options)
+        )
+        """Ends once the transport has shut down."""
+        _tasks.add(self.task)
+        self.task.add_done_callback(_tasks.discard)
 
-    async def client(self) -> mcp.Client:
-        await self._ready.wait()
-        if isinstance(self._client, Exception):
-            raise self._client
+    @property
+    def connected(self) -> bool:
+        """Whether the handshake succeeded. It stays true after the connection has closed."""
+        return self._client is not None
+
+    async def client(self) -> Client:
+        """Wait for the handshake. If it fails, raise the `cause`."""
+        await self._started.wait()
+        if self._client is None:
+            raise ConnectionError(self.cause) if isinstance(self.cause, str) else self.cause
         return self._client
 
-    def enter(self) -> None:
-        self._calls += 1
+    def begin_call(self) -> None:
+        self.calls += 1
 
-    def leave(self, *, retire: bool) -> None:
-        """A retired link takes no new call, and closes after those that are under way."""
-        self._calls -= 1
-        if retire:
-            self.usable = False
-        if not self.usable and not self._calls:
-            self._close()
+    def end_call(self) -> None:
+        self.calls -= 1
+        if not self.usable:
+            self.retire()
 
-    def lost(self) -> None:
+    def retire(self) -> None:
+        """Take no new call, and close after those that are under way."""
         self.usable = False
-        if not self._calls:
-            self._close()
+        if not self.calls:
+            self.close()
 
-    def _close(self) -> None:
-        self._done.set()
-        if not self._ready.is_set():
+    def close(self, cause: str | Exception | None = None) -> None:
+        """Close now. Calls that are under way fail."""
+        if cause is not None and not self._closing.is_set():
+            self.cause = cause
+        self.usable = False
+        self._closing.set()
+        if not self._started.is_set():
             self._scope.cancel()
 
-    async def _hold(self, transport: Transport) -> None:
+    async def _run(
+        self,
+        transport: Transport,
+        start_timeout: float,
+        background: Sequence[ClientTask],
+        client_options: Mapping[str, Any],
+    ) -> None:
         try:
             with self._scope:
-                async with mcp.Client(
+                async with Client(
                     transport(self),
-                    # It would raise after the tool had run.
+                    # A result that breaks its schema is still the result of a call that ran.
                     validate_tool_results=False,
-                    extensions=[advertise(EXTENSION, EXTENSION_SETTINGS)],
+                    extensions=[advertise(EXTENSION, dict(EXTENSION_SETTINGS))],
+                    **client_options,
                 ) as client:
-                    self._client = client
-                    self._ready.set()
-                    await self._done.wait()
+                    self._scope.deadline = math.inf
+                    await self._stay_open(client, background)
+            self.close(f"it did not answer within {start_timeout:g} s")
         except Exception as error:
-            if not self._ready.is_set():
-                self._client = error
+            self.close(error)
         finally:
             self.usable = False
-            self._ready.set()
+            self._started.set()
 
-
-def over_stdio(command: Sequence[str], env: Mapping[str, str], cwd: str | None) -> Transport:
-    @asynccontextmanager
-    async def transport(link: Link) -> AsyncIterator[Any]:
-        program = os.path.join(cwd or "", command[0]) if os.sep in command[0] else command[0]
-        if not shutil.which(program, path=env.get("PATH")):
-            raise FileNotFoundError(f"there is no program {command[0]!r}")
-        tethered = ["-I", "-S", _TETHER, str(os.getpid()), *command]
-        parameters = mcp.StdioServerParameters(
-            command=sys.executable, args=tethered, env=dict(env), cwd=cwd
-        )
-        # Celery replaces sys.stderr with an object that has no descriptor.
-        async with (
-            stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr) as (incoming, outgoing),
-            anyio.create_task_group() as group,
-        ):
-            inlet, outlet = anyio.create_memory_object_stream[Any]()
-
-            async def relay() -> None:
-                """A death between calls must be seen now, or the next call would be in doubt."""
-                with inlet, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                    async for message in incoming:
-                        await inlet.send(message)
-                link.lost()
-
-            group.start_soon(relay)
-            with outlet:
-                yield outlet, outgoing
+    async def _stay_open(self, client: Client, background: Sequence[ClientTask]) -> None:
+        async with anyio.create_task_group() as group:
+            for work in background:
+                group.start_soon(_ignoring_errors, work, client)
+            self._client = client
+            self._started.set()
+            await self._closing.wait()
+            if self.calls:
+                # Let them fail with the transport's own error, which says more.
+                await anyio.sleep(_SECONDS_TO_FAIL_CALLS)
             group.cancel_scope.cancel()
 
-    return transport
+
+async def _ignoring_errors(work: ClientTask, client: Client) -> None:
+    # A stream of notifications that fails is no reason to drop the connection.
+    with suppress(Exception):
+        await work(client)
 
 
-def over_http(url: str, headers: Mapping[str, str], seconds: float) -> Transport:
+def over_http(url: str, headers: Mapping[str, str], timeout: float | httpx2.Timeout) -> Transport:
+    """Reach a server by Streamable HTTP."""
+
     @asynccontextmanager
-    async def transport(link: Link) -> AsyncIterator[Any]:
-        async def note(response: httpx2.Response) -> None:
+    async def transport(connection: Connection) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                link.status = response.status_code
+                connection.http_status = response.status_code
 
-        hooks = {"response": [note, note_reply]}
+        hooks = {"response": [note_status, note_reply]}
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=seconds, event_hooks=hooks) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as http,
             streamable_http_client(
                 url,
                 http_client=http,
-                max_sse_event_size=_LARGEST_EVENT,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
                 keep_open_on_network_error=True,
             ) as streams,
         ):
             yield streams
 
     return transport
+
+
+def as_json(result: types.CallToolResult) -> dict[str, Any]:
+    """Return a tool's whole result, with the field names that the protocol uses."""
+    return result.model_dump(by_alias=True, mode="json", exclude_none=True)

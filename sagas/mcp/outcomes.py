@@ -68,9 +68,15 @@ def message_of(reply: ErrorReply) -> str:
     return "\n".join(texts).strip() or "the tool reported an error, with no text"
 
 
+def first_error(error: BaseException) -> BaseException:
+    """Unwrap the groups that the SDK's task groups put around an error."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def describe(error: BaseException) -> str:
-    while inner := (error.exceptions[0] if isinstance(error, ExceptionGroup) else None):
-        error = inner
+    error = first_error(error)
     if isinstance(error, ConnectionClosedError) and error.__cause__ is None:
         return "it closed the connection"
     return str(error) or type(error).__name__

@@ -1,39 +1,50 @@
-"""A server as its steps see it: listing its tools, and calling one."""
+"""The MCP server behind imported steps: lists its tools, and calls them.
+
+Over HTTP each call has a connection of its own. A server that is a command is started once for
+each process and event loop, and is ended if a call to it goes unanswered.
+"""
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import anyio
 import mcp
+from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 
 from sagas.adapters.http.headers import conceal, credentials
 from sagas.core.context import Rejected, Unavailable
 from sagas.core.errors import InvalidPlan
-from sagas.mcp.connection import Link, over_http, over_stdio
+from sagas.mcp.connection import Connection, Transport, as_json, over_http
 from sagas.mcp.options import Location
 from sagas.mcp.outcomes import ErrorReply, ToolFailed, describe, did_nothing, judge, message_of
 from sagas.mcp.replies import watching
 
+_WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 
-class _Connection(NamedTuple):
-    link: Link
+
+class _Connected(NamedTuple):
+    connection: Connection
     client: mcp.Client
-    discreet: Callable[[str], str]
+    hide_secrets: Callable[[str], str]
 
 
 class Server:
     def __init__(self, location: Location) -> None:
         self.location = location
-        # By process too: a fork inherits its parent's pipes, and must not write to them.
-        self._links: dict[tuple[int, asyncio.AbstractEventLoop], Link] = {}
+        # Keyed by process too: a fork inherits its parent's pipes, and must not write to them.
+        self._shared: dict[tuple[int, asyncio.AbstractEventLoop], Connection] = {}
 
     def tools(self) -> dict[str, Tool]:
-        """Nothing of this outlasts it, so a worker has no thread or server when it forks."""
+        """List the tools, leaving no thread or server behind, since the worker may yet fork."""
         # On a thread, since the caller's may already have a loop.
         with ThreadPoolExecutor(1) as thread:
             try:
@@ -44,9 +55,9 @@ class Server:
     async def call(
         self, tool: str, arguments: Mapping[str, Any], seconds: float, *, fails_cleanly: bool
     ) -> dict[str, Any]:
-        """The whole result, under its wire names."""
+        """Call a tool and return its whole result. The class of an error gives the outcome."""
         reply: ErrorReply
-        async with self._connect(seconds) as (_, client, discreet):
+        async with self._connect(seconds) as (_, client, hide_secrets):
             try:
                 with watching() as replies:
                     async with asyncio.timeout(seconds):
@@ -54,79 +65,119 @@ class Server:
             except Exception as error:
                 kind, message = judge(error, replies)
                 if kind is not ToolFailed or not isinstance(error, MCPError):
-                    raise kind(discreet(message)) from None
+                    raise kind(hide_secrets(message)) from None
                 reply = error
         if isinstance(reply, MCPError) or reply.is_error:
             certain = did_nothing(tool, reply, replies, fails_cleanly=fails_cleanly)
-            raise (Rejected if certain else ToolFailed)(discreet(message_of(reply)))
-        return reply.model_dump(by_alias=True, mode="json", exclude_none=True)
+            raise (Rejected if certain else ToolFailed)(hide_secrets(message_of(reply)))
+        return as_json(reply)
 
     async def _list(self) -> dict[str, Tool]:
-        seconds, link = self.location.connect_timeout, None
+        seconds, connection = self.location.connect_timeout, None
         try:
-            async with self._connect(seconds) as (link, client, discreet):
-                link.usable = False
+            async with self._connect(seconds) as (connection, client, hide_secrets):
+                connection.retire()
                 try:
                     async with asyncio.timeout(seconds):
                         return await _every_page(client)
                 except TimeoutError:
                     raise Unavailable(f"the listing did not end in {seconds:g} s") from None
                 except Exception as error:
-                    raise Unavailable(discreet(describe(error))) from None
+                    raise Unavailable(hide_secrets(describe(error))) from None
         finally:
             # Cancelling them, as asyncio.run would, could cut a server's shutdown short.
-            held = [each.holder for each in {link, *self._links.values()} if each]
+            held = [each.task for each in {connection, *self._shared.values()} if each]
             await asyncio.gather(*held)
 
     @asynccontextmanager
-    async def _connect(self, call_seconds: float) -> AsyncIterator[_Connection]:
+    async def _connect(self, call_seconds: float) -> AsyncIterator[_Connected]:
         where, clock = self.location, asyncio.get_running_loop().time
         deadline = clock() + where.connect_timeout
         headers = await where.headers.fetch(where.connect_timeout)
 
-        def discreet(text: str) -> str:
+        def hide_secrets(text: str) -> str:
             return conceal(text, [*headers.values(), *credentials(where.env, where.url)])
 
         if where.url:
             # One for each call: its headers are then fresh, and a server that is down is found
             # out before anything is sent.
-            link = Link(over_http(where.url, headers, where.connect_timeout + call_seconds))
+            connection = Connection(
+                over_http(where.url, headers, where.connect_timeout + call_seconds)
+            )
         else:
-            link = self._process()
-        link.enter()
-        sound = False
+            connection = self._shared_connection()
+        connection.begin_call()
+        answered = False
         try:
             try:
                 async with asyncio.timeout_at(deadline):
-                    client = await link.client()
+                    client = await connection.client()
             except Exception as error:
-                why = discreet(_why_not(error, link, where.connect_timeout))
+                why = hide_secrets(_why_unreachable(error, connection, where.connect_timeout))
                 raise Unavailable(f"{where.label} could not be reached: {why}") from None
-            yield _Connection(link, client, discreet)
-            sound = True
+            yield _Connected(connection, client, hide_secrets)
+            answered = True
         finally:
+            connection.end_call()
             # A server that left one call unanswered may be stuck for good.
-            link.leave(retire=bool(where.url) or not sound)
+            if where.url or not answered:
+                connection.retire()
 
-    def _process(self) -> Link:
+    def _shared_connection(self) -> Connection:
         key, where = (os.getpid(), asyncio.get_running_loop()), self.location
-        link = self._links.get(key)
-        if link is None or not link.usable:
-            link = self._links[key] = Link(over_stdio(where.command, where.env, where.cwd))
+        connection = self._shared.get(key)
+        if connection is None or not connection.usable:
+            connection = self._shared[key] = Connection(
+                _over_stdio(where.command, where.env, where.cwd)
+            )
 
             def forget(_: object) -> None:
-                if self._links.get(key) is link:
-                    del self._links[key]
+                if self._shared.get(key) is connection:
+                    del self._shared[key]
 
-            link.holder.add_done_callback(forget)
-        return link
+            connection.task.add_done_callback(forget)
+        return connection
 
 
-def _why_not(error: Exception, link: Link, seconds: float) -> str:
+def _over_stdio(command: Sequence[str], env: Mapping[str, str], cwd: str | None) -> Transport:
+    """Start a server with the SDK's own transport, under a watchdog that ends it with us."""
+
+    @asynccontextmanager
+    async def transport(connection: Connection) -> AsyncIterator[Any]:
+        program = os.path.join(cwd or "", command[0]) if os.sep in command[0] else command[0]
+        if not shutil.which(program, path=env.get("PATH")):
+            raise FileNotFoundError(f"there is no program {command[0]!r}")
+        watched = ["-I", "-S", _WATCHDOG, str(os.getpid()), *command]
+        parameters = mcp.StdioServerParameters(
+            command=sys.executable, args=watched, env=dict(env), cwd=cwd
+        )
+        # Celery replaces sys.stderr with an object that has no descriptor.
+        async with (
+            stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr) as (incoming, outgoing),
+            anyio.create_task_group() as group,
+        ):
+            inlet, outlet = anyio.create_memory_object_stream[Any]()
+
+            async def relay() -> None:
+                with inlet, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                    async for message in incoming:
+                        await inlet.send(message)
+                # A death between calls must be seen now, or the next call would be in doubt.
+                connection.retire()
+
+            group.start_soon(relay)
+            with outlet:
+                yield outlet, outgoing
+            group.cancel_scope.cancel()
+
+    return transport
+
+
+def _why_unreachable(error: Exception, connection: Connection, seconds: float) -> str:
     if isinstance(error, TimeoutError):
         return f"it did not answer within connect_timeout, {seconds:g} s"
-    if link.status and link.status >= 400:
-        return f"it answered HTTP {link.status}"
+    if connection.http_status and connection.http_status >= 400:
+        return f"it answered HTTP {connection.http_status}"
     return describe(error)
 
 

@@ -74,9 +74,9 @@ def test_a_death_between_calls_puts_nothing_in_doubt(site, bare):
     step = bare.step()
     site.run(step)
     server = psutil.Process(bare.callers()[0])
-    tether = server.ppid()
+    watchdog = server.ppid()
     server.kill()
-    eventually(lambda: not psutil.pid_exists(tether))
+    eventually(lambda: not psutil.pid_exists(watchdog))
     report = site.run(step)
     assert (report.status, report.steps[0].attempts, len(bare.callers())) == ("completed", 1, 2)
 
