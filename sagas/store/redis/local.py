@@ -1,4 +1,8 @@
-"""Durable Redis servers on this machine, for development, tests and guards."""
+"""Durable Redis servers on this machine.
+
+`LocalRedis` is a child process, for development, the demo and tests. `SharedStore` is the server
+that a user's guards share when they are given no store, and it outlives whichever one starts it.
+"""
 
 import importlib.util
 import os
@@ -10,7 +14,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self
@@ -21,13 +25,12 @@ import redis
 
 from sagas.store.redis.connection import connect
 
-# A durable Redis server in a child process, for development, the demo and tests.
-
 LOOPBACK = "127.0.0.1"
 DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _START_LIMIT = 120
 _STOP_LIMIT = 30
+_SHARED_STORE_LIMIT = 60
 
 
 class ServerError(Exception):
@@ -35,7 +38,7 @@ class ServerError(Exception):
 
 
 def find_server() -> Path:
-    """The server on PATH, else the one that the `embedded` extra installed."""
+    """Find the server on PATH, or else the one that the `embedded` extra installed."""
     for name in ("valkey-server", "redis-server"):
         if found := shutil.which(name):
             return Path(found).absolute()
@@ -89,15 +92,68 @@ def _lock(file: IO[bytes], *, wait: bool) -> bool:
     return lock_descriptor(file.fileno(), blocking=wait)
 
 
+class LoggedProcess:
+    """A child process that writes to a log file. The example's workers are run this way too.
+
+    It has a process group of its own. So one signal reaches it and its children, and Ctrl-C
+    doesn't stop it before the processes that need it. Create it inside `uninterrupted`.
+
+    Args:
+        command: The program and its arguments.
+        log: A file that is open for appending. The child inherits it, with any lock on it.
+        cwd: The folder to run in.
+        env: The child's whole environment. By default, this process's.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        log: IO[bytes],
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._log, self._offset = Path(log.name), log.tell()
+        self.popen = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+    def output(self) -> str:
+        """Return what it has logged since it started."""
+        return self._log.read_bytes()[self._offset :].decode(errors="replace")
+
+    def signal(self, signum: int) -> None:
+        """Signal it and its children."""
+        # macOS answers EPERM for a group that holds only zombies.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.popen.pid, signum)
+
+    def kill(self) -> None:
+        """SIGKILL it and its children, and wait until it has gone."""
+        self.signal(signal.SIGKILL)
+        self.popen.wait()
+
+
 class LocalRedis:
-    """Starts again on the same port and folder after `stop` or `kill`, with its data."""
+    """A Redis server in a child process. After `stop` or `kill` it can start again with its data.
+
+    Args:
+        directory: Where it keeps its data and its log.
+        port: The port to listen on. By default, a free one.
+        host: The address to listen on.
+    """
 
     def __init__(self, directory: Path, port: int = 0, host: str = LOOPBACK) -> None:
         self.directory = directory.absolute()
         self.host = host
         self.port = port or free_port(0, host)
         self.log = self.directory / "redis.log"
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: LoggedProcess | None = None
 
     @property
     def url(self) -> str:
@@ -107,7 +163,8 @@ class LocalRedis:
     @property
     def pid(self) -> int | None:
         """The server's process id while it runs."""
-        return self._process.pid if self._process and self._process.poll() is None else None
+        process = self._process
+        return process.popen.pid if process and process.popen.poll() is None else None
 
     def start(self) -> None:
         """Return once the server has loaded its data and accepts commands."""
@@ -120,21 +177,19 @@ class LocalRedis:
             raise
 
     def stop(self) -> None:
-        """Shut down in good order."""
+        """Shut down cleanly, and kill the server if that takes too long."""
         if self._process:
-            self._process.terminate()
+            self._process.popen.terminate()
             try:
-                self._process.wait(_STOP_LIMIT)
+                self._process.popen.wait(_STOP_LIMIT)
             except subprocess.TimeoutExpired:
                 self.kill()
 
     def kill(self) -> None:
         """SIGKILL, as in a crash."""
-        if self._process:
-            # A child that is rewriting the append-only file would keep the folder locked.
-            if self._process.poll() is None:
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        # With its children: one that is rewriting the append-only file keeps the folder locked.
+        if self._process and self.pid:
+            self._process.kill()
 
     def __enter__(self) -> Self:
         self.start()
@@ -143,8 +198,7 @@ class LocalRedis:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _spawn(self) -> int:
-        """Returns where this start begins in the log."""
+    def _spawn(self) -> LoggedProcess:
         command = self._command()
         free_port(self.port, self.host)
         try:
@@ -153,19 +207,10 @@ class LocalRedis:
                 # The server inherits the lock: two of them would corrupt one append-only file.
                 if not _lock(log, wait=False):
                     raise ServerError(f"Another server keeps its data in {self.directory}.")
-                offset = log.tell()
-                # In its own session, Ctrl-C doesn't stop it before the processes that need it.
-                self._process = subprocess.Popen(
-                    command,
-                    cwd=self.directory,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
+                self._process = LoggedProcess(command, log, self.directory)
         except OSError as error:
             raise ServerError(f"Can't run a server in {self.directory}: {error}.") from None
-        return offset
+        return self._process
 
     def _command(self) -> list[str]:
         options = {"bind": self.host, "port": str(self.port), "save": "", **DURABLE}
@@ -175,12 +220,12 @@ class LocalRedis:
         words = (word for name, value in options.items() for word in (f"--{name}", value))
         return [str(find_server()), *words]
 
-    def _await_ready(self, offset: int) -> None:
+    def _await_ready(self, process: LoggedProcess) -> None:
         # Its own log, unlike a PING, can't be answered by another server that took the port.
         deadline = time.monotonic() + _START_LIMIT
         while True:
             alive = self.pid is not None
-            said = self.log.read_bytes()[offset:].decode(errors="replace")
+            said = process.output()
             if alive and "Ready to accept connections" in said:
                 return
             if not alive or time.monotonic() > deadline:
@@ -188,12 +233,7 @@ class LocalRedis:
             time.sleep(0.01)
 
 
-# The local server that a user's guards share. It outlives whichever process starts it.
-
-_WAIT_SECONDS = 60
-
-
-class _Private(LocalRedis):
+class _PasswordRedis(LocalRedis):
     def _command(self) -> list[str]:
         # The password is in a file, since any user can read a command line.
         program, *options = super()._command()
@@ -201,7 +241,10 @@ class _Private(LocalRedis):
 
 
 class SharedStore:
-    """It has a password: whoever can write to it can approve a call."""
+    """The Redis server in the user's data folder, which guards use when given no store.
+
+    It has a password, since whoever can write to it can approve a call.
+    """
 
     def __init__(self) -> None:
         self.folder = platformdirs.user_data_path("celery-sagas")
@@ -212,8 +255,8 @@ class SharedStore:
         return self._address.exists()
 
     def start(self) -> str:
-        """The URL, once the server answers."""
-        with self._turn():
+        """Start the server unless it is running, and return its URL once it answers."""
+        with self._start_lock():
             if not self._is_running():
                 self._launch()
             url = self._address.read_text().strip()
@@ -221,10 +264,10 @@ class SharedStore:
             return url
 
     def stop(self) -> bool:
-        """Returns whether it was running."""
+        """Stop the server, and return whether it was running."""
         if not self.exists:
             return False
-        with self._turn():
+        with self._start_lock():
             if not self._is_running():
                 return False
             with suppress(redis.RedisError), connect(self._address.read_text().strip()) as client:
@@ -233,8 +276,8 @@ class SharedStore:
             return True
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """A client starts all its guards at once, and only one of them may start the server."""
+    def _start_lock(self) -> Iterator[None]:
+        # A client starts all its guards at once, and only one of them may start the server.
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.folder / "start.lock").open("ab") as lock:
@@ -244,7 +287,7 @@ class SharedStore:
             raise ServerError(f"Can't keep a store in {self.folder}: {error}.") from None
 
     def _is_running(self) -> bool:
-        """The server holds a lock on its log. A pid or a port could be someone else's by now."""
+        # The server holds a lock on its log. A pid or a port could be someone else's by now.
         with (self.folder / "redis.log").open("ab") as log:
             return not _lock(log, wait=False)
 
@@ -258,7 +301,7 @@ class SharedStore:
             port = free_port()
         self._write("redis.conf", f"requirepass {password}\npidfile redis.pid\n")
         self._write("url", f"redis://:{password}@{LOOPBACK}:{port}/0\n")
-        _Private(self.folder, port).start()
+        _PasswordRedis(self.folder, port).start()
 
     def _write(self, name: str, text: str) -> None:
         draft = self.folder / f"{name}.new"
@@ -267,7 +310,7 @@ class SharedStore:
         draft.replace(self.folder / name)
 
     def _wait(self, done: Callable[[], bool], otherwise: str) -> None:
-        give_up = time.monotonic() + _WAIT_SECONDS
+        give_up = time.monotonic() + _SHARED_STORE_LIMIT
         while not done():
             if time.monotonic() > give_up:
                 raise ServerError(f"The server in {self.folder} {otherwise}. See its redis.log.")
