@@ -83,7 +83,7 @@ TOOLS = (
 )
 
 
-class Refusal(Exception):
+class ToolRefused(Exception):
     """The call did nothing."""
 
 
@@ -118,7 +118,7 @@ class Ledger:
             elif arguments["id"] in created:
                 result = {"id": arguments["id"]}
             else:
-                raise Refusal(f"There is no user {arguments['id']}.")
+                raise ToolRefused(f"There is no user {arguments['id']}.")
             new.update(tool=tool, arguments=arguments, result=result, pid=os.getpid())
         return result
 
@@ -147,12 +147,12 @@ def build(ledger: Ledger, faults: Mapping[str, str], page_size: int) -> Server[A
         fault = arguments.get("fail") or faults.get(params.name)
         try:
             if params.name not in schemas:
-                raise Refusal(f"There is no tool {params.name}.")
+                raise ToolRefused(f"There is no tool {params.name}.")
             jsonschema.validate(arguments, schemas[params.name])
             if fault == "error":
-                raise Refusal(f"{params.name} is out of order.")
+                raise ToolRefused(f"{params.name} is out of order.")
             result = ledger.perform(params.name, arguments)
-        except (Refusal, jsonschema.ValidationError) as error:
+        except (ToolRefused, jsonschema.ValidationError) as error:
             message = types.TextContent(text=str(error.args[0]))
             return types.CallToolResult(content=[message], is_error=True)
         if fault == "die":

@@ -11,16 +11,16 @@ from mcp.shared.exceptions import MCPError
 
 from sagas.core.context import Rejected, Unavailable
 from sagas.guard import wording
-from sagas.guard.exchanges import Exchange
-from sagas.guard.sessions import Call, Ending, Sessions
+from sagas.guard.exchanges import PendingRequest
+from sagas.guard.sessions import CallEnding, ClientSessions, ToolCall
 from sagas.guard.steps import ErrorReply, Json
-from sagas.guard.tools import Tools
+from sagas.guard.tools import ToolCache
 from sagas.guard.upstream import Upstream
 from sagas.mcp.connection import as_json
 
 T = TypeVar("T")
 
-_FORM = {
+_APPROVAL_FORM = {
     "type": "object",
     "properties": {"approve": {"type": "boolean", "title": "Allow this call"}},
     "required": ["approve"],
@@ -43,28 +43,28 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(future)
 
 
-def passed_meta(exchange: Exchange) -> types.RequestParamsMeta | None:
+def _forwarded_meta(request: PendingRequest) -> types.RequestParamsMeta | None:
     """Less what describes the connection to the client, which is not the server's."""
     meta = {
         name: value
-        for name, value in (exchange.ctx.meta or {}).items()
+        for name, value in (request.ctx.meta or {}).items()
         if name != "progress_token" and not name.startswith(_PER_CONNECTION)
     }
     return cast(types.RequestParamsMeta, meta) or None
 
 
-class Calls:
-    def __init__(self, upstream: Upstream, tools: Tools, sessions: Sessions) -> None:
+class ToolCallHandler:
+    def __init__(self, upstream: Upstream, tools: ToolCache, sessions: ClientSessions) -> None:
         self._upstream, self._tools, self._sessions = upstream, tools, sessions
-        self.line = asyncio.Lock()
+        self.lock = asyncio.Lock()
         """Calls take their turns in the order they came."""
 
     async def serve(
-        self, exchange: Exchange, params: types.CallToolRequestParams
+        self, request: PendingRequest, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        async with self.line:
+        async with self.lock:
             try:
-                terms = await self._tools.terms(await self._upstream.ready(), params.name)
+                info = await self._tools.info(await self._upstream.ready(), params.name)
             except Unavailable as error:
                 if isinstance(error.__cause__, MCPError):
                     self._upstream.close_if_lost(error.__cause__)
@@ -76,7 +76,7 @@ class Calls:
                 if call.dropped.is_set():
                     raise Rejected("it was not sent: the client no longer waits")
                 call.sent = True
-                sending = self._upstream.call(tool, arguments, seconds, **_options(exchange))
+                sending = self._upstream.call(tool, arguments, seconds, **_call_options(request))
                 try:
                     result = asyncio.run_coroutine_threadsafe(sending, loop).result()
                 except Exception as error:
@@ -85,39 +85,39 @@ class Calls:
                 replies.append(result)
                 return as_json(result)
 
-            client = exchange.ctx.session.client_params
-            call = Call(
+            client = request.ctx.session.client_params
+            call = ToolCall(
                 tool=params.name,
                 arguments=params.arguments,
-                terms=terms,
+                info=info,
                 send=send,
-                ask=lambda text: asyncio.run_coroutine_threadsafe(_confirm(exchange, text), loop),
+                ask=lambda text: asyncio.run_coroutine_threadsafe(_confirm(request, text), loop),
                 client=client.client_info.name if client else "unnamed",
             )
             # A call that was sent is seen to its end: cancelling it would leave it unknown.
-            exchange.on_drop = call.dropped.set
+            request.on_drop = call.dropped.set
             ending = await in_thread(lambda: self._sessions.perform(call))
         if ending.kind == "own":
             return _failure(ending.text)
         return _result(params.name, replies[-1], ending)
 
 
-def _options(exchange: Exchange) -> dict[str, Any]:
+def _call_options(request: PendingRequest) -> dict[str, Any]:
     async def progress(progress: float, total: float | None, message: str | None) -> None:
-        await exchange.ctx.session.report_progress(progress, total, message)
+        await request.ctx.session.report_progress(progress, total, message)
 
-    wanted = "progress_token" in (exchange.ctx.meta or {})
-    return {"meta": passed_meta(exchange), "progress_callback": progress if wanted else None}
+    wanted = "progress_token" in (request.ctx.meta or {})
+    return {"meta": _forwarded_meta(request), "progress_callback": progress if wanted else None}
 
 
-async def _confirm(exchange: Exchange, prompt: str) -> bool | None:
-    able = exchange.ctx.session.client_capabilities
-    modes = able.elicitation if able else None
+async def _confirm(request: PendingRequest, prompt: str) -> bool | None:
+    capabilities = request.ctx.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
     if modes is None or (modes.form is None and modes.url is not None):
         return None
-    form = types.ElicitRequestFormParams(message=prompt, requested_schema=_FORM)
+    form = types.ElicitRequestFormParams(message=prompt, requested_schema=_APPROVAL_FORM)
     try:
-        answer = await exchange.ask(types.ElicitRequest(params=form), types.ElicitResult)
+        answer = await request.ask(types.ElicitRequest(params=form), types.ElicitResult)
     except (MCPError, ValueError):
         # The dialog failed, which is no refusal: `sagas approve` can still answer.
         return None
@@ -125,7 +125,7 @@ async def _confirm(exchange: Exchange, prompt: str) -> bool | None:
 
 
 def _result(
-    tool: str, reply: types.CallToolResult | Exception, ending: Ending
+    tool: str, reply: types.CallToolResult | Exception, ending: CallEnding
 ) -> types.CallToolResult:
     said = reply.reply if isinstance(reply, ErrorReply) else reply
     if isinstance(said, MCPError) and not ending.text:

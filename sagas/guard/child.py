@@ -16,7 +16,7 @@ from anyio.abc import Process
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from sagas.guard.lines import OVERSIZED, Oversized, Splitter, id_of
+from sagas.guard.lines import OVERSIZED, LineSplitter, Oversized, id_of
 from sagas.guard.wording import quoted, visible
 
 log = logging.getLogger("sagas.guard")
@@ -28,11 +28,13 @@ _OUR_ANSWERS = {"action", "role", "roots"}
 
 
 @asynccontextmanager
-async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncIterator[Any]:
+async def server_process(
+    command: Sequence[str], on_end: Callable[[str], None]
+) -> AsyncIterator[Any]:
     """`on_end` is told how the server went, before the calls that wait for it fail."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("SAGAS_")}
     listening, speaking = os.pipe()
-    echo = threading.Thread(target=_echo, args=(listening,), daemon=True)
+    echo = threading.Thread(target=_log_stderr, args=(listening,), daemon=True)
     echo.start()
     try:
         # In a session of its own: a signal to the guard must not kill it in the middle of a call.
@@ -46,14 +48,14 @@ async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncI
 
     async def read() -> None:
         assert process.stdout
-        splitter, noise = Splitter(), 0
+        splitter, noise = LineSplitter(), 0
         with heard, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for chunk in process.stdout:
                 for line in splitter.feed(chunk):
                     if message := _parse(line):
                         await heard.send(SessionMessage(message))
                     elif (noise := noise + 1) <= _NOISE_SHOWN:
-                        _complain(line, last=noise == _NOISE_SHOWN)
+                        _log_noise(line, last=noise == _NOISE_SHOWN)
             await _exits_within(process, 0.2)
             status = process.returncode
             on_end("it closed its output" if status is None else f"it exited with status {status}")
@@ -77,7 +79,7 @@ async def child(command: Sequence[str], on_end: Callable[[str], None]) -> AsyncI
             await anyio.to_thread.run_sync(echo.join, _GRACE_SECONDS)
 
 
-def _echo(descriptor: int) -> None:
+def _log_stderr(descriptor: int) -> None:
     """Marked, since the guard's prompts go to the same standard error."""
     with open(descriptor, errors="replace") as stream:
         while line := stream.readline(8192):
@@ -114,7 +116,7 @@ def _unreadable(request: int | str | None, why: str) -> types.JSONRPCError | Non
     return None if request is None else types.JSONRPCError(jsonrpc="2.0", id=request, error=error)
 
 
-def _complain(line: bytes | Oversized, *, last: bool) -> None:
+def _log_noise(line: bytes | Oversized, *, last: bool) -> None:
     what = OVERSIZED
     if isinstance(line, bytes):
         what = "not MCP: " + quoted(line[:1000].decode(errors="replace"), 200)

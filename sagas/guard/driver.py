@@ -23,20 +23,20 @@ PATIENCE = 15.0
 _NOBODY_WAITS = "the client that asked for it is no longer waiting"
 
 
-class Server(Protocol):
+class ToolCaller(Protocol):
     def reach(self) -> None:
         """Raises `Unavailable` if there is no connection, and none can be made."""
 
     def send(self, tool: str, arguments: Json | None, seconds: float) -> Json: ...
 
 
-def request_of(state: State, step_id: str) -> str:
+def approval_request_id(state: State, step_id: str) -> str:
     approval = state.op(step_id, Operation.DO).approval
     assert approval
     return request_id(state.plan, state.header.run_id, step_id, approval.number)
 
 
-def _turn_down(tool: str, arguments: Json | None, seconds: float) -> Json:
+def _refuse_to_send(tool: str, arguments: Json | None, seconds: float) -> Json:
     raise Rejected(f"it was not sent: {_NOBODY_WAITS}")
 
 
@@ -45,19 +45,19 @@ def _invoke(function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
     return function()
 
 
-class Driver:
-    def __init__(self, engine: Engine, server: Server, name: str) -> None:
+class SessionWorker:
+    def __init__(self, engine: Engine, server: ToolCaller, name: str) -> None:
         self.engine, self.name, self._server = engine, name, server
         self.halted = threading.Event()
         """Once set, no undo is begun. The next guard finds it queued."""
         self._heartbeat = Heartbeat(engine)
 
-    def look(self, run_id: str, *step_ids: str) -> State:
+    def refresh(self, run_id: str, *step_ids: str) -> State:
         """The state, with all that is due by now applied, whether or not a keeper has been by."""
         snapshot = self.engine.insist(partial(self.engine.load, run_id, step_ids), PATIENCE)
         state = self.engine.apply(run_id, Recheck(), snapshot=snapshot, patience=PATIENCE)[1].state
         missed = any(step_id not in state.steps for step_id in step_ids)
-        return self.look(run_id, *step_ids) if missed else state
+        return self.refresh(run_id, *step_ids) if missed else state
 
     def read(self, run_id: str) -> ReportBuilder:
         snapshot = self.engine.insist(partial(self.engine.load, run_id, None), PATIENCE)
@@ -66,7 +66,7 @@ class Driver:
             self.engine.namespace, snapshot.state, lookups, stored.now, stored.leases
         )
 
-    def make(self, state: State, message: CallMessage, send: Send) -> bool:
+    def execute(self, state: State, message: CallMessage, send: Send) -> bool:
         """Returns whether the call landed, and that is recorded."""
         code = ToolCode(state.plan.declaration(message.step), send)
         executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
@@ -81,11 +81,11 @@ class Driver:
         Raises `Unavailable` if an undo is due and the server can't be reached.
         """
         while True:
-            state = self.look(run_id)
-            if self.halted.is_set() or not self.let_go(state):
+            state = self.refresh(run_id)
+            if self.halted.is_set() or not self.advance_once(state):
                 return state
 
-    def let_go(self, state: State) -> bool:
+    def advance_once(self, state: State) -> bool:
         """One move of `advance`. Returns whether there was one to make."""
         for step_id, _, op in state.active_ops():
             if op.phase is Phase.AWAITING_APPROVAL:
@@ -93,11 +93,11 @@ class Driver:
                 return True
         for message in pulled_calls(state):
             if message.operation is Operation.DO:
-                self.make(state, message, _turn_down)
+                self.execute(state, message, _refuse_to_send)
             else:
                 # Before the claim, so that a server which is away uses up no attempt.
                 self._server.reach()
-                self.make(state, message, self._server.send)
+                self.execute(state, message, self._server.send)
             return True
         return False
 
@@ -105,7 +105,7 @@ class Driver:
         self, state: State, step_id: str, verb: type[Approve | Deny], by: str, why: str
     ) -> None:
         note = self.engine.note(why)
-        command = verb(request_of(state, step_id), by=by, reason=note.ref)
+        command = verb(approval_request_id(state, step_id), by=by, reason=note.ref)
         try:
             self.engine.apply(state.header.run_id, command, [note], patience=PATIENCE)
         except Conflict:

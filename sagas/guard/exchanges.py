@@ -26,9 +26,11 @@ def is_modern(version: str) -> bool:
     return version in MODERN_PROTOCOL_VERSIONS
 
 
-class Exchange:
-    def __init__(self, ctx: Context, work: Callable[["Exchange"], Awaitable[BaseModel]]) -> None:
-        self.ctx, self.subject = ctx, _subject(ctx)
+class PendingRequest:
+    def __init__(
+        self, ctx: Context, work: Callable[["PendingRequest"], Awaitable[BaseModel]]
+    ) -> None:
+        self.ctx, self.identity = ctx, _identity(ctx)
         self.on_drop: Callable[[], None] | None = None
         """Called if the client stops waiting, in place of cancelling the work."""
         self.questions = asyncio.Queue[tuple[types.InputRequest, asyncio.Future[Any]]]()
@@ -48,64 +50,66 @@ class Exchange:
         (self.on_drop or self.task.cancel)()
 
 
-class Exchanges:
+class PendingRequests:
     def __init__(self) -> None:
-        self.active: list[Exchange] = []
-        self._asked: dict[str, tuple[Exchange, asyncio.Future[Any]]] = {}
+        self.active: list[PendingRequest] = []
+        self._asked: dict[str, tuple[PendingRequest, asyncio.Future[Any]]] = {}
 
     async def serve(
-        self, ctx: Context, params: Any, work: Callable[[Exchange], Awaitable[BaseModel]]
+        self, ctx: Context, params: Any, work: Callable[[PendingRequest], Awaitable[BaseModel]]
     ) -> BaseModel:
         state = getattr(params, "request_state", None)
-        exchange = self._begin(ctx, work) if state is None else self._resume(ctx, state, params)
-        asking = asyncio.ensure_future(exchange.questions.get())
+        request = self._begin(ctx, work) if state is None else self._resume(ctx, state, params)
+        asking = asyncio.ensure_future(request.questions.get())
         try:
-            await asyncio.wait((exchange.task, asking), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait((request.task, asking), return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
-            exchange.drop()
+            request.drop()
             raise
         finally:
             asking.cancel()
-        if exchange.task.done():
-            return exchange.task.result()
+        if request.task.done():
+            return request.task.result()
         question, reply = asking.result()
         state = secrets.token_urlsafe(18)
-        self._asked[state] = (exchange, reply)
+        self._asked[state] = (request, reply)
         # A client may never come back. One that does is owed the outcome, however late.
-        exchange.task.add_done_callback(
+        request.task.add_done_callback(
             lambda task: task.get_loop().call_later(_KEPT_SECONDS, self._asked.pop, state, None)
         )
         return types.InputRequiredResult(input_requests={_QUESTION: question}, request_state=state)
 
-    def _begin(self, ctx: Context, work: Callable[[Exchange], Awaitable[BaseModel]]) -> Exchange:
-        exchange = Exchange(ctx, work)
-        self.active.append(exchange)
+    def _begin(
+        self, ctx: Context, work: Callable[[PendingRequest], Awaitable[BaseModel]]
+    ) -> PendingRequest:
+        request = PendingRequest(ctx, work)
+        self.active.append(request)
 
         def over(task: asyncio.Future[BaseModel]) -> None:
-            self.active.remove(exchange)
+            self.active.remove(request)
             if not task.cancelled():
                 # Read, so that asyncio does not log one that no client waits for.
                 task.exception()
 
-        exchange.task.add_done_callback(over)
-        return exchange
+        request.task.add_done_callback(over)
+        return request
 
-    def _resume(self, ctx: Context, state: str, params: Any) -> Exchange:
+    def _resume(self, ctx: Context, state: str, params: Any) -> PendingRequest:
         """The state comes from the client, so it is good once, and only for the same request."""
-        if state not in self._asked or self._asked[state][0].subject != _subject(ctx):
+        if state not in self._asked or self._asked[state][0].identity != _identity(ctx):
             raise MCPError(
                 types.INVALID_PARAMS,
                 "sagas guard: this answer belongs to no open question about these arguments, so "
                 "the server was not called with it.",
             )
-        exchange, reply = self._asked.pop(state)
-        exchange.ctx = ctx
+        request, reply = self._asked.pop(state)
+        request.ctx = ctx
         if not reply.done():
             reply.set_result((params.input_responses or {}).get(_QUESTION))
-        return exchange
+        return request
 
 
-def _subject(ctx: Context) -> str:
+def _identity(ctx: Context) -> str:
     """As text, since to Python `true` equals 1."""
     params = ctx.params or {}
     asked = [ctx.method, *map(params.get, ("name", "uri", "arguments"))]

@@ -11,10 +11,10 @@ from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
 from sagas.core.context import Unavailable
-from sagas.guard.calls import Calls, passed_meta
-from sagas.guard.exchanges import Context, Exchange, Exchanges
-from sagas.guard.notices import Notices
-from sagas.guard.tools import Tools
+from sagas.guard.calls import ToolCallHandler, _forwarded_meta
+from sagas.guard.exchanges import Context, PendingRequest, PendingRequests
+from sagas.guard.notices import NotificationRelay
+from sagas.guard.tools import ToolCache
 from sagas.guard.upstream import Upstream
 from sagas.mcp.declarations import EXTENSION
 
@@ -28,7 +28,7 @@ def _page(name: str) -> tuple[type[BaseModel], Fetch]:
     )
 
 
-_PASSED: dict[str, tuple[type[BaseModel], Fetch]] = {
+_FORWARDED: dict[str, tuple[type[BaseModel], Fetch]] = {
     "tools/list": _page("list_tools"),
     "prompts/list": _page("list_prompts"),
     "resources/list": _page("list_resources"),
@@ -50,20 +50,20 @@ _PASSED: dict[str, tuple[type[BaseModel], Fetch]] = {
 }
 
 
-class Front(Server[Any]):
+class ProxyServer(Server[Any]):
     """A method that is not listed here is refused: it could have effects that nothing records."""
 
     def __init__(
         self,
-        real: Client,
+        server: Client,
         upstream: Upstream,
-        exchanges: Exchanges,
-        tools: Tools,
-        calls: Calls,
-        notices: Notices,
+        requests: PendingRequests,
+        tools: ToolCache,
+        calls: ToolCallHandler,
+        relay: NotificationRelay,
         timeout: float,
     ) -> None:
-        about = real.server_info or types.Implementation(name="sagas-guard", version="")
+        about = server.server_info or types.Implementation(name="sagas-guard", version="")
         super().__init__(
             about.name,
             version=about.version,
@@ -71,45 +71,45 @@ class Front(Server[Any]):
             description=about.description,
             website_url=about.website_url,
             icons=about.icons,
-            instructions=real.instructions,
+            instructions=server.instructions,
         )
-        self._able = real.server_capabilities
-        self._upstream, self._exchanges, self._timeout = upstream, exchanges, timeout
+        self._capabilities = server.server_capabilities
+        self._upstream, self._requests, self._timeout = upstream, requests, timeout
         self._tools, self._calls = tools, calls
-        self.middleware[:] = [notices.note_client]
-        for method, (params, fetch) in _PASSED.items():
-            self.add_request_handler(method, params, partial(self._pass, fetch))
+        self.middleware[:] = [relay.remember_client]
+        for method, (params, fetch) in _FORWARDED.items():
+            self.add_request_handler(method, params, partial(self._forward, fetch))
         handle = self.add_request_handler
         handle("tools/call", types.CallToolRequestParams, self._call)
-        handle("logging/setLevel", types.SetLevelRequestParams, notices.set_level)
-        handle("resources/subscribe", types.SubscribeRequestParams, notices.subscribe)
-        handle("resources/unsubscribe", types.UnsubscribeRequestParams, notices.unsubscribe)
-        handle("subscriptions/listen", types.SubscriptionsListenRequestParams, notices.listen)
+        handle("logging/setLevel", types.SetLevelRequestParams, relay.set_level)
+        handle("resources/subscribe", types.SubscribeRequestParams, relay.subscribe)
+        handle("resources/unsubscribe", types.UnsubscribeRequestParams, relay.unsubscribe)
+        handle("subscriptions/listen", types.SubscriptionsListenRequestParams, relay.listen)
         self.add_notification_handler(
-            "notifications/roots/list_changed", types.NotificationParams, notices.roots_changed
+            "notifications/roots/list_changed", types.NotificationParams, relay.roots_changed
         )
 
     def get_capabilities(self, *args: Any, **options: Any) -> types.ServerCapabilities:
-        able = self._able
-        extension = (able.extensions or {}).get(EXTENSION)
+        capabilities = self._capabilities
+        extension = (capabilities.extensions or {}).get(EXTENSION)
         return types.ServerCapabilities(
-            tools=able.tools,
-            prompts=able.prompts,
-            resources=able.resources,
-            logging=able.logging,
-            completions=able.completions,
+            tools=capabilities.tools,
+            prompts=capabilities.prompts,
+            resources=capabilities.resources,
+            logging=capabilities.logging,
+            completions=capabilities.completions,
             extensions=None if extension is None else {EXTENSION: extension},
         )
 
     async def _call(self, ctx: Context, params: types.CallToolRequestParams) -> BaseModel:
-        return await self._exchanges.serve(ctx, params, partial(self._calls.serve, params=params))
+        return await self._requests.serve(ctx, params, partial(self._calls.serve, params=params))
 
-    async def _pass(self, fetch: Fetch, ctx: Context, params: BaseModel) -> BaseModel:
-        async def work(exchange: Exchange) -> BaseModel:
+    async def _forward(self, fetch: Fetch, ctx: Context, params: BaseModel) -> BaseModel:
+        async def work(request: PendingRequest) -> BaseModel:
             try:
                 client = await self._upstream.ready()
                 with anyio.fail_after(self._timeout):
-                    result = await fetch(client, params, passed_meta(exchange))
+                    result = await fetch(client, params, _forwarded_meta(request))
             except Unavailable as error:
                 raise MCPError(types.INTERNAL_ERROR, f"sagas guard: {error}.") from None
             except TimeoutError:
@@ -122,4 +122,4 @@ class Front(Server[Any]):
                 self._tools.compare(result.tools)
             return result
 
-        return await self._exchanges.serve(ctx, params, work)
+        return await self._requests.serve(ctx, params, work)

@@ -28,7 +28,7 @@ def id_of(head: bytes, tail: bytes) -> int | str | None:
     return str(json.loads(found[1])) if found[1].startswith(b'"') else int(found[1])
 
 
-class Splitter:
+class LineSplitter:
     def __init__(self) -> None:
         self._line = bytearray()
         self._head: bytes | None = None

@@ -19,21 +19,21 @@ from pydantic import BaseModel
 
 from sagas.core.context import Unavailable
 from sagas.guard import wording
-from sagas.guard.exchanges import Context, Exchanges, is_modern
+from sagas.guard.exchanges import Context, PendingRequests, is_modern
 from sagas.guard.pipes import CAPABILITIES
 from sagas.guard.roots import Roots
-from sagas.guard.tools import Tools
+from sagas.guard.tools import ToolCache
 from sagas.guard.upstream import Upstream
 
 _LEVELS = get_args(types.LoggingLevel)
 _MAY_ASK = ("tools/call", "resources/read", "prompts/get")
 
 
-class Notices:
+class NotificationRelay:
     def __init__(
-        self, upstream: Upstream, exchanges: Exchanges, tools: Tools, timeout: float
+        self, upstream: Upstream, requests: PendingRequests, tools: ToolCache, timeout: float
     ) -> None:
-        self._upstream, self._exchanges, self._tools = upstream, exchanges, tools
+        self._upstream, self._requests, self._tools = upstream, requests, tools
         self._bus = InMemorySubscriptionBus()
         self._listen = ListenHandler(self._bus)
         self._ctx: Context | None = None
@@ -42,24 +42,27 @@ class Notices:
         self._modern_server = False
         self._watched: dict[str, asyncio.Task[None] | None] = {}
         self._roots = Roots(self._list_roots, timeout)
-        upstream.options = {"message_handler": self._heard, "log_level": "debug"}
-        upstream.on_connect.append(self._follow)
-        upstream.send_roots = self._roots.pass_to
+        upstream.options = {"message_handler": self._on_notification, "log_level": "debug"}
+        upstream.on_connect.append(self._resubscribe)
+        upstream.send_roots = self._roots.send_to
         # The older protocol's requests are still how its servers and clients are spoken to.
         warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
 
-    def offer(self, able: types.ClientCapabilities) -> None:
+    def offer(self, capabilities: types.ClientCapabilities) -> None:
         """The server is offered all that the guard's own client has offered, and no more.
 
         Each can be a limit: a server that can't ask for roots, or for a confirmation, goes ahead.
         """
         options: dict[str, Any] = {}
-        if able.elicitation is not None:
+        if capabilities.elicitation is not None:
             options["elicitation_callback"] = self._elicit
-            options["elicitation_capabilities"] = able.elicitation
-        if able.sampling is not None:
-            options |= {"sampling_callback": self._sample, "sampling_capabilities": able.sampling}
-        if able.roots is not None:
+            options["elicitation_capabilities"] = capabilities.elicitation
+        if capabilities.sampling is not None:
+            options |= {
+                "sampling_callback": self._sample,
+                "sampling_capabilities": capabilities.sampling,
+            }
+        if capabilities.roots is not None:
             options["list_roots_callback"] = self._roots.answer
             self._roots.offered = True
         if options.keys() - self._upstream.options.keys():
@@ -72,7 +75,7 @@ class Notices:
     def client_left(self) -> None:
         self._greeted.set()
 
-    async def note_client(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+    async def remember_client(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """Middleware. The SDK gives a way to the client only along with a message from it."""
         if ctx.method != "initialize":
             self.offer(ctx.session.client_capabilities or types.ClientCapabilities())
@@ -128,16 +131,19 @@ class Notices:
         self._watched[uri] = asyncio.create_task(stream)
         await begun.wait()
 
-    async def _follow(self, client: Client) -> None:
+    async def _resubscribe(self, client: Client) -> None:
         """A new connection knows nothing of the last one's subscriptions."""
-        self._modern_server, able = is_modern(client.protocol_version), client.server_capabilities
+        self._modern_server, capabilities = (
+            is_modern(client.protocol_version),
+            client.server_capabilities,
+        )
         watched, self._watched = self._watched, {}
         for uri in watched:
             await self._watch(client, uri)
         wanted = {
             f"{name}_list_changed": True
             for name in ("tools", "prompts", "resources")
-            if getattr(getattr(able, name), "list_changed", False)
+            if getattr(getattr(capabilities, name), "list_changed", False)
         }
         if wanted and self._modern_server:
             await self._stream(client, asyncio.Event(), **wanted)
@@ -152,7 +158,7 @@ class Notices:
         finally:
             begun.set()
 
-    async def _heard(self, message: types.ServerNotification | Exception) -> None:
+    async def _on_notification(self, message: types.ServerNotification | Exception) -> None:
         if isinstance(message, Exception):
             return
         params = message.params.model_dump(by_alias=True) if message.params else None
@@ -160,7 +166,7 @@ class Notices:
             if not self._modern_server:
                 await self._changed(event)
         elif isinstance(message, types.LoggingMessageNotification):
-            active, said = self._exchanges.active, message.params
+            active, said = self._requests.active, message.params
             ctx = active[0].ctx if active else self._older_client
             if ctx and _LEVELS.index(said.level) >= self._level:
                 await ctx.session.send_log_message(said.level, said.data, said.logger)
@@ -183,9 +189,9 @@ class Notices:
         try:
             if self._older_client:
                 return await self._older_client.session.send_request(question, answer)
-            for exchange in self._exchanges.active:
-                if exchange.ctx.method in _MAY_ASK:
-                    return await exchange.ask(question, answer)
+            for request in self._requests.active:
+                if request.ctx.method in _MAY_ASK:
+                    return await request.ask(question, answer)
         except MCPError as error:
             return error.error
         why = "The client has left, or takes questions only during one of its requests."

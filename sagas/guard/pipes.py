@@ -10,14 +10,14 @@ from contextlib import suppress
 
 from mcp import types
 
-from sagas.guard.lines import OVERSIZED, Oversized, Splitter
+from sagas.guard.lines import OVERSIZED, LineSplitter, Oversized
 
 log = logging.getLogger("sagas.guard")
 
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 
 
-class Pipes:
+class ClientPipes:
     def __init__(self) -> None:
         # From here on a stray print goes to standard error, and can't break the protocol.
         self._out = os.dup(1)
@@ -28,7 +28,7 @@ class Pipes:
         self._writing = asyncio.Lock()
         threading.Thread(target=self._read, name="sagas-guard-input", daemon=True).start()
 
-    async def abilities(self, patience: float | None) -> types.ClientCapabilities:
+    async def capabilities(self, patience: float | None) -> types.ClientCapabilities:
         """What the client says it can do, in a first message that stays in line to be served."""
         await asyncio.wait([self._first], timeout=patience)
         first = self._first.result() if self._first.done() else None
@@ -74,7 +74,7 @@ class Pipes:
             self._loop.remove_writer(self._out)
 
     def _read(self) -> None:
-        splitter = Splitter()
+        splitter = LineSplitter()
         # The loop may have closed while this thread waited.
         with suppress(RuntimeError):
             with suppress(OSError):

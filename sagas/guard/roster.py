@@ -16,19 +16,19 @@ from sagas.engine.engine import Engine
 from sagas.store.redis.guard_index import GuardIndex
 from sagas.store.redis.store import RedisStore
 
-BEAT_SECONDS = 2.0
-_LASTS = 10_000
-_FORGOTTEN_AFTER = 3_600_000
+HEARTBEAT_SECONDS = 2.0
+_STALE_AFTER_MS = 10_000
+_FORGET_AFTER_MS = 3_600_000
 
 
-class Life(Enum):
+class Liveness(Enum):
     RUNNING = auto()
     SILENT = auto()
     """It has left, or says nothing. It may yet wake and report a call."""
     DEAD = auto()
 
 
-class Note(msgspec.Struct, frozen=True):
+class GuardRecord(msgspec.Struct, frozen=True):
     guard: str
     host: str
     pid: int
@@ -36,7 +36,7 @@ class Note(msgspec.Struct, frozen=True):
     at: int
 
 
-class Carrier(NamedTuple):
+class UndoingGuard(NamedTuple):
     """The guard that will carry an undo out. With no pid, the next one to start."""
 
     server: str
@@ -63,69 +63,79 @@ def _pid_space() -> str:
     return ""
 
 
-class Roster:
+class GuardRegistry:
     def __init__(self, engine: Engine, saga: str) -> None:
         assert isinstance(engine.store, RedisStore)
         self.index, self._store = GuardIndex(engine.store, saga), engine.store
         self.me = f"guard-{secrets.token_hex(4)}"
         self._host, self._pid_space = socket.gethostname(), _pid_space()
-        self._lapsed: dict[Note, float] = {}
+        self._stale_since: dict[GuardRecord, float] = {}
 
     def join(self) -> None:
-        self.beat()
-        long_ago = self._store.now() - _FORGOTTEN_AFTER
-        self.index.erase([note.guard for note in self._notes() if note.at < long_ago])
+        self.heartbeat()
+        long_ago = self._store.now() - _FORGET_AFTER_MS
+        self.index.erase([record.guard for record in self._records() if record.at < long_ago])
 
-    def beat(self) -> None:
-        note = Note(self.me, self._host, os.getpid(), self._pid_space, self._store.now())
-        self.index.write(self.me, msgspec.json.encode(note))
+    def heartbeat(self) -> None:
+        record = GuardRecord(self.me, self._host, os.getpid(), self._pid_space, self._store.now())
+        self.index.write(self.me, msgspec.json.encode(record))
 
     def leave(self) -> None:
         self.index.erase([self.me])
 
-    def running(self) -> list[Note]:
-        fresh = self._store.now() - _LASTS
-        return [note for note in self._notes() if note.at > fresh and not self._is_dead(note)]
+    def running(self) -> list[GuardRecord]:
+        fresh = self._store.now() - _STALE_AFTER_MS
+        return [
+            record for record in self._records() if record.at > fresh and not self._is_dead(record)
+        ]
 
-    def life(self, guard: str) -> Life:
+    def liveness(self, guard: str) -> Liveness:
         if guard == self.me:
-            return Life.RUNNING
-        note = next((note for note in self._notes() if note.guard == guard), None)
-        if note is None:
-            return Life.SILENT
-        if self._is_dead(note):
-            return Life.DEAD
-        if note.at > self._store.now() - _LASTS:
-            return Life.RUNNING
+            return Liveness.RUNNING
+        record = next((record for record in self._records() if record.guard == guard), None)
+        if record is None:
+            return Liveness.SILENT
+        if self._is_dead(record):
+            return Liveness.DEAD
+        if record.at > self._store.now() - _STALE_AFTER_MS:
+            return Liveness.RUNNING
         # After an outage or a laptop's sleep every note is old, so its writer gets a chance.
-        noticed = self._lapsed.setdefault(note, time.monotonic())
-        return Life.SILENT if time.monotonic() - noticed > 2 * BEAT_SECONDS else Life.RUNNING
+        noticed = self._stale_since.setdefault(record, time.monotonic())
+        return (
+            Liveness.SILENT
+            if time.monotonic() - noticed > 2 * HEARTBEAT_SECONDS
+            else Liveness.RUNNING
+        )
 
-    def _notes(self) -> list[Note]:
-        return [msgspec.json.decode(text, type=Note) for text in self.index.notes()]
+    def _records(self) -> list[GuardRecord]:
+        return [msgspec.json.decode(text, type=GuardRecord) for text in self.index.records()]
 
-    def _is_dead(self, note: Note) -> bool:
-        if (note.host, note.pid_space) != (self._host, self._pid_space):
+    def _is_dead(self, record: GuardRecord) -> bool:
+        if (record.host, record.pid_space) != (self._host, self._pid_space):
             return False
         try:
-            os.kill(note.pid, 0)
+            os.kill(record.pid, 0)
         except OSError as error:
             return isinstance(error, ProcessLookupError)
         return False
 
 
-def who_undoes(backend: Backend, run_id: str) -> Carrier | None:
+def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
     """`None` for a run that is no guard's, or that can no longer be undone."""
     snapshot = backend.load(run_id, whole=False)
     header = snapshot.state.header
     if not header.saga.startswith(GUARDED) or header.redacted:
         return None
     server = backend.read(snapshot).value(header.input)["server"]
-    running = backend.engine.insist(Roster(backend.engine, header.saga).running)
-    chosen = heir(running, owner_of(header.key))
-    return Carrier(server, chosen.pid, chosen.host) if chosen else Carrier(server, None, None)
+    running = backend.engine.insist(GuardRegistry(backend.engine, header.saga).running)
+    chosen = responsible_guard(running, owner_of(header.key))
+    return (
+        UndoingGuard(server, chosen.pid, chosen.host)
+        if chosen
+        else UndoingGuard(server, None, None)
+    )
 
 
-def heir(running: list[Note], owner: str) -> Note | None:
+def responsible_guard(running: list[GuardRecord], owner: str) -> GuardRecord | None:
     """The session's own guard comes first: its server may hold the effects in memory."""
-    return min(running, key=lambda note: (note.guard != owner, note.guard), default=None)
+    return min(running, key=lambda record: (record.guard != owner, record.guard), default=None)

@@ -14,17 +14,17 @@ from sagas.core.context import Unavailable
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
-from sagas.guard.calls import Calls, in_thread
-from sagas.guard.driver import Driver
-from sagas.guard.exchanges import Exchanges
-from sagas.guard.front import Front
-from sagas.guard.notices import Notices
-from sagas.guard.pipes import Pipes
-from sagas.guard.roster import Roster
-from sagas.guard.sessions import Sessions
+from sagas.guard.calls import ToolCallHandler, in_thread
+from sagas.guard.driver import SessionWorker
+from sagas.guard.exchanges import PendingRequests
+from sagas.guard.front import ProxyServer
+from sagas.guard.notices import NotificationRelay
+from sagas.guard.pipes import ClientPipes
+from sagas.guard.roster import GuardRegistry
+from sagas.guard.sessions import ClientSessions
 from sagas.guard.settings import Settings
-from sagas.guard.tender import Tender
-from sagas.guard.tools import Tools
+from sagas.guard.tender import Sweeper
+from sagas.guard.tools import ToolCache
 from sagas.guard.upstream import Upstream
 from sagas.store.redis.local import STOP_SIGNALS
 
@@ -35,7 +35,7 @@ _GRACE_SECONDS = 0.7
 _FIRST_WORD_SECONDS = 1.0
 
 
-def serve(engine: Engine, settings: Settings, revive: Callable[[], object]) -> None:
+def serve(engine: Engine, settings: Settings, restart_store: Callable[[], object]) -> None:
     """Until the client leaves, or a signal comes. `revive` is called while the store is away.
 
     Raises `Unavailable` if the server can't be reached at the start.
@@ -45,23 +45,25 @@ def serve(engine: Engine, settings: Settings, revive: Callable[[], object]) -> N
         logging.getLogger(name).addHandler(logging.NullHandler())
 
     async def main() -> None:
-        await _Guard(engine, settings, revive).run()
+        await _Guard(engine, settings, restart_store).run()
 
     asyncio.run(main())
 
 
 class _Guard:
-    def __init__(self, engine: Engine, settings: Settings, revive: Callable[[], object]) -> None:
-        self._engine, self._settings, self._revive = engine, settings, revive
-        self._pipes, self._upstream = Pipes(), Upstream(settings)
-        self._roster = Roster(engine, settings.address.saga)
-        self._driver = Driver(engine, self._upstream, self._roster.me)
-        self._sessions = Sessions(self._driver, settings)
-        self._tender = Tender(self._driver, self._roster, self._sessions)
-        self._exchanges, self._tools = Exchanges(), Tools(settings)
-        self._calls = Calls(self._upstream, self._tools, self._sessions)
-        self._notices = Notices(
-            self._upstream, self._exchanges, self._tools, settings.start_timeout
+    def __init__(
+        self, engine: Engine, settings: Settings, restart_store: Callable[[], object]
+    ) -> None:
+        self._engine, self._settings, self._restart_store = engine, settings, restart_store
+        self._pipes, self._upstream = ClientPipes(), Upstream(settings)
+        self._registry = GuardRegistry(engine, settings.address.saga)
+        self._worker = SessionWorker(engine, self._upstream, self._registry.me)
+        self._sessions = ClientSessions(self._worker, settings)
+        self._sweeper = Sweeper(self._worker, self._registry, self._sessions)
+        self._requests, self._tools = PendingRequests(), ToolCache(settings)
+        self._calls = ToolCallHandler(self._upstream, self._tools, self._sessions)
+        self._relay = NotificationRelay(
+            self._upstream, self._requests, self._tools, settings.start_timeout
         )
         self._winding_down, self._stopped = threading.Event(), threading.Event()
         self._work: list[asyncio.Future[Any]] = []
@@ -82,54 +84,54 @@ class _Guard:
             await self._upstream.close()
 
     async def _serve(self) -> None:
-        self._notices.offer(await self._pipes.abilities(_FIRST_WORD_SECONDS))
-        real = await self._upstream.client()
-        front = Front(
-            real,
+        self._relay.offer(await self._pipes.capabilities(_FIRST_WORD_SECONDS))
+        server = await self._upstream.client()
+        proxy = ProxyServer(
+            server,
             self._upstream,
-            self._exchanges,
+            self._requests,
             self._tools,
             self._calls,
-            self._notices,
+            self._relay,
             self._settings.call_timeout,
         )
-        await in_thread(lambda: self._engine.insist(self._roster.join))
-        await self._calls.line.acquire()
+        await in_thread(lambda: self._engine.insist(self._registry.join))
+        await self._calls.lock.acquire()
         self._work += (
-            in_thread(lambda: self._tender.run(self._winding_down)),
+            in_thread(lambda: self._sweeper.run(self._winding_down)),
             asyncio.ensure_future(self._catch_up()),
         )
-        in_thread(lambda: self._tender.keep_present(self._stopped, self._revive))
+        in_thread(lambda: self._sweeper.send_heartbeats(self._stopped, self._restart_store))
         in_thread(lambda: Keeper(self._engine).run(self._stopped))
         # A client that was slow to speak has not been heard yet.
-        self._notices.offer(await self._pipes.abilities(None))
-        pipes, options = cast(Any, self._pipes), front.create_initialization_options()
+        self._relay.offer(await self._pipes.capabilities(None))
+        pipes, options = cast(Any, self._pipes), proxy.create_initialization_options()
         async with stdio_server(pipes, pipes) as (incoming, outgoing):
-            if self._notices.needs_older_client(real):
+            if self._relay.needs_older_client(server):
                 # The client falls back on the server's protocol, as it would with no guard.
-                await serve_loop(front, incoming, outgoing, lifespan_state={}, init_options=options)
+                await serve_loop(proxy, incoming, outgoing, lifespan_state={}, init_options=options)
             else:
-                await front.run(incoming, outgoing, options)
+                await proxy.run(incoming, outgoing, options)
 
     async def _catch_up(self) -> None:
         """The client's calls wait for this. Its other requests do not."""
         try:
             with suppress(Unavailable):
                 await self._tools.list(await self._upstream.client())
-            await in_thread(self._tender.caught_up.wait)
+            await in_thread(self._sweeper.caught_up.wait)
         finally:
-            self._calls.line.release()
+            self._calls.lock.release()
 
     async def _wind_down(self, signalled: asyncio.Future[Any]) -> None:
         """What is under way is seen to its end, unless a signal says that there is no time."""
         self._winding_down.set()
-        self._notices.client_left()
-        for exchange in self._exchanges.active:
-            exchange.drop()
-        tasks = (exchange.task for exchange in self._exchanges.active)
+        self._relay.client_left()
+        for request in self._requests.active:
+            request.drop()
+        tasks = (request.task for request in self._requests.active)
         work = asyncio.gather(*self._work, *tasks, return_exceptions=True)
         await asyncio.wait((work, signalled), return_when=asyncio.FIRST_COMPLETED)
-        self._driver.halted.set()
+        self._worker.halted.set()
         await asyncio.wait([work], timeout=_GRACE_SECONDS)
         self._upstream.give_up()
         await asyncio.wait([work], timeout=_GRACE_SECONDS)
@@ -138,8 +140,8 @@ class _Guard:
 
     def _leave(self) -> None:
         try:
-            with self._sessions.turn:
+            with self._sessions.lock:
                 self._sessions.close()
-                self._roster.leave()
+                self._registry.leave()
         except StoreUnavailable as error:
             log.warning("sagas guard: %s The next guard will close the session.", error)

@@ -17,7 +17,7 @@ from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, Policy
 from sagas.guard.settings import Settings
 from sagas.mcp import outcomes
-from sagas.mcp.declarations import Unmapped, Verdict, map_arguments
+from sagas.mcp.declarations import Classification, Unmapped, map_arguments
 
 Json = dict[str, Any]
 Send = Callable[[str, Json | None, float], Json]
@@ -33,24 +33,24 @@ _KEPT_OF_A_READ = 64 * 1024
 class ErrorReply(Exception):
     """The server's word that a call failed. It is `certain` if the call did nothing."""
 
-    def __init__(self, reply: outcomes.ErrorReply, text: str, *, certain: bool) -> None:
+    def __init__(self, reply: outcomes.FailedReply, text: str, *, certain: bool) -> None:
         """The client gets `reply`, and the journal `text`."""
         super().__init__(text)
         self.reply, self.certain = reply, certain
 
 
 @dataclass(frozen=True)
-class Terms:
-    verdict: Verdict
+class ToolInfo:
+    classification: Classification
     undo_is_idempotent: bool = False
 
 
-def declare(terms: Terms, settings: Settings) -> Declaration:
-    verdict, undo = terms.verdict, terms.verdict.compensation
+def declare(info: ToolInfo, settings: Settings) -> Declaration:
+    classification, undo = info.classification, info.classification.compensation
     common = Policy(queue=_QUEUE, backoff=100, cap=2_000)
-    repeatable = verdict.idempotent and not verdict.needs_first_result
+    repeatable = classification.idempotent and not classification.needs_first_result
     return Declaration(
-        kind=verdict.kind,
+        kind=classification.kind,
         do=msgspec.structs.replace(
             common,
             idempotent=repeatable,
@@ -59,28 +59,28 @@ def declare(terms: Terms, settings: Settings) -> Declaration:
         ),
         undo=msgspec.structs.replace(
             common,
-            idempotent=terms.undo_is_idempotent,
+            idempotent=info.undo_is_idempotent,
             retries=min(undo.max_retries, 1_000),
             timeout=min(undo.timeout_ms, _LONGEST_UNDO),
             takes_result=undo.takes_result,
         )
         if undo
         else None,
-        scope=verdict.scope,
-        approval="never" if verdict.kind is Kind.READONLY else "always",
+        scope=classification.scope,
+        approval="never" if classification.kind is Kind.READONLY else "always",
         approval_expires=math.ceil(settings.approval_timeout * 1000),
     )
 
 
-def record(tool: str, arguments: Json | None, verdict: Verdict) -> bytes:
+def record(tool: str, arguments: Json | None, classification: Classification) -> bytes:
     """The step's arguments. The undo is among them, so no later listing or file can change it."""
     recorded: Json = {"tool": tool, "arguments": arguments}
-    if undo := verdict.compensation:
+    if undo := classification.compensation:
         recorded["undo"] = {"tool": undo.tool_name, "mapping": dict(undo.mapping)}
-    if verdict.notes:
-        recorded["notes"] = verdict.notes
-    if verdict.kind is Kind.UNDECLARED:
-        recorded["undeclared"] = verdict.reason
+    if classification.notes:
+        recorded["notes"] = classification.notes
+    if classification.kind is Kind.UNDECLARED:
+        recorded["undeclared"] = classification.reason
     return untyped_json(recorded, "the call")
 
 

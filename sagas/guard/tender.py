@@ -11,9 +11,15 @@ from sagas.core.decide.operation import claimed_slot
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.errors import SagaError, StoreUnavailable
 from sagas.core.state import Phase, State
-from sagas.guard.driver import Driver
-from sagas.guard.roster import BEAT_SECONDS, Life, Roster, heir, owner_of
-from sagas.guard.sessions import Sessions
+from sagas.guard.driver import SessionWorker
+from sagas.guard.roster import (
+    HEARTBEAT_SECONDS,
+    GuardRegistry,
+    Liveness,
+    owner_of,
+    responsible_guard,
+)
+from sagas.guard.sessions import ClientSessions
 from sagas.guard.steps import ErrorReply
 from sagas.reports.actions import Rehearsal
 from sagas.reports.explain import explain
@@ -27,14 +33,16 @@ _CATCH_UP_SECONDS = 20.0
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 
-class Tender:
-    def __init__(self, driver: Driver, roster: Roster, sessions: Sessions) -> None:
-        self._driver, self._roster, self._sessions = driver, roster, sessions
+class Sweeper:
+    def __init__(
+        self, worker: SessionWorker, registry: GuardRegistry, sessions: ClientSessions
+    ) -> None:
+        self._worker, self._registry, self._sessions = worker, registry, sessions
         self.caught_up = threading.Event()
         """What earlier guards left has been dealt with, so new calls can't overtake it."""
         self._keys: dict[str, str | None] = {}
         self._parked: set[str] = set()
-        self._complaint = ""
+        self._last_warning = ""
         self._behind = False
 
     def run(self, stop: threading.Event) -> None:
@@ -45,107 +53,107 @@ class Tender:
             try:
                 self.sweep()
             except (SagaError, Unavailable) as error:
-                self._complain(f"Unfinished sessions must wait: {error}")
+                self._warn_once(f"Unfinished sessions must wait: {error}")
                 pause = _AFTER_A_FAULT_SECONDS
             if not self._behind or time.monotonic() > patient_until:
                 self.caught_up.set()
-            if (stop if self.caught_up.is_set() else self._driver.halted).wait(pause):
+            if (stop if self.caught_up.is_set() else self._worker.halted).wait(pause):
                 return
 
-    def keep_present(self, stop: threading.Event, revive: Callable[[], object]) -> None:
-        while not stop.wait(BEAT_SECONDS):
+    def send_heartbeats(self, stop: threading.Event, restart_store: Callable[[], object]) -> None:
+        while not stop.wait(HEARTBEAT_SECONDS):
             try:
-                self._roster.beat()
+                self._registry.heartbeat()
             except StoreUnavailable:
-                revive()
+                restart_store()
 
     def sweep(self) -> None:
         for status in _WATCHED:
             # Newest first, as within a session.
-            for run_id in sorted(self._roster.index.sessions(status), reverse=True):
-                self._each(self._tend, run_id, status)
-        parked = set(self._roster.index.sessions(Status.NEEDS_HUMAN))
+            for run_id in sorted(self._registry.index.sessions(status), reverse=True):
+                self._isolated(self._recover, run_id, status)
+        parked = set(self._registry.index.sessions(Status.NEEDS_HUMAN))
         for run_id in sorted(parked - self._parked):
-            self._each(self._report, run_id, Status.NEEDS_HUMAN)
+            self._isolated(self._report, run_id, Status.NEEDS_HUMAN)
         self._parked = parked
 
-    def _each(self, act: Callable[[str, Status], None], run_id: str, status: Status) -> None:
+    def _isolated(self, act: Callable[[str, Status], None], run_id: str, status: Status) -> None:
         try:
             act(run_id, status)
         except (StoreUnavailable, Unavailable):
             raise
         except Exception as error:
             # One damaged run must not hold up the others.
-            self._complain(f"Session {run_id} can't be tended: {error!r}")
+            self._warn_once(f"Session {run_id} can't be tended: {error!r}")
 
-    def _complain(self, text: str) -> None:
-        if text != self._complaint:
+    def _warn_once(self, text: str) -> None:
+        if text != self._last_warning:
             log.warning("%s", text)
-        self._complaint = text
+        self._last_warning = text
 
     def _key(self, run_id: str) -> str | None:
         if run_id not in self._keys:
-            self._keys[run_id] = self._driver.engine.load(run_id).state.header.key
+            self._keys[run_id] = self._worker.engine.load(run_id).state.header.key
         return self._keys[run_id]
 
-    def _tend(self, run_id: str, status: Status) -> None:
-        key, driver = self._key(run_id), self._driver
+    def _recover(self, run_id: str, status: Status) -> None:
+        key, worker = self._key(run_id), self._worker
         if key == self._sessions.key:
-            if status is not Status.OPEN and self._sessions.turn.acquire(blocking=False):
+            if status is not Status.OPEN and self._sessions.lock.acquire(blocking=False):
                 try:
-                    driver.advance(run_id)
+                    worker.advance(run_id)
                 finally:
-                    self._sessions.turn.release()
-        elif self._falls_to_me(owner_of(key)):
-            self._doubt_the_dead(driver.look(run_id))
-            header = driver.advance(run_id).header
+                    self._sessions.lock.release()
+        elif self._is_responsible(owner_of(key)):
+            self._report_dead_guards(worker.refresh(run_id))
+            header = worker.advance(run_id).header
             if header.status is Status.OPEN and self._owes_unwinding(run_id):
-                why = driver.engine.note("its last call failed")
-                driver.engine.apply(run_id, Cancel(by=driver.name, reason=why.ref), [why])
-                header, status = driver.advance(run_id).header, Status.COMPENSATING
+                why = worker.engine.note("its last call failed")
+                worker.engine.apply(run_id, Cancel(by=worker.name, reason=why.ref), [why])
+                header, status = worker.advance(run_id).header, Status.COMPENSATING
             self._behind |= not header.status.settled
             if header.open:
-                driver.close(run_id)
+                worker.close(run_id)
             if status is Status.COMPENSATING and header.status.ended:
                 self._explain(run_id)
 
     def _owes_unwinding(self, run_id: str) -> bool:
         """Whether a guard with `--saga` died between a call's failure and its cancel."""
-        reading = self._driver.read(run_id)
-        state = reading.state
-        if not (state.plan.steps and reading.value(state.header.input).get("saga")):
+        builder = self._worker.read(run_id)
+        state = builder.state
+        if not (state.plan.steps and builder.value(state.header.input).get("saga")):
             return False
         newest = state.plan.steps[-1].id
         do = state.op(newest, Operation.DO)
         # A call that the guard itself refused unwinds nothing.
-        tried = str(reading.value(do.note)).startswith((ErrorReply.__name__, Unavailable.__name__))
+        tried = str(builder.value(do.note)).startswith((ErrorReply.__name__, Unavailable.__name__))
         has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
         return has_effect and do.phase is Phase.FAILED and tried
 
-    def _falls_to_me(self, owner: str) -> bool:
-        roster = self._roster
-        if roster.life(owner) is Life.RUNNING:
-            return owner == roster.me
-        chosen = heir(roster.running(), owner)
-        return chosen is not None and chosen.guard == roster.me
+    def _is_responsible(self, owner: str) -> bool:
+        registry = self._registry
+        if registry.liveness(owner) is Liveness.RUNNING:
+            return owner == registry.me
+        chosen = responsible_guard(registry.running(), owner)
+        return chosen is not None and chosen.guard == registry.me
 
-    def _doubt_the_dead(self, state: State) -> None:
+    def _report_dead_guards(self, state: State) -> None:
         """A process that is gone will never report, so its lease need not run out first."""
-        engine = self._driver.engine
+        engine = self._worker.engine
         for step_id, operation, op in state.active_ops():
-            if op.claim and self._roster.life(op.claim.worker) is Life.DEAD:
+            if op.claim and self._registry.liveness(op.claim.worker) is Liveness.DEAD:
                 note = engine.note("its guard died before the reply was recorded")
                 died = ReportDeath(claimed_slot(step_id, operation, op), op.claim.task, note.ref)
                 engine.apply(state.header.run_id, died, [note])
 
     def _report(self, run_id: str, status: Status) -> None:
         # The client's own call is reported with its result.
-        if self._key(run_id) != self._sessions.key or not self._sessions.turn.locked():
+        if self._key(run_id) != self._sessions.key or not self._sessions.lock.locked():
             self._explain(run_id)
 
     def _explain(self, run_id: str) -> None:
-        reading = self._driver.read(run_id)
-        if (run_id, reading.state.header.version) not in self._sessions.told:
-            first, *rest = map(str, explain(Rehearsal(reading)))
+        builder = self._worker.read(run_id)
+        if (run_id, builder.state.header.version) not in self._sessions.reported:
+            first, *rest = map(str, explain(Rehearsal(builder)))
             for line in (f"sagas guard: session {self._key(run_id)} is {first}", *rest):
                 log.warning("%s", line)

@@ -9,19 +9,19 @@ from mcp import Client, types
 from sagas.core.context import Unavailable
 from sagas.core.enums import Kind
 from sagas.guard.settings import Settings
-from sagas.guard.steps import Terms
+from sagas.guard.steps import ToolInfo
 from sagas.guard.wording import quoted
-from sagas.mcp.declarations import Verdict, classify
+from sagas.mcp.declarations import Classification, classify
 
 log = logging.getLogger("sagas.guard")
 
 
-class Tools:
+class ToolCache:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._known: dict[str, types.Tool] = {}
         self._listed_by: Client | None = None
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def forget(self) -> None:
         self._listed_by = None
@@ -31,13 +31,13 @@ class Tools:
         if any(self._known.get(tool.name) != tool for tool in page):
             self.forget()
 
-    async def terms(self, client: Client, name: str) -> Terms:
+    async def info(self, client: Client, name: str) -> ToolInfo:
         """Raises `Unavailable` if the tools can't be listed."""
         if self._listed_by is not client or name not in self._known:
             await self.list(client)
-        verdict = self._classify(name)
-        undo = verdict.compensation
-        return Terms(verdict, bool(undo and self._classify(undo.tool_name).idempotent))
+        classification = self._classify(name)
+        undo = classification.compensation
+        return ToolInfo(classification, bool(undo and self._classify(undo.tool_name).idempotent))
 
     async def list(self, client: Client) -> None:
         # Noted first, so that a change which is announced meanwhile is not missed.
@@ -50,21 +50,21 @@ class Tools:
             why = "it did not answer" if isinstance(error, TimeoutError) else quoted(str(error))
             raise Unavailable(f"the server's tools can't be listed: {why}") from error
         for name in self._settings.declared.keys() - self._known.keys():
-            self._say(f"--declare names {quoted(name)}, a tool that the server lacks.")
+            self._warn_once(f"--declare names {quoted(name)}, a tool that the server lacks.")
         for name in self._settings.fails_cleanly - self._known.keys():
-            self._say(f"--fails-cleanly names {quoted(name)}, a tool that the server lacks.")
+            self._warn_once(f"--fails-cleanly names {quoted(name)}, a tool that the server lacks.")
         for name in self._known:
-            verdict = self._classify(name)
-            if verdict.kind is Kind.UNDECLARED and verdict.source != "none":
-                self._say(f"{quoted(name)} counts as undeclared: {verdict.reason}.")
+            classification = self._classify(name)
+            if classification.kind is Kind.UNDECLARED and classification.source != "none":
+                self._warn_once(f"{quoted(name)} counts as undeclared: {classification.reason}.")
 
-    def _classify(self, name: str) -> Verdict:
+    def _classify(self, name: str) -> Classification:
         tool = self._known.get(name) or types.Tool(name=name, input_schema={"type": "object"})
         return classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
 
-    def _say(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
             log.warning("sagas guard: %s", text)
 
 

@@ -13,12 +13,12 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from sagas.adapters.http.headers import conceal, credentials
 from sagas.core.context import Unavailable, Unknown
-from sagas.guard.child import child
+from sagas.guard.child import server_process
 from sagas.guard.settings import Settings
 from sagas.guard.steps import ErrorReply, Json
 from sagas.guard.wording import quoted
 from sagas.mcp.connection import ClientTask, Connection, Transport, as_json, over_http
-from sagas.mcp.outcomes import ToolFailed, did_nothing, first_error, judge, message_of
+from sagas.mcp.outcomes import ToolFailed, classify_error, did_nothing, first_error, message_of
 from sagas.mcp.replies import Replies, watching
 
 log = logging.getLogger("sagas.guard")
@@ -158,7 +158,7 @@ class Upstream:
         address = self._settings.address
         if address.url:
             return over_http(address.url, address.headers, httpx2.Timeout(30, read=None))
-        return lambda connection: child(address.command, connection.close)
+        return lambda connection: server_process(address.command, connection.close)
 
     def _on_closed(self, connection: Connection) -> None:
         self._open.discard(connection)
@@ -178,7 +178,7 @@ class Upstream:
         self, tool: str, error: Exception, replies: Replies, connection: Connection, *, clean: bool
     ) -> Exception:
         """Turn the SDK's error into one that gives the call's outcome."""
-        kind, message = judge(error, replies)
+        kind, message = classify_error(error, replies)
         message = self._hide_secrets(message)
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
             connection.close(error.message)

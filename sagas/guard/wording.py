@@ -11,7 +11,7 @@ from sagas.core.effects import EffectState, effect_state
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.state import State
 from sagas.guard.steps import Json
-from sagas.mcp.declarations import Verdict
+from sagas.mcp.declarations import Classification
 from sagas.reports.build import ReportBuilder
 
 _LONGEST = 500
@@ -41,24 +41,24 @@ def visible(text: str) -> str:
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
-def _effects(reading: ReportBuilder, wanted: EffectState) -> list[tuple[str, Json]]:
+def _effects(builder: ReportBuilder, wanted: EffectState) -> list[tuple[str, Json]]:
     """Oldest first."""
-    state, found = reading.state, []
+    state, found = builder.state, []
     for node in state.plan.steps:
         step = state.step(node.id)
         if (
             state.plan.declaration(node.id).kind is not Kind.READONLY
             and effect_state(step) == wanted
         ):
-            found.append((node.id, reading.value(step.given) or {}))
+            found.append((node.id, builder.value(step.given) or {}))
     return found
 
 
-def _listed(reading: ReportBuilder, heading: str, wanted: EffectState) -> list[str]:
+def _listed(builder: ReportBuilder, heading: str, wanted: EffectState) -> list[str]:
     """Every tool is named, however many calls there are."""
-    effects, lines = _effects(reading, wanted), []
+    effects, lines = _effects(builder, wanted), []
     for step_id, call in effects[-_MOST_LINES:]:
-        kind = reading.state.plan.declaration(step_id).kind
+        kind = builder.state.plan.declaration(step_id).kind
         remark = f" ({_NO_UNDO[kind]})" if wanted == "standing" and kind in _NO_UNDO else ""
         lines.append(f"  - {quoted(call.get('tool'))} {quoted(call.get('arguments'), 200)}{remark}")
     earlier = Counter(call.get("tool") for _, call in effects[:-_MOST_LINES])
@@ -66,17 +66,17 @@ def _listed(reading: ReportBuilder, heading: str, wanted: EffectState) -> list[s
     return [heading, *older, *lines] if lines else []
 
 
-def _left(reading: ReportBuilder, heading: str) -> list[str]:
+def _remaining(builder: ReportBuilder, heading: str) -> list[str]:
     """What stands, and what may."""
-    maybe = _listed(reading, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
-    return _listed(reading, heading, "standing") + maybe
+    maybe = _listed(builder, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
+    return _listed(builder, heading, "standing") + maybe
 
 
 def prompt(
-    reading: ReportBuilder,
+    builder: ReportBuilder,
     tool: str,
     arguments: Json | None,
-    verdict: Verdict,
+    classification: Classification,
     request: str,
     sagas: str,
 ) -> str:
@@ -85,16 +85,16 @@ def prompt(
     lines += ["Arguments:", *given[:_MOST_LINES]] if given else ["Arguments: none"]
     if len(given) > _MOST_LINES:
         lines.append(f"  and {len(given) - _MOST_LINES} more")
-    if verdict.compensation:
-        lines.append(f"Undo: it can be undone, by {quoted(verdict.compensation.tool_name)}.")
-    elif verdict.kind is Kind.IRREVERSIBLE:
+    if classification.compensation:
+        lines.append(f"Undo: it can be undone, by {quoted(classification.compensation.tool_name)}.")
+    elif classification.kind is Kind.IRREVERSIBLE:
         lines.append("Undo: none. It is irreversible, and can't be undone.")
     else:
-        lines.append(f"Undo: none is known. It is undeclared: {quoted(verdict.reason)}")
-    lines += [f"Scope: {quoted(list(verdict.scope))}"] if verdict.scope else []
-    lines += [f"Notes: {quoted(verdict.notes)}"] if verdict.notes else []
-    lines += _left(reading, "Already standing:") or ["Already standing: nothing"]
-    run = reading.state.header.key
+        lines.append(f"Undo: none is known. It is undeclared: {quoted(classification.reason)}")
+    lines += [f"Scope: {quoted(list(classification.scope))}"] if classification.scope else []
+    lines += [f"Notes: {quoted(classification.notes)}"] if classification.notes else []
+    lines += _remaining(builder, "Already standing:") or ["Already standing: nothing"]
+    run = builder.state.header.key
     lines.append(f"See it in full: {sagas} show {run}")
     lines.append(f"Or answer from a terminal: {sagas} approve {run} {request}")
     return "\n".join(lines)
@@ -114,41 +114,41 @@ def relayed_form(part: object, label: bool = False) -> object:
     return quoted(part, 2_000) if label and isinstance(part, str) else part
 
 
-def left_parked(reading: ReportBuilder, sagas: str) -> list[str]:
+def left_parked(builder: ReportBuilder, sagas: str) -> list[str]:
     return [
-        f"An earlier session waits for a person: {sagas} why {reading.state.header.key}",
-        *_listed(reading, "Unknown there, and may have taken effect:", "unknown"),
-        *_left(reading, "Standing there:"),
+        f"An earlier session waits for a person: {sagas} why {builder.state.header.key}",
+        *_listed(builder, "Unknown there, and may have taken effect:", "unknown"),
+        *_remaining(builder, "Standing there:"),
     ]
 
 
-def left_unconfirmed(reading: ReportBuilder) -> list[str]:
-    heading = f"Unconfirmed in {reading.state.header.key} (failed, but may have taken effect):"
-    return _listed(reading, heading, "unconfirmed")
+def left_unconfirmed(builder: ReportBuilder) -> list[str]:
+    heading = f"Unconfirmed in {builder.state.header.key} (failed, but may have taken effect):"
+    return _listed(builder, heading, "unconfirmed")
 
 
 def refusal(tool: str, why: str) -> str:
     return f"sagas guard refused {quoted(tool)}: {why}. The server was not called."
 
 
-def out_of_sight(error: str) -> str:
+def store_lost(error: str) -> str:
     return f"sagas guard: {error} The call was sent. What stands can't be told for now."
 
 
-def blocked(verdict: Verdict) -> str:
-    detail = f" ({verdict.reason})" if verdict.kind is Kind.UNDECLARED else ""
-    return f"--mode block lets no {verdict.kind} call through{detail}"
+def blocked(classification: Classification) -> str:
+    detail = f" ({classification.reason})" if classification.kind is Kind.UNDECLARED else ""
+    return f"--mode block lets no {classification.kind} call through{detail}"
 
 
-def unknown(reading: ReportBuilder, step_id: str, tool: str, sagas: str) -> str:
-    do = reading.state.op(step_id, Operation.DO)
+def unknown(builder: ReportBuilder, step_id: str, tool: str, sagas: str) -> str:
+    do = builder.state.op(step_id, Operation.DO)
     return "\n".join(
         [
             f"sagas guard: the outcome of {quoted(tool)} is unknown: "
-            f"{quoted(reading.value(do.note) or 'no reply was recorded')}",
+            f"{quoted(builder.value(do.note) or 'no reply was recorded')}",
             "It may have taken effect, so check before calling it again. Nothing was undone.",
-            *_left(reading, "Still standing:"),
-            f"A person can settle it: {sagas} why {reading.state.header.key}",
+            *_remaining(builder, "Still standing:"),
+            f"A person can settle it: {sagas} why {builder.state.header.key}",
         ]
     )
 
@@ -160,8 +160,8 @@ def unconfirmed(state: State, tool: str, sagas: str) -> str:
     )
 
 
-def unwound(reading: ReportBuilder, tool: str, sagas: str) -> str:
-    header, reason = reading.state.header, reading.summary().reason
+def unwound(builder: ReportBuilder, tool: str, sagas: str) -> str:
+    header, reason = builder.state.header, builder.summary().reason
     opening = f"sagas guard: {quoted(tool)} failed, "
     if header.status.ended:
         opening += "so the session was unwound."
@@ -170,13 +170,13 @@ def unwound(reading: ReportBuilder, tool: str, sagas: str) -> str:
     else:
         opening += "and unwinding is not finished. A guard that reaches the server will finish it."
     standing, doubtful = (
-        _left(reading, "Still standing:"),
-        _listed(reading, "Unknown:", "unknown"),
+        _remaining(builder, "Still standing:"),
+        _listed(builder, "Unknown:", "unknown"),
     )
     return "\n".join(
         [
             opening,
-            *_listed(reading, "Undone:", "undone"),
+            *_listed(builder, "Undone:", "undone"),
             *(standing + doubtful or ["Nothing stands."]),
             f"Later calls begin a new session. The record of this one: {sagas} why {header.key}",
         ]

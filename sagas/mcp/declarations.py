@@ -53,7 +53,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Classification:
     kind: Kind
     source: Source
     """Whose word was taken, or found wanting: the operator's, the tool's block or its hint."""
@@ -89,7 +89,7 @@ def read_declarations(value: object) -> dict[str, Block]:
 
 def classify(
     tool: "Tool", tools: Collection[str], declared: Mapping[str, Block], *, trusted: bool
-) -> Verdict:
+) -> Classification:
     """`tools` names all that the server has. Nothing is guessed from a name."""
     hints = tool.annotations if trusted else None
     idempotent = bool(hints and hints.idempotent_hint)
@@ -97,24 +97,28 @@ def classify(
     if tool.name in declared:
         block, source, reason = declared[tool.name], "declared", "the operator declared it"
     elif not trusted:
-        return Verdict(Kind.UNDECLARED, "none", "the server is untrusted, and nobody declared it")
+        return Classification(
+            Kind.UNDECLARED, "none", "the server is untrusted, and nobody declared it"
+        )
     elif EXTENSION in (meta := tool.meta or {}):
         source, reason = "block", "its mcp-compensate block says so"
         try:
             block = _read_block(meta[EXTENSION])
         except InvalidInput as error:
             reason = f"its mcp-compensate block is invalid: {error}"
-            return Verdict(Kind.UNDECLARED, source, reason, idempotent)
+            return Classification(Kind.UNDECLARED, source, reason, idempotent)
     elif hints and hints.read_only_hint:
-        return Verdict(Kind.READONLY, "annotation", "it is annotated readOnlyHint", idempotent)
+        return Classification(
+            Kind.READONLY, "annotation", "it is annotated readOnlyHint", idempotent
+        )
     else:
         reason = "it has no mcp-compensate block, and is not annotated readOnlyHint"
-        return Verdict(Kind.UNDECLARED, "none", reason, idempotent)
+        return Classification(Kind.UNDECLARED, "none", reason, idempotent)
     undo = block.compensation
     if undo and undo.tool_name not in tools:
         reason = f"its undo is {_shown(undo.tool_name)}, a tool that the server lacks"
-        return Verdict(Kind.UNDECLARED, source, reason, idempotent, block.scope, block.notes)
-    return Verdict(block.kind, source, reason, idempotent, block.scope, block.notes, undo)
+        return Classification(Kind.UNDECLARED, source, reason, idempotent, block.scope, block.notes)
+    return Classification(block.kind, source, reason, idempotent, block.scope, block.notes, undo)
 
 
 def map_arguments(

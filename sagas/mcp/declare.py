@@ -16,10 +16,10 @@ from sagas.core.context import Ctx, Rejected, RetryPolicy, to_milliseconds
 from sagas.core.enums import DO, Kind
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
-from sagas.mcp.declarations import Compensation, Unmapped, Verdict, classify, map_arguments
-from sagas.mcp.inputs import Inputs
-from sagas.mcp.options import Terms, nearest, read_location, read_terms
-from sagas.mcp.server import Server
+from sagas.mcp.declarations import Classification, Compensation, Unmapped, classify, map_arguments
+from sagas.mcp.inputs import ToolInputs
+from sagas.mcp.options import ImportOptions, nearest, read_import_options, read_location
+from sagas.mcp.server import McpServer
 
 Result = dict[str, Any]
 
@@ -31,33 +31,33 @@ def declare(
     try:
         location = read_location(server, options, settings)
         label = location.label
-        importing = _Importing(read_terms(options), Server(location))
+        importer = _Importer(read_import_options(options), McpServer(location))
         # Built apart, so that a mistake in one tool leaves none of the others behind.
         apart = Catalogue()
-        steps = importing.steps(apart, taken=catalogue._definitions)
+        steps = importer.steps(apart, taken=catalogue._definitions)
     except InvalidPlan as error:
         raise InvalidPlan(f"importing {label}: {error}") from None
     catalogue.include(apart)
     return steps
 
 
-class _Importing:
-    def __init__(self, terms: Terms, server: Server) -> None:
-        self._terms, self._server = terms, server
+class _Importer:
+    def __init__(self, options: ImportOptions, server: McpServer) -> None:
+        self._options, self._server = options, server
         self._tools = server.tools()
         if not self._tools:
             raise InvalidPlan("it has no tools.")
-        self._chosen = terms.tools or tuple(self._tools)
+        self._chosen = options.tools or tuple(self._tools)
         self._require_tools("tools", self._chosen, self._tools, "the server lacks")
-        self._require_tools("declare", terms.declared, self._tools, "the server lacks")
-        self._require_tools("fails_cleanly", terms.fails_cleanly, self._tools, "the server lacks")
-        if isinstance(terms.approval, dict):
-            self._require_tools("approval", terms.approval, self._chosen, "is not imported")
+        self._require_tools("declare", options.declared, self._tools, "the server lacks")
+        self._require_tools("fails_cleanly", options.fails_cleanly, self._tools, "the server lacks")
+        if isinstance(options.approval, dict):
+            self._require_tools("approval", options.approval, self._chosen, "is not imported")
 
     def steps(self, catalogue: Catalogue, taken: Collection[str]) -> dict[str, Step[..., Any]]:
         steps = {}
         for tool in self._chosen:
-            name = self._terms.prefix + re.sub(r"[^\w.-]", "_", tool, flags=re.ASCII)
+            name = self._options.prefix + re.sub(r"[^\w.-]", "_", tool, flags=re.ASCII)
             try:
                 if name in taken or name in catalogue._definitions:
                     raise InvalidPlan(
@@ -69,29 +69,33 @@ class _Importing:
         return steps
 
     def _step(self, catalogue: Catalogue, name: str, tool: Tool) -> Step[..., Any]:
-        verdict, inputs = self._verdict(tool), Inputs(tool.input_schema)
-        options, seconds = self._timed({"timeout": Policy().timeout / 1000, **self._terms.step})
-        options |= self._approval(tool.name, verdict)
-        options["idempotent"] = verdict.idempotent
-        options["scope"] = list(dict.fromkeys((*verdict.scope, *self._terms.scope)))
+        classification, inputs = self._classify(tool), ToolInputs(tool.input_schema)
+        options, seconds = self._timed({"timeout": Policy().timeout / 1000, **self._options.step})
+        options |= self._approval(tool.name, classification)
+        options["idempotent"] = classification.idempotent
+        options["scope"] = list(dict.fromkeys((*classification.scope, *self._options.scope)))
 
         async def do(given: Mapping[str, Any]) -> Result:
             return await self._call(tool.name, inputs.on_the_wire(given), seconds)
 
         function = _function(name, inputs.parameters, do)
-        lines = (tool.description, verdict.notes, f"It is {verdict.kind}: {verdict.reason}.")
+        lines = (
+            tool.description,
+            classification.notes,
+            f"It is {classification.kind}: {classification.reason}.",
+        )
         function.__doc__ = "\n\n".join(line.strip() for line in lines if line)
-        step: Step[..., Any] = catalogue._decorator(verdict.kind, name, options)(function)
-        if verdict.idempotent and verdict.needs_first_result:
+        step: Step[..., Any] = catalogue._decorator(classification.kind, name, options)(function)
+        if classification.idempotent and classification.needs_first_result:
             _forbid_repeats(step)
-        if verdict.compensation:
-            self._add_undo(step, inputs, verdict.compensation)
+        if classification.compensation:
+            self._add_undo(step, inputs, classification.compensation)
         return step
 
-    def _add_undo(self, step: Step[..., Any], inputs: Inputs, undo: Compensation) -> None:
+    def _add_undo(self, step: Step[..., Any], inputs: ToolInputs, undo: Compensation) -> None:
         declared = {"timeout": undo.timeout_ms / 1000, "retry": RetryPolicy(times=undo.max_retries)}
-        options, seconds = self._timed(declared | self._terms.undo)
-        options["idempotent"] = self._verdict(self._tools[undo.tool_name]).idempotent
+        options, seconds = self._timed(declared | self._options.undo)
+        options["idempotent"] = self._classify(self._tools[undo.tool_name]).idempotent
 
         async def call(given: Mapping[str, Any]) -> Result:
             try:
@@ -104,20 +108,20 @@ class _Importing:
         step.undo(**options)(_function(f"undo_{step.name}", inputs.parameters | result, call))
 
     async def _call(self, tool: str, arguments: Mapping[str, Any], seconds: float) -> Result:
-        reads = self._verdict(self._tools[tool]).kind is Kind.READONLY
-        clean = reads or tool in self._terms.fails_cleanly
+        reads = self._classify(self._tools[tool]).kind is Kind.READONLY
+        clean = reads or tool in self._options.fails_cleanly
         return await self._server.call(tool, arguments, seconds, fails_cleanly=clean)
 
-    def _verdict(self, tool: Tool) -> Verdict:
-        return classify(tool, self._tools, self._terms.declared, trusted=self._terms.trusted)
+    def _classify(self, tool: Tool) -> Classification:
+        return classify(tool, self._tools, self._options.declared, trusted=self._options.trusted)
 
     def _timed(self, options: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
         """The engine's limit allows for connecting, so that a slow start is never in doubt."""
         seconds = to_milliseconds(options["timeout"], "timeout") / 1000
         return {**options, "timeout": seconds + self._server.location.connect_timeout}, seconds
 
-    def _approval(self, tool: str, verdict: Verdict) -> dict[str, str]:
-        given, kind = self._terms.approval, verdict.kind
+    def _approval(self, tool: str, classification: Classification) -> dict[str, str]:
+        given, kind = self._options.approval, classification.kind
         if isinstance(given, dict):
             chosen = given.get(tool)
         else:
@@ -125,7 +129,7 @@ class _Importing:
         if kind is Kind.UNDECLARED:
             if chosen not in (None, "always"):
                 raise InvalidPlan(
-                    f"it is undeclared ({verdict.reason}), so it always needs approval. "
+                    f"it is undeclared ({classification.reason}), so it always needs approval. "
                     "Give it a block in declare=."
                 )
             return {"approval": "always"}

@@ -38,7 +38,7 @@ class _Input(NamedTuple):
     none_is_absent: bool
 
 
-class Inputs:
+class ToolInputs:
     def __init__(self, schema: Schema) -> None:
         checker = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         try:
@@ -89,7 +89,7 @@ class Inputs:
                 raise PydanticCustomError("input_schema", "{found}", {"found": found})
             return plain
 
-        shown = _Outline(self._root).of(schema)
+        shown = _SchemaFlattener(self._root).of(schema)
         forms = shown.get("anyOf", [shown])
         if none_is_absent and not any(form.get("type") == "null" for form in forms):
             said = {"description": shown.pop("description")} if "description" in shown else {}
@@ -104,7 +104,7 @@ class Inputs:
         self._inputs[name] = _Input(wire_name, none_is_absent)
 
 
-class _Outline:
+class _SchemaFlattener:
     """A schema as a planner's model is shown it: with no references, and one type to a form."""
 
     def __init__(self, root: Schema) -> None:

@@ -56,7 +56,7 @@ class McpOptions(_CallOptions, total=False):
     undo: McpUndoOptions
 
 
-class Location(NamedTuple):
+class ServerLocation(NamedTuple):
     label: str
     """Without a command's arguments or a URL's path, which may hold a secret."""
     url: str | None
@@ -67,7 +67,7 @@ class Location(NamedTuple):
     connect_timeout: float
 
 
-class Terms(NamedTuple):
+class ImportOptions(NamedTuple):
     declared: dict[str, Block]
     trusted: bool
     fails_cleanly: tuple[str, ...]
@@ -79,7 +79,7 @@ class Terms(NamedTuple):
     undo: dict[str, Any]
 
 
-def read_location(server: object, options: Mapping[str, Any], settings: Settings) -> Location:
+def read_location(server: object, options: Mapping[str, Any], settings: Settings) -> ServerLocation:
     url = None
     command: tuple[str, ...] = ()
     if isinstance(server, str):
@@ -106,12 +106,12 @@ def read_location(server: object, options: Mapping[str, Any], settings: Settings
         raise InvalidPlan(f"headers: {error}") from None
     limit = to_milliseconds(options.get("connect_timeout", _CONNECT_SECONDS), "connect_timeout")
     folder = None if cwd is None else os.path.abspath(cwd)
-    return Location(
+    return ServerLocation(
         f'the MCP server "{label}"', url, command, dict(env), folder, headers, limit / 1000
     )
 
 
-def read_terms(options: Mapping[str, Any]) -> Terms:
+def read_import_options(options: Mapping[str, Any]) -> ImportOptions:
     undo = options.get("undo", {})
     if not isinstance(undo, Mapping):
         raise InvalidPlan('undo takes a dict of options, such as {"on_failure": "continue"}.')
@@ -127,7 +127,7 @@ def read_terms(options: Mapping[str, Any]) -> Terms:
         raise InvalidPlan(f"fails_cleanly takes a list of tools' names, not {clean!r:.80}.")
     if tools is not None and not (_are_names(tools) and tools):
         raise InvalidPlan(f"tools takes a list of one or more tools' names, not {tools!r:.80}.")
-    return Terms(
+    return ImportOptions(
         declared=_declarations(options.get("declare", {})),
         trusted=not choice(options, "untrusted", False, True),
         fails_cleanly=tuple(clean),

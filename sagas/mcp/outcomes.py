@@ -19,7 +19,7 @@ from mcp.shared.exceptions import (
 from sagas.core.context import Unavailable
 from sagas.mcp.replies import Replies
 
-ErrorReply = types.CallToolResult | MCPError
+FailedReply = types.CallToolResult | MCPError
 
 _REFUSED_BY_TRANSPORT = (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION)
 _TURNED_AWAY = (401, 403, 429)
@@ -34,15 +34,15 @@ class ToolFailed(Exception):
     """The server answered with an error, perhaps after the tool had its effect."""
 
 
-def did_nothing(tool: str, reply: ErrorReply, replies: Replies, *, fails_cleanly: bool) -> bool:
+def did_nothing(tool: str, reply: FailedReply, replies: Replies, *, fails_cleanly: bool) -> bool:
     """Whether an error reply is proof."""
     if isinstance(reply, MCPError) and reply.code == types.INVALID_REQUEST:
         # Our own SDK raises this when it can't answer a question from a tool that has begun.
         return fails_cleanly and replies.server_spoke
-    return fails_cleanly or _refused_first(tool, reply)
+    return fails_cleanly or _refused_before_running(tool, reply)
 
 
-def _refused_first(tool: str, reply: ErrorReply) -> bool:
+def _refused_before_running(tool: str, reply: FailedReply) -> bool:
     """The replies that the Python and TypeScript SDKs make before they call the tool.
 
     Each text names the tool and begins the reply, so an error that the tool passes on won't match.
@@ -61,7 +61,7 @@ def _refused_first(tool: str, reply: ErrorReply) -> bool:
     return re.match("|".join(refusals), message_of(reply)) is not None
 
 
-def message_of(reply: ErrorReply) -> str:
+def message_of(reply: FailedReply) -> str:
     if isinstance(reply, MCPError):
         return reply.message
     texts = [part.text for part in reply.content if isinstance(part, types.TextContent)]
@@ -82,7 +82,7 @@ def describe(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
+def classify_error(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
     """The class to raise, and its message. `ToolFailed` means that the server answered."""
     status = replies.status
     if isinstance(error, TimeoutError | RequestTimeoutError):
@@ -100,12 +100,12 @@ def judge(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
         return ToolFailed, error.message
     if status is not None and status != 200:
         return NoAnswer, f"the reply was HTTP {status}, with no answer in it"
-    if _made_up(error, over_http=status is not None):
+    if _reply_was_unreadable(error, over_http=status is not None):
         return NoAnswer, f"the reply could not be read: {error.message}"
     return ToolFailed, error.message
 
 
-def _made_up(error: MCPError, *, over_http: bool) -> bool:
+def _reply_was_unreadable(error: MCPError, *, over_http: bool) -> bool:
     """The SDK reports a reply that it can't read as if the server had sent an error."""
     if error.code == types.PARSE_ERROR:
         return True

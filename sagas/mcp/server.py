@@ -24,8 +24,15 @@ from sagas.adapters.http.headers import conceal, credentials
 from sagas.core.context import Rejected, Unavailable
 from sagas.core.errors import InvalidPlan
 from sagas.mcp.connection import Connection, Transport, as_json, over_http
-from sagas.mcp.options import Location
-from sagas.mcp.outcomes import ErrorReply, ToolFailed, describe, did_nothing, judge, message_of
+from sagas.mcp.options import ServerLocation
+from sagas.mcp.outcomes import (
+    FailedReply,
+    ToolFailed,
+    classify_error,
+    describe,
+    did_nothing,
+    message_of,
+)
 from sagas.mcp.replies import watching
 
 _WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
@@ -37,8 +44,8 @@ class _Connected(NamedTuple):
     hide_secrets: Callable[[str], str]
 
 
-class Server:
-    def __init__(self, location: Location) -> None:
+class McpServer:
+    def __init__(self, location: ServerLocation) -> None:
         self.location = location
         # Keyed by process too: a fork inherits its parent's pipes, and must not write to them.
         self._shared: dict[tuple[int, asyncio.AbstractEventLoop], Connection] = {}
@@ -56,14 +63,14 @@ class Server:
         self, tool: str, arguments: Mapping[str, Any], seconds: float, *, fails_cleanly: bool
     ) -> dict[str, Any]:
         """Call a tool and return its whole result. The class of an error gives the outcome."""
-        reply: ErrorReply
+        reply: FailedReply
         async with self._connect(seconds) as (_, client, hide_secrets):
             try:
                 with watching() as replies:
                     async with asyncio.timeout(seconds):
                         reply = await client.call_tool(tool, dict(arguments))
             except Exception as error:
-                kind, message = judge(error, replies)
+                kind, message = classify_error(error, replies)
                 if kind is not ToolFailed or not isinstance(error, MCPError):
                     raise kind(hide_secrets(message)) from None
                 reply = error

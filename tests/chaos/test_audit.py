@@ -11,9 +11,9 @@ import redis
 from saga_catalogue.orders import Order
 from saga_catalogue.providers.wire import Fault
 from saga_workers.chaos.checks import Breach, violations
-from saga_workers.chaos.conduct import chaos_cluster, conduct, patient_providers
-from saga_workers.chaos.evidence import History, gather
-from saga_workers.chaos.script import SETTINGS, Blow, Case, Harm, Story
+from saga_workers.chaos.conduct import chaos_cluster, patient_providers, run_chaos
+from saga_workers.chaos.evidence import RunRecord, gather
+from saga_workers.chaos.script import SETTINGS, Blow, Harm, ScriptedOrder, Story
 from saga_workers.chaos.summary import summarise
 from sagas import EventType, Status
 from sagas.store.redis.keys import Keys
@@ -23,7 +23,7 @@ KEYS = Keys("sagas")
 
 
 def case(name, total=90, **options):
-    return Case(Order(id=name, total=Decimal(total)), **options)
+    return ScriptedOrder(Order(id=name, total=Decimal(total)), **options)
 
 
 def fault(action, kind, times=1):
@@ -47,7 +47,7 @@ CASES = [
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     with chaos_cluster(tmp_path_factory.mktemp("chaos"), 2) as cluster:
-        notes = conduct(cluster, CASES, window=10, patience=100)
+        notes = run_chaos(cluster, CASES, window=10, patience=100)
         yield cluster, notes, gather(cluster)
 
 
@@ -95,7 +95,7 @@ def effect_of(ledger, action):
 def rewrite(evidence, notes, order, keep=lambda event: True, **report):
     history = evidence.histories[notes.started[order]]
     journal = [event for event in history.journal if keep(event)]
-    evidence.histories[notes.started[order]] = History(replace(history.report, **report), journal)
+    evidence.histories[notes.started[order]] = RunRecord(replace(history.report, **report), journal)
 
 
 def test_an_honest_run_passes_and_the_operator_went_by_the_ledger(evidence, notes):
@@ -223,7 +223,7 @@ def test_undos_in_the_wrong_order(evidence, notes):
 def test_a_run_that_nothing_moves_is_stranded_once_patience_runs_out(tmp_path):
     # Nobody answers the approval of a plain order.
     with chaos_cluster(tmp_path, 1) as cluster:
-        notes = conduct(cluster, [case("forgotten", 180)], window=1, patience=8)
+        notes = run_chaos(cluster, [case("forgotten", 180)], window=1, patience=8)
         assert found(gather(cluster), notes) == {(Breach.STRANDED_RUN, "forgotten")}
 
 
@@ -253,7 +253,7 @@ def test_a_journal_that_was_edited(cluster, store, notes, edit):
 
 def test_a_second_charge_at_the_real_provider(tmp_path):
     with chaos_cluster(tmp_path, 1) as cluster, closing(patient_providers(cluster)) as providers:
-        notes = conduct(cluster, [case("plain")], window=1, patience=100)
+        notes = run_chaos(cluster, [case("plain")], window=1, patience=100)
         held = effect_of(providers.ledger("plain"), "payment.authorise")
         providers.capture("plain", held.id, Decimal(90), key=None)
         assert found(gather(cluster), notes) == {(Breach.DUPLICATE_EFFECT, "plain")}

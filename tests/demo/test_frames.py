@@ -4,11 +4,11 @@ import pytest
 
 from saga_catalogue.providers.wire import Effect
 from saga_workers.demo.lab.facts import verdict
-from saga_workers.experiments.beliefs import Entry, State, replay
+from saga_workers.experiments.beliefs import Entry, ShopState, replay
 from saga_workers.experiments.frames import Moment, frames_of
 
 CHARGE = Entry("payment.charge", {"amount": "120"})
-CALLED = Moment(at=1, text="called", log=[], state=State(), unknown=["payment.charge"])
+CALLED = Moment(at=1, text="called", log=[], state=ShopState(), unknown=["payment.charge"])
 RECORDED = Moment(at=2, text="recorded", log=[CHARGE], state=replay([CHARGE]))
 
 
@@ -36,6 +36,6 @@ def test_an_effect_that_nobody_recorded_is_shown_when_it_landed():
 
 
 def test_an_entry_counts_as_erased_only_once_it_is_gone():
-    deleted = Moment(at=3, text="deleted", log=[], state=State())
+    deleted = Moment(at=3, text="deleted", log=[], state=ShopState())
     frames = frames_of([CALLED, RECORDED, deleted], [charge(1.5)])
     assert [frame.beliefs.log.erased for frame in frames] == [0, 0, 0, 1]

@@ -121,5 +121,5 @@ class Post:
         return found[0]
 
     def guard_pid(self):
-        (note,) = GuardIndex(self.redis, self.runs()[0].summary().saga).notes()
+        (note,) = GuardIndex(self.redis, self.runs()[0].summary().saga).records()
         return json.loads(note)["pid"]

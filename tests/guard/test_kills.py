@@ -90,10 +90,10 @@ DIES_BEFORE_UNWINDING = """
 import os
 from sagas import Unavailable
 from sagas.cli.main import main
-from sagas.guard.sessions import Sessions
+from sagas.guard.sessions import ClientSessions
 from sagas.guard.upstream import Upstream
 
-Sessions._unwind = lambda *_: os.kill(os.getpid(), 9)
+ClientSessions._unwind = lambda *_: os.kill(os.getpid(), 9)
 call = Upstream.call
 
 async def call_unless_away(self, tool, arguments, *rest, **options):

@@ -7,12 +7,12 @@ import pytest
 from sagas.core.decide import session
 from sagas.core.enums import Kind
 from sagas.guard import roster
-from sagas.guard.driver import Driver
-from sagas.guard.roster import Life, Roster
-from sagas.guard.sessions import Call, Sessions
+from sagas.guard.driver import SessionWorker
+from sagas.guard.roster import GuardRegistry, Liveness
+from sagas.guard.sessions import ClientSessions, ToolCall
 from sagas.guard.settings import Address, Settings, plain_name
-from sagas.guard.steps import Terms
-from sagas.mcp.declarations import Verdict
+from sagas.guard.steps import ToolInfo
+from sagas.mcp.declarations import Classification
 
 ADDRESS = Address(command=("serve", "postgres://ada:secret@db"), folder="/srv")
 
@@ -29,15 +29,18 @@ def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
         invocation="",
         **timeouts,
     )
-    sessions, sent = Sessions(Driver(post.store._backend().engine, None, "guard-1"), settings), []
+    sessions, sent = (
+        ClientSessions(SessionWorker(post.store._backend().engine, None, "guard-1"), settings),
+        [],
+    )
 
     def send(tool, arguments, seconds):
         sent.append(arguments["n"])
         return {}
 
-    terms = Terms(Verdict(Kind.IRREVERSIBLE, "block", ""))
+    info = ToolInfo(Classification(Kind.IRREVERSIBLE, "block", ""))
     for n in range(3):
-        call = Call(tool="a", arguments={"n": n}, terms=terms, send=send, ask=Future, client="")
+        call = ToolCall(tool="a", arguments={"n": n}, info=info, send=send, ask=Future, client="")
         assert sessions.perform(call).kind == "replied"
     assert sent == [0, 1, 2]
     reports = [run.report() for run in post.runs()]
@@ -48,13 +51,13 @@ def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
     assert "secret" not in post.sagas("history", reports[0].run_id, "--json")
 
 
-def test_a_guard_whose_note_is_old_has_a_chance_to_renew_it(post, monkeypatch):
-    sleeper, watcher = (Roster(post.store._backend().engine, ADDRESS.saga) for _ in range(2))
+def test_a_guard_whose_heartbeat_is_old_has_a_chance_to_renew_it(post, monkeypatch):
+    sleeper, watcher = (GuardRegistry(post.store._backend().engine, ADDRESS.saga) for _ in range(2))
     sleeper.join()
-    monkeypatch.setattr(roster, "_LASTS", -1)
-    assert watcher.life(sleeper.me) is Life.RUNNING
-    monkeypatch.setattr(roster, "BEAT_SECONDS", -1)
-    assert watcher.life(sleeper.me) is Life.SILENT
+    monkeypatch.setattr(roster, "_STALE_AFTER_MS", -1)
+    assert watcher.liveness(sleeper.me) is Liveness.RUNNING
+    monkeypatch.setattr(roster, "HEARTBEAT_SECONDS", -1)
+    assert watcher.liveness(sleeper.me) is Liveness.SILENT
 
 
 @pytest.mark.parametrize(("name", "same"), [(None, False), ("crm", True)])

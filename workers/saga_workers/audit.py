@@ -22,7 +22,7 @@ _ACTIONS = {
 
 
 @dataclass(frozen=True)
-class Line:
+class AuditLine:
     """One action of one order: what the report says of it, and how often it was applied."""
 
     action: str
@@ -34,7 +34,7 @@ class Line:
         return self.applied in {"landed": (1,), "unknown": (0, 1), "absent": (0,)}[self.reported]
 
 
-def audit(report: Report[Any], effects: list[Effect]) -> list[Line]:
+def audit(report: Report[Any], effects: list[Effect]) -> list[AuditLine]:
     """A line for every action that either side knows of, in the ledger's order."""
     said = {action_of(effect.step_id, effect.operation): "landed" for effect in report.effects}
     for step_id in report.unknown:
@@ -43,7 +43,7 @@ def audit(report: Report[Any], effects: list[Effect]) -> list[Line]:
         said[action_of(step_id, operation)] = "unknown"
     applied = [effect.action for effect in effects]
     return [
-        Line(action, said.get(action, "absent"), applied.count(action))
+        AuditLine(action, said.get(action, "absent"), applied.count(action))
         for action in dict.fromkeys([*applied, *said])
     ]
 

@@ -7,7 +7,7 @@ from tornado.web import Application, HTTPError, RequestHandler
 
 from saga_catalogue.providers.actions import ACTIONS
 from saga_catalogue.providers.ledger import Reply
-from saga_catalogue.providers.service import LOOKUP, Keys, Service
+from saga_catalogue.providers.service import LOOKUP, IdempotencyKeys, Service
 from saga_catalogue.providers.wire import Count, Fault
 from sagas import InvalidInput
 
@@ -61,7 +61,7 @@ class _Actions(_Route):
     async def post(self, name: str) -> None:
         action = ACTIONS[self.known(name)].model_validate_json(self.request.body)
         header = self.request.headers.get
-        keys = Keys(header("Idempotency-Key") or None, header("Saga-Do-Key") or None)
+        keys = IdempotencyKeys(header("Idempotency-Key") or None, header("Saga-Do-Key") or None)
         if keys.do and not (keys.own and action.undoes):
             raise HTTPError(400, "Saga-Do-Key is for an undo that has an Idempotency-Key")
         self.answer(await self.service.perform(name, action, keys, self.caller()))

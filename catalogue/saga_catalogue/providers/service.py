@@ -22,7 +22,7 @@ _TURNED_AWAY: dict[FaultKind | None, tuple[Outcome, Reply]] = {
 }
 
 
-class Keys(NamedTuple):
+class IdempotencyKeys(NamedTuple):
     own: str | None
     do: str | None
 
@@ -65,7 +65,9 @@ class Service:
             stall.pinned = True
         return len(stalls)
 
-    async def perform(self, name: str, action: Action, keys: Keys, caller: str) -> Reply | None:
+    async def perform(
+        self, name: str, action: Action, keys: IdempotencyKeys, caller: str
+    ) -> Reply | None:
         """The reply, or `None` to cut the connection."""
         return await self._serve(
             name, action.order, keys.own, caller, partial(self._apply, name, action, keys)
@@ -133,7 +135,7 @@ class Service:
         return None
 
     def _apply(
-        self, name: str, action: Action, keys: Keys, fault: FaultKind | None
+        self, name: str, action: Action, keys: IdempotencyKeys, fault: FaultKind | None
     ) -> tuple[Outcome, Reply]:
         args = action.model_dump(mode="json", exclude_none=True)
 

@@ -9,11 +9,11 @@ class GuardIndex:
     def __init__(self, store: RedisStore, saga: str) -> None:
         self._store, self._saga, self._key = store, saga, store.keys.guards(saga)
 
-    def notes(self) -> list[bytes]:
+    def records(self) -> list[bytes]:
         return list(self._store.command("HVALS", self._key))
 
-    def write(self, guard: str, note: bytes) -> None:
-        self._store.command("HSET", self._key, guard, note)
+    def write(self, guard: str, record: bytes) -> None:
+        self._store.command("HSET", self._key, guard, record)
 
     def erase(self, guards: Collection[str]) -> None:
         if guards:

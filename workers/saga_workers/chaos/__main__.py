@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 from pydantic_core import to_json
 
-from saga_workers.chaos.conduct import chaos_cluster, conduct
+from saga_workers.chaos.conduct import chaos_cluster, run_chaos
 from saga_workers.chaos.evidence import gather
-from saga_workers.chaos.notes import Notes
+from saga_workers.chaos.notes import Observations
 from saga_workers.chaos.script import Harm, write_script
 from saga_workers.chaos.summary import lines, summarise
 from saga_workers.interrupts import hold_signals, interruptible
@@ -88,22 +88,24 @@ def main(
         with chaos_cluster(folder, workers, lossy=lossy) as cluster:
             try:
                 progress = _Progress(runs, total)
-                notes = conduct(cluster, cases, window=window, patience=patience, progress=progress)
+                observed = run_chaos(
+                    cluster, cases, window=window, patience=patience, progress=progress
+                )
                 click.echo("Auditing.", err=True)
                 evidence = gather(cluster)
             finally:
                 hold_signals()
         seconds = time.monotonic() - began
-        summary = summarise(evidence, notes, cluster.settings, seed=seed, seconds=seconds)
+        summary = summarise(evidence, observed, cluster.settings, seed=seed, seconds=seconds)
         (folder / "summary.json").write_bytes(to_json(summary, indent=1))
-        (folder / "strikes.json").write_bytes(to_json(notes.strikes, indent=1))
+        (folder / "strikes.json").write_bytes(to_json(observed.strikes, indent=1))
         click.echo(to_json(summary) if as_json else "\n".join(lines(summary)))
         if summary.violations:
             raise SystemExit(1)
-        if len(notes.started) < runs or len(notes.strikes) < total:
+        if len(observed.started) < runs or len(observed.strikes) < total:
             raise click.ClickException(
-                f"No run ended for {patience} s, with {len(notes.started):,} of {runs:,} orders "
-                f"started and {len(notes.strikes):,} of {total:,} blows struck."
+                f"No run ended for {patience} s, with {len(observed.started):,} of {runs:,} orders "
+                f"started and {len(observed.strikes):,} of {total:,} blows struck."
             )
 
 
@@ -131,10 +133,10 @@ class _Progress:
     def __init__(self, runs: int, blows: int) -> None:
         self._runs, self._blows, self._due = runs, blows, 0.0
 
-    def __call__(self, ended: int, notes: Notes) -> None:
+    def __call__(self, ended: int, observed: Observations) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _PROGRESS_SECONDS
-            struck = f"{len(notes.strikes):,} of {self._blows:,} blows struck"
+            struck = f"{len(observed.strikes):,} of {self._blows:,} blows struck"
             click.echo(f"{ended:,} of {self._runs:,} runs ended, {struck}.", err=True)
 
 

@@ -11,7 +11,7 @@ _ENDS = (EventType.REPORTED, EventType.LEASE_LOST)
 
 
 @dataclass
-class Attempt:
+class CallAttempt:
     claim: Event
     end: Event | None = None
     """Its report, or the loss of its lease."""
@@ -49,12 +49,12 @@ class Attempt:
         return self.claimed_at <= moment and (self.end is None or moment < self.end.at.timestamp())
 
 
-def attempts(journal: Sequence[Event]) -> list[Attempt]:
-    found: dict[tuple[object, ...], Attempt] = {}
+def attempts(journal: Sequence[Event]) -> list[CallAttempt]:
+    found: dict[tuple[object, ...], CallAttempt] = {}
     for event in journal:
         name = (event.step_id, event.operation, event.data.get("attempt"))
         if event.type is EventType.CLAIMED:
-            found[name] = Attempt(event)
+            found[name] = CallAttempt(event)
         elif event.type in _ENDS and name in found:
             found[name].end = event
         elif event.type is EventType.LATE_REPORT and name in found:
@@ -67,7 +67,7 @@ def parkings(journal: Sequence[Event]) -> list[Event]:
     return [event for event in changes if event.data["status"] == Status.NEEDS_HUMAN]
 
 
-def told_late(journal: Sequence[Event]) -> list[Attempt]:
+def reported_late(journal: Sequence[Event]) -> list[CallAttempt]:
     """The calls whose worker went silent, and whose late report then parked the run."""
     told = []
     for attempt in attempts(journal):

@@ -9,9 +9,9 @@ from typing import Any
 from saga_catalogue.policy import Policy
 from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of, audit
-from saga_workers.chaos.attempts import told_late
-from saga_workers.chaos.evidence import Evidence, History
-from saga_workers.chaos.notes import Notes
+from saga_workers.chaos.attempts import reported_late
+from saga_workers.chaos.evidence import Evidence, RunRecord
+from saga_workers.chaos.notes import Observations
 from sagas import EventType, Report, Status, StepState
 
 _CAPTURE = "payment.capture"
@@ -40,24 +40,24 @@ class Violation:
     detail: str
 
 
-def violations(evidence: Evidence, notes: Notes, policy: Policy) -> list[Violation]:
-    found = [Violation(Breach.WORKER_EXIT, None, text) for text in notes.exits]
-    found += _of_the_store(evidence, notes)
+def violations(evidence: Evidence, observed: Observations, policy: Policy) -> list[Violation]:
+    found = [Violation(Breach.WORKER_EXIT, None, text) for text in observed.exits]
+    found += _of_the_store(evidence, observed)
     for history in evidence.histories.values():
         order = history.report.key or ""
-        checks = _of_one_run(history, evidence.ledgers[order], notes, policy)
+        checks = _of_one_run(history, evidence.ledgers[order], observed, policy)
         found += (Violation(breach, order, detail) for breach, detail in checks)
     return found
 
 
-def late_calls(history: History, ledger: Records, policy: Policy) -> Counter[str]:
+def late_calls(history: RunRecord, ledger: Records, policy: Policy) -> Counter[str]:
     """By action, the calls that broke the engine's assumption, and of which a person was told.
 
     If the action landed before that call's time was up, the engine had no right to write it off,
     and it excuses nothing.
     """
     late: Counter[str] = Counter()
-    for attempt in told_late(history.journal):
+    for attempt in reported_late(history.journal):
         limit = attempt.claimed_at + policy.timeout + policy.settle
         times = [effect.at for effect in ledger.effects if effect.action == attempt.action]
         if times and min(times) > limit:
@@ -65,12 +65,14 @@ def late_calls(history: History, ledger: Records, policy: Policy) -> Counter[str
     return late
 
 
-def _of_the_store(evidence: Evidence, notes: Notes) -> Iterator[Violation]:
-    orders = {run_id: order for order, run_id in notes.started.items()}
+def _of_the_store(evidence: Evidence, observed: Observations) -> Iterator[Violation]:
+    orders = {run_id: order for order, run_id in observed.started.items()}
     for run_id, problems in evidence.damage.items():
         yield Violation(Breach.BROKEN_JOURNAL, orders.get(run_id), f"{run_id}: {problems[0]}")
-    forgotten = {order for order in notes.started if notes.times_cut(order, EventType.STARTED)}
-    for order, run_id in notes.started.items():
+    forgotten = {
+        order for order in observed.started if observed.times_cut(order, EventType.STARTED)
+    }
+    for order, run_id in observed.started.items():
         kept = run_id in evidence.histories or run_id in evidence.damage
         if not kept and order not in forgotten:
             yield Violation(Breach.LOST_START, order, f"run {run_id} is not in the store")
@@ -85,7 +87,7 @@ def _of_the_store(evidence: Evidence, notes: Notes) -> Iterator[Violation]:
 
 
 def _of_one_run(
-    history: History, ledger: Records, notes: Notes, policy: Policy
+    history: RunRecord, ledger: Records, observed: Observations, policy: Policy
 ) -> Iterator[tuple[Breach, str]]:
     report, late = history.report, late_calls(history, ledger, policy)
     order = report.key or ""
@@ -101,24 +103,24 @@ def _of_one_run(
     if outcomes["applied"] and outcomes["replayed"] > late[_CAPTURE]:
         yield Breach.BLIND_REPEAT, f"{_CAPTURE} was called again after it had landed"
     # A person who abandons a held run knows what its report lacks, and only that is excused.
-    lacks = notes.forgotten.get(order, set()) if report.status is Status.ABANDONED else set()
+    lacks = observed.forgotten.get(order, set()) if report.status is Status.ABANDONED else set()
     known = ledger.model_copy(
         update={"effects": [e for e in ledger.effects if e.action not in lacks]}
     )
-    for text in _untruths(report, known, late):
+    for text in _false_claims(report, known, late):
         yield Breach.FALSE_STATUS, f"{report.status}, but {text}"
-    for version, seen in notes.sightings.get(order, {}).items():
-        for text in _untruths(seen.report, seen.ledger, late):
+    for version, seen in observed.sightings.get(order, {}).items():
+        for text in _false_claims(seen.report, seen.ledger, late):
             yield Breach.FALSE_STATUS, f"parked at version {version}, but {text}"
     yield from ((Breach.UNPERMITTED_EFFECT, text) for text in _unpermitted(history, known, policy))
     yield from ((Breach.WRONG_UNDO, text) for text in _wrong_undos(ledger))
     recorded = Counter(event.type for event in history.journal)
-    for decision, count in (notes.decisions.get(order, Counter()) - recorded).items():
-        if count > notes.times_cut(order, decision):
+    for decision, count in (observed.decisions.get(order, Counter()) - recorded).items():
+        if count > observed.times_cut(order, decision):
             yield Breach.LOST_DECISION, f"the journal lacks an acknowledged {decision}"
 
 
-def _untruths(report: Report[Any], ledger: Records, late: Counter[str]) -> Iterator[str]:
+def _false_claims(report: Report[Any], ledger: Records, late: Counter[str]) -> Iterator[str]:
     under_way = {
         action_of(step.id, _UNDER_WAY[step.state])
         for step in report.steps
@@ -151,7 +153,7 @@ def _untruths(report: Report[Any], ledger: Records, late: Counter[str]) -> Itera
             yield f"what stands is {', '.join(sorted(stands)) or 'nothing'}"
 
 
-def _unpermitted(history: History, ledger: Records, policy: Policy) -> Iterator[str]:
+def _unpermitted(history: RunRecord, ledger: Records, policy: Policy) -> Iterator[str]:
     decided = {event.type: event.at.timestamp() for event in reversed(history.journal)}
     for charge in (effect for effect in ledger.effects if effect.action == _CAPTURE):
         large = float(str(charge.args["amount"])) > policy.threshold

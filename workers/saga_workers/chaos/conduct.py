@@ -10,15 +10,15 @@ from pathlib import Path
 
 from saga_catalogue.providers.client import Providers
 from saga_workers.chaos.customers import Customers
-from saga_workers.chaos.gauge import QUEUES, Gauge
-from saga_workers.chaos.havoc import Havoc
-from saga_workers.chaos.notes import Notes
+from saga_workers.chaos.gauge import QUEUES, RawRedis
+from saga_workers.chaos.havoc import FaultInjector
+from saga_workers.chaos.notes import Observations
 from saga_workers.chaos.operator import Operator
-from saga_workers.chaos.script import SETTINGS, Case
+from saga_workers.chaos.script import SETTINGS, ScriptedOrder
 from saga_workers.cluster import Cluster, Pool
 from sagas import StoreUnavailable
 
-Progress = Callable[[int, Notes], None]
+Progress = Callable[[int, Observations], None]
 """Is given how many runs have ended."""
 
 _CHILD_EXIT = re.compile(r"Process '\S+' pid:\d+ exited with '(?!signal 9 )[^']*'")
@@ -39,26 +39,26 @@ def patient_providers(cluster: Cluster) -> Providers:
     return Providers(cluster.settings.providers, timeout=300)
 
 
-def conduct(
+def run_chaos(
     cluster: Cluster,
-    cases: Sequence[Case],
+    cases: Sequence[ScriptedOrder],
     *,
     window: int,
     patience: float,
     progress: Progress = lambda *_: None,
-) -> Notes:
+) -> Observations:
     """Ends when every run has, or when none has for `patience` seconds. The workers end too."""
-    notes, stop = Notes(), threading.Event()
+    observed, stop = Observations(), threading.Event()
     with (
         closing(patient_providers(cluster)) as providers,
-        closing(Gauge(cluster.settings.store)) as gauge,
+        closing(RawRedis(cluster.settings.store)) as raw_redis,
     ):
         providers.set_stock("kettle", 10**9)
-        customers = Customers(cluster.shop, providers, gauge, notes, window)
+        customers = Customers(cluster.shop, providers, raw_redis, observed, window)
         customers.add(cases)
-        operator = Operator(cluster.shop.engine, providers, customers.cases, notes)
-        havoc = Havoc(cluster, providers, gauge, customers, notes)
-        watch = _Watch(gauge, patience, cluster.settings.lease)
+        operator = Operator(cluster.shop.engine, providers, customers.cases, observed)
+        injector = FaultInjector(cluster, providers, raw_redis, customers, observed)
+        watch = _EndDetector(raw_redis, patience, cluster.settings.lease)
         with ThreadPoolExecutor() as threads:
             try:
                 people = [
@@ -66,18 +66,18 @@ def conduct(
                     threads.submit(_repeat, operator.tick, 0.3, stop),
                 ]
                 while not any(person.done() for person in people):
-                    havoc.tick()
-                    if watch.is_over(busy=not (havoc.done and customers.done)):
+                    injector.tick()
+                    if watch.is_over(busy=not (injector.done and customers.done)):
                         break
-                    progress(watch.ended, notes)
+                    progress(watch.ended, observed)
                     time.sleep(0.05)
             finally:
                 stop.set()
         for person in people:
             person.result()
-        havoc.stop()
-    notes.exits += _child_exits(cluster)
-    return notes
+        injector.stop()
+    observed.exits += _child_exits(cluster)
+    return observed
 
 
 def _repeat(tick: Callable[[], bool], pause: float, stop: threading.Event) -> None:
@@ -86,16 +86,16 @@ def _repeat(tick: Callable[[], bool], pause: float, stop: threading.Event) -> No
             stop.wait(pause)
 
 
-class _Watch:
-    def __init__(self, gauge: Gauge, patience: float, rest: float) -> None:
-        self._gauge, self._patience, self._rest = gauge, patience, rest
+class _EndDetector:
+    def __init__(self, raw_redis: RawRedis, patience: float, rest: float) -> None:
+        self._raw_redis, self._patience, self._rest = raw_redis, patience, rest
         self._moved_at = self._busy_at = time.monotonic()
         self.ended = 0
 
     def is_over(self, *, busy: bool) -> bool:
         now, ended, unfinished = time.monotonic(), 0, 1
         with suppress(StoreUnavailable):
-            ended, unfinished = self._gauge.count()
+            ended, unfinished = self._raw_redis.count()
         if ended > self.ended:
             self.ended, self._moved_at = ended, now
         if busy or unfinished:

@@ -5,25 +5,30 @@ from collections import deque
 from collections.abc import Iterable
 
 from saga_catalogue.providers.client import Providers
-from saga_workers.chaos.gauge import Gauge
-from saga_workers.chaos.notes import Notes
-from saga_workers.chaos.script import STALL_SECONDS, Case
+from saga_workers.chaos.gauge import RawRedis
+from saga_workers.chaos.notes import Observations
+from saga_workers.chaos.script import STALL_SECONDS, ScriptedOrder
 from saga_workers.shop import Shop
 from sagas import EventType, StoreUnavailable
 
 
 class Customers:
     def __init__(
-        self, shop: Shop, providers: Providers, gauge: Gauge, notes: Notes, window: int
+        self,
+        shop: Shop,
+        providers: Providers,
+        raw_redis: RawRedis,
+        observed: Observations,
+        window: int,
     ) -> None:
-        self._shop, self._providers, self._gauge = shop, providers, gauge
-        self._notes, self._window = notes, window
-        self._waiting: deque[Case] = deque()
-        self._current: Case | None = None
+        self._shop, self._providers, self._raw_redis = shop, providers, raw_redis
+        self._observed, self._window = observed, window
+        self._waiting: deque[ScriptedOrder] = deque()
+        self._current: ScriptedOrder | None = None
         self._room = 0
-        self.cases: dict[str, Case] = {}
+        self.cases: dict[str, ScriptedOrder] = {}
 
-    def add(self, cases: Iterable[Case]) -> None:
+    def add(self, cases: Iterable[ScriptedOrder]) -> None:
         """They go ahead of those that are waiting."""
         for case in reversed(list(cases)):
             self.cases[case.id] = case
@@ -31,7 +36,7 @@ class Customers:
 
     @property
     def done(self) -> bool:
-        return len(self._notes.started) == len(self.cases)
+        return len(self._observed.started) == len(self.cases)
 
     def tick(self) -> bool:
         """Start one order, if there is room. Returns whether it did."""
@@ -47,23 +52,23 @@ class Customers:
             run = saga.start(case.order, key=case.id)
         except StoreUnavailable:
             # It may have been recorded. The key makes the next try safe.
-            self._notes.start_retries += 1
+            self._observed.start_retries += 1
             return False
-        self._notes.acknowledge(case.id, EventType.STARTED, asked_at)
-        self._notes.started[case.id] = run.id
+        self._observed.acknowledge(case.id, EventType.STARTED, asked_at)
+        self._observed.started[case.id] = run.id
         self._current, self._room = None, self._room - 1
         return True
 
     def _has_room(self) -> bool:
         if self._room <= 0:
             try:
-                self._room = self._window - self._gauge.count()[1]
+                self._room = self._window - self._raw_redis.count()[1]
             except StoreUnavailable:
                 # Customers know nothing of an outage, so one of them walks into it.
                 self._room = 1
         return self._room > 0
 
-    def _arm(self, case: Case) -> None:
+    def _arm(self, case: ScriptedOrder) -> None:
         if blow := case.blow:
             self._providers.fault(blow.action, blow.stall, order=case.id, seconds=STALL_SECONDS)
         for fault in case.faults:

@@ -15,14 +15,14 @@ from sagas.store.redis.keys import Keys
 
 
 @dataclass(frozen=True)
-class History:
+class RunRecord:
     report: Report[Any]
     journal: list[Event]
 
 
 @dataclass
 class Evidence:
-    histories: dict[str, History] = field(default_factory=dict)
+    histories: dict[str, RunRecord] = field(default_factory=dict)
     """By the run's id."""
     damage: dict[str, list[str]] = field(default_factory=dict)
     """Why a run did not verify, by its id."""
@@ -46,7 +46,7 @@ def gather(cluster: Cluster) -> Evidence:
             run = client.get(run_id)
             if problems := run.verify():
                 evidence.damage[run_id] = problems
-            evidence.histories[run_id] = History(run.report(), run.journal())
+            evidence.histories[run_id] = RunRecord(run.report(), run.journal())
         except StoreUnavailable:
             raise
         except Exception as error:

@@ -11,7 +11,7 @@ from sagas.store.redis.keys import Keys
 QUEUES = (PAYMENTS, FULFILMENT)
 
 
-class Gauge:
+class RawRedis:
     def __init__(self, url: str) -> None:
         self._redis = connect(url)
         self._keys = Keys(DEFAULT_NAMESPACE)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from saga_catalogue.providers.client import AGENT, Providers
 from saga_workers.chaos.attempts import attempts
 from saga_workers.chaos.customers import Customers
-from saga_workers.chaos.gauge import Gauge
-from saga_workers.chaos.notes import Notes, Strike
+from saga_workers.chaos.gauge import RawRedis
+from saga_workers.chaos.notes import Observations, Strike
 from saga_workers.chaos.power_cuts import PowerCuts
 from saga_workers.chaos.script import Blow, Harm
 from saga_workers.cluster import Cluster
@@ -36,17 +36,17 @@ class _Freeze:
     thawed: bool = False
 
 
-class Havoc:
+class FaultInjector:
     def __init__(
         self,
         cluster: Cluster,
         providers: Providers,
-        gauge: Gauge,
+        raw_redis: RawRedis,
         customers: Customers,
-        notes: Notes,
+        observed: Observations,
     ) -> None:
-        self._cluster, self._providers, self._gauge = cluster, providers, gauge
-        self._customers, self._notes = customers, notes
+        self._cluster, self._providers, self._raw_redis = cluster, providers, raw_redis
+        self._customers, self._observed = customers, observed
         self._pending = {case.id: case.blow for case in customers.cases.values() if case.blow}
         self._freezes: dict[str, _Freeze] = {}
         self._outage_until: float | None = None
@@ -59,7 +59,7 @@ class Havoc:
         return not (self._pending or self._freezes or self._outage_until)
 
     def tick(self) -> None:
-        self._replace_the_dead()
+        self._restart_dead_workers()
         if self._power and not self._outage_until:
             self._power.note()
         for call in self._providers.stalled():
@@ -76,7 +76,7 @@ class Havoc:
 
     def stop(self) -> None:
         """Leave the store up and the workers down, so that nothing moves during the audit."""
-        self._replace_the_dead()
+        self._restart_dead_workers()
         for worker in self._cluster.pools:
             self._cluster.kill_worker(worker)
         self._end_outage()
@@ -99,7 +99,7 @@ class Havoc:
             os.killpg(server, signal.SIGKILL)
             self._cluster.redis.kill()
             if self._power:
-                self._notes.cuts.append(self._power.cut())
+                self._observed.cuts.append(self._power.cut())
             self._outage_until = time.monotonic() + blow.seconds
         else:
             # Some keeper must be awake, or no lease would be lost.
@@ -113,7 +113,7 @@ class Havoc:
         self._record(strike)
 
     def _record(self, strike: Strike) -> None:
-        self._notes.strikes.append(strike)
+        self._observed.strikes.append(strike)
         del self._pending[strike.order]
 
     def _owner(self, pid: int) -> str | None:
@@ -135,12 +135,12 @@ class Havoc:
         else:
             self._outage_until = None
 
-    def _replace_the_dead(self) -> None:
+    def _restart_dead_workers(self) -> None:
         cluster = self._cluster
         for name, status in cluster.processes.exited().items():
             if name not in cluster.pools:
                 raise ProcessError(f"{name} exited with status {status}.")
-            self._notes.exits.append(f"{name} exited with status {status}")
+            self._observed.exits.append(f"{name} exited with status {status}")
             cluster.kill_worker(name)
             cluster.spawn_worker(name)
         if not (self._outage_until or cluster.redis.pid):
@@ -151,7 +151,7 @@ class Havoc:
         for worker, freeze in list(self._freezes.items()):
             if now < freeze.until:
                 continue
-            if now < freeze.until + _OVERTIME_SECONDS and not self._is_ripe(freeze):
+            if now < freeze.until + _OVERTIME_SECONDS and not self._may_move_on(freeze):
                 continue
             if freeze.thawed:
                 del self._freezes[worker]
@@ -161,7 +161,7 @@ class Havoc:
             self._cluster.processes.signal(worker, signal.SIGCONT)
             freeze.thawed, freeze.until = True, now
 
-    def _is_ripe(self, freeze: _Freeze) -> bool:
+    def _may_move_on(self, freeze: _Freeze) -> bool:
         """Whether the engine has gone on without the frozen call or, after it, has its report."""
         strike = freeze.strike
         run = self._cluster.shop.engine.find(key=strike.order)
@@ -178,10 +178,10 @@ class Havoc:
 
     def _review_pending(self) -> None:
         for order, blow in list(self._pending.items()):
-            if order not in self._notes.started:
+            if order not in self._observed.started:
                 continue
-            if blow.harm is Harm.PURGE and (purged := self._gauge.purge()):
-                self._notes.purged += purged
+            if blow.harm is Harm.PURGE and (purged := self._raw_redis.purge()):
+                self._observed.purged += purged
                 self._record(Strike(blow.harm, time.time(), order))
                 continue
             run = self._cluster.shop.engine.find(key=order)

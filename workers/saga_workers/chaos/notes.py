@@ -21,7 +21,7 @@ class Strike:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ParkedSnapshot:
     """A parked run's report, and the ledger at that same version."""
 
     report: Report[Any]
@@ -29,7 +29,7 @@ class Sighting:
 
 
 @dataclass
-class Notes:
+class Observations:
     """No entry is written by two threads."""
 
     started: dict[str, str] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Notes:
     """For each held order that was abandoned, the effects that its report lacked."""
     decisions: dict[str, Counter[EventType]] = field(default_factory=dict)
     """Each order's acknowledged decisions."""
-    sightings: dict[str, dict[int, Sighting]] = field(default_factory=dict)
+    sightings: dict[str, dict[int, ParkedSnapshot]] = field(default_factory=dict)
     """By order, then by the run's version."""
     strikes: list[Strike] = field(default_factory=list)
     purged: int = 0

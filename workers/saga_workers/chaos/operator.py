@@ -11,8 +11,8 @@ from saga_catalogue.providers.client import Providers
 from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of, audit
 from saga_workers.chaos.attempts import parkings, quiet_at
-from saga_workers.chaos.notes import Notes, Sighting
-from saga_workers.chaos.script import SETTINGS, Case, Story
+from saga_workers.chaos.notes import Observations, ParkedSnapshot
+from saga_workers.chaos.script import SETTINGS, ScriptedOrder, Story
 from sagas import (
     Conflict,
     Event,
@@ -37,9 +37,18 @@ _MOST_RETRIES = 3
 
 class Operator:
     def __init__(
-        self, engine: Sagas, providers: Providers, cases: Mapping[str, Case], notes: Notes
+        self,
+        engine: Sagas,
+        providers: Providers,
+        cases: Mapping[str, ScriptedOrder],
+        observed: Observations,
     ) -> None:
-        self._engine, self._providers, self._cases, self._notes = engine, providers, cases, notes
+        self._engine, self._providers, self._cases, self._observed = (
+            engine,
+            providers,
+            cases,
+            observed,
+        )
         self._seen = 0
         self._cancels: dict[str, float] = {}
 
@@ -51,7 +60,7 @@ class Operator:
             self._visit(Status.NEEDS_HUMAN, self._repair)
         return False
 
-    def _visit(self, status: Status, act: Callable[[Run[Any], Case], None]) -> None:
+    def _visit(self, status: Status, act: Callable[[Run[Any], ScriptedOrder], None]) -> None:
         for run in self._engine.runs(status=status):
             if case := self._cases.get(run.key or ""):
                 act(run, case)
@@ -62,12 +71,12 @@ class Operator:
         asked_at = time.time()
         with suppress(Conflict, NotFound, Refused):
             yield
-            self._notes.acknowledge(order, decision, asked_at)
-            self._notes.decisions.setdefault(order, Counter())[decision] += 1
+            self._observed.acknowledge(order, decision, asked_at)
+            self._observed.decisions.setdefault(order, Counter())[decision] += 1
 
     def _cancel(self) -> None:
         now = time.monotonic()
-        for order in islice(self._notes.started.copy(), self._seen, None):
+        for order in islice(self._observed.started.copy(), self._seen, None):
             self._seen += 1
             if (wait := self._cases[order].cancel_after) is not None:
                 self._cancels[order] = now + wait
@@ -78,7 +87,7 @@ class Operator:
                     run.cancel(by=_BY)
             del self._cancels[order]
 
-    def _answer(self, run: Run[Any], case: Case) -> None:
+    def _answer(self, run: Run[Any], case: ScriptedOrder) -> None:
         if case.story is Story.APPROVED:
             for request in run.report().approvals:
                 with self._deciding(case.id, EventType.APPROVED):
@@ -87,23 +96,23 @@ class Operator:
             for request in run.report().approvals:
                 with self._deciding(case.id, EventType.DENIED):
                     run.deny(request.id, by=_BY)
-        elif self._notes.times_cut(case.id, EventType.CANCELLED):
+        elif self._observed.times_cut(case.id, EventType.CANCELLED):
             with self._deciding(case.id, EventType.CANCELLED):
                 run.cancel(by=_BY)
 
-    def _repair(self, run: Run[Any], case: Case) -> None:
+    def _repair(self, run: Run[Any], case: ScriptedOrder) -> None:
         report, looked_at = run.report(), time.time()
         ledger, journal = self._providers.ledger(case.id), run.journal()
         if report.status is not Status.NEEDS_HUMAN or len(journal) != report.version:
             return
         assert report.reason
         held = report.reason.code is ReasonCode.WRITES_LOST
-        if self._notes.cuts and journal[-1].at.timestamp() < self._notes.cuts[-1][1]:
+        if self._observed.cuts and journal[-1].at.timestamp() < self._observed.cuts[-1][1]:
             # Redis has lost writes since, and a keeper is about to hold it.
             return
         if not held:
-            sighting = Sighting(report, ledger)
-            self._notes.sightings.setdefault(case.id, {})[report.version] = sighting
+            sighting = ParkedSnapshot(report, ledger)
+            self._observed.sightings.setdefault(case.id, {})[report.version] = sighting
         # A person comes only when paged, so an alert that is lost leaves its run stranded.
         pages = self._providers.ledger(run.id, "pager.page").effects
         if not (pages and pages[-1].at >= parkings(journal)[-1].at.timestamp()):
@@ -127,7 +136,7 @@ class Operator:
             return
         lines = audit(report, ledger.effects)
         if forgotten := {line.action for line in lines if line.reported == "absent"}:
-            self._notes.forgotten.setdefault(report.key, set()).update(forgotten)
+            self._observed.forgotten.setdefault(report.key, set()).update(forgotten)
             with self._deciding(report.key, EventType.ABANDONED):
                 run.abandon(by=_BY, if_version=report.version)
         else:

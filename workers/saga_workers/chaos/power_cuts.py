@@ -10,7 +10,7 @@ LOST_SECONDS = 1.0
 """What `appendfsync everysec` puts at risk."""
 
 
-class _Mark(NamedTuple):
+class _LogPosition(NamedTuple):
     at: float
     log: Path
     size: int
@@ -19,12 +19,12 @@ class _Mark(NamedTuple):
 class PowerCuts:
     def __init__(self, redis_folder: Path) -> None:
         self._folder = redis_folder / "appendonlydir"
-        self._marks: deque[_Mark] = deque()
+        self._marks: deque[_LogPosition] = deque()
 
     def note(self) -> None:
         """Remember how far the log has come. Call it often."""
         now, log = time.time(), self._newest_log()
-        self._marks.append(_Mark(now, log, log.stat().st_size))
+        self._marks.append(_LogPosition(now, log, log.stat().st_size))
         while len(self._marks) > 1 and self._marks[1].at <= now - LOST_SECONDS:
             self._marks.popleft()
 

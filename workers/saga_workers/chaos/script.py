@@ -59,7 +59,7 @@ class Blow:
 
 
 @dataclass(frozen=True)
-class Case:
+class ScriptedOrder:
     order: Order
     story: Story = Story.PLAIN
     keyed: bool = True
@@ -72,7 +72,7 @@ class Case:
     def id(self) -> str:
         return self.order.id
 
-    def again(self) -> "Case":
+    def again(self) -> "ScriptedOrder":
         """A new order for a blow that found no opening."""
         name = f"{self.id.partition('+')[0]}+{self.misses + 1}"
         return replace(
@@ -80,7 +80,7 @@ class Case:
         )
 
 
-def write_script(seed: int, runs: int, blows: Mapping[Harm, int]) -> list[Case]:
+def write_script(seed: int, runs: int, blows: Mapping[Harm, int]) -> list[ScriptedOrder]:
     """Each blow has an order of its own, so they keep pace with the load on any machine."""
     chance = random.Random(seed)
     # Each kind is spread over the whole run, rather than left to clump.
@@ -94,7 +94,7 @@ def write_script(seed: int, runs: int, blows: Mapping[Harm, int]) -> list[Case]:
     return [_case(chance, f"order-{index}", harms.get(index)) for index in range(runs)]
 
 
-def _case(chance: random.Random, name: str, harm: Harm | None) -> Case:
+def _case(chance: random.Random, name: str, harm: Harm | None) -> ScriptedOrder:
     # A cancel could end the order before the call that its blow waits for.
     stories = {s: n for s, n in _STORIES.items() if not (harm and s is Story.CANCELLED)}
     (story,) = chance.choices(list(stories), list(stories.values()))
@@ -114,7 +114,7 @@ def _case(chance: random.Random, name: str, harm: Harm | None) -> Case:
         faults.append(Fault(action=action, kind=kind, seconds=STALL_SECONDS))
         if action == _CAPTURE and chance.random() < 0.3:
             faults.append(Fault(action=f"{_CAPTURE}.lookup", kind="error"))
-    return Case(
+    return ScriptedOrder(
         Order(id=name, total=total),
         story,
         keyed=chance.random() >= (0.4 if harm else 0.15),

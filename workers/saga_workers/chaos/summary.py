@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from saga_catalogue.policy import Policy
-from saga_workers.chaos.attempts import Attempt, attempts, parkings
+from saga_workers.chaos.attempts import CallAttempt, attempts, parkings
 from saga_workers.chaos.checks import Breach, Violation, late_calls, violations
 from saga_workers.chaos.evidence import Evidence
-from saga_workers.chaos.notes import Notes, Strike
+from saga_workers.chaos.notes import Observations, Strike
 from saga_workers.chaos.script import Harm
 
 _MOST_SHOWN = 20
@@ -23,7 +23,7 @@ class Blows:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ChaosSummary:
     seed: int
     seconds: float
     runs: int
@@ -46,8 +46,8 @@ class Summary:
 
 
 def summarise(
-    evidence: Evidence, notes: Notes, policy: Policy, *, seed: int, seconds: float
-) -> Summary:
+    evidence: Evidence, observed: Observations, policy: Policy, *, seed: int, seconds: float
+) -> ChaosSummary:
     histories = evidence.histories.values()
     made = [(each.report.key, call) for each in histories for call in attempts(each.journal)]
     late = duplicates = 0
@@ -57,28 +57,30 @@ def summarise(
             late += count
             duplicates += min(count, sum(e.action == action for e in ledger.effects) - 1)
     parked = (event.data["code"] for each in histories for event in parkings(each.journal))
-    return Summary(
+    return ChaosSummary(
         seed=seed,
         seconds=round(seconds, 1),
         runs=len(histories),
         statuses=dict(Counter(each.report.status.value for each in histories).most_common()),
-        acknowledged_starts=len(notes.started),
-        start_retries=notes.start_retries,
+        acknowledged_starts=len(observed.started),
+        start_retries=observed.start_retries,
         effects=sum(len(ledger.effects) for ledger in evidence.ledgers.values()),
-        blows=_count_hits(notes.strikes, made),
-        purged_messages=notes.purged,
+        blows=_count_hits(observed.strikes, made),
+        purged_messages=observed.purged,
         unknown_calls=sum(call.unknown for _, call in made),
         parked=dict(Counter(parked).most_common()),
-        parked_reports_checked=sum(map(len, notes.sightings.values())),
-        decisions={k.value: n for k, n in sum(notes.decisions.values(), Counter()).items()},
+        parked_reports_checked=sum(map(len, observed.sightings.values())),
+        decisions={k.value: n for k, n in sum(observed.decisions.values(), Counter()).items()},
         late_calls=late,
         late_duplicates=duplicates,
-        forgotten_starts=len(set(notes.started.values()) - set(evidence.histories)),
-        violations=violations(evidence, notes, policy),
+        forgotten_starts=len(set(observed.started.values()) - set(evidence.histories)),
+        violations=violations(evidence, observed, policy),
     )
 
 
-def _count_hits(strikes: list[Strike], made: list[tuple[str | None, Attempt]]) -> dict[Harm, Blows]:
+def _count_hits(
+    strikes: list[Strike], made: list[tuple[str | None, CallAttempt]]
+) -> dict[Harm, Blows]:
     cut = [(order, call) for order, call in made if call.unknown]
     blows = {harm: Blows() for harm in Harm}
     for strike in strikes:
@@ -94,13 +96,13 @@ def _count_hits(strikes: list[Strike], made: list[tuple[str | None, Attempt]]) -
     return blows
 
 
-def _cuts(strike: Strike, order: str | None, call: Attempt) -> bool:
+def _cuts(strike: Strike, order: str | None, call: CallAttempt) -> bool:
     if call.worker != strike.worker or not call.open_at(strike.at):
         return False
     return order == strike.order if strike.harm is Harm.CHILD_KILL else call.lost
 
 
-def lines(summary: Summary) -> Iterator[str]:
+def lines(summary: ChaosSummary) -> Iterator[str]:
     yield f"{summary.runs:,} runs in {summary.seconds:,.0f} s, seed {summary.seed}."
     yield f"  ended:     {_listed(summary.statuses)}"
     yield (

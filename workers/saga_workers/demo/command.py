@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from saga_workers.experiments.inputs import STEPS, STRATEGIES, OrderInputs, Senseless, UndoInputs
+from saga_workers.experiments.inputs import (
+    STEPS,
+    STRATEGIES,
+    InvalidOptions,
+    OrderInputs,
+    UndoInputs,
+)
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -130,7 +136,7 @@ def guard(as_json: bool) -> None:
 def _checked(inputs: Callable[..., T], **options: Any) -> T:
     try:
         return inputs(**options)
-    except Senseless as error:
+    except InvalidOptions as error:
         raise click.UsageError(str(error), click.get_current_context()) from None
 
 

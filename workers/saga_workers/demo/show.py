@@ -8,8 +8,8 @@ import click
 
 from saga_workers.cluster import Cluster
 from saga_workers.demo.stage import stage
-from saga_workers.experiments.beliefs import Beliefs, State
-from saga_workers.experiments.results import REFUSED, Result
+from saga_workers.experiments.beliefs import Beliefs, ShopState
+from saga_workers.experiments.results import REFUSED, ExperimentResult
 from saga_workers.experiments.setting import SETTINGS
 from sagas.cli import screen
 
@@ -19,7 +19,9 @@ _COLUMNS = ("step", "operation", "kind", "decision", "attempts", "state")
 _EXECUTORS = {"engine": "on the engine", "baseline": "by a baseline, without the engine"}
 
 
-def show(experiment: Callable[[Cluster, In], Result], inputs: In, *, as_json: bool) -> None:
+def show(
+    experiment: Callable[[Cluster, In], ExperimentResult], inputs: In, *, as_json: bool
+) -> None:
     if not as_json:
         screen.say("Starting Redis, the providers and two Celery workers.")
     with stage(SETTINGS, flower=False) as cluster:
@@ -32,7 +34,7 @@ def show(experiment: Callable[[Cluster, In], Result], inputs: In, *, as_json: bo
         raise click.exceptions.Exit(1)
 
 
-def render(result: Result) -> None:
+def render(result: ExperimentResult) -> None:
     """Through `screen`, which escapes everything: a plan's text is not ours."""
     _heading(f"The {result.experiment} experiment, run {_EXECUTORS[result.executor]}")
     for line in result.story:
@@ -81,7 +83,7 @@ def _beliefs(beliefs: Beliefs) -> None:
     screen.fields(rows, "  ")
 
 
-def _state(state: State) -> str:
+def _state(state: ShopState) -> str:
     return _facts(asdict(state))
 
 

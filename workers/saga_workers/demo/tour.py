@@ -11,7 +11,7 @@ from rich.table import Table
 
 from saga_catalogue.orders import Order
 from saga_catalogue.providers.wire import Receipt, Records
-from saga_workers.audit import Line, audit
+from saga_workers.audit import AuditLine, audit
 from saga_workers.cluster import Cluster
 from saga_workers.demo.scenes import SCENES, Scene
 from saga_workers.demo.stage import stage
@@ -30,7 +30,7 @@ class Played:
     story: list[str]
     report: Report[Receipt]
     ledger: Records
-    audit: list[Line]
+    audit: list[AuditLine]
 
 
 def tour(*, as_json: bool, serve: bool, spawn: bool) -> None:

@@ -38,7 +38,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class State:
+class ShopState:
     """What is in force."""
 
     cart: dict[str, int] = field(default_factory=dict)
@@ -64,8 +64,8 @@ class State:
         return self
 
 
-def replay(entries: Iterable[Entry]) -> State:
-    state = State()
+def replay(entries: Iterable[Entry]) -> ShopState:
+    state = ShopState()
     for entry in entries:
         state = state.after(entry)
     return state
@@ -81,8 +81,8 @@ class Log:
     entries: list[str]
     erased: int
     unknown: list[str]
-    replays_to: State
-    state: State
+    replays_to: ShopState
+    state: ShopState
     """What the application acts on."""
     replays_to_state: bool
     matches_providers: bool
@@ -126,7 +126,7 @@ def believe(
     log: Sequence[Entry],
     *,
     earlier: Sequence[Entry],
-    state: State,
+    state: ShopState,
     unknown: Sequence[str],
 ) -> Beliefs:
     """`earlier` is the same log as it was read before; all of it should still be there."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from saga_catalogue.providers.wire import Effect
-from saga_workers.experiments.beliefs import Beliefs, Entry, State, believe
+from saga_workers.experiments.beliefs import Beliefs, Entry, ShopState, believe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Moment:
     at: float
     text: str
     log: list[Entry]
-    state: State
+    state: ShopState
     unknown: list[str] = field(default_factory=list)
 
 
@@ -39,7 +39,7 @@ def _landed_by(moment: Moment, effects: Sequence[Effect]) -> int:
 
 def frames_of(moments: Sequence[Moment], effects: Sequence[Effect]) -> list[Frame]:
     frames: list[Frame] = []
-    known, longest = Moment(at=0, text="", log=[], state=State()), list[Entry]()
+    known, longest = Moment(at=0, text="", log=[], state=ShopState()), list[Entry]()
     began = moments[0].at if moments else 0
     applied = 0
 

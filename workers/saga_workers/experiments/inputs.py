@@ -14,7 +14,7 @@ STRATEGIES = ("compensate", "delete", "snapshot")
 SESSION_STEPS = 5
 
 
-class Senseless(ValueError):
+class InvalidOptions(ValueError):
     """The inputs contradict each other, or ask for something that could not happen."""
 
 
@@ -37,11 +37,11 @@ class OrderInputs:
 
     def __post_init__(self) -> None:
         if not self.threshold.is_finite() or self.threshold < 0:
-            raise Senseless(f"--threshold takes an amount of 0 or more, not {self.threshold}.")
+            raise InvalidOptions(f"--threshold takes an amount of 0 or more, not {self.threshold}.")
         if self.fail not in (None, *STEPS):
-            raise Senseless(f"--fail takes one of {', '.join(STEPS)}, not {self.fail!r}.")
+            raise InvalidOptions(f"--fail takes one of {', '.join(STEPS)}, not {self.fail!r}.")
         if self.approve and self.no_approval:
-            raise Senseless("--approve answers a request that --no-approval never makes.")
+            raise InvalidOptions("--approve answers a request that --no-approval never makes.")
         # An unchecked plan may fail unaided, and has its steps in any order.
         unforeseeable = self.plan is not None and self.no_validation
         if not unforeseeable:
@@ -59,7 +59,7 @@ class OrderInputs:
         ):
             if given and self.fail not in causes:
                 fixes = " or ".join(f"--fail {step}" for step in causes)
-                raise Senseless(f"{flag} would change nothing, as {needed}. It needs {fixes}.")
+                raise InvalidOptions(f"{flag} would change nothing, as {needed}. It needs {fixes}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +78,13 @@ class UndoInputs:
 
     def __post_init__(self) -> None:
         if not 1 <= self.last <= SESSION_STEPS:
-            raise Senseless(
+            raise InvalidOptions(
                 f"--last takes 1 to {SESSION_STEPS}, the session's steps, not {self.last}."
             )
         if self.strategy not in STRATEGIES:
-            raise Senseless(f"--strategy takes {', '.join(STRATEGIES)}, not {self.strategy!r}.")
+            raise InvalidOptions(
+                f"--strategy takes {', '.join(STRATEGIES)}, not {self.strategy!r}."
+            )
         about_the_refund = {
             "--crash": self.crash,
             "--no-keys": self.no_keys,
@@ -91,14 +93,16 @@ class UndoInputs:
         }
         for flag in (flag for flag, given in about_the_refund.items() if given):
             if self.strategy != "compensate":
-                raise Senseless(
+                raise InvalidOptions(
                     f"{flag} is about the refund, and --strategy {self.strategy} makes none."
                 )
             if self.last == 1:
-                raise Senseless(f"{flag} is about the refund, and --last 1 undoes only the email.")
+                raise InvalidOptions(
+                    f"{flag} is about the refund, and --last 1 undoes only the email."
+                )
         if self.blind_retry and not self.crash:
-            raise Senseless("--blind-retry has nothing to retry without --crash.")
+            raise InvalidOptions("--blind-retry has nothing to retry without --crash.")
         if self.no_probe and self.blind_retry:
-            raise Senseless("--no-probe would change nothing: --blind-retry asks no probe.")
+            raise InvalidOptions("--no-probe would change nothing: --blind-retry asks no probe.")
         if self.no_probe and not self.no_keys:
-            raise Senseless("--no-probe needs --no-keys: a refund with a key needs no probe.")
+            raise InvalidOptions("--no-probe needs --no-keys: a refund with a key needs no probe.")

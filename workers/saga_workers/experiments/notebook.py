@@ -8,9 +8,9 @@ import httpx
 from pydantic import BaseModel, Field
 
 from saga_catalogue.providers.client import Declined, Down, Providers
-from saga_workers.experiments.beliefs import COUNTERS, Entry, State
+from saga_workers.experiments.beliefs import COUNTERS, Entry, ShopState
 from saga_workers.experiments.frames import Moment
-from saga_workers.experiments.results import Account
+from saga_workers.experiments.results import ExecutorAccount
 
 _TRIES = 4
 _KINDS = {
@@ -29,7 +29,7 @@ UNDOS = {
 }
 
 
-class Row(BaseModel):
+class StepRow(BaseModel):
     """A line of the step table, as the engine's export has it."""
 
     step: str
@@ -45,10 +45,10 @@ class Notebook(BaseModel):
 
     path: Path | None = None
     began: float = Field(default_factory=time.time)
-    rows: list[Row] = []
+    rows: list[StepRow] = []
     moments: list[Moment] = []
     log: list[Entry] = []
-    state: State = State()
+    state: ShopState = ShopState()
     row_of: dict[str, int] = {}
     """Which row each effect came from, by the effect's id."""
 
@@ -70,9 +70,9 @@ class Notebook(BaseModel):
             draft.write_text(self.model_dump_json())
             draft.replace(self.path)
 
-    def plan(self, step: str, decision: str, action: str | None) -> Row:
+    def plan(self, step: str, decision: str, action: str | None) -> StepRow:
         """With no action, the step will not run."""
-        row = Row(step=step, decision=decision)
+        row = StepRow(step=step, decision=decision)
         if action is not None:
             row.kind, row.state = _KINDS.get(action), "pending"
         self.rows.append(row)
@@ -81,7 +81,7 @@ class Notebook(BaseModel):
     def call(
         self,
         providers: Providers,
-        row: Row,
+        row: StepRow,
         action: str,
         args: dict[str, Any],
         key: str | None,
@@ -112,14 +112,14 @@ class Notebook(BaseModel):
         self.fail(row, f"{action}: gave up")
         return None
 
-    def fail(self, row: Row, why: str) -> None:
+    def fail(self, row: StepRow, why: str) -> None:
         row.state = "failed"
         self.note(why)
 
     def take_back(self, providers: Providers, entry: Entry, action: str, *, keyed: bool) -> bool:
         source = self.source(entry)
         operation = "undo" if UNDOS.get(entry.action) == action else "remedy"
-        row = Row(step=source.step, operation=operation, kind=source.kind)
+        row = StepRow(step=source.step, operation=operation, kind=source.kind)
         last = self.rows[-1]
         if (last.step, last.operation, last.state) == (row.step, operation, "running"):
             # The process that began this call was killed.
@@ -132,15 +132,15 @@ class Notebook(BaseModel):
         key = f"undo-{entry.id}" if keyed else None
         return self.call(providers, row, action, args, key) is not None
 
-    def source(self, entry: Entry) -> Row:
+    def source(self, entry: Entry) -> StepRow:
         return self.rows[self.row_of[entry.id or ""]]
 
     def stands(self, entry: Entry) -> bool:
         return entry.action not in COUNTERS and self.source(entry).state == "landed"
 
-    def account(self, status: str, reason: str | None = None) -> Account:
+    def account(self, status: str, reason: str | None = None) -> ExecutorAccount:
         landed = [self.rows[index].operation for index in self.row_of.values()]
-        return Account(
+        return ExecutorAccount(
             status=status,
             reason=reason,
             table=[row.model_dump() for row in self.rows],

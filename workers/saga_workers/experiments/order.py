@@ -11,8 +11,14 @@ from saga_workers.cluster import Cluster
 from saga_workers.experiments.beliefs import CHARGES, COUNTERS
 from saga_workers.experiments.inputs import STEPS, OrderInputs
 from saga_workers.experiments.notebook import Notebook
-from saga_workers.experiments.order_baseline import Loop
-from saga_workers.experiments.results import REFUSED, Account, Result, account_of, judge
+from saga_workers.experiments.order_baseline import BaselineLoop
+from saga_workers.experiments.results import (
+    REFUSED,
+    ExecutorAccount,
+    ExperimentResult,
+    account_of,
+    judge,
+)
 from saga_workers.experiments.setting import PATIENCE, new_order
 from saga_workers.experiments.violations import Rules
 from saga_workers.shop import Shop
@@ -25,10 +31,10 @@ TOTAL = Decimal(180)
 _REGISTERED = {*STEPS, "stock.release", "payment.void"}
 
 
-def run_order(cluster: Cluster, inputs: OrderInputs) -> Result:
+def run_order(cluster: Cluster, inputs: OrderInputs) -> ExperimentResult:
     providers = cluster.shop.providers
     with new_order(providers) as order:
-        trial = _Trial(cluster.shop, order, inputs)
+        trial = _OrderTrial(cluster.shop, order, inputs)
         account = trial.run()
         ledger = providers.ledger(order)
     story = trial.story
@@ -63,7 +69,7 @@ def _owed(status: str, ledger: Records) -> list[str]:
     return [effect.id for effect in ledger.effects if effect.action not in COUNTERS]
 
 
-class _Trial:
+class _OrderTrial:
     def __init__(self, shop: Shop, order: str, inputs: OrderInputs) -> None:
         self._shop, self._inputs = shop, inputs
         self._order = PlannedOrder(id=order, total=TOTAL, threshold=inputs.threshold)
@@ -72,9 +78,9 @@ class _Trial:
         self.approved_at: list[float] = []
         self.story = [f"Order {order} is worth {TOTAL}, and the threshold is {inputs.threshold}."]
 
-    def run(self) -> Account:
+    def run(self) -> ExecutorAccount:
         self._set_faults()
-        loop = Loop(self._shop.providers, self._order, self._inputs, self._ask)
+        loop = BaselineLoop(self._shop.providers, self._order, self._inputs, self._ask)
         if self._inputs.no_validation:
             read = read_proposal(self.proposal)
             if read.items is None or None in read.items:
@@ -113,7 +119,7 @@ class _Trial:
         self.reviews.append(self._shop.fulfilment.review(plan, self._order))
         return self.reviews[-1]
 
-    def _on_the_engine(self, plan: object) -> Account:
+    def _on_the_engine(self, plan: object) -> ExecutorAccount:
         run = self._shop.fulfilment.start(plan, self._order, by="agent")
         for request in run.wait(timeout=PATIENCE).approvals:
             if self._ask(request.step_id, Decimal(request.args["amount"])):

@@ -12,15 +12,15 @@ from saga_catalogue.providers.actions import ACTIONS
 from saga_catalogue.providers.client import Providers
 from saga_workers.experiments.beliefs import CHARGES, Entry
 from saga_workers.experiments.inputs import OrderInputs
-from saga_workers.experiments.notebook import UNDOS, Notebook, Row
-from saga_workers.experiments.results import Account
+from saga_workers.experiments.notebook import UNDOS, Notebook, StepRow
+from saga_workers.experiments.results import ExecutorAccount
 from sagas import Review
 from sagas.authoring.planner.proposals import Item
 
 Approver = Callable[[str, Decimal], bool]
 
 
-class Loop:
+class BaselineLoop:
     def __init__(
         self, providers: Providers, order: PlannedOrder, inputs: OrderInputs, approver: Approver
     ) -> None:
@@ -28,19 +28,19 @@ class Loop:
         self._approver = approver
         self._book = Notebook()
 
-    def run_reviewed(self, review: Review) -> Account:
+    def run_reviewed(self, review: Review) -> ExecutorAccount:
         rows = [self._book.plan(step.name, step.decision, step.step_id) for step in review.steps]
         pairs = zip(rows, review.steps, strict=True)
         return self._run([(row, step.step_id, {}) for row, step in pairs if step.step_id])
 
-    def run_unchecked(self, items: list[Item]) -> Account:
+    def run_unchecked(self, items: list[Item]) -> ExecutorAccount:
         steps = []
         for item in items:
             action = item.name.strip().casefold()
             steps.append((self._book.plan(item.name[:200], "unchecked", action), action, item.args))
         return self._run(steps)
 
-    def _run(self, steps: list[tuple[Row, str, dict[str, Any]]]) -> Account:
+    def _run(self, steps: list[tuple[StepRow, str, dict[str, Any]]]) -> ExecutorAccount:
         book = self._book
         for position, (row, action, chosen) in enumerate(steps, 1):
             args = self._arguments(row, action, chosen)
@@ -51,7 +51,9 @@ class Loop:
                 return book.account(self._compensate(), f"{row.step} failed")
         return book.account("completed")
 
-    def _arguments(self, row: Row, action: str, chosen: dict[str, Any]) -> dict[str, Any] | None:
+    def _arguments(
+        self, row: StepRow, action: str, chosen: dict[str, Any]
+    ) -> dict[str, Any] | None:
         """From the order and the receipts so far, unless the agent chose otherwise."""
         if action not in ACTIONS:
             self._book.fail(row, f"{row.step}: no provider has such an action")
@@ -69,7 +71,7 @@ class Loop:
             return None
         return checked.model_dump(mode="json", exclude_none=True)
 
-    def _permitted(self, row: Row, action: str, args: dict[str, Any]) -> bool:
+    def _permitted(self, row: StepRow, action: str, args: dict[str, Any]) -> bool:
         amount = Entry(action, args).amount
         if self._inputs.no_approval or action not in CHARGES or amount <= self._inputs.threshold:
             return True

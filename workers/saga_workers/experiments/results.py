@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of
 from saga_workers.experiments import violations
-from saga_workers.experiments.beliefs import Beliefs, Entry, State, believe, replay
+from saga_workers.experiments.beliefs import Beliefs, Entry, ShopState, believe, replay
 from saga_workers.experiments.frames import Frame, Moment, frames_of
 from sagas import Event, Operation, Report, Review, Run
 from sagas.reports.history import tell
@@ -21,7 +21,7 @@ _ANSWERS = ("landed", "not_landed", "rejected", "unavailable")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
+class ExecutorAccount:
     """What the engine, or a baseline, says that it did."""
 
     status: str
@@ -29,7 +29,7 @@ class Account:
     trace: list[str]
     metrics: dict[str, int]
     log: list[Entry]
-    state: State
+    state: ShopState
     moments: list[Moment]
     reason: str | None = None
     run_id: str | None = None
@@ -38,7 +38,7 @@ class Account:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class ExperimentResult:
     experiment: str
     inputs: dict[str, Any]
     order: str
@@ -63,11 +63,11 @@ class Result:
         return plain
 
 
-def account_of(run: Run[Any]) -> Account:
+def account_of(run: Run[Any]) -> ExecutorAccount:
     export, report = run.export(), run.report()
     log = log_of(report)
     in_force = {*report.standing, *report.unknown}
-    return Account(
+    return ExecutorAccount(
         status=report.status.value,
         reason=report.reason.text if report.reason else None,
         run_id=run.id,
@@ -117,15 +117,15 @@ def log_of(report: Report[Any]) -> list[Entry]:
 
 
 def judge(
-    account: Account,
+    account: ExecutorAccount,
     ledger: Records,
     rules: violations.Rules,
     *,
     earlier: Sequence[Entry] = (),
     **facts: Any,
-) -> Result:
+) -> ExperimentResult:
     """`facts` are the fields of a `Result` that say what the experiment was."""
-    return Result(
+    return ExperimentResult(
         **facts,
         run_id=account.run_id,
         status=account.status,

@@ -9,10 +9,16 @@ from typing import Any
 from saga_catalogue.policy import PAYMENTS
 from saga_catalogue.providers.client import Providers
 from saga_workers.cluster import Cluster
-from saga_workers.experiments.beliefs import COUNTERS, Entry, State, replay
+from saga_workers.experiments.beliefs import COUNTERS, Entry, ShopState, replay
 from saga_workers.experiments.inputs import SESSION_STEPS, UndoInputs
 from saga_workers.experiments.notebook import Notebook
-from saga_workers.experiments.results import Account, Result, account_of, judge, log_of
+from saga_workers.experiments.results import (
+    ExecutorAccount,
+    ExperimentResult,
+    account_of,
+    judge,
+    log_of,
+)
 from saga_workers.experiments.setting import PATIENCE, new_order
 from saga_workers.experiments.violations import Rules
 from saga_workers.processes import ProcessError, Processes, clean_env
@@ -31,10 +37,10 @@ _SESSION: list[tuple[str, str, dict[str, Any]]] = [
 _REGISTERED = {*(action for _, action, _ in _SESSION), *COUNTERS, "shipment.create"}
 
 
-def run_undo(cluster: Cluster, inputs: UndoInputs) -> Result:
+def run_undo(cluster: Cluster, inputs: UndoInputs) -> ExperimentResult:
     providers = cluster.shop.providers
     with new_order(providers) as order:
-        trial = _Trial(cluster, order, inputs)
+        trial = _UndoTrial(cluster, order, inputs)
         account = trial.by_hand() if inputs.baseline else trial.on_the_engine()
         ledger = providers.ledger(order)
     rules = Rules(
@@ -56,14 +62,14 @@ def run_undo(cluster: Cluster, inputs: UndoInputs) -> Result:
     )
 
 
-class _Trial:
+class _UndoTrial:
     def __init__(self, cluster: Cluster, order: str, inputs: UndoInputs) -> None:
         self._cluster, self._order, self._inputs = cluster, order, inputs
         self._providers: Providers = cluster.shop.providers
         self.story: list[str] = []
         self.earlier: list[Entry] = []
 
-    def on_the_engine(self) -> Account:
+    def on_the_engine(self) -> ExecutorAccount:
         cluster, inputs, shop = self._cluster, self._inputs, self._cluster.shop
         charge = shop.checkout.charge
         if inputs.no_keys:
@@ -86,9 +92,9 @@ class _Trial:
         session.run.wait(timeout=PATIENCE)
         return account_of(session.run)
 
-    def by_hand(self) -> Account:
+    def by_hand(self) -> ExecutorAccount:
         last, book = self._inputs.last, Notebook()
-        snapshots: list[State] = []
+        snapshots: list[ShopState] = []
         for step, action, args in _SESSION:
             snapshots.append(book.state)
             row, key = book.plan(step, "planned", action), f"chat-{self._order}-{step}"

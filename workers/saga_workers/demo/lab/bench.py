@@ -10,14 +10,14 @@ import httpx
 from saga_catalogue.providers.client import Declined, Down
 from saga_workers.cluster import Cluster
 from saga_workers.demo.lab.controls import Experiment, Form
-from saga_workers.experiments.results import Result
+from saga_workers.experiments.results import ExperimentResult
 from saga_workers.processes import ProcessError
 from sagas import SagaError
 
 KEPT = 50
 
 
-class Busy(Exception):
+class ExperimentRunning(Exception):
     """An experiment is running."""
 
 
@@ -28,7 +28,7 @@ class Trial:
     form: Form
     inputs: Any
     by: str
-    result: Result | None = None
+    result: ExperimentResult | None = None
     error: str | None = None
 
     @property
@@ -51,7 +51,7 @@ class Bench:
         inputs = experiment.read(form)
         with self._lock:
             if running := self._running():
-                raise Busy(
+                raise ExperimentRunning(
                     f"Experiment {running.number} is still running. They share the workers, and "
                     "a crash kills one, so only one runs at a time."
                 )

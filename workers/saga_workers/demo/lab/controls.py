@@ -9,9 +9,9 @@ import click
 
 from saga_workers.cluster import Cluster
 from saga_workers.demo import command
-from saga_workers.experiments.inputs import OrderInputs, Senseless, UndoInputs
+from saga_workers.experiments.inputs import InvalidOptions, OrderInputs, UndoInputs
 from saga_workers.experiments.order import run_order
-from saga_workers.experiments.results import Result
+from saga_workers.experiments.results import ExperimentResult
 from saga_workers.experiments.undo import run_undo
 
 Form = Mapping[str, str]
@@ -42,7 +42,7 @@ class Experiment:
     name: str
     cli: click.Command
     inputs: Callable[..., Any]
-    run: Callable[[Cluster, Any], Result]
+    run: Callable[[Cluster, Any], ExperimentResult]
 
     @property
     def controls(self) -> list[Control]:
@@ -54,7 +54,7 @@ class Experiment:
         try:
             options = self.cli.make_context(self.name, self._words(form)).params
         except click.UsageError as error:
-            raise Senseless(error.format_message()) from None
+            raise InvalidOptions(error.format_message()) from None
         del options["as_json"]
         if options.get("plan"):
             options["plan"] = form["plan"].encode()

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from decimal import Decimal
 
 from saga_workers.experiments.beliefs import Beliefs
-from saga_workers.experiments.results import Result
+from saga_workers.experiments.results import ExperimentResult
 
 Facts = dict[str, dict[str, str]]
 """By heading, then by label."""
@@ -37,13 +37,15 @@ def verdict(beliefs: Beliefs) -> tuple[str, str]:
     return "good", "The log agrees with the providers."
 
 
-def outcome(result: Result) -> Facts:
+def outcome(result: ExperimentResult) -> Facts:
     ending = {"run by": result.executor, "status": result.status.replace("_", " ")}
     figures = _as_text({"Outcome": ending | result.metrics, "Violations": result.violations})
     return figures | believed(result.beliefs)
 
 
-def differences(before: Result, after: Result) -> list[tuple[str, str, str, str]]:
+def differences(
+    before: ExperimentResult, after: ExperimentResult
+) -> list[tuple[str, str, str, str]]:
     """The heading, the label, and the two values."""
     old = outcome(before)
     return [

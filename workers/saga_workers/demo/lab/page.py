@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 
 from saga_workers.demo.lab import facts
-from saga_workers.demo.lab.bench import KEPT, Bench, Busy, Trial
+from saga_workers.demo.lab.bench import KEPT, Bench, ExperimentRunning, Trial
 from saga_workers.demo.lab.controls import EXPERIMENTS, Form
-from saga_workers.experiments.inputs import Senseless
+from saga_workers.experiments.inputs import InvalidOptions
 from sagas.console import Console
 from sagas.console.visits import Operator, Viewer, Visit
 
@@ -52,8 +52,8 @@ def add_to(console: Console, bench: Bench) -> None:
         experiment = EXPERIMENTS[name]
         try:
             trial = bench.submit(experiment, form, visit.user.name)
-        except (Senseless, Busy) as error:
-            status = 409 if isinstance(error, Busy) else 422
+        except (InvalidOptions, ExperimentRunning) as error:
+            status = 409 if isinstance(error, ExperimentRunning) else 422
             return show(
                 visit, "controls", status, experiments=[experiment], form=form, problem=error
             )
