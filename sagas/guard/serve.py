@@ -14,18 +14,15 @@ from sagas.core.context import Unavailable
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
-from sagas.guard.calls import ToolCallHandler, in_thread
-from sagas.guard.driver import SessionWorker
-from sagas.guard.exchanges import PendingRequests
-from sagas.guard.front import ProxyServer
-from sagas.guard.notices import NotificationRelay
-from sagas.guard.pipes import ClientPipes
+from sagas.guard.proxy import ProxyServer, ToolCallHandler, in_thread
+from sagas.guard.relay import NotificationRelay
+from sagas.guard.requests import PendingRequests
 from sagas.guard.roster import GuardRegistry
-from sagas.guard.sessions import ClientSessions
+from sagas.guard.sessions import ClientSessions, SessionWorker
 from sagas.guard.settings import Settings
-from sagas.guard.tender import Sweeper
-from sagas.guard.tools import ToolCache
-from sagas.guard.upstream import Upstream
+from sagas.guard.stdio import ClientPipes
+from sagas.guard.sweeper import Sweeper
+from sagas.guard.upstream import ToolCache, Upstream
 from sagas.store.redis.local import STOP_SIGNALS
 
 log = logging.getLogger("sagas.guard")

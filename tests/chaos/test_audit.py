@@ -11,8 +11,8 @@ import redis
 from saga_catalogue.orders import Order
 from saga_catalogue.providers.wire import Fault
 from saga_workers.chaos.checks import Breach, violations
-from saga_workers.chaos.conduct import chaos_cluster, patient_providers, run_chaos
 from saga_workers.chaos.evidence import RunRecord, gather
+from saga_workers.chaos.runner import chaos_cluster, patient_providers, run_chaos
 from saga_workers.chaos.script import SETTINGS, Blow, Harm, ScriptedOrder, Story
 from saga_workers.chaos.summary import summarise
 from sagas import EventType, Status

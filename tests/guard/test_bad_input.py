@@ -8,7 +8,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from sagas import Catalogue, Ctx, InvalidPlan
-from sagas.guard.lines import id_of
+from sagas.guard.stdio import id_of
 from tests.guard.post import SAGAS, text
 
 pytestmark = pytest.mark.anyio

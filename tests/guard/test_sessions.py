@@ -7,9 +7,8 @@ import pytest
 from sagas.core.decide import session
 from sagas.core.enums import Kind
 from sagas.guard import roster
-from sagas.guard.driver import SessionWorker
 from sagas.guard.roster import GuardRegistry, Liveness
-from sagas.guard.sessions import ClientSessions, ToolCall
+from sagas.guard.sessions import ClientSessions, SessionWorker, ToolCall
 from sagas.guard.settings import Address, Settings, plain_name
 from sagas.guard.steps import ToolInfo
 from sagas.mcp.declarations import Classification

@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 from pydantic_core import to_json
 
-from saga_workers.chaos.conduct import chaos_cluster, run_chaos
 from saga_workers.chaos.evidence import gather
-from saga_workers.chaos.notes import Observations
+from saga_workers.chaos.observations import Observations
+from saga_workers.chaos.runner import chaos_cluster, run_chaos
 from saga_workers.chaos.script import Harm, write_script
 from saga_workers.chaos.summary import lines, summarise
 from saga_workers.interrupts import hold_signals, interruptible

@@ -11,7 +11,7 @@ from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of, audit
 from saga_workers.chaos.attempts import reported_late
 from saga_workers.chaos.evidence import Evidence, RunRecord
-from saga_workers.chaos.notes import Observations
+from saga_workers.chaos.observations import Observations
 from sagas import EventType, Report, Status, StepState
 
 _CAPTURE = "payment.capture"

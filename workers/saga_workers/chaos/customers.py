@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterable
 
 from saga_catalogue.providers.client import Providers
-from saga_workers.chaos.gauge import RawRedis
-from saga_workers.chaos.notes import Observations
+from saga_workers.chaos.observations import Observations
+from saga_workers.chaos.raw_redis import RawRedis
 from saga_workers.chaos.script import STALL_SECONDS, ScriptedOrder
 from saga_workers.shop import Shop
 from sagas import EventType, StoreUnavailable

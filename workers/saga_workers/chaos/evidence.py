@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from saga_catalogue.providers.wire import Records
-from saga_workers.chaos.conduct import patient_providers
+from saga_workers.chaos.runner import patient_providers
 from saga_workers.cluster import Cluster
 from sagas import Client, Event, Report, StoreUnavailable
 from sagas.api.backend import DEFAULT_NAMESPACE

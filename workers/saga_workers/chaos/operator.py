@@ -11,7 +11,7 @@ from saga_catalogue.providers.client import Providers
 from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of, audit
 from saga_workers.chaos.attempts import parkings, quiet_at
-from saga_workers.chaos.notes import Observations, ParkedSnapshot
+from saga_workers.chaos.observations import Observations, ParkedSnapshot
 from saga_workers.chaos.script import SETTINGS, ScriptedOrder, Story
 from sagas import (
     Conflict,

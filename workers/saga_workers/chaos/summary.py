@@ -8,7 +8,7 @@ from saga_catalogue.policy import Policy
 from saga_workers.chaos.attempts import CallAttempt, attempts, parkings
 from saga_workers.chaos.checks import Breach, Violation, late_calls, violations
 from saga_workers.chaos.evidence import Evidence
-from saga_workers.chaos.notes import Observations, Strike
+from saga_workers.chaos.observations import Observations, Strike
 from saga_workers.chaos.script import Harm
 
 _MOST_SHOWN = 20

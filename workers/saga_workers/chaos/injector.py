@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from saga_catalogue.providers.client import AGENT, Providers
 from saga_workers.chaos.attempts import attempts
 from saga_workers.chaos.customers import Customers
-from saga_workers.chaos.gauge import RawRedis
-from saga_workers.chaos.notes import Observations, Strike
+from saga_workers.chaos.observations import Observations, Strike
 from saga_workers.chaos.power_cuts import PowerCuts
+from saga_workers.chaos.raw_redis import RawRedis
 from saga_workers.chaos.script import Blow, Harm
 from saga_workers.cluster import Cluster
 from saga_workers.processes import ProcessError

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from saga_catalogue.providers.client import Providers
 from saga_workers.chaos.customers import Customers
-from saga_workers.chaos.gauge import QUEUES, RawRedis
-from saga_workers.chaos.havoc import FaultInjector
-from saga_workers.chaos.notes import Observations
+from saga_workers.chaos.injector import FaultInjector
+from saga_workers.chaos.observations import Observations
 from saga_workers.chaos.operator import Operator
+from saga_workers.chaos.raw_redis import QUEUES, RawRedis
 from saga_workers.chaos.script import SETTINGS, ScriptedOrder
 from saga_workers.cluster import Cluster, Pool
 from sagas import StoreUnavailable

@@ -1,25 +1,160 @@
-"""A server in a child process, as a transport for the SDK's client.
+"""Stdio."""
 
-The SDK's own has no limit on a line, and lets a call whose reply is unreadable wait for ever.
-"""
-
+import asyncio
+import json
 import logging
 import os
+import re
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import Process
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from sagas.guard.lines import OVERSIZED, LineSplitter, Oversized, id_of
 from sagas.guard.wording import quoted, visible
+from sagas.mcp.connection import MAX_MESSAGE_BYTES
 
 log = logging.getLogger("sagas.guard")
+
+
+# MCP over pipes is one message to a line. No line is held in memory past the limit.
+
+OVERSIZED = "over the limit of 16 MiB"
+
+_EDGE = 512
+_ID = rb'"id"\s*:\s*(-?[0-9]{1,20}|"[^"\\\x00-\x1f\x7f-\xff]*")'
+_FLAT = rb'"\w+"\s*:\s*"[^"\\]*"'
+# Only a member of the outermost object counts, so only one that no bracket shields from an edge.
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*%s" % (_FLAT, _ID))
+_ID_LAST = re.compile(rb"[,{]\s*%s(?:\s*,\s*%s)*\s*\}\s*$" % (_ID, _FLAT))
+
+
+class Oversized(NamedTuple):
+    id: int | str | None
+
+
+def id_of(head: bytes, tail: bytes) -> int | str | None:
+    """The id of a message that can't be parsed, if it stands at either end."""
+    found = _ID_FIRST.match(head[:_EDGE]) or _ID_LAST.search(tail[-_EDGE:])
+    if found is None:
+        return None
+    return str(json.loads(found[1])) if found[1].startswith(b'"') else int(found[1])
+
+
+class LineSplitter:
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._head: bytes | None = None
+
+    def feed(self, chunk: bytes) -> list[bytes | Oversized]:
+        *ends, rest = chunk.split(b"\n")
+        found: list[bytes | Oversized] = []
+        for end in ends:
+            self._add(end)
+            line, head = bytes(self._line), self._head
+            self._line, self._head = bytearray(), None
+            if head is not None:
+                found.append(Oversized(id_of(head, line)))
+            elif line.strip():
+                found.append(line)
+        self._add(rest)
+        return found
+
+    def _add(self, part: bytes) -> None:
+        self._line += part
+        if self._head is None and len(self._line) > MAX_MESSAGE_BYTES:
+            self._head = bytes(self._line[:_EDGE])
+        if self._head is not None:
+            del self._line[:-_EDGE]
+
+
+# The guard's standard input and output, in the form that the SDK's `stdio_server` takes.
+
+
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+
+
+class ClientPipes:
+    def __init__(self) -> None:
+        # From here on a stray print goes to standard error, and can't break the protocol.
+        self._out = os.dup(1)
+        os.dup2(2, 1)
+        self._loop = asyncio.get_running_loop()
+        self._lines = asyncio.Queue[bytes | Oversized | None]()
+        self._first: asyncio.Future[bytes | Oversized | None] = self._loop.create_future()
+        self._writing = asyncio.Lock()
+        threading.Thread(target=self._read, name="sagas-guard-input", daemon=True).start()
+
+    async def capabilities(self, patience: float | None) -> types.ClientCapabilities:
+        """What the client says it can do, in a first message that stays in line to be served."""
+        await asyncio.wait([self._first], timeout=patience)
+        first = self._first.result() if self._first.done() else None
+        if isinstance(first, bytes):
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                params = json.loads(first)["params"]
+                said = params.get("capabilities") or params["_meta"][CAPABILITIES]
+                return types.ClientCapabilities.model_validate(said)
+        return types.ClientCapabilities()
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while (line := await self._lines.get()) is not None:
+            if isinstance(line, bytes):
+                yield line.decode(errors="replace")
+                continue
+            why = f"sagas guard: the message is {OVERSIZED}. The server was not called."
+            log.warning("%s", why)
+            error = {"code": types.INVALID_REQUEST, "message": why}
+            await self.write(json.dumps({"jsonrpc": "2.0", "id": line.id, "error": error}) + "\n")
+
+    async def write(self, text: str) -> None:
+        """A little at a time, so that a client which does not read can't stall the guard."""
+        rest = memoryview(text.encode())
+        async with self._writing:
+            with suppress(BrokenPipeError, ConnectionResetError):
+                while rest:
+                    await self._writable()
+                    rest = rest[os.write(self._out, rest[:4096]) :]
+
+    async def flush(self) -> None:
+        """Nothing is ever buffered."""
+
+    async def _writable(self) -> None:
+        ready = asyncio.Event()
+        try:
+            self._loop.add_writer(self._out, ready.set)
+        except OSError:
+            # A file can't be polled, and is always ready.
+            return
+        try:
+            await ready.wait()
+        finally:
+            self._loop.remove_writer(self._out)
+
+    def _read(self) -> None:
+        splitter = LineSplitter()
+        # The loop may have closed while this thread waited.
+        with suppress(RuntimeError):
+            with suppress(OSError):
+                while chunk := os.read(0, 1 << 16):
+                    for line in splitter.feed(chunk):
+                        self._loop.call_soon_threadsafe(self._put, line)
+            self._loop.call_soon_threadsafe(self._put, None)
+
+    def _put(self, line: bytes | Oversized | None) -> None:
+        if not self._first.done():
+            self._first.set_result(line)
+        self._lines.put_nowait(line)
+
+
+# A server in a child process, as a transport for the SDK's client.
+#
+# The SDK's own has no limit on a line, and lets a call whose reply is unreadable wait for ever.
+
 
 _GRACE_SECONDS = 0.7
 _NOISE_SHOWN = 20

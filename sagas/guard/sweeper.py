@@ -11,7 +11,6 @@ from sagas.core.decide.operation import claimed_slot
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.errors import SagaError, StoreUnavailable
 from sagas.core.state import Phase, State
-from sagas.guard.driver import SessionWorker
 from sagas.guard.roster import (
     HEARTBEAT_SECONDS,
     GuardRegistry,
@@ -19,7 +18,7 @@ from sagas.guard.roster import (
     owner_of,
     responsible_guard,
 )
-from sagas.guard.sessions import ClientSessions
+from sagas.guard.sessions import ClientSessions, SessionWorker
 from sagas.guard.steps import ErrorReply
 from sagas.reports.actions import Rehearsal
 from sagas.reports.explain import explain
