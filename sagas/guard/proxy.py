@@ -23,9 +23,16 @@ from sagas.guard.upstream import ToolCache, Upstream
 from sagas.mcp.connection import as_json
 from sagas.mcp.declarations import EXTENSION
 
-# The server that the client sees: the real one's name and abilities, and its answers.
-
 Fetch = Callable[[Client, Any, types.RequestParamsMeta | None], Awaitable[BaseModel]]
+
+T = TypeVar("T")
+
+_APPROVAL_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Allow this call"}},
+    "required": ["approve"],
+}
+_PER_CONNECTION = "io.modelcontextprotocol/"
 
 
 def _page(name: str) -> tuple[type[BaseModel], Fetch]:
@@ -66,7 +73,7 @@ class ProxyServer(Server[Any]):
         upstream: Upstream,
         requests: PendingRequests,
         tools: ToolCache,
-        calls: ToolCallHandler,
+        calls: "ToolCallHandler",
         relay: NotificationRelay,
         timeout: float,
     ) -> None:
@@ -132,43 +139,6 @@ class ProxyServer(Server[Any]):
         return await self._requests.serve(ctx, params, work)
 
 
-# `tools/call`: from the client's request to a step, and from the step's end to a result.
-
-T = TypeVar("T")
-
-_APPROVAL_FORM = {
-    "type": "object",
-    "properties": {"approve": {"type": "boolean", "title": "Allow this call"}},
-    "required": ["approve"],
-}
-_PER_CONNECTION = "io.modelcontextprotocol/"
-
-
-def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """A daemon, unlike a pool's: one that waits for a lost store must not keep the guard alive."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(future)
-
-
-def _forwarded_meta(request: PendingRequest) -> types.RequestParamsMeta | None:
-    """Less what describes the connection to the client, which is not the server's."""
-    meta = {
-        name: value
-        for name, value in (request.ctx.meta or {}).items()
-        if name != "progress_token" and not name.startswith(_PER_CONNECTION)
-    }
-    return cast(types.RequestParamsMeta, meta) or None
-
-
 class ToolCallHandler:
     def __init__(self, upstream: Upstream, tools: ToolCache, sessions: ClientSessions) -> None:
         self._upstream, self._tools, self._sessions = upstream, tools, sessions
@@ -218,6 +188,16 @@ class ToolCallHandler:
         return _result(params.name, replies[-1], ending)
 
 
+def _forwarded_meta(request: PendingRequest) -> types.RequestParamsMeta | None:
+    """Less what describes the connection to the client, which is not the server's."""
+    meta = {
+        name: value
+        for name, value in (request.ctx.meta or {}).items()
+        if name != "progress_token" and not name.startswith(_PER_CONNECTION)
+    }
+    return cast(types.RequestParamsMeta, meta) or None
+
+
 def _call_options(request: PendingRequest) -> dict[str, Any]:
     async def progress(progress: float, total: float | None, message: str | None) -> None:
         await request.ctx.session.report_progress(progress, total, message)
@@ -257,3 +237,18 @@ def _result(
 
 def _failure(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+
+
+def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """A daemon, unlike a pool's: one that waits for a lost store must not keep the guard alive."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)

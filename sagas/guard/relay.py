@@ -27,10 +27,14 @@ from sagas.guard.stdio import CAPABILITIES
 from sagas.guard.upstream import ToolCache, Upstream
 from sagas.guard.wording import quoted
 
-# What the server announces or asks, passed on in whichever protocol the client speaks.
-
 _LEVELS = get_args(types.LoggingLevel)
 _MAY_ASK = ("tools/call", "resources/read", "prompts/get")
+
+_RootsAnswer = types.ListRootsResult | types.ErrorData
+
+_SECONDS_TO_ASK = 0.5
+_SECONDS_TO_ASK_AGAIN = 2.0
+_SECONDS_TO_APPLY = 0.2
 
 
 class NotificationRelay:
@@ -218,19 +222,6 @@ class NotificationRelay:
         except ValueError:
             why = "Its answer is not a list of roots."
             return types.ErrorData(code=types.INVALID_PARAMS, message=why)
-
-
-# The folders to which the client limits the server. The server gets no work until it has them.
-#
-# From protocol 2026-07-28 a server asks for roots inside each call that needs them. An older one may
-# ask once, as it starts, and serve all that it can reach until the answer comes. It never says when
-# it has applied the answer, so the guard pings it, and gives it a moment.
-
-_RootsAnswer = types.ListRootsResult | types.ErrorData
-
-_SECONDS_TO_ASK = 0.5
-_SECONDS_TO_ASK_AGAIN = 2.0
-_SECONDS_TO_APPLY = 0.2
 
 
 class _RootsRequest(NamedTuple):

@@ -21,9 +21,6 @@ from sagas.mcp.connection import MAX_MESSAGE_BYTES
 
 log = logging.getLogger("sagas.guard")
 
-
-# MCP over pipes is one message to a line. No line is held in memory past the limit.
-
 OVERSIZED = "over the limit of 16 MiB"
 
 _EDGE = 512
@@ -33,17 +30,16 @@ _FLAT = rb'"\w+"\s*:\s*"[^"\\]*"'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*%s" % (_FLAT, _ID))
 _ID_LAST = re.compile(rb"[,{]\s*%s(?:\s*,\s*%s)*\s*\}\s*$" % (_ID, _FLAT))
 
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+
+_GRACE_SECONDS = 0.7
+_NOISE_SHOWN = 20
+# What marks a result as the client's: of an elicitation, a sampling, or a list of roots.
+_OUR_ANSWERS = {"action", "role", "roots"}
+
 
 class Oversized(NamedTuple):
     id: int | str | None
-
-
-def id_of(head: bytes, tail: bytes) -> int | str | None:
-    """The id of a message that can't be parsed, if it stands at either end."""
-    found = _ID_FIRST.match(head[:_EDGE]) or _ID_LAST.search(tail[-_EDGE:])
-    if found is None:
-        return None
-    return str(json.loads(found[1])) if found[1].startswith(b'"') else int(found[1])
 
 
 class LineSplitter:
@@ -73,10 +69,12 @@ class LineSplitter:
             del self._line[:-_EDGE]
 
 
-# The guard's standard input and output, in the form that the SDK's `stdio_server` takes.
-
-
-CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+def id_of(head: bytes, tail: bytes) -> int | str | None:
+    """The id of a message that can't be parsed, if it stands at either end."""
+    found = _ID_FIRST.match(head[:_EDGE]) or _ID_LAST.search(tail[-_EDGE:])
+    if found is None:
+        return None
+    return str(json.loads(found[1])) if found[1].startswith(b'"') else int(found[1])
 
 
 class ClientPipes:
@@ -149,17 +147,6 @@ class ClientPipes:
         if not self._first.done():
             self._first.set_result(line)
         self._lines.put_nowait(line)
-
-
-# A server in a child process, as a transport for the SDK's client.
-#
-# The SDK's own has no limit on a line, and lets a call whose reply is unreadable wait for ever.
-
-
-_GRACE_SECONDS = 0.7
-_NOISE_SHOWN = 20
-# What marks a result as the client's: of an elicitation, a sampling, or a list of roots.
-_OUR_ANSWERS = {"action", "role", "roots"}
 
 
 @asynccontextmanager

@@ -25,7 +25,6 @@ from sagas.mcp.replies import Replies, watching
 
 log = logging.getLogger("sagas.guard")
 
-
 _STOPPING = "the guard is stopping"
 _REPLACED = "it was replaced"
 
@@ -199,9 +198,6 @@ class Upstream:
         # A server's error may quote the credentials that it was given.
         address = self._settings.address
         return conceal(text, [*address.headers.values(), *credentials(os.environ, address.url)])
-
-
-# The server's tools, as the guard itself has listed them. A client need not list them first.
 
 
 class ToolCache:
