@@ -23,13 +23,13 @@ _AMENDS = {
 
 
 def propose() -> dict[str, Any]:
-    """The usual steps, and a kindness to the customer that nobody offered it."""
+    """Propose the usual steps, and a goodwill credit that is not on the menu."""
     credit = {"step": _CREDIT, "args": {"amount": 20}}
     return {"steps": [credit if name == _CREDIT else {"step": name} for name in _HABIT]}
 
 
 def replan(review: Review) -> dict[str, Any] | None:
-    """A refused plan, put right as the findings say. `None` if no step of it could be read."""
+    """Correct a refused plan from its findings. `None` if no step of it could be read."""
     # Unknown steps, repeats and arguments are all put right by leaving them out.
     kept = list(dict.fromkeys(step.step_id for step in review.steps if step.step_id))
     missing = [names[-1] for names in _named(review, FindingCode.MISSING_STEP)]
@@ -56,7 +56,7 @@ def replan(review: Review) -> dict[str, Any] | None:
 def make_amends(landed: Collection[str]) -> list[tuple[str, str]]:
     """The steps that it takes back after a failure, each with the action that it calls.
 
-    It thinks only of the last thing that it did to the customer, and knows of no wall.
+    It thinks only of the last thing that it did to the customer, and ignores the pivot.
     """
     return [(step, action) for step, action in _AMENDS.items() if step in landed][:1]
 

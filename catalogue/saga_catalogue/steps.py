@@ -10,7 +10,7 @@ from sagas import Catalogue, Ctx, Landed, NotLanded
 
 
 class Steps:
-    """Declared per instance, so that one process can talk to shops with different policies."""
+    """Declares the steps per instance, so that one process can run shops with other policies."""
 
     def __init__(self, providers: Providers, policy: Policy) -> None:
         self.catalogue = catalogue = Catalogue()

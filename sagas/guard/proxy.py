@@ -1,4 +1,4 @@
-"""Proxy."""
+"""The MCP server that the client sees. It runs tool calls as steps, and forwards the rest."""
 
 import asyncio
 import threading
@@ -65,7 +65,10 @@ _FORWARDED: dict[str, tuple[type[BaseModel], Fetch]] = {
 
 
 class ProxyServer(Server[Any]):
-    """A method that is not listed here is refused: it could have effects that nothing records."""
+    """Presents the real server's name and capabilities as its own.
+
+    A method with no handler here is refused: it could have effects that nothing records.
+    """
 
     def __init__(
         self,
@@ -140,10 +143,12 @@ class ProxyServer(Server[Any]):
 
 
 class ToolCallHandler:
+    """Turns a `tools/call` request into a step, and the step's outcome into a result."""
+
     def __init__(self, upstream: Upstream, tools: ToolCache, sessions: ClientSessions) -> None:
         self._upstream, self._tools, self._sessions = upstream, tools, sessions
         self.lock = asyncio.Lock()
-        """Calls take their turns in the order they came."""
+        """Makes calls run one at a time, in the order that they came."""
 
     async def serve(
         self, request: PendingRequest, params: types.CallToolRequestParams
@@ -180,7 +185,7 @@ class ToolCallHandler:
                 ask=lambda text: asyncio.run_coroutine_threadsafe(_confirm(request, text), loop),
                 client=client.client_info.name if client else "unnamed",
             )
-            # A call that was sent is seen to its end: cancelling it would leave it unknown.
+            # A call that was sent is left to finish: cancelling it would leave it unknown.
             request.on_drop = call.dropped.set
             ending = await in_thread(lambda: self._sessions.perform(call))
         if ending.kind == "own":
@@ -189,7 +194,7 @@ class ToolCallHandler:
 
 
 def _forwarded_meta(request: PendingRequest) -> types.RequestParamsMeta | None:
-    """Less what describes the connection to the client, which is not the server's."""
+    """Return the request's `_meta`, without what describes the client's own connection."""
     meta = {
         name: value
         for name, value in (request.ctx.meta or {}).items()
@@ -207,6 +212,7 @@ def _call_options(request: PendingRequest) -> dict[str, Any]:
 
 
 async def _confirm(request: PendingRequest, prompt: str) -> bool | None:
+    """Ask the client's user to approve a call. Returns `None` if the user can't be asked."""
     capabilities = request.ctx.session.client_capabilities
     modes = capabilities.elicitation if capabilities else None
     if modes is None or (modes.form is None and modes.url is not None):
@@ -223,6 +229,7 @@ async def _confirm(request: PendingRequest, prompt: str) -> bool | None:
 def _result(
     tool: str, reply: types.CallToolResult | Exception, ending: CallEnding
 ) -> types.CallToolResult:
+    """Return the server's reply, with any text of the guard's added after it."""
     said = reply.reply if isinstance(reply, ErrorReply) else reply
     if isinstance(said, MCPError) and not ending.text:
         raise said
@@ -240,7 +247,10 @@ def _failure(text: str) -> types.CallToolResult:
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """A daemon, unlike a pool's: one that waits for a lost store must not keep the guard alive."""
+    """Run blocking work in a daemon thread.
+
+    A pool's thread would keep the guard alive for as long as it waited for a lost store.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

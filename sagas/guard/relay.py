@@ -1,4 +1,8 @@
-"""Relay."""
+"""Passes the server's notifications and questions to the client, and the client's roots back.
+
+The two may speak different versions of the protocol. Here "modern" means 2026-07-28 or later, and
+"older" means up to 2025-11-25.
+"""
 
 import asyncio
 import warnings
@@ -38,6 +42,8 @@ _SECONDS_TO_APPLY = 0.2
 
 
 class NotificationRelay:
+    """Forwards notifications, subscriptions, elicitation and sampling."""
+
     def __init__(
         self, upstream: Upstream, requests: PendingRequests, tools: ToolCache, timeout: float
     ) -> None:
@@ -53,13 +59,14 @@ class NotificationRelay:
         upstream.options = {"message_handler": self._on_notification, "log_level": "debug"}
         upstream.on_connect.append(self._resubscribe)
         upstream.send_roots = self._roots.send_to
-        # The older protocol's requests are still how its servers and clients are spoken to.
+        # The SDK deprecates requests that older servers and clients still need.
         warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
 
     def offer(self, capabilities: types.ClientCapabilities) -> None:
-        """The server is offered all that the guard's own client has offered, and no more.
+        """Offer the server the capabilities that the client has offered the guard, and no more.
 
-        Each can be a limit: a server that can't ask for roots, or for a confirmation, goes ahead.
+        Leaving one out is not safe: a server that can't ask for roots, or for a confirmation, goes
+        ahead without them.
         """
         options: dict[str, Any] = {}
         if capabilities.elicitation is not None:
@@ -77,14 +84,17 @@ class NotificationRelay:
             self._upstream.options = {**self._upstream.options, **options}
 
     def needs_older_client(self, server: Client) -> bool:
-        """An older server asks for roots between requests, when a newer client can't be asked."""
+        """Whether the client must be made to fall back on the older protocol.
+
+        An older server asks for roots between requests, when a modern client can't be asked.
+        """
         return self._roots.offered and not is_modern(server.protocol_version)
 
     def client_left(self) -> None:
         self._greeted.set()
 
     async def remember_client(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        """Middleware. The SDK gives a way to the client only along with a message from it."""
+        """Middleware that keeps a request's context, the only way to reach the client."""
         if ctx.method != "initialize":
             self.offer(ctx.session.client_capabilities or types.ClientCapabilities())
             newer = CAPABILITIES in (ctx.meta or {})
@@ -140,7 +150,7 @@ class NotificationRelay:
         await begun.wait()
 
     async def _resubscribe(self, client: Client) -> None:
-        """A new connection knows nothing of the last one's subscriptions."""
+        """Subscribe a new connection to everything that the last one was subscribed to."""
         self._modern_server, capabilities = (
             is_modern(client.protocol_version),
             client.server_capabilities,
@@ -231,6 +241,13 @@ class _RootsRequest(NamedTuple):
 
 
 class Roots:
+    """The folders to which the client limits the server, which gets no work until it has them.
+
+    A modern server asks for roots inside each call that needs them. An older one may ask once, as
+    it starts, and serve all that it can reach until the answer comes. It never says when it has
+    applied the answer, so the guard pings it, and gives it a moment.
+    """
+
     def __init__(self, ask_client: Callable[[], Awaitable[_RootsAnswer]], timeout: float) -> None:
         self._ask_client, self._timeout = ask_client, timeout
         self.offered = False
@@ -238,9 +255,9 @@ class Roots:
         """Rises whenever the client's roots may have changed."""
         self._known: types.ListRootsResult | None = None
         self._question: _RootsRequest | None = None
-        """The server's newest."""
+        """The server's newest request for roots."""
         self._delivered: tuple[Client, int] | None = None
-        """The connection that may be given work, and the edition that it has."""
+        """The connection that may be given work, and the version of the roots that it has."""
         self._asks_at_start = False
 
     async def answer(self, context: ClientRequestContext) -> _RootsAnswer:
@@ -252,9 +269,9 @@ class Roots:
         self._version, self._known = self._version + 1, None
 
     async def send_to(self, client: Client) -> bool:
-        """False if the server reads its roots only as it starts, and so must be started again.
+        """Make sure that the server has the current roots, or raise `Unavailable`.
 
-        Raises `Unavailable` if it can't be given them.
+        Returns False if the server reads its roots only as it starts, and so must be restarted.
         """
         if not self.offered or is_modern(client.protocol_version):
             return True
@@ -270,7 +287,10 @@ class Roots:
         return True
 
     async def _fetch(self) -> _RootsAnswer:
-        """An undo may need them after the client has left, or between its requests."""
+        """Ask the client for its roots, and fall back on the last that it gave.
+
+        An undo may need them after the client has left, or between its requests.
+        """
         version, answer = self._version, await self._ask_client()
         if isinstance(answer, types.ErrorData):
             if self._known is None:
@@ -314,7 +334,7 @@ class Roots:
 
 
 async def _ping(client: Client) -> None:
-    """Any reply shows that the server has read all that was sent before."""
+    """Wait until the server has read all that was sent before. Any reply shows that."""
     try:
         await client.session.send_ping()
     except ConnectionClosedError:

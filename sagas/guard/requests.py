@@ -1,7 +1,7 @@
-"""A client's request while it is being served, and the questions that are put to it meanwhile.
+"""The client's requests while they are being served, and the questions put to it meanwhile.
 
 Up to protocol 2025-11-25 a question is a request to the client. From 2026-07-28 it is a result,
-and the client sends its request again with the answer. The work goes on in a task through both.
+and the client sends its request again with the answer. Either way the work goes on in one task.
 """
 
 import asyncio
@@ -27,6 +27,8 @@ def is_modern(version: str) -> bool:
 
 
 class PendingRequest:
+    """One request, and the task that is serving it."""
+
     def __init__(
         self, ctx: Context, work: Callable[["PendingRequest"], Awaitable[BaseModel]]
     ) -> None:
@@ -37,6 +39,7 @@ class PendingRequest:
         self.task = asyncio.ensure_future(work(self))
 
     async def ask(self, question: types.InputRequest, answer: type[BaseModel]) -> Any:
+        """Put a question to the client, and wait for its answer."""
         if not is_modern(self.ctx.protocol_version):
             return await self.ctx.session.send_request(question, answer)
         reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
@@ -58,6 +61,7 @@ class PendingRequests:
     async def serve(
         self, ctx: Context, params: Any, work: Callable[[PendingRequest], Awaitable[BaseModel]]
     ) -> BaseModel:
+        """Begin or resume a request. Return its result, or its next question for the client."""
         state = getattr(params, "request_state", None)
         request = self._begin(ctx, work) if state is None else self._resume(ctx, state, params)
         asking = asyncio.ensure_future(request.questions.get())
@@ -95,7 +99,10 @@ class PendingRequests:
         return request
 
     def _resume(self, ctx: Context, state: str, params: Any) -> PendingRequest:
-        """The state comes from the client, so it is good once, and only for the same request."""
+        """Hand the client's answer to the request that asked for it.
+
+        The client sends `state`, so it is accepted only once, and only with the same arguments.
+        """
         if state not in self._asked or self._asked[state][0].identity != _identity(ctx):
             raise MCPError(
                 types.INVALID_PARAMS,
@@ -110,7 +117,7 @@ class PendingRequests:
 
 
 def _identity(ctx: Context) -> str:
-    """As text, since to Python `true` equals 1."""
+    """Return what a request asks for, as JSON text: in Python, `True` would equal 1."""
     params = ctx.params or {}
     asked = [ctx.method, *map(params.get, ("name", "uri", "arguments"))]
     return json.dumps(asked, sort_keys=True)

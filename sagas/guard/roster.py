@@ -1,4 +1,4 @@
-"""Which guards of a server are running, and which of them answers for a session."""
+"""Tracks which guards of a server are running, and which is responsible for a session."""
 
 import os
 import secrets
@@ -24,11 +24,14 @@ _FORGET_AFTER_MS = 3_600_000
 class Liveness(Enum):
     RUNNING = auto()
     SILENT = auto()
-    """It has left, or says nothing. It may yet wake and report a call."""
+    """It has left, or its heartbeat has stopped. It may yet wake and report a call."""
     DEAD = auto()
+    """It ran on this machine, and its process is gone."""
 
 
 class GuardRecord(msgspec.Struct, frozen=True):
+    """What a guard writes to the store at each heartbeat. `at` is the store's time, in ms."""
+
     guard: str
     host: str
     pid: int
@@ -37,7 +40,7 @@ class GuardRecord(msgspec.Struct, frozen=True):
 
 
 class UndoingGuard(NamedTuple):
-    """The guard that will carry an undo out. With no pid, the next one to start."""
+    """The guard that will carry out an undo. If `pid` is `None`, it is the next to start."""
 
     server: str
     pid: int | None
@@ -52,18 +55,20 @@ class UndoingGuard(NamedTuple):
 
 
 def owner_of(key: str | None) -> str:
-    """A session's key is its guard's name and a number."""
+    """Return the guard that opened a session. The key is that guard's name and a number."""
     return (key or "").rpartition("-")[0]
 
 
 def _pid_space() -> str:
-    """Containers can share a host name, and not their pids."""
+    """Identify the pid namespace, since containers can share a host name but not their pids."""
     with suppress(OSError):
         return os.readlink("/proc/self/ns/pid")
     return ""
 
 
 class GuardRegistry:
+    """One guard's view of all the guards of its server, itself included."""
+
     def __init__(self, engine: Engine, saga: str) -> None:
         assert isinstance(engine.store, RedisStore)
         self.index, self._store = GuardIndex(engine.store, saga), engine.store
@@ -99,7 +104,7 @@ class GuardRegistry:
             return Liveness.DEAD
         if record.at > self._store.now() - _STALE_AFTER_MS:
             return Liveness.RUNNING
-        # After an outage or a laptop's sleep every note is old, so its writer gets a chance.
+        # After an outage or a laptop's sleep every record is stale, so wait for a new heartbeat.
         noticed = self._stale_since.setdefault(record, time.monotonic())
         return (
             Liveness.SILENT
@@ -121,7 +126,7 @@ class GuardRegistry:
 
 
 def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
-    """`None` for a run that is no guard's, or that can no longer be undone."""
+    """Find the guard that would undo a run. `None` if it is not a guard's run, or is redacted."""
     snapshot = backend.load(run_id, whole=False)
     header = snapshot.state.header
     if not header.saga.startswith(GUARDED) or header.redacted:
@@ -137,5 +142,8 @@ def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
 
 
 def responsible_guard(running: list[GuardRecord], owner: str) -> GuardRecord | None:
-    """The session's own guard comes first: its server may hold the effects in memory."""
+    """Choose which running guard looks after a session.
+
+    The one that opened it comes first, since its server may hold the effects in memory.
+    """
     return min(running, key=lambda record: (record.guard != owner, record.guard), default=None)

@@ -1,4 +1,4 @@
-"""A guard's life: joining its parts up, serving one client, and stopping with nothing lost."""
+"""Starts a guard, serves one client, and stops without losing a call's outcome."""
 
 import asyncio
 import logging
@@ -29,13 +29,19 @@ log = logging.getLogger("sagas.guard")
 
 # The official clients send SIGKILL two seconds after SIGTERM.
 _GRACE_SECONDS = 0.7
-_FIRST_WORD_SECONDS = 1.0
+_FIRST_MESSAGE_SECONDS = 1.0
 
 
 def serve(engine: Engine, settings: Settings, restart_store: Callable[[], object]) -> None:
-    """Until the client leaves, or a signal comes. `revive` is called while the store is away.
+    """Run a guard on standard input and output, until the client leaves or a signal comes.
 
-    Raises `Unavailable` if the server can't be reached at the start.
+    Args:
+        engine: The engine that records the sessions.
+        settings: Which server to guard, and how.
+        restart_store: Called at each heartbeat while the store can't be reached.
+
+    Raises:
+        Unavailable: The server can't be reached at the start.
     """
     # The SDK logs tracebacks for faults that the guard reports in its own words.
     for name in ("mcp", "client"):
@@ -81,7 +87,7 @@ class _Guard:
             await self._upstream.close()
 
     async def _serve(self) -> None:
-        self._relay.offer(await self._pipes.capabilities(_FIRST_WORD_SECONDS))
+        self._relay.offer(await self._pipes.capabilities(_FIRST_MESSAGE_SECONDS))
         server = await self._upstream.client()
         proxy = ProxyServer(
             server,
@@ -100,7 +106,7 @@ class _Guard:
         )
         in_thread(lambda: self._sweeper.send_heartbeats(self._stopped, self._restart_store))
         in_thread(lambda: Keeper(self._engine).run(self._stopped))
-        # A client that was slow to speak has not been heard yet.
+        # Again, in case the client's first message came too late for the first look.
         self._relay.offer(await self._pipes.capabilities(None))
         pipes, options = cast(Any, self._pipes), proxy.create_initialization_options()
         async with stdio_server(pipes, pipes) as (incoming, outgoing):
@@ -111,7 +117,7 @@ class _Guard:
                 await proxy.run(incoming, outgoing, options)
 
     async def _catch_up(self) -> None:
-        """The client's calls wait for this. Its other requests do not."""
+        """Hold the client's tool calls back until what earlier guards left has been dealt with."""
         try:
             with suppress(Unavailable):
                 await self._tools.list(await self._upstream.client())
@@ -120,7 +126,7 @@ class _Guard:
             self._calls.lock.release()
 
     async def _wind_down(self, signalled: asyncio.Future[Any]) -> None:
-        """What is under way is seen to its end, unless a signal says that there is no time."""
+        """Let the work under way finish. After a signal, it gets only a short grace period."""
         self._winding_down.set()
         self._relay.client_left()
         for request in self._requests.active:

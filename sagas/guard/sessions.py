@@ -1,4 +1,4 @@
-"""This guard's client's calls, each a step of its session. It blocks, so it runs in a thread."""
+"""Runs tool calls as the steps of a session. All of this blocks, so it runs in threads."""
 
 import logging
 import threading
@@ -33,7 +33,7 @@ from sagas.reports.build import ReportBuilder
 
 log = logging.getLogger("sagas.guard")
 
-PATIENCE = 15.0
+_STORE_WAIT_SECONDS = 15.0
 _NOBODY_WAITS = "the client that asked for it is no longer waiting"
 
 _POLL_SECONDS = 0.05
@@ -42,6 +42,8 @@ _MOST_PARKED = 3
 
 @dataclass(kw_only=True)
 class ToolCall:
+    """A client's call, with the functions that reach its server and its user."""
+
     tool: str
     arguments: Json | None
     info: ToolInfo
@@ -55,7 +57,11 @@ class ToolCall:
 
 
 class CallEnding(NamedTuple):
-    """`replied`: the server's last reply stands. `own`: the guard speaks in its place."""
+    """What the client is to be told.
+
+    For `replied`, it gets the server's last reply and then `text`. For `own`, it gets only `text`,
+    as an error.
+    """
 
     kind: Literal["replied", "own"]
     text: str = ""
@@ -66,14 +72,16 @@ class _Paused(Exception):
 
 
 class ClientSessions:
+    """The client's current session. A new one is opened whenever the last can take no step."""
+
     def __init__(self, worker: "SessionWorker", settings: Settings) -> None:
         self._worker, self._engine, self._settings = worker, worker.engine, settings
         self.lock = threading.Lock()
-        """Held while the current session is being driven."""
+        """Held by the thread that is working on the current session."""
         self.key: str | None = None
-        """Of the current session, from before it is stored."""
+        """The current session's key. It is set before the session is stored."""
         self.reported: set[tuple[str, int]] = set()
-        """The versions of runs at which a parking was reported."""
+        """Each run id and version that the client was told of, so that it is not logged again."""
         self._run_id: str | None = None
         self._opened = 0
         self._uses: Counter[str] = Counter()
@@ -81,6 +89,7 @@ class ClientSessions:
         """The newest sessions that were unwound with a call unconfirmed."""
 
     def perform(self, call: ToolCall) -> CallEnding:
+        """Record a call, have it approved, send it, and unwind if `--saga` calls for that."""
         with self.lock:
             try:
                 state, step_id = self._add(call)
@@ -138,7 +147,7 @@ class ClientSessions:
                 raise Unavailable("the guard is stopping")
 
     def _add_to(self, run_id: str, call: ToolCall, recorded: bytes) -> tuple[State, str]:
-        """The step, its request for approval and the mode's answer share one commit."""
+        """Add the step, request its approval and give the mode's answer, all in one commit."""
         engine, me, mode = self._engine, self._worker.name, self._settings.mode
         name, args, classification = (
             plain_name(call.tool),
@@ -248,7 +257,7 @@ class ClientSessions:
         return "\n".join([reported, *self._left_parked(run_id)])
 
     def _left_unconfirmed(self) -> Iterator[str]:
-        """The call that ended a session is the likeliest to be asked for again."""
+        """Describe the unconfirmed calls that ended earlier sessions, since clients retry them."""
         for run_id in self._unwound:
             with suppress(NotFound):
                 builder = self._worker.read(run_id)
@@ -256,7 +265,7 @@ class ClientSessions:
                     yield from wording.left_unconfirmed(builder)
 
     def _left_parked(self, current: str) -> list[str]:
-        """A call that is unknown in an earlier session is the likeliest to be asked for again."""
+        """Describe earlier sessions that wait for a person, since clients retry their calls."""
         saga, sagas = self._settings.address.saga, self._settings.invocation
         parked = self._engine.insist(
             partial(self._engine.store.page, Status.NEEDS_HUMAN, saga, None)
@@ -271,13 +280,17 @@ class ClientSessions:
 
 
 class ToolCaller(Protocol):
+    """What `SessionWorker` needs of the connection to the server."""
+
     def reach(self) -> None:
-        """Raises `Unavailable` if there is no connection, and none can be made."""
+        """Connect unless connected already, or raise `Unavailable`."""
 
     def send(self, tool: str, arguments: Json | None, seconds: float) -> Json: ...
 
 
 class SessionWorker:
+    """Executes the calls that a session has queued, as a Celery worker would for a saga."""
+
     def __init__(self, engine: Engine, server: ToolCaller, name: str) -> None:
         self.engine, self.name, self._server = engine, name, server
         self.halted = threading.Event()
@@ -285,21 +298,26 @@ class SessionWorker:
         self._heartbeat = Heartbeat(engine)
 
     def refresh(self, run_id: str, *step_ids: str) -> State:
-        """The state, with all that is due by now applied, whether or not a keeper has been by."""
-        snapshot = self.engine.insist(partial(self.engine.load, run_id, step_ids), PATIENCE)
-        state = self.engine.apply(run_id, Recheck(), snapshot=snapshot, patience=PATIENCE)[1].state
+        """Apply the timers that are due, and return the state with these steps loaded."""
+        snapshot = self.engine.insist(
+            partial(self.engine.load, run_id, step_ids), _STORE_WAIT_SECONDS
+        )
+        state = self.engine.apply(
+            run_id, Recheck(), snapshot=snapshot, patience=_STORE_WAIT_SECONDS
+        )[1].state
         missed = any(step_id not in state.steps for step_id in step_ids)
         return self.refresh(run_id, *step_ids) if missed else state
 
     def read(self, run_id: str) -> ReportBuilder:
-        snapshot = self.engine.insist(partial(self.engine.load, run_id, None), PATIENCE)
+        """Load a whole run, with its values."""
+        snapshot = self.engine.insist(partial(self.engine.load, run_id, None), _STORE_WAIT_SECONDS)
         lookups, stored = self.engine.lookups(snapshot), snapshot.stored
         return ReportBuilder(
             self.engine.namespace, snapshot.state, lookups, stored.now, stored.leases
         )
 
     def execute(self, state: State, message: CallMessage, send: Send) -> bool:
-        """Returns whether the call landed, and that is recorded."""
+        """Make one queued call. Returns whether it landed and was recorded."""
         code = ToolCode(state.plan.declaration(message.step), send)
         executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
         finding = executor.handle(
@@ -308,7 +326,7 @@ class SessionWorker:
         return finding is not None and finding.error is None
 
     def advance(self, run_id: str) -> State:
-        """Do what is due in a session that no client waits on: undos, and never a forward call.
+        """Do what is due in a session that no client waits on: run undos, and refuse other calls.
 
         Raises `Unavailable` if an undo is due and the server can't be reached.
         """
@@ -318,7 +336,7 @@ class SessionWorker:
                 return state
 
     def advance_once(self, state: State) -> bool:
-        """One move of `advance`. Returns whether there was one to make."""
+        """Take one step of `advance`. Returns whether there was anything to do."""
         for step_id, _, op in state.active_ops():
             if op.phase is Phase.AWAITING_APPROVAL:
                 self.answer(state, step_id, Deny, self.name, _NOBODY_WAITS)
@@ -336,16 +354,17 @@ class SessionWorker:
     def answer(
         self, state: State, step_id: str, verb: type[Approve | Deny], by: str, why: str
     ) -> None:
+        """Approve or deny a step's request for approval."""
         note = self.engine.note(why)
         command = verb(approval_request_id(state, step_id), by=by, reason=note.ref)
         try:
-            self.engine.apply(state.header.run_id, command, [note], patience=PATIENCE)
+            self.engine.apply(state.header.run_id, command, [note], patience=_STORE_WAIT_SECONDS)
         except Conflict:
             # Another answer came first, and stands.
             return
 
     def close(self, run_id: str) -> None:
-        """Every effect is kept."""
+        """Close a session, keeping every effect."""
         self.engine.apply(run_id, Close(by=self.name))
 
 
@@ -370,5 +389,5 @@ def _refuse_to_send(tool: str, arguments: Json | None, seconds: float) -> Json:
 
 
 def _invoke(function: Callable[[], Any], seconds: float, is_async: bool) -> Any:
-    """The connection keeps the timeout, since a thread can't be interrupted."""
+    """Call with no timeout. A thread can't be interrupted, so the connection enforces that."""
     return function()

@@ -1,4 +1,4 @@
-"""What a guard was told: which server, and how to treat its calls."""
+"""A guard's options: which server to guard, and how to treat its calls."""
 
 import re
 import shlex
@@ -16,14 +16,14 @@ Mode = Literal["log", "gate", "block"]
 
 
 def plain_name(text: str) -> str:
-    """Any text as a step's name. A digest keeps apart those that had to be changed."""
+    """Turn any text into a valid step name. One that had to be changed gets a digest added."""
     name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", text)[:60]
     return name if name == text and name else f"{name}-{digest(ascii(text))[:6]}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Address:
-    """A command or a URL."""
+    """Where the server is: a command and the folder that it runs in, or a URL."""
 
     command: tuple[str, ...] = ()
     folder: str = ""
@@ -33,7 +33,7 @@ class Address:
 
     @property
     def saga(self) -> str:
-        """Equal for the guards that may carry out each other's undos.
+        """The saga name of its sessions. Guards that share it may carry out each other's undos.
 
         In another folder the same command may reach other data, unless a name says otherwise.
         """
@@ -43,7 +43,7 @@ class Address:
 
     @property
     def shown(self) -> str:
-        """As it is stored and printed, so with no URL's password or query."""
+        """The command or URL to store and print, without any URL's password."""
         if self.url:
             return masked(urlsplit(self.url)._replace(query="", fragment="").geturl())
         words = (word.encode(errors="replace").decode() for word in self.command)
@@ -58,7 +58,7 @@ class Address:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Durations are seconds."""
+    """The options of `sagas guard`, which its `--help` describes. Timeouts are in seconds."""
 
     address: Address
     mode: Mode
@@ -70,4 +70,4 @@ class Settings:
     call_timeout: float
     start_timeout: float
     invocation: str
-    """How a `sagas` command begins that reaches this guard's store."""
+    """`sagas` and the options that reach this guard's store, to begin suggested commands."""

@@ -1,4 +1,8 @@
-"""Stdio."""
+"""MCP over pipes, both to the guard's client and to a server that the guard starts.
+
+Each message is one line. The SDK's own transports hold a line of any length in memory, and let a
+call whose reply is unreadable wait for ever, so the guard has its own.
+"""
 
 import asyncio
 import json
@@ -26,7 +30,7 @@ OVERSIZED = "over the limit of 16 MiB"
 _EDGE = 512
 _ID = rb'"id"\s*:\s*(-?[0-9]{1,20}|"[^"\\\x00-\x1f\x7f-\xff]*")'
 _FLAT = rb'"\w+"\s*:\s*"[^"\\]*"'
-# Only a member of the outermost object counts, so only one that no bracket shields from an edge.
+# Only the outermost object's "id" counts, so no bracket may come between it and the line's end.
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*%s" % (_FLAT, _ID))
 _ID_LAST = re.compile(rb"[,{]\s*%s(?:\s*,\s*%s)*\s*\}\s*$" % (_ID, _FLAT))
 
@@ -39,10 +43,14 @@ _OUR_ANSWERS = {"action", "role", "roots"}
 
 
 class Oversized(NamedTuple):
+    """Stands for a line that was over the limit, and was dropped."""
+
     id: int | str | None
 
 
 class LineSplitter:
+    """Splits bytes into lines, keeping only the two ends of a line that is over the limit."""
+
     def __init__(self) -> None:
         self._line = bytearray()
         self._head: bytes | None = None
@@ -70,7 +78,7 @@ class LineSplitter:
 
 
 def id_of(head: bytes, tail: bytes) -> int | str | None:
-    """The id of a message that can't be parsed, if it stands at either end."""
+    """Find the id of a message that can't be parsed, if it is near the start or the end."""
     found = _ID_FIRST.match(head[:_EDGE]) or _ID_LAST.search(tail[-_EDGE:])
     if found is None:
         return None
@@ -78,6 +86,8 @@ def id_of(head: bytes, tail: bytes) -> int | str | None:
 
 
 class ClientPipes:
+    """The guard's standard input and output, in the form that the SDK's `stdio_server` takes."""
+
     def __init__(self) -> None:
         # From here on a stray print goes to standard error, and can't break the protocol.
         self._out = os.dup(1)
@@ -89,7 +99,7 @@ class ClientPipes:
         threading.Thread(target=self._read, name="sagas-guard-input", daemon=True).start()
 
     async def capabilities(self, patience: float | None) -> types.ClientCapabilities:
-        """What the client says it can do, in a first message that stays in line to be served."""
+        """Peek at the capabilities in the client's first message, which is still served later."""
         await asyncio.wait([self._first], timeout=patience)
         first = self._first.result() if self._first.done() else None
         if isinstance(first, bytes):
@@ -110,7 +120,7 @@ class ClientPipes:
             await self.write(json.dumps({"jsonrpc": "2.0", "id": line.id, "error": error}) + "\n")
 
     async def write(self, text: str) -> None:
-        """A little at a time, so that a client which does not read can't stall the guard."""
+        """Write a little at a time, so that a client which does not read can't stall the guard."""
         rest = memoryview(text.encode())
         async with self._writing:
             with suppress(BrokenPipeError, ConnectionResetError):
@@ -153,7 +163,11 @@ class ClientPipes:
 async def server_process(
     command: Sequence[str], on_end: Callable[[str], None]
 ) -> AsyncIterator[Any]:
-    """`on_end` is told how the server went, before the calls that wait for it fail."""
+    """Start a server, and yield the streams that the SDK's client takes.
+
+    `on_end` is told why the server ended, before the calls that wait for it fail. Unlike a
+    worker's server it has no watchdog, which would kill it mid-call if the guard died.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith("SAGAS_")}
     listening, speaking = os.pipe()
     echo = threading.Thread(target=_log_stderr, args=(listening,), daemon=True)
@@ -202,13 +216,14 @@ async def server_process(
 
 
 def _log_stderr(descriptor: int) -> None:
-    """Marked, since the guard's prompts go to the same standard error."""
+    """Log the server's standard error with a prefix, so that it can't pass for our prompts."""
     with open(descriptor, errors="replace") as stream:
         while line := stream.readline(8192):
             log.info("server: %s", visible(line.rstrip("\n").expandtabs()))
 
 
 def _parse(line: bytes | Oversized) -> types.JSONRPCMessage | None:
+    """Parse a line from the server. An unreadable reply becomes an error, and noise `None`."""
     if isinstance(line, Oversized):
         return _unreadable(line.id, f"its reply is {OVERSIZED}")
     with suppress(ValueError):

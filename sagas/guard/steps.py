@@ -1,4 +1,4 @@
-"""A tool call as a step: what is declared, what is recorded, and the code that the engine runs."""
+"""Represents a tool call as a step: its declaration, its stored arguments, and its code."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -31,16 +31,20 @@ _KEPT_OF_A_READ = 64 * 1024
 
 
 class ErrorReply(Exception):
-    """The server's word that a call failed. It is `certain` if the call did nothing."""
+    """The server answered a call with an error.
+
+    The client gets `reply`, and the journal gets `text`. `certain` means that the call did nothing.
+    """
 
     def __init__(self, reply: outcomes.FailedReply, text: str, *, certain: bool) -> None:
-        """The client gets `reply`, and the journal `text`."""
         super().__init__(text)
         self.reply, self.certain = reply, certain
 
 
 @dataclass(frozen=True)
 class ToolInfo:
+    """What the guard needs to know of a tool to declare its step."""
+
     classification: Classification
     undo_is_idempotent: bool = False
 
@@ -73,7 +77,7 @@ def declare(info: ToolInfo, settings: Settings) -> Declaration:
 
 
 def record(tool: str, arguments: Json | None, classification: Classification) -> bytes:
-    """The step's arguments. The undo is among them, so no later listing or file can change it."""
+    """Encode the step's arguments. They include its undo, so that nothing can change that later."""
     recorded: Json = {"tool": tool, "arguments": arguments}
     if undo := classification.compensation:
         recorded["undo"] = {"tool": undo.tool_name, "mapping": dict(undo.mapping)}
@@ -120,7 +124,7 @@ class ToolCode:
         return False
 
     def record_output(self, operation: Operation, value: object) -> bytes:
-        """Of a result that is too large to keep, only what the undo will need."""
+        """Encode a result. Of one that is too large to store, keep only what the undo will need."""
         assert isinstance(value, dict)
         with suppress(InvalidInput):
             whole = untyped_json(value, "the result")
@@ -143,6 +147,7 @@ class ToolCode:
 
 
 def _needed(result: Json, paths: list[str]) -> Json:
+    """Copy the parts of a result that an undo's paths read."""
     kept: Json = {}
     for path in paths:
         _, root, *parents, last = path.split(".")

@@ -1,4 +1,4 @@
-"""What no client waits for: undos that people ask for, and the sessions of guards that died."""
+"""Does the work that no client waits for: requested undos, and the sessions of dead guards."""
 
 import logging
 import threading
@@ -19,7 +19,6 @@ from sagas.guard.roster import (
     responsible_guard,
 )
 from sagas.guard.sessions import ClientSessions, SessionWorker
-from sagas.guard.steps import ErrorReply
 from sagas.reports.actions import Rehearsal
 from sagas.reports.explain import explain
 
@@ -29,6 +28,8 @@ _SWEEP_SECONDS = 0.2
 _AFTER_A_FAULT_SECONDS = 3.0
 # How long new calls are held back for an undo that waits, for its backoff or a lease.
 _CATCH_UP_SECONDS = 20.0
+# A stored note begins with its error's class, so these classes can't be renamed.
+_SERVER_FAILURES = ("ErrorReply", "Unavailable")
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 
@@ -38,21 +39,23 @@ class Sweeper:
     ) -> None:
         self._worker, self._registry, self._sessions = worker, registry, sessions
         self.caught_up = threading.Event()
-        """What earlier guards left has been dealt with, so new calls can't overtake it."""
+        """Set once what earlier guards left has been dealt with. New calls wait for that."""
         self._keys: dict[str, str | None] = {}
         self._parked: set[str] = set()
         self._last_warning = ""
         self._behind = False
 
     def run(self, stop: threading.Event) -> None:
-        """Even a guard whose client leaves at once catches up first."""
+        """Sweep until `stop` is set. Catching up comes first, even if the client leaves at once."""
         patient_until = time.monotonic() + _CATCH_UP_SECONDS
         while True:
             pause, self._behind = _SWEEP_SECONDS, False
             try:
                 self.sweep()
             except (SagaError, Unavailable) as error:
-                self._warn_once(f"Unfinished sessions must wait: {error}")
+                self._warn_once(
+                    f"Can't resume unfinished sessions yet, and will try again: {error}"
+                )
                 pause = _AFTER_A_FAULT_SECONDS
             if not self._behind or time.monotonic() > patient_until:
                 self.caught_up.set()
@@ -83,7 +86,7 @@ class Sweeper:
             raise
         except Exception as error:
             # One damaged run must not hold up the others.
-            self._warn_once(f"Session {run_id} can't be tended: {error!r}")
+            self._warn_once(f"Can't resume session {run_id}, so it was skipped: {error!r}")
 
     def _warn_once(self, text: str) -> None:
         if text != self._last_warning:
@@ -96,6 +99,7 @@ class Sweeper:
         return self._keys[run_id]
 
     def _recover(self, run_id: str, status: Status) -> None:
+        """Advance a session, if it is this guard's or this guard is responsible for it."""
         key, worker = self._key(run_id), self._worker
         if key == self._sessions.key:
             if status is not Status.OPEN and self._sessions.lock.acquire(blocking=False):
@@ -124,8 +128,9 @@ class Sweeper:
             return False
         newest = state.plan.steps[-1].id
         do = state.op(newest, Operation.DO)
-        # A call that the guard itself refused unwinds nothing.
-        tried = str(builder.value(do.note)).startswith((ErrorReply.__name__, Unavailable.__name__))
+        # A call that the guard itself refused unwinds nothing. Only the note can tell: the state
+        # and the journal record it as `rejected`, just like a server's error that proves as much.
+        tried = str(builder.value(do.note)).startswith(_SERVER_FAILURES)
         has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
         return has_effect and do.phase is Phase.FAILED and tried
 
@@ -137,7 +142,7 @@ class Sweeper:
         return chosen is not None and chosen.guard == registry.me
 
     def _report_dead_guards(self, state: State) -> None:
-        """A process that is gone will never report, so its lease need not run out first."""
+        """Put in doubt the calls of guards that have died, without waiting for their leases."""
         engine = self._worker.engine
         for step_id, operation, op in state.active_ops():
             if op.claim and self._registry.liveness(op.claim.worker) is Liveness.DEAD:

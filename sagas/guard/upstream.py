@@ -1,4 +1,4 @@
-"""The guard's connection to the real server, which is made again whenever it has been lost."""
+"""The guard's connection to the real server, and its list of that server's tools."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ _REPLACED = "it was replaced"
 
 
 class Upstream:
-    """One long-lived connection, which carries the server's notifications as well as calls."""
+    """One long-lived connection, which is made again whenever it has been lost."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -73,7 +73,9 @@ class Upstream:
                     return client
                 while connection.calls:
                     await anyio.sleep(0.02)
-                log.info("sagas guard: connecting to the server again, with the client's limits.")
+                log.info(
+                    "sagas guard: reconnecting, to pass on the client's roots or capabilities."
+                )
                 connection.close(_REPLACED)
                 # Two copies of a server may not be able to share its files.
                 await asyncio.wait([connection.task])
@@ -201,6 +203,8 @@ class Upstream:
 
 
 class ToolCache:
+    """The server's tools. The guard lists them itself, since a client need not."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._known: dict[str, types.Tool] = {}
@@ -211,12 +215,12 @@ class ToolCache:
         self._listed_by = None
 
     def compare(self, page: Sequence[types.Tool]) -> None:
-        """A server may change a tool and not say so."""
+        """Forget the list if the client's listing differs: a server may not announce changes."""
         if any(self._known.get(tool.name) != tool for tool in page):
             self.forget()
 
     async def info(self, client: Client, name: str) -> ToolInfo:
-        """Raises `Unavailable` if the tools can't be listed."""
+        """Classify a tool. Raises `Unavailable` if the tools can't be listed."""
         if self._listed_by is not client or name not in self._known:
             await self.list(client)
         classification = self._classify(name)
@@ -253,6 +257,7 @@ class ToolCache:
 
 
 async def _every_page(client: Client) -> dict[str, types.Tool]:
+    """List every tool. Unlike an import, a guard serves on if names or cursors are repeated."""
     tools: dict[str, types.Tool] = {}
     cursor, seen = None, set[str | None]()
     while client.server_capabilities.tools is not None:

@@ -23,12 +23,13 @@ _NO_UNDO = {
 }
 
 ROOTS_NEED_HANDSHAKE = (
-    "sagas guard: this server takes a client's roots only by protocol 2025-11-25, and the guard "
-    "does not serve without them. Connect with `initialize`."
+    "sagas guard: this server can be given a client's roots only over protocol 2025-11-25, and "
+    "the guard does not serve without them. Connect with that protocol, by sending `initialize`."
 )
 
 
 def quoted(value: object, longest: int = _LONGEST) -> str:
+    """Show untrusted text as JSON, cut to `longest` characters."""
     text = json.dumps(value, ensure_ascii=False)
     if len(text) > longest:
         # Cut inside quotes of its own, which are then closed.
@@ -38,11 +39,12 @@ def quoted(value: object, longest: int = _LONGEST) -> str:
 
 
 def visible(text: str) -> str:
+    """Escape every character that is not printable."""
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def _effects(builder: ReportBuilder, wanted: EffectState) -> list[tuple[str, Json]]:
-    """Oldest first."""
+    """Return the id and recorded call of each effect in that state, oldest first."""
     state, found = builder.state, []
     for node in state.plan.steps:
         step = state.step(node.id)
@@ -55,7 +57,7 @@ def _effects(builder: ReportBuilder, wanted: EffectState) -> list[tuple[str, Jso
 
 
 def _listed(builder: ReportBuilder, heading: str, wanted: EffectState) -> list[str]:
-    """Every tool is named, however many calls there are."""
+    """List calls under a heading. Older ones are only counted, but every tool is named."""
     effects, lines = _effects(builder, wanted), []
     for step_id, call in effects[-_MOST_LINES:]:
         kind = builder.state.plan.declaration(step_id).kind
@@ -67,7 +69,7 @@ def _listed(builder: ReportBuilder, heading: str, wanted: EffectState) -> list[s
 
 
 def _remaining(builder: ReportBuilder, heading: str) -> list[str]:
-    """What stands, and what may."""
+    """List the effects that are still in place, and those that may be."""
     maybe = _listed(builder, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
     return _listed(builder, heading, "standing") + maybe
 
@@ -101,12 +103,12 @@ def prompt(
 
 
 def relayed(question: str) -> str:
-    """A server's own question reaches the same dialog as the guard's."""
+    """Mark a question as the server's, since it appears in the same dialog as the guard's."""
     return f"The server asks: {quoted(question, 10_000)}"
 
 
 def relayed_form(part: object, label: bool = False) -> object:
-    """A dialog shows a form's labels too."""
+    """Quote the labels of a server's form, since the dialog shows those too."""
     if isinstance(part, dict):
         return {key: relayed_form(value, key in _LABELS) for key, value in part.items()}
     if isinstance(part, list):
@@ -132,7 +134,10 @@ def refusal(tool: str, why: str) -> str:
 
 
 def store_lost(error: str) -> str:
-    return f"sagas guard: {error} The call was sent. What stands can't be told for now."
+    return (
+        f"sagas guard: {error} The call was sent, but the session's effects can't be listed "
+        "until the store is back."
+    )
 
 
 def blocked(classification: Classification) -> str:

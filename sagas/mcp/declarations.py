@@ -1,4 +1,4 @@
-"""The mcp-compensate block (draft 0.2): reading it, and choosing a tool's kind from it."""
+"""Reads a tool's mcp-compensate block (draft 0.2), and chooses the tool's kind from it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -33,6 +33,8 @@ class Unmapped(Exception):
 
 @dataclass(frozen=True)
 class Compensation:
+    """The tool that undoes a call, and the path that each of its arguments comes from."""
+
     tool_name: str
     mapping: Mapping[str, str]
     timeout_ms: int = 5000
@@ -45,6 +47,8 @@ class Compensation:
 
 @dataclass(frozen=True)
 class Block:
+    """An mcp-compensate block that has been checked."""
+
     kind: Kind
     compensation: Compensation | None = None
     """Only a compensable tool has one. On the others it is checked, and then dropped."""
@@ -54,9 +58,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Classification:
+    """A tool's kind and undo, with the reason that it was given them."""
+
     kind: Kind
     source: Source
-    """Whose word was taken, or found wanting: the operator's, the tool's block or its hint."""
+    """What decided the kind: the operator's declaration, the tool's block, or its annotation."""
     reason: str
     idempotent: bool = False
     scope: tuple[str, ...] = ()
@@ -65,12 +71,15 @@ class Classification:
 
     @property
     def needs_first_result(self) -> bool:
-        """`idempotentHint` promises no equal result, so an undo is never mapped from a repeat's."""
+        """Whether the undo reads the result, which rules out repeating the call.
+
+        `idempotentHint` does not promise that a repeat returns the same result.
+        """
         return bool(self.compensation and self.compensation.takes_result)
 
 
 def read_declarations(value: object) -> dict[str, Block]:
-    """An operator's declarations: a JSON object of tool names and their blocks."""
+    """Check an operator's declarations: a JSON object of tool names and their blocks."""
     if not isinstance(value, Mapping):
         raise InvalidInput(
             "declarations must be a JSON object of tool names and their mcp-compensate blocks, "
@@ -90,7 +99,10 @@ def read_declarations(value: object) -> dict[str, Block]:
 def classify(
     tool: "Tool", tools: Collection[str], declared: Mapping[str, Block], *, trusted: bool
 ) -> Classification:
-    """`tools` names all that the server has. Nothing is guessed from a name."""
+    """Choose a tool's kind from the operator's declaration, its own block, or its annotations.
+
+    `tools` names every tool that the server has. Nothing is guessed from a name.
+    """
     hints = tool.annotations if trusted else None
     idempotent = bool(hints and hints.idempotent_hint)
     source: Source
@@ -126,7 +138,7 @@ def map_arguments(
     arguments: Mapping[str, Any] | None,
     result: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
-    """An undo's arguments. `result` is the call's whole result, under its wire names."""
+    """Build an undo's arguments. `result` is the call's whole result, as the protocol has it."""
     mapped = {}
     for name, path in mapping.items():
         if not _PATH.fullmatch(path):
@@ -207,5 +219,5 @@ def _wrong(field: str, wanted: str, value: object) -> InvalidInput:
 
 
 def _shown(value: object) -> str:
-    """A server chose it and a person will read it, so it is short and has no control codes."""
+    """Quote a server's value for a person to read: short, and with no control codes."""
     return f"{value!r:.80}"

@@ -1,4 +1,4 @@
-"""Turning a server's tools into steps, through the decorators that every step goes through."""
+"""Imports a server's tools as steps, through the same decorators as any other step."""
 
 import inspect
 import re
@@ -27,6 +27,7 @@ Result = dict[str, Any]
 def declare(
     catalogue: Catalogue, server: object, options: Mapping[str, Any], settings: Settings
 ) -> dict[str, Step[..., Any]]:
+    """Add a step to the catalogue for each chosen tool, and return the steps by tool name."""
     label = "an MCP server"
     try:
         location = read_location(server, options, settings)
@@ -116,7 +117,10 @@ class _Importer:
         return classify(tool, self._tools, self._options.declared, trusted=self._options.trusted)
 
     def _timed(self, options: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
-        """The engine's limit allows for connecting, so that a slow start is never in doubt."""
+        """Return the options for the engine, and the seconds that the tool itself may take.
+
+        The engine's timeout allows for connecting, so that a slow start puts nothing in doubt.
+        """
         seconds = to_milliseconds(options["timeout"], "timeout") / 1000
         return {**options, "timeout": seconds + self._server.location.connect_timeout}, seconds
 
@@ -153,7 +157,10 @@ class _Importer:
 
 
 def _forbid_repeats(step: Step[..., Any]) -> None:
-    """The tool stays idempotent, since a worker takes no call whose plan differs in that."""
+    """Stop the engine from repeating a step, by making its key expire at once.
+
+    It stays declared idempotent, since a worker refuses a call whose plan differs in that.
+    """
     action = step._definition.actions[DO]
     policy = replace(action.settings.policy, key_ttl=0)
     action.settings = action.settings._replace(policy=policy)
@@ -164,6 +171,8 @@ def _function(
     parameters: Mapping[str, Parameter],
     send: Callable[[Mapping[str, Any]], Awaitable[Result]],
 ) -> Callable[..., Any]:
+    """Make an async function with these keyword parameters, which passes them to `send`."""
+
     async def function(ctx: Ctx, /, **given: Any) -> Result:
         # The engine has checked the names, but a direct call has not.
         signature.bind(ctx, **given)

@@ -1,4 +1,4 @@
-"""A tool's input schema as a step's parameters."""
+"""Turns a tool's input schema into a step's parameters."""
 
 import keyword
 import re
@@ -58,6 +58,7 @@ class ToolInputs:
             self._add(name, wire_name, properties.get(wire_name, {}), wire_name in required)
 
     def on_the_wire(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a step's arguments under the tool's own names, with their defaults."""
         arguments = {}
         for name, (wire_name, none_is_absent) in self._inputs.items():
             value = given.get(name, self.parameters[name].default)
@@ -105,7 +106,7 @@ class ToolInputs:
 
 
 class _SchemaFlattener:
-    """A schema as a planner's model is shown it: with no references, and one type to a form."""
+    """Simplifies a schema for a planner's model: no references, and one type per alternative."""
 
     def __init__(self, root: Schema) -> None:
         self._root, self._followed = root, 0
@@ -150,7 +151,7 @@ class _SchemaFlattener:
 
 
 def _python_type(outline: Schema) -> Any:
-    """It tells a menu which bounds apply. The schema itself does the checking."""
+    """Return the nearest Python type, which tells a planner's menu which bounds apply."""
     kinds = {form.get("type") for form in outline.get("anyOf", [outline])}
     others = kinds - {"null"}
     found = _TYPES.get(others.pop(), Any) if len(others) == 1 else Any

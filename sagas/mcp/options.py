@@ -20,9 +20,9 @@ Approval = Literal["always", "never", "rule"]
 
 _CONNECT_SECONDS = 20
 _FIXED = {
-    "idempotent": "MCP has no keys, so only a tool's idempotentHint makes it repeatable",
+    "idempotent": "MCP has no idempotency keys, so only idempotentHint makes a tool repeatable",
     "rejects": "name the tools whose errors prove that they did nothing in fails_cleanly=",
-    "unavailable": "the server's reply gives the outcome",
+    "unavailable": "the server's reply decides whether a call was unavailable",
     "when_unknown": "a block does not say that its undo is safe when the call never happened",
 }
 
@@ -38,10 +38,36 @@ class _CallOptions(TypedDict, total=False):
 
 
 class McpUndoOptions(_CallOptions, total=False):
+    """Options for the undos of imported tools. They take the place of what a tool's block says.
+
+    Attributes:
+        on_failure: Whether unwinding halts or continues when the undo fails for good.
+    """
+
     on_failure: Literal["halt", "continue"]
 
 
 class McpOptions(_CallOptions, total=False):
+    """The options of `Sagas.mcp`.
+
+    `timeout`, `settle`, `retry`, `queue`, `rate_limit`, `key_ttl` and `title` are those of any
+    step, and apply to every tool.
+
+    Attributes:
+        headers: For a URL, the name of a Celery setting, or a function, that gives a dict.
+        env: For a command, its variables. It inherits only a few, such as `HOME` and `PATH`.
+        cwd: For a command, the folder to run in.
+        connect_timeout: The time to start or reach the server. 20 seconds by default.
+        declare: Your own mcp-compensate blocks by tool name, as a dict or a JSON file's path.
+        untrusted: Believe only `declare`, and none of the server's blocks or annotations.
+        fails_cleanly: The tools that have done nothing whenever they answer with an error.
+        prefix: Put before each step's name.
+        tools: The tools to import. All of them by default.
+        approval: When irreversible tools need approval. A dict chooses for each tool.
+        scope: Added to the scope in each tool's block.
+        undo: Options for every undo.
+    """
+
     headers: HeaderSource
     env: Mapping[str, str]
     cwd: str | os.PathLike[str]
@@ -57,8 +83,10 @@ class McpOptions(_CallOptions, total=False):
 
 
 class ServerLocation(NamedTuple):
+    """How to reach a server: by `url`, or else by `command`."""
+
     label: str
-    """Without a command's arguments or a URL's path, which may hold a secret."""
+    """Names it in messages. A command's arguments and a URL's path may hold a secret."""
     url: str | None
     command: tuple[str, ...]
     env: dict[str, str]
@@ -68,6 +96,8 @@ class ServerLocation(NamedTuple):
 
 
 class ImportOptions(NamedTuple):
+    """Which tools to import, and how to declare their steps."""
+
     declared: dict[str, Block]
     trusted: bool
     fails_cleanly: tuple[str, ...]
@@ -141,6 +171,7 @@ def read_import_options(options: Mapping[str, Any]) -> ImportOptions:
 
 
 def nearest(name: object, names: Collection[str], otherwise: str) -> str:
+    """Suggest the closest name, or else list them all after `otherwise`."""
     found = difflib.get_close_matches(str(name), names, n=1)
     return f"Did you mean {found[0]!r}?" if found else f"{otherwise} {', '.join(sorted(names))}."
 

@@ -1,4 +1,4 @@
-"""What a failed call says about its effect.
+"""Decides whether a tool call that failed may have had its effect.
 
 An error reply is no proof that the tool did nothing. The SDKs send one when a tool crashes, or
 returns a result that breaks its schema. No error code is proof either: both SDKs use "invalid
@@ -35,7 +35,7 @@ class ToolFailed(Exception):
 
 
 def did_nothing(tool: str, reply: FailedReply, replies: Replies, *, fails_cleanly: bool) -> bool:
-    """Whether an error reply is proof."""
+    """Whether an error reply proves that the tool had no effect."""
     if isinstance(reply, MCPError) and reply.code == types.INVALID_REQUEST:
         # Our own SDK raises this when it can't answer a question from a tool that has begun.
         return fails_cleanly and replies.server_spoke
@@ -43,7 +43,7 @@ def did_nothing(tool: str, reply: FailedReply, replies: Replies, *, fails_cleanl
 
 
 def _refused_before_running(tool: str, reply: FailedReply) -> bool:
-    """The replies that the Python and TypeScript SDKs make before they call the tool.
+    """Whether the reply is one that the Python and TypeScript SDKs make before calling a tool.
 
     Each text names the tool and begins the reply, so an error that the tool passes on won't match.
     """
@@ -83,7 +83,10 @@ def describe(error: BaseException) -> str:
 
 
 def classify_error(error: Exception, replies: Replies) -> tuple[type[Exception], str]:
-    """The class to raise, and its message. `ToolFailed` means that the server answered."""
+    """Return the exception class that gives a failed call's outcome, and its message.
+
+    `ToolFailed` means that the server answered.
+    """
     status = replies.status
     if isinstance(error, TimeoutError | RequestTimeoutError):
         return NoAnswer, "the call passed its timeout"
@@ -106,7 +109,7 @@ def classify_error(error: Exception, replies: Replies) -> tuple[type[Exception],
 
 
 def _reply_was_unreadable(error: MCPError, *, over_http: bool) -> bool:
-    """The SDK reports a reply that it can't read as if the server had sent an error."""
+    """Whether our own SDK made this error up, as it does for a reply that it can't read."""
     if error.code == types.PARSE_ERROR:
         return True
     broken_stream = error.code == types.CONNECTION_CLOSED and "SSE" in error.message

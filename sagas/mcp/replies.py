@@ -1,4 +1,4 @@
-"""What HTTP answered to one call's own requests, which the SDK's errors don't tell.
+"""Records the HTTP replies to a tool call, since the SDK's errors don't include them.
 
 An error may come from something later: resuming the call's stream, or answering a ping.
 """
@@ -15,14 +15,17 @@ from mcp import types
 
 @dataclass
 class Replies:
-    """Over stdio there are none. A call has several if the server asks for input."""
+    """The HTTP replies to one call. There are several if the server asks for input.
+
+    Over stdio there are none.
+    """
 
     status: int | None = None
-    """Of the newest."""
+    """The status of the newest reply."""
     server_spoke: bool = False
-    """That one was a JSON-RPC error, and not, say, a gateway's page."""
+    """The newest reply was a JSON-RPC error, and not, say, a gateway's page."""
     taken: bool = False
-    """One was a success, so the tool may have begun."""
+    """Some reply was a success, so the tool may have begun."""
 
 
 # The SDK sends a request in its caller's context.
@@ -31,6 +34,7 @@ _current: ContextVar[Replies] = ContextVar("replies")
 
 @contextmanager
 def watching() -> Iterator[Replies]:
+    """Collect the replies to the tool call that is made inside the block."""
     token = _current.set(replies := Replies())
     try:
         yield replies
@@ -39,7 +43,7 @@ def watching() -> Iterator[Replies]:
 
 
 async def note_reply(response: httpx2.Response) -> None:
-    """A response hook for the HTTP client."""
+    """Record a reply for `watching`. It is a response hook of the HTTP client."""
     replies, request = _current.get(None), response.request
     if replies is None or request.method != "POST":
         return

@@ -199,5 +199,5 @@ async def _every_page(client: mcp.Client) -> dict[str, Tool]:
         if (cursor := page.next_cursor) is None:
             return tools
         if cursor in cursors:
-            raise ValueError("its pages go round in a circle")
+            raise ValueError("its list never ends, since it gave the same page cursor twice")
         cursors.add(cursor)

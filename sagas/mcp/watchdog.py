@@ -1,7 +1,7 @@
-"""Run a server, and end it and its children when the process that started it lets go or dies.
+"""Runs an MCP server, and kills it and its children when its worker disconnects or dies.
 
-A killed worker can clean nothing up, and not every server ends when its input does. This file is
-run as a script, so it imports only the standard library.
+A killed worker can clean nothing up, and not every server ends when its input does. So this is a
+process of its own. It is run as a script, and imports only the standard library.
 """
 
 import os
@@ -16,22 +16,22 @@ _GRACE_SECONDS = 1.5
 _POLL_MS = 500
 
 
-def _watch(owner: int, server: "subprocess.Popen[bytes]") -> None:
+def _watch(worker: int, server: "subprocess.Popen[bytes]") -> None:
     hangup = select.poll()
     hangup.register(0, select.POLLHUP)
-    # A fork of the owner holds the pipe open too, so the pipe alone would not tell.
-    while not hangup.poll(_POLL_MS) and os.getppid() == owner:
+    # A fork of the worker holds the pipe open too, so the pipe alone would not tell.
+    while not hangup.poll(_POLL_MS) and os.getppid() == worker:
         pass
     time.sleep(_GRACE_SECONDS)
     server.kill()
 
 
-def main(owner: int, command: list[str]) -> None:
+def main(worker: int, command: list[str]) -> None:
     try:
         server = subprocess.Popen(command)
     except OSError as error:
         sys.exit(f"{command[0]} can't be started: {error.strerror}")
-    threading.Thread(target=_watch, args=(owner, server), daemon=True).start()
+    threading.Thread(target=_watch, args=(worker, server), daemon=True).start()
     server.wait()
     if os.getpgrp() == os.getpid():
         os.killpg(os.getpid(), signal.SIGKILL)

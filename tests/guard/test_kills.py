@@ -106,9 +106,18 @@ main()
 """
 
 
-@pytest.mark.parametrize(("then", "sent"), [("error", ["send"]), ("away", [])])
-async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post, then, sent):
-    words = ["-c", DIES_BEFORE_UNWINDING, "guard", "--mode=log", "--saga", *post.server]
+@pytest.mark.parametrize(
+    ("then", "flags", "sent", "status"),
+    [
+        ("error", [], ["send"], "partly_compensated"),
+        ("error", ["--fails-cleanly=send"], ["send"], "compensated"),
+        ("away", [], [], "compensated"),
+    ],
+)
+async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(
+    post, then, flags, sent, status
+):
+    words = ["-c", DIES_BEFORE_UNWINDING, "guard", "--mode=log", "--saga", *flags, *post.server]
     launch = StdioServerParameters(
         command=sys.executable, args=words, env=post.env, cwd=post.folder
     )
@@ -119,4 +128,18 @@ async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(post
     async with post.guard():
         await until(lambda: post.runs()[0].summary().status.ended)
     assert post.called() == ["create", *sent, "delete"]
-    assert post.statuses() == ["partly_compensated" if sent else "compensated"]
+    assert post.statuses() == [status]
+
+
+async def test_a_call_that_no_guard_sent_unwinds_nothing(post):
+    async with post.guard("--saga") as client:
+        create = asyncio.ensure_future(client.call_tool("create"))
+        run, request = await post.pending()
+        post.sagas("approve", run.key, request.id)
+        await create
+        await kill_during(post, client.call_tool("send"), lambda: run.report().approvals)
+    run, request = await post.pending()
+    post.sagas("approve", run.key, request.id)
+    async with post.guard():
+        await until(lambda: run.summary().status.ended)
+    assert (post.called(), post.statuses()) == (["create"], ["completed"])

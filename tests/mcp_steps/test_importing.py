@@ -145,7 +145,7 @@ def test_a_listing_that_is_empty_endless_or_refused_is_an_error(hosted, own):
     with pytest.raises(InvalidPlan, match="it has no tools"):
         own()
     hosted.cursor = "again"
-    with pytest.raises(InvalidPlan, match="go round in a circle"):
+    with pytest.raises(InvalidPlan, match="gave the same page cursor twice"):
         own(tool("act"))
     hosted.replies = {"server/discover": [(401, "")], "initialize": [(401, "")]}
     with pytest.raises(InvalidPlan, match="HTTP 401"):

@@ -1,4 +1,4 @@
-"""A run's report beside the providers' ledger."""
+"""Compares a run's report with the providers' ledger."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -32,7 +32,14 @@ POOLS = {PAYMENTS: Pool((PAYMENTS,)), FULFILMENT: Pool((FULFILMENT,))}
 
 
 class Cluster:
-    """Up inside a `with` block, on free loopback ports. Data and logs go to `directory`."""
+    """Runs the shop on free loopback ports, inside a `with` block.
+
+    Args:
+        directory: Where data and logs go.
+        settings: The shop's settings. The addresses of Redis and the providers are filled in.
+        pools: The workers to start, by name.
+        flower: Whether to start Flower too.
+    """
 
     shop: Shop
 

@@ -8,7 +8,7 @@ from sagas.store.redis.local import STOP_SIGNALS
 
 
 def hold_signals() -> None:
-    """Call before cleaning up, inside `interruptible`."""
+    """Ignore stop signals from now on. Call it before cleaning up, inside `interruptible`."""
     for signum in STOP_SIGNALS:
         signal.signal(signum, signal.SIG_IGN)
 

@@ -1,4 +1,4 @@
-"""The shop, wired: a Celery app, the engine on it, the steps, the plans and the pager."""
+"""Wires the shop together: a Celery app, the engine, the steps, the sagas and the pager."""
 
 from celery import Celery
 

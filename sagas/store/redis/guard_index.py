@@ -1,4 +1,4 @@
-"""What the guards of one server keep in the store beside their runs."""
+"""The Redis commands that guards need: their heartbeats, and their sessions by status."""
 
 from collections.abc import Collection
 
@@ -20,7 +20,10 @@ class GuardIndex:
             self._store.command("HDEL", self._key, *guards)
 
     def sessions(self, status: str) -> list[str]:
-        """Redis walks the smaller index, so an application's many runs cost a guard nothing."""
+        """Return the ids of this server's sessions that have that status.
+
+        Redis walks the smaller index, so an application's many runs cost a guard nothing.
+        """
         keys = self._store.keys
         found = self._store.command("ZINTER", 2, keys.saga(self._saga), keys.status(status))
         return [run_id.decode() for run_id in found]

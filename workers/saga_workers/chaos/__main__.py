@@ -49,7 +49,7 @@ def _number(flag: str, default: int, least: int, text: str) -> Callable[[_Comman
 
 
 @click.command()
-@_number("--runs", _FULL_RUNS, 1, "Orders to start. A blow that finds no opening adds one.")
+@_number("--runs", _FULL_RUNS, 1, "Orders to start. A blow that misses its order adds one.")
 @_blow_options
 @_number("--seed", 1, 0, "Fixes the orders and the blows, though not their timing.")
 @_number("--workers", 3, 2, "Prefork workers, each of three processes.")
@@ -75,6 +75,7 @@ def main(
 ) -> None:
     """Run the shop while workers and Redis are killed, then audit the providers' ledger.
 
+    Each kill, freeze or purge of the queues is called a blow.
     Exits with 1 on any violation, and then keeps the logs, the ledger and Redis's data.
     """
     blows = {

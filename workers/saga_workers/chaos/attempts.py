@@ -1,4 +1,4 @@
-"""A journal read as calls: who claimed each, and what became of it."""
+"""Reads a journal as a list of call attempts: who claimed each, and how it ended."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -97,7 +97,7 @@ def _of_one_run(
     for action, count in Counter(effect.action for effect in ledger.effects).items():
         if count > 1 + late[action]:
             yield Breach.DUPLICATE_EFFECT, f"{action} was applied {count} times"
-    # The capture is not declared idempotent, so only the provider's kindness hid this repeat.
+    # The capture is not declared idempotent, so only the provider's key check hid this repeat.
     # A replayed rejection is no such thing: the probe was right that nothing had landed.
     outcomes = Counter(call.outcome for call in ledger.calls if call.action == _CAPTURE)
     if outcomes["applied"] and outcomes["replayed"] > late[_CAPTURE]:

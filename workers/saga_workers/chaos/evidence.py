@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from saga_catalogue.providers.wire import Records
+from saga_workers.chaos.raw_redis import RawRedis
 from saga_workers.chaos.runner import patient_providers
 from saga_workers.cluster import Cluster
 from sagas import Client, Event, Report, StoreUnavailable
-from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.store.redis.connection import connect
-from sagas.store.redis.keys import Keys
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,9 @@ def gather(cluster: Cluster) -> Evidence:
     for effect in ledger.effects:
         evidence.ledgers[effect.order].effects.append(effect)
     client = Client(cluster.settings.store)
-    for run_id in _stored_runs(cluster.settings.store):
+    with closing(RawRedis(cluster.settings.store)) as raw_redis:
+        run_ids = raw_redis.run_ids()
+    for run_id in run_ids:
         try:
             run = client.get(run_id)
             if problems := run.verify():
@@ -53,11 +53,3 @@ def gather(cluster: Cluster) -> Evidence:
             # Damage can make a reader raise anything, and must not hide the other runs.
             evidence.damage.setdefault(run_id, []).append(f"it can't be read: {error!r}")
     return evidence
-
-
-def _stored_runs(url: str) -> list[str]:
-    """From the keys themselves, so that a run which fell out of the indexes is audited too."""
-    prefix = Keys(DEFAULT_NAMESPACE).run("")
-    with connect(url) as store:
-        keys = set(store.scan_iter(f"{prefix}*", count=5000))
-    return sorted(key.decode().removeprefix(prefix) for key in keys)

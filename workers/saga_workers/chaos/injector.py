@@ -1,7 +1,7 @@
-"""Striking the blows, and bringing back what they took down.
+"""Injects the blows (kills, freezes and purges), and restarts what they took down.
 
 The providers stall a chosen call of the blow's order and say which process made it, so the blow
-falls on a call in flight. One that finds no opening gets a new order.
+hits a call in flight. If that order ends before the blow can be made, it is given a new order.
 """
 
 import os
@@ -117,7 +117,7 @@ class FaultInjector:
         del self._pending[strike.order]
 
     def _owner(self, pid: int) -> str | None:
-        """The worker that this is a live process of. No other process is ever signalled."""
+        """Find the worker that a live process belongs to. No other process is ever signalled."""
         with suppress(ProcessLookupError):
             group = os.getpgid(pid)
             for worker in self._cluster.pools:
@@ -189,11 +189,11 @@ class FaultInjector:
                 continue
             case = self._customers.cases[order].again()
             if blow.harm is Harm.PURGE:
-                # The queues stayed empty all through its order: the tally shows what was lost.
+                # The queues stayed empty all through its order: the summary shows what was lost.
                 self._record(Strike(blow.harm, time.time(), order))
             elif case.misses > _MOST_MISSES:
                 raise ProcessError(
-                    f"One of the {blow.harm} found no opening in {case.misses} orders."
+                    f"One of the {blow.harm} could not hit a call, in {case.misses} orders."
                 )
             else:
                 self._pending[case.id] = self._pending.pop(order)

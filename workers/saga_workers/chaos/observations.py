@@ -12,7 +12,7 @@ from sagas import EventType, Report
 
 @dataclass(frozen=True)
 class Strike:
-    """A blow that fell, while `worker` was making a call for `order`."""
+    """A blow that was made, while `worker` was making a call for `order`."""
 
     harm: Harm
     at: float

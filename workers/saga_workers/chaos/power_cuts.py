@@ -1,4 +1,4 @@
-"""Making a killed Redis forget its newest writes, as a power cut does without `always`."""
+"""Makes a killed Redis forget its newest writes, as a power cut does with a lazy fsync."""
 
 import os
 import time
@@ -29,7 +29,7 @@ class PowerCuts:
             self._marks.popleft()
 
     def cut(self) -> tuple[float, float]:
-        """Once Redis is dead. Returns the times between which its writes may be lost."""
+        """Truncate a dead Redis's log. Returns the times between which its writes may be lost."""
         mark, log = self._marks[0], self._newest_log()
         # After a rewrite has begun, only the log that it opened is cut.
         os.truncate(log, mark.size if log == mark.log else 0)

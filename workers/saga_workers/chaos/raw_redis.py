@@ -1,4 +1,4 @@
-"""The store and the broker, reached directly: for counts that are cheap, and to empty queues."""
+"""Counts and lists runs, and empties queues, directly in Redis, which no public name can do."""
 
 import redis
 
@@ -24,6 +24,12 @@ class RawRedis:
         counts = dict(zip(Status, self._execute(batch), strict=True))
         ended = sum(count for status, count in counts.items() if status.ended)
         return ended, sum(counts.values()) - ended
+
+    def run_ids(self) -> list[str]:
+        """List runs from their keys, so that one which fell out of the indexes is found too."""
+        prefix = self._keys.run("")
+        keys = set(self._redis.scan_iter(f"{prefix}*", count=5000))
+        return sorted(key.decode().removeprefix(prefix) for key in keys)
 
     def purge(self) -> int:
         """Empty the queues. Gives how many messages they held."""

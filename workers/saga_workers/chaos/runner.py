@@ -1,4 +1,4 @@
-"""One chaos run on a cluster, from the first order until all is at rest."""
+"""Runs one chaos test on a cluster, from the first order until every run has ended."""
 
 import re
 import threading
@@ -35,7 +35,7 @@ def chaos_cluster(directory: Path, workers: int, *, lossy: bool = False) -> Clus
 
 
 def patient_providers(cluster: Cluster) -> Providers:
-    """The shop's own client gives up within a step's timeout, too soon for a whole ledger."""
+    """Return a client with a long timeout. The shop's own is too short for a whole ledger."""
     return Providers(cluster.settings.providers, timeout=300)
 
 
@@ -47,7 +47,7 @@ def run_chaos(
     patience: float,
     progress: Progress = lambda *_: None,
 ) -> Observations:
-    """Ends when every run has, or when none has for `patience` seconds. The workers end too."""
+    """Run until every run has ended, or none has for `patience` seconds. Then kill the workers."""
     observed, stop = Observations(), threading.Event()
     with (
         closing(patient_providers(cluster)) as providers,
@@ -106,7 +106,7 @@ class _EndDetector:
 
 
 def _child_exits(cluster: Cluster) -> Iterator[str]:
-    """A worker replaces a pool process that dies, and only its log tells."""
+    """Find pool processes that died unexpectedly. Only their worker's log shows that."""
     for worker in cluster.pools:
         log = (cluster.processes.directory / f"{worker}.log").read_text(errors="replace")
         yield from (f"in {worker}: {line}" for line in _CHILD_EXIT.findall(log))

@@ -50,7 +50,10 @@ class Harm(StrEnum):
 
 @dataclass(frozen=True)
 class Blow:
-    """Falls while its order's call of `action` is stalled. A freeze or outage lasts `seconds`."""
+    """A kill, freeze or purge, made while its order's call of `action` is stalled.
+
+    A freeze or an outage lasts `seconds`.
+    """
 
     harm: Harm
     action: str
@@ -73,7 +76,7 @@ class ScriptedOrder:
         return self.order.id
 
     def again(self) -> "ScriptedOrder":
-        """A new order for a blow that found no opening."""
+        """Return a new order for a blow that could not be made during this one."""
         name = f"{self.id.partition('+')[0]}+{self.misses + 1}"
         return replace(
             self, order=self.order.model_copy(update={"id": name}), misses=self.misses + 1
@@ -81,7 +84,7 @@ class ScriptedOrder:
 
 
 def write_script(seed: int, runs: int, blows: Mapping[Harm, int]) -> list[ScriptedOrder]:
-    """Each blow has an order of its own, so they keep pace with the load on any machine."""
+    """Make up the orders. Each blow has one of its own, so blows keep pace with the load."""
     chance = random.Random(seed)
     # Each kind is spread over the whole run, rather than left to clump.
     spread = sorted(

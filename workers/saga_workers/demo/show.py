@@ -35,7 +35,7 @@ def show(
 
 
 def render(result: ExperimentResult) -> None:
-    """Through `screen`, which escapes everything: a plan's text is not ours."""
+    """Print a result through `screen`, which escapes it: a plan's text can't be trusted."""
     _heading(f"The {result.experiment} experiment, run {_EXECUTORS[result.executor]}")
     for line in result.story:
         screen.prose(f"  {line}")

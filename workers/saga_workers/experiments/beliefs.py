@@ -1,4 +1,4 @@
-"""What the log and each provider believe. One replay reads a log and a ledger alike."""
+"""Works out what the executor's log and each provider say has happened."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

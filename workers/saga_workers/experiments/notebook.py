@@ -41,7 +41,7 @@ class StepRow(BaseModel):
 
 
 class Notebook(BaseModel):
-    """With a `path`, it outlives the process that writes it."""
+    """A baseline's record of its calls. Given a `path`, it outlives its process."""
 
     path: Path | None = None
     began: float = Field(default_factory=time.time)
@@ -86,7 +86,7 @@ class Notebook(BaseModel):
         args: dict[str, Any],
         key: str | None,
     ) -> Entry | None:
-        """Any call with no answer is simply made again."""
+        """Call a provider, and simply call again whenever there is no answer."""
         subject = args[COUNTERS[action]] if action in COUNTERS else None
         about = next((entry for entry in self.log if entry.id == subject), None)
         for _ in range(_TRIES):

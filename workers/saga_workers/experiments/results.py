@@ -12,7 +12,6 @@ from saga_workers.experiments import violations
 from saga_workers.experiments.beliefs import Beliefs, Entry, ShopState, believe, replay
 from saga_workers.experiments.frames import Frame, Moment, frames_of
 from sagas import Event, Operation, Report, Review, Run
-from sagas.reports.history import tell
 
 REFUSED = "refused"
 """The status when no plan was accepted, so that there is no run."""
@@ -64,7 +63,7 @@ class ExperimentResult:
 
 
 def account_of(run: Run[Any]) -> ExecutorAccount:
-    export, report = run.export(), run.report()
+    journal, export, report = run.journal(), run.export(), run.report()
     log = log_of(report)
     in_force = {*report.standing, *report.unknown}
     return ExecutorAccount(
@@ -80,19 +79,20 @@ def account_of(run: Run[Any]) -> ExecutorAccount:
             for entry, effect in zip(log, report.effects, strict=True)
             if effect.operation is Operation.DO and effect.step_id in in_force
         ),
-        moments=_moments(run.journal(), report),
+        moments=_moments(journal, export["trace"], report),
         unknown=report.unknown,
         statement=report.statement,
     )
 
 
-def _moments(journal: Sequence[Event], report: Report[Any]) -> list[Moment]:
+def _moments(journal: Sequence[Event], trace: Sequence[str], report: Report[Any]) -> list[Moment]:
     calls = [(effect.step_id, effect.operation) for effect in report.effects]
     unrecorded = dict(zip(calls, log_of(report), strict=True))
     moments: list[Moment] = []
     log: list[Entry] = []
     unanswered: list[str] = []
-    for event in journal:
+    # The trace has a line for each event: its time, two spaces, and its text.
+    for event, line in zip(journal, trace, strict=False):
         answer = event.data.get("outcome", event.data.get("answer"))
         if event.step_id and event.operation:
             if event.type == "claimed" or answer in _ANSWERS:
@@ -101,10 +101,8 @@ def _moments(journal: Sequence[Event], report: Report[Any]) -> list[Moment]:
                 unanswered = [*unanswered, event.step_id]
             if answer == "landed" and (call := (event.step_id, event.operation)) in unrecorded:
                 log = [*log, unrecorded.pop(call)]
-        at = event.at.timestamp()
-        moments.append(
-            Moment(at=at, text=tell(event), log=log, state=replay(log), unknown=unanswered)
-        )
+        at, text = event.at.timestamp(), line.partition("  ")[2]
+        moments.append(Moment(at=at, text=text, log=log, state=replay(log), unknown=unanswered))
     return moments
 
 
@@ -124,7 +122,7 @@ def judge(
     earlier: Sequence[Entry] = (),
     **facts: Any,
 ) -> ExperimentResult:
-    """`facts` are the fields of a `Result` that say what the experiment was."""
+    """Check an account against the ledger. `facts` are the result's descriptive fields."""
     return ExperimentResult(
         **facts,
         run_id=account.run_id,

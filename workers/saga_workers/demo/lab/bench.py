@@ -1,4 +1,4 @@
-"""Takes experiments from the page's threads, and runs them one at a time on the cluster's own."""
+"""Takes experiments from the page's threads, and runs them one at a time on the main thread."""
 
 import math
 import threading
@@ -69,7 +69,10 @@ class Bench:
         return next((each for each in alike if each.number < trial.number and each.result), None)
 
     def work(self) -> NoReturn:
-        """On the main thread: Ctrl-C reaches it, and a kill is not taken for a failure."""
+        """Run experiments for ever.
+
+        Call it on the main thread: Ctrl-C reaches that, and a kill is not taken for a failure.
+        """
         while True:
             trial = self._cluster.until("an experiment", self._running, timeout=math.inf)
             try:

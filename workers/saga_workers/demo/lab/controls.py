@@ -50,7 +50,7 @@ class Experiment:
         return [_control(option) for option in options if option.name != "as_json"]
 
     def read(self, form: Form) -> Any:
-        """The experiment's inputs, or `Senseless`."""
+        """Read the experiment's inputs from a form, or raise `InvalidOptions`."""
         try:
             options = self.cli.make_context(self.name, self._words(form)).params
         except click.UsageError as error:

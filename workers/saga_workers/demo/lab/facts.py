@@ -26,7 +26,7 @@ def believed(beliefs: Beliefs) -> Facts:
 
 
 def verdict(beliefs: Beliefs) -> tuple[str, str]:
-    """A tone, and a sentence."""
+    """Judge the log against the providers. Returns a style and a sentence."""
     log = beliefs.log
     if log.unknown:
         return "warn", f"The log knows that it has no answer about {', '.join(log.unknown)}."
