@@ -1,4 +1,4 @@
-"""The mcp-compensate block (draft 0.2): reading it, and choosing a tool's kind from it."""
+"""Reads a tool's mcp-compensate block (draft 0.2), and chooses the tool's kind from it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -33,6 +33,8 @@ class Unmapped(Exception):
 
 @dataclass(frozen=True)
 class Compensation:
+    """The tool that undoes a call, and the path that each of its arguments comes from."""
+
     tool_name: str
     mapping: Mapping[str, str]
     timeout_ms: int = 5000
@@ -45,6 +47,8 @@ class Compensation:
 
 @dataclass(frozen=True)
 class Block:
+    """An mcp-compensate block that has been checked."""
+
     kind: Kind
     compensation: Compensation | None = None
     """Only a compensable tool has one. On the others it is checked, and then dropped."""
@@ -53,10 +57,12 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Classification:
+    """A tool's kind and undo, with the reason that it was given them."""
+
     kind: Kind
     source: Source
-    """Whose word was taken, or found wanting: the operator's, the tool's block or its hint."""
+    """What decided the kind: the operator's declaration, the tool's block, or its annotation."""
     reason: str
     idempotent: bool = False
     scope: tuple[str, ...] = ()
@@ -65,12 +71,15 @@ class Verdict:
 
     @property
     def needs_first_result(self) -> bool:
-        """`idempotentHint` promises no equal result, so an undo is never mapped from a repeat's."""
+        """Whether the undo reads the result, which rules out repeating the call.
+
+        `idempotentHint` does not promise that a repeat returns the same result.
+        """
         return bool(self.compensation and self.compensation.takes_result)
 
 
 def read_declarations(value: object) -> dict[str, Block]:
-    """An operator's declarations: a JSON object of tool names and their blocks."""
+    """Check an operator's declarations: a JSON object of tool names and their blocks."""
     if not isinstance(value, Mapping):
         raise InvalidInput(
             "declarations must be a JSON object of tool names and their mcp-compensate blocks, "
@@ -89,32 +98,39 @@ def read_declarations(value: object) -> dict[str, Block]:
 
 def classify(
     tool: "Tool", tools: Collection[str], declared: Mapping[str, Block], *, trusted: bool
-) -> Verdict:
-    """`tools` names all that the server has. Nothing is guessed from a name."""
+) -> Classification:
+    """Choose a tool's kind from the operator's declaration, its own block, or its annotations.
+
+    `tools` names every tool that the server has. Nothing is guessed from a name.
+    """
     hints = tool.annotations if trusted else None
     idempotent = bool(hints and hints.idempotent_hint)
     source: Source
     if tool.name in declared:
         block, source, reason = declared[tool.name], "declared", "the operator declared it"
     elif not trusted:
-        return Verdict(Kind.UNDECLARED, "none", "the server is untrusted, and nobody declared it")
+        return Classification(
+            Kind.UNDECLARED, "none", "the server is untrusted, and nobody declared it"
+        )
     elif EXTENSION in (meta := tool.meta or {}):
         source, reason = "block", "its mcp-compensate block says so"
         try:
             block = _read_block(meta[EXTENSION])
         except InvalidInput as error:
             reason = f"its mcp-compensate block is invalid: {error}"
-            return Verdict(Kind.UNDECLARED, source, reason, idempotent)
+            return Classification(Kind.UNDECLARED, source, reason, idempotent)
     elif hints and hints.read_only_hint:
-        return Verdict(Kind.READONLY, "annotation", "it is annotated readOnlyHint", idempotent)
+        return Classification(
+            Kind.READONLY, "annotation", "it is annotated readOnlyHint", idempotent
+        )
     else:
         reason = "it has no mcp-compensate block, and is not annotated readOnlyHint"
-        return Verdict(Kind.UNDECLARED, "none", reason, idempotent)
+        return Classification(Kind.UNDECLARED, "none", reason, idempotent)
     undo = block.compensation
     if undo and undo.tool_name not in tools:
         reason = f"its undo is {_shown(undo.tool_name)}, a tool that the server lacks"
-        return Verdict(Kind.UNDECLARED, source, reason, idempotent, block.scope, block.notes)
-    return Verdict(block.kind, source, reason, idempotent, block.scope, block.notes, undo)
+        return Classification(Kind.UNDECLARED, source, reason, idempotent, block.scope, block.notes)
+    return Classification(block.kind, source, reason, idempotent, block.scope, block.notes, undo)
 
 
 def map_arguments(
@@ -122,7 +138,7 @@ def map_arguments(
     arguments: Mapping[str, Any] | None,
     result: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
-    """An undo's arguments. `result` is the call's whole result, under its wire names."""
+    """Build an undo's arguments. `result` is the call's whole result, as the protocol has it."""
     mapped = {}
     for name, path in mapping.items():
         if not _PATH.fullmatch(path):
@@ -203,5 +219,5 @@ def _wrong(field: str, wanted: str, value: object) -> InvalidInput:
 
 
 def _shown(value: object) -> str:
-    """A server chose it and a person will read it, so it is short and has no control codes."""
+    """Quote a server's value for a person to read: short, and with no control codes."""
     return f"{value!r:.80}"

@@ -1,4 +1,4 @@
-"""Making a killed Redis forget its newest writes, as a power cut does without `always`."""
+"""Makes a killed Redis forget its newest writes, as a power cut does with a lazy fsync."""
 
 import os
 import time
@@ -10,7 +10,7 @@ LOST_SECONDS = 1.0
 """What `appendfsync everysec` puts at risk."""
 
 
-class _Mark(NamedTuple):
+class _LogPosition(NamedTuple):
     at: float
     log: Path
     size: int
@@ -19,17 +19,17 @@ class _Mark(NamedTuple):
 class PowerCuts:
     def __init__(self, redis_folder: Path) -> None:
         self._folder = redis_folder / "appendonlydir"
-        self._marks: deque[_Mark] = deque()
+        self._marks: deque[_LogPosition] = deque()
 
     def note(self) -> None:
         """Remember how far the log has come. Call it often."""
         now, log = time.time(), self._newest_log()
-        self._marks.append(_Mark(now, log, log.stat().st_size))
+        self._marks.append(_LogPosition(now, log, log.stat().st_size))
         while len(self._marks) > 1 and self._marks[1].at <= now - LOST_SECONDS:
             self._marks.popleft()
 
     def cut(self) -> tuple[float, float]:
-        """Once Redis is dead. Returns the times between which its writes may be lost."""
+        """Truncate a dead Redis's log. Returns the times between which its writes may be lost."""
         mark, log = self._marks[0], self._newest_log()
         # After a rewrite has begun, only the log that it opened is cut.
         os.truncate(log, mark.size if log == mark.log else 0)

@@ -9,10 +9,9 @@ from pydantic_core import to_jsonable_python
 from saga_catalogue.providers.wire import Records
 from saga_workers.audit import action_of
 from saga_workers.experiments import violations
-from saga_workers.experiments.beliefs import Beliefs, Entry, State, believe, replay
+from saga_workers.experiments.beliefs import Beliefs, Entry, ShopState, believe, replay
 from saga_workers.experiments.frames import Frame, Moment, frames_of
 from sagas import Event, Operation, Report, Review, Run
-from sagas.reports.history import tell
 
 REFUSED = "refused"
 """The status when no plan was accepted, so that there is no run."""
@@ -21,7 +20,7 @@ _ANSWERS = ("landed", "not_landed", "rejected", "unavailable")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
+class ExecutorAccount:
     """What the engine, or a baseline, says that it did."""
 
     status: str
@@ -29,7 +28,7 @@ class Account:
     trace: list[str]
     metrics: dict[str, int]
     log: list[Entry]
-    state: State
+    state: ShopState
     moments: list[Moment]
     reason: str | None = None
     run_id: str | None = None
@@ -38,7 +37,7 @@ class Account:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class ExperimentResult:
     experiment: str
     inputs: dict[str, Any]
     order: str
@@ -63,11 +62,11 @@ class Result:
         return plain
 
 
-def account_of(run: Run[Any]) -> Account:
-    export, report = run.export(), run.report()
+def account_of(run: Run[Any]) -> ExecutorAccount:
+    journal, export, report = run.journal(), run.export(), run.report()
     log = log_of(report)
     in_force = {*report.standing, *report.unknown}
-    return Account(
+    return ExecutorAccount(
         status=report.status.value,
         reason=report.reason.text if report.reason else None,
         run_id=run.id,
@@ -80,19 +79,20 @@ def account_of(run: Run[Any]) -> Account:
             for entry, effect in zip(log, report.effects, strict=True)
             if effect.operation is Operation.DO and effect.step_id in in_force
         ),
-        moments=_moments(run.journal(), report),
+        moments=_moments(journal, export["trace"], report),
         unknown=report.unknown,
         statement=report.statement,
     )
 
 
-def _moments(journal: Sequence[Event], report: Report[Any]) -> list[Moment]:
+def _moments(journal: Sequence[Event], trace: Sequence[str], report: Report[Any]) -> list[Moment]:
     calls = [(effect.step_id, effect.operation) for effect in report.effects]
     unrecorded = dict(zip(calls, log_of(report), strict=True))
     moments: list[Moment] = []
     log: list[Entry] = []
     unanswered: list[str] = []
-    for event in journal:
+    # The trace has a line for each event: its time, two spaces, and its text.
+    for event, line in zip(journal, trace, strict=False):
         answer = event.data.get("outcome", event.data.get("answer"))
         if event.step_id and event.operation:
             if event.type == "claimed" or answer in _ANSWERS:
@@ -101,10 +101,8 @@ def _moments(journal: Sequence[Event], report: Report[Any]) -> list[Moment]:
                 unanswered = [*unanswered, event.step_id]
             if answer == "landed" and (call := (event.step_id, event.operation)) in unrecorded:
                 log = [*log, unrecorded.pop(call)]
-        at = event.at.timestamp()
-        moments.append(
-            Moment(at=at, text=tell(event), log=log, state=replay(log), unknown=unanswered)
-        )
+        at, text = event.at.timestamp(), line.partition("  ")[2]
+        moments.append(Moment(at=at, text=text, log=log, state=replay(log), unknown=unanswered))
     return moments
 
 
@@ -117,15 +115,15 @@ def log_of(report: Report[Any]) -> list[Entry]:
 
 
 def judge(
-    account: Account,
+    account: ExecutorAccount,
     ledger: Records,
     rules: violations.Rules,
     *,
     earlier: Sequence[Entry] = (),
     **facts: Any,
-) -> Result:
-    """`facts` are the fields of a `Result` that say what the experiment was."""
-    return Result(
+) -> ExperimentResult:
+    """Check an account against the ledger. `facts` are the result's descriptive fields."""
+    return ExperimentResult(
         **facts,
         run_id=account.run_id,
         status=account.status,

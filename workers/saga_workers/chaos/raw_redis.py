@@ -1,4 +1,4 @@
-"""The store and the broker, reached directly: for counts that are cheap, and to empty queues."""
+"""Counts and lists runs, and empties queues, directly in Redis, which no public name can do."""
 
 import redis
 
@@ -11,7 +11,7 @@ from sagas.store.redis.keys import Keys
 QUEUES = (PAYMENTS, FULFILMENT)
 
 
-class Gauge:
+class RawRedis:
     def __init__(self, url: str) -> None:
         self._redis = connect(url)
         self._keys = Keys(DEFAULT_NAMESPACE)
@@ -24,6 +24,12 @@ class Gauge:
         counts = dict(zip(Status, self._execute(batch), strict=True))
         ended = sum(count for status, count in counts.items() if status.ended)
         return ended, sum(counts.values()) - ended
+
+    def run_ids(self) -> list[str]:
+        """List runs from their keys, so that one which fell out of the indexes is found too."""
+        prefix = self._keys.run("")
+        keys = set(self._redis.scan_iter(f"{prefix}*", count=5000))
+        return sorted(key.decode().removeprefix(prefix) for key in keys)
 
     def purge(self) -> int:
         """Empty the queues. Gives how many messages they held."""

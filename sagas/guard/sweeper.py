@@ -1,0 +1,163 @@
+"""Does the work that no client waits for: requested undos, and the sessions of dead guards."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from sagas.core.commands import Cancel, ReportDeath
+from sagas.core.context import Unavailable
+from sagas.core.decide.operation import claimed_slot
+from sagas.core.enums import Kind, Operation, Status
+from sagas.core.errors import SagaError, StoreUnavailable
+from sagas.core.state import Phase, State
+from sagas.guard.roster import (
+    HEARTBEAT_SECONDS,
+    GuardRegistry,
+    Liveness,
+    owner_of,
+    responsible_guard,
+)
+from sagas.guard.sessions import ClientSessions, SessionWorker
+from sagas.reports.actions import Rehearsal
+from sagas.reports.explain import explain
+
+log = logging.getLogger("sagas.guard")
+
+_SWEEP_SECONDS = 0.2
+_AFTER_A_FAULT_SECONDS = 3.0
+# How long new calls are held back for an undo that waits, for its backoff or a lease.
+_CATCH_UP_SECONDS = 20.0
+# A stored note begins with its error's class, so these classes can't be renamed.
+_SERVER_FAILURES = ("ErrorReply", "Unavailable")
+_WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
+
+
+class Sweeper:
+    def __init__(
+        self, worker: SessionWorker, registry: GuardRegistry, sessions: ClientSessions
+    ) -> None:
+        self._worker, self._registry, self._sessions = worker, registry, sessions
+        self.caught_up = threading.Event()
+        """Set once what earlier guards left has been dealt with. New calls wait for that."""
+        self._keys: dict[str, str | None] = {}
+        self._parked: set[str] = set()
+        self._last_warning = ""
+        self._behind = False
+
+    def run(self, stop: threading.Event) -> None:
+        """Sweep until `stop` is set. Catching up comes first, even if the client leaves at once."""
+        patient_until = time.monotonic() + _CATCH_UP_SECONDS
+        while True:
+            pause, self._behind = _SWEEP_SECONDS, False
+            try:
+                self.sweep()
+            except (SagaError, Unavailable) as error:
+                self._warn_once(
+                    f"Can't resume unfinished sessions yet, and will try again: {error}"
+                )
+                pause = _AFTER_A_FAULT_SECONDS
+            if not self._behind or time.monotonic() > patient_until:
+                self.caught_up.set()
+            if (stop if self.caught_up.is_set() else self._worker.halted).wait(pause):
+                return
+
+    def send_heartbeats(self, stop: threading.Event, restart_store: Callable[[], object]) -> None:
+        while not stop.wait(HEARTBEAT_SECONDS):
+            try:
+                self._registry.heartbeat()
+            except StoreUnavailable:
+                restart_store()
+
+    def sweep(self) -> None:
+        for status in _WATCHED:
+            # Newest first, as within a session.
+            for run_id in sorted(self._registry.index.sessions(status), reverse=True):
+                self._isolated(self._recover, run_id, status)
+        parked = set(self._registry.index.sessions(Status.NEEDS_HUMAN))
+        for run_id in sorted(parked - self._parked):
+            self._isolated(self._report, run_id, Status.NEEDS_HUMAN)
+        self._parked = parked
+
+    def _isolated(self, act: Callable[[str, Status], None], run_id: str, status: Status) -> None:
+        try:
+            act(run_id, status)
+        except (StoreUnavailable, Unavailable):
+            raise
+        except Exception as error:
+            # One damaged run must not hold up the others.
+            self._warn_once(f"Can't resume session {run_id}, so it was skipped: {error!r}")
+
+    def _warn_once(self, text: str) -> None:
+        if text != self._last_warning:
+            log.warning("%s", text)
+        self._last_warning = text
+
+    def _key(self, run_id: str) -> str | None:
+        if run_id not in self._keys:
+            self._keys[run_id] = self._worker.engine.load(run_id).state.header.key
+        return self._keys[run_id]
+
+    def _recover(self, run_id: str, status: Status) -> None:
+        """Advance a session, if it is this guard's or this guard is responsible for it."""
+        key, worker = self._key(run_id), self._worker
+        if key == self._sessions.key:
+            if status is not Status.OPEN and self._sessions.lock.acquire(blocking=False):
+                try:
+                    worker.advance(run_id)
+                finally:
+                    self._sessions.lock.release()
+        elif self._is_responsible(owner_of(key)):
+            self._report_dead_guards(worker.refresh(run_id))
+            header = worker.advance(run_id).header
+            if header.status is Status.OPEN and self._owes_unwinding(run_id):
+                why = worker.engine.note("its last call failed")
+                worker.engine.apply(run_id, Cancel(by=worker.name, reason=why.ref), [why])
+                header, status = worker.advance(run_id).header, Status.COMPENSATING
+            self._behind |= not header.status.settled
+            if header.open:
+                worker.close(run_id)
+            if status is Status.COMPENSATING and header.status.ended:
+                self._explain(run_id)
+
+    def _owes_unwinding(self, run_id: str) -> bool:
+        """Whether a guard with `--saga` died between a call's failure and its cancel."""
+        builder = self._worker.read(run_id)
+        state = builder.state
+        if not (state.plan.steps and builder.value(state.header.input).get("saga")):
+            return False
+        newest = state.plan.steps[-1].id
+        do = state.op(newest, Operation.DO)
+        # A call that the guard itself refused unwinds nothing. Only the note can tell: the state
+        # and the journal record it as `rejected`, just like a server's error that proves as much.
+        tried = str(builder.value(do.note)).startswith(_SERVER_FAILURES)
+        has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
+        return has_effect and do.phase is Phase.FAILED and tried
+
+    def _is_responsible(self, owner: str) -> bool:
+        registry = self._registry
+        if registry.liveness(owner) is Liveness.RUNNING:
+            return owner == registry.me
+        chosen = responsible_guard(registry.running(), owner)
+        return chosen is not None and chosen.guard == registry.me
+
+    def _report_dead_guards(self, state: State) -> None:
+        """Put in doubt the calls of guards that have died, without waiting for their leases."""
+        engine = self._worker.engine
+        for step_id, operation, op in state.active_ops():
+            if op.claim and self._registry.liveness(op.claim.worker) is Liveness.DEAD:
+                note = engine.note("its guard died before the reply was recorded")
+                died = ReportDeath(claimed_slot(step_id, operation, op), op.claim.task, note.ref)
+                engine.apply(state.header.run_id, died, [note])
+
+    def _report(self, run_id: str, status: Status) -> None:
+        # The client's own call is reported with its result.
+        if self._key(run_id) != self._sessions.key or not self._sessions.lock.locked():
+            self._explain(run_id)
+
+    def _explain(self, run_id: str) -> None:
+        builder = self._worker.read(run_id)
+        if (run_id, builder.state.header.version) not in self._sessions.reported:
+            first, *rest = map(str, explain(Rehearsal(builder)))
+            for line in (f"sagas guard: session {self._key(run_id)} is {first}", *rest):
+                log.warning("%s", line)
