@@ -32,33 +32,33 @@ _GRAVEST = (
 )
 
 
-class Group(NamedTuple):
+class ParkedGroup(NamedTuple):
     code: ReasonCode
     size: int
     oldest: list[Summary]
 
 
-class Request(NamedTuple):
+class PendingRequest(NamedTuple):
     expires_at: datetime
     id: str
     step_id: str
     role: str | None
 
 
-class Asking(NamedTuple):
+class AwaitingApproval(NamedTuple):
     run: Summary
-    requests: list[Request]
+    requests: list[PendingRequest]
     """The first to expire comes first."""
 
 
 class Attention(NamedTuple):
     now: datetime
     stats: Stats
-    groups: list[Group]
+    groups: list[ParkedGroup]
     """The gravest first, then the largest."""
     ungrouped: int
     """Parked runs beyond `MOST_GROUPED`."""
-    asking: list[Asking]
+    asking: list[AwaitingApproval]
     """The oldest runs that await approval."""
     unreadable: list[str]
     keepers: list[Diagnosis]
@@ -87,7 +87,7 @@ class Attention(NamedTuple):
 def attention(backend: Backend) -> Attention:
     seen, store, engine = stats(backend), backend.redis, backend.engine
     assert store
-    reader, surveyed = _Reader(backend), engine.insist(partial(survey, store))
+    reader, surveyed = _RunReader(backend), engine.insist(partial(survey, store))
     parked = engine.insist(partial(search.parked_by_reason, store, MOST_GROUPED))
     asking = engine.insist(partial(search.oldest, store, Status.AWAITING_APPROVAL, MOST_ASKING))
     stalls_after = STALLED_LEASES * engine.lease / 1000
@@ -105,7 +105,7 @@ def attention(backend: Backend) -> Attention:
     )
 
 
-def _gravity(group: Group) -> tuple[int, int]:
+def _gravity(group: ParkedGroup) -> tuple[int, int]:
     return _GRAVEST.index(group.code) if group.code in _GRAVEST else len(_GRAVEST), -group.size
 
 
@@ -121,25 +121,25 @@ def _stalled(backend: Backend) -> listing.Page:
     return listing.Page(runs, runs[-1].run_id if len(found.runs) > len(runs) else found.next)
 
 
-class _Reader:
+class _RunReader:
     """A run that can't be read is named, and hides no other. One that has moved on is left out."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.unreadable: list[str] = []
 
-    def groups(self, parked: dict[str, list[str]]) -> Iterator[Group]:
+    def groups(self, parked: dict[str, list[str]]) -> Iterator[ParkedGroup]:
         for code, ids in parked.items():
             if code not in tuple(ReasonCode):
                 self.unreadable += ids[:RUNS_IN_A_GROUP]
                 continue
             read = self._read(ids[:RUNS_IN_A_GROUP], Status.NEEDS_HUMAN)
-            yield Group(ReasonCode(code), len(ids), [summary for summary, _ in read])
+            yield ParkedGroup(ReasonCode(code), len(ids), [summary for summary, _ in read])
 
-    def asking(self, ids: list[str]) -> Iterator[Asking]:
+    def asking(self, ids: list[str]) -> Iterator[AwaitingApproval]:
         for summary, reading in self._read(ids, Status.AWAITING_APPROVAL):
             requests = [
-                Request(
+                PendingRequest(
                     to_datetime(op.approval.expires_at),
                     request_id(reading.state.plan, summary.run_id, step_id, op.approval.number),
                     step_id,
@@ -149,7 +149,7 @@ class _Reader:
                 if op.approval and op.phase is Phase.AWAITING_APPROVAL
             ]
             if requests:
-                yield Asking(summary, sorted(requests))
+                yield AwaitingApproval(summary, sorted(requests))
 
     def _read(self, ids: list[str], status: Status) -> Iterator[tuple[Summary, ReportBuilder]]:
         for run_id in ids:

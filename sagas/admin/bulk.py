@@ -18,20 +18,20 @@ from sagas.reports.actions import troubles
 from sagas.reports.models import Summary
 
 Verb = Literal["retry", "probe", "cancel", "resume"]
-Verdict = Literal["done", "refused", "changed", "skipped"]
+BulkOutcome = Literal["done", "refused", "changed", "skipped"]
 
 _TRIES = 5
 
 
-class Result(NamedTuple):
+class BulkResult(NamedTuple):
     run_id: str
     key: str | None
     step_id: str | None
-    verdict: Verdict
+    verdict: BulkOutcome
     message: str | None = None
 
 
-class Sweep:
+class BulkDecision:
     def __init__(
         self, backend: Backend, verb: Verb, wanted: Filter, signed: Signed, *, rehearse: bool
     ) -> None:
@@ -48,17 +48,17 @@ class Sweep:
     def matches(self) -> Iterator[Summary]:
         return listing.summaries(self._backend, self._wanted)
 
-    def decide(self, match: Summary) -> Iterator[Result]:
+    def decide(self, match: Summary) -> Iterator[BulkResult]:
         """A result for each call that is retried or probed, or else one for the run."""
         try:
             state = self._still_matching(match)
         except (NotFound, Refused) as error:
-            yield Result(match.run_id, match.key, None, "refused", str(error))
+            yield BulkResult(match.run_id, match.key, None, "refused", str(error))
             return
         if state is None:
-            yield Result(match.run_id, match.key, None, "changed", "it no longer matches.")
+            yield BulkResult(match.run_id, match.key, None, "changed", "it no longer matches.")
         elif self._verb == "resume" and (why := self._stays(state)):
-            yield Result(match.run_id, match.key, None, "skipped", why)
+            yield BulkResult(match.run_id, match.key, None, "skipped", why)
         elif self._verb in ("cancel", "resume"):
             yield self._decide(match, state, None)
         elif step_ids := self._calls(state):
@@ -66,7 +66,7 @@ class Sweep:
                 yield self._decide(match, state if step_id == step_ids[0] else None, step_id)
         else:
             need = "waits for a retry" if self._verb == "retry" else "is in doubt"
-            yield Result(match.run_id, match.key, None, "skipped", f"no such call {need}.")
+            yield BulkResult(match.run_id, match.key, None, "skipped", f"no such call {need}.")
 
     def _still_matching(self, match: Summary) -> State | None:
         snapshot = self._backend.load(match.run_id, whole=False)
@@ -97,10 +97,10 @@ class Sweep:
         ]
         return list(dict.fromkeys(found))
 
-    def _decide(self, match: Summary, state: State | None, step_id: str | None) -> Result:
+    def _decide(self, match: Summary, state: State | None, step_id: str | None) -> BulkResult:
         """Pinned to the version that was judged, so that no run slips out of the filter first."""
         run: Run[Any] = Run(self._backend, match.run_id, match.key, rehearse=self._rehearse)
-        result = Result(match.run_id, match.key, step_id, "changed", "it no longer matches.")
+        result = BulkResult(match.run_id, match.key, step_id, "changed", "it no longer matches.")
         for _ in range(_TRIES):
             if state is None and step_id is None:
                 state = self._still_matching(match)

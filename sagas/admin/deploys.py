@@ -146,7 +146,7 @@ def _parts_read(plan: RunPlan) -> dict[str | None, set[Reference]]:
     return parts_read(plan.document)
 
 
-class Fit:
+class RunCheck:
     """With `queues`, an unknown step is another service's unless it goes to one of them."""
 
     def __init__(
@@ -301,7 +301,7 @@ _UNDOABLE = [status.value for status in Status if status.ended and status is not
 _UNREADABLE = (NotFound, Refused, msgspec.DecodeError)
 
 
-class Subject(NamedTuple):
+class AffectedRun(NamedTuple):
     """A run or, with no id, a start that waits in the outbox."""
 
     run_id: str | None
@@ -309,7 +309,7 @@ class Subject(NamedTuple):
     status: str
 
 
-Findings = dict[Gap, list[Subject]]
+Findings = dict[Gap, list[AffectedRun]]
 
 
 @dataclass
@@ -325,7 +325,7 @@ class DeployReport:
 def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
     """It only reads, and holds one run at a time."""
     shop._require_complete()
-    checking = _Checking(shop, queues)
+    checking = _DeployCheck(shop, queues)
     if refusal := shop._store.admission.refusal():
         text = f"its workers would be refused: {' '.join(refusal.split())}"
         checking.verdict.problems[Gap("app_refused", None, text)] = []
@@ -336,7 +336,7 @@ def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
     return checking.verdict
 
 
-class _Checking:
+class _DeployCheck:
     def __init__(self, shop: Sagas, queues: Collection[str]) -> None:
         self._shop, self._queues, self._store = shop, queues, shop._store
         # On Redis alone, so that looking brings no run back from the archive.
@@ -354,7 +354,7 @@ class _Checking:
         read_plan = lru_cache(maxsize=64)(RunPlan.decode)
         for row in waiting_rows(outbox.database, outbox.namespace):
             self.verdict.outbox += 1
-            subject = Subject(None, row.key, "in_outbox")
+            subject = AffectedRun(None, row.key, "in_outbox")
             try:
                 require_known_format(row.format, "The start")
                 plan = read_plan(row.plan.encode())
@@ -363,7 +363,7 @@ class _Checking:
                 self._record(subject, [_unreadable(error)])
                 continue
             state, payloads = _unstarted(plan, bytes(given.input), given.review)
-            self._record(subject, Fit(self._shop, self._queues, state, payloads).gaps())
+            self._record(subject, RunCheck(self._shop, self._queues, state, payloads).gaps())
 
     def unfinished(self) -> None:
         for run_id in self._ids(_UNFINISHED):
@@ -393,18 +393,18 @@ class _Checking:
             if header.status.ended and not ended:
                 return False
             gaps = list(
-                Fit(self._shop, self._queues, snapshot.state, snapshot.stored.payloads).gaps()
+                RunCheck(self._shop, self._queues, snapshot.state, snapshot.stored.payloads).gaps()
             )
         except _UNREADABLE as error:
             status = engine.insist(partial(self._store.status, run_id))
             if status:
-                self._record(Subject(run_id, None, status), [_unreadable(error)], ended=ended)
+                self._record(AffectedRun(run_id, None, status), [_unreadable(error)], ended=ended)
             return bool(status)
-        subject = Subject(run_id, header.key, header.status.value)
+        subject = AffectedRun(run_id, header.key, header.status.value)
         self._record(subject, gaps, ended=header.status.ended)
         return True
 
-    def _record(self, subject: Subject, gaps: Iterable[Gap], *, ended: bool = False) -> None:
+    def _record(self, subject: AffectedRun, gaps: Iterable[Gap], *, ended: bool = False) -> None:
         for gap in set(gaps):
             mild = ended or gap.code == "queue_moved"
             (self.verdict.warnings if mild else self.verdict.problems)[gap].append(subject)

@@ -15,7 +15,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _Value = float | tuple[str, Mapping[str, float]] | None
 """One number; or a label, and a number for each of its values; or nothing to say."""
-_Row = tuple[str, str, _Value]
+_MetricRow = tuple[str, str, _Value]
 
 
 def exposition(backend: Backend) -> bytes:
@@ -39,11 +39,11 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
 
 def _registry(backend: Backend) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_Figures(backend))
+    registry.register(_StatsCollector(backend))
     return registry
 
 
-class _Figures(Collector):
+class _StatsCollector(Collector):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
@@ -69,7 +69,7 @@ class _Figures(Collector):
         return metric
 
 
-def _rows(seen: Stats) -> Iterator[_Row]:
+def _rows(seen: Stats) -> Iterator[_MetricRow]:
     totals, parked = seen.totals, seen.oldest_parked
     yield "runs", "Runs in Redis.", ("status", seen.runs)
     yield "runs_ended_total", "Times that a run has ended.", ("status", totals.ended)

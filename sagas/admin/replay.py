@@ -23,14 +23,14 @@ _milestones: dict[tuple[str, int], State] = {}
 all that is in it, and a state holds no payload, so none can go stale or outlive a redaction."""
 
 
-class History:
+class RunHistory:
     """One load of a whole run, so that all that is read from it agrees. Secrets are masked."""
 
     def __init__(self, backend: Backend, run_id: str) -> None:
         self._engine, self._run_id = backend.engine, run_id
         snapshot = backend.load(run_id, whole=True)
         self._stored = stored = snapshot.stored
-        lookups = _Loaded(stored.payloads, self._engine, snapshot.leap)
+        lookups = _LoadedValues(stored.payloads, self._engine, snapshot.leap)
         self.now = ReportBuilder(
             self._engine.namespace, snapshot.state, lookups, stored.now, stored.leases
         )
@@ -48,7 +48,7 @@ class History:
             return self.now
         passed = (version - 1) // _STRIDE * _STRIDE + 1
         state = reduce(evolve, self.events[passed:version], self._milestone(passed))
-        lookups = _Loaded(self._stored.payloads, None)
+        lookups = _LoadedValues(self._stored.payloads, None)
         return ReportBuilder(self.now.namespace, state, lookups, state.header.updated_at)
 
     def journal(self, first: int, last: int) -> list[Event]:
@@ -68,7 +68,7 @@ class History:
         return state
 
 
-class _Loaded:
+class _LoadedValues:
     """A value that a whole load lacks was erased, so the store is not asked for it."""
 
     def __init__(self, payloads: dict[Ref, bytes], engine: Engine | None, leap: int = 0) -> None:

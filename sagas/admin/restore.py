@@ -23,24 +23,24 @@ from sagas.store.redis.retention import Retention
 PAGE = 1000
 
 
-class Newer(NamedTuple):
+class ArchivedRun(NamedTuple):
     run_id: str
     key: str | None
 
 
-def newer_in_archive(backend: Backend) -> Iterator[Newer]:
+def newer_in_archive(backend: Backend) -> Iterator[ArchivedRun]:
     """The runs that Redis lacks, or of which it has only the beginning."""
     redis, insist = backend.redis, backend.engine.insist
     assert redis
     for run_id, key, head in _rows(backend):
         own = insist(partial(redis.command, "HGET", redis.keys.run(run_id), "head"))
         if own is None:
-            yield Newer(run_id, key)
+            yield ArchivedRun(run_id, key)
         elif own.decode() != head:
             # A tombstone reads as the archive's copy already, and so has its head.
             stored, copy = backend.load(run_id, whole=False).stored, _copy(backend, run_id)
             if stored.head != copy.head and copy.includes(stored.entries, stored.head):
-                yield Newer(run_id, key)
+                yield ArchivedRun(run_id, key)
 
 
 def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
@@ -107,14 +107,14 @@ class UnfinishedRun:
 
 
 @dataclass(frozen=True)
-class Worksheet:
+class RestorePlan:
     runs: list[UnfinishedRun]
     from_archive: list[str]
     """The ids of the runs that the archive saw end. Its record of them is taken."""
     retired: list[str]
 
 
-def survey(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> Worksheet:
+def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> RestorePlan:
     """It changes nothing."""
     archived = {} if keys_only else _newer_in_archive(backend)
     unfinished = () if keys_only else _unfinished(backend)
@@ -125,10 +125,10 @@ def survey(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) ->
     ]
     known, engine = set(archived.values()), backend.engine
     free = [k for k in keys if k not in known and not engine.insist(partial(engine.store.find, k))]
-    return Worksheet(runs, list(archived), free)
+    return RestorePlan(runs, list(archived), free)
 
 
-def carry_out(backend: Backend, sheet: Worksheet, by: str) -> None:
+def carry_out(backend: Backend, sheet: RestorePlan, by: str) -> None:
     for suspect in sheet.runs:
         if suspect.action == "abandon":
             _abandon(backend, suspect.run_id, by)

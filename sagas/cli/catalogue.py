@@ -15,7 +15,7 @@ from sagas.cli.target import Target
 def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
     """Show the app's steps and sagas. Needs the app."""
     if drawn is not None:
-        _graph(target, drawn, as_json)
+        _print_graph(target, drawn, as_json)
         return
     found = tools.catalogue(target.shop)
     for step in found["steps"]:
@@ -24,7 +24,7 @@ def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
         screen.emit(found)
         return
     for step in found["steps"]:
-        _step(step)
+        _print_step(step)
         screen.say()
     for saga in found["sagas"]:
         screen.say("saga ", (saga["name"], "bold"), f", version {saga['version']}")
@@ -38,7 +38,7 @@ def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
         screen.note("The app has no steps and no sagas.")
 
 
-def _graph(target: Target, name: str, as_json: bool) -> None:
+def _print_graph(target: Target, name: str, as_json: bool) -> None:
     plan, locks = tools.plan_of(target.shop, name)
     text = graph.mermaid(plan, locks=locks)
     if as_json:
@@ -49,7 +49,7 @@ def _graph(target: Target, name: str, as_json: bool) -> None:
         screen.say(line)
 
 
-def _step(step: dict[str, Any]) -> None:
+def _print_step(step: dict[str, Any]) -> None:
     arguments = ", ".join(f"{name}: {kind}" for name, kind in step["args"].items())
     screen.say((step["name"], "bold"), f"({arguments})")
     approval = "by its rule" if step["approval"] == "rule" else step["approval"]

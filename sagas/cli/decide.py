@@ -8,18 +8,18 @@ from sagas.admin import tools
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
 from sagas.cli import files, options, screen, sweep, views
-from sagas.cli.filters import Picked
+from sagas.cli.filters import RunFilters
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
 from sagas.reports.models import Report
 
 
-def handle(target: Target, name: str, dry_run: bool) -> Run[Any]:
+def open_run(target: Target, name: str, dry_run: bool) -> Run[Any]:
     run = target.run(name)
     return tools.rehearsal(run) if dry_run else run
 
 
-def tell(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
+def print_decision(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
     if as_json:
         screen.emit({**report.as_dict(), "dry_run": dry_run})
         return
@@ -69,9 +69,9 @@ def approve(
 
     With no REQUEST, show the pending one and ask, on a terminal only.
     """
-    run = handle(target, name, dry_run)
+    run = open_run(target, name, dry_run)
     request = _ask(target, run, "approve", as_json, signed) if request is None else request
-    tell(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
+    print_decision(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
 
 
 @options.command
@@ -90,19 +90,19 @@ def deny(
 
     With no REQUEST, show the pending one and ask, on a terminal only.
     """
-    run = handle(target, name, dry_run)
+    run = open_run(target, name, dry_run)
     request = _ask(target, run, "deny", as_json, signed) if request is None else request
-    tell(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
+    print_decision(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
-@sweep.options
+@sweep.many_runs
 @options.decision
 def cancel(
     target: Target,
     name: str | None,
-    picked: Picked,
+    picked: RunFilters,
     limit: int | None,
     yes: bool,
     dry_run: bool,
@@ -114,12 +114,12 @@ def cancel(
     With filters in place of RUN, do so for every run that matches and has not ended.
     """
     if name is None:
-        sweep.sweep(
+        sweep.decide_many(
             target, "cancel", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
         )
         return
     sweep.require_single(picked, limit)
-    tell(handle(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
+    print_decision(open_run(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
 
 
 @options.command
@@ -129,17 +129,17 @@ def pause(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
     """Let a run begin no new call."""
-    tell(handle(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
+    print_decision(open_run(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
-@sweep.options
+@sweep.many_runs
 @options.decision
 def resume(
     target: Target,
     name: str | None,
-    picked: Picked,
+    picked: RunFilters,
     limit: int | None,
     yes: bool,
     dry_run: bool,
@@ -152,12 +152,12 @@ def resume(
     released only with --reason-code writes_lost.
     """
     if name is None:
-        sweep.sweep(
+        sweep.decide_many(
             target, "resume", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
         )
         return
     sweep.require_single(picked, limit)
-    tell(handle(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
+    print_decision(open_run(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
 
 
 @options.command
@@ -180,5 +180,5 @@ def signal(
 ) -> None:
     """Give a run a value that it waits for, or will."""
     value = None if path is None else files.read_json(path)
-    report = tools.signal(handle(target, name, dry_run), signal_name, value, key, signed)
-    tell(report, f"signal {signal_name}", dry_run, as_json)
+    report = tools.signal(open_run(target, name, dry_run), signal_name, value, key, signed)
+    print_decision(report, f"signal {signal_name}", dry_run, as_json)

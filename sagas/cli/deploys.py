@@ -38,8 +38,8 @@ def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None
             }
         )
     else:
-        _show(verdict.problems, ("problem", "bold red"))
-        _show(verdict.warnings, ("warning", "yellow"))
+        _print_findings(verdict.problems, ("problem", "bold red"))
+        _print_findings(verdict.warnings, ("warning", "yellow"))
         screen.say(_summary(verdict))
     if verdict.problems:
         raise click.exceptions.Exit(1)
@@ -63,7 +63,7 @@ def _listed(findings: deploys.Findings) -> list[dict[str, Any]]:
     ]
 
 
-def _show(findings: deploys.Findings, heading: screen.Cell) -> None:
+def _print_findings(findings: deploys.Findings, heading: screen.Cell) -> None:
     for found in _listed(findings):
         runs, step = found["runs"], f"{found['step']}: " if found["step"] else ""
         screen.say(heading, "  ", (step, "bold"), found["text"])

@@ -13,7 +13,7 @@ from sagas.core.enums import ReasonCode, Status
 from sagas.core.filters import Filter
 
 
-class Picked(NamedTuple):
+class RunFilters(NamedTuple):
     given: listing.Filters
     stalled: bool
 
@@ -32,7 +32,7 @@ def _text(text: str) -> str:
     return text
 
 
-_OPTIONS = (
+_FILTER_OPTIONS = (
     click.option(
         "--status",
         type=click.Choice([status.value for status in Status]),
@@ -66,15 +66,15 @@ _OPTIONS = (
 )
 
 
-def picking(function: Callable[..., None]) -> Callable[..., None]:
+def run_filters(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the filters, and hands them on as one argument, `picked`."""
 
     @wraps(function)
     def call(*args: Any, stalled: bool, **options: Any) -> None:
         values = {name: options.pop(name) for name in listing.Filters.__optional_keys__}
         given = {name: value for name, value in values.items() if value is not None}
-        function(*args, picked=Picked(cast(listing.Filters, given), stalled), **options)
+        function(*args, picked=RunFilters(cast(listing.Filters, given), stalled), **options)
 
-    for option in reversed(_OPTIONS):
+    for option in reversed(_FILTER_OPTIONS):
         option(call)
     return call

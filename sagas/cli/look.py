@@ -13,7 +13,7 @@ from sagas.reports.models import Event
 
 
 @options.command
-@filters.picking
+@filters.run_filters
 @click.option(
     "--limit",
     type=click.IntRange(0, 10**9),
@@ -21,7 +21,7 @@ from sagas.reports.models import Event
     default=50,
     help="At most this many; 50 by default, and 0 for all.",
 )
-def ls(target: Target, picked: filters.Picked, limit: int, as_json: bool) -> None:
+def ls(target: Target, picked: filters.RunFilters, limit: int, as_json: bool) -> None:
     """List runs, newest first, from the store and its archive."""
     backend = target.directory._backend()
     wanted = picked.filter(backend)

@@ -5,7 +5,7 @@ from typing import Unpack
 from sagas.api.decisions import Signed
 from sagas.api.listing import lacks_archive
 from sagas.cli import options, screen
-from sagas.cli.decide import handle, tell
+from sagas.cli.decide import open_run, print_decision
 from sagas.cli.target import Target
 from sagas.core.filters import Filter
 
@@ -22,7 +22,7 @@ def redact(
     """
     # Asked first, since a redacted run no longer counts as copied.
     lacking = lacks_archive(target.directory._backend(), Filter())
-    tell(handle(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
+    print_decision(open_run(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
     if lacking:
         screen.note(
             "If the run was archived, SQL still has its values until a keeper erases them. "

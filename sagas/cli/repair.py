@@ -6,8 +6,8 @@ import click
 
 from sagas.api.decisions import Signed
 from sagas.cli import files, options, sweep
-from sagas.cli.decide import handle, tell
-from sagas.cli.filters import Picked
+from sagas.cli.decide import open_run, print_decision
+from sagas.cli.filters import RunFilters
 from sagas.cli.target import Target
 
 
@@ -16,7 +16,7 @@ def _repair(
     verb: Literal["retry", "probe"],
     name: str | None,
     step_id: str | None,
-    picked: Picked,
+    picked: RunFilters,
     limit: int | None,
     yes: bool,
     dry_run: bool,
@@ -24,22 +24,22 @@ def _repair(
     **signed: Unpack[Signed],
 ) -> None:
     if name is None:
-        sweep.sweep(
+        sweep.decide_many(
             target, verb, picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
         )
         return
     sweep.require_single(picked, limit)
     if step_id is None:
         raise click.UsageError("Missing argument 'STEP'.")
-    run = handle(target, name, dry_run)
+    run = open_run(target, name, dry_run)
     report = (run.retry if verb == "retry" else run.probe)(step_id, **signed)
-    tell(report, f"{verb} {step_id}", dry_run, as_json)
+    print_decision(report, f"{verb} {step_id}", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
 @click.argument("step_id", metavar="[STEP]", required=False)
-@sweep.options
+@sweep.many_runs
 @options.decision
 def probe(target: Target, **given: Any) -> None:
     """Ask a step's probe about a call in doubt.
@@ -73,18 +73,18 @@ def resolve(
         raise click.UsageError("give exactly one of --landed and --not-landed.")
     if not_landed and output is not None:
         raise click.UsageError("a call that did not land has no --output.")
-    run = handle(target, name, dry_run)
+    run = open_run(target, name, dry_run)
     if output is None:
         report = run.resolve(step, landed=landed, **signed)
     else:
         report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
-    tell(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+    print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
 @click.argument("step_id", metavar="[STEP]", required=False)
-@sweep.options
+@sweep.many_runs
 @options.decision
 def retry(target: Target, **given: Any) -> None:
     """Grant a call fresh attempts, if that is safe.
@@ -102,7 +102,9 @@ def skip(
     target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
     """Go on without a call that failed."""
-    tell(handle(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json)
+    print_decision(
+        open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
+    )
 
 
 @options.command
@@ -112,4 +114,4 @@ def abandon(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
     """End a run as it is. Nothing is undone."""
-    tell(handle(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
+    print_decision(open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)

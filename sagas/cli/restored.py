@@ -30,14 +30,14 @@ def restored(
     used = [] if keys is None else _read_keys(keys)
     by = login_name() if by is None else require_label(by, "by")
     backend = target.directory._backend()
-    sheet = restore.survey(backend, used, keys_only=keys_only)
+    sheet = restore.prepare(backend, used, keys_only=keys_only)
     if not dry_run:
         restore.carry_out(backend, sheet, by)
     if as_json:
         screen.emit(asdict(sheet) | {"dry_run": dry_run})
         return
     for suspect in sheet.runs:
-        _show(suspect)
+        _print_unfinished(suspect)
     held, taken = views.count(len(sheet.runs), "run"), len(sheet.from_archive)
     retired = views.count(len(sheet.retired), "key")
     if dry_run:
@@ -53,7 +53,7 @@ def _read_keys(path: str) -> list[str]:
     return list(dict.fromkeys(require_label(key, "each of --keys") for key in keys))
 
 
-def _show(suspect: restore.UnfinishedRun) -> None:
+def _print_unfinished(suspect: restore.UnfinishedRun) -> None:
     screen.say(f"{suspect.key or suspect.run_id} was {suspect.status}: {suspect.action}")
     for call in suspect.calls:
         screen.say(f"  {call.key}  {call_name(call.step_id, call.operation)}")

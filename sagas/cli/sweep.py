@@ -7,10 +7,10 @@ from typing import get_args
 
 import click
 
-from sagas.admin.bulk import Result, Sweep, Verb, Verdict
+from sagas.admin.bulk import BulkDecision, BulkOutcome, BulkResult, Verb
 from sagas.api.decisions import Signed
 from sagas.cli import filters, screen, views
-from sagas.cli.filters import Picked
+from sagas.cli.filters import RunFilters
 from sagas.cli.target import Target
 from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import Refused, StoreUnavailable
@@ -27,19 +27,19 @@ _limit = click.option(
 _yes = click.option("--yes", is_flag=True, help="With filters, don't ask on a terminal.")
 
 
-def options(function: Callable[..., None]) -> Callable[..., None]:
-    return filters.picking(_limit(_yes(function)))
+def many_runs(function: Callable[..., None]) -> Callable[..., None]:
+    return filters.run_filters(_limit(_yes(function)))
 
 
-def require_single(picked: Picked, limit: int | None) -> None:
+def require_single(picked: RunFilters, limit: int | None) -> None:
     if picked.given or picked.stalled or limit:
         raise click.UsageError("give a RUN or filters, not both.")
 
 
-def sweep(
+def decide_many(
     target: Target,
     verb: Verb,
-    picked: Picked,
+    picked: RunFilters,
     signed: Signed,
     *,
     limit: int | None,
@@ -49,7 +49,7 @@ def sweep(
 ) -> None:
     _require_intent(verb, picked, signed)
     backend = target.directory._backend()
-    work = Sweep(backend, verb, picked.filter(backend), signed, rehearse=dry_run)
+    work = BulkDecision(backend, verb, picked.filter(backend), signed, rehearse=dry_run)
     # The list is whole before the first decision, so a run that parks again is not met twice.
     matches = list(islice(work.matches(), limit))
     asks = screen.can_ask() and not (yes or dry_run or as_json)
@@ -63,14 +63,14 @@ def sweep(
             {
                 "dry_run": dry_run,
                 "matched": len(matches),
-                **{verdict: counts[verdict] for verdict in get_args(Verdict)},
+                **{verdict: counts[verdict] for verdict in get_args(BulkOutcome)},
                 "left": len(matches) - reached,
                 "stopped": stopped,
                 "results": [result._asdict() for result in results],
             }
         )
     elif matches:
-        _tell(verb, len(matches), results, dry_run)
+        _print_results(verb, len(matches), results, dry_run)
         if stopped:
             screen.note(
                 f"Stopped with {views.count(len(matches) - reached, 'run')} left: {stopped}"
@@ -81,7 +81,7 @@ def sweep(
         raise click.exceptions.Exit(1)
 
 
-def _require_intent(verb: Verb, picked: Picked, signed: Signed) -> None:
+def _require_intent(verb: Verb, picked: RunFilters, signed: Signed) -> None:
     if not picked.narrows:
         example = Status.PAUSED if verb == "resume" else Status.NEEDS_HUMAN
         raise click.UsageError(
@@ -100,10 +100,10 @@ def _require_intent(verb: Verb, picked: Picked, signed: Signed) -> None:
 
 
 def _work_through(
-    work: Sweep, verb: Verb, matches: list[Summary]
-) -> tuple[list[Result], int, str | None]:
+    work: BulkDecision, verb: Verb, matches: list[Summary]
+) -> tuple[list[BulkResult], int, str | None]:
     """The results, how many runs were dealt with, and why the rest were not."""
-    results: list[Result] = []
+    results: list[BulkResult] = []
     reached = 0
     try:
         with screen.progress(verb, len(matches)) as advance:
@@ -120,10 +120,10 @@ def _work_through(
     return results, reached, None
 
 
-def _tell(verb: Verb, matched: int, results: list[Result], dry_run: bool) -> None:
+def _print_results(verb: Verb, matched: int, results: list[BulkResult], dry_run: bool) -> None:
     groups = {
         verdict: [result for result in results if result.verdict == verdict]
-        for verdict in get_args(Verdict)
+        for verdict in get_args(BulkOutcome)
     }
     for verdict, group in groups.items():
         if group and (dry_run or verdict != "done"):

@@ -13,7 +13,7 @@ from sagas.guard.roster import who_undoes
 from sagas.reports.models import UndoPreview
 
 
-def _show(preview: UndoPreview) -> None:
+def _print_preview(preview: UndoPreview) -> None:
     views.impact("To be taken back, in this order:", preview.steps)
     if preview.standing:
         screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
@@ -46,13 +46,13 @@ def undo(
     """Take back effects of a session, or of a run that has ended or parked."""
     if (last is not None) + (to is not None) + everything != 1:
         raise click.UsageError("give one of --last, --to and --all.")
-    run = decide.handle(target, name, dry_run)
+    run = decide.open_run(target, name, dry_run)
     preview = run.preview_undo(last=last, to=to, force=force)
     asks = screen.on_terminal() and sys.stdin is not None and sys.stdin.isatty()
     if asks and not (yes or dry_run or as_json or preview.refusal):
         if signed.get("if_version") not in (None, preview.version):
             raise Conflict(f"the run is at version {preview.version}, not {signed['if_version']}.")
-        _show(preview)
+        _print_preview(preview)
         if not click.confirm("Take these back?"):
             raise Refused("nothing was recorded.")
         signed["if_version"] = preview.version
@@ -65,7 +65,9 @@ def undo(
         screen.say("That key has been used for this undo already, so nothing more is done.")
     else:
         if dry_run:
-            _show(preview)
-        decide.tell(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+            _print_preview(preview)
+        decide.print_decision(
+            report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False
+        )
         if carrier and not report.status.settled:
             screen.say(carrier.sentence)

@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 
 from sagas import Ctx, Plan
-from sagas.console.acting.actions import ACTIONS
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.actions import DECISIONS
+from sagas.console.acting.showing import RunSnapshot
 from tests.console.market import ONCE, Order
 
 
@@ -71,7 +71,7 @@ def test_answers_are_the_librarys_own_and_fit_the_openapi_document(market, http)
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document))) <= {*schemas}
     assert set(schemas["Export"]["properties"]) == set(run.export())
     assert {p["post"]["operationId"] for p in document["paths"].values() if "post" in p} == {
-        *ACTIONS
+        *DECISIONS
     }
     assert re.search(r'sagas_runs\{.*status="needs_human"\} 3', caller.get("/metrics").text)
 
@@ -99,11 +99,11 @@ def test_an_approval_needs_the_requests_own_role_and_is_signed_by_the_caller(mar
 
 
 def test_a_request_made_after_the_check_of_roles_is_not_decided(market, http, monkeypatch):
-    run, look = market.make("approval"), Shown.request
+    run, look = market.make("approval"), RunSnapshot.request
     request = run.report().approvals[0].id
-    monkeypatch.setattr(Shown, "request", lambda *_: None)
+    monkeypatch.setattr(RunSnapshot, "request", lambda *_: None)
     assert post(http("approver"), run, "approve", request=request).status_code == 404
-    monkeypatch.setattr(Shown, "request", lambda *given: (look(*given), run.pause())[0])
+    monkeypatch.setattr(RunSnapshot, "request", lambda *given: (look(*given), run.pause())[0])
     assert fault(post(http("finance"), run, "approve", request=request)) == (409, "Conflict")
     assert signed(run, "approved") == []
 

@@ -7,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from sagas import Ctx
-from sagas.admin.replay import History
+from sagas.admin.replay import RunHistory
 from sagas.console import Console
 from sagas.console.run_views import text, timeline
 from sagas.core import events as e
@@ -184,7 +184,7 @@ def test_the_replay_gives_the_reports_that_the_run_gave_at_the_time(market, monk
     reports = [run.report()]
     while market.step():
         reports.append(run.report())
-    history = History(market.client._backend(), run.id)
+    history = RunHistory(market.client._backend(), run.id)
     assert {report.status for report in reports} == {"running", "compensating", "compensated"}
     there_and_back = [*reports, *reversed(reports)]
     assert [history.at(report.version).report() for report in there_and_back] == there_and_back
@@ -292,6 +292,6 @@ def test_two_runs_are_compared_step_by_step(market, get):
 
 
 def test_a_large_value_is_cut_and_says_so():
-    shown = text.shown(["x" * 100] * 1_000)
+    shown = text.abridge(["x" * 100] * 1_000)
     assert (len(shown.line), len(shown.more), shown.cut) == (110, 4_000, True)
-    assert text.shown({"a": True}) == ('{"a": true}', None, False)
+    assert text.abridge({"a": True}) == ('{"a": true}', None, False)

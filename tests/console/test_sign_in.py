@@ -185,7 +185,7 @@ def test_the_file_and_the_password_may_come_from_any_editor(users, encoding):
     sagas("console-user", users.path, "ada", "--role", "viewer", stdin=piped)
     now = users.accounts()
     assert now["zoë"] == before["zoë"]
-    assert user_file.matches(PASSWORD, now["ada"].password_hash)
+    assert user_file.password_matches(PASSWORD, now["ada"].password_hash)
     assert now["ada"].password_hash != now["zoë"].password_hash
 
 

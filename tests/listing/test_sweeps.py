@@ -3,7 +3,7 @@
 import pytest
 
 from sagas import Refused, Run, StoreUnavailable
-from sagas.admin.bulk import Sweep
+from sagas.admin.bulk import BulkDecision
 from tests.cli.desk import terminal, until
 from tests.listing.depot import Depot
 
@@ -29,8 +29,8 @@ def counts(document):
 
 
 def before_each(monkeypatch, act):
-    decide = Sweep.decide
-    monkeypatch.setattr(Sweep, "decide", lambda s, match: (act(match), decide(s, match))[1])
+    decide = BulkDecision.decide
+    monkeypatch.setattr(BulkDecision, "decide", lambda s, match: (act(match), decide(s, match))[1])
 
 
 def test_a_bulk_retry_never_repeats_a_call_in_doubt(depot):

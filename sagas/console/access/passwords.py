@@ -119,7 +119,7 @@ class Passwords(Login):
         return accounts
 
     async def _check(self, request: Request, name: str, password: str) -> Account | None:
-        name = user_file.normal(name)
+        name = user_file.normalize(name)
         account, address = self._accounts().get(name), request.client.host if request.client else ""
         check = self._checker.submit(self._verify, (address, name), account, password)
         return account if await asyncio.wrap_future(check) else None
@@ -139,7 +139,7 @@ class Passwords(Login):
                 hmac.digest(self._key, password.encode(), "sha256"),
             )
             known = hmac.compare_digest(self._proven.get(stored, b""), proof)
-            if known or user_file.matches(password, stored):
+            if known or user_file.password_matches(password, stored):
                 self._proven[stored] = proof
                 return True
         self._misses[caller] += 1

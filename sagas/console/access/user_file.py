@@ -32,7 +32,7 @@ class Account:
     password_hash: str = field(repr=False)
 
 
-def normal(text: str) -> str:
+def normalize(text: str) -> str:
     """Keyboards differ in how they spell an accent."""
     return unicodedata.normalize("NFC", text)
 
@@ -41,13 +41,13 @@ def hash_password(password: str) -> str:
     return _hash(password, secrets.token_hex(16), *COST)
 
 
-def matches(password: str, password_hash: str) -> bool:
+def password_matches(password: str, password_hash: str) -> bool:
     _, n, r, p, salt, _ = password_hash.split(":")
     return hmac.compare_digest(_hash(password, salt, int(n), int(r), int(p)), password_hash)
 
 
 def _hash(password: str, salt: str, n: int, r: int, p: int) -> str:
-    text = normal(password).encode(errors="surrogateescape")
+    text = normalize(password).encode(errors="surrogateescape")
     key = hashlib.scrypt(text, salt=bytes.fromhex(salt), n=n, r=r, p=p, maxmem=2**28, dklen=32)
     return f"scrypt:{n}:{r}:{p}:{salt}:{key.hex()}"
 
@@ -82,7 +82,7 @@ class UserFile:
 
     def remove(self, name: str) -> None:
         with self._changing() as accounts:
-            if accounts.pop(normal(name), None) is None:
+            if accounts.pop(normalize(name), None) is None:
                 raise NotFound(f"{self.path} has no user {name!r:.80}.")
 
     @contextmanager
@@ -121,7 +121,7 @@ def _replace(path: Path, text: str) -> None:
 
 
 def make_user(name: str, roles: Sequence[str]) -> User:
-    user = User(normal(name), tuple(dict.fromkeys(roles)))
+    user = User(normalize(name), tuple(dict.fromkeys(roles)))
     if ":" in name or name != name.strip():
         raise InvalidInput(f"the name {name!r:.80} has a colon, or a space at its edge.")
     if odd := [role for role in roles if "," in role or role != role.strip()]:
@@ -138,7 +138,7 @@ def make_user(name: str, roles: Sequence[str]) -> User:
 def _accounts(document: object) -> dict[str, Account]:
     if not isinstance(document, dict):
         raise ValueError("it must be an object with an entry for each user's name")
-    accounts = {normal(name): _account(name, entry) for name, entry in document.items()}
+    accounts = {normalize(name): _account(name, entry) for name, entry in document.items()}
     if len(accounts) < len(document):
         raise ValueError("two names differ only in how an accent is encoded")
     return accounts

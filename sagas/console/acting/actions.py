@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sagas.admin import tools
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.showing import RunSnapshot
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
 from sagas.core.errors import Conflict, InvalidInput, NotFound
@@ -24,7 +24,7 @@ class _JsonRun(Run[Any]):
         return self._backend.read(snapshot).report()
 
 
-class Action(BaseModel):
+class Decision(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
     role: ClassVar[str] = OPERATOR
 
@@ -55,14 +55,14 @@ class Action(BaseModel):
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]: ...
 
 
-class _Answer(Action):
+class _Answer(Decision):
     role: ClassVar[str] = APPROVER
 
     request: str = Field(description="The id of one of the report's `approvals`.")
 
     def _pin(self, visit: Visit, run_id: str) -> int:
         """The version whose request was checked, so that no other can be decided."""
-        shown = Shown(visit, run_id)
+        shown = RunSnapshot(visit, run_id)
         asked, version = shown.request(self.request), shown.report.version
         if asked and asked.role and not visit.user.has(asked.role):
             raise HTTPException(403, f'{visit.user.name} does not have the role "{asked.role}".')
@@ -91,7 +91,7 @@ class Deny(_Answer):
         return run.deny(self.request, **signed)
 
 
-class _Repair(Action):
+class _Repair(Decision):
     step: str = Field(description="A step's id in this run.")
 
 
@@ -130,7 +130,7 @@ class Skip(_Repair):
         return run.skip(self.step, **signed)
 
 
-class Undo(Action):
+class Undo(Decision):
     """Take effects back. Give exactly one of `last`, `to` and `all`."""
 
     last: int | None = Field(None, description="The newest so many that stand.")
@@ -145,35 +145,35 @@ class Undo(Action):
         return run.undo(last=self.last, to=self.to, key=self.key, force=self.force, **signed)
 
 
-class Cancel(Action):
+class Cancel(Decision):
     """Unwind the run. Refused once its wall may have landed."""
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return run.cancel(**signed)
 
 
-class Pause(Action):
+class Pause(Decision):
     """Begin no new call. Calls under way finish, and timers run on."""
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return run.pause(**signed)
 
 
-class Resume(Action):
+class Resume(Decision):
     """Let a paused or held run go on."""
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return run.resume(**signed)
 
 
-class Abandon(Action):
+class Abandon(Decision):
     """End the run as it is. Nothing is undone."""
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return run.abandon(**signed)
 
 
-class Signal(Action):
+class Signal(Decision):
     """Give the run a value that it waits for, or will."""
 
     name: str
@@ -184,7 +184,7 @@ class Signal(Action):
         return tools.signal(run, self.name, self.value, self.key, signed)
 
 
-ACTIONS: dict[str, type[Action]] = {
+DECISIONS: dict[str, type[Decision]] = {
     "approve": Approve,
     "deny": Deny,
     "probe": Probe,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.showing import RunSnapshot
 from sagas.core.context import to_datetime
 from sagas.core.decide.operator import target
 from sagas.core.enums import EventType, Operation
@@ -20,7 +20,7 @@ _ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventT
 
 
 @dataclass(frozen=True)
-class Call:
+class CallEvidence:
     name: str
     operation: Operation
     op: Op
@@ -35,7 +35,7 @@ class Call:
     may_be_gone: bool
 
 
-def call_of(shown: Shown, step_id: str) -> Call | None:
+def call_evidence(shown: RunSnapshot, step_id: str) -> CallEvidence | None:
     """`None` for a wait or a loop, and for a step that has not begun."""
     state, reading = shown.state, shown.reading
     if not (state.plan.is_step(step_id) and state.step(step_id).ops()):
@@ -44,7 +44,7 @@ def call_of(shown: Shown, step_id: str) -> Call | None:
     doubted = {doubt.generation for doubt in op.doubts if op.in_doubt and not doubt.written_off}
     generations = {op.dispute.generation} if op.dispute else doubted or {op.generation}
     unsure = op.in_doubt or op.dispute or op.unconfirmed
-    return Call(
+    return CallEvidence(
         name=call_name(step_id, operation),
         operation=operation,
         op=op,
@@ -59,7 +59,7 @@ def call_of(shown: Shown, step_id: str) -> Call | None:
     )
 
 
-def history(shown: Shown, step_id: str) -> tuple[list[Event], int]:
+def step_events(shown: RunSnapshot, step_id: str) -> tuple[list[Event], int]:
     """The step's newest events up to the version shown, and how many came before them."""
     engine, run_id = shown.backend.engine, shown.state.header.run_id
     entries = engine.insist(lambda: engine.store.journal(run_id, shown.snapshot.stored.entries))

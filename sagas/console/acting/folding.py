@@ -4,24 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sagas.console.acting.forms import Sheet
+from sagas.console.acting.forms import FormPage
 from sagas.console.templating import as_json
 from sagas.core.errors import InvalidInput
 from sagas.reports.models import ImpactStep, Reversal
 
-STRETCH = 25
+STEPS_IN_A_PAGE = 25
 _LONGEST_ARGUMENTS = 2_000
 
 
-class Row(NamedTuple):
+class ImpactRow(NamedTuple):
     step: ImpactStep
     args: str
     cut: int
     """How many characters of the arguments are left out."""
 
 
-class Fold(NamedTuple):
-    rows: list[Row]
+class ImpactPage(NamedTuple):
+    rows: list[ImpactRow]
     start: int
     total: int
     counts: list[tuple[str, Reversal, int]]
@@ -29,36 +29,38 @@ class Fold(NamedTuple):
     later: str | None
 
 
-def counted(steps: Iterable[ImpactStep]) -> list[tuple[str, Reversal, int]]:
+def count_steps(steps: Iterable[ImpactStep]) -> list[tuple[str, Reversal, int]]:
     counts = Counter((step.step, step.reversal) for step in steps)
     return [(name, reversal, count) for (name, reversal), count in counts.items()]
 
 
-def fold(sheet: Sheet, name: str, steps: Sequence[ImpactStep], **query: object) -> Fold:
+def impact_page(
+    sheet: FormPage, name: str, steps: Sequence[ImpactStep], **query: object
+) -> ImpactPage:
     """The query's `name` says how many to pass over. `query` is the rest of the page's address."""
-    start = min(count_in(sheet.given.get(name) or "0", name), max(len(steps) - 1, 0))
+    start = min(parse_count(sheet.given.get(name) or "0", name), max(len(steps) - 1, 0))
     path = sheet.visit.request.url.path.rpartition("/")[2]
     here = f"/runs/{sheet.shown.report.run_id}/{path}"
 
     def link(at: int) -> str:
         return f"{sheet.visit.url(here, **query, **{name: at})}#{name}"
 
-    return Fold(
-        [_row(step) for step in steps[start : start + STRETCH]],
+    return ImpactPage(
+        [_row(step) for step in steps[start : start + STEPS_IN_A_PAGE]],
         start,
         len(steps),
-        counted(steps),
-        link(max(start - STRETCH, 0)) if start else None,
-        link(start + STRETCH) if start + STRETCH < len(steps) else None,
+        count_steps(steps),
+        link(max(start - STEPS_IN_A_PAGE, 0)) if start else None,
+        link(start + STEPS_IN_A_PAGE) if start + STEPS_IN_A_PAGE < len(steps) else None,
     )
 
 
-def count_in(text: str, name: str) -> int:
+def parse_count(text: str, name: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise InvalidInput(f"{name} takes a count, not {text!r:.80}.")
     return int(text)
 
 
-def _row(step: ImpactStep) -> Row:
+def _row(step: ImpactStep) -> ImpactRow:
     text = as_json(step.args) if step.args else ""
-    return Row(step, text[:_LONGEST_ARGUMENTS], max(len(text) - _LONGEST_ARGUMENTS, 0))
+    return ImpactRow(step, text[:_LONGEST_ARGUMENTS], max(len(text) - _LONGEST_ARGUMENTS, 0))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from fastapi import HTTPException, Response
 
-from sagas.console.acting.actions import Action
+from sagas.console.acting.actions import Decision
 from sagas.console.acting.bodies import json_value
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.showing import RunSnapshot
 from sagas.console.errors import status_of
 from sagas.console.visits import Visit
 from sagas.core.errors import InvalidInput, SagaError
@@ -16,11 +16,11 @@ _JSON_FIELDS = ("output", "value")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class FormPage:
     """`given` is the query of a GET, or the form of a POST that met a `problem`."""
 
     visit: Visit
-    shown: Shown
+    shown: RunSnapshot
     given: Mapping[str, str]
     problem: str | None = None
     status_code: int = 200
@@ -41,18 +41,18 @@ class Sheet:
         )
 
 
-View = Callable[[Sheet], Response]
+View = Callable[[FormPage], Response]
 
 
 def show(visit: Visit, run_id: str, view: View) -> Response:
-    return view(Sheet(visit, Shown(visit, run_id), visit.request.query_params))
+    return view(FormPage(visit, RunSnapshot(visit, run_id), visit.request.query_params))
 
 
 def submit(
     visit: Visit,
     run_id: str,
     form: Mapping[str, str],
-    kind: type[Action] | None,
+    kind: type[Decision] | None,
     view: View,
     **fixed: object,
 ) -> Response:
@@ -67,7 +67,9 @@ def submit(
     unsure = status_code >= 500
     if not unsure:
         try:
-            return view(Sheet(visit, Shown(visit, run_id), form, problem, status_code, form))
+            return view(
+                FormPage(visit, RunSnapshot(visit, run_id), form, problem, status_code, form)
+            )
         except SagaError:
             pass
     return visit.page(
@@ -76,8 +78,8 @@ def submit(
 
 
 def _read(
-    form: Mapping[str, str], kind: type[Action] | None, fixed: Mapping[str, object]
-) -> Action:
+    form: Mapping[str, str], kind: type[Decision] | None, fixed: Mapping[str, object]
+) -> Decision:
     if kind is None:
         raise InvalidInput("the form does not say which of its buttons was pressed.")
     if "if_version" not in form:

@@ -8,7 +8,7 @@ from sagas.console.visits import Visit
 from sagas.reports.models import ApprovalRequest, Report
 
 
-class Shown:
+class RunSnapshot:
     def __init__(self, visit: Visit, run_id: str) -> None:
         self.backend = visit.backend
         self.snapshot = self.backend.load(visit.run(run_id).id, whole=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from sagas.admin.stats import Stats
-from sagas.console.acting.actions import ACTIONS
+from sagas.console.acting.actions import DECISIONS
 from sagas.console.api import reads, writes
 from sagas.console.api.models import Error, answer
 from sagas.console.visits import Viewer
@@ -35,7 +35,7 @@ def _document() -> dict[str, Any]:
     routes = [*reads.router.routes, *writes.router.routes]
     document = get_openapi(title="celery-sagas", version="1", routes=routes)
     schemas, where = document["components"]["schemas"], "#/components/schemas/"
-    bodies: list[type[BaseModel]] = [*ACTIONS.values(), Error]
+    bodies: list[type[BaseModel]] = [*DECISIONS.values(), Error]
     _, ours = models_json_schema(
         [(b, "validation") for b in bodies], ref_template=where + "{model}"
     )

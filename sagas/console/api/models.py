@@ -11,13 +11,13 @@ from sagas.core.enums import ReasonCode, Status
 from sagas.reports.models import Event, Report, Summary, json_values
 
 
-class Query(BaseModel):
+class StrictQuery(BaseModel):
     """A misspelt filter or `dry_run` must not be passed over."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class RunsQuery(Query):
+class RunsQuery(StrictQuery):
     key: str | None = Field(None, description="A whole start key. It goes with no other filter.")
     key_prefix: str | None = None
     status: Status | None = None
@@ -31,14 +31,14 @@ class RunsQuery(Query):
     limit: int = Field(50, ge=1, le=MOST_IN_A_PAGE)
 
 
-class UndoQuery(Query):
+class UndoQuery(StrictQuery):
     last: int | None = None
     to: str | None = None
     all: bool = Field(False, description="The same as giving neither `last` nor `to`.")
     force: bool = False
 
 
-class ActionQuery(Query):
+class ActionQuery(StrictQuery):
     dry_run: bool = Field(False, description="Give the report it would lead to. Record nothing.")
 
 

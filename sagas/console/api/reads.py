@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from sagas.admin.stats import stats as read_stats
 from sagas.api import listing
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.showing import RunSnapshot
 from sagas.console.api.models import Export, Runs, RunsQuery, UndoQuery, answer
 from sagas.console.visits import Viewer
 from sagas.core.errors import InvalidInput
@@ -37,7 +37,7 @@ def list_runs(visit: Viewer, query: Annotated[RunsQuery, Query()]) -> Response:
 @router.get("/api/runs/{run_id}", response_model=Report[Any])
 def report(visit: Viewer, run_id: str) -> Response:
     """All that is known of a run. Secrets are masked."""
-    return answer(Shown(visit, run_id).report)
+    return answer(RunSnapshot(visit, run_id).report)
 
 
 @router.get("/api/runs/{run_id}/journal", response_model=list[Event])

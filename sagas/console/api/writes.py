@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from sagas.console.acting.actions import ACTIONS, Action
+from sagas.console.acting.actions import DECISIONS, Decision
 from sagas.console.acting.bodies import Body, json_value
 from sagas.console.api.models import ActionQuery, answer
 from sagas.console.visits import Needs, Visit
@@ -13,7 +13,7 @@ from sagas.reports.models import Report
 router = APIRouter(tags=["Acting"])
 
 
-def _add(verb: str, kind: type[Action]) -> None:
+def _add(verb: str, kind: type[Decision]) -> None:
     # FastAPI would read the body before it checks the role, and would round its numbers.
     schema = {"$ref": f"#/components/schemas/{kind.__name__}"}
     required = any(field.is_required() for field in kind.model_fields.values())
@@ -36,5 +36,5 @@ def _add(verb: str, kind: type[Action]) -> None:
         return answer(action.take(visit, run_id, rehearse=query.dry_run))
 
 
-for _verb, _kind in ACTIONS.items():
+for _verb, _kind in DECISIONS.items():
     _add(_verb, _kind)

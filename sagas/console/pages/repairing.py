@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 
 from sagas.console.acting import actions, evidence
 from sagas.console.acting.bodies import Form
-from sagas.console.acting.forms import Sheet, show, submit
-from sagas.console.acting.showing import Shown
+from sagas.console.acting.forms import FormPage, show, submit
+from sagas.console.acting.showing import RunSnapshot
 from sagas.console.visits import Operator, Viewer
 from sagas.core.decide.operator import require_step
 from sagas.reports.actions import troubles
@@ -13,7 +13,7 @@ from sagas.reports.build import describe
 
 router = APIRouter(include_in_schema=False)
 
-_BUTTONS: dict[str | None, type[actions.Action]] = {
+_REPAIR_BUTTONS: dict[str | None, type[actions.Decision]] = {
     "probe": actions.Probe,
     "landed": actions.Resolve,
     "not_landed": actions.Resolve,
@@ -24,18 +24,18 @@ _BUTTONS: dict[str | None, type[actions.Action]] = {
 
 @router.get("/runs/{run_id}/repair")
 def repair(visit: Viewer, run_id: str) -> Response:
-    return show(visit, run_id, _view)
+    return show(visit, run_id, _repair_view)
 
 
 @router.post("/runs/{run_id}/repair")
 def mend(visit: Operator, run_id: str, form: Form) -> Response:
     button = form.get("action")
-    kind = _BUTTONS.get(button)
+    kind = _REPAIR_BUTTONS.get(button)
     fixed = {"landed": button == "landed"} if kind is actions.Resolve else {}
-    return submit(visit, run_id, form, kind, _view, **fixed)
+    return submit(visit, run_id, form, kind, _repair_view, **fixed)
 
 
-def _view(sheet: Sheet) -> Response:
+def _repair_view(sheet: FormPage) -> Response:
     shown, state = sheet.shown, sheet.shown.state
     reasons = _reasons(shown)
     step_id = sheet.given.get("step") or next(iter(reasons), None)
@@ -43,8 +43,8 @@ def _view(sheet: Sheet) -> Response:
     if step_id is None:
         return sheet.page("stuck", ways_out=ways_out)
     require_step(state, step_id)
-    call = evidence.call_of(shown, step_id)
-    events, earlier = evidence.history(shown, step_id)
+    call = evidence.call_evidence(shown, step_id)
+    events, earlier = evidence.step_events(shown, step_id)
     landed = shown.rehearsal.offer("resolve", step_id=step_id, landed=True)
     return sheet.page(
         "repair",
@@ -61,7 +61,7 @@ def _view(sheet: Sheet) -> Response:
     )
 
 
-def _reasons(shown: Shown) -> dict[str, str]:
+def _reasons(shown: RunSnapshot) -> dict[str, str]:
     """Each step that needs a person, and why. The one that the run's reason names is first."""
     causes, reason = troubles(shown.state), shown.report.reason
     found = {c.step: describe(c, shown.reading.value(c.note)).text for c in causes if c.step}
@@ -73,7 +73,7 @@ def _reasons(shown: Shown) -> dict[str, str]:
     return dict(sorted(found.items(), key=lambda entry: entry[0] != first))
 
 
-def _refusals(shown: Shown, step_id: str) -> dict[str, str | None]:
+def _refusals(shown: RunSnapshot, step_id: str) -> dict[str, str | None]:
     """For each button, why the engine would turn it down."""
     refusal = shown.rehearsal.refusal
     return {

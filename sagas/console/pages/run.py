@@ -8,11 +8,11 @@ import msgspec
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
-from sagas.admin.replay import History
+from sagas.admin.replay import RunHistory
 from sagas.api.decisions import rehearsal
 from sagas.api.run import Run
 from sagas.console.run_views import compare, graph, steps, text, timeline
-from sagas.console.run_views.paging import PAGE_SIZE, Page
+from sagas.console.run_views.paging import PAGE_SIZE, Pager
 from sagas.console.visits import Viewer, Visit
 from sagas.core.errors import NotFound
 from sagas.reports.build import ReportBuilder
@@ -34,14 +34,14 @@ def overview(
     attempts: int = 1,
 ) -> HTMLResponse:
     """`step` and `state` narrow the two tables; `page` and `attempts` turn their pages."""
-    history = History(visit.backend, visit.run(run_id).id)
+    history = RunHistory(visit.backend, visit.run(run_id).id)
     reading = history.now
     report, rehearsed = reading.report(), rehearsal(visit.backend, reading)
     named = [each for each in report.steps if steps.is_of(each.id, step)]
     chosen = steps.in_state(report, named, state)
     ids = {each.id for each in chosen}
     made = [each for each in timeline.attempts(history.events) if each.step_id in ids]
-    step_page, attempt_page = Page(chosen, page), Page(made, attempts)
+    step_page, attempt_page = Pager(chosen, page), Pager(made, attempts)
     return _page(
         visit,
         "run/overview.html",
@@ -54,7 +54,7 @@ def overview(
         query={"step": step, "state": state, "page": page, "attempts": attempts},
         states=Counter(each.state for each in named),
         step_page=step_page,
-        rows=[steps.row(reading, each) for each in step_page.items],
+        rows=[steps.step_row(reading, each) for each in step_page.items],
         attempt_page=attempt_page,
         bars=timeline.bars(reading, attempt_page.items, visit.site.flower_url),
     )
@@ -62,7 +62,7 @@ def overview(
 
 @router.get("/runs/{run_id}/replay")
 def replay(visit: Viewer, run_id: str, at: int | None = None) -> HTMLResponse:
-    history = History(visit.backend, visit.run(run_id).id)
+    history = RunHistory(visit.backend, visit.run(run_id).id)
     at = history.now.state.header.version if at is None else at
     reading = history.at(at)
     report = reading.report()
@@ -72,7 +72,7 @@ def replay(visit: Viewer, run_id: str, at: int | None = None) -> HTMLResponse:
     position = next((n for n, each in enumerate(report.steps) if each.id == event.step_id), None)
     if position is None:
         position = max((n for n, each in enumerate(report.steps) if each.attempts), default=0)
-    step_page = Page(report.steps, position // PAGE_SIZE + 1)
+    step_page = Pager(report.steps, position // PAGE_SIZE + 1)
     return _page(
         visit,
         "run/replay.html",
@@ -83,7 +83,7 @@ def replay(visit: Viewer, run_id: str, at: int | None = None) -> HTMLResponse:
         event=event,
         journal=journal,
         step_page=step_page,
-        rows=[steps.row(reading, each) for each in step_page.items],
+        rows=[steps.step_row(reading, each) for each in step_page.items],
     )
 
 
@@ -120,9 +120,9 @@ def side_by_side(
             missing=missing,
             others=_like(visit, runs[0]) if runs[0] else [],
         )
-    readings = [History(visit.backend, run.id).now for run in (runs[0], runs[1])]
-    left, right = (compare.Side(reading, reading.report()) for reading in readings)
-    pairs = compare.steps(left, right)
+    readings = [RunHistory(visit.backend, run.id).now for run in (runs[0], runs[1])]
+    left, right = (compare.ComparedRun(reading, reading.report()) for reading in readings)
+    pairs = compare.compare_steps(left, right)
     differing = [pair for pair in pairs if pair.differences]
     return visit.page(
         "run/compare.html",
@@ -130,17 +130,17 @@ def side_by_side(
         query=query,
         reports=(left.report, right.report),
         drawings=[graph.draw(side.reading.state, side.report) for side in (left, right)],
-        heads=compare.heads(left, right),
+        heads=compare.compare_runs(left, right),
         total=len(pairs),
         differing=len(differing),
-        pairs=Page(differing if differences else pairs, page),
+        pairs=Pager(differing if differences else pairs, page),
     )
 
 
 def _page(
     visit: Visit,
     template: str,
-    history: History,
+    history: RunHistory,
     reading: ReportBuilder,
     report: Report[Any],
     *,
@@ -155,7 +155,7 @@ def _page(
         input=reading.value(reading.state.header.input),
         current=current,
         drawing=graph.draw(reading.state, report, current),
-        accounts=steps.accounts(reading, report),
+        accounts=steps.effect_groups(reading, report),
         newest=history.now.summary(),
         redacted=bool(history.now.state.header.redacted),
         **context,

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Response
 
 from sagas.console.acting import actions
 from sagas.console.acting.bodies import Form
-from sagas.console.acting.folding import fold
-from sagas.console.acting.forms import Sheet, View, show, submit
+from sagas.console.acting.folding import impact_page
+from sagas.console.acting.forms import FormPage, View, show, submit
 from sagas.console.visits import Operator, Viewer
 from sagas.core import commands
 from sagas.core.enums import Kind
@@ -18,7 +18,7 @@ from sagas.reports.explain import unrecorded_calls
 router = APIRouter(include_in_schema=False)
 
 
-def _steer(verb: str, sheet: Sheet) -> Response:
+def _whole_run_view(verb: str, sheet: FormPage) -> Response:
     shown = sheet.shown
     refusal = shown.rehearsal.refusal(verb)
     unwinds = verb == "cancel" and not refusal and shown.state.header.wall is not Wall.PASSED
@@ -32,7 +32,7 @@ def _steer(verb: str, sheet: Sheet) -> Response:
         refusal=refusal,
         then=None if refusal else shown.rehearsal.outcome(verb).header.status,
         unwinds=unwinds,
-        steps=fold(sheet, "steps", steps),
+        steps=impact_page(sheet, "steps", steps),
         under_way=[
             call_name(step_id, operation)
             for step_id, operation, op in shown.state.active_ops()
@@ -45,7 +45,7 @@ def _steer(verb: str, sheet: Sheet) -> Response:
     )
 
 
-def _signal(sheet: Sheet) -> Response:
+def _signal_view(sheet: FormPage) -> Response:
     shown, signals = sheet.shown, sheet.shown.state.plan.document.signals
     awaited = {wait.name: wait for wait in shown.report.waits if wait.kind == "signal"}
     refusals = {name: shown.rehearsal.refusal("signal", name=name) for name in [*awaited, *signals]}
@@ -67,9 +67,9 @@ def _add(verb: str, view: View) -> None:
 
     @router.post(f"/runs/{{run_id}}/{verb}", name=verb)
     def act(visit: Operator, run_id: str, form: Form) -> Response:
-        return submit(visit, run_id, form, actions.ACTIONS[verb], view)
+        return submit(visit, run_id, form, actions.DECISIONS[verb], view)
 
 
 for _verb in ("cancel", "pause", "resume", "abandon"):
-    _add(_verb, partial(_steer, _verb))
-_add("signal", _signal)
+    _add(_verb, partial(_whole_run_view, _verb))
+_add("signal", _signal_view)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sagas.console.run_views.steps import values
+from sagas.console.run_views.steps import step_values
 from sagas.core.enums import Status
 from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Report
@@ -14,23 +14,23 @@ Facts = dict[str, Any]
 _VALUES = ("input", "result", "args", "output")
 
 
-class Side(NamedTuple):
+class ComparedRun(NamedTuple):
     reading: ReportBuilder
     report: Report[Any]
 
 
-class Pair(NamedTuple):
+class Comparison(NamedTuple):
     name: str
     sides: tuple[Facts, Facts]
     """Empty for a run that has no such step."""
     differences: list[str]
 
 
-def heads(a: Side, b: Side) -> Pair:
+def compare_runs(a: ComparedRun, b: ComparedRun) -> Comparison:
     return _pair("run", _head(a), _head(b), erased=a.report.redacted or b.report.redacted)
 
 
-def steps(a: Side, b: Side) -> list[Pair]:
+def compare_steps(a: ComparedRun, b: ComparedRun) -> list[Comparison]:
     left, right, erased = _steps(a), _steps(b), a.report.redacted or b.report.redacted
     return [
         _pair(step_id, left.get(step_id, {}), right.get(step_id, {}), erased=erased)
@@ -38,7 +38,7 @@ def steps(a: Side, b: Side) -> list[Pair]:
     ]
 
 
-def _head(side: Side) -> Facts:
+def _head(side: ComparedRun) -> Facts:
     report, state = side.report, side.reading.state
     return {
         "saga": f"{report.saga}, version {state.plan.document.version}",
@@ -50,10 +50,10 @@ def _head(side: Side) -> Facts:
     }
 
 
-def _steps(side: Side) -> dict[str, Facts]:
+def _steps(side: ComparedRun) -> dict[str, Facts]:
     return {
         step.id: {"step": step.step, "state": step.state, "attempts": step.attempts}
-        | values(side.reading, step.id)
+        | step_values(side.reading, step.id)
         for step in side.report.steps
     }
 
@@ -70,10 +70,10 @@ def _merged(left: dict[str, Facts], right: dict[str, Facts]) -> list[str]:
     return [*following[None], *(each for own in left for each in (own, *following.get(own, ())))]
 
 
-def _pair(name: str, left: Facts, right: Facts, *, erased: bool) -> Pair:
+def _pair(name: str, left: Facts, right: Facts, *, erased: bool) -> Comparison:
     """Of a value that was erased, nobody can say that it differs."""
     names = [each for each in left | right if not (erased and each in _VALUES)]
-    return Pair(name, (left, right), [each for each in names if not _same(left, right, each)])
+    return Comparison(name, (left, right), [each for each in names if not _same(left, right, each)])
 
 
 def _same(left: Facts, right: Facts, name: str) -> bool:

@@ -123,18 +123,20 @@ class _Drawing:
         return [*(self._lane(branches[number], absent) for number in kept), folded]
 
     def _box(self, shape: str, node: nodes.Node, lines: list[str], absent: str) -> Block:
-        state, words = _tally(self._states.get(node.id, ()), absent)
+        state, words = _count_states(self._states.get(node.id, ()), absent)
         step_id = node.id if shape == "step" else None
         box = Box(shape, node.id, [*lines, *words], state, step_id, node.id == self._current)
         return shapes.boxed(box)
 
     def _folded(self, name: str, steps: Sequence[nodes.Node], absent: str) -> Block:
         inside = (node.id for node in nodes.every(steps) if not nodes.bodies(node))
-        state, words = _tally([w for each in inside for w in self._states.get(each, ())], absent)
+        state, words = _count_states(
+            [w for each in inside for w in self._states.get(each, ())], absent
+        )
         return shapes.boxed(Box("folded", name, words, state))
 
 
-def _tally(states: Sequence[str], absent: str) -> tuple[str, list[str]]:
+def _count_states(states: Sequence[str], absent: str) -> tuple[str, list[str]]:
     """The most urgent state, and lines that count them."""
     if len(states) <= 1:
         word = states[0] if states else absent

@@ -7,7 +7,7 @@ T = TypeVar("T")
 PAGE_SIZE = 50
 
 
-class Page(Generic[T]):
+class Pager(Generic[T]):
     """A number past either end gives that end, since the list may have changed meanwhile."""
 
     def __init__(self, every: Sequence[T], number: int) -> None:

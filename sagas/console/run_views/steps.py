@@ -11,33 +11,33 @@ from sagas.reports.models import Report, StepReport
 
 _NAMED = 6
 _MOST_LINES = 30
-_FATES: dict[EffectState, str] = {
+_EFFECT_TITLES: dict[EffectState, str] = {
     "unknown": "Unknown",
     "unconfirmed": "Unconfirmed",
     "standing": "Stands",
     "remedied": "Remedied, not reversed",
     "undone": "Undone",
 }
-_TOLD_AS_EFFECTS = ("  Standing: ", *(f"  {title}: " for title in _FATES.values()))
+_EFFECT_LINES = ("  Standing: ", *(f"  {title}: " for title in _EFFECT_TITLES.values()))
 
 
-class Call(NamedTuple):
+class CallRow(NamedTuple):
     operation: Operation
     key: str
-    values: dict[str, Any]
+    step_values: dict[str, Any]
     """Its output, if it has one. `None` may be an output."""
     note: Any
 
 
-class Row(NamedTuple):
+class StepRow(NamedTuple):
     step: StepReport
     is_wall: bool
-    values: dict[str, Any]
+    step_values: dict[str, Any]
     """Its `args` and `output`, as far as they are recorded."""
-    calls: list[Call]
+    calls: list[CallRow]
 
 
-class Account(NamedTuple):
+class EffectGroup(NamedTuple):
     fate: EffectState
     title: str
     total: int
@@ -63,15 +63,15 @@ def in_state(report: Report[Any], steps: list[StepReport], state: str | None) ->
     return [step for step in steps if not state or step.state == state]
 
 
-def values(reading: ReportBuilder, step_id: str) -> dict[str, Any]:
+def step_values(reading: ReportBuilder, step_id: str) -> dict[str, Any]:
     record = reading.state.step(step_id)
     refs = {"args": record.args or record.given, "output": record.do and record.do.output}
     return {name: reading.value(ref) for name, ref in refs.items() if ref}
 
 
-def row(reading: ReportBuilder, step: StepReport) -> Row:
+def step_row(reading: ReportBuilder, step: StepReport) -> StepRow:
     calls = [
-        Call(
+        CallRow(
             operation,
             reading.key(step.id, operation),
             {"output": reading.value(op.output)} if op.output else {},
@@ -79,22 +79,22 @@ def row(reading: ReportBuilder, step: StepReport) -> Row:
         )
         for operation, op in reading.state.step(step.id).ops()
     ]
-    return Row(step, reading.state.plan.is_wall(step.id), values(reading, step.id), calls)
+    return StepRow(step, reading.state.plan.is_wall(step.id), step_values(reading, step.id), calls)
 
 
-def accounts(reading: ReportBuilder, report: Report[Any]) -> list[Account]:
+def effect_groups(reading: ReportBuilder, report: Report[Any]) -> list[EffectGroup]:
     declaration, found = reading.state.plan.declaration, []
-    for fate, title in _FATES.items():
+    for fate, title in _EFFECT_TITLES.items():
         if step_ids := getattr(report, fate):
             told = [sentence(each, declaration(each), fate) for each in step_ids[:_NAMED]]
-            found.append(Account(fate, title, len(step_ids), told))
+            found.append(EffectGroup(fate, title, len(step_ids), told))
     return found
 
 
 def why(rehearsal: Rehearsal, report: Report[Any]) -> Why:
     """What `sagas why` says after its first line: the evidence is indented, and comes first."""
     said = map(str, explain(rehearsal, report)[1:])
-    lines = [each for each in said if not each.startswith(_TOLD_AS_EFFECTS)]
+    lines = [each for each in said if not each.startswith(_EFFECT_LINES)]
     end = next((n for n, line in enumerate(lines) if not line.startswith(" ")), len(lines))
     return Why(_first([line.strip() for line in lines[:end]]), _first(lines[end:]))
 

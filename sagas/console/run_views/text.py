@@ -9,20 +9,20 @@ _LONGEST = 4_000
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
 
 
-class Shown(NamedTuple):
+class Abridged(NamedTuple):
     line: str
     more: str | None
     """Over several lines, if one could not hold it."""
     cut: bool
 
 
-def shown(value: object) -> Shown:
+def abridge(value: object) -> Abridged:
     encoded = msgspec.json.encode(value)
     line = msgspec.json.format(encoded, indent=0).decode()
     if len(line) <= _LINE:
-        return Shown(line, None, cut=False)
+        return Abridged(line, None, cut=False)
     more = msgspec.json.format(encoded).decode()
-    return Shown(line[: _LINE - 1] + "…", more[:_LONGEST], cut=len(more) > _LONGEST)
+    return Abridged(line[: _LINE - 1] + "…", more[:_LONGEST], cut=len(more) > _LONGEST)
 
 
 def duration(milliseconds: float) -> str:
