@@ -53,8 +53,7 @@ def console(
     _require_extra()
     from sagas.console import Console
     from sagas.console.access.logins import OneTimeLink
-    from sagas.console.access.passwords import Passwords
-    from sagas.console.access.user_file import UserFile
+    from sagas.console.access.passwords import Passwords, UserFile
     from sagas.console.serving import is_loopback, serving
 
     if users is None and not is_loopback(host):
@@ -100,7 +99,7 @@ def console_user(
     It asks for the password, or reads it from a pipe. A console that is running needs no restart.
     """
     _require_extra()
-    from sagas.console.access.user_file import UserFile, make_user
+    from sagas.console.access.passwords import UserFile, make_user
 
     if remove == bool(roles):
         raise click.UsageError("give either --role, once for each role, or --remove.")

@@ -1,17 +1,21 @@
-"""`approve`, `deny`, `cancel`, `pause`, `resume` and `signal`, and how any decision is told."""
+"""The commands that record a person's decision about a run, from `approve` to `redact`."""
 
-from typing import Any, Unpack
+import sys
+from typing import Any, Literal, Unpack
 
 import click
 
 from sagas.admin import tools
 from sagas.api.decisions import Signed
+from sagas.api.listing import lacks_archive
 from sagas.api.run import Run
-from sagas.cli import files, options, screen, sweep, views
-from sagas.cli.filters import RunFilters
+from sagas.cli import bulk, files, options, screen, views
+from sagas.cli.options import RunFilters
 from sagas.cli.target import Target
 from sagas.core.errors import Conflict, Refused
-from sagas.reports.models import Report
+from sagas.core.filters import Filter
+from sagas.guard.roster import who_undoes
+from sagas.reports.models import Report, UndoPreview
 
 
 def open_run(target: Target, name: str, dry_run: bool) -> Run[Any]:
@@ -97,7 +101,7 @@ def deny(
 
 @options.command
 @options.optional_run
-@sweep.many_runs
+@bulk.many_runs
 @options.decision
 def cancel(
     target: Target,
@@ -114,11 +118,11 @@ def cancel(
     With filters in place of RUN, do so for every run that matches and has not ended.
     """
     if name is None:
-        sweep.decide_many(
+        bulk.decide_many(
             target, "cancel", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
         )
         return
-    sweep.require_single(picked, limit)
+    bulk.require_single(picked, limit)
     print_decision(open_run(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
 
 
@@ -134,7 +138,7 @@ def pause(
 
 @options.command
 @options.optional_run
-@sweep.many_runs
+@bulk.many_runs
 @options.decision
 def resume(
     target: Target,
@@ -152,11 +156,11 @@ def resume(
     released only with --reason-code writes_lost.
     """
     if name is None:
-        sweep.decide_many(
+        bulk.decide_many(
             target, "resume", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
         )
         return
-    sweep.require_single(picked, limit)
+    bulk.require_single(picked, limit)
     print_decision(open_run(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
 
 
@@ -182,3 +186,187 @@ def signal(
     value = None if path is None else files.read_json(path)
     report = tools.signal(open_run(target, name, dry_run), signal_name, value, key, signed)
     print_decision(report, f"signal {signal_name}", dry_run, as_json)
+
+
+def _repair(
+    target: Target,
+    verb: Literal["retry", "probe"],
+    name: str | None,
+    step_id: str | None,
+    picked: RunFilters,
+    limit: int | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    if name is None:
+        bulk.decide_many(
+            target, verb, picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
+        )
+        return
+    bulk.require_single(picked, limit)
+    if step_id is None:
+        raise click.UsageError("Missing argument 'STEP'.")
+    run = open_run(target, name, dry_run)
+    report = (run.retry if verb == "retry" else run.probe)(step_id, **signed)
+    print_decision(report, f"{verb} {step_id}", dry_run, as_json)
+
+
+@options.command
+@options.optional_run
+@click.argument("step_id", metavar="[STEP]", required=False)
+@bulk.many_runs
+@options.decision
+def probe(target: Target, **given: Any) -> None:
+    """Ask a step's probe about a call in doubt.
+
+    With filters in place of RUN and STEP, do so in every run that matches and needs a person.
+    """
+    _repair(target, "probe", **given)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@click.option("--landed", is_flag=True, help="The provider has the effect.")
+@click.option("--not-landed", is_flag=True, help="The provider has no trace of it.")
+@click.option("--output", metavar="FILE", help="What it returned, as JSON; - is standard input.")
+@options.decision
+def resolve(
+    target: Target,
+    name: str,
+    step: str,
+    landed: bool,
+    not_landed: bool,
+    output: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Say what a call in doubt did, having looked it up."""
+    # Two flags and not one switch, or the last of a contradictory pair would silently win.
+    if landed == not_landed:
+        raise click.UsageError("give exactly one of --landed and --not-landed.")
+    if not_landed and output is not None:
+        raise click.UsageError("a call that did not land has no --output.")
+    run = open_run(target, name, dry_run)
+    if output is None:
+        report = run.resolve(step, landed=landed, **signed)
+    else:
+        report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
+    print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+
+
+@options.command
+@options.optional_run
+@click.argument("step_id", metavar="[STEP]", required=False)
+@bulk.many_runs
+@options.decision
+def retry(target: Target, **given: Any) -> None:
+    """Grant a call fresh attempts, if that is safe.
+
+    With filters in place of RUN and STEP, do so in every run that matches and needs a person.
+    """
+    _repair(target, "retry", **given)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@options.decision
+def skip(
+    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Go on without a call that failed."""
+    print_decision(
+        open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
+    )
+
+
+@options.command
+@options.run_argument
+@options.decision
+def abandon(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """End a run as it is. Nothing is undone."""
+    print_decision(open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
+
+
+def _print_preview(preview: UndoPreview) -> None:
+    views.impact("To be taken back, in this order:", preview.steps)
+    if preview.standing:
+        screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
+    if preview.unconfirmed:
+        screen.say(f"Unconfirmed, and may stand afterwards: {', '.join(preview.unconfirmed)}")
+
+
+@options.command
+@options.run_argument
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="The newest N that stand.")
+@click.option("--to", metavar="STEP", help="All that stand, back to and including this step.")
+@click.option("--all", "everything", is_flag=True, help="All that stand.")
+@click.option("--key", metavar="KEY", help="An undo repeated with its key does nothing more.")
+@click.option("--force", is_flag=True, help="Pass steps that have no undo or remedy.")
+@click.option("--yes", is_flag=True, help="On a terminal, don't ask first.")
+@options.decision
+def undo(
+    target: Target,
+    name: str,
+    last: int | None,
+    to: str | None,
+    everything: bool,
+    key: str | None,
+    force: bool,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Take back effects of a session, or of a run that has ended or parked."""
+    if (last is not None) + (to is not None) + everything != 1:
+        raise click.UsageError("give one of --last, --to and --all.")
+    run = open_run(target, name, dry_run)
+    preview = run.preview_undo(last=last, to=to, force=force)
+    asks = screen.on_terminal() and sys.stdin is not None and sys.stdin.isatty()
+    if asks and not (yes or dry_run or as_json or preview.refusal):
+        if signed.get("if_version") not in (None, preview.version):
+            raise Conflict(f"the run is at version {preview.version}, not {signed['if_version']}.")
+        _print_preview(preview)
+        if not click.confirm("Take these back?"):
+            raise Refused("nothing was recorded.")
+        signed["if_version"] = preview.version
+    report = run.undo(last=last, to=to, key=key, force=force, **signed)
+    carrier = who_undoes(target.directory._backend(), run.id)
+    if as_json:
+        guard = {"guard": carrier._asdict()} if carrier else {}
+        screen.emit({**report.as_dict(), "dry_run": dry_run, "preview": preview.as_dict(), **guard})
+    elif report.version == preview.version:
+        screen.say("That key has been used for this undo already, so nothing more is done.")
+    else:
+        if dry_run:
+            _print_preview(preview)
+        print_decision(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+        if carrier and not report.status.settled:
+            screen.say(carrier.sentence)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def redact(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Erase an ended run's values for good, in Redis and in the archive.
+
+    Its history stays, and still verifies. It can no longer be undone.
+    """
+    # Asked first, since a redacted run no longer counts as copied.
+    lacking = lacks_archive(target.directory._backend(), Filter())
+    print_decision(open_run(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
+    if lacking:
+        screen.note(
+            "If the run was archived, SQL still has its values until a keeper erases them. "
+            "To erase them now, redact it with the archive: --archive URL, or the app's archive=."
+        )

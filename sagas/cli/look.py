@@ -6,14 +6,14 @@ from itertools import islice
 import click
 
 from sagas.api import listing
-from sagas.cli import filters, options, screen, views
+from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 from sagas.core.ids import call_name
 from sagas.reports.models import Event
 
 
 @options.command
-@filters.run_filters
+@options.run_filters
 @click.option(
     "--limit",
     type=click.IntRange(0, 10**9),
@@ -21,7 +21,7 @@ from sagas.reports.models import Event
     default=50,
     help="At most this many; 50 by default, and 0 for all.",
 )
-def ls(target: Target, picked: filters.RunFilters, limit: int, as_json: bool) -> None:
+def ls(target: Target, picked: options.RunFilters, limit: int, as_json: bool) -> None:
     """List runs, newest first, from the store and its archive."""
     backend = target.directory._backend()
     wanted = picked.filter(backend)

@@ -18,17 +18,17 @@ from sagas.engine.ports import Durability
 from sagas.store.redis.durability import MODES
 
 _PLUGINS = "sagas.commands"
-_OWN = {
-    **dict.fromkeys(("ls", "show", "why", "history", "export"), "look"),
-    **dict.fromkeys(("approve", "deny", "cancel", "pause", "resume", "signal"), "decide"),
-    **dict.fromkeys(("probe", "resolve", "retry", "skip", "abandon"), "repair"),
-    **{name: name for name in ("start", "undo", "plan", "verify", "catalogue", "stats", "redact")},
-    **{name: name for name in ("migrate", "outbox", "restored", "doctor", "keeper", "server")},
-    "check-deploy": "deploys",
+_MODULES = {
+    "look": "ls show why history export",
+    "decide": "approve deny cancel pause resume signal probe resolve retry skip abandon undo redact",
+    "app_code": "start plan catalogue check-deploy",
+    "health": "doctor stats verify",
+    "maintenance": "migrate outbox restored apps move-runs",
+    "server": "server keeper",
+    "console": "console console-user",
     "guard": "guard",
-    **dict.fromkeys(("apps", "move-runs"), "sharing"),
-    **dict.fromkeys(("console", "console-user"), "console"),
 }
+_OWN = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 class _Commands(UserDict[str, Any]):

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from starlette.types import Receive, Scope, Send
 
 from sagas.api.client import Directory
-from sagas.console import api, errors, pages, templating
+from sagas.console import errors, json_api, pages, templating
 from sagas.console.access.gate import Gate
 from sagas.console.access.logins import Hook, HostLogin, Login
 from sagas.console.visits import Site
@@ -46,7 +46,7 @@ class Console:
         )
         self._app = app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
         app.state.site = self._site
-        for router in (*pages.ROUTERS, api.router):
+        for router in (*pages.ROUTERS, json_api.router):
             app.include_router(router)
         app.mount("/static", StaticFiles(packages=[("sagas.console", "static")]))
         errors.install(app, self._site)

@@ -1,10 +1,16 @@
-"""The templates. Everything is escaped, and no stored text is ever marked safe."""
+"""Sets up the templates, and formats values for them.
+
+Everything is escaped, and no stored text is ever marked safe.
+"""
 
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Generic, NamedTuple, TypeVar
 
+import msgspec
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from sagas.api.backend import DEFAULT_NAMESPACE
@@ -67,3 +73,47 @@ def span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
+
+
+_LINE = 110
+_LONGEST = 4_000
+_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
+
+
+class Abridged(NamedTuple):
+    line: str
+    more: str | None
+    """Over several lines, if one could not hold it."""
+    cut: bool
+
+
+def abridge(value: object) -> Abridged:
+    encoded = msgspec.json.encode(value)
+    line = msgspec.json.format(encoded, indent=0).decode()
+    if len(line) <= _LINE:
+        return Abridged(line, None, cut=False)
+    more = msgspec.json.format(encoded).decode()
+    return Abridged(line[: _LINE - 1] + "…", more[:_LONGEST], cut=len(more) > _LONGEST)
+
+
+def duration(milliseconds: float) -> str:
+    for unit, size in _UNITS:
+        if milliseconds >= size:
+            return f"{milliseconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{milliseconds:.0f} ms"
+
+
+T = TypeVar("T")
+PAGE_SIZE = 50
+
+
+class Pager(Generic[T]):
+    """A number past either end gives that end, since the list may have changed meanwhile."""
+
+    def __init__(self, every: Sequence[T], number: int) -> None:
+        self.total = len(every)
+        self.count = max(1, -(-self.total // PAGE_SIZE))
+        self.number = min(max(number, 1), self.count)
+        start = (self.number - 1) * PAGE_SIZE
+        self.items = every[start : start + PAGE_SIZE]
+        self.first, self.last = start + 1, start + len(self.items)

@@ -151,7 +151,7 @@ def test_a_command_that_needs_no_app_loads_neither_celery_nor_other_commands() -
     code = "import sys; from sagas.cli.main import main; main.commands['ls']; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "sagas.cli.look" in loaded
-    assert not {"celery", "sagas.cli.doctor"} & loaded
+    assert not {"celery", "sagas.cli.health"} & loaded
 
 
 def test_a_broken_plugin_harms_only_itself(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 
 from sagas import Ctx, Plan
-from sagas.console.acting.actions import DECISIONS
-from sagas.console.acting.showing import RunSnapshot
+from sagas.admin.previews import RunSnapshot
+from sagas.console.decisions import DECISIONS
 from tests.console.market import ONCE, Order
 
 

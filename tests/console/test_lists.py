@@ -10,9 +10,9 @@ from benchmarks.console import seed
 from benchmarks.console_seed import STATUSES
 from sagas import Client, Sagas
 from sagas.admin import attention
-from sagas.console import api, templating
-from sagas.console.pages import ROUTERS, runs
-from sagas.console.pages.attention import ADVICE
+from sagas.console import json_api, templating
+from sagas.console.pages import ROUTERS, lists
+from sagas.console.pages.lists import ADVICE
 from sagas.core.enums import ReasonCode
 from sagas.store.redis import search
 from sagas.store.redis import search as store_listing
@@ -221,11 +221,11 @@ def test_paging_keeps_the_filters_and_goes_on_past_an_empty_page(market, http, m
     for number in range(5):
         market.stocktake.start(Order(ref="r"), key=f"s{number}")
     newest_first = [run.key for run in market.client.runs(saga="stocktake")]
-    monkeypatch.setattr(runs, "PAGE", 2)
+    monkeypatch.setattr(lists, "PAGE", 2)
     found = [keys(text) for text in pages(http(), "/runs?saga=stocktake")]
     assert found == [newest_first[:2], newest_first[2:4], newest_first[4:]]
 
-    monkeypatch.setattr(runs, "_PATIENCE", 0)
+    monkeypatch.setattr(lists, "_PATIENCE", 0)
     monkeypatch.setattr(store_listing, "BATCH", 2)
     first, *rest = pages(http(), "/runs?q=ra")
     assert "No match yet" in first
@@ -311,7 +311,7 @@ def test_the_benchmark_has_runs_of_each_kind_and_a_path_for_every_page(redis_url
     copies = [client.find(key=f"order-{number}").summary() for number in range(200)]
     assert [copy.key for copy in copies] == [f"order-{number}" for number in range(200)]
     assert {copy.status for copy in copies} == set(STATUSES.values())
-    routes = [route for router in (*ROUTERS, api.router) for route in routes_of(router)]
+    routes = [route for router in (*ROUTERS, json_api.router) for route in routes_of(router)]
     gets = [route for route in routes if "GET" in route.methods]
     assert len(gets) > 20
     assert [get.path for get in gets if not any(map(get.path_regex.match, paths))] == []

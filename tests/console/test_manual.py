@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from sagas.cli.main import main
 from sagas.console import Console
-from sagas.console.access import user_file
+from sagas.console.access import passwords
 from sagas.console.access.passwords import Passwords
 from tests.console.callers import Caller
 
@@ -47,10 +47,10 @@ assert ">ada<" in browser.get("/sagas/").text
 
 def test_users_are_added_and_approve_by_the_api(market, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(user_file, "COST", (16, 1, 1))
+    monkeypatch.setattr(passwords, "COST", (16, 1, 1))
     for line in re.findall(r"^\$ sagas (.*)", PAGE, re.MULTILINE):
         assert CliRunner().invoke(main, line, "a long password").exit_code == 0
-    login = Passwords(user_file.UserFile(Path("users.json")))
+    login = Passwords(passwords.UserFile(Path("users.json")))
     caller, run = Caller(Console(market.shop, authenticate=login)), market.make("approval")
     request = run.report().approvals[0].id
     for line in re.findall(r"^\$ curl (.*)", PAGE, re.MULTILINE):

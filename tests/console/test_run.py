@@ -7,9 +7,9 @@ import pytest
 from pydantic import SecretStr
 
 from sagas import Ctx
+from sagas.admin import timeline
 from sagas.admin.replay import RunHistory
-from sagas.console import Console
-from sagas.console.run_views import text, timeline
+from sagas.console import Console, templating
 from sagas.core import events as e
 from sagas.core.enums import DO, Outcome
 from tests.console import shaped
@@ -292,6 +292,6 @@ def test_two_runs_are_compared_step_by_step(market, get):
 
 
 def test_a_large_value_is_cut_and_says_so():
-    shown = text.abridge(["x" * 100] * 1_000)
+    shown = templating.abridge(["x" * 100] * 1_000)
     assert (len(shown.line), len(shown.more), shown.cut) == (110, 4_000, True)
-    assert text.abridge({"a": True}) == ('{"a": true}', None, False)
+    assert templating.abridge({"a": True}) == ('{"a": true}', None, False)

@@ -18,9 +18,8 @@ from sagas import InvalidInput
 from sagas.api.decisions import login_name
 from sagas.cli.main import main
 from sagas.console import Console
-from sagas.console.access import passwords, user_file
-from sagas.console.access.passwords import Passwords
-from sagas.console.access.user_file import UserFile, make_user
+from sagas.console.access import passwords
+from sagas.console.access.passwords import Passwords, UserFile, make_user
 from sagas.console.serving import local_console, serving
 from tests.console.callers import Caller
 
@@ -35,7 +34,7 @@ def sagas(*words, status=0, stdin=None):
 
 @pytest.fixture
 def users(tmp_path, monkeypatch):
-    monkeypatch.setattr(user_file, "COST", (16, 1, 1))
+    monkeypatch.setattr(passwords, "COST", (16, 1, 1))
     file = UserFile(tmp_path / "users.json")
     file.put(make_user("zoë", ["operator"]), PASSWORD)
     return file
@@ -185,7 +184,7 @@ def test_the_file_and_the_password_may_come_from_any_editor(users, encoding):
     sagas("console-user", users.path, "ada", "--role", "viewer", stdin=piped)
     now = users.accounts()
     assert now["zoë"] == before["zoë"]
-    assert user_file.password_matches(PASSWORD, now["ada"].password_hash)
+    assert passwords.password_matches(PASSWORD, now["ada"].password_hash)
     assert now["ada"].password_hash != now["zoë"].password_hash
 
 

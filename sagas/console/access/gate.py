@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sagas.console import errors, paths
 from sagas.console.access import origins
-from sagas.console.access.cookies import FORM_SEED
 from sagas.console.access.logins import Login
+from sagas.console.access.origins import FORM_SEED
 from sagas.console.visits import Site
 from sagas.core.limits import MAX_VALUE_BYTES
 

@@ -13,7 +13,7 @@ from starlette.responses import RedirectResponse, Response
 
 from sagas.api.decisions import login_name
 from sagas.console import paths
-from sagas.console.access.cookies import SESSION
+from sagas.console.access.origins import SESSION
 from sagas.console.users import EVERY_ROLE, User
 from sagas.console.visits import Site
 

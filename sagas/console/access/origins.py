@@ -1,14 +1,16 @@
-"""Refusing requests that another site has made a browser send."""
+"""Refuses requests that another site has made a browser send, and sets the console's cookies."""
 
 import hashlib
 import hmac
 import re
 from collections.abc import Collection
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 
+from sagas.console import paths
 from sagas.core.errors import InvalidInput
 
 READS = ("GET", "HEAD")
@@ -93,3 +95,33 @@ def fields(body: bytes) -> dict[str, str]:
         return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=_MOST_FIELDS))
     except ValueError:
         raise HTTPException(413, f"A form may have {_MOST_FIELDS:,} fields at most.") from None
+
+
+class Cookie:
+    def __init__(self, purpose: str) -> None:
+        self._purpose = purpose
+
+    def read(self, request: Request) -> str:
+        return request.cookies.get(self._name(request), "")
+
+    def header(self, request: Request, value: str) -> str:
+        """What to send as Set-Cookie. An empty value removes it."""
+        response = Response()
+        response.set_cookie(
+            self._name(request),
+            value,
+            max_age=None if value else 0,
+            path=quote(paths.root(request) or "/"),
+            secure=request.scope["scheme"] == "https",
+            httponly=True,
+            # Strict would sign out whoever follows a link in an alert.
+            samesite="lax",
+        )
+        return response.headers["set-cookie"]
+
+    def _name(self, request: Request) -> str:
+        """Cookies ignore ports, so two consoles on one machine would overwrite each other's."""
+        return f"sagas_{self._purpose}{port_of(request)}"
+
+
+SESSION, FORM_SEED = Cookie("session"), Cookie("form")

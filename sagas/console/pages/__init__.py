@@ -1,5 +1,5 @@
-"""The pages, one subject to a module."""
+"""The console's HTML pages."""
 
-from sagas.console.pages import attention, catalogue, deciding, run, runs
+from sagas.console.pages import deciding, lists, run
 
-ROUTERS = (attention.router, runs.router, catalogue.router, run.router, deciding.router)
+ROUTERS = (lists.router, run.router, deciding.router)

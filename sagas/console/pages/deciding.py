@@ -1,9 +1,262 @@
-"""The pages on which a person decides about a run."""
+"""The pages on which a person decides about a run. Each offers only what the run would accept."""
 
-from fastapi import APIRouter
+from collections.abc import Mapping
+from functools import partial
+from urllib.parse import urlencode
 
-from sagas.console.pages import approving, repairing, steering, undoing
+from fastapi import APIRouter, Response
+
+from sagas.admin import previews
+from sagas.admin.previews import RunSnapshot
+from sagas.api.decisions import undoing
+from sagas.console import decisions
+from sagas.console.decisions import Form
+from sagas.console.pages.forms import (
+    FormPage,
+    View,
+    count_steps,
+    impact_page,
+    parse_count,
+    show,
+    submit,
+)
+from sagas.console.users import APPROVER
+from sagas.console.visits import Approver, Operator, Viewer
+from sagas.core import commands
+from sagas.core.commands import Undo
+from sagas.core.decide.operator import require_step
+from sagas.core.enums import Kind
+from sagas.core.errors import Conflict, InvalidInput
+from sagas.core.ids import call_name
+from sagas.core.messages import is_pulled
+from sagas.core.state import Phase, Wall
+from sagas.reports.actions import troubles
+from sagas.reports.build import describe
+from sagas.reports.explain import unrecorded_calls
 
 router = APIRouter(include_in_schema=False)
-for _pages in (approving, repairing, undoing, steering):
-    router.include_router(_pages.router)
+
+_APPROVAL_BUTTONS: dict[str | None, type[decisions.Decision]] = {
+    "approve": decisions.Approve,
+    "deny": decisions.Deny,
+}
+
+
+@router.get("/runs/{run_id}/approve")
+def approval(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _approval_view)
+
+
+@router.post("/runs/{run_id}/approve")
+def answer(visit: Approver, run_id: str, form: Form) -> Response:
+    return submit(visit, run_id, form, _APPROVAL_BUTTONS.get(form.get("action")), _approval_view)
+
+
+def _approval_view(sheet: FormPage) -> Response:
+    shown, pending = sheet.shown, sheet.shown.report.approvals
+    request_id = sheet.given.get("request") or (pending[0].id if pending else None)
+    refusal = None if request_id else f"no approval is pending: the run is {shown.report.status}."
+    try:
+        if request_id:
+            shown.rehearsal.outcome("approve", request_id=request_id)
+    except Conflict as error:
+        refusal = str(error)
+    asked = shown.request(request_id) if request_id else None
+    if refusal or not asked:
+        return sheet.page("answered", refusal=refusal or "this request has yet to be made.")
+    impact, lasting = asked.impact, {*asked.impact.irreversible}
+    return sheet.page(
+        "approve",
+        asked=asked,
+        lasting=count_steps(step for step in impact.follows if step.id in lasting),
+        follows=impact_page(sheet, "follows", impact.follows, request=asked.id),
+        standing=impact_page(sheet, "standing", impact.standing, request=asked.id),
+        lacks=[role for role in (APPROVER, asked.role) if role and not sheet.visit.user.has(role)],
+    )
+
+
+_REPAIR_BUTTONS: dict[str | None, type[decisions.Decision]] = {
+    "probe": decisions.Probe,
+    "landed": decisions.Resolve,
+    "not_landed": decisions.Resolve,
+    "retry": decisions.Retry,
+    "skip": decisions.Skip,
+}
+
+
+@router.get("/runs/{run_id}/repair")
+def repair(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _repair_view)
+
+
+@router.post("/runs/{run_id}/repair")
+def mend(visit: Operator, run_id: str, form: Form) -> Response:
+    button = form.get("action")
+    kind = _REPAIR_BUTTONS.get(button)
+    fixed = {"landed": button == "landed"} if kind is decisions.Resolve else {}
+    return submit(visit, run_id, form, kind, _repair_view, **fixed)
+
+
+def _repair_view(sheet: FormPage) -> Response:
+    shown, state = sheet.shown, sheet.shown.state
+    reasons = _reasons(shown)
+    step_id = sheet.given.get("step") or next(iter(reasons), None)
+    ways_out = {verb: shown.rehearsal.refusal(verb) for verb in ("cancel", "undo", "abandon")}
+    if step_id is None:
+        return sheet.page("stuck", ways_out=ways_out)
+    require_step(state, step_id)
+    call = previews.call_evidence(shown, step_id)
+    events, earlier = previews.step_events(shown, step_id)
+    landed = shown.rehearsal.offer("resolve", step_id=step_id, landed=True)
+    return sheet.page(
+        "repair",
+        step_id=step_id,
+        troubles=reasons,
+        call=call,
+        unwinding=state.header.unwinding,
+        leaving=state.header.leaving,
+        events=events,
+        earlier=earlier,
+        refusals=_refusals(shown, step_id),
+        needs_output=bool(landed and landed.needs),
+        ways_out=ways_out,
+    )
+
+
+def _reasons(shown: RunSnapshot) -> dict[str, str]:
+    """Each step that needs a person, and why. The one that the run's reason names is first."""
+    causes, reason = troubles(shown.state), shown.report.reason
+    found = {c.step: describe(c, shown.reading.value(c.note)).text for c in causes if c.step}
+    for step_id in shown.report.unknown:
+        found.setdefault(step_id, f"the outcome of {step_id} is unknown")
+    for step_id in shown.report.unconfirmed:
+        found.setdefault(step_id, f"{step_id} reported an error, but may have taken effect")
+    first = reason.step_id if reason else None
+    return dict(sorted(found.items(), key=lambda entry: entry[0] != first))
+
+
+def _refusals(shown: RunSnapshot, step_id: str) -> dict[str, str | None]:
+    """For each button, why the engine would turn it down."""
+    refusal = shown.rehearsal.refusal
+    return {
+        "probe": refusal("probe", step_id=step_id),
+        "landed": refusal("resolve", step_id=step_id, landed=True),
+        "not_landed": refusal("resolve", step_id=step_id, landed=False),
+        "retry": refusal("retry", step_id=step_id),
+        "skip": refusal("skip", step_id=step_id),
+    }
+
+
+_CHOOSER = ("scope", "last", "to", "force")
+_CHANGED = "the choice was changed after its preview. Read the new preview before you go on."
+
+
+@router.get("/runs/{run_id}/undo")
+def preview(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _undo_view)
+
+
+@router.post("/runs/{run_id}/undo")
+def undo(visit: Operator, run_id: str, form: Form) -> Response:
+    choice = _choice(_chosen(form))
+    previewing = form.get("action") == "preview"
+    if previewing or urlencode(choice) != form.get("previewed"):
+        problem, status_code = (None, 200) if previewing else (_CHANGED, 409)
+        return _undo_view(
+            FormPage(visit, RunSnapshot(visit, run_id), form, problem, status_code, form)
+        )
+    rest = {name: text for name, text in form.items() if name not in _CHOOSER}
+    return submit(visit, run_id, rest | choice, decisions.Undo, _undo_view)
+
+
+def _choice(command: Undo) -> dict[str, str]:
+    """As the fields of an undo, or of a link to its preview."""
+    if command.last:
+        scope = {"last": str(command.last)}
+    else:
+        scope = {"to": command.to} if command.to else {"all": "true"}
+    return scope | ({"force": "true"} if command.force else {})
+
+
+def _chosen(given: Mapping[str, str]) -> Undo:
+    """The chooser sends all of its fields, and `scope` says which one counts."""
+    scope, force = given.get("scope"), given.get("force", "false")
+    if scope not in (None, "all", "last", "to") or force not in ("true", "false"):
+        raise InvalidInput("scope takes all, last or to, and force takes true or false.")
+    last, to = (given.get(name, "" if scope else None) for name in ("last", "to"))
+    count = parse_count(last, "last") if last is not None and scope in (None, "last") else None
+    return undoing(count, to if scope in (None, "to") else None, None, force == "true")(by="")
+
+
+def _undo_view(sheet: FormPage) -> Response:
+    command = _chosen(sheet.given)
+    foreseen = sheet.shown.reading.preview_undo(command)
+    queues = (sheet.shown.state.plan.declaration(step.id).do.queue for step in foreseen.steps)
+    choice = _choice(command)
+    return sheet.page(
+        "undo",
+        command=command,
+        previewed=urlencode(choice),
+        preview=foreseen,
+        guarded=any(map(is_pulled, queues)),
+        steps=impact_page(sheet, "steps", foreseen.steps, **choice),
+        taken=sum(step.reversal != "none" for step in foreseen.steps),
+        lasting=count_steps(step for step in foreseen.steps if step.reversal != "undo"),
+    )
+
+
+def _whole_run_view(verb: str, sheet: FormPage) -> Response:
+    shown = sheet.shown
+    refusal = shown.rehearsal.refusal(verb)
+    unwinds = verb == "cancel" and not refusal and shown.state.header.wall is not Wall.PASSED
+    steps = shown.reading.preview_undo(commands.Undo(by="")).steps if unwinds else []
+    unrecorded, open_ended = None, False
+    if shown.state.header.held:
+        unrecorded, open_ended = unrecorded_calls(shown.backend.engine.namespace, shown.state)
+    return sheet.page(
+        "steer",
+        verb=verb,
+        refusal=refusal,
+        then=None if refusal else shown.rehearsal.outcome(verb).header.status,
+        unwinds=unwinds,
+        steps=impact_page(sheet, "steps", steps),
+        under_way=[
+            call_name(step_id, operation)
+            for step_id, operation, op in shown.state.active_ops()
+            if op.phase is Phase.RUNNING
+            and shown.state.plan.declaration(step_id).kind is not Kind.READONLY
+        ],
+        paused=shown.state.header.paused,
+        unrecorded=unrecorded,
+        open_ended=open_ended,
+    )
+
+
+def _signal_view(sheet: FormPage) -> Response:
+    shown, signals = sheet.shown, sheet.shown.state.plan.document.signals
+    awaited = {wait.name: wait for wait in shown.report.waits if wait.kind == "signal"}
+    refusals = {name: shown.rehearsal.refusal("signal", name=name) for name in [*awaited, *signals]}
+    taken = [name for name, refusal in refusals.items() if not refusal]
+    return sheet.page(
+        "signal",
+        signals=signals,
+        awaited=awaited,
+        refusals=refusals,
+        name=sheet.given.get("name") or next(iter(taken), None),
+        refusal=None if taken else next(iter(refusals.values()), "this run takes no signal."),
+    )
+
+
+def _add(verb: str, view: View) -> None:
+    @router.get(f"/runs/{{run_id}}/{verb}", name=f"before_{verb}")
+    def foresee(visit: Viewer, run_id: str) -> Response:
+        return show(visit, run_id, view)
+
+    @router.post(f"/runs/{{run_id}}/{verb}", name=verb)
+    def act(visit: Operator, run_id: str, form: Form) -> Response:
+        return submit(visit, run_id, form, decisions.DECISIONS[verb], view)
+
+
+for _verb in ("cancel", "pause", "resume", "abandon"):
+    _add(_verb, partial(_whole_run_view, _verb))
+_add("signal", _signal_view)

@@ -8,11 +8,12 @@ import msgspec
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
+from sagas.admin import drawing, run_details, timeline
 from sagas.admin.replay import RunHistory
 from sagas.api.decisions import rehearsal
 from sagas.api.run import Run
-from sagas.console.run_views import compare, graph, steps, text, timeline
-from sagas.console.run_views.paging import PAGE_SIZE, Pager
+from sagas.console import templating
+from sagas.console.templating import PAGE_SIZE, Pager
 from sagas.console.visits import Viewer, Visit
 from sagas.core.errors import NotFound
 from sagas.reports.build import ReportBuilder
@@ -37,8 +38,8 @@ def overview(
     history = RunHistory(visit.backend, visit.run(run_id).id)
     reading = history.now
     report, rehearsed = reading.report(), rehearsal(visit.backend, reading)
-    named = [each for each in report.steps if steps.is_of(each.id, step)]
-    chosen = steps.in_state(report, named, state)
+    named = [each for each in report.steps if run_details.is_of(each.id, step)]
+    chosen = run_details.in_state(report, named, state)
     ids = {each.id for each in chosen}
     made = [each for each in timeline.attempts(history.events) if each.step_id in ids]
     step_page, attempt_page = Pager(chosen, page), Pager(made, attempts)
@@ -49,12 +50,12 @@ def overview(
         reading,
         report,
         current=step,
-        why=steps.why(rehearsed, report),
+        why=run_details.why(rehearsed, report),
         offer=rehearsed.offer,
         query={"step": step, "state": state, "page": page, "attempts": attempts},
         states=Counter(each.state for each in named),
         step_page=step_page,
-        rows=[steps.step_row(reading, each) for each in step_page.items],
+        rows=[run_details.step_row(reading, each) for each in step_page.items],
         attempt_page=attempt_page,
         bars=timeline.bars(reading, attempt_page.items, visit.site.flower_url),
     )
@@ -83,7 +84,7 @@ def replay(visit: Viewer, run_id: str, at: int | None = None) -> HTMLResponse:
         event=event,
         journal=journal,
         step_page=step_page,
-        rows=[steps.step_row(reading, each) for each in step_page.items],
+        rows=[run_details.step_row(reading, each) for each in step_page.items],
     )
 
 
@@ -121,16 +122,16 @@ def side_by_side(
             others=_like(visit, runs[0]) if runs[0] else [],
         )
     readings = [RunHistory(visit.backend, run.id).now for run in (runs[0], runs[1])]
-    left, right = (compare.ComparedRun(reading, reading.report()) for reading in readings)
-    pairs = compare.compare_steps(left, right)
+    left, right = (run_details.ComparedRun(reading, reading.report()) for reading in readings)
+    pairs = run_details.compare_steps(left, right)
     differing = [pair for pair in pairs if pair.differences]
     return visit.page(
         "run/compare.html",
-        text=text,
+        text=templating,
         query=query,
         reports=(left.report, right.report),
-        drawings=[graph.draw(side.reading.state, side.report) for side in (left, right)],
-        heads=compare.compare_runs(left, right),
+        drawings=[drawing.draw(side.reading.state, side.report) for side in (left, right)],
+        heads=run_details.compare_runs(left, right),
         total=len(pairs),
         differing=len(differing),
         pairs=Pager(differing if differences else pairs, page),
@@ -149,13 +150,13 @@ def _page(
 ) -> HTMLResponse:
     return visit.page(
         template,
-        text=text,
+        text=templating,
         report=report,
         plan=reading.state.plan,
         input=reading.value(reading.state.header.input),
         current=current,
-        drawing=graph.draw(reading.state, report, current),
-        accounts=steps.effect_groups(reading, report),
+        drawing=drawing.draw(reading.state, report, current),
+        accounts=run_details.effect_groups(reading, report),
         newest=history.now.summary(),
         redacted=bool(history.now.state.header.redacted),
         **context,

@@ -9,8 +9,8 @@ import click
 
 from sagas.admin.bulk import BulkDecision, BulkOutcome, BulkResult, Verb
 from sagas.api.decisions import Signed
-from sagas.cli import filters, screen, views
-from sagas.cli.filters import RunFilters
+from sagas.cli import options, screen, views
+from sagas.cli.options import RunFilters
 from sagas.cli.target import Target
 from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import Refused, StoreUnavailable
@@ -28,7 +28,7 @@ _yes = click.option("--yes", is_flag=True, help="With filters, don't ask on a te
 
 
 def many_runs(function: Callable[..., None]) -> Callable[..., None]:
-    return filters.run_filters(_limit(_yes(function)))
+    return options.run_filters(_limit(_yes(function)))
 
 
 def require_single(picked: RunFilters, limit: int | None) -> None:

@@ -1,17 +1,96 @@
-"""A run's plan as a drawing. A loop is drawn once, and what is long and uneventful is folded."""
+"""Lays out a run's plan as boxes and arrows, for the console to draw.
+
+A loop is drawn once, and a long stretch in which nothing has happened is folded into one box.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from sagas.console.run_views import shapes
-from sagas.console.run_views.shapes import Block, Box
-from sagas.console.run_views.text import duration
+from sagas.console.templating import duration
 from sagas.core import nodes
 from sagas.core.nodes import Constant, Expression, references
 from sagas.core.state import Phase, State
 from sagas.reports.models import Report
+
+BOX_WIDTH, _LINE_HEIGHT, _PADDING = 216, 17, 8
+_ARROW, _GUTTER, _FORK, _FRAME = 20, 16, 36, 18
+_HEAD = "m-4 -5l4 5l4 -5"
+
+
+@dataclass(frozen=True)
+class Box:
+    shape: str
+    name: str
+    lines: list[str]
+    state: str = ""
+    """Its colour. Its last line says the same in words."""
+    step_id: str | None = None
+    current: bool = False
+
+
+@dataclass
+class Block:
+    width: int
+    height: int
+    box: Box | None = None
+    parts: list[tuple[int, int, "Block"]] = field(default_factory=list)
+    path: str = ""
+    labels: list[tuple[int, int, str]] = field(default_factory=list)
+    framed: bool = False
+    wall: bool = False
+
+
+def boxed(box: Box) -> Block:
+    return Block(BOX_WIDTH, 2 * _PADDING + _LINE_HEIGHT * (1 + len(box.lines)), box)
+
+
+def walled(block: Block) -> Block:
+    """With the wall's line above it, and the way in passing through that."""
+    width, above = block.width + 2 * _FRAME, 30
+    way = f"M{width // 2} 0v{above}"
+    return Block(width, block.height + above, parts=[(_FRAME, above, block)], path=way, wall=True)
+
+
+def column(blocks: Sequence[Block]) -> Block:
+    whole = Block(max((block.width for block in blocks), default=4 * _GUTTER), 0)
+    for block in blocks:
+        if whole.parts:
+            whole.path += f"M{whole.width // 2} {whole.height}v{_ARROW}{_HEAD}"
+            whole.height += _ARROW
+        whole.parts.append(((whole.width - block.width) // 2, whole.height, block))
+        whole.height += block.height
+    return whole
+
+
+def lanes(head: Block, branches: Sequence[tuple[str, Block]]) -> Block:
+    """The branches side by side under `head`, each with the words on its arrow."""
+    span = sum(block.width for _, block in branches) + _GUTTER * (len(branches) - 1)
+    width, top = max(span, head.width), head.height + _FORK
+    bottom = top + max((block.height for _, block in branches), default=0) + _GUTTER
+    whole = Block(width, bottom, parts=[((width - head.width) // 2, 0, head)])
+    left, centre = (width - span) // 2, width // 2
+    for words, block in branches:
+        middle = left + block.width // 2
+        whole.path += f"M{centre} {head.height}v12H{middle}V{top}{_HEAD if block.height else ''}"
+        whole.path += f"M{middle} {top + block.height}V{bottom}H{centre}"
+        whole.parts.append((left, top, block))
+        whole.labels += [(middle + 8, top - 9, words)] if words else []
+        left += block.width + _GUTTER
+    return whole
+
+
+def loop(head: Block, body: Block) -> Block:
+    """In a frame, with an arrow from the body's end back to `head`."""
+    inner = column([head, body] if body.height else [head])
+    width, height = inner.width + 2 * _FRAME, inner.height + 2 * _FRAME
+    centre, end = width // 2, _FRAME + inner.height
+    back = f"M{centre} {end + 9}H7V{_FRAME + head.height // 2}H{centre - head.width // 2}"
+    path = f"M{centre} 0v{_FRAME}M{centre} {end}v{_FRAME}{back}m-5 -4l5 4l-5 4"
+    return Block(width, height, parts=[(_FRAME, _FRAME, inner)], path=path, framed=True)
+
 
 _LONGEST_COLUMN, _MOST_LANES, _MOST_STATES = 12, 4, 3
 _URGENT = (
@@ -30,7 +109,7 @@ def draw(state: State, report: Report[Any], current: str | None = None) -> Block
     start = Box("end", report.saga, ["a session" if state.plan.session else "start"])
     end = Box("end", report.status.replace("_", " ") if report.status.ended else "end", [])
     body = drawing.sequence(state.plan.steps, "pending")
-    return shapes.column([shapes.boxed(start), *body, shapes.boxed(end)])
+    return column([boxed(start), *body, boxed(end)])
 
 
 class _Drawing:
@@ -91,26 +170,26 @@ class _Drawing:
             declared = self._plan.declaration(node.id)
             asks = _ASKS["always" if declared.always_asks else declared.approval]
             box = self._box("step", node, [f"{declared.kind}{asks}"], absent)
-            return shapes.walled(box) if self._is_wall(node) else box
+            return walled(box) if self._is_wall(node) else box
         head = self._box("flow", node, _described(node), absent)
         match node:
             case nodes.Map():
                 empty = "passed" in self._states.get(node.id, ()) and node.id not in self._taken
                 body = self.sequence(node.body.steps, "no items" if empty else absent)
-                return shapes.loop(head, shapes.column(body))
+                return loop(head, column(body))
             case nodes.Choose():
                 taken = self._taken.get(node.id)
                 ways = [
                     self._lane(body, "not taken" if taken and number not in taken else absent)
                     for number, body in enumerate(node.branches)
                 ]
-                return shapes.lanes(head, list(zip(("yes", "no"), ways, strict=True)))
+                return lanes(head, list(zip(("yes", "no"), ways, strict=True)))
             case nodes.Parallel():
-                return shapes.lanes(head, [("", lane) for lane in self._parallel(node, absent)])
+                return lanes(head, [("", lane) for lane in self._parallel(node, absent)])
         return head
 
     def _lane(self, body: nodes.Body, absent: str) -> Block:
-        return shapes.column(self.sequence(body.steps, absent))
+        return column(self.sequence(body.steps, absent))
 
     def _parallel(self, node: nodes.Parallel, absent: str) -> list[Block]:
         branches = node.branches
@@ -126,14 +205,14 @@ class _Drawing:
         state, words = _count_states(self._states.get(node.id, ()), absent)
         step_id = node.id if shape == "step" else None
         box = Box(shape, node.id, [*lines, *words], state, step_id, node.id == self._current)
-        return shapes.boxed(box)
+        return boxed(box)
 
     def _folded(self, name: str, steps: Sequence[nodes.Node], absent: str) -> Block:
         inside = (node.id for node in nodes.every(steps) if not nodes.bodies(node))
         state, words = _count_states(
             [w for each in inside for w in self._states.get(each, ())], absent
         )
-        return shapes.boxed(Box("folded", name, words, state))
+        return boxed(Box("folded", name, words, state))
 
 
 def _count_states(states: Sequence[str], absent: str) -> tuple[str, list[str]]:

@@ -1,12 +1,45 @@
-"""`stats`: a namespace in figures."""
+"""The commands that say whether all is well: `doctor`, `stats` and `verify`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Any
 
+import click
 import msgspec
 
 from sagas.admin import stats as figures
+from sagas.admin.doctor import examine
+from sagas.api.run import Run
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
+from sagas.core.errors import NotFound, Refused
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red", "unchecked": "dim"}
+
+
+@options.command
+def doctor(target: Target, as_json: bool) -> None:
+    """Check Redis, the workers and the runs, and give each fix.
+
+    It changes nothing, and exits 1 if it finds a problem.
+    """
+    findings = examine(target.directory)
+    tally = Counter(finding.verdict for finding in findings)
+    if as_json:
+        listed = [finding._asdict() for finding in findings]
+        screen.emit({"namespace": target.namespace, "ok": not tally["problem"], "findings": listed})
+    else:
+        rows: list[tuple[screen.Cell, ...]] = []
+        for check, verdict, text, fix in findings:
+            rows.append((check, (verdict, _STYLES[verdict]), text))
+            if fix:
+                rows.append(("", "  fix", fix))
+        screen.table(("CHECK", "VERDICT", "FINDING"), rows, wrap=True)
+        problems = views.count(tally["problem"], "problem") if tally["problem"] else "No problems"
+        warnings = views.count(tally["warning"], "warning")
+        screen.say(f"{problems}, {warnings}, {tally['unchecked']} unchecked.")
+    if tally["problem"]:
+        raise click.exceptions.Exit(1)
 
 
 @options.command
@@ -69,3 +102,32 @@ def _span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f} {unit}"
     return f"{seconds:.1f} s"
+
+
+@options.command
+@options.optional_run
+def verify(target: Target, name: str | None, as_json: bool) -> None:
+    """Check the journal of one run, or of all.
+
+    Its hash chain must be whole, and it must replay to the stored state.
+    """
+    checked, problems = 0, []
+    for run in target.every_run() if name is None else [target.run(name)]:
+        checked += 1
+        problems += [{"run_id": run.id, "problem": problem} for problem in _problems(run)]
+    if as_json:
+        screen.emit({"checked": checked, "problems": problems})
+    else:
+        for found in problems:
+            screen.say(f"{found['run_id']}: ", (found["problem"], "red"))
+        verdict = views.count(len(problems), "problem") if problems else "no problems"
+        screen.say(f"Checked {views.count(checked, 'run')}: {verdict}.")
+    if problems:
+        raise click.exceptions.Exit(1)
+
+
+def _problems(run: Run[Any]) -> list[str]:
+    try:
+        return run.verify()
+    except (NotFound, Refused) as error:
+        return [str(error)]

@@ -1,10 +1,12 @@
-"""What is known of a step's calls, for the person who must settle it."""
+"""What a person should know before deciding about a run: the evidence, and what would follow."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from sagas.console.acting.showing import RunSnapshot
+from sagas.api.decisions import rehearsal
+from sagas.console.visits import Visit
 from sagas.core.context import to_datetime
 from sagas.core.decide.operator import target
 from sagas.core.enums import EventType, Operation
@@ -13,7 +15,23 @@ from sagas.core.journal import read_events
 from sagas.core.plan import Policy
 from sagas.core.state import Op
 from sagas.reports.explain import call_window, key_warning
-from sagas.reports.models import Event
+from sagas.reports.models import ApprovalRequest, Event, Report
+
+
+class RunSnapshot:
+    def __init__(self, visit: Visit, run_id: str) -> None:
+        self.backend = visit.backend
+        self.snapshot = self.backend.load(visit.run(run_id).id, whole=True)
+        self.state, self.reading = self.snapshot.state, self.backend.read(self.snapshot)
+        self.rehearsal = rehearsal(self.backend, self.reading)
+
+    @cached_property
+    def report(self) -> Report[Any]:
+        return self.reading.report()
+
+    def request(self, request_id: str) -> ApprovalRequest | None:
+        return next((each for each in self.report.approvals if each.id == request_id), None)
+
 
 MOST_EVENTS = 40
 _ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)

@@ -1,20 +1,60 @@
-"""Every action, once. Each is also the body of its request in the JSON API."""
+"""The decisions that a user can post, by a form or as JSON. Each class is a request's body."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import parse_qsl
 
-from fastapi import HTTPException
+from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sagas.admin import tools
+from sagas.admin.previews import RunSnapshot
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
-from sagas.console.acting.showing import RunSnapshot
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
+from sagas.core import json_text
 from sagas.core.errors import Conflict, InvalidInput, NotFound
+from sagas.core.limits import MAX_VALUE_BYTES
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.models import Report
+
+# A form spends up to three bytes on each of a value's.
+_MOST_BYTES = 4 * MAX_VALUE_BYTES
+_MOST_FIELDS = 50
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_BYTES:
+            raise InvalidInput("the request is too large: a value's limit is 1 MiB.")
+    return bytes(body)
+
+
+Body = Annotated[bytes, Depends(_body)]
+
+
+def _form(body: Body) -> dict[str, str]:
+    try:
+        pairs = parse_qsl(body.decode(), errors="strict", max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise InvalidInput(f"a form has up to {_MOST_FIELDS} fields, in UTF-8.") from None
+    if len(dict(pairs)) < len(pairs):
+        raise InvalidInput("the form gives a field twice.")
+    return {name: text.replace("\r\n", "\n") for name, text in pairs if text.strip()}
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+"""Blank fields are left out."""
+
+
+def json_value(raw: bytes, name: str) -> Any:
+    try:
+        return json_text.parse(json_text.decode(raw))
+    except ValueError as error:
+        raise InvalidInput(json_text.describe(name, error)) from None
 
 
 class _JsonRun(Run[Any]):

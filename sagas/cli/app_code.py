@@ -1,0 +1,267 @@
+"""The commands that need the app's code: `start`, `plan`, `catalogue` and `check-deploy`."""
+
+import math
+from typing import Any
+
+import click
+
+from sagas.admin import deploys, mermaid, tools
+from sagas.admin.tools import RUNGS, after_crash
+from sagas.api.decisions import login_name
+from sagas.cli import files, options, screen, views
+from sagas.cli.target import Target
+from sagas.core.context import to_milliseconds
+from sagas.core.enums import Status
+from sagas.core.errors import InvalidPlan
+
+
+def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    """Checked now, since by the time of the wait the run has started."""
+    if value is not None and value != math.inf:
+        try:
+            to_milliseconds(value, "it", allow_zero=True)
+        except InvalidPlan:
+            raise click.BadParameter(f"{value:g} is not a number of seconds to wait.") from None
+    return value
+
+
+@options.command
+@click.argument("saga")
+@click.option("--input", "path", metavar="FILE", required=True, help="JSON; - is standard input.")
+@click.option("--plan", metavar="FILE", help="An agent's proposal, if SAGA is a planner.")
+@click.option("--key", metavar="KEY", help="The same key and input give the same run.")
+@click.option(
+    "--wait",
+    type=float,
+    is_flag=False,
+    flag_value=math.inf,
+    callback=_seconds,
+    metavar="[SECONDS]",
+    help="Wait until it ends or needs a person. Exit 0 only if it completed.",
+)
+@options.by
+@options.reason
+@options.dry_run
+def start(
+    target: Target,
+    saga: str,
+    path: str,
+    plan: str | None,
+    key: str | None,
+    wait: float | None,
+    by: str | None,
+    reason: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Start a run of a saga or a planner. Needs the app."""
+    if dry_run and wait is not None:
+        raise click.UsageError("a dry run starts nothing, so there is nothing to --wait for.")
+    if plan == path == "-":
+        raise click.UsageError("only one of the two files can be standard input.")
+    shop, value, by = target.shop, files.read_json(path), login_name() if by is None else by
+    proposal = None if plan is None else files.read_bytes(plan)
+    launch = tools.prepare_start(shop, saga, proposal, value, key=key, by=by, reason=reason)
+    if dry_run:
+        earlier = launch.earlier()
+        if as_json:
+            screen.emit({"run_id": earlier, "key": key, "saga": saga, "dry_run": True})
+        else:
+            would = f"give run {earlier} again" if earlier else f"start a run of {saga}"
+            screen.say(f"Dry run: the input is valid, and would {would}.")
+        return
+    run = launch.start()
+    if not as_json:
+        screen.say(run.id)
+    if wait is None:
+        if as_json:
+            screen.emit({**run.report().as_dict(), "dry_run": False})
+        return
+    report = run.wait(None if wait == math.inf else wait)
+    if as_json:
+        screen.emit({**report.as_dict(), "dry_run": False})
+    elif report.status is Status.COMPLETED:
+        screen.fields(views.outcome(report))
+    else:
+        views.explanation(target, run)
+    if report.status is not Status.COMPLETED:
+        raise click.exceptions.Exit(1)
+
+
+@click.group()
+def plan() -> None:
+    """Work with agents' proposals. Needs the app."""
+
+
+@options.command
+@click.argument("planner")
+@click.argument("proposal", metavar="FILE")
+@click.option("--input", "path", metavar="FILE", required=True, help="The planner's input.")
+def check(target: Target, planner: str, proposal: str, path: str, as_json: bool) -> None:
+    """Review a proposal, with no effect. Exit 1 unless it is accepted."""
+    if proposal == path == "-":
+        raise click.UsageError("only one of the two files can be standard input.")
+    shop, value = target.shop, files.read_json(path)
+    review = tools.review(shop, planner, files.read_bytes(proposal), value)
+    if as_json:
+        screen.emit(review.as_dict())
+    else:
+        views.review(review)
+        views.impact(
+            "It would run:" if review.accepted else "As far as it goes:", review.impact.follows
+        )
+    if not review.accepted:
+        raise click.exceptions.Exit(1)
+
+
+@options.command
+@click.argument("planner")
+def schema(target: Target, planner: str, as_json: bool) -> None:
+    """Print the JSON Schema of a proposal."""
+    screen.emit(tools.planner(target.shop, planner).schema())
+
+
+plan.add_command(check)
+plan.add_command(schema)
+
+
+@options.command
+@click.option("--graph", "drawn", metavar="SAGA", help="Print this saga's plan as Mermaid.")
+def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
+    """Show the app's steps and sagas. Needs the app."""
+    if drawn is not None:
+        _print_graph(target, drawn, as_json)
+        return
+    found = tools.catalogue(target.shop)
+    for step in found["steps"]:
+        step["after_crash"] = after_crash(step)
+    if as_json:
+        screen.emit(found)
+        return
+    for step in found["steps"]:
+        _print_step(step)
+        screen.say()
+    for saga in found["sagas"]:
+        screen.say("saga ", (saga["name"], "bold"), f", version {saga['version']}")
+        steps = (f"{step} (the wall)" if step == saga["wall"] else step for step in saga["steps"])
+        screen.prose(f"  {', '.join(steps)}")
+    for planner in found["planners"]:
+        screen.say("planner ", (planner["name"], "bold"), f", version {planner['version']}")
+        offers = (f"{s} (optional)" if s in planner["optional"] else s for s in planner["steps"])
+        screen.prose(f"  {', '.join(offers)}")
+    if not found["steps"] and not found["sagas"]:
+        screen.note("The app has no steps and no sagas.")
+
+
+def _print_graph(target: Target, name: str, as_json: bool) -> None:
+    plan, locks = tools.plan_of(target.shop, name)
+    text = mermaid.mermaid(plan, locks=locks)
+    if as_json:
+        head = {"saga": name, "version": plan.document.version, "plan_hash": plan.hash}
+        screen.emit({**head, "wall": plan.wall, "mermaid": text + "\n"})
+        return
+    for line in text.splitlines():
+        screen.say(line)
+
+
+def _print_step(step: dict[str, Any]) -> None:
+    arguments = ", ".join(f"{name}: {kind}" for name, kind in step["args"].items())
+    screen.say((step["name"], "bold"), f"({arguments})")
+    approval = "by its rule" if step["approval"] == "rule" else step["approval"]
+    rows: list[tuple[str, screen.Cell]] = [
+        ("kind", step["kind"]),
+        *((operation, _policy(step[operation])) for operation in ("do", "undo", "remedy")),
+        ("approval", approval + (f", from {step['role']}" if step["role"] else "")),
+    ]
+    rows += [("scope", ", ".join(step["scope"]))] if step["scope"] else []
+    rows += [("runs in", "another service")] if step.get("remote") else []
+    rows.append(("after a crash", ", else ".join(RUNGS[rung] for rung in step["after_crash"])))
+    screen.fields(rows, "  ")
+
+
+def _policy(policy: dict[str, Any] | None) -> str:
+    if policy is None:
+        return "none"
+    facts = [
+        "idempotent" if policy["idempotent"] else "not idempotent",
+        "has a probe" if policy["probe"] else "no probe",
+        f"queue {policy['queue']}" if policy["queue"] else "default queue",
+    ]
+    return ", ".join(facts + ["safe when unknown"] * policy["when_unknown"])
+
+
+_RUNS_SHOWN = 5
+
+
+@options.command
+@click.option(
+    "--queue",
+    "queues",
+    metavar="NAME",
+    multiple=True,
+    help="A queue of this service's. Steps on other queues need not be here. Repeatable.",
+)
+def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None:
+    """Check that this code has all that unfinished runs need. Needs the app.
+
+    It changes nothing, and exits 1 if a run, or an undo of one, would get stuck.
+    """
+    _require_known(target, queues)
+    verdict = deploys.check(target.shop, queues)
+    if as_json:
+        counts = ("unfinished", "outbox", "ended", "ended_unchecked")
+        screen.emit(
+            {
+                "namespace": target.namespace,
+                "ok": not verdict.problems,
+                "checked": {name: getattr(verdict, name) for name in counts},
+                "problems": _listed(verdict.problems),
+                "warnings": _listed(verdict.warnings),
+            }
+        )
+    else:
+        _print_findings(verdict.problems, ("problem", "bold red"))
+        _print_findings(verdict.warnings, ("warning", "yellow"))
+        screen.say(_summary(verdict))
+    if verdict.problems:
+        raise click.exceptions.Exit(1)
+
+
+def _require_known(target: Target, queues: tuple[str, ...]) -> None:
+    """A misspelt queue would match no call, and so pass any code."""
+    shop = target.shop
+    local = (each for name, each in shop._definitions.items() if name not in shop._remote)
+    named = {action.settings.policy.queue for each in local for action in each.actions.values()}
+    for queue in queues:
+        if queue not in named:
+            known = ", ".join(sorted(filter(None, named))) or "none"
+            raise click.UsageError(f"no step that runs here names {queue!r}. They name: {known}.")
+
+
+def _listed(findings: deploys.Findings) -> list[dict[str, Any]]:
+    return [
+        {**gap._asdict(), "runs": [subject._asdict() for subject in findings[gap]]}
+        for gap in sorted(findings, key=lambda gap: (gap.step or "", gap.code, gap.text))
+    ]
+
+
+def _print_findings(findings: deploys.Findings, heading: screen.Cell) -> None:
+    for found in _listed(findings):
+        runs, step = found["runs"], f"{found['step']}: " if found["step"] else ""
+        screen.say(heading, "  ", (step, "bold"), found["text"])
+        for run in runs[:_RUNS_SHOWN]:
+            screen.say("    ", "  ".join(filter(None, run.values())))
+        if len(runs) > _RUNS_SHOWN:
+            screen.say(f"    and {len(runs) - _RUNS_SHOWN:,} more, which --json lists")
+
+
+def _summary(verdict: deploys.DeployReport) -> str:
+    checked = views.count(verdict.unfinished, "unfinished run")
+    if verdict.outbox:
+        checked += f", {views.count(verdict.outbox, 'start')} in the outbox"
+    newest = "the newest " if verdict.ended_unchecked else ""
+    problems = views.count(len(verdict.problems), "problem") if verdict.problems else "no problems"
+    return (
+        f"Checked {checked} and {newest}{views.count(verdict.ended, 'ended run')}: "
+        f"{problems}, {views.count(len(verdict.warnings), 'warning')}."
+    )

@@ -1,0 +1,255 @@
+"""The commands for upkeep: `migrate`, `outbox`, `restored`, `apps` and `move-runs`."""
+
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sagas.admin import move_runs as moving
+from sagas.admin import restore
+from sagas.api import sharing
+from sagas.api.backend import require_label
+from sagas.api.decisions import login_name
+from sagas.cli import files, options, screen, views
+from sagas.cli.target import Target
+from sagas.core.errors import InvalidInput
+from sagas.core.ids import call_name
+from sagas.store.redis import apps as records
+
+if TYPE_CHECKING:
+    from sagas.sql.database import Database
+
+
+@options.command
+@click.option("--outbox", metavar="URL", help="Only this outbox, with no app.")
+@click.option("--barrier", metavar="URL", help="Only this service's barrier, with no app.")
+@click.option("--check", is_flag=True, help="Change nothing, and fail if a migration is due.")
+def migrate(
+    target: Target, outbox: str | None, barrier: str | None, check: bool, as_json: bool
+) -> None:
+    """Create or update the tables of the app's archive and outbox.
+
+    It needs no Redis, and is safe to repeat, to interrupt, and to run twice at once.
+    """
+    # Imported here, since it brings in SQLAlchemy.
+    from sagas.sql.database import Database
+
+    urls: dict[Any, Any] = {
+        "archive": target._flags["--archive"],
+        "outbox": outbox,
+        "barrier": barrier,
+    }
+    if outbox is None and barrier is None and urls["archive"] is None:
+        if target.has_app:
+            urls = {"archive": target.shop._archive_url, "outbox": target.shop._outbox_url}
+        else:
+            urls = {"archive": target.archive_url}
+    databases = [Database(url, part) for part, url in urls.items() if url is not None]
+    if not databases:
+        raise click.UsageError(
+            "there is no database to migrate. Give -A with an app that has archive= or outbox=, "
+            "or give --archive, --outbox or --barrier."
+        )
+    results = []
+    for database in databases:
+        results.append(_migrated(database, check))
+        if not as_json:
+            screen.say(_sentence(results[-1]))
+    up_to_date = all(result["after"] == result["newest"] for result in results)
+    if as_json:
+        screen.emit({"up_to_date": up_to_date, "databases": results})
+    if not up_to_date:
+        raise click.exceptions.Exit(1)
+
+
+def _migrated(database: "Database", check: bool) -> dict[str, Any]:
+    from sagas.sql import migrations
+
+    with closing(database):
+        before, after = [database.version()] * 2 if check else database.migrate()
+    versions = {"before": before, "after": after, "newest": migrations.newest(database.part)}
+    numbers = {name: int(version or 0) for name, version in versions.items()}
+    return {"part": database.part, "database": database.address, **numbers}
+
+
+def _sentence(result: dict[str, Any]) -> str:
+    if result["after"] != result["newest"]:
+        state = "is at version {after}, and needs {newest}. Run `sagas migrate`."
+    elif result["before"] == result["after"]:
+        state = "is up to date, at version {after}."
+    else:
+        state = "went from version {before} to {after}."
+    return ("The {part} at {database} " + state).format(**result)
+
+
+if TYPE_CHECKING:
+    from sagas.api.outbox import Outbox
+    from sagas.sql.outbox.table import OutboxEntry
+
+
+@options.command
+@click.option("--dismiss", metavar="KEY", help="Remove a start that could not be made.")
+@click.option(
+    "--limit", type=click.IntRange(1, 1_000_000), default=50, metavar="N", help="By default, 50."
+)
+def outbox(target: Target, dismiss: str | None, limit: int, as_json: bool) -> None:
+    """List the starts that are committed and have no run, conflicts first."""
+    found = target.shop._backend().outbox
+    if found is None:
+        raise click.UsageError("the app has no outbox: its Sagas was not given outbox=.")
+    if dismiss is None:
+        _list(found, limit, as_json, target.invocation)
+        return
+    found.dismiss(require_label(dismiss, "--dismiss"))
+    if as_json:
+        screen.emit({"dismissed": dismiss})
+    else:
+        screen.say(f"Dismissed {dismiss}.")
+
+
+def _list(found: "Outbox", limit: int, as_json: bool, invocation: str) -> None:
+    backlog, entries = found.backlog(), found.entries(limit)
+    if as_json:
+        starts = [
+            entry._asdict() | {"created_at": entry.created_at.isoformat(), "state": _state(entry)}
+            for entry in entries
+        ]
+        screen.emit({**backlog._asdict(), "starts": starts})
+        return
+    if entries:
+        rows = (
+            (e.key, e.saga, _state(e), f"{e.created_at:%Y-%m-%d %H:%M:%S}Z", _detail(e))
+            for e in entries
+        )
+        screen.table(("KEY", "SAGA", "STATE", "WRITTEN", "WHY"), rows, wrap=True)
+    screen.say(f"{backlog.waiting} waiting, {backlog.conflicts} in conflict.")
+    if any(map(_detail, entries)):
+        screen.say(f"Once one is dealt with: {invocation} outbox --dismiss KEY")
+
+
+def _state(entry: "OutboxEntry") -> str:
+    return "conflict" if entry.rival_run_id else "failing" if entry.problem else "waiting"
+
+
+def _detail(entry: "OutboxEntry") -> str:
+    if entry.rival_run_id:
+        return f"run {entry.rival_run_id} has the key, with another saga or input"
+    return entry.problem or ""
+
+
+@options.command
+@click.option("--keys", metavar="FILE", help="The start keys used since the backup: a JSON list.")
+@click.option("--keys-only", is_flag=True, help="Retire those keys, and hold no run.")
+@options.by
+@options.dry_run
+def restored(
+    target: Target, keys: str | None, keys_only: bool, by: str | None, dry_run: bool, as_json: bool
+) -> None:
+    """Hold a store that was put back from a backup, before any worker starts.
+
+    It holds every unfinished run, and lists the calls that each may have made since.
+    """
+    if keys_only and keys is None:
+        raise click.UsageError("--keys-only needs --keys.")
+    used = [] if keys is None else _read_keys(keys)
+    by = login_name() if by is None else require_label(by, "by")
+    backend = target.directory._backend()
+    sheet = restore.prepare(backend, used, keys_only=keys_only)
+    if not dry_run:
+        restore.carry_out(backend, sheet, by)
+    if as_json:
+        screen.emit(asdict(sheet) | {"dry_run": dry_run})
+        return
+    for suspect in sheet.runs:
+        _print_unfinished(suspect)
+    held, taken = views.count(len(sheet.runs), "run"), len(sheet.from_archive)
+    retired = views.count(len(sheet.retired), "key")
+    if dry_run:
+        screen.say(f"It would hold {held}, take {taken:,} from the archive and retire {retired}.")
+    else:
+        screen.say(f"Held {held}, took {taken:,} from the archive and retired {retired}.")
+
+
+def _read_keys(path: str) -> list[str]:
+    keys = files.read_json(path)
+    if not isinstance(keys, list):
+        raise InvalidInput('--keys takes a JSON list of start keys, such as ["order-1"].')
+    return list(dict.fromkeys(require_label(key, "each of --keys") for key in keys))
+
+
+def _print_unfinished(suspect: restore.UnfinishedRun) -> None:
+    screen.say(f"{suspect.key or suspect.run_id} was {suspect.status}: {suspect.action}")
+    for call in suspect.calls:
+        screen.say(f"  {call.key}  {call_name(call.step_id, call.operation)}")
+    if suspect.open_ended:
+        screen.say("  It may have made other calls, whose keys can't be listed.")
+
+
+@options.command
+@click.option("--add", is_flag=True, help="Let the app of -A use the namespace beside the others.")
+@click.option("--forget", metavar="ID", help="Remove an app that no longer runs.")
+def apps(target: Target, add: bool, forget: str | None, as_json: bool) -> None:
+    """List the apps that use the namespace, or change which may.
+
+    After you rename an app or change its queues, run this once with --add.
+    """
+    shop = target.shop if add else None
+    store = target.directory._backend().redis
+    assert store
+    if forget is not None:
+        sharing.forget(store, forget)
+    if shop:
+        shop._store.admission.add()
+    record = records.read(store, store.keys).record
+    members = [
+        (member.id, member.app, datetime.fromtimestamp(member.seen_at / 1000, UTC))
+        for member in (record.members if record else ())
+    ]
+    if as_json:
+        listed = [
+            {"id": id, "names": app.names, "default_queue": app.queue, "broker": app.broker}
+            | {"sagas": sorted(app.sagas), "last_started": at.isoformat()}
+            for id, app, at in members
+        ]
+        screen.emit({"namespace": target.namespace, "apps": listed})
+    elif members:
+        rows = (
+            (id, ", ".join(app.names), app.queue, app.broker, views.moment(at))
+            for id, app, at in members
+        )
+        screen.table(("ID", "NAMES", "DEFAULT QUEUE", "BROKER", "LAST STARTED"), rows, wrap=True)
+    else:
+        screen.say(f"No app has used namespace {target.namespace}.")
+
+
+@options.command
+@click.option("--leave", is_flag=True, help="They are another deployment's: go on without them.")
+@click.option("--all-ours", is_flag=True, help="No unfinished run is another key prefix's.")
+@options.dry_run
+def move_runs(target: Target, leave: bool, all_ours: bool, dry_run: bool, as_json: bool) -> None:
+    """Move the runs that have no key prefix under the app's global_keyprefix.
+
+    Stop the workers first. It is safe to interrupt, and to run again.
+    """
+    if leave and (all_ours or dry_run):
+        raise click.UsageError("--leave moves nothing, so it takes no --all-ours or --dry-run.")
+    backend = target.shop._backend()
+    if leave:
+        moving.leave(backend)
+        moved, said = None, "The runs without a key prefix are left to their own deployment."
+    elif moved := moving.move(backend, all_ours=all_ours, dry_run=dry_run):
+        said = (
+            f"{'It would move' if dry_run else 'Moved'} {views.count(moved.runs, 'run')} "
+            f"({moved.unfinished:,} unfinished), {views.count(moved.start_keys, 'start key')} "
+            f"and {views.count(moved.outbox_rows, 'outbox row')}."
+        )
+    else:
+        said = "This app has no runs without its key prefix."
+    if as_json:
+        screen.emit(
+            (moved or moving.PrefixMove(0, 0, 0, 0))._asdict() | {"left": leave, "dry_run": dry_run}
+        )
+    else:
+        screen.say(said)

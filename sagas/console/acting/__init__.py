@@ -1,1 +1,0 @@
-"""What the pages and the JSON API share to let a person decide about a run."""

@@ -1,1 +1,0 @@
-"""What the pages of one run show, worked out for their templates."""
