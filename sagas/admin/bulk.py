@@ -20,6 +20,8 @@ from sagas.reports.models import Summary
 Verb = Literal["retry", "probe", "cancel", "resume"]
 BulkOutcome = Literal["done", "refused", "changed", "skipped"]
 
+STEP_VERBS = ("retry", "probe")
+"""These are about one call. The others are about a whole run."""
 _TRIES = 5
 
 
@@ -59,7 +61,7 @@ class BulkDecision:
             yield BulkResult(match.run_id, match.key, None, "changed", "it no longer matches.")
         elif self._verb == "resume" and (why := self._stays(state)):
             yield BulkResult(match.run_id, match.key, None, "skipped", why)
-        elif self._verb in ("cancel", "resume"):
+        elif self._verb not in STEP_VERBS:
             yield self._decide(match, state, None)
         elif step_ids := self._calls(state):
             for step_id in step_ids:
@@ -112,10 +114,7 @@ class BulkDecision:
                 return result
             signed: Signed = {**self._signed, "if_version": state.header.version}
             try:
-                if step_id is None:
-                    (run.cancel if self._verb == "cancel" else run.resume)(**signed)
-                else:
-                    (run.retry if self._verb == "retry" else run.probe)(step_id, **signed)
+                getattr(run, self._verb)(*([] if step_id is None else [step_id]), **signed)
             except (Conflict, NotFound, Refused) as error:
                 if run.summary().version == state.header.version:
                     return result._replace(verdict="refused", message=str(error))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from sagas.console.templating import duration
+from sagas.admin.formatting import duration
 from sagas.core import nodes
 from sagas.core.nodes import Constant, Expression, references
 from sagas.core.state import Phase, State

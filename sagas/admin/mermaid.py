@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import timedelta
 
-from sagas.cli import screen
+from sagas.admin.formatting import escape
 from sagas.core import nodes
 from sagas.core.nodes import Constant, Expression, Reference
 from sagas.core.plan import RunPlan
@@ -121,7 +121,7 @@ class _Chart:
 
 
 def _label(lines: list[str]) -> str:
-    plain = (_ACTIVE.sub(lambda found: f"#{ord(found[0])};", screen.escape(each)) for each in lines)
+    plain = (_ACTIVE.sub(lambda found: f"#{ord(found[0])};", escape(each)) for each in lines)
     return f'"{"<br>".join(plain)}"'
 
 

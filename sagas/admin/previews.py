@@ -3,25 +3,43 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from sagas.api.decisions import rehearsal
-from sagas.console.visits import Visit
+from sagas.api.decisions import rehearsal, undoing
+from sagas.api.run import Run
+from sagas.core import commands
 from sagas.core.context import to_datetime
-from sagas.core.decide.operator import target
-from sagas.core.enums import EventType, Operation
+from sagas.core.decide.operator import require_step, target
+from sagas.core.enums import EventType, Kind, Operation, Status
 from sagas.core.ids import call_name
 from sagas.core.journal import read_events
+from sagas.core.messages import is_pulled
 from sagas.core.plan import Policy
-from sagas.core.state import Op
-from sagas.reports.explain import call_window, key_warning
-from sagas.reports.models import ApprovalRequest, Event, Report
+from sagas.core.state import Op, Phase, Wall
+from sagas.reports.actions import troubles
+from sagas.reports.build import describe
+from sagas.reports.explain import UnrecordedCall, call_window, key_warning, unrecorded_calls
+from sagas.reports.models import ApprovalRequest, Event, ImpactStep, Report, UndoPreview
+
+MOST_EVENTS = 40
+_ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)
+
+REPAIRS: dict[str, tuple[str, dict[str, bool]]] = {
+    "probe": ("probe", {}),
+    "landed": ("resolve", {"landed": True}),
+    "not_landed": ("resolve", {"landed": False}),
+    "retry": ("retry", {}),
+    "skip": ("skip", {}),
+}
+"""Each way to repair a step, as a method of `Run` and its arguments."""
 
 
 class RunSnapshot:
-    def __init__(self, visit: Visit, run_id: str) -> None:
-        self.backend = visit.backend
-        self.snapshot = self.backend.load(visit.run(run_id).id, whole=True)
+    """A run read once, so that all of a page, and the version in its form, agree."""
+
+    def __init__(self, run: Run[Any]) -> None:
+        self.backend = run._backend
+        self.snapshot = self.backend.load(run.id, whole=True)
         self.state, self.reading = self.snapshot.state, self.backend.read(self.snapshot)
         self.rehearsal = rehearsal(self.backend, self.reading)
 
@@ -33,12 +51,10 @@ class RunSnapshot:
         return next((each for each in self.report.approvals if each.id == request_id), None)
 
 
-MOST_EVENTS = 40
-_ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)
-
-
 @dataclass(frozen=True)
 class CallEvidence:
+    """What is known of a call, for the person who must say what it did."""
+
     name: str
     operation: Operation
     op: Op
@@ -54,8 +70,11 @@ class CallEvidence:
 
 
 def call_evidence(shown: RunSnapshot, step_id: str) -> CallEvidence | None:
-    """`None` for a wait or a loop, and for a step that has not begun."""
+    """The evidence on a step's call. It is `None` for a wait, a loop, or a step that has not
+    begun.
+    """
     state, reading = shown.state, shown.reading
+    require_step(state, step_id)
     if not (state.plan.is_step(step_id) and state.step(step_id).ops()):
         return None
     operation, op = target(state, step_id, settling=True)
@@ -87,3 +106,83 @@ def step_events(shown: RunSnapshot, step_id: str) -> tuple[list[Event], int]:
         if getattr(event, "step", None) == step_id and event.__struct_config__.tag not in _ROUTINE
     ]
     return shown.reading.journal(own[-MOST_EVENTS:]), max(len(own) - MOST_EVENTS, 0)
+
+
+def steps_to_repair(shown: RunSnapshot) -> dict[str, str]:
+    """Each step that needs a person, and why. The one that the run's reason names is first."""
+    causes, reason = troubles(shown.state), shown.report.reason
+    found = {c.step: describe(c, shown.reading.value(c.note)).text for c in causes if c.step}
+    for step_id in shown.report.unknown:
+        found.setdefault(step_id, f"the outcome of {step_id} is unknown")
+    for step_id in shown.report.unconfirmed:
+        found.setdefault(step_id, f"{step_id} reported an error, but may have taken effect")
+    first = reason.step_id if reason else None
+    return dict(sorted(found.items(), key=lambda entry: entry[0] != first))
+
+
+def repair_refusals(shown: RunSnapshot, step_id: str) -> dict[str, str | None]:
+    """For each of `REPAIRS`, why the run would refuse it, or `None` if it would accept it."""
+    refusal = shown.rehearsal.refusal
+    return {name: refusal(verb, step_id=step_id, **args) for name, (verb, args) in REPAIRS.items()}
+
+
+class UndoScope(NamedTuple):
+    """How far back an undo goes, as the arguments of `Run.undo`."""
+
+    last: int | None
+    to: str | None
+    force: bool
+
+
+def undo_scope(last: int | None, to: str | None, force: bool) -> UndoScope:
+    """Raises `InvalidInput` for arguments that `Run.undo` would not take."""
+    undoing(last, to, None, force)
+    return UndoScope(last, to, force)
+
+
+def preview_undo(shown: RunSnapshot, scope: UndoScope) -> tuple[UndoPreview, bool]:
+    """What the undo would do, and whether it would wait for a guard to make its calls."""
+    command = commands.Undo(last=scope.last, to=scope.to, force=scope.force, by="")
+    preview, declaration = shown.reading.preview_undo(command), shown.state.plan.declaration
+    return preview, any(is_pulled(declaration(step.id).do.queue) for step in preview.steps)
+
+
+class Consequences(NamedTuple):
+    """What would follow from cancelling, pausing, resuming or abandoning a run."""
+
+    refusal: str | None
+    then: Status | None
+    """The status that it would lead to, unless it is refused."""
+    unwinds: bool
+    steps: list[ImpactStep]
+    """Those that would be taken back, in order."""
+    under_way: list[str]
+    """The calls that are running now, and may have an effect."""
+    paused: bool
+    unrecorded: list[UnrecordedCall] | None
+    """If the run is held, the calls that Redis may have forgotten."""
+    open_ended: bool
+    """A loop or a session may hide more such calls."""
+
+
+def consequences(shown: RunSnapshot, verb: str) -> Consequences:
+    state, refusal = shown.state, shown.rehearsal.refusal(verb)
+    unwinds = verb == "cancel" and not refusal and state.header.wall is not Wall.PASSED
+    unrecorded, open_ended = None, False
+    if state.header.held:
+        unrecorded, open_ended = unrecorded_calls(shown.backend.engine.namespace, state)
+    return Consequences(
+        refusal=refusal,
+        then=None if refusal else shown.rehearsal.outcome(verb).header.status,
+        unwinds=unwinds,
+        steps=shown.reading.preview_undo(commands.Undo(by="")).steps if unwinds else [],
+        under_way=[
+            call_name(step_id, operation)
+            for step_id, operation, op in state.active_ops()
+            if op.phase is Phase.RUNNING
+            and state.plan.declaration(step_id).kind is not Kind.READONLY
+        ],
+        paused=state.header.paused,
+        unrecorded=unrecorded,
+        open_ended=open_ended,
+    )

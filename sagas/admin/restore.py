@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlmodel import col, select
 
 from sagas.api.backend import Backend
 from sagas.core.commands import Abandon, HoldRun
@@ -15,12 +14,97 @@ from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.engine.ports import RunCopy
 from sagas.engine.snapshot import Snapshot, decode_header
 from sagas.reports.explain import UnrecordedCall, unrecorded_calls
-from sagas.sql.archive.tables import RunRow
 from sagas.store.redis.retention import Retention
 
-# Giving a restored store the runs that the archive has seen end since the backup.
-
 PAGE = 1000
+
+
+FORGOTTEN = "forgotten"
+_LOST = "the store was restored, and has forgotten the run that had this key"
+_PLACEHOLDER = PlanDocument(
+    saga=FORGOTTEN, steps=(), catalogue={}, session=SessionTerms(idle=None, on_idle="unwind")
+)
+
+
+@dataclass(frozen=True)
+class UnfinishedRun:
+    """A run that was unfinished in the backup."""
+
+    run_id: str
+    key: str | None
+    saga: str
+    status: Status
+    paused: bool
+    action: str
+    calls: list[UnrecordedCall]
+    """Those that it may have made since, with no record of them."""
+    open_ended: bool
+    """It has a loop not yet entered, or is a session, so it may have made others too."""
+
+
+@dataclass(frozen=True)
+class RestorePlan:
+    runs: list[UnfinishedRun]
+    from_archive: list[str]
+    """The ids of the runs that the archive saw end. Its record of them is taken."""
+    retired: list[str]
+
+
+def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> RestorePlan:
+    """It changes nothing."""
+    archived = {} if keys_only or backend.archive is None else dict(newer_in_archive(backend))
+    unfinished = () if keys_only else _unfinished(backend)
+    runs = [
+        _examine(backend, backend.load(run_id, whole=True))
+        for run_id in unfinished
+        if run_id not in archived
+    ]
+    known, engine = set(archived.values()), backend.engine
+    free = [k for k in keys if k not in known and not engine.insist(partial(engine.store.find, k))]
+    return RestorePlan(runs, list(archived), free)
+
+
+def carry_out(backend: Backend, sheet: RestorePlan, by: str) -> None:
+    for suspect in sheet.runs:
+        if suspect.action == "abandon":
+            _abandon(backend, suspect.run_id, by)
+        else:
+            # Without `send`, it wakes no run that waits for its locks and is yet to be held.
+            hold = HoldRun(f"{by} said that the store was restored from a backup")
+            backend.engine.apply(suspect.run_id, hold, send=False)
+    for run_id in sheet.from_archive:
+        backend.engine.insist(partial(catch_up, backend, run_id, FORGOTTEN))
+    for key in sheet.retired:
+        _retire(backend, key, by)
+
+
+def _retire(backend: Backend, key: str, by: str) -> None:
+    """Give a forgotten start key a run, so that starting with it again is a `Conflict`."""
+    engine, plan = backend.engine, RunPlan(_PLACEHOLDER)
+    run_id, _ = engine.start(plan, b"null", key=key, fingerprint=FORGOTTEN, by=by)
+    _abandon(backend, run_id, by)
+
+
+def _abandon(backend: Backend, run_id: str, by: str) -> None:
+    note = backend.engine.note(_LOST)
+    backend.engine.apply(run_id, Abandon(by=by, reason=note.ref), [note])
+
+
+def _unfinished(backend: Backend) -> Iterator[str]:
+    engine = backend.engine
+    for status in (status for status in Status if not status.ended):
+        before = None
+        while page := engine.insist(partial(engine.store.page, status, None, before)):
+            yield from page
+            before = page[-1]
+
+
+def _examine(backend: Backend, snapshot: Snapshot) -> UnfinishedRun:
+    state, header = snapshot.state, snapshot.state.header
+    # An interrupted `_retire` leaves its run open.
+    action = "abandon" if state.plan.document == _PLACEHOLDER else "hold"
+    facts = (header.run_id, header.key, header.saga, header.status, header.paused, action)
+    return UnfinishedRun(*facts, *unrecorded_calls(backend.engine.namespace, state))
 
 
 class ArchivedRun(NamedTuple):
@@ -71,6 +155,11 @@ def _copy(backend: Backend, run_id: str) -> RunCopy:
 
 
 def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
+    # Imported here, since they bring in SQLAlchemy.
+    from sqlmodel import col, select
+
+    from sagas.sql.archive.tables import RunRow
+
     assert backend.archive
     query = select(RunRow.run_id, RunRow.key, RunRow.head).order_by(col(RunRow.run_id))
     query, after = query.where(RunRow.namespace == backend.archive.namespace).limit(PAGE), ""
@@ -81,99 +170,3 @@ def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
             return
         yield from page
         after = page[-1][0]
-
-
-FORGOTTEN = "forgotten"
-_LOST = "the store was restored, and has forgotten the run that had this key"
-_PLACEHOLDER = PlanDocument(
-    saga=FORGOTTEN, steps=(), catalogue={}, session=SessionTerms(idle=None, on_idle="unwind")
-)
-
-
-@dataclass(frozen=True)
-class UnfinishedRun:
-    """A run that was unfinished in the backup."""
-
-    run_id: str
-    key: str | None
-    saga: str
-    status: Status
-    paused: bool
-    action: str
-    calls: list[UnrecordedCall]
-    """Those that it may have made since, with no record of them."""
-    open_ended: bool
-    """It has a loop not yet entered, or is a session, so it may have made others too."""
-
-
-@dataclass(frozen=True)
-class RestorePlan:
-    runs: list[UnfinishedRun]
-    from_archive: list[str]
-    """The ids of the runs that the archive saw end. Its record of them is taken."""
-    retired: list[str]
-
-
-def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> RestorePlan:
-    """It changes nothing."""
-    archived = {} if keys_only else _newer_in_archive(backend)
-    unfinished = () if keys_only else _unfinished(backend)
-    runs = [
-        _examine(backend, backend.load(run_id, whole=True))
-        for run_id in unfinished
-        if run_id not in archived
-    ]
-    known, engine = set(archived.values()), backend.engine
-    free = [k for k in keys if k not in known and not engine.insist(partial(engine.store.find, k))]
-    return RestorePlan(runs, list(archived), free)
-
-
-def carry_out(backend: Backend, sheet: RestorePlan, by: str) -> None:
-    for suspect in sheet.runs:
-        if suspect.action == "abandon":
-            _abandon(backend, suspect.run_id, by)
-        else:
-            # Without `send`, it wakes no run that waits for its locks and is yet to be held.
-            hold = HoldRun(f"{by} said that the store was restored from a backup")
-            backend.engine.apply(suspect.run_id, hold, send=False)
-    for run_id in sheet.from_archive:
-        backend.engine.insist(partial(catch_up, backend, run_id, FORGOTTEN))
-    for key in sheet.retired:
-        _retire(backend, key, by)
-
-
-def _newer_in_archive(backend: Backend) -> dict[str, str | None]:
-    if backend.archive is None:
-        return {}
-    # Imported here, since it brings in SQLAlchemy.
-
-    return dict(newer_in_archive(backend))
-
-
-def _retire(backend: Backend, key: str, by: str) -> None:
-    """Give a forgotten start key a run, so that starting with it again is a `Conflict`."""
-    engine, plan = backend.engine, RunPlan(_PLACEHOLDER)
-    run_id, _ = engine.start(plan, b"null", key=key, fingerprint=FORGOTTEN, by=by)
-    _abandon(backend, run_id, by)
-
-
-def _abandon(backend: Backend, run_id: str, by: str) -> None:
-    note = backend.engine.note(_LOST)
-    backend.engine.apply(run_id, Abandon(by=by, reason=note.ref), [note])
-
-
-def _unfinished(backend: Backend) -> Iterator[str]:
-    engine = backend.engine
-    for status in (status for status in Status if not status.ended):
-        before = None
-        while page := engine.insist(partial(engine.store.page, status, None, before)):
-            yield from page
-            before = page[-1]
-
-
-def _examine(backend: Backend, snapshot: Snapshot) -> UnfinishedRun:
-    state, header = snapshot.state, snapshot.state.header
-    # An interrupted `_retire` leaves its run open.
-    action = "abandon" if state.plan.document == _PLACEHOLDER else "hold"
-    facts = (header.run_id, header.key, header.saga, header.status, header.paused, action)
-    return UnfinishedRun(*facts, *unrecorded_calls(backend.engine.namespace, state))

@@ -5,22 +5,24 @@ from typing import Any
 
 import click
 
-from sagas.admin import deploys, mermaid, tools
-from sagas.admin.tools import RUNGS, after_crash
+from sagas import (
+    InvalidInput,
+    Status,
+)
+from sagas.admin import catalogue as definitions
+from sagas.admin import deploys
+from sagas.api import waiting
 from sagas.api.decisions import login_name
 from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
-from sagas.core.context import to_milliseconds
-from sagas.core.enums import Status
-from sagas.core.errors import InvalidPlan
 
 
 def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:
     """Checked now, since by the time of the wait the run has started."""
     if value is not None and value != math.inf:
         try:
-            to_milliseconds(value, "it", allow_zero=True)
-        except InvalidPlan:
+            waiting.seconds(value)
+        except InvalidInput:
             raise click.BadParameter(f"{value:g} is not a number of seconds to wait.") from None
     return value
 
@@ -61,7 +63,7 @@ def start(
         raise click.UsageError("only one of the two files can be standard input.")
     shop, value, by = target.shop, files.read_json(path), login_name() if by is None else by
     proposal = None if plan is None else files.read_bytes(plan)
-    launch = tools.prepare_start(shop, saga, proposal, value, key=key, by=by, reason=reason)
+    launch = definitions.prepare_start(shop, saga, proposal, value, key=key, by=by, reason=reason)
     if dry_run:
         earlier = launch.earlier()
         if as_json:
@@ -102,7 +104,7 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
     if proposal == path == "-":
         raise click.UsageError("only one of the two files can be standard input.")
     shop, value = target.shop, files.read_json(path)
-    review = tools.review(shop, planner, files.read_bytes(proposal), value)
+    review = definitions.review(shop, planner, files.read_bytes(proposal), value)
     if as_json:
         screen.emit(review.as_dict())
     else:
@@ -118,7 +120,7 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
 @click.argument("planner")
 def schema(target: Target, planner: str, as_json: bool) -> None:
     """Print the JSON Schema of a proposal."""
-    screen.emit(tools.planner(target.shop, planner).schema())
+    screen.emit(definitions.planner(target.shop, planner).schema())
 
 
 plan.add_command(check)
@@ -132,9 +134,7 @@ def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
     if drawn is not None:
         _print_graph(target, drawn, as_json)
         return
-    found = tools.catalogue(target.shop)
-    for step in found["steps"]:
-        step["after_crash"] = after_crash(step)
+    found = definitions.describe(target.shop)
     if as_json:
         screen.emit(found)
         return
@@ -154,13 +154,11 @@ def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
 
 
 def _print_graph(target: Target, name: str, as_json: bool) -> None:
-    plan, locks = tools.plan_of(target.shop, name)
-    text = mermaid.mermaid(plan, locks=locks)
+    graph = definitions.graph(target.shop, name)
     if as_json:
-        head = {"saga": name, "version": plan.document.version, "plan_hash": plan.hash}
-        screen.emit({**head, "wall": plan.wall, "mermaid": text + "\n"})
+        screen.emit(graph)
         return
-    for line in text.splitlines():
+    for line in graph["mermaid"].splitlines():
         screen.say(line)
 
 
@@ -175,7 +173,12 @@ def _print_step(step: dict[str, Any]) -> None:
     ]
     rows += [("scope", ", ".join(step["scope"]))] if step["scope"] else []
     rows += [("runs in", "another service")] if step.get("remote") else []
-    rows.append(("after a crash", ", else ".join(RUNGS[rung] for rung in step["after_crash"])))
+    rows.append(
+        (
+            "after a crash",
+            ", else ".join(definitions.CRASH_RECOVERY[way] for way in step["after_crash"]),
+        )
+    )
     screen.fields(rows, "  ")
 
 
@@ -229,12 +232,10 @@ def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None
 
 def _require_known(target: Target, queues: tuple[str, ...]) -> None:
     """A misspelt queue would match no call, and so pass any code."""
-    shop = target.shop
-    local = (each for name, each in shop._definitions.items() if name not in shop._remote)
-    named = {action.settings.policy.queue for each in local for action in each.actions.values()}
+    named = definitions.local_queues(target.shop)
     for queue in queues:
         if queue not in named:
-            known = ", ".join(sorted(filter(None, named))) or "none"
+            known = ", ".join(named) or "none"
             raise click.UsageError(f"no step that runs here names {queue!r}. They name: {known}.")
 
 

@@ -12,9 +12,11 @@ from types import ModuleType
 import click
 from celery import Celery
 
-from sagas.admin.tools import attached_to
+from sagas import (
+    SagaError,
+)
+from sagas.admin.namespace import attached_to
 from sagas.api.app import Sagas
-from sagas.core.errors import SagaError
 
 
 def load(spec: str) -> list[Sagas]:

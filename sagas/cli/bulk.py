@@ -7,13 +7,17 @@ from typing import get_args
 
 import click
 
-from sagas.admin.bulk import BulkDecision, BulkOutcome, BulkResult, Verb
+from sagas import (
+    ReasonCode,
+    Refused,
+    Status,
+    StoreUnavailable,
+)
+from sagas.admin.bulk import STEP_VERBS, BulkDecision, BulkOutcome, BulkResult, Verb
+from sagas.admin.runs import RunFilters
 from sagas.api.decisions import Signed
 from sagas.cli import options, screen, views
-from sagas.cli.options import RunFilters
 from sagas.cli.target import Target
-from sagas.core.enums import ReasonCode, Status
-from sagas.core.errors import Refused, StoreUnavailable
 from sagas.reports.models import Summary
 
 _SHOWN = 20
@@ -134,7 +138,7 @@ def _print_results(verb: Verb, matched: int, results: list[BulkResult], dry_run:
                 screen.say(f"  {names}: {result.message}" if result.message else f"  {names}")
             if len(group) > _SHOWN:
                 screen.say(f"  and {len(group) - _SHOWN:,} more; --json lists all.")
-    done = views.count(len(groups["done"]), "run" if verb in ("cancel", "resume") else "call")
+    done = views.count(len(groups["done"]), "call" if verb in STEP_VERBS else "run")
     screen.say(
         f"{'Dry run, not recorded' if dry_run else 'Recorded'}: {verb} {done}. "
         f"{views.count(matched, 'run')} matched; {len(groups['refused']):,} refused, "

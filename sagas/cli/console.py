@@ -11,11 +11,12 @@ from pathlib import Path
 
 import click
 
+from sagas import (
+    InvalidInput,
+)
+from sagas.admin.parsing import parse_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.core import json_text
-from sagas.core.errors import InvalidInput
-from sagas.store.redis.local import LOOPBACK
 
 _EXTRA = ("fastapi", "jinja2", "uvicorn")
 _STOPS = {signal.SIGINT, signal.SIGTERM}
@@ -23,7 +24,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @options.command
-@click.option("--host", default=LOOPBACK, show_default=True, help="Any other needs --users.")
+@click.option(
+    "--host", default=options.LOOPBACK, show_default=True, help="Any other needs --users."
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -128,7 +131,7 @@ def _password() -> str:
     if sys.stdin is not None and sys.stdin.isatty():
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     try:
-        password = json_text.decode(files.read_bytes("-")).rstrip("\n")
+        password = parse_line(files.read_bytes("-"))
     except ValueError:
         raise InvalidInput("the password on standard input is not a line of UTF-8.") from None
     if not password.isprintable():

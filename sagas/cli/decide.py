@@ -1,60 +1,23 @@
 """The commands that record a person's decision about a run, from `approve` to `redact`."""
 
-import sys
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import click
 
-from sagas.admin import tools
+from sagas import (
+    Conflict,
+    Refused,
+)
+from sagas.admin import runs
+from sagas.admin.bulk import STEP_VERBS, Verb
+from sagas.admin.formatting import escape
+from sagas.admin.runs import RunFilters
 from sagas.api.decisions import Signed
-from sagas.api.listing import lacks_archive
 from sagas.api.run import Run
 from sagas.cli import bulk, files, options, screen, views
-from sagas.cli.options import RunFilters
 from sagas.cli.target import Target
-from sagas.core.errors import Conflict, Refused
-from sagas.core.filters import Filter
 from sagas.guard.roster import who_undoes
 from sagas.reports.models import Report, UndoPreview
-
-
-def open_run(target: Target, name: str, dry_run: bool) -> Run[Any]:
-    run = target.run(name)
-    return tools.rehearsal(run) if dry_run else run
-
-
-def print_decision(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
-    if as_json:
-        screen.emit({**report.as_dict(), "dry_run": dry_run})
-        return
-    screen.say(f"Dry run, not recorded: {what}." if dry_run else f"Recorded: {what}.")
-    version = [] if dry_run else [("version", str(report.version))]
-    screen.say(f"Run {views.title(report)} {'would then be' if dry_run else 'is now'}:")
-    screen.fields([*views.outcome(report), *version], "  ")
-
-
-def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
-    """The request that a person saw and confirmed. Pins `signed` to the version shown."""
-    report = run.report()
-    if not report.approvals:
-        raise Refused(f"no approval is pending: the run is {report.status}.")
-    if as_json or not screen.can_ask() or len(report.approvals) > 1:
-        pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
-        raise click.UsageError(
-            f"name the REQUEST, since {verb} asks only about a single one, on a terminal. "
-            f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
-        )
-    if signed.get("if_version") not in (None, report.version):
-        raise Conflict(f"the run is at version {report.version}, not {signed['if_version']}.")
-    (request,) = report.approvals
-    screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
-    views.request(request)
-    if report.unconfirmed:
-        screen.say(f"Unconfirmed, and may stand: {', '.join(report.unconfirmed)}")
-    if not click.confirm(screen.escape(f"{verb.capitalize()} {request.step_id}?")):
-        raise Refused("nothing was recorded. The request is still pending.")
-    signed["if_version"] = report.version
-    return request.id
 
 
 @options.command
@@ -73,9 +36,9 @@ def approve(
 
     With no REQUEST, show the pending one and ask, on a terminal only.
     """
-    run = open_run(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     request = _ask(target, run, "approve", as_json, signed) if request is None else request
-    print_decision(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
+    _print_decision(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
 
 
 @options.command
@@ -94,36 +57,18 @@ def deny(
 
     With no REQUEST, show the pending one and ask, on a terminal only.
     """
-    run = open_run(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     request = _ask(target, run, "deny", as_json, signed) if request is None else request
-    print_decision(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
+    _print_decision(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
 @bulk.many_runs
 @options.decision
-def cancel(
-    target: Target,
-    name: str | None,
-    picked: RunFilters,
-    limit: int | None,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-    **signed: Unpack[Signed],
-) -> None:
-    """Unwind a run, unless its wall may have landed.
-
-    With filters in place of RUN, do so for every run that matches and has not ended.
-    """
-    if name is None:
-        bulk.decide_many(
-            target, "cancel", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
-        )
-        return
-    bulk.require_single(picked, limit)
-    print_decision(open_run(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
+def cancel(target: Target, **given: Any) -> None:
+    """x"""
+    _one_or_many(target, "cancel", **given)
 
 
 @options.command
@@ -133,35 +78,26 @@ def pause(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
     """Let a run begin no new call."""
-    print_decision(open_run(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
+    _print_decision(_open_run(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
 @bulk.many_runs
 @options.decision
-def resume(
-    target: Target,
-    name: str | None,
-    picked: RunFilters,
-    limit: int | None,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-    **signed: Unpack[Signed],
-) -> None:
-    """Let a paused or held run go on.
+def resume(target: Target, **given: Any) -> None:
+    """x"""
+    _one_or_many(target, "resume", **given)
 
-    With filters in place of RUN, do so for every paused run that matches. Held runs are
-    released only with --reason-code writes_lost.
-    """
-    if name is None:
-        bulk.decide_many(
-            target, "resume", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
-        )
-        return
-    bulk.require_single(picked, limit)
-    print_decision(open_run(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
+
+@options.command
+@options.run_argument
+@options.decision
+def abandon(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """End a run as it is. Nothing is undone."""
+    _print_decision(_open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
 
 
 @options.command
@@ -184,33 +120,8 @@ def signal(
 ) -> None:
     """Give a run a value that it waits for, or will."""
     value = None if path is None else files.read_json(path)
-    report = tools.signal(open_run(target, name, dry_run), signal_name, value, key, signed)
-    print_decision(report, f"signal {signal_name}", dry_run, as_json)
-
-
-def _repair(
-    target: Target,
-    verb: Literal["retry", "probe"],
-    name: str | None,
-    step_id: str | None,
-    picked: RunFilters,
-    limit: int | None,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-    **signed: Unpack[Signed],
-) -> None:
-    if name is None:
-        bulk.decide_many(
-            target, verb, picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
-        )
-        return
-    bulk.require_single(picked, limit)
-    if step_id is None:
-        raise click.UsageError("Missing argument 'STEP'.")
-    run = open_run(target, name, dry_run)
-    report = (run.retry if verb == "retry" else run.probe)(step_id, **signed)
-    print_decision(report, f"{verb} {step_id}", dry_run, as_json)
+    report = runs.send_signal(_open_run(target, name, dry_run), signal_name, value, key, signed)
+    _print_decision(report, f"signal {signal_name}", dry_run, as_json)
 
 
 @options.command
@@ -223,7 +134,7 @@ def probe(target: Target, **given: Any) -> None:
 
     With filters in place of RUN and STEP, do so in every run that matches and needs a person.
     """
-    _repair(target, "probe", **given)
+    _one_or_many(target, "probe", **given)
 
 
 @options.command
@@ -250,12 +161,12 @@ def resolve(
         raise click.UsageError("give exactly one of --landed and --not-landed.")
     if not_landed and output is not None:
         raise click.UsageError("a call that did not land has no --output.")
-    run = open_run(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     if output is None:
         report = run.resolve(step, landed=landed, **signed)
     else:
         report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
-    print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+    _print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
 
 
 @options.command
@@ -268,7 +179,7 @@ def retry(target: Target, **given: Any) -> None:
 
     With filters in place of RUN and STEP, do so in every run that matches and needs a person.
     """
-    _repair(target, "retry", **given)
+    _one_or_many(target, "retry", **given)
 
 
 @options.command
@@ -279,27 +190,9 @@ def skip(
     target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
     """Go on without a call that failed."""
-    print_decision(
-        open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
+    _print_decision(
+        _open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
     )
-
-
-@options.command
-@options.run_argument
-@options.decision
-def abandon(
-    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
-) -> None:
-    """End a run as it is. Nothing is undone."""
-    print_decision(open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
-
-
-def _print_preview(preview: UndoPreview) -> None:
-    views.impact("To be taken back, in this order:", preview.steps)
-    if preview.standing:
-        screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
-    if preview.unconfirmed:
-        screen.say(f"Unconfirmed, and may stand afterwards: {', '.join(preview.unconfirmed)}")
 
 
 @options.command
@@ -327,10 +220,9 @@ def undo(
     """Take back effects of a session, or of a run that has ended or parked."""
     if (last is not None) + (to is not None) + everything != 1:
         raise click.UsageError("give one of --last, --to and --all.")
-    run = open_run(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     preview = run.preview_undo(last=last, to=to, force=force)
-    asks = screen.on_terminal() and sys.stdin is not None and sys.stdin.isatty()
-    if asks and not (yes or dry_run or as_json or preview.refusal):
+    if screen.can_ask() and not (yes or dry_run or as_json or preview.refusal):
         if signed.get("if_version") not in (None, preview.version):
             raise Conflict(f"the run is at version {preview.version}, not {signed['if_version']}.")
         _print_preview(preview)
@@ -347,7 +239,7 @@ def undo(
     else:
         if dry_run:
             _print_preview(preview)
-        print_decision(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+        _print_decision(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
         if carrier and not report.status.settled:
             screen.say(carrier.sentence)
 
@@ -363,10 +255,82 @@ def redact(
     Its history stays, and still verifies. It can no longer be undone.
     """
     # Asked first, since a redacted run no longer counts as copied.
-    lacking = lacks_archive(target.directory._backend(), Filter())
-    print_decision(open_run(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
+    lacking = runs.lacks_archive(target.directory)
+    _print_decision(_open_run(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
     if lacking:
         screen.note(
             "If the run was archived, SQL still has its values until a keeper erases them. "
             "To erase them now, redact it with the archive: --archive URL, or the app's archive=."
         )
+
+
+def _open_run(target: Target, name: str, dry_run: bool) -> Run[Any]:
+    return runs.for_decision(target.run(name), dry_run=dry_run)
+
+
+def _print_decision(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        screen.emit({**report.as_dict(), "dry_run": dry_run})
+        return
+    screen.say(f"Dry run, not recorded: {what}." if dry_run else f"Recorded: {what}.")
+    version = [] if dry_run else [("version", str(report.version))]
+    screen.say(f"Run {views.title(report)} {'would then be' if dry_run else 'is now'}:")
+    screen.fields([*views.outcome(report), *version], "  ")
+
+
+def _one_or_many(
+    target: Target,
+    verb: Verb,
+    name: str | None,
+    picked: RunFilters,
+    limit: int | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    step_id: str | None = None,
+    **signed: Unpack[Signed],
+) -> None:
+    """Decide about the run that is named, or else about every run that matches the filters."""
+    if name is None:
+        bulk.decide_many(
+            target, verb, picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
+        )
+        return
+    bulk.require_single(picked, limit)
+    if step_id is None and verb in STEP_VERBS:
+        raise click.UsageError("Missing argument 'STEP'.")
+    step = [] if step_id is None else [step_id]
+    report = getattr(_open_run(target, name, dry_run), verb)(*step, **signed)
+    _print_decision(report, " ".join([verb, *step]), dry_run, as_json)
+
+
+def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
+    """The request that a person saw and confirmed. Pins `signed` to the version shown."""
+    report = run.report()
+    if not report.approvals:
+        raise Refused(f"no approval is pending: the run is {report.status}.")
+    if as_json or not screen.can_ask() or len(report.approvals) > 1:
+        pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
+        raise click.UsageError(
+            f"name the REQUEST, since {verb} asks only about a single one, on a terminal. "
+            f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
+        )
+    if signed.get("if_version") not in (None, report.version):
+        raise Conflict(f"the run is at version {report.version}, not {signed['if_version']}.")
+    (request,) = report.approvals
+    screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
+    views.request(request)
+    if report.unconfirmed:
+        screen.say(f"Unconfirmed, and may stand: {', '.join(report.unconfirmed)}")
+    if not click.confirm(escape(f"{verb.capitalize()} {request.step_id}?")):
+        raise Refused("nothing was recorded. The request is still pending.")
+    signed["if_version"] = report.version
+    return request.id
+
+
+def _print_preview(preview: UndoPreview) -> None:
+    views.impact("To be taken back, in this order:", preview.steps)
+    if preview.standing:
+        screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
+    if preview.unconfirmed:
+        screen.say(f"Unconfirmed, and may stand afterwards: {', '.join(preview.unconfirmed)}")

@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 import click
 
+from sagas import (
+    Unavailable,
+)
+from sagas.admin import guards
+from sagas.admin.formatting import log_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.core.context import Unavailable
-from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.core.validation import require_name
-from sagas.engine.telemetry import brief
 from sagas.guard.settings import Address, Mode, Settings
-from sagas.mcp.declarations import Block, read_declarations
 from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
@@ -25,7 +25,7 @@ _LONGEST_SECONDS = 30 * 86_400
 
 class _JsonNotes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        screen.emit_note({"note": brief(record)})
+        screen.emit_note({"note": log_line(record, with_error=False)})
 
 
 def _duration(ctx: click.Context, option: click.Parameter, seconds: float) -> float:
@@ -97,11 +97,17 @@ def guard(
             raise click.UsageError("--stop-store takes no server.")
         _stop_store(as_json)
         return
+    address = _address(command, url, headers, name)
+    if declare == "-":
+        raise click.BadParameter("standard input is the client's.", param_hint="--declare")
+    declared = {}
+    if declare is not None:
+        declared = guards.parse_declarations(files.read_bytes(declare), declare)
     settings = Settings(
-        address=_address(command, url, headers, name),
+        address=address,
         mode=mode,
         saga=saga,
-        declared={} if declare is None else _declarations(declare),
+        declared=declared,
         trusted=not untrusted_server,
         fails_cleanly=frozenset(fails_cleanly),
         invocation=target.invocation,
@@ -110,9 +116,7 @@ def guard(
     if importlib.util.find_spec("mcp") is None:
         raise click.ClickException("the guard needs an extra: pip install 'celery-sagas[mcp]'")
     store = target.guard_store
-    backend = target.client(store)._backend()
-    assert backend.redis
-    backend.redis.watch.require_durable_if_reached()
+    engine = guards.durable_engine(target.client(store))
 
     # The SDK takes a second to import, which no other command should pay.
     from sagas.guard.serve import serve
@@ -120,7 +124,7 @@ def guard(
     logging.getLogger("sagas").addHandler(_JsonNotes() if as_json else options.Notes())
     logging.getLogger("sagas.guard").setLevel(logging.INFO)
     try:
-        serve(backend.engine, settings, _revive if store is None else tuple)
+        serve(engine, settings, _revive if store is None else tuple)
     except Unavailable as error:
         raise click.ClickException(f"{error}.") from None
 
@@ -145,10 +149,8 @@ def _address(
     if len(pairs) < len(headers):
         # Not quoted, since it may hold a token.
         raise click.BadParameter('expected "Name: value", in ASCII.', param_hint="--header")
-    try:
-        name = name if name is None else require_name(name, "a server's name")
-    except InvalidPlan as error:
-        raise click.BadParameter(str(error), param_hint="--name") from None
+    if name is not None and (problem := guards.name_problem(name)):
+        raise click.BadParameter(problem, param_hint="--name")
     sent = {pair[1]: pair[2].strip() for pair in pairs}
     return Address(command=command, folder=os.getcwd(), url=url, headers=sent, name=name)
 
@@ -158,16 +160,6 @@ def _is_http(url: str) -> bool:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     return False
-
-
-def _declarations(path: str) -> dict[str, Block]:
-    if path == "-":
-        raise click.BadParameter("standard input is the client's.", param_hint="--declare")
-    value = files.read_json(path)
-    try:
-        return read_declarations(value)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
 
 
 def _revive() -> None:

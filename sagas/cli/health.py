@@ -7,12 +7,16 @@ from typing import Any
 import click
 import msgspec
 
+from sagas import (
+    NotFound,
+    Refused,
+)
+from sagas.admin import runs as stored
 from sagas.admin import stats as figures
-from sagas.admin.doctor import examine
+from sagas.admin.formatting import span
 from sagas.api.run import Run
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
-from sagas.core.errors import NotFound, Refused
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red", "unchecked": "dim"}
 
@@ -23,11 +27,16 @@ def doctor(target: Target, as_json: bool) -> None:
 
     It changes nothing, and exits 1 if it finds a problem.
     """
+    # Imported here, since it brings in Celery.
+    from sagas.admin.doctor import examine
+
     findings = examine(target.directory)
-    tally = Counter(finding.verdict for finding in findings)
+    counts = Counter(finding.verdict for finding in findings)
     if as_json:
         listed = [finding._asdict() for finding in findings]
-        screen.emit({"namespace": target.namespace, "ok": not tally["problem"], "findings": listed})
+        screen.emit(
+            {"namespace": target.namespace, "ok": not counts["problem"], "findings": listed}
+        )
     else:
         rows: list[tuple[screen.Cell, ...]] = []
         for check, verdict, text, fix in findings:
@@ -35,10 +44,10 @@ def doctor(target: Target, as_json: bool) -> None:
             if fix:
                 rows.append(("", "  fix", fix))
         screen.table(("CHECK", "VERDICT", "FINDING"), rows, wrap=True)
-        problems = views.count(tally["problem"], "problem") if tally["problem"] else "No problems"
-        warnings = views.count(tally["warning"], "warning")
-        screen.say(f"{problems}, {warnings}, {tally['unchecked']} unchecked.")
-    if tally["problem"]:
+        problems = views.count(counts["problem"], "problem") if counts["problem"] else "No problems"
+        warnings = views.count(counts["warning"], "warning")
+        screen.say(f"{problems}, {warnings}, {counts['unchecked']} unchecked.")
+    if counts["problem"]:
         raise click.exceptions.Exit(1)
 
 
@@ -64,13 +73,16 @@ def stats(target: Target, as_json: bool) -> None:
 def _present(seen: figures.Stats) -> Iterator[tuple[str, screen.Cell]]:
     parked, silence = seen.oldest_parked, seen.keeper_silence_seconds
     yield "pending approvals", f"{seen.pending_approvals:,}"
-    yield "oldest parked run", f"{parked.run_id}, for {_span(parked.seconds)}" if parked else "none"
+    yield (
+        "oldest parked run",
+        f"{parked.run_id}, for {span(parked.seconds, 1)}" if parked else "none",
+    )
     for name, queue in seen.queues.items():
         yield "queue", f"{name}: {_waiting(queue.messages, queue.wait_seconds)}"
     yield "unsent messages", _waiting(seen.unsent.messages, seen.unsent.wait_seconds)
     yield "workers", f"{seen.workers:,}"
-    yield "keeper lag", _span(seen.keeper_lag_seconds)
-    yield "keeper last seen", "never" if silence is None else f"{_span(silence)} ago"
+    yield "keeper lag", span(seen.keeper_lag_seconds, 1)
+    yield "keeper last seen", "never" if silence is None else f"{span(silence, 1)} ago"
     if seen.archive_backlog is not None:
         yield "archive", f"{views.count(seen.archive_backlog, 'run')} to copy"
     if (outbox := seen.outbox) and outbox.error:
@@ -94,14 +106,7 @@ def _split(counts: Mapping[str, int]) -> str:
 
 
 def _waiting(count: int, seconds: float) -> str:
-    return f"{count:,} waiting, the oldest for {_span(seconds)}" if count else "none waiting"
-
-
-def _span(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:,.0f} {unit}"
-    return f"{seconds:.1f} s"
+    return f"{count:,} waiting, the oldest for {span(seconds, 1)}" if count else "none waiting"
 
 
 @options.command
@@ -112,7 +117,9 @@ def verify(target: Target, name: str | None, as_json: bool) -> None:
     Its hash chain must be whole, and it must replay to the stored state.
     """
     checked, problems = 0, []
-    for run in target.every_run() if name is None else [target.run(name)]:
+    if name is None and stored.lacks_archive(target.directory):
+        views.missing_archive()
+    for run in stored.every_run(target.directory) if name is None else [target.run(name)]:
         checked += 1
         problems += [{"run_id": run.id, "problem": problem} for problem in _problems(run)]
     if as_json:

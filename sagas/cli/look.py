@@ -1,14 +1,13 @@
 """`ls`, `show`, `why`, `history` and `export`."""
 
 from datetime import UTC, datetime
-from itertools import islice
 
 import click
 
-from sagas.api import listing
+from sagas.admin.formatting import call_label
+from sagas.admin.runs import RunFilters, list_runs
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
-from sagas.core.ids import call_name
 from sagas.reports.models import Event
 
 
@@ -21,15 +20,11 @@ from sagas.reports.models import Event
     default=50,
     help="At most this many; 50 by default, and 0 for all.",
 )
-def ls(target: Target, picked: options.RunFilters, limit: int, as_json: bool) -> None:
+def ls(target: Target, picked: RunFilters, limit: int, as_json: bool) -> None:
     """List runs, newest first, from the store and its archive."""
-    backend = target.directory._backend()
-    wanted = picked.filter(backend)
-    target.warn_of_missing_archive(wanted)
-    matches = listing.summaries(backend, wanted, limit + 1 if limit else listing.PAGE)
-    found = list(islice(matches, limit + 1 if limit else None))
-    shown = found[: limit or None]
-    cursor = shown[-1].run_id if len(found) > len(shown) else None
+    shown, cursor, lacks_archive = list_runs(target.directory, picked, limit or None)
+    if lacks_archive:
+        views.missing_archive()
     if as_json:
         runs = [summary.as_dict() for summary in shown]
         screen.emit({"runs": runs, "more": cursor is not None, "next": cursor})
@@ -88,15 +83,18 @@ def history(target: Target, name: str, as_json: bool) -> None:
     clock = "%H:%M:%S" if one_day and screen.on_terminal() else "%Y-%m-%d %H:%M:%S"
     screen.table(
         ("#", "UTC", "EVENT", "CALL", "DETAILS"),
-        ((str(e.version), f"{e.at:{clock}}", e.type, _call(e), _details(e)) for e in events),
+        (
+            (
+                str(e.version),
+                f"{e.at:{clock}}",
+                e.type,
+                call_label(e.step_id, e.operation),
+                _details(e),
+            )
+            for e in events
+        ),
         wrap=True,
     )
-
-
-def _call(event: Event) -> str:
-    if event.step_id and event.operation:
-        return call_name(event.step_id, event.operation)
-    return event.step_id or ""
 
 
 def _details(event: Event) -> str:

@@ -11,16 +11,19 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
+from sagas import (
+    InvalidInput,
+    SagaError,
+)
+from sagas.admin.namespace import DURABILITY_MODES
 from sagas.cli import screen
 from sagas.cli.target import Target
-from sagas.core.errors import InvalidInput, SagaError
-from sagas.engine.ports import Durability
-from sagas.store.redis.durability import MODES
 
 _PLUGINS = "sagas.commands"
 _MODULES = {
     "look": "ls show why history export",
-    "decide": "approve deny cancel pause resume signal probe resolve retry skip abandon undo redact",
+    "decide": "approve deny cancel pause resume abandon signal "
+    "probe resolve retry skip undo redact",
     "app_code": "start plan catalogue check-deploy",
     "health": "doctor stats verify",
     "maintenance": "migrate outbox restored apps move-runs",
@@ -148,7 +151,7 @@ def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
 )
 @click.option(
     "--durability",
-    type=click.Choice(MODES),
+    type=click.Choice(DURABILITY_MODES),
     help="With --store, what is asked of that Redis; verify by default. Or set SAGAS_DURABILITY.",
 )
 @click.pass_context
@@ -158,7 +161,7 @@ def main(
     store: str | None,
     archive: str | None,
     namespace: str | None,
-    durability: Durability | None,
+    durability: str | None,
 ) -> None:
     """Start, inspect and repair sagas. A RUN is named by its id or its start key.
 

@@ -1,25 +1,24 @@
 """The commands for upkeep: `migrate`, `outbox`, `restored`, `apps` and `move-runs`."""
 
-from contextlib import closing
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from sagas import (
+    InvalidInput,
+)
 from sagas.admin import move_runs as moving
-from sagas.admin import restore
-from sagas.api import sharing
+from sagas.admin import namespace, restore
+from sagas.admin.formatting import call_label, moment
 from sagas.api.backend import require_label
 from sagas.api.decisions import login_name
 from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
-from sagas.core.errors import InvalidInput
-from sagas.core.ids import call_name
-from sagas.store.redis import apps as records
 
 if TYPE_CHECKING:
-    from sagas.sql.database import Database
+    from sagas.admin.databases import Migration
+    from sagas.api.outbox import Outbox
 
 
 @options.command
@@ -34,9 +33,9 @@ def migrate(
     It needs no Redis, and is safe to repeat, to interrupt, and to run twice at once.
     """
     # Imported here, since it brings in SQLAlchemy.
-    from sagas.sql.database import Database
+    from sagas.admin import databases
 
-    urls: dict[Any, Any] = {
+    urls: dict[str, Any] = {
         "archive": target._flags["--archive"],
         "outbox": outbox,
         "barrier": barrier,
@@ -46,47 +45,32 @@ def migrate(
             urls = {"archive": target.shop._archive_url, "outbox": target.shop._outbox_url}
         else:
             urls = {"archive": target.archive_url}
-    databases = [Database(url, part) for part, url in urls.items() if url is not None]
-    if not databases:
+    urls = {part: url for part, url in urls.items() if url is not None}
+    if not urls:
         raise click.UsageError(
             "there is no database to migrate. Give -A with an app that has archive= or outbox=, "
             "or give --archive, --outbox or --barrier."
         )
     results = []
-    for database in databases:
-        results.append(_migrated(database, check))
+    for result in databases.migrate(urls, check=check):
+        results.append(result)
         if not as_json:
-            screen.say(_sentence(results[-1]))
-    up_to_date = all(result["after"] == result["newest"] for result in results)
+            screen.say(_sentence(result))
+    up_to_date = all(result.after == result.newest for result in results)
     if as_json:
-        screen.emit({"up_to_date": up_to_date, "databases": results})
+        screen.emit({"up_to_date": up_to_date, "databases": [each._asdict() for each in results]})
     if not up_to_date:
         raise click.exceptions.Exit(1)
 
 
-def _migrated(database: "Database", check: bool) -> dict[str, Any]:
-    from sagas.sql import migrations
-
-    with closing(database):
-        before, after = [database.version()] * 2 if check else database.migrate()
-    versions = {"before": before, "after": after, "newest": migrations.newest(database.part)}
-    numbers = {name: int(version or 0) for name, version in versions.items()}
-    return {"part": database.part, "database": database.address, **numbers}
-
-
-def _sentence(result: dict[str, Any]) -> str:
-    if result["after"] != result["newest"]:
+def _sentence(result: "Migration") -> str:
+    if result.after != result.newest:
         state = "is at version {after}, and needs {newest}. Run `sagas migrate`."
-    elif result["before"] == result["after"]:
+    elif result.before == result.after:
         state = "is up to date, at version {after}."
     else:
         state = "went from version {before} to {after}."
-    return ("The {part} at {database} " + state).format(**result)
-
-
-if TYPE_CHECKING:
-    from sagas.api.outbox import Outbox
-    from sagas.sql.outbox.table import OutboxEntry
+    return ("The {part} at {database} " + state).format(**result._asdict())
 
 
 @options.command
@@ -100,7 +84,7 @@ def outbox(target: Target, dismiss: str | None, limit: int, as_json: bool) -> No
     if found is None:
         raise click.UsageError("the app has no outbox: its Sagas was not given outbox=.")
     if dismiss is None:
-        _list(found, limit, as_json, target.invocation)
+        _print_outbox(found, limit, as_json, target.invocation)
         return
     found.dismiss(require_label(dismiss, "--dismiss"))
     if as_json:
@@ -109,34 +93,29 @@ def outbox(target: Target, dismiss: str | None, limit: int, as_json: bool) -> No
         screen.say(f"Dismissed {dismiss}.")
 
 
-def _list(found: "Outbox", limit: int, as_json: bool, invocation: str) -> None:
-    backlog, entries = found.backlog(), found.entries(limit)
+def _print_outbox(found: "Outbox", limit: int, as_json: bool, invocation: str) -> None:
+    from sagas.admin.databases import outbox_starts
+
+    backlog, starts = found.backlog(), outbox_starts(found, limit)
     if as_json:
-        starts = [
-            entry._asdict() | {"created_at": entry.created_at.isoformat(), "state": _state(entry)}
-            for entry in entries
-        ]
-        screen.emit({**backlog._asdict(), "starts": starts})
+        listed = [each | {"created_at": each["created_at"].isoformat()} for each in starts]
+        screen.emit({**backlog._asdict(), "starts": listed})
         return
-    if entries:
+    if starts:
         rows = (
-            (e.key, e.saga, _state(e), f"{e.created_at:%Y-%m-%d %H:%M:%S}Z", _detail(e))
-            for e in entries
+            (s["key"], s["saga"], s["state"], f"{s['created_at']:%Y-%m-%d %H:%M:%S}Z", _detail(s))
+            for s in starts
         )
         screen.table(("KEY", "SAGA", "STATE", "WRITTEN", "WHY"), rows, wrap=True)
     screen.say(f"{backlog.waiting} waiting, {backlog.conflicts} in conflict.")
-    if any(map(_detail, entries)):
+    if any(map(_detail, starts)):
         screen.say(f"Once one is dealt with: {invocation} outbox --dismiss KEY")
 
 
-def _state(entry: "OutboxEntry") -> str:
-    return "conflict" if entry.rival_run_id else "failing" if entry.problem else "waiting"
-
-
-def _detail(entry: "OutboxEntry") -> str:
-    if entry.rival_run_id:
-        return f"run {entry.rival_run_id} has the key, with another saga or input"
-    return entry.problem or ""
+def _detail(start: dict[str, Any]) -> str:
+    if start["rival_run_id"]:
+        return f"run {start['rival_run_id']} has the key, with another saga or input"
+    return start["problem"] or ""
 
 
 @options.command
@@ -182,7 +161,7 @@ def _read_keys(path: str) -> list[str]:
 def _print_unfinished(suspect: restore.UnfinishedRun) -> None:
     screen.say(f"{suspect.key or suspect.run_id} was {suspect.status}: {suspect.action}")
     for call in suspect.calls:
-        screen.say(f"  {call.key}  {call_name(call.step_id, call.operation)}")
+        screen.say(f"  {call.key}  {call_label(call.step_id, call.operation)}")
     if suspect.open_ended:
         screen.say("  It may have made other calls, whose keys can't be listed.")
 
@@ -196,28 +175,18 @@ def apps(target: Target, add: bool, forget: str | None, as_json: bool) -> None:
     After you rename an app or change its queues, run this once with --add.
     """
     shop = target.shop if add else None
-    store = target.directory._backend().redis
-    assert store
     if forget is not None:
-        sharing.forget(store, forget)
+        namespace.forget_app(target.directory, forget)
     if shop:
-        shop._store.admission.add()
-    record = records.read(store, store.keys).record
-    members = [
-        (member.id, member.app, datetime.fromtimestamp(member.seen_at / 1000, UTC))
-        for member in (record.members if record else ())
-    ]
+        namespace.add_app(shop)
+    members = namespace.list_apps(target.directory)
     if as_json:
-        listed = [
-            {"id": id, "names": app.names, "default_queue": app.queue, "broker": app.broker}
-            | {"sagas": sorted(app.sagas), "last_started": at.isoformat()}
-            for id, app, at in members
-        ]
+        listed = [app._asdict() | {"last_started": app.last_started.isoformat()} for app in members]
         screen.emit({"namespace": target.namespace, "apps": listed})
     elif members:
         rows = (
-            (id, ", ".join(app.names), app.queue, app.broker, views.moment(at))
-            for id, app, at in members
+            (app.id, ", ".join(app.names), app.default_queue, app.broker, moment(app.last_started))
+            for app in members
         )
         screen.table(("ID", "NAMES", "DEFAULT QUEUE", "BROKER", "LAST STARTED"), rows, wrap=True)
     else:

@@ -3,17 +3,21 @@
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import click
 
-from sagas.admin.tools import parse_moment
+from sagas import (
+    ReasonCode,
+    Status,
+)
+from sagas.admin.formatting import log_line
+from sagas.admin.parsing import parse_moment
+from sagas.admin.runs import RunFilters
 from sagas.api import listing
-from sagas.api.backend import Backend
 from sagas.cli import screen
-from sagas.core.enums import ReasonCode, Status
-from sagas.core.filters import Filter
-from sagas.engine.telemetry import brief
+
+LOOPBACK = "127.0.0.1"
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,8 +38,7 @@ class Notes(logging.Handler):
     """The library's warnings, escaped like all other output."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        cause = f" {record.exc_info[1]!r}" if record.exc_info else ""
-        screen.note(brief(record) + cause)
+        screen.note(log_line(record, with_error=True))
 
 
 def command(function: Callable[..., None]) -> click.Command:
@@ -60,19 +63,6 @@ def command(function: Callable[..., None]) -> click.Command:
 def decision(function: F) -> F:
     """What every command that changes a run takes."""
     return by(reason(_if_version(dry_run(function))))
-
-
-class RunFilters(NamedTuple):
-    given: listing.Filters
-    stalled: bool
-
-    @property
-    def narrows(self) -> bool:
-        """A cursor is no filter."""
-        return self.stalled or bool(self.given.keys() - {"before"})
-
-    def filter(self, backend: Backend) -> Filter:
-        return listing.make_filter(backend, self.given, stalled=self.stalled)
 
 
 def _text(text: str) -> str:

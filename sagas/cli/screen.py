@@ -13,18 +13,13 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from sagas.admin.formatting import escape
+
 Cell: TypeAlias = str | tuple[str, str]
 """Text, or text and its style."""
 
 _GAP = "  "
 _INDENT = "    "
-
-
-def escape(text: str) -> str:
-    """Controls, line breaks, bidi overrides and invisible characters, as JSON spells them."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def value(data: object) -> str:

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import click
 
-from sagas.admin import tools
-from sagas.api.app import Sagas
+from sagas import (
+    Client,
+)
+from sagas.admin import namespace
 from sagas.cli import options, screen
 from sagas.cli.target import Target
 from sagas.store.redis.local import LOOPBACK, STOP_SIGNALS, LocalRedis, ServerError
@@ -58,9 +60,6 @@ def server(port: int, directory: Path, host: str, as_json: bool) -> None:
         raise click.ClickException(str(error)) from None
 
 
-_LOOPBACK = "127.0.0.1"
-
-
 @options.command
 @click.option(
     "--metrics-port",
@@ -69,7 +68,7 @@ _LOOPBACK = "127.0.0.1"
     help="Serve Prometheus metrics at /metrics. 0 takes a free port.",
 )
 @click.option(
-    "--metrics-host", metavar="HOST", help=f"The address to serve them on; {_LOOPBACK} by default."
+    "--metrics-host", metavar="HOST", help=f"The address to serve them on; {LOOPBACK} by default."
 )
 def keeper(
     target: Target, metrics_port: int | None, metrics_host: str | None, as_json: bool
@@ -81,16 +80,15 @@ def keeper(
     if metrics_host is not None and metrics_port is None:
         raise click.UsageError("--metrics-host needs --metrics-port.")
     target.reach()
-    if isinstance(target.directory, Sagas):
-        target.directory._store.admission.require()
+    namespace.require_admitted(target.directory)
     stop = threading.Event()
     for signum in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signum, lambda *_: stop.set())
-    with _metrics(target, metrics_host or _LOOPBACK, metrics_port) as url:
+    with _metrics(target, metrics_host or LOOPBACK, metrics_port) as url:
         _announce(target, url, as_json)
         # In a thread: a handler that set the event while its own thread held it would deadlock.
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(tools.keep, target.directory, stop).result()
+            pool.submit(namespace.run_keeper, target.directory, stop).result()
 
 
 def _metrics(target: Target, host: str, port: int | None) -> AbstractContextManager[str | None]:
@@ -103,7 +101,7 @@ def _metrics(target: Target, host: str, port: int | None) -> AbstractContextMana
 
 
 def _announce(target: Target, metrics_url: str | None, as_json: bool) -> None:
-    sends = isinstance(target.directory, Sagas)
+    sends = not isinstance(target.directory, Client)
     if as_json:
         facts = {"namespace": target.namespace, "sends_messages": sends, "pid": os.getpid()}
         screen.emit(facts | ({"metrics_url": metrics_url} if metrics_url else {}))

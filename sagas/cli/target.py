@@ -1,23 +1,19 @@
 """What a command acts on: the app or store that the options name, and the runs in it."""
 
 import os
-import shlex
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sagas.api import listing
-from sagas.api.backend import DEFAULT_NAMESPACE
+from sagas import (
+    NotFound,
+)
+from sagas.admin.formatting import shell_command
+from sagas.admin.namespace import connect, require_reachable
+from sagas.admin.runs import find_run
 from sagas.api.client import Client, Directory
 from sagas.api.run import Run
-from sagas.cli import screen
-from sagas.core.errors import InvalidInput, InvalidPlan, NotFound
-from sagas.core.filters import Filter
-from sagas.engine.ports import Durability
-from sagas.store.redis.connection import masked
 from sagas.store.redis.local import ServerError, SharedStore
 
 if TYPE_CHECKING:
@@ -33,7 +29,7 @@ class Target:
         store: str | None,
         namespace: str | None,
         archive: str | None = None,
-        durability: Durability | None = None,
+        durability: str | None = None,
     ) -> None:
         self._flags = {"-A": app, "--store": store, "--archive": archive, "--namespace": namespace}
         self._flags["--durability"] = self._durability = durability
@@ -95,20 +91,11 @@ class Target:
 
     def client(self, url: str | None, archive: str | None = None) -> Client:
         """With no URL, of the guards' local store, which is started if it is not running."""
-        namespace = DEFAULT_NAMESPACE if self._namespace is None else self._namespace
         try:
             url = SharedStore().start() if url is None else url
         except ServerError as error:
             raise click.ClickException(str(error)) from None
-        try:
-            client = Client(url, namespace=namespace, durability=self._durability, archive=archive)
-            _reach(client)
-        except InvalidPlan as error:
-            raise InvalidInput(str(error)) from None
-        except TypeError as error:
-            # The Redis client meets an unknown option in the URL only when it first connects.
-            raise InvalidInput(f"the store URL {masked(url)!r} is not valid: {error}") from None
-        return client
+        return connect(url, self._namespace, self._durability, archive)
 
     @property
     def namespace(self) -> str:
@@ -118,33 +105,16 @@ class Target:
     def invocation(self) -> str:
         """How this command began, for suggesting the next. A password is never repeated."""
         given = [(flag, word) for flag, word in self._flags.items() if word is not None]
-        return shlex.join(["sagas", *(masked(word) for pair in given for word in pair)])
+        return shell_command(["sagas", *(word for pair in given for word in pair)])
 
     def reach(self) -> None:
-        _reach(self.directory)
+        require_reachable(self.directory)
 
     def run(self, name: str) -> Run[Any]:
-        """The id comes first, so that no start key can hide a run."""
-        with suppress(NotFound):
-            return self.directory.get(name)
-        if run := self.directory.find(key=name):
+        """The run with this id or start key."""
+        if run := find_run(self.directory, name):
             return run
         raise NotFound(f"no run in namespace {self.namespace!r} has the id or key {name!r}.")
-
-    def warn_of_missing_archive(self, wanted: Filter) -> None:
-        if listing.lacks_archive(self.directory._backend(), wanted):
-            screen.note("Some runs may be only in an archive. Give --archive URL to include them.")
-
-    def every_run(self) -> Iterator[Run[Any]]:
-        """Unlike `runs()`, it reads none of them, so a damaged one can't hide the rest."""
-        self.warn_of_missing_archive(Filter())
-        backend = self.directory._backend()
-        return (Run(backend, run_id, None) for run_id in listing.run_ids(backend))
-
-
-def _reach(directory: Directory) -> None:
-    engine = directory._backend().engine
-    engine.insist(engine.store.now)
 
 
 def _setting(name: str) -> str | None:

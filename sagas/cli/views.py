@@ -1,13 +1,12 @@
 """Reports and approval requests, for people."""
 
-from datetime import datetime
 from typing import Any
 
-from sagas.admin import tools
+from sagas.admin import runs
+from sagas.admin.formatting import call_label, moment
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
-from sagas.core.ids import call_name
 from sagas.reports.models import ApprovalRequest, ImpactStep, Report, Review, Summary
 
 _STYLES = {
@@ -36,10 +35,6 @@ def status(summary: Summary) -> screen.Cell:
     return (f"{summary.status} (stalled)", "bold red") if summary.stalled else state(summary.status)
 
 
-def moment(at: datetime) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -49,7 +44,7 @@ def title(summary: Summary) -> str:
 
 
 def explanation(target: Target, run: Run[Any]) -> None:
-    for line in tools.explanation(run):
+    for line in runs.explanation(run):
         if isinstance(line, str):
             screen.prose(line)
         else:
@@ -95,7 +90,7 @@ def report(report: Report[Any]) -> None:
     )
     for effect in report.effects:
         screen.say()
-        screen.say((call_name(effect.step_id, effect.operation), "bold"), " landed")
+        screen.say((call_label(effect.step_id, effect.operation), "bold"), " landed")
         args, output = screen.value(effect.args), screen.value(effect.output)
         screen.fields([("key", effect.key), ("args", args), ("output", output)], "  ")
     for pending in report.approvals:
@@ -134,3 +129,7 @@ def review(verdict: Review) -> None:
     screen.say("The proposal is ", (word, style), ".")
     for finding in verdict.findings:
         screen.prose(f"  {finding.code}: {finding.text}")
+
+
+def missing_archive() -> None:
+    screen.note("Some runs may be only in an archive. Give --archive URL to include them.")

@@ -8,12 +8,12 @@ from fastapi.staticfiles import StaticFiles
 from jinja2 import ChoiceLoader, PackageLoader
 from starlette.types import Receive, Scope, Send
 
+from sagas import InvalidInput
 from sagas.api.client import Directory
 from sagas.console import errors, json_api, pages, templating
 from sagas.console.access.gate import Gate
 from sagas.console.access.logins import Hook, HostLogin, Login
 from sagas.console.visits import Site
-from sagas.core.errors import InvalidInput
 
 
 class Console:

@@ -1,26 +1,26 @@
 """The decisions that a user can post, by a form or as JSON. Each class is a request's body."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sagas.admin import tools
+from sagas import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+)
+from sagas.admin import runs
+from sagas.admin.parsing import MOST_BODY_BYTES
 from sagas.admin.previews import RunSnapshot
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
-from sagas.core import json_text
-from sagas.core.errors import Conflict, InvalidInput, NotFound
-from sagas.core.limits import MAX_VALUE_BYTES
-from sagas.engine.snapshot import Snapshot
 from sagas.reports.models import Report
 
-# A form spends up to three bytes on each of a value's.
-_MOST_BYTES = 4 * MAX_VALUE_BYTES
 _MOST_FIELDS = 50
 
 
@@ -28,7 +28,7 @@ async def _body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _MOST_BYTES:
+        if len(body) > MOST_BODY_BYTES:
             raise InvalidInput("the request is too large: a value's limit is 1 MiB.")
     return bytes(body)
 
@@ -50,18 +50,8 @@ Form = Annotated[dict[str, str], Depends(_form)]
 """Blank fields are left out."""
 
 
-def json_value(raw: bytes, name: str) -> Any:
-    try:
-        return json_text.parse(json_text.decode(raw))
-    except ValueError as error:
-        raise InvalidInput(json_text.describe(name, error)) from None
-
-
-class _JsonRun(Run[Any]):
-    """The result stays JSON, so no secret in it is decrypted for a type's own serializer."""
-
-    def _report(self, snapshot: Snapshot) -> Report[Any]:
-        return self._backend.read(snapshot).report()
+DECISIONS: dict[str, type["Decision"]] = {}
+"""Each class below, by the method of `Run` that it calls, which is its name in lower case."""
 
 
 class Decision(BaseModel):
@@ -70,6 +60,11 @@ class Decision(BaseModel):
 
     if_version: int | None = Field(None, description="Conflict unless the run is at this version.")
     reason: str | None = Field(None, description="For the journal, beside the caller's name.")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__name__.startswith("_"):
+            DECISIONS[cls.__name__.lower()] = cls
 
     @classmethod
     def read(cls, given: object, *, from_text: bool = False) -> Self:
@@ -82,17 +77,20 @@ class Decision(BaseModel):
             )
             raise InvalidInput(f"{'; '.join(faults)}.") from None
 
-    def take(self, visit: Visit, run_id: str, *, rehearse: bool = False) -> Report[Any]:
-        found = visit.run(run_id)
-        run = _JsonRun(visit.backend, found.id, found.key, rehearse=rehearse)
+    def take(self, visit: Visit, run_id: str, *, dry_run: bool = False) -> Report[Any]:
+        run = runs.for_decision(visit.run(run_id), dry_run=dry_run, typed=False)
         signed = Signed(by=visit.user.name, reason=self.reason, if_version=self._pin(visit, run_id))
         return self._apply(run, signed)
 
     def _pin(self, visit: Visit, run_id: str) -> int | None:
         return self.if_version
 
-    @abstractmethod
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]: ...
+    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
+        decide: Callable[..., Report[Any]] = getattr(run, type(self).__name__.lower())
+        return decide(**self._arguments(), **signed)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {}
 
 
 class _Answer(Decision):
@@ -100,9 +98,12 @@ class _Answer(Decision):
 
     request: str = Field(description="The id of one of the report's `approvals`.")
 
+    def _arguments(self) -> dict[str, Any]:
+        return {"request_id": self.request}
+
     def _pin(self, visit: Visit, run_id: str) -> int:
         """The version whose request was checked, so that no other can be decided."""
-        shown = RunSnapshot(visit, run_id)
+        shown = RunSnapshot(visit.run(run_id))
         asked, version = shown.request(self.request), shown.report.version
         if asked and asked.role and not visit.user.has(asked.role):
             raise HTTPException(403, f'{visit.user.name} does not have the role "{asked.role}".')
@@ -120,26 +121,20 @@ class _Answer(Decision):
 class Approve(_Answer):
     """Let a step run. It needs the request's own role too, if that names one."""
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.approve(self.request, **signed)
-
 
 class Deny(_Answer):
     """Refuse a step its approval. It needs the request's own role too, if that names one."""
-
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.deny(self.request, **signed)
 
 
 class _Repair(Decision):
     step: str = Field(description="A step's id in this run.")
 
+    def _arguments(self) -> dict[str, Any]:
+        return {"step_id": self.step}
+
 
 class Probe(_Repair):
     """Ask a step's probe about a call in doubt."""
-
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.probe(self.step, **signed)
 
 
 class Resolve(_Repair):
@@ -159,15 +154,9 @@ class Resolve(_Repair):
 class Retry(_Repair):
     """Grant a call fresh attempts. Refused if one could repeat an effect."""
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.retry(self.step, **signed)
-
 
 class Skip(_Repair):
     """Go on without a call that failed."""
-
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.skip(self.step, **signed)
 
 
 class Undo(Decision):
@@ -188,29 +177,17 @@ class Undo(Decision):
 class Cancel(Decision):
     """Unwind the run. Refused once its wall may have landed."""
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.cancel(**signed)
-
 
 class Pause(Decision):
     """Begin no new call. Calls under way finish, and timers run on."""
-
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.pause(**signed)
 
 
 class Resume(Decision):
     """Let a paused or held run go on."""
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.resume(**signed)
-
 
 class Abandon(Decision):
     """End the run as it is. Nothing is undone."""
-
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return run.abandon(**signed)
 
 
 class Signal(Decision):
@@ -221,20 +198,4 @@ class Signal(Decision):
     key: str | None = Field(None, description="A signal repeated with its key does nothing more.")
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
-        return tools.signal(run, self.name, self.value, self.key, signed)
-
-
-DECISIONS: dict[str, type[Decision]] = {
-    "approve": Approve,
-    "deny": Deny,
-    "probe": Probe,
-    "resolve": Resolve,
-    "retry": Retry,
-    "skip": Skip,
-    "undo": Undo,
-    "cancel": Cancel,
-    "pause": Pause,
-    "resume": Resume,
-    "abandon": Abandon,
-    "signal": Signal,
-}
+        return runs.send_signal(run, self.name, self.value, self.key, signed)

@@ -13,18 +13,27 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from sagas import (
+    Conflict,
+    InvalidInput,
+    InvalidPlan,
+    NotFound,
+    Refused,
+    SagaError,
+    StoreUnavailable,
+    WaitTimeout,
+)
 from sagas.console import paths
 from sagas.console.visits import Site, Visit
-from sagas.core import errors
 
 _STATUSES = {
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.Refused: 409,
-    errors.InvalidInput: 422,
-    errors.InvalidPlan: 422,
-    errors.StoreUnavailable: 503,
-    errors.WaitTimeout: 504,
+    NotFound: 404,
+    Conflict: 409,
+    Refused: 409,
+    InvalidInput: 422,
+    InvalidPlan: 422,
+    StoreUnavailable: 503,
+    WaitTimeout: 504,
 }
 _TITLES = {
     "Conflict": "The run has moved on",
@@ -40,7 +49,7 @@ _RUN = re.compile(r"/runs/[A-Za-z0-9]+(?=/)")
 
 
 def install(app: FastAPI, site: Site) -> None:
-    expected = (errors.SagaError, HTTPException, RequestValidationError, msgspec.DecodeError)
+    expected = (SagaError, HTTPException, RequestValidationError, msgspec.DecodeError)
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, partial(respond, site))
 
@@ -69,12 +78,12 @@ def respond(site: Site, request: Request, error: Exception) -> Response:
     return response
 
 
-def status_of(error: errors.SagaError) -> int:
+def status_of(error: SagaError) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
 def _describe(error: Exception) -> tuple[int, str, str]:
-    if isinstance(error, errors.SagaError):
+    if isinstance(error, SagaError):
         return status_of(error), type(error).__name__, str(error)
     if isinstance(error, HTTPException):
         status = error.status_code

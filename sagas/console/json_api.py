@@ -11,15 +11,19 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.json_schema import models_json_schema
 from pydantic_core import to_json
 
+from sagas import (
+    InvalidInput,
+    ReasonCode,
+    Status,
+)
+from sagas.admin.parsing import parse_json
 from sagas.admin.previews import RunSnapshot
 from sagas.admin.stats import Stats
 from sagas.admin.stats import stats as read_stats
 from sagas.api import listing
 from sagas.api.listing import MOST_IN_A_PAGE
-from sagas.console.decisions import DECISIONS, Body, Decision, json_value
+from sagas.console.decisions import DECISIONS, Body, Decision
 from sagas.console.visits import Needs, Viewer, Visit
-from sagas.core.enums import ReasonCode, Status
-from sagas.core.errors import InvalidInput
 from sagas.reports.models import Event, Report, Summary, UndoPreview, json_values
 
 
@@ -112,7 +116,7 @@ def list_runs(visit: Viewer, query: Annotated[RunsQuery, Query()]) -> Response:
 @_reads.get("/api/runs/{run_id}", response_model=Report[Any])
 def report(visit: Viewer, run_id: str) -> Response:
     """All that is known of a run. Secrets are masked."""
-    return answer(RunSnapshot(visit, run_id).report)
+    return answer(RunSnapshot(visit.run(run_id)).report)
 
 
 @_reads.get("/api/runs/{run_id}/journal", response_model=list[Event])
@@ -172,8 +176,8 @@ def _add(verb: str, kind: type[Decision]) -> None:
         query: Annotated[ActionQuery, Query()],
         body: Body,
     ) -> Response:
-        action = kind.read(json_value(body, "The body") if body else {})
-        return answer(action.take(visit, run_id, rehearse=query.dry_run))
+        action = kind.read(parse_json(body, "The body") if body else {})
+        return answer(action.take(visit, run_id, dry_run=query.dry_run))
 
 
 for _verb, _kind in DECISIONS.items():

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from sagas import Refused
 from sagas.api.client import Directory
 from sagas.console.access.logins import OneTimeLink
 from sagas.console.app import Console
-from sagas.core.errors import Refused
-from sagas.store.redis.local import LOOPBACK
+
+LOOPBACK = "127.0.0.1"
 
 
 def local_console(runs: Directory, *, flower_url: str | None = None) -> Console:

@@ -7,14 +7,20 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from sagas.admin.formatting import duration, moment, span
 from sagas.api.backend import DEFAULT_NAMESPACE
 from sagas.reports.models import json_values
+
+T = TypeVar("T")
+PAGE_SIZE = 50
+_LINE = 110
+_LONGEST = 4_000
+
 
 _NOT_PLAIN = re.compile(r"[^\t\n\r -~]")
 # Python counts these as printable: fillers, and selectors other than the two that emoji use.
@@ -36,7 +42,9 @@ def environment() -> Environment:
     templates.filters.update(
         json=as_json, moment=moment, words=words, number="{:,}".format, span=span
     )
-    templates.globals["default_namespace"] = DEFAULT_NAMESPACE
+    templates.globals.update(
+        default_namespace=DEFAULT_NAMESPACE, abridge=abridge, duration=duration
+    )
     return templates
 
 
@@ -60,24 +68,8 @@ def as_json(value: object) -> str:
     return json.dumps(json_values(value, by_alias=True), indent=2, ensure_ascii=False)
 
 
-def moment(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def words(name: object) -> str:
     return str(name).replace("_", " ")
-
-
-def span(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:,.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
-
-
-_LINE = 110
-_LONGEST = 4_000
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1_000))
 
 
 class Abridged(NamedTuple):
@@ -94,17 +86,6 @@ def abridge(value: object) -> Abridged:
         return Abridged(line, None, cut=False)
     more = msgspec.json.format(encoded).decode()
     return Abridged(line[: _LINE - 1] + "…", more[:_LONGEST], cut=len(more) > _LONGEST)
-
-
-def duration(milliseconds: float) -> str:
-    for unit, size in _UNITS:
-        if milliseconds >= size:
-            return f"{milliseconds / size:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{milliseconds:.0f} ms"
-
-
-T = TypeVar("T")
-PAGE_SIZE = 50
 
 
 class Pager(Generic[T]):

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from sagas import InvalidInput
 from sagas.api.backend import require_label
-from sagas.core.errors import InvalidInput
 
 VIEWER, OPERATOR, APPROVER = "viewer", "operator", "approver"
 EVERY_ROLE = "*"

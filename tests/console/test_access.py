@@ -9,8 +9,8 @@ from fastapi.routing import iter_route_contexts
 from starlette.websockets import WebSocketDisconnect
 
 from sagas import Client, Conflict, InvalidInput, NotFound, Refused, StoreUnavailable
+from sagas.admin.parsing import MOST_BODY_BYTES
 from sagas.console import Console, User
-from sagas.console.access.gate import MOST_BODY_BYTES
 from sagas.console.visits import Needs, Operator, Viewer
 from tests.console.callers import USERS, Caller, by_cookie
 

@@ -8,15 +8,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sagas.admin.parsing import MOST_BODY_BYTES
 from sagas.console import errors, paths
 from sagas.console.access import origins
 from sagas.console.access.logins import Login
 from sagas.console.access.origins import FORM_SEED
 from sagas.console.visits import Site
-from sagas.core.limits import MAX_VALUE_BYTES
 
-# A form spends up to three bytes on each byte of a value.
-MOST_BODY_BYTES = 4 * MAX_VALUE_BYTES
 _MOST_SIGN_IN_BYTES = 16 * 1024
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from sagas import InvalidInput
 from sagas.console import paths
-from sagas.core.errors import InvalidInput
 
 READS = ("GET", "HEAD")
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"

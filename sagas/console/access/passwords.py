@@ -25,18 +25,22 @@ from pathlib import Path
 from time import monotonic
 from urllib.parse import quote
 
+from fastapi.security.utils import get_authorization_scheme_param
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from sagas import (
+    InvalidInput,
+    NotFound,
+)
+from sagas.admin.parsing import parse_json, read_bounded
 from sagas.console import paths
 from sagas.console.access import origins
 from sagas.console.access.logins import Login
 from sagas.console.access.origins import SESSION
 from sagas.console.users import VIEWER, User
 from sagas.console.visits import Site, Visit
-from sagas.core import json_text
-from sagas.core.errors import InvalidInput, NotFound
 
 log = logging.getLogger("sagas")
 
@@ -83,14 +87,15 @@ class UserFile:
         """As the file is now, so that a change needs no restart."""
         try:
             with self.path.open("rb") as file:
-                raw = file.read(json_text.MOST_BYTES + 1)
+                raw = read_bounded(file)
         except OSError as error:
             raise InvalidInput(f"{self.path} can't be read: {error.strerror}.") from None
         if raw != self._parsed[0]:
+            document = parse_json(raw, str(self.path))
             try:
-                self._parsed = raw, _accounts(json_text.parse(json_text.decode(raw)))
+                self._parsed = raw, _accounts(document)
             except ValueError as error:
-                raise InvalidInput(json_text.describe(str(self.path), error)) from None
+                raise InvalidInput(f"{self.path}: {error}.") from None
         return self._parsed[1]
 
     def put(self, user: User, password: str) -> None:
@@ -204,7 +209,7 @@ class Passwords(Login):
         """Spares a program the slow hash on each call."""
 
     async def identify(self, request: Request) -> User | None:
-        scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+        scheme, encoded = get_authorization_scheme_param(request.headers.get("authorization"))
         if paths.is_api(request) and scheme.lower() == "basic":
             account = await self._check(request, *_basic(encoded))
             return account.user if account else None
@@ -303,6 +308,7 @@ class Passwords(Login):
 
 
 def _basic(encoded: str) -> tuple[str, str]:
+    """Decode a name and a password. FastAPI's `HTTPBasic` would refuse any that is not ASCII."""
     try:
         raw = base64.b64decode(encoded)
     except ValueError:

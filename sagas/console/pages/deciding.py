@@ -6,11 +6,14 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
+from sagas import (
+    Conflict,
+    InvalidInput,
+)
 from sagas.admin import previews
-from sagas.admin.previews import RunSnapshot
-from sagas.api.decisions import undoing
+from sagas.admin.previews import RunSnapshot, UndoScope
 from sagas.console import decisions
-from sagas.console.decisions import Form
+from sagas.console.decisions import DECISIONS, Form
 from sagas.console.pages.forms import (
     FormPage,
     View,
@@ -22,24 +25,8 @@ from sagas.console.pages.forms import (
 )
 from sagas.console.users import APPROVER
 from sagas.console.visits import Approver, Operator, Viewer
-from sagas.core import commands
-from sagas.core.commands import Undo
-from sagas.core.decide.operator import require_step
-from sagas.core.enums import Kind
-from sagas.core.errors import Conflict, InvalidInput
-from sagas.core.ids import call_name
-from sagas.core.messages import is_pulled
-from sagas.core.state import Phase, Wall
-from sagas.reports.actions import troubles
-from sagas.reports.build import describe
-from sagas.reports.explain import unrecorded_calls
 
 router = APIRouter(include_in_schema=False)
-
-_APPROVAL_BUTTONS: dict[str | None, type[decisions.Decision]] = {
-    "approve": decisions.Approve,
-    "deny": decisions.Deny,
-}
 
 
 @router.get("/runs/{run_id}/approve")
@@ -49,7 +36,9 @@ def approval(visit: Viewer, run_id: str) -> Response:
 
 @router.post("/runs/{run_id}/approve")
 def answer(visit: Approver, run_id: str, form: Form) -> Response:
-    return submit(visit, run_id, form, _APPROVAL_BUTTONS.get(form.get("action")), _approval_view)
+    button = form.get("action")
+    kind = DECISIONS[button] if button in ("approve", "deny") else None
+    return submit(visit, run_id, form, kind, _approval_view)
 
 
 def _approval_view(sheet: FormPage) -> Response:
@@ -75,15 +64,6 @@ def _approval_view(sheet: FormPage) -> Response:
     )
 
 
-_REPAIR_BUTTONS: dict[str | None, type[decisions.Decision]] = {
-    "probe": decisions.Probe,
-    "landed": decisions.Resolve,
-    "not_landed": decisions.Resolve,
-    "retry": decisions.Retry,
-    "skip": decisions.Skip,
-}
-
-
 @router.get("/runs/{run_id}/repair")
 def repair(visit: Viewer, run_id: str) -> Response:
     return show(visit, run_id, _repair_view)
@@ -91,20 +71,17 @@ def repair(visit: Viewer, run_id: str) -> Response:
 
 @router.post("/runs/{run_id}/repair")
 def mend(visit: Operator, run_id: str, form: Form) -> Response:
-    button = form.get("action")
-    kind = _REPAIR_BUTTONS.get(button)
-    fixed = {"landed": button == "landed"} if kind is decisions.Resolve else {}
-    return submit(visit, run_id, form, kind, _repair_view, **fixed)
+    verb, fixed = previews.REPAIRS.get(form.get("action", ""), ("", {}))
+    return submit(visit, run_id, form, DECISIONS.get(verb), _repair_view, **fixed)
 
 
 def _repair_view(sheet: FormPage) -> Response:
     shown, state = sheet.shown, sheet.shown.state
-    reasons = _reasons(shown)
+    reasons = previews.steps_to_repair(shown)
     step_id = sheet.given.get("step") or next(iter(reasons), None)
     ways_out = {verb: shown.rehearsal.refusal(verb) for verb in ("cancel", "undo", "abandon")}
     if step_id is None:
         return sheet.page("stuck", ways_out=ways_out)
-    require_step(state, step_id)
     call = previews.call_evidence(shown, step_id)
     events, earlier = previews.step_events(shown, step_id)
     landed = shown.rehearsal.offer("resolve", step_id=step_id, landed=True)
@@ -117,34 +94,10 @@ def _repair_view(sheet: FormPage) -> Response:
         leaving=state.header.leaving,
         events=events,
         earlier=earlier,
-        refusals=_refusals(shown, step_id),
+        refusals=previews.repair_refusals(shown, step_id),
         needs_output=bool(landed and landed.needs),
         ways_out=ways_out,
     )
-
-
-def _reasons(shown: RunSnapshot) -> dict[str, str]:
-    """Each step that needs a person, and why. The one that the run's reason names is first."""
-    causes, reason = troubles(shown.state), shown.report.reason
-    found = {c.step: describe(c, shown.reading.value(c.note)).text for c in causes if c.step}
-    for step_id in shown.report.unknown:
-        found.setdefault(step_id, f"the outcome of {step_id} is unknown")
-    for step_id in shown.report.unconfirmed:
-        found.setdefault(step_id, f"{step_id} reported an error, but may have taken effect")
-    first = reason.step_id if reason else None
-    return dict(sorted(found.items(), key=lambda entry: entry[0] != first))
-
-
-def _refusals(shown: RunSnapshot, step_id: str) -> dict[str, str | None]:
-    """For each button, why the engine would turn it down."""
-    refusal = shown.rehearsal.refusal
-    return {
-        "probe": refusal("probe", step_id=step_id),
-        "landed": refusal("resolve", step_id=step_id, landed=True),
-        "not_landed": refusal("resolve", step_id=step_id, landed=False),
-        "retry": refusal("retry", step_id=step_id),
-        "skip": refusal("skip", step_id=step_id),
-    }
 
 
 _CHOOSER = ("scope", "last", "to", "force")
@@ -163,13 +116,13 @@ def undo(visit: Operator, run_id: str, form: Form) -> Response:
     if previewing or urlencode(choice) != form.get("previewed"):
         problem, status_code = (None, 200) if previewing else (_CHANGED, 409)
         return _undo_view(
-            FormPage(visit, RunSnapshot(visit, run_id), form, problem, status_code, form)
+            FormPage(visit, RunSnapshot(visit.run(run_id)), form, problem, status_code, form)
         )
     rest = {name: text for name, text in form.items() if name not in _CHOOSER}
     return submit(visit, run_id, rest | choice, decisions.Undo, _undo_view)
 
 
-def _choice(command: Undo) -> dict[str, str]:
+def _choice(command: UndoScope) -> dict[str, str]:
     """As the fields of an undo, or of a link to its preview."""
     if command.last:
         scope = {"last": str(command.last)}
@@ -178,27 +131,26 @@ def _choice(command: Undo) -> dict[str, str]:
     return scope | ({"force": "true"} if command.force else {})
 
 
-def _chosen(given: Mapping[str, str]) -> Undo:
+def _chosen(given: Mapping[str, str]) -> UndoScope:
     """The chooser sends all of its fields, and `scope` says which one counts."""
     scope, force = given.get("scope"), given.get("force", "false")
     if scope not in (None, "all", "last", "to") or force not in ("true", "false"):
         raise InvalidInput("scope takes all, last or to, and force takes true or false.")
     last, to = (given.get(name, "" if scope else None) for name in ("last", "to"))
     count = parse_count(last, "last") if last is not None and scope in (None, "last") else None
-    return undoing(count, to if scope in (None, "to") else None, None, force == "true")(by="")
+    return previews.undo_scope(count, to if scope in (None, "to") else None, force == "true")
 
 
 def _undo_view(sheet: FormPage) -> Response:
     command = _chosen(sheet.given)
-    foreseen = sheet.shown.reading.preview_undo(command)
-    queues = (sheet.shown.state.plan.declaration(step.id).do.queue for step in foreseen.steps)
+    foreseen, guarded = previews.preview_undo(sheet.shown, command)
     choice = _choice(command)
     return sheet.page(
         "undo",
         command=command,
         previewed=urlencode(choice),
         preview=foreseen,
-        guarded=any(map(is_pulled, queues)),
+        guarded=guarded,
         steps=impact_page(sheet, "steps", foreseen.steps, **choice),
         taken=sum(step.reversal != "none" for step in foreseen.steps),
         lasting=count_steps(step for step in foreseen.steps if step.reversal != "undo"),
@@ -206,30 +158,9 @@ def _undo_view(sheet: FormPage) -> Response:
 
 
 def _whole_run_view(verb: str, sheet: FormPage) -> Response:
-    shown = sheet.shown
-    refusal = shown.rehearsal.refusal(verb)
-    unwinds = verb == "cancel" and not refusal and shown.state.header.wall is not Wall.PASSED
-    steps = shown.reading.preview_undo(commands.Undo(by="")).steps if unwinds else []
-    unrecorded, open_ended = None, False
-    if shown.state.header.held:
-        unrecorded, open_ended = unrecorded_calls(shown.backend.engine.namespace, shown.state)
-    return sheet.page(
-        "steer",
-        verb=verb,
-        refusal=refusal,
-        then=None if refusal else shown.rehearsal.outcome(verb).header.status,
-        unwinds=unwinds,
-        steps=impact_page(sheet, "steps", steps),
-        under_way=[
-            call_name(step_id, operation)
-            for step_id, operation, op in shown.state.active_ops()
-            if op.phase is Phase.RUNNING
-            and shown.state.plan.declaration(step_id).kind is not Kind.READONLY
-        ],
-        paused=shown.state.header.paused,
-        unrecorded=unrecorded,
-        open_ended=open_ended,
-    )
+    found = previews.consequences(sheet.shown, verb)
+    context = found._asdict() | {"steps": impact_page(sheet, "steps", found.steps)}
+    return sheet.page("whole_run", verb=verb, **context)
 
 
 def _signal_view(sheet: FormPage) -> Response:
@@ -254,7 +185,7 @@ def _add(verb: str, view: View) -> None:
 
     @router.post(f"/runs/{{run_id}}/{verb}", name=verb)
     def act(visit: Operator, run_id: str, form: Form) -> Response:
-        return submit(visit, run_id, form, decisions.DECISIONS[verb], view)
+        return submit(visit, run_id, form, DECISIONS[verb], view)
 
 
 for _verb in ("cancel", "pause", "resume", "abandon"):

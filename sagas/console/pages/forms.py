@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 from fastapi import HTTPException, Response
 
+from sagas import (
+    InvalidInput,
+    SagaError,
+)
+from sagas.admin.parsing import parse_json
 from sagas.admin.previews import RunSnapshot
-from sagas.console.decisions import Decision, json_value
+from sagas.console.decisions import Decision
 from sagas.console.errors import status_of
 from sagas.console.templating import as_json
 from sagas.console.visits import Visit
-from sagas.core.errors import InvalidInput, SagaError
 from sagas.reports.models import ImpactStep, Reversal
 
 _JSON_FIELDS = ("output", "value")
@@ -51,7 +55,7 @@ View = Callable[[FormPage], Response]
 
 
 def show(visit: Visit, run_id: str, view: View) -> Response:
-    return view(FormPage(visit, RunSnapshot(visit, run_id), visit.request.query_params))
+    return view(FormPage(visit, RunSnapshot(visit.run(run_id)), visit.request.query_params))
 
 
 def submit(
@@ -74,7 +78,7 @@ def submit(
     if not unsure:
         try:
             return view(
-                FormPage(visit, RunSnapshot(visit, run_id), form, problem, status_code, form)
+                FormPage(visit, RunSnapshot(visit.run(run_id)), form, problem, status_code, form)
             )
         except SagaError:
             pass
@@ -91,7 +95,7 @@ def _read(
     if "if_version" not in form:
         raise InvalidInput("the form does not say which version of the run it showed.")
     given = {
-        name: json_value(text.encode(), f"The {name}") if name in _JSON_FIELDS else text
+        name: parse_json(text.encode(), f"The {name}") if name in _JSON_FIELDS else text
         for name, text in form.items()
         if name in kind.model_fields
     }

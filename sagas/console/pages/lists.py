@@ -6,16 +6,21 @@ from typing import Any, cast
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from sagas.admin import tools
+from sagas import (
+    InvalidInput,
+    NotFound,
+    ReasonCode,
+    Status,
+    StoreUnavailable,
+)
 from sagas.admin.attention import attention
-from sagas.admin.tools import RUNGS, after_crash, parse_moment
+from sagas.admin.catalogue import CRASH_RECOVERY, describe
+from sagas.admin.parsing import parse_moment
 from sagas.api import listing
 from sagas.api.app import Sagas
 from sagas.api.client import Directory
 from sagas.api.run import Run
 from sagas.console.visits import Viewer, Visit
-from sagas.core.enums import ReasonCode, Status
-from sagas.core.errors import InvalidInput, NotFound, StoreUnavailable
 
 router = APIRouter(include_in_schema=False)
 
@@ -157,8 +162,6 @@ def catalogue(visit: Viewer) -> HTMLResponse:
     shop = visit.site.directory
     if not isinstance(shop, Sagas):
         return visit.page("catalogue.html", found=None)
-    found = tools.catalogue(shop)
-    for step in found["steps"]:
-        step["after_crash"] = after_crash(step)
+    found = describe(shop)
     exposed = [step["name"] for step in found["steps"] if step["after_crash"] == ["person"]]
-    return visit.page("catalogue.html", found=found, exposed=exposed, rungs=RUNGS)
+    return visit.page("catalogue.html", found=found, exposed=exposed, recovery=CRASH_RECOVERY)

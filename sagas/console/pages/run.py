@@ -8,14 +8,13 @@ import msgspec
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
+from sagas import NotFound
 from sagas.admin import drawing, run_details, timeline
 from sagas.admin.replay import RunHistory
 from sagas.api.decisions import rehearsal
 from sagas.api.run import Run
-from sagas.console import templating
 from sagas.console.templating import PAGE_SIZE, Pager
 from sagas.console.visits import Viewer, Visit
-from sagas.core.errors import NotFound
 from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Report, Summary
 
@@ -127,7 +126,6 @@ def side_by_side(
     differing = [pair for pair in pairs if pair.differences]
     return visit.page(
         "run/compare.html",
-        text=templating,
         query=query,
         reports=(left.report, right.report),
         drawings=[drawing.draw(side.reading.state, side.report) for side in (left, right)],
@@ -150,7 +148,6 @@ def _page(
 ) -> HTMLResponse:
     return visit.page(
         template,
-        text=templating,
         report=report,
         plan=reading.state.plan,
         input=reading.value(reading.state.header.input),

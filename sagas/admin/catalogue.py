@@ -1,0 +1,128 @@
+"""An app's steps, sagas and planners: describes them, and starts or reviews one by its name."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from sagas.admin.mermaid import mermaid
+from sagas.api import starting
+from sagas.api.app import Sagas
+from sagas.api.planner import Planner
+from sagas.api.starting import Launch
+from sagas.authoring.annotations import show
+from sagas.authoring.plan import Blueprint
+from sagas.authoring.planner.menu import Offers
+from sagas.authoring.tracing import Traced
+from sagas.core.enums import Kind
+from sagas.core.errors import NotFound
+from sagas.core.plan import steps_of
+from sagas.reports.models import Review
+
+T = TypeVar("T", bound=Traced)
+
+
+CRASH_RECOVERY = {
+    "retry": "run it again",
+    "key": "call again with the same key",
+    "probe": "ask its probe",
+    "undo": "run its undo",
+    "person": "a person decides",
+}
+"""What may be tried when a worker dies in the middle of a call, in words."""
+
+
+def describe(shop: Sagas) -> dict[str, Any]:
+    """The steps, sagas and planners, as JSON values. Durations are milliseconds, as in a plan."""
+    steps = []
+    for name, definition in sorted(shop._definitions.items()):
+        definition.require_complete()
+        arguments = {arg: show(spec.annotation) for arg, spec in definition.parameters.items()}
+        declared = msgspec.to_builtins(definition.declaration)
+        remote = {"remote": True} if name in shop._remote else {}
+        step = {"name": name, "args": arguments, **declared, **remote}
+        steps.append(step | {"after_crash": _after_crash(step)})
+    sagas = [
+        {
+            "name": name,
+            "version": blueprint.plan.document.version,
+            "plan_hash": blueprint.plan.hash,
+            "steps": [step.id for step in steps_of(blueprint.plan.document)],
+            "wall": blueprint.plan.wall,
+        }
+        for name, blueprint in sorted(shop._blueprints.items())
+        if isinstance(blueprint, Blueprint)
+    ]
+    planners = [
+        {
+            "name": name,
+            "version": offers.document.version,
+            "steps": list(offers.steps),
+            "optional": [step_id for step_id in offers.steps if step_id in offers.optional],
+        }
+        for name, offers in sorted(shop._blueprints.items())
+        if isinstance(offers, Offers)
+    ]
+    return {"steps": steps, "sagas": sagas, "planners": planners}
+
+
+def _after_crash(step: dict[str, Any]) -> list[str]:
+    """The keys of `CRASH_RECOVERY` that apply to this step, in the order they are tried."""
+    if step["kind"] == Kind.READONLY:
+        return ["retry"]
+    tried = ["key"] if step["do"]["idempotent"] and step["do"]["retries"] else []
+    tried += ["probe"] if step["do"]["probe"] else []
+    return [*tried, "undo" if step["undo"] and step["undo"]["when_unknown"] else "person"]
+
+
+def graph(shop: Sagas, name: str) -> dict[str, Any]:
+    """A saga's plan as a Mermaid flowchart, with what identifies the plan."""
+    blueprint = _named(shop, name, Blueprint)
+    plan = blueprint.plan
+    return {
+        "saga": name,
+        "version": plan.document.version,
+        "plan_hash": plan.hash,
+        "wall": plan.wall,
+        "mermaid": mermaid(plan, locks=blueprint.locks is not None) + "\n",
+    }
+
+
+def local_queues(shop: Sagas) -> list[str]:
+    """The queues that are named by the steps whose code is in this app."""
+    local = (each for name, each in shop._definitions.items() if name not in shop._remote)
+    named = {action.settings.policy.queue for each in local for action in each.actions.values()}
+    return sorted(filter(None, named))
+
+
+def planner(shop: Sagas, name: str) -> Planner[Any, Any]:
+    """The app's planner of this name. Raises `NotFound` if there is none."""
+    return Planner(_named(shop, name, Offers), shop._backend)
+
+
+def review(shop: Sagas, name: str, proposal: bytes, value: Any) -> Review:
+    """Review an agent's proposal. `value` is the planner's input, as JSON values."""
+    named = planner(shop, name)
+    return named._review(proposal, named._offers.input.from_given(value))
+
+
+def prepare_start(
+    shop: Sagas, name: str, proposal: bytes | None, value: Any, **signed: Any
+) -> Launch:
+    """Check a start without making it. With a `proposal`, `name` is a planner's."""
+    if proposal is not None:
+        named = planner(shop, name)
+        return named._prepare(proposal, named._offers.input.from_given(value), **signed)
+    blueprint = _named(shop, name, Blueprint)
+    return starting.prepare(shop._backend(), blueprint, blueprint.input.from_given(value), **signed)
+
+
+def _named(shop: Sagas, name: str, kind: type[T]) -> T:
+    found = shop._blueprints.get(name)
+    if not isinstance(found, kind):
+        noun = "planner" if kind is Offers else "saga"
+        known = sorted(name for name, each in shop._blueprints.items() if isinstance(each, kind))
+        hint = " That is a planner, which needs a proposal." if isinstance(found, Offers) else ""
+        raise NotFound(
+            f"there is no {noun} {name!r:.120}.{hint} This app has: {', '.join(known) or 'none'}."
+        )
+    return found
