@@ -1,4 +1,4 @@
-"""What needs a person in one namespace, at a cost that has a bound."""
+"""Gathers what needs a person in one namespace. It reads a bounded number of runs."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -69,6 +69,7 @@ class Attention(NamedTuple):
 
     @property
     def is_calm(self) -> bool:
+        """Whether nothing needs a person."""
         seen, outbox = self.stats, self.stats.outbox
         return not (
             seen.runs[Status.NEEDS_HUMAN]
@@ -122,7 +123,7 @@ def _stalled(backend: Backend) -> listing.Page:
 
 
 class _RunReader:
-    """A run that can't be read is named, and hides no other. One that has moved on is left out."""
+    """Reads runs. It notes those that can't be read, and skips those whose status has changed."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

@@ -1,4 +1,4 @@
-"""One decision, taken for many runs. Each is checked and recorded just as it would be alone."""
+"""Makes one decision for many runs. Each is checked and recorded just as it would be alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,6 +34,8 @@ class BulkResult(NamedTuple):
 
 
 class BulkDecision:
+    """One decision, for the unfinished runs that match `wanted`. With `rehearse`, a dry run."""
+
     def __init__(
         self, backend: Backend, verb: Verb, wanted: Filter, signed: Signed, *, rehearse: bool
     ) -> None:
@@ -59,7 +61,7 @@ class BulkDecision:
             return
         if state is None:
             yield BulkResult(match.run_id, match.key, None, "changed", "it no longer matches.")
-        elif self._verb == "resume" and (why := self._stays(state)):
+        elif self._verb == "resume" and (why := self._why_not_resume(state)):
             yield BulkResult(match.run_id, match.key, None, "skipped", why)
         elif self._verb not in STEP_VERBS:
             yield self._decide(match, state, None)
@@ -76,8 +78,10 @@ class BulkDecision:
         run = listed(snapshot)._replace(has_step=True)
         return snapshot.state if self._judge.summary(run) else None
 
-    def _stays(self, state: State) -> str | None:
-        """To release a run is to vouch for it, which no filter may do by the way."""
+    def _why_not_resume(self, state: State) -> str | None:
+        """Why not to resume this run, if so. Held runs are resumed only when asked for by
+        reason.
+        """
         if not state.header.held:
             return None if state.header.paused else "it is not paused."
         if self._wanted.reason_code is ReasonCode.WRITES_LOST:
@@ -100,7 +104,7 @@ class BulkDecision:
         return list(dict.fromkeys(found))
 
     def _decide(self, match: Summary, state: State | None, step_id: str | None) -> BulkResult:
-        """Pinned to the version that was judged, so that no run slips out of the filter first."""
+        """Decide at the version that matched the filter, and look again if the run has changed."""
         run: Run[Any] = Run(self._backend, match.run_id, match.key, rehearse=self._rehearse)
         result = BulkResult(match.run_id, match.key, step_id, "changed", "it no longer matches.")
         for _ in range(_TRIES):
@@ -110,7 +114,7 @@ class BulkDecision:
                 # The run's other calls may have been retried just now, and changed its reason.
                 state = self._backend.load(run.id, whole=False).state
                 state = state if step_id in self._calls(state) else None
-            if state is None or (self._verb == "resume" and self._stays(state)):
+            if state is None or (self._verb == "resume" and self._why_not_resume(state)):
                 return result
             signed: Signed = {**self._signed, "if_version": state.header.version}
             try:

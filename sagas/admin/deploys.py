@@ -1,4 +1,8 @@
-"""`sagas check-deploy`: does the new code have all that the stored runs still need?"""
+"""Checks new code against the stored runs, for `sagas check-deploy`.
+
+It works out which calls each run could still make, and whether the new code could make them with
+the run's stored values. No step and no approval rule is called.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -34,120 +38,159 @@ from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
 from sagas.store.redis.search import page_of
 
-# What a run may still ask of the application's code.
-
+MOST_ENDED = 1_000
+_UNFINISHED = [status.value for status in Status if not status.ended]
+# A compensated run has nothing left to undo.
+_UNDOABLE = [status.value for status in Status if status.ended and status is not Status.COMPENSATED]
+_UNREADABLE = (NotFound, Refused, msgspec.DecodeError)
 _PROBING = (Phase.PROBE_QUEUED, Phase.PROBING)
-
-
-def goes_forward(state: State) -> bool:
-    header = state.header
-    return not (header.unwinding or header.abandoned or header.status.ended)
-
-
-def calls(state: State, sources: Sources) -> Iterator[tuple[str, list[Slot]]]:
-    """Each step with the calls that may yet be made for it, by the run or by a person's undo."""
-    forward = goes_forward(state)
-    for step_id, _ in outline(state, sources if forward else None):
-        yield step_id, list(_slots(state, step_id, forward))
-
-
-def signals(state: State) -> set[str]:
-    """Those that it may yet wait for. A wait inside a loop counts until the run ends."""
-    waits = (node for node in every(state.plan.document.steps) if isinstance(node, WaitFor))
-    passed = {step_id for step_id, record in state.steps.items() if record.done}
-    return {wait.signal for wait in waits if wait.id not in passed and goes_forward(state)}
-
-
-def _slots(state: State, step_id: str, forward: bool) -> Iterator[Slot]:
-    record, declared = state.step(step_id), state.plan.declaration(step_id)
-    to_do = _unsettled(record.do) if record.do else forward
-    for operation in Operation:
-        policy, op = getattr(declared, operation), record.op(operation)
-        if operation is Operation.DO:
-            needed = to_do and not state.header.status.ended
-        else:
-            spent = op and (op.phase is Phase.FAILED or op.landed)
-            needed = (op and _unsettled(op)) or ((to_do or record.stands) and not spent)
-        if policy and needed:
-            yield Slot(step_id, operation, 0)
-            if policy.probe or (op and op.phase in _PROBING):
-                yield Slot(step_id, operation, 0, probe=True)
-
-
-def _unsettled(op: Op) -> bool:
-    return op.phase not in AT_REST or op.unknown
-
-
-# Whether an output that is yet to come will have the parts that a stored plan reads.
-
-
-def parts_read(document: PlanDocument) -> dict[str | None, set[Reference]]:
-    """By the node whose output they are taken from."""
-    found = defaultdict(set)
-    for reference in every_reference(document):
-        if reference.path and not reference.item:
-            found[reference.step].add(reference)
-    return dict(found)
-
-
-def type_at(annotation: Any, path: Sequence[str | int]) -> Any:
-    """`Any` where the types don't tell. Raises `LookupError` if no value could have that part."""
-    for part in (each for each in path if each != PARTS):
-        shape, known = shapes(annotation), fields(only_type(annotation))
-        if shape is None:
-            return Any
-        shape -= {"null"}
-        if shape <= ({"scalar"} if isinstance(part, int) else {"scalar", "array"}):
-            raise LookupError
-        if (
-            known is None
-            or getattr(only_type(annotation), "model_config", {}).get("extra") == "allow"
-        ):
-            return Any
-        annotation = known[str(part)]
-    return annotation
-
-
-def require_keys(wanted: Any, expression: Expression, label: str) -> None:
-    """Of an object that a plan puts together, whose values may not be there yet."""
-    model = only_type(wanted)
-    if not (isinstance(expression, DictOf) and is_a(model, BaseModel)) or TYPE in expression.items:
-        return
-    if shapes(model) is None:
-        return
-    keys, blank = dict.fromkeys(expression.items.keys() - {UNSET}), model.model_construct()
-    try:
-        Restorer(aliases=True).require_read(keys, blank, named=False)
-    except Lost as error:
-        raise InvalidInput(f"{label} {error}") from None
-    for name, member in (fields(model) or {}).items():
-        if name in expression.items:
-            require_keys(member, expression.items[name], label)
-
-
-def may_fit(wanted: Any, given: Any) -> bool:
-    takes, comes = shapes(wanted), shapes(given)
-    return not (takes and comes) or bool(takes & comes)
-
-
-# Holding one run against the new code. No step and no approval rule is called.
-
 _NO_KEY = "none of secret_keys opens a secret that it needs."
 
 
 class Gap(NamedTuple):
+    """Something that a run needs, and the new code lacks."""
+
     code: str
     step: str | None
     text: str
 
 
-@lru_cache(maxsize=256)
-def _parts_read(plan: RunPlan) -> dict[str | None, set[Reference]]:
-    return parts_read(plan.document)
+class AffectedRun(NamedTuple):
+    """A run or, with no id, a start that waits in the outbox."""
+
+    run_id: str | None
+    key: str | None
+    status: str
+
+
+Findings = dict[Gap, list[AffectedRun]]
+
+
+@dataclass
+class DeployReport:
+    """How many runs were checked, and each gap with the runs that it affects."""
+
+    unfinished: int = 0
+    outbox: int = 0
+    ended: int = 0
+    ended_unchecked: bool = False
+    problems: Findings = field(default_factory=lambda: defaultdict(list))
+    warnings: Findings = field(default_factory=lambda: defaultdict(list))
+
+
+def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
+    """Check the outbox, every unfinished run, and the newest ended runs that could be undone.
+
+    It only reads, and has one run in memory at a time. With `queues`, a step that this code
+    lacks is taken to be another service's, unless it goes to one of those queues.
+    """
+    shop._require_complete()
+    checking = _DeployCheck(shop, queues)
+    if refusal := shop._store.admission.refusal():
+        text = f"its workers would be refused: {' '.join(refusal.split())}"
+        checking.verdict.problems[Gap("app_refused", None, text)] = []
+    # In the order that a run passes through, so that one which moves on meanwhile is met later.
+    checking.outbox()
+    checking.unfinished()
+    checking.ended()
+    return checking.verdict
+
+
+class _DeployCheck:
+    def __init__(self, shop: Sagas, queues: Collection[str]) -> None:
+        self._shop, self._queues, self._store = shop, queues, shop._store
+        # On Redis alone, so that looking brings no run back from the archive.
+        self._engine = Engine(self._store, None, namespace=shop._namespace, lease=shop._lease)
+        self.verdict = DeployReport()
+
+    def outbox(self) -> None:
+        outbox = self._shop._wired.outbox
+        if outbox is None:
+            return
+        # Imported here, since they bring in SQLAlchemy.
+        from sagas.api.outbox import StoredStart
+        from sagas.sql.outbox.table import waiting_rows
+
+        read_plan = lru_cache(maxsize=64)(RunPlan.decode)
+        for row in waiting_rows(outbox.database, outbox.namespace):
+            self.verdict.outbox += 1
+            subject = AffectedRun(None, row.key, "in_outbox")
+            try:
+                require_known_format(row.format, "The start")
+                plan = read_plan(row.plan.encode())
+                given = msgspec.json.decode(row.start, type=StoredStart)
+            except _UNREADABLE as error:
+                self._record(subject, [_unreadable(error)])
+                continue
+            state, payloads = _unstarted(plan, bytes(given.input), given.review)
+            self._record(subject, RunCheck(self._shop, self._queues, state, payloads).gaps())
+
+    def unfinished(self) -> None:
+        for run_id in self._ids(_UNFINISHED):
+            self.verdict.unfinished += self._examine(run_id, ended=False)
+
+    def ended(self) -> None:
+        ids = self._ids(_UNDOABLE)
+        for run_id in islice(ids, MOST_ENDED):
+            self.verdict.ended += self._examine(run_id, ended=True)
+        self.verdict.ended_unchecked = any(ids)
+
+    def _ids(self, statuses: list[str]) -> Iterator[str]:
+        before = None
+        while page := self._engine.insist(partial(page_of, self._store, statuses, before)):
+            yield from page
+            before = page[-1]
+
+    def _examine(self, run_id: str, *, ended: bool) -> bool:
+        """Check one run. Returns whether it counts as checked."""
+        engine = self._engine
+        try:
+            snapshot = engine.insist(partial(engine.load, run_id, None))
+            header = snapshot.state.header
+            # A guard is its own worker, and a redacted run can't be undone.
+            if header.saga.startswith(GUARDED) or (header.redacted and header.status.ended):
+                return False
+            if header.status.ended and not ended:
+                return False
+            gaps = list(
+                RunCheck(self._shop, self._queues, snapshot.state, snapshot.stored.payloads).gaps()
+            )
+        except _UNREADABLE as error:
+            status = engine.insist(partial(self._store.status, run_id))
+            if status:
+                self._record(AffectedRun(run_id, None, status), [_unreadable(error)], ended=ended)
+            return bool(status)
+        subject = AffectedRun(run_id, header.key, header.status.value)
+        self._record(subject, gaps, ended=header.status.ended)
+        return True
+
+    def _record(self, subject: AffectedRun, gaps: Iterable[Gap], *, ended: bool = False) -> None:
+        for gap in set(gaps):
+            mild = ended or gap.code == "queue_moved"
+            (self.verdict.warnings if mild else self.verdict.problems)[gap].append(subject)
+
+
+def _unreadable(error: Exception) -> Gap:
+    return Gap("unreadable", None, f"it can't be read, so what it needs is unknown: {error}")
+
+
+def _unstarted(plan: RunPlan, value: bytes, review: str | None) -> tuple[State, dict[str, bytes]]:
+    given, reviewed = (seal(text, "-" * SALT_LENGTH) for text in (value, (review or "").encode()))
+    header = Header(
+        run_id="",
+        saga=plan.document.saga,
+        plan=plan.hash,
+        input=given.ref,
+        review=reviewed.ref if review else None,
+        lease=0,
+        started_at=0,
+        updated_at=0,
+    )
+    return State(plan, header, {}), {each.ref: each.stored for each in (given, reviewed)}
 
 
 class RunCheck:
-    """With `queues`, an unknown step is another service's unless it goes to one of them."""
+    """Finds what the new code lacks for one run."""
 
     def __init__(
         self, shop: Sagas, queues: Collection[str], state: State, payloads: Mapping[Ref, bytes]
@@ -211,7 +254,7 @@ class RunCheck:
             code.bind(slot.operation, slot.probe, self._text(args), result)
 
     def _require_arguments(self, step_id: str, code: Definition) -> None:
-        """Those that are known by now are validated, and the rest are judged by their types."""
+        """Validate the arguments that are known by now, and judge the rest by their types."""
         plan, given = self._state.plan, self._state.step(step_id).given
         planned = code.planned_args(plan.document.saga, plan.step(step_id))
         values = payload_value(self._stored(given)) if given else {}
@@ -294,136 +337,100 @@ class RunCheck:
         return self._payloads[ref]
 
 
-MOST_ENDED = 1_000
-_UNFINISHED = [status.value for status in Status if not status.ended]
-# Nothing stands in one that is compensated.
-_UNDOABLE = [status.value for status in Status if status.ended and status is not Status.COMPENSATED]
-_UNREADABLE = (NotFound, Refused, msgspec.DecodeError)
+# What a run may still ask of the app's code.
 
 
-class AffectedRun(NamedTuple):
-    """A run or, with no id, a start that waits in the outbox."""
-
-    run_id: str | None
-    key: str | None
-    status: str
+def goes_forward(state: State) -> bool:
+    header = state.header
+    return not (header.unwinding or header.abandoned or header.status.ended)
 
 
-Findings = dict[Gap, list[AffectedRun]]
+def calls(state: State, sources: Sources) -> Iterator[tuple[str, list[Slot]]]:
+    """Each step with the calls that may yet be made for it, by the run or by a person's undo."""
+    forward = goes_forward(state)
+    for step_id, _ in outline(state, sources if forward else None):
+        yield step_id, list(_slots(state, step_id, forward))
 
 
-@dataclass
-class DeployReport:
-    unfinished: int = 0
-    outbox: int = 0
-    ended: int = 0
-    ended_unchecked: bool = False
-    problems: Findings = field(default_factory=lambda: defaultdict(list))
-    warnings: Findings = field(default_factory=lambda: defaultdict(list))
+def signals(state: State) -> set[str]:
+    """The signals that the run may yet wait for. A wait inside a loop counts until the run ends."""
+    waits = (node for node in every(state.plan.document.steps) if isinstance(node, WaitFor))
+    passed = {step_id for step_id, record in state.steps.items() if record.done}
+    return {wait.signal for wait in waits if wait.id not in passed and goes_forward(state)}
 
 
-def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
-    """It only reads, and holds one run at a time."""
-    shop._require_complete()
-    checking = _DeployCheck(shop, queues)
-    if refusal := shop._store.admission.refusal():
-        text = f"its workers would be refused: {' '.join(refusal.split())}"
-        checking.verdict.problems[Gap("app_refused", None, text)] = []
-    # In the order that a run passes through, so that one which moves on meanwhile is met later.
-    checking.outbox()
-    checking.unfinished()
-    checking.ended()
-    return checking.verdict
+def _slots(state: State, step_id: str, forward: bool) -> Iterator[Slot]:
+    record, declared = state.step(step_id), state.plan.declaration(step_id)
+    to_do = _unsettled(record.do) if record.do else forward
+    for operation in Operation:
+        policy, op = getattr(declared, operation), record.op(operation)
+        if operation is Operation.DO:
+            needed = to_do and not state.header.status.ended
+        else:
+            spent = op and (op.phase is Phase.FAILED or op.landed)
+            needed = (op and _unsettled(op)) or ((to_do or record.stands) and not spent)
+        if policy and needed:
+            yield Slot(step_id, operation, 0)
+            if policy.probe or (op and op.phase in _PROBING):
+                yield Slot(step_id, operation, 0, probe=True)
 
 
-class _DeployCheck:
-    def __init__(self, shop: Sagas, queues: Collection[str]) -> None:
-        self._shop, self._queues, self._store = shop, queues, shop._store
-        # On Redis alone, so that looking brings no run back from the archive.
-        self._engine = Engine(self._store, None, namespace=shop._namespace, lease=shop._lease)
-        self.verdict = DeployReport()
-
-    def outbox(self) -> None:
-        outbox = self._shop._wired.outbox
-        if outbox is None:
-            return
-        # Imported here, since they bring in SQLAlchemy.
-        from sagas.api.outbox import StoredStart
-        from sagas.sql.outbox.table import waiting_rows
-
-        read_plan = lru_cache(maxsize=64)(RunPlan.decode)
-        for row in waiting_rows(outbox.database, outbox.namespace):
-            self.verdict.outbox += 1
-            subject = AffectedRun(None, row.key, "in_outbox")
-            try:
-                require_known_format(row.format, "The start")
-                plan = read_plan(row.plan.encode())
-                given = msgspec.json.decode(row.start, type=StoredStart)
-            except _UNREADABLE as error:
-                self._record(subject, [_unreadable(error)])
-                continue
-            state, payloads = _unstarted(plan, bytes(given.input), given.review)
-            self._record(subject, RunCheck(self._shop, self._queues, state, payloads).gaps())
-
-    def unfinished(self) -> None:
-        for run_id in self._ids(_UNFINISHED):
-            self.verdict.unfinished += self._examine(run_id, ended=False)
-
-    def ended(self) -> None:
-        ids = self._ids(_UNDOABLE)
-        for run_id in islice(ids, MOST_ENDED):
-            self.verdict.ended += self._examine(run_id, ended=True)
-        self.verdict.ended_unchecked = any(ids)
-
-    def _ids(self, statuses: list[str]) -> Iterator[str]:
-        before = None
-        while page := self._engine.insist(partial(page_of, self._store, statuses, before)):
-            yield from page
-            before = page[-1]
-
-    def _examine(self, run_id: str, *, ended: bool) -> bool:
-        """Whether it was there to be checked."""
-        engine = self._engine
-        try:
-            snapshot = engine.insist(partial(engine.load, run_id, None))
-            header = snapshot.state.header
-            # A guard is its own worker, and a redacted run can't be undone.
-            if header.saga.startswith(GUARDED) or (header.redacted and header.status.ended):
-                return False
-            if header.status.ended and not ended:
-                return False
-            gaps = list(
-                RunCheck(self._shop, self._queues, snapshot.state, snapshot.stored.payloads).gaps()
-            )
-        except _UNREADABLE as error:
-            status = engine.insist(partial(self._store.status, run_id))
-            if status:
-                self._record(AffectedRun(run_id, None, status), [_unreadable(error)], ended=ended)
-            return bool(status)
-        subject = AffectedRun(run_id, header.key, header.status.value)
-        self._record(subject, gaps, ended=header.status.ended)
-        return True
-
-    def _record(self, subject: AffectedRun, gaps: Iterable[Gap], *, ended: bool = False) -> None:
-        for gap in set(gaps):
-            mild = ended or gap.code == "queue_moved"
-            (self.verdict.warnings if mild else self.verdict.problems)[gap].append(subject)
+def _unsettled(op: Op) -> bool:
+    return op.phase not in AT_REST or op.unknown
 
 
-def _unreadable(error: Exception) -> Gap:
-    return Gap("unreadable", None, f"it can't be read, so what it needs is unknown: {error}")
+# Whether an output that is yet to come will have the parts that a stored plan reads.
 
 
-def _unstarted(plan: RunPlan, value: bytes, review: str | None) -> tuple[State, dict[str, bytes]]:
-    given, reviewed = (seal(text, "-" * SALT_LENGTH) for text in (value, (review or "").encode()))
-    header = Header(
-        run_id="",
-        saga=plan.document.saga,
-        plan=plan.hash,
-        input=given.ref,
-        review=reviewed.ref if review else None,
-        lease=0,
-        started_at=0,
-        updated_at=0,
-    )
-    return State(plan, header, {}), {each.ref: each.stored for each in (given, reviewed)}
+@lru_cache(maxsize=256)
+def _parts_read(plan: RunPlan) -> dict[str | None, set[Reference]]:
+    return parts_read(plan.document)
+
+
+def parts_read(document: PlanDocument) -> dict[str | None, set[Reference]]:
+    """The parts of outputs that a plan reads, by the node whose output it is."""
+    found = defaultdict(set)
+    for reference in every_reference(document):
+        if reference.path and not reference.item:
+            found[reference.step].add(reference)
+    return dict(found)
+
+
+def type_at(annotation: Any, path: Sequence[str | int]) -> Any:
+    """The type of a part, or `Any` if it can't be told. Raises `LookupError` if there is none."""
+    for part in (each for each in path if each != PARTS):
+        shape, known = shapes(annotation), fields(only_type(annotation))
+        if shape is None:
+            return Any
+        shape -= {"null"}
+        if shape <= ({"scalar"} if isinstance(part, int) else {"scalar", "array"}):
+            raise LookupError
+        if (
+            known is None
+            or getattr(only_type(annotation), "model_config", {}).get("extra") == "allow"
+        ):
+            return Any
+        annotation = known[str(part)]
+    return annotation
+
+
+def require_keys(wanted: Any, expression: Expression, label: str) -> None:
+    """Check the keys of an object that a plan builds, even if its values are not there yet."""
+    model = only_type(wanted)
+    if not (isinstance(expression, DictOf) and is_a(model, BaseModel)) or TYPE in expression.items:
+        return
+    if shapes(model) is None:
+        return
+    keys, blank = dict.fromkeys(expression.items.keys() - {UNSET}), model.model_construct()
+    try:
+        Restorer(aliases=True).require_read(keys, blank, named=False)
+    except Lost as error:
+        raise InvalidInput(f"{label} {error}") from None
+    for name, member in (fields(model) or {}).items():
+        if name in expression.items:
+            require_keys(member, expression.items[name], label)
+
+
+def may_fit(wanted: Any, given: Any) -> bool:
+    takes, comes = shapes(wanted), shapes(given)
+    return not (takes and comes) or bool(takes & comes)

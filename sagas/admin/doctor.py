@@ -1,4 +1,7 @@
-"""What `sagas doctor` checks. None of it is public, and it changes nothing in the store."""
+"""The checks of `sagas doctor`: Redis, the app and its workers, and whether runs are moving.
+
+None of them changes anything in the store.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,14 +36,46 @@ from sagas.transport.messages import alert_task_name, task_name
 from sagas.transport.presence import SILENT_LEASES, Presence
 from sagas.transport.publish import Publisher
 
-# What a check comes to.
-
 
 class Diagnosis(NamedTuple):
+    """What one check found, and how to fix it."""
+
     check: str
     verdict: Literal["ok", "warning", "problem", "unchecked"]
     text: str
     fix: str | None = None
+
+
+def examine(directory: Directory) -> list[Diagnosis]:
+    """Run every check. More can be checked with an app than with a `Client`."""
+    engine = directory._backend().engine
+    store, shop = engine.store, directory if isinstance(directory, Sagas) else None
+    assert isinstance(store, RedisStore)
+    seen, info = engine.insist(lambda: survey(store)), store.ask("INFO")
+    workers = []
+    for note in seen.workers:
+        # A later release may write its note another way.
+        with suppress(msgspec.DecodeError):
+            workers.append(msgspec.json.decode(note, type=Presence))
+    # Without the app, only its workers can tell how it is set up.
+    asked = [each.min_replicas for each in workers] + ([store.min_replicas] if shop else [])
+    modes = {each.durability for each in workers}
+    if shop or not modes:
+        modes.add(store.watch.mode)
+    lease = max([each.lease for each in workers] or [engine.lease])
+    return [
+        *durability(store, info, modes),
+        memory(info, seen.unfinished),
+        version(info),
+        *replicas(info, asked, modes == {"trust"}),
+        *apps(shop, store),
+        *packages(workers),
+        *settings(shop, workers),
+        broker(shop),
+        *queues(shop, workers, seen.waiting),
+        *keeper(seen, lease),
+        stalled(directory, store) if runs_scripts(info) else UNREADABLE,
+    ]
 
 
 def listed(names: list[str], most: int = 3) -> str:
@@ -56,10 +91,10 @@ _OLDEST_MAJOR = 7
 
 
 def durability(store: RedisStore, info: Info, modes: set[Durability]) -> Iterator[Diagnosis]:
-    """`modes` is each `durability` that is known to be in use."""
+    """Check the settings that keep writes. `modes` is each `durability` known to be in use."""
     if len(modes) > 1:
         text = f"durability is {' in one place and '.join(sorted(modes))} in another."
-        yield Diagnosis("durability", "warning", text, "Give every process the same.")
+        yield Diagnosis("durability", "warning", text, "Use the same value in every process.")
     settings = read_settings(store, info)
     refused = {setting for mode in modes for setting in unsafe(settings, mode)}
     for setting, found in settings.items():
@@ -70,12 +105,12 @@ def durability(store: RedisStore, info: Info, modes: set[Durability]) -> Iterato
             text = f"It is {found}: {risk}. Until that is fixed, no run starts and no call is made."
             yield Diagnosis(name, "problem", text, _set(name, wanted))
         elif setting in refused:
-            text = "Redis would not tell, so no run starts and no call is made."
+            text = "Redis hides this setting, so no run starts and no call is made."
             fix = 'Allow INFO and CONFIG GET. If the service is durable, pass durability="trust".'
             yield Diagnosis(name, "problem", text, fix)
         elif "trust" in modes:
             text = f'It is {found or "hidden"}, and durability="trust" vouches for the service.'
-            yield Diagnosis(name, "unchecked", text, "See that your provider keeps every write.")
+            yield Diagnosis(name, "unchecked", text, "Check that your provider keeps every write.")
         else:
             text = f"It is {found or 'hidden'}, so unfinished runs are held when Redis restarts."
             yield Diagnosis(name, "warning", text, _set(name, wanted))
@@ -114,10 +149,10 @@ def version(info: Info) -> Diagnosis:
 
 
 def replicas(info: Info, asked: list[int], trusted: bool) -> Iterator[Diagnosis]:
-    """`asked` is each `min_replicas` that is known to be in use."""
+    """Check the replicas. `asked` is each `min_replicas` known to be in use."""
     if len(set(asked)) > 1:
         text = f"min_replicas is {min(asked)} in one place and {max(asked)} in another."
-        yield Diagnosis("replicas", "warning", text, "Give every process the same.")
+        yield Diagnosis("replicas", "warning", text, "Use the same value in every process.")
     if "role" not in info:
         yield _hidden("replicas", "whether it has replicas")
     elif info["role"] != "master":
@@ -153,12 +188,14 @@ def _set(name: str, value: str) -> str:
 
 
 def _hidden(check: str, what: str) -> Diagnosis:
-    return Diagnosis(check, "unchecked", f"Redis would not tell {what}.", "Look at your provider.")
+    return Diagnosis(
+        check, "unchecked", f"Redis hides {what}.", "Check it with your Redis provider."
+    )
 
 
 # The app and its workers: their packages, their Celery settings and their queues.
 
-# Workers rely on details of these, so a release that the tests have not met is worth a word.
+# Workers rely on details of these, so a release that the tests have not met gets a warning.
 _TESTED = {"celery": "5.7", "kombu": "5.7", "redis": "8.2"}
 _SCANNED_PAGES = 200
 
@@ -212,7 +249,7 @@ def settings(shop: Sagas | None, workers: list[Presence]) -> Iterator[Diagnosis]
         names = sorted({each.name for each in workers if lack in each.lacks})
         yield Diagnosis("celery", "problem", f"{lack.risk} Seen on {listed(names)}.", lack.fix)
     if not own and not theirs:
-        yield Diagnosis("celery", "ok", "Workers are set to outlive their broker's faults.")
+        yield Diagnosis("celery", "ok", "Workers are set to survive a broker outage.")
 
 
 def broker(shop: Sagas | None) -> Diagnosis:
@@ -225,7 +262,7 @@ def broker(shop: Sagas | None) -> Diagnosis:
     except Exception as error:
         text = f"{address} does not answer: {str(error).rstrip('.')}."
         return Diagnosis(
-            "broker", "problem", text, "Bring it back. Keepers then send what is owed."
+            "broker", "problem", text, "Bring it back. The unsent messages then go out."
         )
     return Diagnosis("broker", "ok", f"{address} answers.")
 
@@ -290,16 +327,20 @@ def keeper(seen: ServerReadings, lease: int) -> Iterator[Diagnosis]:
     lag, unsent = ago(seen.oldest_timer), ago(seen.oldest_unsent)
     if lag > lease:
         text = f"Keepers are {lag / 1000:,.0f} s behind with their timers."
-        yield Diagnosis("keeper", "problem", text, "Add a worker or a keeper, or unload Redis.")
+        yield Diagnosis(
+            "keeper", "problem", text, "Add a worker or a keeper, or reduce the load on Redis."
+        )
     if unsent > lease:
-        text = f"A message has been unsent for {unsent / 1000:,.0f} s. Sending takes the app."
+        text = (
+            f"A message has been unsent for {unsent / 1000:,.0f} s. A keeper without -A can't send."
+        )
         yield Diagnosis("keeper", "problem", text, _START)
     if max(lag, unsent) <= lease:
-        yield Diagnosis("keeper", "ok", f"At work, {lag / 1000:.1f} s behind.")
+        yield Diagnosis("keeper", "ok", f"Running, {lag / 1000:.1f} s behind.")
 
 
 def stalled(directory: Directory, store: RedisStore) -> Diagnosis:
-    """Each queued call has a message, so this costs nothing for the runs that are not waiting."""
+    """Look for stalled runs. It reads only the runs that have a message waiting."""
     backend, runs = directory._backend(), set()
     texts = list(islice(unclaimed_messages(store), _MOST_MESSAGES + 1))
     for encoded in texts:
@@ -321,34 +362,3 @@ def stalled(directory: Directory, store: RedisStore) -> Diagnosis:
         text = f"Only the runs of {_MOST_MESSAGES:,} waiting messages were read. None is stalled."
         return Diagnosis("stalled", "unchecked", text, "Run `sagas ls --stalled`.")
     return Diagnosis("stalled", "ok", "No run is stalled.")
-
-
-def examine(directory: Directory) -> list[Diagnosis]:
-    engine = directory._backend().engine
-    store, shop = engine.store, directory if isinstance(directory, Sagas) else None
-    assert isinstance(store, RedisStore)
-    seen, info = engine.insist(lambda: survey(store)), store.ask("INFO")
-    workers = []
-    for note in seen.workers:
-        # A later release may write its note another way.
-        with suppress(msgspec.DecodeError):
-            workers.append(msgspec.json.decode(note, type=Presence))
-    # Without the app, only its workers can tell how it is set up.
-    asked = [each.min_replicas for each in workers] + ([store.min_replicas] if shop else [])
-    modes = {each.durability for each in workers}
-    if shop or not modes:
-        modes.add(store.watch.mode)
-    lease = max([each.lease for each in workers] or [engine.lease])
-    return [
-        *durability(store, info, modes),
-        memory(info, seen.unfinished),
-        version(info),
-        *replicas(info, asked, modes == {"trust"}),
-        *apps(shop, store),
-        *packages(workers),
-        *settings(shop, workers),
-        broker(shop),
-        *queues(shop, workers, seen.waiting),
-        *keeper(seen, lease),
-        stalled(directory, store) if runs_scripts(info) else UNREADABLE,
-    ]

@@ -33,6 +33,8 @@ class Box:
 
 @dataclass
 class Block:
+    """A part of the drawing. Arrows enter at its top centre, and leave at its bottom centre."""
+
     width: int
     height: int
     box: Box | None = None
@@ -48,7 +50,7 @@ def boxed(box: Box) -> Block:
 
 
 def walled(block: Block) -> Block:
-    """With the wall's line above it, and the way in passing through that."""
+    """The block below the line that marks the wall."""
     width, above = block.width + 2 * _FRAME, 30
     way = f"M{width // 2} 0v{above}"
     return Block(width, block.height + above, parts=[(_FRAME, above, block)], path=way, wall=True)
@@ -104,7 +106,7 @@ _FLOW_WORDS = {Phase.LANDED: "passed"}
 
 
 def draw(state: State, report: Report[Any], current: str | None = None) -> Block:
-    """`current` is the id of a step to point out."""
+    """Lay out the run's plan. `current` is the id of a step to highlight."""
     drawing = _Drawing(state, report, current)
     start = Box("end", report.saga, ["a session" if state.plan.session else "start"])
     end = Box("end", report.status.replace("_", " ") if report.status.ended else "end", [])
@@ -113,7 +115,7 @@ def draw(state: State, report: Report[Any], current: str | None = None) -> Block
 
 
 class _Drawing:
-    """`absent` is what to say of a node that has no instance in this run."""
+    """Lays out a plan's nodes. `absent` is the word for a node that this run has not reached."""
 
     def __init__(self, state: State, report: Report[Any], current: str | None) -> None:
         self._plan, self._current = state.plan, current and current.partition("[")[0]

@@ -1,4 +1,4 @@
-"""A plan as a Mermaid flowchart."""
+"""Writes a plan as a Mermaid flowchart."""
 
 import re
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ def mermaid(plan: RunPlan, *, locks: bool) -> str:
 
 
 class _Chart:
-    """Boxes are numbered, so that no name of a user's is ever syntax."""
+    """Collects boxes and arrows. Boxes are numbered, so that no user's name is read as syntax."""
 
     def __init__(self, plan: RunPlan) -> None:
         self.boxes: list[str] = []

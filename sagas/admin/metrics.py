@@ -1,4 +1,4 @@
-"""The figures in Prometheus's format. They are the store's, so every process gives the same."""
+"""Gives `stats` in Prometheus's format. They come from the store, so every process agrees."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,13 +19,15 @@ _MetricRow = tuple[str, str, _Value]
 
 
 def exposition(backend: Backend) -> bytes:
-    """The body of `/metrics`. A store that is down is a figure, and no error."""
+    """The body of `/metrics`. If the store is down, `sagas_store_up` is 0, and nothing is
+    raised.
+    """
     return generate_latest(_registry(backend))
 
 
 @contextmanager
 def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
-    """Yields the URL."""
+    """Serve `/metrics` from a thread, and yield its URL."""
     try:
         server, _ = start_http_server(port, host, _registry(backend))
     except (OSError, UnicodeError) as error:
@@ -80,7 +82,7 @@ def _rows(seen: Stats) -> Iterator[_MetricRow]:
     yield "failed_compensations_total", "Undos and remedies that parked.", ("operation", failed)
     yield "pending_approvals", "Runs that wait only for approval.", seen.pending_approvals
     untouched = parked.seconds if parked else 0
-    yield "oldest_parked_seconds", "The longest that a parked run has lain untouched.", untouched
+    yield "oldest_parked_seconds", "The longest that a parked run has gone unchanged.", untouched
 
     depths = {name: queue.messages for name, queue in seen.queues.items()}
     waits = {name: queue.wait_seconds for name, queue in seen.queues.items()}

@@ -33,13 +33,13 @@ class PrefixMove(NamedTuple):
 
 
 def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> PrefixMove | None:
-    """Returns `None` if there is nothing to move."""
+    """Move the runs, and return how much was moved, or `None` if there is nothing to move."""
     store = _prefixed(backend)
     old, new, record = Keys(store.keys.namespace), store.keys, store.admission.record()
     moved_to = apps.moved_to(store, old)
     if moved_to not in (None, new.global_keyprefix):
         if record.unprefixed == "moving" and not dry_run:
-            _note(store, "")
+            _set_progress(store, "")
         raise Refused(f'the runs were already moved under the key prefix "{moved_to}".')
     resuming = record.unprefixed == "moving" and moved_to is not None
     rows = backend.outbox.unprefixed() if backend.outbox else []
@@ -64,17 +64,18 @@ def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> PrefixMove | Non
 
 
 def leave(backend: Backend) -> None:
+    """Record that the runs with no key prefix are another deployment's."""
     store = _prefixed(backend)
     begun = apps.moved_to(store, Keys(store.keys.namespace)) == store.keys.global_keyprefix
     if begun and store.admission.record().unprefixed == "moving":
         raise Refused("some of the runs have been moved already. Run this again without --leave.")
-    _note(store, "left")
+    _set_progress(store, "left")
 
 
 def prefixes_with_runs(store: StoreClient, most_pages: int) -> list[str]:
     """Other key prefixes of this namespace. In a large Redis, it may not find them all."""
     tail, found = Keys(store.keys.namespace).plans, set[str]()
-    for _, page in zip(range(most_pages), _scan(store, f"*{_literal(tail)}"), strict=False):
+    for _, page in zip(range(most_pages), _scan(store, f"*{_glob_escape(tail)}"), strict=False):
         found.update(key.removesuffix(tail) for key in page)
     found.discard(store.keys.global_keyprefix)
     return sorted(each for each in found if apps.has_runs(store, Keys(store.keys.namespace, each)))
@@ -88,7 +89,7 @@ def _prefixed(backend: Backend) -> AppStore:
     return store
 
 
-def _note(store: AppStore, state: Literal["", "moving", "moved", "left"]) -> None:
+def _set_progress(store: AppStore, state: Literal["", "moving", "moved", "left"]) -> None:
     store.admission.change(lambda record: replace(record, unprefixed=state))
 
 
@@ -113,7 +114,7 @@ def _require_idle(store: AppStore, places: Sequence[Keys]) -> None:
 
 
 def _require_unmixed(store: AppStore, unfinished: int) -> None:
-    """A run does not say who started it, but each deployment leaves its queues' bindings."""
+    """Refuse if unfinished runs may be another deployment's, judging by its queues' bindings."""
     pages = _scan(store, f"?*{_BINDING}*")
     others = {key.partition(_BINDING)[0] for page in pages for key in page}
     others.discard(store.keys.global_keyprefix)
@@ -131,25 +132,25 @@ def _carry_out(backend: Backend, store: AppStore, old: Keys) -> None:
     if backend.archive:
         # A database that is away should stop the move before it begins.
         backend.archive.take_over(old.sql_namespace, [])
-    _note(store, "moving")
+    _set_progress(store, "moving")
     chosen = store.script(scripts.BEGIN_MOVE, [old.plans, new.plans], new.global_keyprefix)
     if chosen.decode() != new.global_keyprefix:
-        _note(store, "")
+        _set_progress(store, "")
         raise Refused(f'the runs are being moved under the key prefix "{chosen.decode()}".')
     if store.command("EXISTS", old.server) and store.command("EXISTS", old.all):
         # The runs' own record of their server says whether they must be held.
         store.command("UNLINK", new.server)
     # Once a run's hash has gone nothing can be committed to it, so its other keys stand still.
-    for page in _scan(store, _literal(old.run("")) + "*"):
+    for page in _scan(store, _glob_escape(old.run("")) + "*"):
         if backend.archive:
             run_ids = [key.removeprefix(old.run("")) for key in page]
             backend.archive.take_over(old.sql_namespace, run_ids)
         _rename(store, page)
-    for page in _scan(store, _literal(old.prefix) + "*"):
+    for page in _scan(store, _glob_escape(old.prefix) + "*"):
         _rename(store, [key for key in page if key != old.plans])
     if backend.outbox:
         backend.outbox.take_over(backend.outbox.unprefixed())
-    _note(store, "moved")
+    _set_progress(store, "moved")
 
 
 def _rename(store: StoreClient, keys: Sequence[str]) -> None:
@@ -177,5 +178,5 @@ def _scan(store: StoreClient, pattern: str) -> Iterator[list[str]]:
         yield [key.decode(errors="replace") for key in keys]
 
 
-def _literal(text: str) -> str:
+def _glob_escape(text: str) -> str:
     return re.sub(r"[][*?\\]", r"\\\g<0>", text)

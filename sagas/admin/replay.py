@@ -18,13 +18,15 @@ from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Event
 
 _STRIDE, _KEPT = 200, 8
-_milestones: dict[tuple[str, int], State] = {}
-"""So that stepping through a long journal does not fold it all each time. A journal's hash names
-all that is in it, and a state holds no payload, so none can go stale or outlive a redaction."""
+_checkpoints: dict[tuple[str, int], State] = {}
+"""Recent states, so that stepping through a long journal does not replay it all each time.
+
+None can go stale, since the key is the journal's hash. None holds a value that could be redacted.
+"""
 
 
 class RunHistory:
-    """One load of a whole run, so that all that is read from it agrees. Secrets are masked."""
+    """A whole run, loaded once so that all that is read from it agrees. Secrets are masked."""
 
     def __init__(self, backend: Backend, run_id: str) -> None:
         self._engine, self._run_id = backend.engine, run_id
@@ -41,35 +43,38 @@ class RunHistory:
         return read_events(self._engine.insist(lambda: journal(self._run_id, entries)))
 
     def at(self, version: int) -> ReportBuilder:
+        """The run as it was at this version."""
         newest = self.now.state.header.version
         if not 1 <= version <= newest:
             raise InvalidInput(f"this run has versions 1 to {newest:,}, and no {version!r:.20}.")
         if version == newest:
             return self.now
         passed = (version - 1) // _STRIDE * _STRIDE + 1
-        state = reduce(evolve, self.events[passed:version], self._milestone(passed))
+        state = reduce(evolve, self.events[passed:version], self._checkpoint(passed))
         lookups = _LoadedValues(self._stored.payloads, None)
         return ReportBuilder(self.now.namespace, state, lookups, state.header.updated_at)
 
     def journal(self, first: int, last: int) -> list[Event]:
-        """The events of these versions, and of those between."""
+        """The events from version `first` to version `last`, inclusive."""
         told = self.now.journal(self.events[first - 1 : last])
         return [replace(event, version=version) for version, event in enumerate(told, first)]
 
-    def _milestone(self, version: int) -> State:
+    def _checkpoint(self, version: int) -> State:
         key, plan = (self._stored.head, version), self.now.state.plan
-        if (state := _milestones.pop(key, None)) is None:
+        if (state := _checkpoints.pop(key, None)) is None:
             # A session's steps are added again by its journal.
             first = RunPlan(plan.document, plan.text) if plan.additions else plan
             state = replay(first, self.events[:version])
-        _milestones[key] = state
-        for oldest in list(_milestones)[:-_KEPT]:
-            _milestones.pop(oldest, None)
+        _checkpoints[key] = state
+        for oldest in list(_checkpoints)[:-_KEPT]:
+            _checkpoints.pop(oldest, None)
         return state
 
 
 class _LoadedValues:
-    """A value that a whole load lacks was erased, so the store is not asked for it."""
+    """Looks values up in a loaded run. One that is missing was erased, so the store is not
+    asked.
+    """
 
     def __init__(self, payloads: dict[Ref, bytes], engine: Engine | None, leap: int = 0) -> None:
         self._payloads, self._engine, self.leap = payloads, engine, leap

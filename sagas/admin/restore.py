@@ -1,4 +1,8 @@
-"""Holding a store that was put back from a backup, until a person has seen what it forgot."""
+"""Makes a store safe after it was restored from a backup, for `sagas restored`.
+
+It holds each unfinished run until a person has checked it, takes from the archive the runs that
+ended after the backup, and retires the start keys that the store has forgotten.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,7 +55,7 @@ class RestorePlan:
 
 
 def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> RestorePlan:
-    """It changes nothing."""
+    """Work out what `carry_out` would do, and change nothing. `keys` are start keys used since."""
     archived = {} if keys_only or backend.archive is None else dict(newer_in_archive(backend))
     unfinished = () if keys_only else _unfinished(backend)
     runs = [
@@ -65,6 +69,7 @@ def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -
 
 
 def carry_out(backend: Backend, sheet: RestorePlan, by: str) -> None:
+    """Hold the runs, take those that the archive has seen end, and retire the keys."""
     for suspect in sheet.runs:
         if suspect.action == "abandon":
             _abandon(backend, suspect.run_id, by)
@@ -128,7 +133,10 @@ def newer_in_archive(backend: Backend) -> Iterator[ArchivedRun]:
 
 
 def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
-    """The archive keeps no fingerprint, so a forgotten start key gets the one given."""
+    """Replace Redis's record of a run with the archive's.
+
+    The archive keeps no fingerprint, so a forgotten start key gets the one given.
+    """
     redis, copy = backend.redis, _copy(backend, run_id)
     assert redis
     keys, header = redis.keys, decode_header(copy.header)

@@ -14,6 +14,10 @@ from sagas.reports.build import ReportBuilder
 from sagas.reports.explain import explain
 from sagas.reports.models import Report, StepReport
 
+Facts = dict[str, Any]
+_VALUES = ("input", "result", "args", "output")
+
+
 _NAMED = 6
 _MOST_LINES = 30
 _EFFECT_TITLES: dict[EffectState, str] = {
@@ -43,6 +47,8 @@ class StepRow(NamedTuple):
 
 
 class EffectGroup(NamedTuple):
+    """The effects that are in one state, such as undone."""
+
     fate: EffectState
     title: str
     total: int
@@ -56,12 +62,12 @@ class Why(NamedTuple):
 
 
 def is_of(step_id: str, wanted: str | None) -> bool:
-    """A step in a loop, named with no index, stands for each of its items."""
+    """Whether a step is the one wanted. A loop's step, with no index, matches each of its items."""
     return not wanted or wanted in (step_id, step_id.partition("[")[0])
 
 
 def in_state(report: Report[Any], steps: list[StepReport], state: str | None) -> list[StepReport]:
-    """`state` may be "standing", which steps in several states can be."""
+    """The steps in this state. "standing" matches every step that is still in effect."""
     if state == "standing":
         standing = set(report.standing)
         return [step for step in steps if step.id in standing]
@@ -97,7 +103,7 @@ def effect_groups(reading: ReportBuilder, report: Report[Any]) -> list[EffectGro
 
 
 def why(rehearsal: Rehearsal, report: Report[Any]) -> Why:
-    """What `sagas why` says after its first line: the evidence is indented, and comes first."""
+    """What `sagas why` says after its first line, split into the evidence and the commands."""
     said = map(str, explain(rehearsal, report)[1:])
     lines = [each for each in said if not each.startswith(_EFFECT_LINES)]
     end = next((n for n, line in enumerate(lines) if not line.startswith(" ")), len(lines))
@@ -108,10 +114,6 @@ def _first(lines: list[str]) -> list[str]:
     if len(lines) <= _MOST_LINES:
         return lines
     return [*lines[:_MOST_LINES], f"… and {len(lines) - _MOST_LINES:,} more lines in `sagas why`."]
-
-
-Facts = dict[str, Any]
-_VALUES = ("input", "result", "args", "output")
 
 
 class ComparedRun(NamedTuple):
@@ -171,7 +173,7 @@ def _merged(left: dict[str, Facts], right: dict[str, Facts]) -> list[str]:
 
 
 def _pair(name: str, left: Facts, right: Facts, *, erased: bool) -> Comparison:
-    """Of a value that was erased, nobody can say that it differs."""
+    """Compare two sets of facts. Erased values are not compared."""
     names = [each for each in left | right if not (erased and each in _VALUES)]
     return Comparison(name, (left, right), [each for each in names if not _same(left, right, each)])
 

@@ -1,4 +1,4 @@
-"""One namespace in figures, for `sagas stats` and for Prometheus. Times are in seconds."""
+"""Counts a namespace's runs and messages, for `sagas stats` and Prometheus. Times are seconds."""
 
 import threading
 from collections import Counter
@@ -67,7 +67,9 @@ class Stats(Struct, frozen=True):
 
 
 def stats(backend: Backend) -> Stats:
-    """Raises `StoreUnavailable` if Redis does not answer. SQL's silence is part of the result."""
+    """Read the figures. Raises `StoreUnavailable` if Redis is down; SQL's error is in the
+    result.
+    """
     store = backend.redis
     if store is None:
         raise Refused("figures are read from Redis, and a harness has none.")
@@ -106,14 +108,16 @@ def _totals(counts: Counter[str]) -> Totals:
     )
 
 
-_questions: "WeakKeyDictionary[Outbox, Future[OutboxStats]]" = WeakKeyDictionary()
+_queries: "WeakKeyDictionary[Outbox, Future[OutboxStats]]" = WeakKeyDictionary()
 
 
 def _outbox(outbox: "Outbox") -> OutboxStats:
-    """Scrapes share an open question, so a database that hangs gets no pile of them."""
-    answer = _questions.get(outbox)
+    """Query the outbox. Callers share a query in flight, so none pile up on a database that
+    hangs.
+    """
+    answer = _queries.get(outbox)
     if answer is None or answer.done():
-        answer = _questions[outbox] = Future()
+        answer = _queries[outbox] = Future()
         threading.Thread(
             target=_ask, args=(outbox, answer), name="sagas-stats", daemon=True
         ).start()

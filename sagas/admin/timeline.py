@@ -1,4 +1,4 @@
-"""Every attempt and probe of a run, from its claim to what became of it."""
+"""Lists every attempt and probe of a run, with when it began and how it ended."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -93,14 +93,14 @@ def _follow(attempt: Attempt, event: e.Reported | e.LeaseLost | e.Hung | e.LateR
             attempt.ended, attempt.outcome = event.at, "unknown"
             attempt.remarks.append("its worker went silent")
         case e.Hung():
-            attempt.remarks.append("it outlasted its timeout")
+            attempt.remarks.append("it ran past its timeout")
         case e.LateReport():
             attempt.note = event.note or attempt.note
             attempt.remarks.append(f"it later reported: {event.outcome}")
 
 
 def bars(reading: ReportBuilder, shown: Sequence[Attempt], flower_url: str | None) -> list[Bar]:
-    """On one scale, from the first claim among these to the last end."""
+    """A bar for each attempt, on one scale from the first claim to the last end."""
     if not shown:
         return []
     outcomes = [_outcome(reading, attempt) for attempt in shown]

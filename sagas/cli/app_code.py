@@ -18,7 +18,7 @@ from sagas.cli.target import Target
 
 
 def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:
-    """Checked now, since by the time of the wait the run has started."""
+    """Check --wait before the run starts, since afterwards it is too late to refuse."""
     if value is not None and value != math.inf:
         try:
             waiting.seconds(value)
@@ -29,9 +29,19 @@ def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -
 
 @options.command
 @click.argument("saga")
-@click.option("--input", "path", metavar="FILE", required=True, help="JSON; - is standard input.")
+@click.option(
+    "--input",
+    "path",
+    metavar="FILE",
+    required=True,
+    help="A JSON file with the run's input, or - for standard input.",
+)
 @click.option("--plan", metavar="FILE", help="An agent's proposal, if SAGA is a planner.")
-@click.option("--key", metavar="KEY", help="The same key and input give the same run.")
+@click.option(
+    "--key",
+    metavar="KEY",
+    help="A start key: starting again with it, and the same input, gives the same run.",
+)
 @click.option(
     "--wait",
     type=float,
@@ -39,7 +49,7 @@ def _seconds(ctx: click.Context, option: click.Parameter, value: float | None) -
     flag_value=math.inf,
     callback=_seconds,
     metavar="[SECONDS]",
-    help="Wait until it ends or needs a person. Exit 0 only if it completed.",
+    help="Wait until the run ends or needs a person. Exit 0 only if it completed.",
 )
 @options.by
 @options.reason
@@ -56,7 +66,10 @@ def start(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Start a run of a saga or a planner. Needs the app."""
+    """Start a run of a saga or a planner. Needs -A.
+
+    It prints the run's id.
+    """
     if dry_run and wait is not None:
         raise click.UsageError("a dry run starts nothing, so there is nothing to --wait for.")
     if plan == path == "-":
@@ -92,15 +105,24 @@ def start(
 
 @click.group()
 def plan() -> None:
-    """Work with agents' proposals. Needs the app."""
+    """Check an agent's proposal for a planner. Needs -A."""
 
 
 @options.command
 @click.argument("planner")
 @click.argument("proposal", metavar="FILE")
-@click.option("--input", "path", metavar="FILE", required=True, help="The planner's input.")
+@click.option(
+    "--input",
+    "path",
+    metavar="FILE",
+    required=True,
+    help="A JSON file with the planner's input, or - for standard input.",
+)
 def check(target: Target, planner: str, proposal: str, path: str, as_json: bool) -> None:
-    """Review a proposal, with no effect. Exit 1 unless it is accepted."""
+    """Review the proposal in FILE, without starting a run.
+
+    It exits 1 unless PLANNER would accept the proposal.
+    """
     if proposal == path == "-":
         raise click.UsageError("only one of the two files can be standard input.")
     shop, value = target.shop, files.read_json(path)
@@ -110,7 +132,8 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
     else:
         views.review(review)
         views.impact(
-            "It would run:" if review.accepted else "As far as it goes:", review.impact.follows
+            "It would run:" if review.accepted else "The steps that could be understood:",
+            review.impact.follows,
         )
     if not review.accepted:
         raise click.exceptions.Exit(1)
@@ -119,7 +142,7 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
 @options.command
 @click.argument("planner")
 def schema(target: Target, planner: str, as_json: bool) -> None:
-    """Print the JSON Schema of a proposal."""
+    """Print the JSON Schema that a proposal must fit."""
     screen.emit(definitions.planner(target.shop, planner).schema())
 
 
@@ -128,9 +151,11 @@ plan.add_command(schema)
 
 
 @options.command
-@click.option("--graph", "drawn", metavar="SAGA", help="Print this saga's plan as Mermaid.")
+@click.option(
+    "--graph", "drawn", metavar="SAGA", help="Print this saga's plan as a Mermaid flowchart."
+)
 def catalogue(target: Target, drawn: str | None, as_json: bool) -> None:
-    """Show the app's steps and sagas. Needs the app."""
+    """Show the app's steps, sagas and planners. Needs -A."""
     if drawn is not None:
         _print_graph(target, drawn, as_json)
         return
@@ -202,12 +227,14 @@ _RUNS_SHOWN = 5
     "queues",
     metavar="NAME",
     multiple=True,
-    help="A queue of this service's. Steps on other queues need not be here. Repeatable.",
+    help="A queue that this service consumes. Steps on other queues may then be missing from "
+    "this code. Repeatable.",
 )
 def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None:
-    """Check that this code has all that unfinished runs need. Needs the app.
+    """Check that new code can finish the stored runs.
 
-    It changes nothing, and exits 1 if a run, or an undo of one, would get stuck.
+    Run it before a deploy, with -A naming the new code. It changes nothing, and exits 1 if an
+    unfinished run would get stuck. If only the undo of an ended run would, that is a warning.
     """
     _require_known(target, queues)
     verdict = deploys.check(target.shop, queues)
@@ -231,12 +258,12 @@ def check_deploy(target: Target, queues: tuple[str, ...], as_json: bool) -> None
 
 
 def _require_known(target: Target, queues: tuple[str, ...]) -> None:
-    """A misspelt queue would match no call, and so pass any code."""
+    """Refuse a misspelt queue, which would match no call, and so let any code pass."""
     named = definitions.local_queues(target.shop)
     for queue in queues:
         if queue not in named:
             known = ", ".join(named) or "none"
-            raise click.UsageError(f"no step that runs here names {queue!r}. They name: {known}.")
+            raise click.UsageError(f"no step of this app uses queue {queue!r}. They use: {known}.")
 
 
 def _listed(findings: deploys.Findings) -> list[dict[str, Any]]:

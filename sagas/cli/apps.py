@@ -1,4 +1,4 @@
-"""From `-A module:name` to a `Sagas`."""
+"""Imports the app that `-A module:name` names, and finds its `Sagas`."""
 
 import importlib
 import importlib.util
@@ -20,7 +20,7 @@ from sagas.api.app import Sagas
 
 
 def load(spec: str) -> list[Sagas]:
-    """Each `Sagas` that `spec` could mean: at least one."""
+    """Each `Sagas` that `spec` could mean. There is always at least one."""
     module, _, name = spec.partition(":")
     if not all(module.split(".")) or os.sep in module or module.endswith(".py"):
         raise click.UsageError(
@@ -33,7 +33,7 @@ def load(spec: str) -> list[Sagas]:
     except AttributeError:
         raise click.UsageError(f"module {module!r} has nothing named {name!r}.") from None
     with _importing(spec):
-        shops = _held_by(found)
+        shops = _sagas_in(found)
     if not shops:
         raise click.UsageError(
             f"{spec!r} has no Sagas. Name a Sagas, or a Celery app or module that has one."
@@ -41,9 +41,9 @@ def load(spec: str) -> list[Sagas]:
     return shops
 
 
-def _held_by(found: object) -> list[Sagas]:
+def _sagas_in(found: object) -> list[Sagas]:
     if isinstance(found, Sagas):
-        _held_by(found._app)
+        _sagas_in(found._app)
         return [found]
     if isinstance(found, Celery):
         # As a worker does, since steps and sagas may be in the modules that the app includes.
@@ -55,8 +55,8 @@ def _held_by(found: object) -> list[Sagas]:
     holders = [item for item in vars(found).values() if issubclass(type(item), Sagas | Celery)]
     usual = f"{found.__name__}.celery"
     if not holders and hasattr(found, "__path__") and importlib.util.find_spec(usual):
-        return _held_by(importlib.import_module(usual))
-    return list(dict.fromkeys(shop for holder in holders for shop in _held_by(holder)))
+        return _sagas_in(importlib.import_module(usual))
+    return list(dict.fromkeys(shop for holder in holders for shop in _sagas_in(holder)))
 
 
 @contextmanager

@@ -26,12 +26,13 @@ _limit = click.option(
     "--limit",
     type=click.IntRange(1, 10**9),
     metavar="N",
-    help="With filters, only the newest N runs that match.",
+    help="With filters, act only on the newest N runs that match.",
 )
-_yes = click.option("--yes", is_flag=True, help="With filters, don't ask on a terminal.")
+_yes = click.option("--yes", is_flag=True, help="With filters, don't ask for confirmation.")
 
 
 def many_runs(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of a decision that can be made for many runs."""
     return options.run_filters(_limit(_yes(function)))
 
 
@@ -51,6 +52,7 @@ def decide_many(
     dry_run: bool,
     as_json: bool,
 ) -> None:
+    """List the matching runs, ask on a terminal, decide for each, and print the results."""
     _require_intent(verb, picked, signed)
     backend = target.directory._backend()
     work = BulkDecision(backend, verb, picked.filter(backend), signed, rehearse=dry_run)
@@ -86,6 +88,7 @@ def decide_many(
 
 
 def _require_intent(verb: Verb, picked: RunFilters, signed: Signed) -> None:
+    """Refuse arguments that would act on more runs than the person meant, or on none."""
     if not picked.narrows:
         example = Status.PAUSED if verb == "resume" else Status.NEEDS_HUMAN
         raise click.UsageError(
@@ -96,7 +99,7 @@ def _require_intent(verb: Verb, picked: RunFilters, signed: Signed) -> None:
     reason = signed.get("reason")
     if reason in tuple(ReasonCode) and "reason_code" not in picked.given:
         raise click.UsageError(
-            f"--reason is a note for the journal, and picks no runs. Give --reason-code {reason}."
+            f"--reason is a note for the journal, not a filter. Give --reason-code {reason}."
         )
     status = picked.given.get("status")
     if status and Status(status).ended:
@@ -106,7 +109,7 @@ def _require_intent(verb: Verb, picked: RunFilters, signed: Signed) -> None:
 def _work_through(
     work: BulkDecision, verb: Verb, matches: list[Summary]
 ) -> tuple[list[BulkResult], int, str | None]:
-    """The results, how many runs were dealt with, and why the rest were not."""
+    """Decide for each run. Returns the results, how many runs it reached, and why it stopped."""
     results: list[BulkResult] = []
     reached = 0
     try:

@@ -25,7 +25,10 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @options.command
 @click.option(
-    "--host", default=options.LOOPBACK, show_default=True, help="Any other needs --users."
+    "--host",
+    default=options.LOOPBACK,
+    show_default=True,
+    help="The address to listen on. One that other machines can reach needs --users.",
 )
 @click.option(
     "--port",
@@ -33,11 +36,16 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     default=8470,
     show_default=True,
     metavar="PORT",
-    help="0 takes a free port.",
+    help="The port to listen on; 0 picks a free one.",
 )
-@click.option("--users", type=_FILE, help="Who may sign in; `sagas console-user` writes it.")
 @click.option(
-    "--allow-host", multiple=True, metavar="NAME", help="A name that it is reached by. Repeatable."
+    "--users", type=_FILE, help="The file of users who may sign in. `sagas console-user` writes it."
+)
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="A host name that browsers use to reach the console. Repeatable.",
 )
 @click.option("--flower", metavar="URL", help="Link each attempt to its task in this Flower.")
 def console(
@@ -51,7 +59,8 @@ def console(
 ) -> None:
     """Serve the web console until Ctrl-C.
 
-    Without --users it prints a link that lets one browser in, as you, with every role.
+    Without --users it prints a link that signs in one browser, under your login name, with every
+    role.
     """
     _require_extra()
     from sagas.console import Console
@@ -97,9 +106,10 @@ def console(
 def console_user(
     target: Target, file: Path, name: str, roles: tuple[str, ...], remove: bool, as_json: bool
 ) -> None:
-    """Add a user to the console's FILE, or replace one.
+    """Add, replace or remove a user of the console.
 
-    It asks for the password, or reads it from a pipe. A console that is running needs no restart.
+    FILE is the one that you give to `console --users`. It asks for the password, or reads it
+    from a pipe. A console that is running needs no restart.
     """
     _require_extra()
     from sagas.console.access.passwords import UserFile, make_user

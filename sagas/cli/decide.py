@@ -32,9 +32,10 @@ def approve(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Let a step that needs approval run.
+    """Approve a step that is waiting for approval.
 
-    With no REQUEST, show the pending one and ask, on a terminal only.
+    REQUEST is the request's id, which `show` prints. On a terminal you can leave it out, to see
+    the pending request and be asked.
     """
     run = _open_run(target, name, dry_run)
     request = _ask(target, run, "approve", as_json, signed) if request is None else request
@@ -53,9 +54,12 @@ def deny(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Refuse a step its approval.
+    """Deny a step that is waiting for approval.
 
-    With no REQUEST, show the pending one and ask, on a terminal only.
+    The step does not run, and counts as failed.
+
+    REQUEST is the request's id, which `show` prints. On a terminal you can leave it out, to see
+    the pending request and be asked.
     """
     run = _open_run(target, name, dry_run)
     request = _ask(target, run, "deny", as_json, signed) if request is None else request
@@ -67,7 +71,13 @@ def deny(
 @bulk.many_runs
 @options.decision
 def cancel(target: Target, **given: Any) -> None:
-    """x"""
+    """Stop a run, and undo the steps that it has done.
+
+    It is refused once the run's point of no return (its wall) may have taken effect. `why` then
+    says what you can do instead.
+
+    With filters in place of RUN, it cancels every matching run that has not ended.
+    """
     _one_or_many(target, "cancel", **given)
 
 
@@ -77,7 +87,10 @@ def cancel(target: Target, **given: Any) -> None:
 def pause(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
-    """Let a run begin no new call."""
+    """Stop a run from starting new calls, until `resume`.
+
+    Calls that are under way finish, and deadlines keep running.
+    """
     _print_decision(_open_run(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
 
 
@@ -86,7 +99,14 @@ def pause(
 @bulk.many_runs
 @options.decision
 def resume(target: Target, **given: Any) -> None:
-    """x"""
+    """Let a paused or held run go on.
+
+    A run is held when Redis has lost writes. Resuming it repeats any call that Redis forgot, so
+    first check the calls that `why` lists.
+
+    With filters in place of RUN, it resumes every paused run that matches. It includes held runs
+    only with --reason-code writes_lost.
+    """
     _one_or_many(target, "resume", **given)
 
 
@@ -96,7 +116,10 @@ def resume(target: Target, **given: Any) -> None:
 def abandon(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
-    """End a run as it is. Nothing is undone."""
+    """End a run as it is, and undo nothing.
+
+    The run can't be resumed or repaired afterwards. To undo its steps, use `cancel`.
+    """
     _print_decision(_open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
 
 
@@ -104,9 +127,16 @@ def abandon(
 @options.run_argument
 @click.argument("signal_name", metavar="NAME")
 @click.option(
-    "--value", "path", metavar="FILE", help="JSON; - is standard input. By default, null."
+    "--value",
+    "path",
+    metavar="FILE",
+    help="A JSON file with its value, or - for standard input. By default, null.",
 )
-@click.option("--key", metavar="KEY", help="A signal repeated with its key does nothing more.")
+@click.option(
+    "--key",
+    metavar="KEY",
+    help="An idempotency key: sending the signal again with it does nothing.",
+)
 @options.decision
 def signal(
     target: Target,
@@ -118,7 +148,10 @@ def signal(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Give a run a value that it waits for, or will."""
+    """Send a run the signal NAME.
+
+    If the run is not waiting for it yet, the signal is kept until it is.
+    """
     value = None if path is None else files.read_json(path)
     report = runs.send_signal(_open_run(target, name, dry_run), signal_name, value, key, signed)
     _print_decision(report, f"signal {signal_name}", dry_run, as_json)
@@ -130,9 +163,12 @@ def signal(
 @bulk.many_runs
 @options.decision
 def probe(target: Target, **given: Any) -> None:
-    """Ask a step's probe about a call in doubt.
+    """Ask the provider whether a call took effect.
 
-    With filters in place of RUN and STEP, do so in every run that matches and needs a person.
+    This runs the step's probe, for a call whose outcome is unknown.
+
+    With filters in place of RUN and STEP, it does this in every matching run that needs a
+    person.
     """
     _one_or_many(target, "probe", **given)
 
@@ -140,9 +176,13 @@ def probe(target: Target, **given: Any) -> None:
 @options.command
 @options.run_argument
 @click.argument("step")
-@click.option("--landed", is_flag=True, help="The provider has the effect.")
-@click.option("--not-landed", is_flag=True, help="The provider has no trace of it.")
-@click.option("--output", metavar="FILE", help="What it returned, as JSON; - is standard input.")
+@click.option("--landed", is_flag=True, help="The call took effect at the provider.")
+@click.option("--not-landed", is_flag=True, help="The call had no effect at the provider.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    help="With --landed, a JSON file with the call's result, or - for standard input.",
+)
 @options.decision
 def resolve(
     target: Target,
@@ -155,7 +195,11 @@ def resolve(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Say what a call in doubt did, having looked it up."""
+    """Record whether a call took effect.
+
+    Use it when a call's outcome is unknown, after you have looked in the provider's own records.
+    The run acts on your word, so a wrong --not-landed can cause a duplicate.
+    """
     # Two flags and not one switch, or the last of a contradictory pair would silently win.
     if landed == not_landed:
         raise click.UsageError("give exactly one of --landed and --not-landed.")
@@ -175,9 +219,12 @@ def resolve(
 @bulk.many_runs
 @options.decision
 def retry(target: Target, **given: Any) -> None:
-    """Grant a call fresh attempts, if that is safe.
+    """Try a failed call again.
 
-    With filters in place of RUN and STEP, do so in every run that matches and needs a person.
+    Fix the cause first. It is refused if another attempt could repeat an effect.
+
+    With filters in place of RUN and STEP, it does this in every matching run that needs a
+    person.
     """
     _one_or_many(target, "retry", **given)
 
@@ -189,7 +236,10 @@ def retry(target: Target, **given: Any) -> None:
 def skip(
     target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
-    """Go on without a call that failed."""
+    """Go on without a call that failed.
+
+    If the call is an undo, the step's effect stays in place.
+    """
     _print_decision(
         _open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
     )
@@ -197,12 +247,23 @@ def skip(
 
 @options.command
 @options.run_argument
-@click.option("--last", type=click.IntRange(min=1), metavar="N", help="The newest N that stand.")
-@click.option("--to", metavar="STEP", help="All that stand, back to and including this step.")
-@click.option("--all", "everything", is_flag=True, help="All that stand.")
-@click.option("--key", metavar="KEY", help="An undo repeated with its key does nothing more.")
-@click.option("--force", is_flag=True, help="Pass steps that have no undo or remedy.")
-@click.option("--yes", is_flag=True, help="On a terminal, don't ask first.")
+@click.option(
+    "--last",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Undo the last N steps that are still in effect.",
+)
+@click.option("--to", metavar="STEP", help="Undo back to this step, and include it.")
+@click.option("--all", "everything", is_flag=True, help="Undo every step that is still in effect.")
+@click.option(
+    "--key", metavar="KEY", help="An idempotency key: repeating the undo with it does nothing."
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Go past steps that have no undo or remedy, and leave them in effect.",
+)
+@click.option("--yes", is_flag=True, help="Don't ask for confirmation.")
 @options.decision
 def undo(
     target: Target,
@@ -217,7 +278,11 @@ def undo(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Take back effects of a session, or of a run that has ended or parked."""
+    """Undo steps that have taken effect, newest first.
+
+    It works on a session, and on a run that has ended or needs a person. Say how far back to go
+    with --last, --to or --all. On a terminal it lists the steps, and asks first.
+    """
     if (last is not None) + (to is not None) + everything != 1:
         raise click.UsageError("give one of --last, --to and --all.")
     run = _open_run(target, name, dry_run)
@@ -250,9 +315,10 @@ def undo(
 def redact(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
-    """Erase an ended run's values for good, in Redis and in the archive.
+    """Erase an ended run's values for good.
 
-    Its history stays, and still verifies. It can no longer be undone.
+    They are erased in Redis and in the archive. The run's history stays, and still passes
+    `verify`. The run can no longer be undone.
     """
     # Asked first, since a redacted run no longer counts as copied.
     lacking = runs.lacks_archive(target.directory)
@@ -305,14 +371,14 @@ def _one_or_many(
 
 
 def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
-    """The request that a person saw and confirmed. Pins `signed` to the version shown."""
+    """Show the pending request, ask, and return its id. Pins `signed` to the version shown."""
     report = run.report()
     if not report.approvals:
         raise Refused(f"no approval is pending: the run is {report.status}.")
     if as_json or not screen.can_ask() or len(report.approvals) > 1:
         pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
         raise click.UsageError(
-            f"name the REQUEST, since {verb} asks only about a single one, on a terminal. "
+            f"name the REQUEST. {verb} can ask you only on a terminal, and if just one is pending. "
             f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
         )
     if signed.get("if_version") not in (None, report.version):
@@ -321,7 +387,7 @@ def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed
     screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
     views.request(request)
     if report.unconfirmed:
-        screen.say(f"Unconfirmed, and may stand: {', '.join(report.unconfirmed)}")
+        screen.say(f"Unconfirmed, and may be in effect: {', '.join(report.unconfirmed)}")
     if not click.confirm(escape(f"{verb.capitalize()} {request.step_id}?")):
         raise Refused("nothing was recorded. The request is still pending.")
     signed["if_version"] = report.version
@@ -331,6 +397,8 @@ def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed
 def _print_preview(preview: UndoPreview) -> None:
     views.impact("To be taken back, in this order:", preview.steps)
     if preview.standing:
-        screen.say(f"Still standing afterwards: {', '.join(preview.standing)}")
+        screen.say(f"Still in effect afterwards: {', '.join(preview.standing)}")
     if preview.unconfirmed:
-        screen.say(f"Unconfirmed, and may stand afterwards: {', '.join(preview.unconfirmed)}")
+        screen.say(
+            f"Unconfirmed, and may be in effect afterwards: {', '.join(preview.unconfirmed)}"
+        )

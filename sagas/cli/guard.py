@@ -1,4 +1,4 @@
-"""`guard`: the engine between an MCP client and its server. Standard output is the client's."""
+"""`guard`: a proxy between an MCP client and its server. Standard output belongs to the client."""
 
 import importlib.util
 import logging
@@ -49,27 +49,48 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1)
 @click.option("--http", "url", metavar="URL", help="A Streamable HTTP server, in place of COMMAND.")
-@click.option("--header", "headers", multiple=True, metavar='"NAME: VALUE"', help="For --http.")
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar='"NAME: VALUE"',
+    help="A header to send to the --http server. Repeatable.",
+)
 @click.option(
     "--mode",
     type=click.Choice(["log", "gate", "block"]),
     default="gate",
     show_default=True,
-    help="Pass every call, ask about all but reads, or refuse what has no undo.",
+    help="log passes every call. gate asks for approval of each call that is not read-only. "
+    "block refuses calls that have no undo.",
 )
 @click.option("--saga", is_flag=True, help="When a call fails, undo the earlier ones.")
-@click.option("--declare", metavar="FILE", help="JSON: tool names and their mcp-compensate blocks.")
-@click.option("--untrusted-server", is_flag=True, help="Believe only --declare.")
+@click.option(
+    "--declare",
+    metavar="FILE",
+    help="A JSON file that says how to undo tools: an mcp-compensate block for each tool's name.",
+)
+@click.option(
+    "--untrusted-server",
+    is_flag=True,
+    help="Ignore what the server declares about its tools, and use only --declare.",
+)
 @click.option(
     "--fails-cleanly",
     multiple=True,
     metavar="TOOL",
-    help="When this tool answers with an error, it has done nothing. Repeatable.",
+    help="A tool that has had no effect whenever it returns an error. Repeatable.",
 )
-@click.option("--name", metavar="NAME", help="Tells apart servers that have the same command.")
-@click.option("--stop-store", is_flag=True, help="Only stop the guards' local store.")
 @click.option(
-    "--json", "as_json", is_flag=True, help="Notes and errors as JSON, on standard error."
+    "--name",
+    metavar="NAME",
+    help="A name for the server, to tell apart servers that have the same command.",
+)
+@click.option(
+    "--stop-store", is_flag=True, help="Stop the local Redis that guards share, and exit."
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print notes and errors as JSON, on standard error."
 )
 @click.pass_obj
 def guard(
@@ -88,9 +109,10 @@ def guard(
     as_json: bool,
     **timeouts: float,
 ) -> None:
-    """Stand between an MCP client and the server that COMMAND starts.
+    """Record, approve and undo an MCP server's tool calls.
 
-    Each tool call is recorded, shown for approval, and undone on request where it can be.
+    Give your MCP client this command in place of the server's own. The guard starts the server
+    with COMMAND, and passes calls on to it.
     """
     if stop_store:
         if command or url:
@@ -130,9 +152,9 @@ def guard(
 
 
 guard.params += (
-    _seconds("--approval-timeout", 120, "A call with no answer by then is refused."),
-    _seconds("--call-timeout", 60, "A call with no reply by then is unknown."),
-    _seconds("--start-timeout", 30, "For the server to start, and to list its tools."),
+    _seconds("--approval-timeout", 120, "Refuse a call that nobody has approved within S seconds."),
+    _seconds("--call-timeout", 60, "After S seconds with no reply, a call's outcome is unknown."),
+    _seconds("--start-timeout", 30, "Give the server S seconds to start and list its tools."),
 )
 
 
@@ -163,6 +185,7 @@ def _is_http(url: str) -> bool:
 
 
 def _revive() -> None:
+    """Start the local store again, if it has stopped."""
     try:
         SharedStore().start()
     except ServerError as error:

@@ -23,9 +23,9 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red", "unchecked
 
 @options.command
 def doctor(target: Target, as_json: bool) -> None:
-    """Check Redis, the workers and the runs, and give each fix.
+    """Check Redis, the workers and the runs for problems.
 
-    It changes nothing, and exits 1 if it finds a problem.
+    It gives a fix for each one that it finds, and then exits 1. It changes nothing.
     """
     # Imported here, since it brings in Celery.
     from sagas.admin.doctor import examine
@@ -53,7 +53,7 @@ def doctor(target: Target, as_json: bool) -> None:
 
 @options.command
 def stats(target: Target, as_json: bool) -> None:
-    """Count the runs, and show what waits and for how long."""
+    """Count the runs, and show what is waiting."""
     seen = figures.stats(target.directory._backend())
     if as_json:
         screen.emit(msgspec.to_builtins(seen))
@@ -112,9 +112,10 @@ def _waiting(count: int, seconds: float) -> str:
 @options.command
 @options.optional_run
 def verify(target: Target, name: str | None, as_json: bool) -> None:
-    """Check the journal of one run, or of all.
+    """Check one stored run, or all of them, for damage.
 
-    Its hash chain must be whole, and it must replay to the stored state.
+    A run passes if its journal's hash chain is unbroken, and replaying the journal gives the
+    stored state. It changes nothing, and exits 1 if a run fails.
     """
     checked, problems = 0, []
     if name is None and stored.lacks_archive(target.directory):

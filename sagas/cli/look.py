@@ -1,4 +1,4 @@
-"""`ls`, `show`, `why`, `history` and `export`."""
+"""The commands that only read runs: `ls`, `show`, `why`, `history` and `export`."""
 
 from datetime import UTC, datetime
 
@@ -18,10 +18,10 @@ from sagas.reports.models import Event
     type=click.IntRange(0, 10**9),
     metavar="N",
     default=50,
-    help="At most this many; 50 by default, and 0 for all.",
+    help="List at most N runs. The default is 50, and 0 lists all.",
 )
 def ls(target: Target, picked: RunFilters, limit: int, as_json: bool) -> None:
-    """List runs, newest first, from the store and its archive."""
+    """List runs, newest first, including archived ones."""
     shown, cursor, lacks_archive = list_runs(target.directory, picked, limit or None)
     if lacks_archive:
         views.missing_archive()
@@ -62,7 +62,7 @@ def show(target: Target, name: str, as_json: bool) -> None:
 @options.command
 @options.run_argument
 def why(target: Target, name: str, as_json: bool) -> None:
-    """Say why a run is where it is, and what moves it on."""
+    """Explain a run's status, and what you can do next."""
     run = target.run(name)
     if as_json:
         screen.emit({**run.summary().as_dict(), "lines": run.why()})
@@ -73,7 +73,7 @@ def why(target: Target, name: str, as_json: bool) -> None:
 @options.command
 @options.run_argument
 def history(target: Target, name: str, as_json: bool) -> None:
-    """Show a run's journal, oldest event first."""
+    """Show every event of a run, oldest first."""
     run = target.run(name)
     events = run.journal()
     if as_json:

@@ -54,10 +54,10 @@ class _Root(click.Group):
             try:
                 command = entry.load()
             except Exception as error:
-                return _broken(cmd_name, f"{entry.value} can't be loaded: {error!r}")
+                return _unavailable(cmd_name, f"{entry.value} can't be loaded: {error!r}")
             if isinstance(command, click.Command):
                 return command
-            return _broken(cmd_name, f"{entry.value} is not a click command")
+            return _unavailable(cmd_name, f"{entry.value} is not a click command")
         return None
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -90,10 +90,10 @@ class _Root(click.Group):
             error.show()
             status = error.exit_code
         except (click.ClickException, click.Abort, SagaError, OSError) as error:
-            status = _complain(error, emit if as_json else None)
+            status = _print_error(error, emit if as_json else None)
         except msgspec.DecodeError as error:
             damage = SagaError(f"a stored run can't be read: {error}. `sagas verify` names it.")
-            status = _complain(damage, emit if as_json else None)
+            status = _print_error(damage, emit if as_json else None)
         sys.exit(status if isinstance(status, int) else 0)
 
 
@@ -107,8 +107,8 @@ def _command_in(words: Sequence[str]) -> str | None:
     return None
 
 
-def _broken(name: str, why: str) -> click.Command:
-    """One package's fault must not take `--help` or the other commands with it."""
+def _unavailable(name: str, why: str) -> click.Command:
+    """Stands in for another package's command that can't be loaded, so that the rest still work."""
 
     def fail() -> NoReturn:
         raise click.ClickException(f"{why}.")
@@ -117,7 +117,8 @@ def _broken(name: str, why: str) -> click.Command:
     return click.Command(name, anything, fail, help=f"Not available: {why}.")
 
 
-def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
+def _print_error(error: Exception, emit: Callable[[object], None] | None) -> int:
+    """Print the error, as JSON if `emit` is given, and return the exit status."""
     name, message = type(error).__name__, str(error)
     status = 2 if isinstance(error, InvalidInput) else 1
     if isinstance(error, click.ClickException):
@@ -142,17 +143,28 @@ def _complain(error: Exception, emit: Callable[[object], None] | None) -> int:
     "-A",
     "--app",
     metavar="MODULE[:NAME]",
-    help="A Sagas, or a Celery app or module that has one. Or set SAGAS_APP.",
+    help="Your app: a Sagas object, or a Celery app or module that has one. Or set SAGAS_APP.",
 )
-@click.option("--store", metavar="URL", help="The Redis store, with no app. Or set SAGAS_STORE.")
-@click.option("--archive", metavar="URL", help="With --store, its archive. Or set SAGAS_ARCHIVE.")
 @click.option(
-    "--namespace", metavar="NAME", help='By default the app\'s, or "sagas". Or set SAGAS_NAMESPACE.'
+    "--store",
+    metavar="URL",
+    help="The Redis that holds the runs, in place of -A. Or set SAGAS_STORE.",
+)
+@click.option(
+    "--archive",
+    metavar="URL",
+    help="With --store, the SQL database of archived runs. Or set SAGAS_ARCHIVE.",
+)
+@click.option(
+    "--namespace",
+    metavar="NAME",
+    help="The runs' namespace: by default the app's, or \"sagas\". Or set SAGAS_NAMESPACE.",
 )
 @click.option(
     "--durability",
     type=click.Choice(DURABILITY_MODES),
-    help="With --store, what is asked of that Redis; verify by default. Or set SAGAS_DURABILITY.",
+    help="With --store: check that Redis keeps every write (verify, the default), assume that "
+    "it does (trust), or accept that it may not (lossy). Or set SAGAS_DURABILITY.",
 )
 @click.pass_context
 def main(
@@ -163,9 +175,16 @@ def main(
     namespace: str | None,
     durability: str | None,
 ) -> None:
-    """Start, inspect and repair sagas. A RUN is named by its id or its start key.
+    """Start, inspect and repair sagas.
 
-    Exit status: 0 done, 1 refused or found wanting, 2 wrong call.
+    Say where the runs are with -A or --store, before the command. A RUN is a run's id or its
+    start key.
+
+    If a run is stuck, find it with `sagas ls --status needs_human`, and then ask `sagas why RUN`
+    what to do. If nothing moves at all, run `sagas doctor`.
+
+    The exit status is 0 if the command succeeded, 1 if it was refused or found a problem, and 2
+    if its arguments were wrong.
     """
     if app is not None and store is not None:
         raise click.UsageError("give -A or --store, not both: an app names its own store.")

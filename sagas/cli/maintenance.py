@@ -22,15 +22,18 @@ if TYPE_CHECKING:
 
 
 @options.command
-@click.option("--outbox", metavar="URL", help="Only this outbox, with no app.")
-@click.option("--barrier", metavar="URL", help="Only this service's barrier, with no app.")
-@click.option("--check", is_flag=True, help="Change nothing, and fail if a migration is due.")
+@click.option("--outbox", metavar="URL", help="Migrate the outbox in this database. Needs no -A.")
+@click.option(
+    "--barrier", metavar="URL", help="Migrate a service's barrier in this database. Needs no -A."
+)
+@click.option("--check", is_flag=True, help="Change nothing, and exit 1 if a migration is needed.")
 def migrate(
     target: Target, outbox: str | None, barrier: str | None, check: bool, as_json: bool
 ) -> None:
-    """Create or update the tables of the app's archive and outbox.
+    """Create or update the library's SQL tables.
 
-    It needs no Redis, and is safe to repeat, to interrupt, and to run twice at once.
+    These are the tables of the app's archive and outbox, or of the databases that you name. It
+    needs no Redis, and is safe to repeat, to interrupt, and to run twice at once.
     """
     # Imported here, since it brings in SQLAlchemy.
     from sagas.admin import databases
@@ -74,12 +77,20 @@ def _sentence(result: "Migration") -> str:
 
 
 @options.command
-@click.option("--dismiss", metavar="KEY", help="Remove a start that could not be made.")
+@click.option("--dismiss", metavar="KEY", help="Remove the failed start that has this key.")
 @click.option(
-    "--limit", type=click.IntRange(1, 1_000_000), default=50, metavar="N", help="By default, 50."
+    "--limit",
+    type=click.IntRange(1, 1_000_000),
+    default=50,
+    metavar="N",
+    help="List at most N starts. The default is 50.",
 )
 def outbox(target: Target, dismiss: str | None, limit: int, as_json: bool) -> None:
-    """List the starts that are committed and have no run, conflicts first."""
+    """List the starts that wait in the outbox. Needs -A.
+
+    Each one's SQL transaction has committed, but its run does not exist yet. Those whose start
+    key belongs to another run come first.
+    """
     found = target.shop._backend().outbox
     if found is None:
         raise click.UsageError("the app has no outbox: its Sagas was not given outbox=.")
@@ -119,16 +130,23 @@ def _detail(start: dict[str, Any]) -> str:
 
 
 @options.command
-@click.option("--keys", metavar="FILE", help="The start keys used since the backup: a JSON list.")
-@click.option("--keys-only", is_flag=True, help="Retire those keys, and hold no run.")
+@click.option(
+    "--keys",
+    metavar="FILE",
+    help="A JSON list of the start keys used since the backup. Those that Redis forgot are "
+    "retired, so that they can't start a second run.",
+)
+@click.option("--keys-only", is_flag=True, help="Only retire the --keys, and hold no run.")
 @options.by
 @options.dry_run
 def restored(
     target: Target, keys: str | None, keys_only: bool, by: str | None, dry_run: bool, as_json: bool
 ) -> None:
-    """Hold a store that was put back from a backup, before any worker starts.
+    """Hold the runs of a Redis restored from a backup.
 
-    It holds every unfinished run, and lists the calls that each may have made since.
+    Run it before you start any worker. Redis has forgotten what happened after the backup, so a
+    run could repeat a call. This stops every unfinished run, and lists the calls that each may
+    have made. Check them at their providers, and then `resume` or `abandon` the run.
     """
     if keys_only and keys is None:
         raise click.UsageError("--keys-only needs --keys.")
@@ -167,10 +185,14 @@ def _print_unfinished(suspect: restore.UnfinishedRun) -> None:
 
 
 @options.command
-@click.option("--add", is_flag=True, help="Let the app of -A use the namespace beside the others.")
-@click.option("--forget", metavar="ID", help="Remove an app that no longer runs.")
+@click.option(
+    "--add", is_flag=True, help="Let the app that -A names share the namespace with the others."
+)
+@click.option(
+    "--forget", metavar="ID", help="Remove an app that no longer runs, by its ID in the list."
+)
 def apps(target: Target, add: bool, forget: str | None, as_json: bool) -> None:
-    """List the apps that use the namespace, or change which may.
+    """List or change the apps that may use the namespace.
 
     After you rename an app or change its queues, run this once with --add.
     """
@@ -194,13 +216,18 @@ def apps(target: Target, add: bool, forget: str | None, as_json: bool) -> None:
 
 
 @options.command
-@click.option("--leave", is_flag=True, help="They are another deployment's: go on without them.")
-@click.option("--all-ours", is_flag=True, help="No unfinished run is another key prefix's.")
+@click.option(
+    "--leave", is_flag=True, help="Move nothing, because those runs belong to another deployment."
+)
+@click.option(
+    "--all-ours", is_flag=True, help="Confirm that every unfinished run belongs to this deployment."
+)
 @options.dry_run
 def move_runs(target: Target, leave: bool, all_ours: bool, dry_run: bool, as_json: bool) -> None:
-    """Move the runs that have no key prefix under the app's global_keyprefix.
+    """Move runs under the app's global_keyprefix. Needs -A.
 
-    Stop the workers first. It is safe to interrupt, and to run again.
+    Use it for runs that were stored with no key prefix. Stop the workers first. It is safe to
+    interrupt, and to run again.
     """
     if leave and (all_ours or dry_run):
         raise click.UsageError("--leave moves nothing, so it takes no --all-ours or --dry-run.")

@@ -23,26 +23,30 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 run_argument = click.argument("name", metavar="RUN")
 optional_run = click.argument("name", metavar="[RUN]", required=False)
-by = click.option("--by", metavar="NAME", help="Who decides; by default, the login name.")
-reason = click.option("--reason", metavar="TEXT", help="Why, for the journal.")
-dry_run = click.option("--dry-run", is_flag=True, help="Make every check, and record nothing.")
+by = click.option(
+    "--by", metavar="NAME", help="Your name, for the journal. By default, your login name."
+)
+reason = click.option("--reason", metavar="TEXT", help="Why you are doing this, for the journal.")
+dry_run = click.option(
+    "--dry-run", is_flag=True, help="Show what would happen, and change nothing."
+)
 _if_version = click.option(
     "--if-version",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Refuse unless the run is still at this version.",
+    help="Act only if the run is still at this version, which `show` prints.",
 )
 
 
 class Notes(logging.Handler):
-    """The library's warnings, escaped like all other output."""
+    """Prints the library's warnings on standard error, escaped like all other output."""
 
     def emit(self, record: logging.LogRecord) -> None:
         screen.note(log_line(record, with_error=True))
 
 
 def command(function: Callable[..., None]) -> click.Command:
-    """A command that is given the `Target` first, and takes `--json`."""
+    """Make a command that is given the `Target` first, and takes `--json`."""
 
     @wraps(function)
     def call(**options: Any) -> None:
@@ -55,13 +59,15 @@ def command(function: Callable[..., None]) -> click.Command:
 
     made = click.command()(call)
     made.params.append(
-        click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, for errors too.")
+        click.Option(
+            ["--json", "as_json"], is_flag=True, help="Print the result, or the error, as JSON."
+        )
     )
     return made
 
 
 def decision(function: F) -> F:
-    """What every command that changes a run takes."""
+    """Add the options that every decision takes."""
     return by(reason(_if_version(dry_run(function))))
 
 
@@ -76,7 +82,7 @@ _FILTER_OPTIONS = (
         "--status",
         type=click.Choice([status.value for status in Status]),
         metavar="STATUS",
-        help=f"One of: {', '.join(Status)}.",
+        help=f"Only runs with this status: {', '.join(Status)}.",
     ),
     click.option("--saga", type=_text, metavar="NAME", help="Only runs of this saga."),
     click.option(
@@ -84,7 +90,7 @@ _FILTER_OPTIONS = (
         type=_text,
         metavar="NAME",
         help="Only runs that have begun this step. With --status needs_human or --reason-code, "
-        "only those that it stopped.",
+        "only those that are stopped at it.",
     ),
     click.option(
         "--reason-code",
@@ -92,21 +98,37 @@ _FILTER_OPTIONS = (
         metavar="CODE",
         help="Only runs with this reason, such as unknown_outcome or step_failed.",
     ),
-    click.option("--key-prefix", type=_text, metavar="TEXT", help="Only runs whose key begins so."),
+    click.option(
+        "--key-prefix",
+        type=_text,
+        metavar="TEXT",
+        help="Only runs whose start key begins with TEXT.",
+    ),
     click.option(
         "--since",
         type=parse_moment,
         metavar="TIME",
-        help="Only runs started then or later: an ISO time, UTC by default, or an age such as 2h.",
+        help="Only runs started at or after TIME: an ISO time (UTC by default), or an age such as "
+        "2h.",
     ),
-    click.option("--until", type=parse_moment, metavar="TIME", help="Only runs started earlier."),
-    click.option("--stalled", is_flag=True, help="Only runs with a call that no worker takes."),
-    click.option("--before", metavar="RUN_ID", help="Go on after this run, with older ones."),
+    click.option(
+        "--until", type=parse_moment, metavar="TIME", help="Only runs started before TIME."
+    ),
+    click.option(
+        "--stalled",
+        is_flag=True,
+        help="Only runs with a call that has waited too long for a worker.",
+    ),
+    click.option(
+        "--before",
+        metavar="RUN_ID",
+        help="Only runs older than this one. Use it to get the next page.",
+    ),
 )
 
 
 def run_filters(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the filters, and hands them on as one argument, `picked`."""
+    """Add the filters, and pass them to the command as one argument, `picked`."""
 
     @wraps(function)
     def call(*args: Any, stalled: bool, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""All output. Every piece of text is escaped here, so users' text stays text."""
+"""Writes all of the command line's output. Text is escaped here, so it can't control a terminal."""
 
 import io
 import json
@@ -45,7 +45,7 @@ def _write(text: str, *, err: bool = False) -> None:
 
 
 def emit(data: object) -> None:
-    """One JSON document, in ASCII."""
+    """Print one JSON document, in ASCII."""
     _write(json.dumps(data, indent=2 if on_terminal() else None) + "\n")
 
 
@@ -55,6 +55,7 @@ def emit_note(data: object) -> None:
 
 
 def note(text: str) -> None:
+    """Print a line on standard error."""
     _write(escape(text) + "\n", err=True)
 
 
@@ -82,7 +83,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
 
 
 def _width() -> int:
-    """A pipe has no edge: there, one record is one line."""
+    """The terminal's width. In a pipe there is no limit, so that one record is one line."""
     return Console().width if on_terminal() else sys.maxsize
 
 
@@ -91,7 +92,7 @@ def _plain(cell: Cell) -> str:
 
 
 def say(*cells: Cell) -> None:
-    """One line, never broken or cut, so that it can be copied."""
+    """Print one line. It is never broken or cut, so that it can be copied."""
     if not on_terminal():
         _write("".join(map(_plain, cells)).rstrip() + "\n")
         return
@@ -104,7 +105,9 @@ def say(*cells: Cell) -> None:
 
 
 def prose(text: str, style: str = "") -> None:
-    """Broken between words on a terminal. The rest hangs, so it can't pass for a new line."""
+    """Print text, wrapped on a terminal. Wrapped lines are indented, so none can pass for a new
+    one.
+    """
     text = escape(text)
     hang = " " * (len(text) - len(text.lstrip())) + _INDENT
     for line in textwrap.wrap(
@@ -114,13 +117,14 @@ def prose(text: str, style: str = "") -> None:
 
 
 def fields(rows: Sequence[tuple[str, Cell]], indent: str = "") -> None:
+    """Print labels and their values in two columns."""
     width = max(len(label) for label, _ in rows)
     for label, cell in rows:
         say(indent, (label.ljust(width), "dim"), _GAP, cell)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, wrap: bool = False) -> None:
-    """No cell is ever cut. A last cell that doesn't fit goes below its row, as prose if `wrap`."""
+    """Print a table, and cut no cell. A last cell that doesn't fit goes below its row."""
     lines: list[Sequence[Cell]] = [[(header, "bold") for header in headers], *rows]
     widths = [max(cell_len(_plain(line[i])) for line in lines) for i in range(len(headers) - 1)]
     room = _width() - sum(widths) - len(_GAP) * len(widths)

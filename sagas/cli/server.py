@@ -39,7 +39,7 @@ from sagas.store.redis.local import LOOPBACK, STOP_SIGNALS, LocalRedis, ServerEr
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to listen on.")
 @click.option("--json", "as_json", is_flag=True, help="Print its URL, folder and pid as JSON.")
 def server(port: int, directory: Path, host: str, as_json: bool) -> None:
-    """Run a durable local Redis until Ctrl-C."""
+    """Run a local Redis that keeps every write, until Ctrl-C."""
     if not host.strip():
         raise click.BadParameter("expected an address, got nothing", param_hint="--host")
     for signum in STOP_SIGNALS:
@@ -73,9 +73,10 @@ def server(port: int, directory: Path, host: str, as_json: bool) -> None:
 def keeper(
     target: Target, metrics_port: int | None, metrics_host: str | None, as_json: bool
 ) -> None:
-    """Act on deadlines and resend lost messages until Ctrl-C.
+    """Fire timers and resend lost messages, until Ctrl-C.
 
-    Every worker does this already. Without the app, it acts on deadlines and sends nothing.
+    Every worker already does this, so you need it only while no worker runs, or to serve
+    metrics. Without -A it fires timers, but sends no messages.
     """
     if metrics_host is not None and metrics_port is None:
         raise click.UsageError("--metrics-host needs --metrics-port.")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Target:
-    """Takes the flags. Nothing is imported or reached until a command needs it."""
+    """Holds the options given before the command. Nothing is imported or reached until needed."""
 
     def __init__(
         self,
@@ -84,13 +84,13 @@ class Target:
 
     @property
     def guard_store(self) -> str | None:
-        """A guard imports no app, so a SAGAS_APP that is meant for other commands is ignored."""
+        """The guard's store. A guard imports no app, so it ignores SAGAS_APP."""
         if self._flags["-A"] is not None:
             raise click.UsageError("a guard runs no app's code. Give --store URL in place of -A.")
         return _setting("SAGAS_STORE") if self._store is None else self._store
 
     def client(self, url: str | None, archive: str | None = None) -> Client:
-        """With no URL, of the guards' local store, which is started if it is not running."""
+        """A client of this store. With no URL it uses the guards' local store, and starts that."""
         try:
             url = SharedStore().start() if url is None else url
         except ServerError as error:

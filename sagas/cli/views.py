@@ -1,4 +1,4 @@
-"""Reports and approval requests, for people."""
+"""Prints reports, approval requests and reviews for people."""
 
 from typing import Any
 
@@ -104,8 +104,8 @@ def request(pending: ApprovalRequest) -> None:
     rows += [("role", pending.role)] if pending.role else []
     rows += [("expires", moment(pending.expires_at)), ("args", screen.value(pending.args))]
     screen.fields(rows, "  ")
-    impact("Standing already:", pending.impact.standing)
-    impact("Runs once approved:", pending.impact.follows)
+    impact("Already in effect:", pending.impact.standing)
+    impact("Will run if you approve:", pending.impact.follows)
 
 
 def impact(heading: str, steps: list[ImpactStep]) -> None:

@@ -17,10 +17,14 @@ from sagas.console.visits import Site
 
 
 class Console:
-    """An ASGI app on a `Sagas` or a `Client`.
+    """The web console and its JSON API, as an ASGI app that you can mount in your own.
 
-    `authenticate` takes each request, and returns its `User` or None. It may be async.
-    The console answers to loopback's names, and those in `allowed_hosts`.
+    Args:
+        runs: The `Sagas` or `Client` whose runs it shows. The catalogue page needs a `Sagas`.
+        authenticate: Takes each request, and returns its `User`, or `None` to refuse it. It may
+            be async.
+        allowed_hosts: The host names that browsers use to reach it. Loopback's always work.
+        flower_url: A Flower's address. Each attempt then links to its task there.
     """
 
     def __init__(
@@ -70,7 +74,7 @@ class Console:
 
 
 def _flower(url: str) -> str:
-    """Every viewer is shown it, as a link."""
+    """Check Flower's URL. Every viewer sees it, so it may hold no password."""
     try:
         parts = urlsplit(url)
     except ValueError:

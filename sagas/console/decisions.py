@@ -55,10 +55,12 @@ DECISIONS: dict[str, type["Decision"]] = {}
 
 
 class Decision(BaseModel):
+    """What every decision takes."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
     role: ClassVar[str] = OPERATOR
 
-    if_version: int | None = Field(None, description="Conflict unless the run is at this version.")
+    if_version: int | None = Field(None, description="Act only if the run is at this version.")
     reason: str | None = Field(None, description="For the journal, beside the caller's name.")
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -102,7 +104,7 @@ class _Answer(Decision):
         return {"request_id": self.request}
 
     def _pin(self, visit: Visit, run_id: str) -> int:
-        """The version whose request was checked, so that no other can be decided."""
+        """Check the request's role, and return the version checked, so that no other is decided."""
         shown = RunSnapshot(visit.run(run_id))
         asked, version = shown.request(self.request), shown.report.version
         if asked and asked.role and not visit.user.has(asked.role):
@@ -119,11 +121,11 @@ class _Answer(Decision):
 
 
 class Approve(_Answer):
-    """Let a step run. It needs the request's own role too, if that names one."""
+    """Approve a step. If the request names a role, the caller needs that role too."""
 
 
 class Deny(_Answer):
-    """Refuse a step its approval. It needs the request's own role too, if that names one."""
+    """Deny a step, which then fails. If the request names a role, the caller needs that too."""
 
 
 class _Repair(Decision):
@@ -134,11 +136,11 @@ class _Repair(Decision):
 
 
 class Probe(_Repair):
-    """Ask a step's probe about a call in doubt."""
+    """Run a step's probe, to learn whether a call took effect."""
 
 
 class Resolve(_Repair):
-    """Say what a call in doubt did, having looked at the provider."""
+    """Record whether a call took effect, after you have looked at the provider."""
 
     landed: bool
     output: Any = Field(
@@ -152,7 +154,7 @@ class Resolve(_Repair):
 
 
 class Retry(_Repair):
-    """Grant a call fresh attempts. Refused if one could repeat an effect."""
+    """Try a failed call again. Refused if that could repeat an effect."""
 
 
 class Skip(_Repair):
@@ -160,13 +162,13 @@ class Skip(_Repair):
 
 
 class Undo(Decision):
-    """Take effects back. Give exactly one of `last`, `to` and `all`."""
+    """Undo steps that have taken effect. Give exactly one of `last`, `to` and `all`."""
 
-    last: int | None = Field(None, description="The newest so many that stand.")
-    to: str | None = Field(None, description="All that stand, back to and including this step.")
+    last: int | None = Field(None, description="Undo this many of the steps still in effect.")
+    to: str | None = Field(None, description="Undo back to this step, and include it.")
     all: bool = False
-    force: bool = Field(False, description="Pass steps that have no undo or remedy.")
-    key: str | None = Field(None, description="An undo repeated with its key does nothing more.")
+    force: bool = Field(False, description="Go past steps that have no undo or remedy.")
+    key: str | None = Field(None, description="Repeating the undo with this key does nothing.")
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         if (self.last is not None) + (self.to is not None) + self.all != 1:
@@ -175,11 +177,11 @@ class Undo(Decision):
 
 
 class Cancel(Decision):
-    """Unwind the run. Refused once its wall may have landed."""
+    """Stop the run and undo its steps. Refused once its wall may have taken effect."""
 
 
 class Pause(Decision):
-    """Begin no new call. Calls under way finish, and timers run on."""
+    """Start no new call. Calls under way finish, and deadlines keep running."""
 
 
 class Resume(Decision):
@@ -191,11 +193,11 @@ class Abandon(Decision):
 
 
 class Signal(Decision):
-    """Give the run a value that it waits for, or will."""
+    """Send the run a signal. One that it is not waiting for yet is kept."""
 
     name: str
     value: Any = None
-    key: str | None = Field(None, description="A signal repeated with its key does nothing more.")
+    key: str | None = Field(None, description="Repeating the signal with this key does nothing.")
 
     def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
         return runs.send_signal(run, self.name, self.value, self.key, signed)

@@ -39,7 +39,7 @@ _TITLES = {
     "Conflict": "The run has moved on",
     "Refused": "That can't be done now",
     "NotFound": "Not found",
-    "InvalidInput": "Something in that is not right",
+    "InvalidInput": "The request is not valid",
     "StoreUnavailable": "The store is not answering",
     "Unauthorized": "You are not signed in",
     "Forbidden": "Not allowed",

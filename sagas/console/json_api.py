@@ -28,7 +28,7 @@ from sagas.reports.models import Event, Report, Summary, UndoPreview, json_value
 
 
 class StrictQuery(BaseModel):
-    """A misspelt filter or `dry_run` must not be passed over."""
+    """Refuses unknown parameters, so that a misspelt filter or `dry_run` is not ignored."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -88,7 +88,7 @@ class Error(BaseModel):
 
 
 def answer(value: object) -> Response:
-    """What the library made needs no second check against the route's model."""
+    """Respond with JSON. The library's own reports need no check against the route's model."""
     return Response(to_json(json_values(value, by_alias=True)), media_type="application/json")
 
 

@@ -17,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def local_console(runs: Directory, *, flower_url: str | None = None) -> Console:
-    """One that lets in whoever opens the link that `serving` yields."""
+    """A console that signs in whoever first opens the link that `serving` yields."""
     return Console(runs, authenticate=OneTimeLink(), flower_url=flower_url)
 
 
@@ -30,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 @contextmanager
 def serving(console: Console, host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
-    """Yields the link to open. For a `local_console` it holds the one-time token."""
+    """Serve the console, and yield the link to open. A `local_console`'s has a one-time token."""
     config = uvicorn.Config(
         console,
         lifespan="off",

@@ -49,7 +49,9 @@ def environment() -> Environment:
 
 
 def _visible(value: object) -> str:
-    """All that a template prints. What could hide or reorder text is spelled as JSON would."""
+    """Filter all that a template prints, and spell out characters that could hide or reorder
+    text.
+    """
     text = value if isinstance(value, str) else str(value)
     if text.isascii() and text.isprintable():
         return text
@@ -80,6 +82,7 @@ class Abridged(NamedTuple):
 
 
 def abridge(value: object) -> Abridged:
+    """A value as JSON, short enough for a table's cell."""
     encoded = msgspec.json.encode(value)
     line = msgspec.json.format(encoded, indent=0).decode()
     if len(line) <= _LINE:
@@ -89,7 +92,9 @@ def abridge(value: object) -> Abridged:
 
 
 class Pager(Generic[T]):
-    """A number past either end gives that end, since the list may have changed meanwhile."""
+    """One page of a list. A number past either end gives that end, since the list may have
+    changed.
+    """
 
     def __init__(self, every: Sequence[T], number: int) -> None:
         self.total = len(every)

@@ -12,7 +12,13 @@ EVERY_ROLE = "*"
 
 @dataclass(frozen=True)
 class User:
-    """`name` goes into the journal."""
+    """Someone who is signed in to the console.
+
+    Args:
+        name: Recorded in the journal with each of their decisions.
+        roles: Any of "viewer", "operator" and "approver", and any role that an approval asks
+            for. "*" is every role.
+    """
 
     name: str
     roles: Collection[str] = ()
@@ -26,6 +32,6 @@ class User:
         object.__setattr__(self, "roles", tuple(require_label(r, "a role") for r in self.roles))
 
     def has(self, role: str) -> bool:
-        """Operators and approvers are viewers too."""
+        """Whether the user has this role. Operators and approvers are viewers too."""
         enough = {role, EVERY_ROLE, *((OPERATOR, APPROVER) if role == VIEWER else ())}
         return not enough.isdisjoint(self.roles)

@@ -1,4 +1,4 @@
-"""One request, once its caller is known to have the route's role."""
+"""What a route is given: the request, its user, and the console that it came to."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -39,13 +39,15 @@ class Site:
 
 
 class Visit:
+    """One request from a known user."""
+
     def __init__(self, request: Request, user: User, site: Site | None = None) -> None:
         self.request, self.user = request, user
         self.site: Site = site or request.app.state.site
         self.backend = self.site.directory._backend()
 
     def url(self, path: str, **query: object) -> str:
-        """Wherever the console is mounted. `path` holds no user's text; that goes in the query."""
+        """A link, wherever the console is mounted. Put users' text in `query`, never in `path`."""
         return paths.link(self.request, path, **query)
 
     def run(self, run_id: str) -> Run[Any]:
@@ -60,7 +62,7 @@ class Visit:
 
 @dataclass(frozen=True)
 class Needs:
-    """Every route depends on exactly one of these."""
+    """Requires a role, and gives the route its `Visit`. Every route depends on exactly one."""
 
     role: str
 

@@ -227,7 +227,7 @@ def test_an_undo_posts_the_choice_that_was_previewed(market, http):
     for query in ("scope=last&last=", "last=0", "last=x", "scope=some", "force=no", "steps=-1"):
         assert caller.get(f"{path}?{query}").status_code == 422
     shown = caller.get(f"{path}?scope=to&last=1&to=payment.capture&force=true")
-    assert "Still standing afterwards: stock.reserve, email.confirm" in words(shown)
+    assert "Still in effect afterwards: stock.reserve, email.confirm" in words(shown)
     assert send(caller, shown, scope="to", to="payment.capture", force="true").status_code == 303
     market.settle(run)
     assert market.ledger[run.key] == ["reserve", "capture", "confirm", "refund"]

@@ -75,7 +75,7 @@ def test_undoing_by_keyboard_a_run_whose_error_and_arguments_are_markup(market, 
     page.keyboard.press("ArrowDown")
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    assert "Still standing afterwards: stock.reserve" in page.inner_text("main")
+    assert "Still in effect afterwards: stock.reserve" in page.inner_text("main")
     tab_to(page, "[name=reason]")
     page.keyboard.type("wrong card")
     tab_to(page, ".danger")

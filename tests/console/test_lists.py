@@ -75,7 +75,7 @@ def test_parked_runs_are_grouped_with_failed_compensations_first(market, http):
     for figure in (
         "4 parked",
         "compensated, ever 1",
-        "undos that landed 1",
+        "undos that succeeded 1",
         "undos and remedies that failed 1",
         "escalations to a person 4",
     ):
@@ -112,7 +112,7 @@ def test_an_approval_links_to_its_request_for_those_with_its_role(market, http):
     assert link(shown, "Review") == f"/runs/{run.id}/approve?request={request.id}"
     for user in ("viewer", "approver"):
         shown = section(http(user).get("/"), "approvals")
-        assert (link(shown, "Review"), "not your role" in shown) == (None, True)
+        assert (link(shown, "Review"), "you lack the role" in shown) == (None, True)
 
 
 def test_it_is_calm_only_while_a_keeper_works(market, http):
@@ -136,7 +136,7 @@ def test_stalled_queues_and_runs_are_named(market, http, monkeypatch):
     monkeypatch.setattr("sagas.reports.build.STALLED_LEASES", -1)
     reply = caller.get("/")
     assert "Queue unserved is stalled: 1 waiting" in words(reply.text)
-    assert "No worker takes a call of idle" in words(reply.text)
+    assert "No worker has picked up a call of idle" in words(reply.text)
     assert keys(caller.get(link(reply.text, "List the stalled")).text) == ["idle"]
 
 

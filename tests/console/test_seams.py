@@ -78,7 +78,7 @@ def test_abandoning_names_a_call_that_may_still_land(market, http):
     seen = []
     run = start_booking(market, lambda: seen.append(http().get(f"/runs/{run.id}/abandon")))
     market.settle(run)
-    assert "Under way, and may still land: book" in words(seen[0])
+    assert "Under way, and may still take effect: book" in words(seen[0])
 
 
 def test_a_cancel_and_a_repair_say_what_becomes_of_an_unknown(market, http):
@@ -86,7 +86,7 @@ def test_a_cancel_and_a_repair_say_what_becomes_of_an_unknown(market, http):
     run, caller = market.settle(start_booking(market, lambda: market.call("b", "book"))), http()
     assert "It is called again" in words(caller.get(f"/runs/{run.id}/repair"))
     shown = caller.get(f"/runs/{run.id}/cancel")
-    assert "Unknown, and may stand: book" in words(shown)
+    assert "Unknown, and may be in effect: book" in words(shown)
     assert send(caller, shown).status_code == 303
 
     market.faults["b"] = {}

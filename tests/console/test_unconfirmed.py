@@ -20,7 +20,9 @@ def test_it_is_shown_on_each_page_and_can_be_resolved(market, http, tmp_path_fac
     page = f"/runs/{run.id}"
     assert '"send" reported an error, but may have taken effect' in words(caller.get(page))
     undo = words(caller.get(f"{page}/undo"))
-    assert "Unconfirmed, and may stand afterwards: send" in undo and "Nothing will" not in undo
+    assert (
+        "Unconfirmed, and may be in effect afterwards: send" in undo and "No step will" not in undo
+    )
     repair = caller.get(f"{page}/repair")
     assert "Made between" in words(repair) and "landed" in buttons(repair)
     assert send(caller, repair, action="landed").status_code == 303
@@ -51,5 +53,7 @@ def test_a_later_approval_does_not_say_that_nothing_stands(market, http, tmp_pat
             return page
 
     with post.log:
-        assert "Standing already Unconfirmed, and may stand: send" in asyncio.run(converse())
+        assert "Already in effect Unconfirmed, and may be in effect: send" in asyncio.run(
+            converse()
+        )
     post.redis.close()

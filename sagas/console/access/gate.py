@@ -58,26 +58,29 @@ class Gate:
     async def _admit(self, outer: Request, request: Request, seed: str) -> tuple[ASGIApp, bytes]:
         origins.require_host(request, self._hosts)
         origins.require_own_site(request)
-        reads, is_door = request.method in origins.READS, self._login.owns(paths.own_path(request))
+        reads, is_login_page = (
+            request.method in origins.READS,
+            self._login.owns(paths.own_path(request)),
+        )
         if reads and _is_static(request):
             return self._app, b""
         user = request.state.user = await self._login.identify(outer)
-        if user is None and not is_door:
+        if user is None and not is_login_page:
             raise self._login.refusal(request)
         token = request.state.form_token = origins.form_token(seed, user.name if user else "")
         body = b""
         if not reads:
             origins.require_type(request, origins.JSON if paths.is_api(request) else origins.FORM)
-            body = await _read(request, _MOST_SIGN_IN_BYTES if is_door else MOST_BODY_BYTES)
+            body = await _read(request, _MOST_SIGN_IN_BYTES if is_login_page else MOST_BODY_BYTES)
             if not paths.is_api(request):
                 origins.require_form_token(body, token)
-        if is_door:
+        if is_login_page:
             return await self._login.answer(self._site, request, body), body
         return self._app, body
 
 
 def _is_static(request: Request) -> bool:
-    """They hold no data, and the sign-in page needs them."""
+    """Static files need no user: they hold no data, and the sign-in page uses them."""
     return paths.own_path(request).startswith("/static/")
 
 
@@ -95,7 +98,7 @@ async def _read(request: Request, limit: int) -> bytes:
 
 
 def _replay(body: bytes, receive: Receive) -> Receive:
-    """Only the body that was checked, and then word of the client's leaving."""
+    """Give the app the body that was checked, and after that only the disconnect."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -21,6 +21,8 @@ Hook = Callable[[Request], User | Awaitable[User | None] | None]
 
 
 class Login(ABC):
+    """A way to learn who made a request."""
+
     entry = "/"
     """Where to send a person first."""
     has_sign_out = False
@@ -30,7 +32,7 @@ class Login(ABC):
 
     @abstractmethod
     def refusal(self, request: Request) -> HTTPException:
-        """For a caller who is not known."""
+        """The response for a caller who is not signed in."""
 
     def owns(self, path: str) -> bool:
         """Whether this is a page of its own, which needs no user."""
@@ -41,7 +43,7 @@ class Login(ABC):
 
 
 class HostLogin(Login):
-    """The host application's own."""
+    """Asks the application that the console is mounted in."""
 
     def __init__(self, hook: Hook) -> None:
         self._hook = hook
@@ -61,7 +63,7 @@ class HostLogin(Login):
 
 
 class OneTimeLink(Login):
-    """Whoever can read the terminal is the person who started the console."""
+    """Signs in the first browser to open a printed link, as the person who started the console."""
 
     def __init__(self) -> None:
         self._token, self._session = secrets.token_urlsafe(32), secrets.token_urlsafe(32)

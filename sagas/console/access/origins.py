@@ -38,7 +38,7 @@ def host_names(given: Collection[str]) -> frozenset[str]:
 
 
 def require_host(request: Request, names: Collection[str]) -> None:
-    """Any site can point a name of its own at this address, and would then be the same origin."""
+    """Refuse an unknown Host, since any site can point a name at this address (DNS rebinding)."""
     host = ",".join(request.headers.getlist("host")).lower()
     found = _HOST.fullmatch(host)
     if not found or found["name"] not in names:
@@ -55,7 +55,7 @@ def port_of(request: Request) -> str:
 
 
 def require_own_site(request: Request) -> None:
-    """Another site may link to a page, and no more. Another port is another site."""
+    """Refuse a request from another site or port, unless it only follows a link to a page."""
     headers = request.headers
     if request.method in READS and headers.get("sec-fetch-dest") == "document":
         return
@@ -71,13 +71,13 @@ def require_own_site(request: Request) -> None:
 
 
 def require_type(request: Request, wanted: str) -> None:
-    """No other site can send JSON's type without the browser asking the console first."""
+    """Require a content type. A browser won't send JSON from another site without asking first."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != wanted:
         raise HTTPException(415, f"Send this with the header Content-Type: {wanted}.")
 
 
 def form_token(seed: str, name: str) -> str:
-    """The seed is in a cookie, so every process of a host application makes the same token."""
+    """The CSRF token of a user's forms. Its seed is a cookie, so every process makes the same."""
     return hmac.new(seed.encode(), name.encode(), hashlib.sha256).hexdigest()
 
 
@@ -98,6 +98,8 @@ def fields(body: bytes) -> dict[str, str]:
 
 
 class Cookie:
+    """A cookie that no script can read."""
+
     def __init__(self, purpose: str) -> None:
         self._purpose = purpose
 

@@ -43,6 +43,11 @@ from sagas.console.users import VIEWER, User
 from sagas.console.visits import Site, Visit
 
 log = logging.getLogger("sagas")
+SESSION_SECONDS = 12 * 3600
+GUESSES, GUESS_SECONDS = 10, 60
+_WRONG = "That name and password do not match."
+# A browser reads "//name", "/\name" and "/<tab>/name" as another site.
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 
 
 COST = (2**14, 8, 5)
@@ -59,7 +64,7 @@ class Account:
 
 
 def normalize(text: str) -> str:
-    """Keyboards differ in how they spell an accent."""
+    """One spelling of each accent, since keyboards differ."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -84,7 +89,7 @@ class UserFile:
         self._parsed: tuple[bytes | None, dict[str, Account]] = (None, {})
 
     def accounts(self) -> dict[str, Account]:
-        """As the file is now, so that a change needs no restart."""
+        """The accounts as the file is now, so that a change needs no restart."""
         try:
             with self.path.open("rb") as file:
                 raw = read_bounded(file)
@@ -114,7 +119,7 @@ class UserFile:
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Account]]:
-        """One change at a time, and a console never reads half a file."""
+        """Lock the file, yield its accounts to change, and replace it in one step."""
         path = self.path.resolve()
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -150,10 +155,10 @@ def _replace(path: Path, text: str) -> None:
 def make_user(name: str, roles: Sequence[str]) -> User:
     user = User(normalize(name), tuple(dict.fromkeys(roles)))
     if ":" in name or name != name.strip():
-        raise InvalidInput(f"the name {name!r:.80} has a colon, or a space at its edge.")
+        raise InvalidInput(f"the name {name!r:.80} has a colon, or begins or ends with a space.")
     if odd := [role for role in roles if "," in role or role != role.strip()]:
         raise InvalidInput(
-            f"the role {odd[0]!r:.80} has a comma or a stray space. Give each alone."
+            f"the role {odd[0]!r:.80} has a comma or a stray space. Give --role once for each."
         )
     if not user.has(VIEWER):
         raise InvalidInput(
@@ -185,13 +190,6 @@ def _account(name: str, entry: object) -> Account:
         return Account(make_user(name, roles), password_hash)
     except InvalidInput as error:
         raise ValueError(str(error).removesuffix(".")) from None
-
-
-SESSION_SECONDS = 12 * 3600
-GUESSES, GUESS_SECONDS = 10, 60
-_WRONG = "That name and password do not match."
-# A browser reads "//name", "/\name" and "/<tab>/name" as another site.
-_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Passwords(Login):
@@ -237,7 +235,7 @@ class Passwords(Login):
         if paths.own_path(request) == "/sign-in":
             return await self._sign_in(site, request, origins.fields(body))
         if request.method == "POST":
-            return self._go(request, "/sign-in", None)
+            return self._switch_session(request, "/sign-in", None)
         if request.state.user is None:
             return RedirectResponse(paths.link(request, "/sign-in"), 303)
         return Visit(request, request.state.user, site).page("access/sign_out.html")
@@ -249,7 +247,7 @@ class Passwords(Login):
         if request.method == "POST":
             try:
                 if account := await self._check(request, name, form.get("password", "")):
-                    return self._go(request, page, account)
+                    return self._switch_session(request, page, account)
                 status, problem = 403, _WRONG
             except HTTPException as error:
                 status, problem = error.status_code, error.detail
@@ -257,7 +255,7 @@ class Passwords(Login):
             request, "access/sign_in.html", status, name=name, next=page, problem=problem
         )
 
-    def _go(self, request: Request, page: str, account: Account | None) -> Response:
+    def _switch_session(self, request: Request, page: str, account: Account | None) -> Response:
         """End the session that there was, and with an account begin a new one."""
         now, old = monotonic(), SESSION.read(request)
         self._sessions = {t: s for t, s in self._sessions.items() if s[1] > now and t != old}
@@ -269,7 +267,7 @@ class Passwords(Login):
         return RedirectResponse(paths.link(request, page), 303, cookie)
 
     def _accounts(self) -> dict[str, Account]:
-        """A damaged file lets nobody in: the edit may have been meant to remove someone."""
+        """The accounts. A damaged file lets nobody in, in case the edit was to remove someone."""
         try:
             accounts, self._fault = self._file.accounts(), ""
         except InvalidInput as error:

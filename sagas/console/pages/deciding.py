@@ -35,15 +35,15 @@ def approval(visit: Viewer, run_id: str) -> Response:
 
 
 @router.post("/runs/{run_id}/approve")
-def answer(visit: Approver, run_id: str, form: Form) -> Response:
+def post_approval(visit: Approver, run_id: str, form: Form) -> Response:
     button = form.get("action")
     kind = DECISIONS[button] if button in ("approve", "deny") else None
     return submit(visit, run_id, form, kind, _approval_view)
 
 
-def _approval_view(sheet: FormPage) -> Response:
-    shown, pending = sheet.shown, sheet.shown.report.approvals
-    request_id = sheet.given.get("request") or (pending[0].id if pending else None)
+def _approval_view(page: FormPage) -> Response:
+    shown, pending = page.shown, page.shown.report.approvals
+    request_id = page.given.get("request") or (pending[0].id if pending else None)
     refusal = None if request_id else f"no approval is pending: the run is {shown.report.status}."
     try:
         if request_id:
@@ -52,15 +52,15 @@ def _approval_view(sheet: FormPage) -> Response:
         refusal = str(error)
     asked = shown.request(request_id) if request_id else None
     if refusal or not asked:
-        return sheet.page("answered", refusal=refusal or "this request has yet to be made.")
+        return page.render("answered", refusal=refusal or "this request has yet to be made.")
     impact, lasting = asked.impact, {*asked.impact.irreversible}
-    return sheet.page(
+    return page.render(
         "approve",
         asked=asked,
         lasting=count_steps(step for step in impact.follows if step.id in lasting),
-        follows=impact_page(sheet, "follows", impact.follows, request=asked.id),
-        standing=impact_page(sheet, "standing", impact.standing, request=asked.id),
-        lacks=[role for role in (APPROVER, asked.role) if role and not sheet.visit.user.has(role)],
+        follows=impact_page(page, "follows", impact.follows, request=asked.id),
+        standing=impact_page(page, "standing", impact.standing, request=asked.id),
+        lacks=[role for role in (APPROVER, asked.role) if role and not page.visit.user.has(role)],
     )
 
 
@@ -70,22 +70,22 @@ def repair(visit: Viewer, run_id: str) -> Response:
 
 
 @router.post("/runs/{run_id}/repair")
-def mend(visit: Operator, run_id: str, form: Form) -> Response:
+def post_repair(visit: Operator, run_id: str, form: Form) -> Response:
     verb, fixed = previews.REPAIRS.get(form.get("action", ""), ("", {}))
     return submit(visit, run_id, form, DECISIONS.get(verb), _repair_view, **fixed)
 
 
-def _repair_view(sheet: FormPage) -> Response:
-    shown, state = sheet.shown, sheet.shown.state
+def _repair_view(page: FormPage) -> Response:
+    shown, state = page.shown, page.shown.state
     reasons = previews.steps_to_repair(shown)
-    step_id = sheet.given.get("step") or next(iter(reasons), None)
+    step_id = page.given.get("step") or next(iter(reasons), None)
     ways_out = {verb: shown.rehearsal.refusal(verb) for verb in ("cancel", "undo", "abandon")}
     if step_id is None:
-        return sheet.page("stuck", ways_out=ways_out)
+        return page.render("stuck", ways_out=ways_out)
     call = previews.call_evidence(shown, step_id)
     events, earlier = previews.step_events(shown, step_id)
     landed = shown.rehearsal.offer("resolve", step_id=step_id, landed=True)
-    return sheet.page(
+    return page.render(
         "repair",
         step_id=step_id,
         troubles=reasons,
@@ -111,6 +111,7 @@ def preview(visit: Viewer, run_id: str) -> Response:
 
 @router.post("/runs/{run_id}/undo")
 def undo(visit: Operator, run_id: str, form: Form) -> Response:
+    """Undo only if the scope in the form is the one that was previewed."""
     choice = _choice(_chosen(form))
     previewing = form.get("action") == "preview"
     if previewing or urlencode(choice) != form.get("previewed"):
@@ -123,7 +124,7 @@ def undo(visit: Operator, run_id: str, form: Form) -> Response:
 
 
 def _choice(command: UndoScope) -> dict[str, str]:
-    """As the fields of an undo, or of a link to its preview."""
+    """The scope as the fields of an undo, or of a link to its preview."""
     if command.last:
         scope = {"last": str(command.last)}
     else:
@@ -132,7 +133,7 @@ def _choice(command: UndoScope) -> dict[str, str]:
 
 
 def _chosen(given: Mapping[str, str]) -> UndoScope:
-    """The chooser sends all of its fields, and `scope` says which one counts."""
+    """The scope in a form. It sends all of its fields, and `scope` says which one counts."""
     scope, force = given.get("scope"), given.get("force", "false")
     if scope not in (None, "all", "last", "to") or force not in ("true", "false"):
         raise InvalidInput("scope takes all, last or to, and force takes true or false.")
@@ -141,50 +142,50 @@ def _chosen(given: Mapping[str, str]) -> UndoScope:
     return previews.undo_scope(count, to if scope in (None, "to") else None, force == "true")
 
 
-def _undo_view(sheet: FormPage) -> Response:
-    command = _chosen(sheet.given)
-    foreseen, guarded = previews.preview_undo(sheet.shown, command)
+def _undo_view(page: FormPage) -> Response:
+    command = _chosen(page.given)
+    foreseen, guarded = previews.preview_undo(page.shown, command)
     choice = _choice(command)
-    return sheet.page(
+    return page.render(
         "undo",
         command=command,
         previewed=urlencode(choice),
         preview=foreseen,
         guarded=guarded,
-        steps=impact_page(sheet, "steps", foreseen.steps, **choice),
+        steps=impact_page(page, "steps", foreseen.steps, **choice),
         taken=sum(step.reversal != "none" for step in foreseen.steps),
         lasting=count_steps(step for step in foreseen.steps if step.reversal != "undo"),
     )
 
 
-def _whole_run_view(verb: str, sheet: FormPage) -> Response:
-    found = previews.consequences(sheet.shown, verb)
-    context = found._asdict() | {"steps": impact_page(sheet, "steps", found.steps)}
-    return sheet.page("whole_run", verb=verb, **context)
+def _whole_run_view(verb: str, page: FormPage) -> Response:
+    found = previews.consequences(page.shown, verb)
+    context = found._asdict() | {"steps": impact_page(page, "steps", found.steps)}
+    return page.render("whole_run", verb=verb, **context)
 
 
-def _signal_view(sheet: FormPage) -> Response:
-    shown, signals = sheet.shown, sheet.shown.state.plan.document.signals
+def _signal_view(page: FormPage) -> Response:
+    shown, signals = page.shown, page.shown.state.plan.document.signals
     awaited = {wait.name: wait for wait in shown.report.waits if wait.kind == "signal"}
     refusals = {name: shown.rehearsal.refusal("signal", name=name) for name in [*awaited, *signals]}
     taken = [name for name, refusal in refusals.items() if not refusal]
-    return sheet.page(
+    return page.render(
         "signal",
         signals=signals,
         awaited=awaited,
         refusals=refusals,
-        name=sheet.given.get("name") or next(iter(taken), None),
+        name=page.given.get("name") or next(iter(taken), None),
         refusal=None if taken else next(iter(refusals.values()), "this run takes no signal."),
     )
 
 
 def _add(verb: str, view: View) -> None:
     @router.get(f"/runs/{{run_id}}/{verb}", name=f"before_{verb}")
-    def foresee(visit: Viewer, run_id: str) -> Response:
+    def get(visit: Viewer, run_id: str) -> Response:
         return show(visit, run_id, view)
 
     @router.post(f"/runs/{{run_id}}/{verb}", name=verb)
-    def act(visit: Operator, run_id: str, form: Form) -> Response:
+    def post(visit: Operator, run_id: str, form: Form) -> Response:
         return submit(visit, run_id, form, DECISIONS[verb], view)
 
 

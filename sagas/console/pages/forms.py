@@ -27,7 +27,7 @@ _JSON_FIELDS = ("output", "value")
 
 @dataclass(frozen=True)
 class FormPage:
-    """`given` is the query of a GET, or the form of a POST that met a `problem`."""
+    """A decision's page. `given` is the query of a GET, or the form of a POST that failed."""
 
     visit: Visit
     shown: RunSnapshot
@@ -35,9 +35,9 @@ class FormPage:
     problem: str | None = None
     status_code: int = 200
     kept: Mapping[str, str] = field(default_factory=dict)
-    """What was typed. Never from a link, which could put words in a person's mouth."""
+    """What was typed, to fill the form again. Never from a link, which anyone can write."""
 
-    def page(self, name: str, /, **context: object) -> Response:
+    def render(self, name: str, /, **context: object) -> Response:
         report = self.shown.report
         return self.visit.page(
             f"deciding/{name}.html",
@@ -66,6 +66,7 @@ def submit(
     view: View,
     **fixed: object,
 ) -> Response:
+    """Make the form's decision and redirect to the run, or else show the page with the error."""
     try:
         _read(form, kind, fixed).take(visit, run_id)
     except HTTPException as error:
@@ -128,15 +129,15 @@ def count_steps(steps: Iterable[ImpactStep]) -> list[tuple[str, Reversal, int]]:
 
 
 def impact_page(
-    sheet: FormPage, name: str, steps: Sequence[ImpactStep], **query: object
+    page: FormPage, name: str, steps: Sequence[ImpactStep], **query: object
 ) -> ImpactPage:
-    """The query's `name` says how many to pass over. `query` is the rest of the page's address."""
-    start = min(parse_count(sheet.given.get(name) or "0", name), max(len(steps) - 1, 0))
-    path = sheet.visit.request.url.path.rpartition("/")[2]
-    here = f"/runs/{sheet.shown.report.run_id}/{path}"
+    """One page of `steps`. The parameter `name` is its offset, and `query` the rest of its URL."""
+    start = min(parse_count(page.given.get(name) or "0", name), max(len(steps) - 1, 0))
+    path = page.visit.request.url.path.rpartition("/")[2]
+    here = f"/runs/{page.shown.report.run_id}/{path}"
 
     def link(at: int) -> str:
-        return f"{sheet.visit.url(here, **query, **{name: at})}#{name}"
+        return f"{page.visit.url(here, **query, **{name: at})}#{name}"
 
     return ImpactPage(
         [_row(step) for step in steps[start : start + STEPS_IN_A_PAGE]],

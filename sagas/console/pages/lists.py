@@ -23,6 +23,11 @@ from sagas.api.run import Run
 from sagas.console.visits import Viewer, Visit
 
 router = APIRouter(include_in_schema=False)
+PAGE = 50
+_PATIENCE = 0.06
+"""Seconds that one search may spend in Redis, and again in the archive."""
+_FILTERS = ("status", "saga", "step", "reason_code", "since", "until", "stalled")
+
 
 _CHOOSE = "Try again, go on without the step, or undo the run."
 _FIT = "Deploy code that accepts them, or correct the earlier step's output. Then retry."
@@ -32,21 +37,22 @@ ADVICE = {
     ReasonCode.WRITES_LOST: (
         "Runs held after Redis lost writes",
         "Redis may have forgotten calls that these runs made. Check each run at its providers. "
-        "Resume it if it made no call but those on record, and otherwise abandon it.",
+        "If every call that it made is on record, resume it. Otherwise abandon it.",
     ),
     ReasonCode.COMPENSATION_FAILED: (
         "Failed compensations",
-        "An effect stands that should not. Put the cause right and retry, "
-        "or take the effect back by hand and skip the undo.",
+        "An undo failed, so its step is still in effect. Fix the cause and retry, "
+        "or reverse the step by hand and skip the undo.",
     ),
     ReasonCode.LATE_REPORT: (
         "Late reports",
-        "There may be a duplicate. Look at the provider, reverse any duplicate by hand, "
+        "A call reported after it was given up on, so there may be a duplicate. "
+        "Look at the provider, reverse any duplicate by hand, "
         "then say whether the effect is still there.",
     ),
     ReasonCode.UNKNOWN_OUTCOME: (
         "Unknown outcomes",
-        "A call may have landed. Ask its probe again, or search the provider's records by its "
+        "A call may have taken effect. Probe it again, or search the provider's records by its "
         "arguments and time, and say what you found. Finding nothing by its key proves nothing, "
         "and neither does an error in your own logs.",
     ),
@@ -66,11 +72,11 @@ ADVICE = {
     ReasonCode.INVALID_RECORD: ("Records that do not fit", _FIT),
     ReasonCode.INVALID_OUTPUT: (
         "Outputs that can't be kept",
-        "The call landed. Fetch its result from the provider, and give it.",
+        "The call took effect. Fetch its result from the provider, and enter it under Repair.",
     ),
     ReasonCode.SIGNAL_TIMEOUT: (
         "Signals that never came",
-        "Give the signal yourself, wait again, or go on without it.",
+        "Send the signal yourself, wait again, or go on without it.",
     ),
     ReasonCode.REQUIREMENT_FAILED: ("Requirements not met", _SAME),
     ReasonCode.TOO_MANY_STEPS: ("Loops that are too long", _SAME),
@@ -86,12 +92,6 @@ ADVICE = {
 @router.get("/")
 def needs_attention(visit: Viewer) -> HTMLResponse:
     return visit.page("attention.html", seen=attention(visit.backend), advice=ADVICE)
-
-
-PAGE = 50
-_PATIENCE = 0.06
-"""For each of two stores, with time left over to scan the keys."""
-_FILTERS = ("status", "saga", "step", "reason_code", "since", "until", "stalled")
 
 
 @router.get("/runs")
