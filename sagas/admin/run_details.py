@@ -33,7 +33,7 @@ _EFFECT_LINES = ("  Standing: ", *(f"  {title}: " for title in _EFFECT_TITLES.va
 class CallRow(NamedTuple):
     operation: Operation
     key: str
-    step_values: dict[str, Any]
+    values: dict[str, Any]
     """Its output, if it has one. `None` may be an output."""
     note: Any
 
@@ -41,7 +41,7 @@ class CallRow(NamedTuple):
 class StepRow(NamedTuple):
     step: StepReport
     is_wall: bool
-    step_values: dict[str, Any]
+    values: dict[str, Any]
     """Its `args` and `output`, as far as they are recorded."""
     calls: list[CallRow]
 

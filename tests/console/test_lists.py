@@ -262,7 +262,9 @@ def test_a_run_stays_chosen_while_the_other_is_sought(market, http):
 
 def test_the_catalogue_says_what_follows_a_crash(market, http):
     reply = http("viewer").get("/catalogue")
-    assert "1 of 4 steps: email.confirm ." in words(section(reply, "exposed"))
+    assert "1 of 4 steps need a person to find out what happened: email.confirm ." in words(
+        section(reply, "exposed")
+    )
     for step, facts in {
         "payment.capture": "pivot remedy (idempotent) no yes by its rule, from finance "
         "ask its probe, else a person decides",
