@@ -173,7 +173,7 @@ def test_a_service_checks_only_its_own_queues(busy):
     found = busy.check(flags=["--queue", "billing", "--queue", "stock"], shop=_with_queues(busy))
     assert {step for _, step in named(found["problems"])} == {"reserve", "pay"}
     misspelt = busy.command(busy.release(), "check-deploy", "--queue", "biling")
-    assert (misspelt.exit_code, "They name: billing, stock." in misspelt.stderr) == (2, True)
+    assert (misspelt.exit_code, "They use: billing, stock." in misspelt.stderr) == (2, True)
 
 
 def test_a_remote_step_is_left_to_its_own_service(site):
