@@ -1,4 +1,4 @@
-"""One decision, taken for many runs. Each is checked and recorded just as it would be alone."""
+"""Makes one decision for many runs. Each is checked and recorded just as it would be alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,20 +18,24 @@ from sagas.reports.actions import troubles
 from sagas.reports.models import Summary
 
 Verb = Literal["retry", "probe", "cancel", "resume"]
-Verdict = Literal["done", "refused", "changed", "skipped"]
+BulkOutcome = Literal["done", "refused", "changed", "skipped"]
 
+STEP_VERBS = ("retry", "probe")
+"""These are about one call. The others are about a whole run."""
 _TRIES = 5
 
 
-class Result(NamedTuple):
+class BulkResult(NamedTuple):
     run_id: str
     key: str | None
     step_id: str | None
-    verdict: Verdict
+    verdict: BulkOutcome
     message: str | None = None
 
 
-class Sweep:
+class BulkDecision:
+    """One decision, for the unfinished runs that match `wanted`. With `rehearse`, a dry run."""
+
     def __init__(
         self, backend: Backend, verb: Verb, wanted: Filter, signed: Signed, *, rehearse: bool
     ) -> None:
@@ -48,25 +52,25 @@ class Sweep:
     def matches(self) -> Iterator[Summary]:
         return listing.summaries(self._backend, self._wanted)
 
-    def decide(self, match: Summary) -> Iterator[Result]:
+    def decide(self, match: Summary) -> Iterator[BulkResult]:
         """A result for each call that is retried or probed, or else one for the run."""
         try:
             state = self._still_matching(match)
         except (NotFound, Refused) as error:
-            yield Result(match.run_id, match.key, None, "refused", str(error))
+            yield BulkResult(match.run_id, match.key, None, "refused", str(error))
             return
         if state is None:
-            yield Result(match.run_id, match.key, None, "changed", "it no longer matches.")
-        elif self._verb == "resume" and (why := self._stays(state)):
-            yield Result(match.run_id, match.key, None, "skipped", why)
-        elif self._verb in ("cancel", "resume"):
+            yield BulkResult(match.run_id, match.key, None, "changed", "it no longer matches.")
+        elif self._verb == "resume" and (why := self._why_not_resume(state)):
+            yield BulkResult(match.run_id, match.key, None, "skipped", why)
+        elif self._verb not in STEP_VERBS:
             yield self._decide(match, state, None)
         elif step_ids := self._calls(state):
             for step_id in step_ids:
                 yield self._decide(match, state if step_id == step_ids[0] else None, step_id)
         else:
             need = "waits for a retry" if self._verb == "retry" else "is in doubt"
-            yield Result(match.run_id, match.key, None, "skipped", f"no such call {need}.")
+            yield BulkResult(match.run_id, match.key, None, "skipped", f"no such call {need}.")
 
     def _still_matching(self, match: Summary) -> State | None:
         snapshot = self._backend.load(match.run_id, whole=False)
@@ -74,8 +78,10 @@ class Sweep:
         run = listed(snapshot)._replace(has_step=True)
         return snapshot.state if self._judge.summary(run) else None
 
-    def _stays(self, state: State) -> str | None:
-        """To release a run is to vouch for it, which no filter may do by the way."""
+    def _why_not_resume(self, state: State) -> str | None:
+        """Why not to resume this run, if so. Held runs are resumed only when asked for by
+        reason.
+        """
         if not state.header.held:
             return None if state.header.paused else "it is not paused."
         if self._wanted.reason_code is ReasonCode.WRITES_LOST:
@@ -97,10 +103,10 @@ class Sweep:
         ]
         return list(dict.fromkeys(found))
 
-    def _decide(self, match: Summary, state: State | None, step_id: str | None) -> Result:
-        """Pinned to the version that was judged, so that no run slips out of the filter first."""
+    def _decide(self, match: Summary, state: State | None, step_id: str | None) -> BulkResult:
+        """Decide at the version that matched the filter, and look again if the run has changed."""
         run: Run[Any] = Run(self._backend, match.run_id, match.key, rehearse=self._rehearse)
-        result = Result(match.run_id, match.key, step_id, "changed", "it no longer matches.")
+        result = BulkResult(match.run_id, match.key, step_id, "changed", "it no longer matches.")
         for _ in range(_TRIES):
             if state is None and step_id is None:
                 state = self._still_matching(match)
@@ -108,14 +114,11 @@ class Sweep:
                 # The run's other calls may have been retried just now, and changed its reason.
                 state = self._backend.load(run.id, whole=False).state
                 state = state if step_id in self._calls(state) else None
-            if state is None or (self._verb == "resume" and self._stays(state)):
+            if state is None or (self._verb == "resume" and self._why_not_resume(state)):
                 return result
             signed: Signed = {**self._signed, "if_version": state.header.version}
             try:
-                if step_id is None:
-                    (run.cancel if self._verb == "cancel" else run.resume)(**signed)
-                else:
-                    (run.retry if self._verb == "retry" else run.probe)(step_id, **signed)
+                getattr(run, self._verb)(*([] if step_id is None else [step_id]), **signed)
             except (Conflict, NotFound, Refused) as error:
                 if run.summary().version == state.header.version:
                     return result._replace(verdict="refused", message=str(error))

@@ -1,4 +1,8 @@
-"""Holding a store that was put back from a backup, until a person has seen what it forgot."""
+"""Makes a store safe after it was restored from a backup, for `sagas restored`.
+
+It holds each unfinished run until a person has checked it, takes from the archive the runs that
+ended after the backup, and retires the start keys that the store has forgotten.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlmodel import col, select
 
 from sagas.api.backend import Backend
 from sagas.core.commands import Abandon, HoldRun
@@ -15,72 +18,9 @@ from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.engine.ports import RunCopy
 from sagas.engine.snapshot import Snapshot, decode_header
 from sagas.reports.explain import UnrecordedCall, unrecorded_calls
-from sagas.sql.archive.tables import RunRow
 from sagas.store.redis.retention import Retention
 
-# Giving a restored store the runs that the archive has seen end since the backup.
-
 PAGE = 1000
-
-
-class Newer(NamedTuple):
-    run_id: str
-    key: str | None
-
-
-def newer_in_archive(backend: Backend) -> Iterator[Newer]:
-    """The runs that Redis lacks, or of which it has only the beginning."""
-    redis, insist = backend.redis, backend.engine.insist
-    assert redis
-    for run_id, key, head in _rows(backend):
-        own = insist(partial(redis.command, "HGET", redis.keys.run(run_id), "head"))
-        if own is None:
-            yield Newer(run_id, key)
-        elif own.decode() != head:
-            # A tombstone reads as the archive's copy already, and so has its head.
-            stored, copy = backend.load(run_id, whole=False).stored, _copy(backend, run_id)
-            if stored.head != copy.head and copy.includes(stored.entries, stored.head):
-                yield Newer(run_id, key)
-
-
-def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
-    """The archive keeps no fingerprint, so a forgotten start key gets the one given."""
-    redis, copy = backend.redis, _copy(backend, run_id)
-    assert redis
-    keys, header = redis.keys, decode_header(copy.header)
-    if redis.command("EXISTS", keys.run(run_id)):
-        stored = backend.load(run_id, whole=False).stored
-        for name in header.locks:
-            redis.command("ZREM", keys.lock(name), run_id)
-        Retention(redis).remove(replace(copy, head=stored.head, status=stored.status))
-        redis.tombstones.restore(run_id)
-        return
-    # The key goes first: once there is a tombstone, a second try passes this run by.
-    if header.key is not None:
-        redis.command("HSETNX", keys.starts, header.key, f"{run_id} {fingerprint}")
-    facts = ("head", copy.head, "digest", copy.digest, "status", copy.status)
-    commits = len(copy.journal)
-    redis.command("HSET", keys.run(run_id), *facts, "commits", commits, "was", commits)
-
-
-def _copy(backend: Backend, run_id: str) -> RunCopy:
-    assert backend.redis and backend.redis.tombstones.archive
-    copy = backend.redis.tombstones.archive.fetch(run_id)
-    assert copy
-    return copy
-
-
-def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
-    assert backend.archive
-    query = select(RunRow.run_id, RunRow.key, RunRow.head).order_by(col(RunRow.run_id))
-    query, after = query.where(RunRow.namespace == backend.archive.namespace).limit(PAGE), ""
-    while True:
-        with backend.archive.database.transaction() as tx:
-            page = tx.exec(query.where(col(RunRow.run_id) > after)).all()
-        if not page:
-            return
-        yield from page
-        after = page[-1][0]
 
 
 FORGOTTEN = "forgotten"
@@ -107,16 +47,16 @@ class UnfinishedRun:
 
 
 @dataclass(frozen=True)
-class Worksheet:
+class RestorePlan:
     runs: list[UnfinishedRun]
     from_archive: list[str]
     """The ids of the runs that the archive saw end. Its record of them is taken."""
     retired: list[str]
 
 
-def survey(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> Worksheet:
-    """It changes nothing."""
-    archived = {} if keys_only else _newer_in_archive(backend)
+def prepare(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) -> RestorePlan:
+    """Work out what `carry_out` would do, and change nothing. `keys` are start keys used since."""
+    archived = {} if keys_only or backend.archive is None else dict(newer_in_archive(backend))
     unfinished = () if keys_only else _unfinished(backend)
     runs = [
         _examine(backend, backend.load(run_id, whole=True))
@@ -125,10 +65,11 @@ def survey(backend: Backend, keys: Sequence[str], *, keys_only: bool = False) ->
     ]
     known, engine = set(archived.values()), backend.engine
     free = [k for k in keys if k not in known and not engine.insist(partial(engine.store.find, k))]
-    return Worksheet(runs, list(archived), free)
+    return RestorePlan(runs, list(archived), free)
 
 
-def carry_out(backend: Backend, sheet: Worksheet, by: str) -> None:
+def carry_out(backend: Backend, sheet: RestorePlan, by: str) -> None:
+    """Hold the runs, take those that the archive has seen end, and retire the keys."""
     for suspect in sheet.runs:
         if suspect.action == "abandon":
             _abandon(backend, suspect.run_id, by)
@@ -140,14 +81,6 @@ def carry_out(backend: Backend, sheet: Worksheet, by: str) -> None:
         backend.engine.insist(partial(catch_up, backend, run_id, FORGOTTEN))
     for key in sheet.retired:
         _retire(backend, key, by)
-
-
-def _newer_in_archive(backend: Backend) -> dict[str, str | None]:
-    if backend.archive is None:
-        return {}
-    # Imported here, since it brings in SQLAlchemy.
-
-    return dict(newer_in_archive(backend))
 
 
 def _retire(backend: Backend, key: str, by: str) -> None:
@@ -177,3 +110,71 @@ def _examine(backend: Backend, snapshot: Snapshot) -> UnfinishedRun:
     action = "abandon" if state.plan.document == _PLACEHOLDER else "hold"
     facts = (header.run_id, header.key, header.saga, header.status, header.paused, action)
     return UnfinishedRun(*facts, *unrecorded_calls(backend.engine.namespace, state))
+
+
+class ArchivedRun(NamedTuple):
+    run_id: str
+    key: str | None
+
+
+def newer_in_archive(backend: Backend) -> Iterator[ArchivedRun]:
+    """The runs that Redis lacks, or of which it has only the beginning."""
+    redis, insist = backend.redis, backend.engine.insist
+    assert redis
+    for run_id, key, head in _rows(backend):
+        own = insist(partial(redis.command, "HGET", redis.keys.run(run_id), "head"))
+        if own is None:
+            yield ArchivedRun(run_id, key)
+        elif own.decode() != head:
+            # A tombstone reads as the archive's copy already, and so has its head.
+            stored, copy = backend.load(run_id, whole=False).stored, _copy(backend, run_id)
+            if stored.head != copy.head and copy.includes(stored.entries, stored.head):
+                yield ArchivedRun(run_id, key)
+
+
+def catch_up(backend: Backend, run_id: str, fingerprint: str) -> None:
+    """Replace Redis's record of a run with the archive's.
+
+    The archive keeps no fingerprint, so a forgotten start key gets the one given.
+    """
+    redis, copy = backend.redis, _copy(backend, run_id)
+    assert redis
+    keys, header = redis.keys, decode_header(copy.header)
+    if redis.command("EXISTS", keys.run(run_id)):
+        stored = backend.load(run_id, whole=False).stored
+        for name in header.locks:
+            redis.command("ZREM", keys.lock(name), run_id)
+        Retention(redis).remove(replace(copy, head=stored.head, status=stored.status))
+        redis.tombstones.restore(run_id)
+        return
+    # The key goes first: once there is a tombstone, a second try passes this run by.
+    if header.key is not None:
+        redis.command("HSETNX", keys.starts, header.key, f"{run_id} {fingerprint}")
+    facts = ("head", copy.head, "digest", copy.digest, "status", copy.status)
+    commits = len(copy.journal)
+    redis.command("HSET", keys.run(run_id), *facts, "commits", commits, "was", commits)
+
+
+def _copy(backend: Backend, run_id: str) -> RunCopy:
+    assert backend.redis and backend.redis.tombstones.archive
+    copy = backend.redis.tombstones.archive.fetch(run_id)
+    assert copy
+    return copy
+
+
+def _rows(backend: Backend) -> Iterator[tuple[str, str | None, str]]:
+    # Imported here, since they bring in SQLAlchemy.
+    from sqlmodel import col, select
+
+    from sagas.sql.archive.tables import RunRow
+
+    assert backend.archive
+    query = select(RunRow.run_id, RunRow.key, RunRow.head).order_by(col(RunRow.run_id))
+    query, after = query.where(RunRow.namespace == backend.archive.namespace).limit(PAGE), ""
+    while True:
+        with backend.archive.database.transaction() as tx:
+            page = tx.exec(query.where(col(RunRow.run_id) > after)).all()
+        if not page:
+            return
+        yield from page
+        after = page[-1][0]

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import click
 
+from sagas import (
+    InvalidInput,
+)
+from sagas.admin.parsing import parse_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.core import json_text
-from sagas.core.errors import InvalidInput
-from sagas.store.redis.local import LOOPBACK
 
 _EXTRA = ("fastapi", "jinja2", "uvicorn")
 _STOPS = {signal.SIGINT, signal.SIGTERM}
@@ -23,18 +24,28 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @options.command
-@click.option("--host", default=LOOPBACK, show_default=True, help="Any other needs --users.")
+@click.option(
+    "--host",
+    default=options.LOOPBACK,
+    show_default=True,
+    help="The address to listen on. One that other machines can reach needs --users.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
     default=8470,
     show_default=True,
     metavar="PORT",
-    help="0 takes a free port.",
+    help="The port to listen on; 0 picks a free one.",
 )
-@click.option("--users", type=_FILE, help="Who may sign in; `sagas console-user` writes it.")
 @click.option(
-    "--allow-host", multiple=True, metavar="NAME", help="A name that it is reached by. Repeatable."
+    "--users", type=_FILE, help="The file of users who may sign in. `sagas console-user` writes it."
+)
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="A host name that browsers use to reach the console. Repeatable.",
 )
 @click.option("--flower", metavar="URL", help="Link each attempt to its task in this Flower.")
 def console(
@@ -48,13 +59,13 @@ def console(
 ) -> None:
     """Serve the web console until Ctrl-C.
 
-    Without --users it prints a link that lets one browser in, as you, with every role.
+    Without --users it prints a link that signs in one browser, under your login name, with every
+    role.
     """
     _require_extra()
     from sagas.console import Console
     from sagas.console.access.logins import OneTimeLink
-    from sagas.console.access.passwords import Passwords
-    from sagas.console.access.user_file import UserFile
+    from sagas.console.access.passwords import Passwords, UserFile
     from sagas.console.serving import is_loopback, serving
 
     if users is None and not is_loopback(host):
@@ -95,12 +106,13 @@ def console(
 def console_user(
     target: Target, file: Path, name: str, roles: tuple[str, ...], remove: bool, as_json: bool
 ) -> None:
-    """Add a user to the console's FILE, or replace one.
+    """Add, replace or remove a user of the console.
 
-    It asks for the password, or reads it from a pipe. A console that is running needs no restart.
+    FILE is the one that you give to `console --users`. It asks for the password, or reads it
+    from a pipe. A console that is running needs no restart.
     """
     _require_extra()
-    from sagas.console.access.user_file import UserFile, make_user
+    from sagas.console.access.passwords import UserFile, make_user
 
     if remove == bool(roles):
         raise click.UsageError("give either --role, once for each role, or --remove.")
@@ -129,7 +141,7 @@ def _password() -> str:
     if sys.stdin is not None and sys.stdin.isatty():
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     try:
-        password = json_text.decode(files.read_bytes("-")).rstrip("\n")
+        password = parse_line(files.read_bytes("-"))
     except ValueError:
         raise InvalidInput("the password on standard input is not a line of UTF-8.") from None
     if not password.isprintable():

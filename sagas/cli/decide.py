@@ -1,56 +1,23 @@
-"""`approve`, `deny`, `cancel`, `pause`, `resume` and `signal`, and how any decision is told."""
+"""The commands that record a person's decision about a run, from `approve` to `redact`."""
 
 from typing import Any, Unpack
 
 import click
 
-from sagas.admin import tools
+from sagas import (
+    Conflict,
+    Refused,
+)
+from sagas.admin import runs
+from sagas.admin.bulk import STEP_VERBS, Verb
+from sagas.admin.formatting import escape
+from sagas.admin.runs import RunFilters
 from sagas.api.decisions import Signed
 from sagas.api.run import Run
-from sagas.cli import files, options, screen, sweep, views
-from sagas.cli.filters import Picked
+from sagas.cli import bulk, files, options, screen, views
 from sagas.cli.target import Target
-from sagas.core.errors import Conflict, Refused
-from sagas.reports.models import Report
-
-
-def handle(target: Target, name: str, dry_run: bool) -> Run[Any]:
-    run = target.run(name)
-    return tools.rehearsal(run) if dry_run else run
-
-
-def tell(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
-    if as_json:
-        screen.emit({**report.as_dict(), "dry_run": dry_run})
-        return
-    screen.say(f"Dry run, not recorded: {what}." if dry_run else f"Recorded: {what}.")
-    version = [] if dry_run else [("version", str(report.version))]
-    screen.say(f"Run {views.title(report)} {'would then be' if dry_run else 'is now'}:")
-    screen.fields([*views.outcome(report), *version], "  ")
-
-
-def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
-    """The request that a person saw and confirmed. Pins `signed` to the version shown."""
-    report = run.report()
-    if not report.approvals:
-        raise Refused(f"no approval is pending: the run is {report.status}.")
-    if as_json or not screen.can_ask() or len(report.approvals) > 1:
-        pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
-        raise click.UsageError(
-            f"name the REQUEST, since {verb} asks only about a single one, on a terminal. "
-            f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
-        )
-    if signed.get("if_version") not in (None, report.version):
-        raise Conflict(f"the run is at version {report.version}, not {signed['if_version']}.")
-    (request,) = report.approvals
-    screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
-    views.request(request)
-    if report.unconfirmed:
-        screen.say(f"Unconfirmed, and may stand: {', '.join(report.unconfirmed)}")
-    if not click.confirm(screen.escape(f"{verb.capitalize()} {request.step_id}?")):
-        raise Refused("nothing was recorded. The request is still pending.")
-    signed["if_version"] = report.version
-    return request.id
+from sagas.guard.roster import who_undoes
+from sagas.reports.models import Report, UndoPreview
 
 
 @options.command
@@ -65,13 +32,14 @@ def approve(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Let a step that needs approval run.
+    """Approve a step that is waiting for approval.
 
-    With no REQUEST, show the pending one and ask, on a terminal only.
+    REQUEST is the request's id, which `show` prints. On a terminal you can leave it out, to see
+    the pending request and be asked.
     """
-    run = handle(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     request = _ask(target, run, "approve", as_json, signed) if request is None else request
-    tell(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
+    _print_decision(run.approve(request, **signed), f"approve {request}", dry_run, as_json)
 
 
 @options.command
@@ -86,40 +54,31 @@ def deny(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Refuse a step its approval.
+    """Deny a step that is waiting for approval.
 
-    With no REQUEST, show the pending one and ask, on a terminal only.
+    The step does not run, and counts as failed.
+
+    REQUEST is the request's id, which `show` prints. On a terminal you can leave it out, to see
+    the pending request and be asked.
     """
-    run = handle(target, name, dry_run)
+    run = _open_run(target, name, dry_run)
     request = _ask(target, run, "deny", as_json, signed) if request is None else request
-    tell(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
+    _print_decision(run.deny(request, **signed), f"deny {request}", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
-@sweep.options
+@bulk.many_runs
 @options.decision
-def cancel(
-    target: Target,
-    name: str | None,
-    picked: Picked,
-    limit: int | None,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-    **signed: Unpack[Signed],
-) -> None:
-    """Unwind a run, unless its wall may have landed.
+def cancel(target: Target, **given: Any) -> None:
+    """Stop a run, and undo the steps that it has done.
 
-    With filters in place of RUN, do so for every run that matches and has not ended.
+    It is refused once the run's point of no return (its wall) may have taken effect. `why` then
+    says what you can do instead.
+
+    With filters in place of RUN, it cancels every matching run that has not ended.
     """
-    if name is None:
-        sweep.sweep(
-            target, "cancel", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
-        )
-        return
-    sweep.require_single(picked, limit)
-    tell(handle(target, name, dry_run).cancel(**signed), "cancel", dry_run, as_json)
+    _one_or_many(target, "cancel", **given)
 
 
 @options.command
@@ -128,45 +87,56 @@ def cancel(
 def pause(
     target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
 ) -> None:
-    """Let a run begin no new call."""
-    tell(handle(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
+    """Stop a run from starting new calls, until `resume`.
+
+    Calls that are under way finish, and deadlines keep running.
+    """
+    _print_decision(_open_run(target, name, dry_run).pause(**signed), "pause", dry_run, as_json)
 
 
 @options.command
 @options.optional_run
-@sweep.options
+@bulk.many_runs
 @options.decision
-def resume(
-    target: Target,
-    name: str | None,
-    picked: Picked,
-    limit: int | None,
-    yes: bool,
-    dry_run: bool,
-    as_json: bool,
-    **signed: Unpack[Signed],
-) -> None:
+def resume(target: Target, **given: Any) -> None:
     """Let a paused or held run go on.
 
-    With filters in place of RUN, do so for every paused run that matches. Held runs are
-    released only with --reason-code writes_lost.
+    A run is held when Redis has lost writes. Resuming it repeats any call that Redis forgot, so
+    first check the calls that `why` lists.
+
+    With filters in place of RUN, it resumes every paused run that matches. It includes held runs
+    only with --reason-code writes_lost.
     """
-    if name is None:
-        sweep.sweep(
-            target, "resume", picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
-        )
-        return
-    sweep.require_single(picked, limit)
-    tell(handle(target, name, dry_run).resume(**signed), "resume", dry_run, as_json)
+    _one_or_many(target, "resume", **given)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def abandon(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """End a run as it is, and undo nothing.
+
+    The run can't be resumed or repaired afterwards. To undo its steps, use `cancel`.
+    """
+    _print_decision(_open_run(target, name, dry_run).abandon(**signed), "abandon", dry_run, as_json)
 
 
 @options.command
 @options.run_argument
 @click.argument("signal_name", metavar="NAME")
 @click.option(
-    "--value", "path", metavar="FILE", help="JSON; - is standard input. By default, null."
+    "--value",
+    "path",
+    metavar="FILE",
+    help="A JSON file with its value, or - for standard input. By default, null.",
 )
-@click.option("--key", metavar="KEY", help="A signal repeated with its key does nothing more.")
+@click.option(
+    "--key",
+    metavar="KEY",
+    help="An idempotency key: sending the signal again with it does nothing.",
+)
 @options.decision
 def signal(
     target: Target,
@@ -178,7 +148,257 @@ def signal(
     as_json: bool,
     **signed: Unpack[Signed],
 ) -> None:
-    """Give a run a value that it waits for, or will."""
+    """Send a run the signal NAME.
+
+    If the run is not waiting for it yet, the signal is kept until it is.
+    """
     value = None if path is None else files.read_json(path)
-    report = tools.signal(handle(target, name, dry_run), signal_name, value, key, signed)
-    tell(report, f"signal {signal_name}", dry_run, as_json)
+    report = runs.send_signal(_open_run(target, name, dry_run), signal_name, value, key, signed)
+    _print_decision(report, f"signal {signal_name}", dry_run, as_json)
+
+
+@options.command
+@options.optional_run
+@click.argument("step_id", metavar="[STEP]", required=False)
+@bulk.many_runs
+@options.decision
+def probe(target: Target, **given: Any) -> None:
+    """Ask the provider whether a call took effect.
+
+    This runs the step's probe, for a call whose outcome is unknown.
+
+    With filters in place of RUN and STEP, it does this in every matching run that needs a
+    person.
+    """
+    _one_or_many(target, "probe", **given)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@click.option("--landed", is_flag=True, help="The call took effect at the provider.")
+@click.option("--not-landed", is_flag=True, help="The call had no effect at the provider.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    help="With --landed, a JSON file with the call's result, or - for standard input.",
+)
+@options.decision
+def resolve(
+    target: Target,
+    name: str,
+    step: str,
+    landed: bool,
+    not_landed: bool,
+    output: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Record whether a call took effect.
+
+    Use it when a call's outcome is unknown, after you have looked in the provider's own records.
+    The run acts on your word, so a wrong --not-landed can cause a duplicate.
+    """
+    # Two flags and not one switch, or the last of a contradictory pair would silently win.
+    if landed == not_landed:
+        raise click.UsageError("give exactly one of --landed and --not-landed.")
+    if not_landed and output is not None:
+        raise click.UsageError("a call that did not land has no --output.")
+    run = _open_run(target, name, dry_run)
+    if output is None:
+        report = run.resolve(step, landed=landed, **signed)
+    else:
+        report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
+    _print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+
+
+@options.command
+@options.optional_run
+@click.argument("step_id", metavar="[STEP]", required=False)
+@bulk.many_runs
+@options.decision
+def retry(target: Target, **given: Any) -> None:
+    """Try a failed call again.
+
+    Fix the cause first. It is refused if another attempt could repeat an effect.
+
+    With filters in place of RUN and STEP, it does this in every matching run that needs a
+    person.
+    """
+    _one_or_many(target, "retry", **given)
+
+
+@options.command
+@options.run_argument
+@click.argument("step")
+@options.decision
+def skip(
+    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Go on without a call that failed.
+
+    If the call is an undo, the step's effect stays in place.
+    """
+    _print_decision(
+        _open_run(target, name, dry_run).skip(step, **signed), f"skip {step}", dry_run, as_json
+    )
+
+
+@options.command
+@options.run_argument
+@click.option(
+    "--last",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Undo the last N steps that are still in effect.",
+)
+@click.option("--to", metavar="STEP", help="Undo back to this step, and include it.")
+@click.option("--all", "everything", is_flag=True, help="Undo every step that is still in effect.")
+@click.option(
+    "--key", metavar="KEY", help="An idempotency key: repeating the undo with it does nothing."
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Go past steps that have no undo or remedy, and leave them in effect.",
+)
+@click.option("--yes", is_flag=True, help="Don't ask for confirmation.")
+@options.decision
+def undo(
+    target: Target,
+    name: str,
+    last: int | None,
+    to: str | None,
+    everything: bool,
+    key: str | None,
+    force: bool,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[Signed],
+) -> None:
+    """Undo steps that have taken effect, newest first.
+
+    It works on a session, and on a run that has ended or needs a person. Say how far back to go
+    with --last, --to or --all. On a terminal it lists the steps, and asks first.
+    """
+    if (last is not None) + (to is not None) + everything != 1:
+        raise click.UsageError("give one of --last, --to and --all.")
+    run = _open_run(target, name, dry_run)
+    preview = run.preview_undo(last=last, to=to, force=force)
+    if screen.can_ask() and not (yes or dry_run or as_json or preview.refusal):
+        if signed.get("if_version") not in (None, preview.version):
+            raise Conflict(f"the run is at version {preview.version}, not {signed['if_version']}.")
+        _print_preview(preview)
+        if not click.confirm("Take these back?"):
+            raise Refused("nothing was recorded.")
+        signed["if_version"] = preview.version
+    report = run.undo(last=last, to=to, key=key, force=force, **signed)
+    carrier = who_undoes(target.directory._backend(), run.id)
+    if as_json:
+        guard = {"guard": carrier._asdict()} if carrier else {}
+        screen.emit({**report.as_dict(), "dry_run": dry_run, "preview": preview.as_dict(), **guard})
+    elif report.version == preview.version:
+        screen.say("That key has been used for this undo already, so nothing more is done.")
+    else:
+        if dry_run:
+            _print_preview(preview)
+        _print_decision(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+        if carrier and not report.status.settled:
+            screen.say(carrier.sentence)
+
+
+@options.command
+@options.run_argument
+@options.decision
+def redact(
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+) -> None:
+    """Erase an ended run's values for good.
+
+    They are erased in Redis and in the archive. The run's history stays, and still passes
+    `verify`. The run can no longer be undone.
+    """
+    # Asked first, since a redacted run no longer counts as copied.
+    lacking = runs.lacks_archive(target.directory)
+    _print_decision(_open_run(target, name, dry_run).redact(**signed), "redact", dry_run, as_json)
+    if lacking:
+        screen.note(
+            "If the run was archived, SQL still has its values until a keeper erases them. "
+            "To erase them now, redact it with the archive: --archive URL, or the app's archive=."
+        )
+
+
+def _open_run(target: Target, name: str, dry_run: bool) -> Run[Any]:
+    return runs.for_decision(target.run(name), dry_run=dry_run)
+
+
+def _print_decision(report: Report[Any], what: str, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        screen.emit({**report.as_dict(), "dry_run": dry_run})
+        return
+    screen.say(f"Dry run, not recorded: {what}." if dry_run else f"Recorded: {what}.")
+    version = [] if dry_run else [("version", str(report.version))]
+    screen.say(f"Run {views.title(report)} {'would then be' if dry_run else 'is now'}:")
+    screen.fields([*views.outcome(report), *version], "  ")
+
+
+def _one_or_many(
+    target: Target,
+    verb: Verb,
+    name: str | None,
+    picked: RunFilters,
+    limit: int | None,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
+    step_id: str | None = None,
+    **signed: Unpack[Signed],
+) -> None:
+    """Decide about the run that is named, or else about every run that matches the filters."""
+    if name is None:
+        bulk.decide_many(
+            target, verb, picked, signed, limit=limit, yes=yes, dry_run=dry_run, as_json=as_json
+        )
+        return
+    bulk.require_single(picked, limit)
+    if step_id is None and verb in STEP_VERBS:
+        raise click.UsageError("Missing argument 'STEP'.")
+    step = [] if step_id is None else [step_id]
+    report = getattr(_open_run(target, name, dry_run), verb)(*step, **signed)
+    _print_decision(report, " ".join([verb, *step]), dry_run, as_json)
+
+
+def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
+    """Show the pending request, ask, and return its id. Pins `signed` to the version shown."""
+    report = run.report()
+    if not report.approvals:
+        raise Refused(f"no approval is pending: the run is {report.status}.")
+    if as_json or not screen.can_ask() or len(report.approvals) > 1:
+        pending = ", ".join(f"{asked.id} for {asked.step_id}" for asked in report.approvals)
+        raise click.UsageError(
+            f"name the REQUEST. {verb} can ask you only on a terminal, and if just one is pending. "
+            f"Pending: {pending}. `{target.invocation} show {run.id}` has the arguments."
+        )
+    if signed.get("if_version") not in (None, report.version):
+        raise Conflict(f"the run is at version {report.version}, not {signed['if_version']}.")
+    (request,) = report.approvals
+    screen.say(f"Run {views.title(report)} of {report.saga}, version {report.version}")
+    views.request(request)
+    if report.unconfirmed:
+        screen.say(f"Unconfirmed, and may be in effect: {', '.join(report.unconfirmed)}")
+    if not click.confirm(escape(f"{verb.capitalize()} {request.step_id}?")):
+        raise Refused("nothing was recorded. The request is still pending.")
+    signed["if_version"] = report.version
+    return request.id
+
+
+def _print_preview(preview: UndoPreview) -> None:
+    views.impact("To be taken back, in this order:", preview.steps)
+    if preview.standing:
+        screen.say(f"Still in effect afterwards: {', '.join(preview.standing)}")
+    if preview.unconfirmed:
+        screen.say(
+            f"Unconfirmed, and may be in effect afterwards: {', '.join(preview.unconfirmed)}"
+        )

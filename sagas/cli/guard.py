@@ -1,4 +1,4 @@
-"""`guard`: the engine between an MCP client and its server. Standard output is the client's."""
+"""`guard`: a proxy between an MCP client and its server. Standard output belongs to the client."""
 
 import importlib.util
 import logging
@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 import click
 
+from sagas import (
+    Unavailable,
+)
+from sagas.admin import guards
+from sagas.admin.formatting import log_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.core.context import Unavailable
-from sagas.core.errors import InvalidInput, InvalidPlan
-from sagas.core.validation import require_name
-from sagas.engine.telemetry import brief
 from sagas.guard.settings import Address, Mode, Settings
-from sagas.mcp.declarations import Block, read_declarations
 from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
@@ -25,7 +25,7 @@ _LONGEST_SECONDS = 30 * 86_400
 
 class _JsonNotes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        screen.emit_note({"note": brief(record)})
+        screen.emit_note({"note": log_line(record, with_error=False)})
 
 
 def _duration(ctx: click.Context, option: click.Parameter, seconds: float) -> float:
@@ -49,27 +49,48 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1)
 @click.option("--http", "url", metavar="URL", help="A Streamable HTTP server, in place of COMMAND.")
-@click.option("--header", "headers", multiple=True, metavar='"NAME: VALUE"', help="For --http.")
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar='"NAME: VALUE"',
+    help="A header to send to the --http server. Repeatable.",
+)
 @click.option(
     "--mode",
     type=click.Choice(["log", "gate", "block"]),
     default="gate",
     show_default=True,
-    help="Pass every call, ask about all but reads, or refuse what has no undo.",
+    help="log passes every call. gate asks for approval of each call that is not read-only. "
+    "block refuses calls that have no undo.",
 )
 @click.option("--saga", is_flag=True, help="When a call fails, undo the earlier ones.")
-@click.option("--declare", metavar="FILE", help="JSON: tool names and their mcp-compensate blocks.")
-@click.option("--untrusted-server", is_flag=True, help="Believe only --declare.")
+@click.option(
+    "--declare",
+    metavar="FILE",
+    help="A JSON file that says how to undo tools: an mcp-compensate block for each tool's name.",
+)
+@click.option(
+    "--untrusted-server",
+    is_flag=True,
+    help="Ignore what the server declares about its tools, and use only --declare.",
+)
 @click.option(
     "--fails-cleanly",
     multiple=True,
     metavar="TOOL",
-    help="When this tool answers with an error, it has done nothing. Repeatable.",
+    help="A tool that has had no effect whenever it returns an error. Repeatable.",
 )
-@click.option("--name", metavar="NAME", help="Tells apart servers that have the same command.")
-@click.option("--stop-store", is_flag=True, help="Only stop the guards' local store.")
 @click.option(
-    "--json", "as_json", is_flag=True, help="Notes and errors as JSON, on standard error."
+    "--name",
+    metavar="NAME",
+    help="A name for the server, to tell apart servers that have the same command.",
+)
+@click.option(
+    "--stop-store", is_flag=True, help="Stop the local Redis that guards share, and exit."
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print notes and errors as JSON, on standard error."
 )
 @click.pass_obj
 def guard(
@@ -88,20 +109,27 @@ def guard(
     as_json: bool,
     **timeouts: float,
 ) -> None:
-    """Stand between an MCP client and the server that COMMAND starts.
+    """Record, approve and undo an MCP server's tool calls.
 
-    Each tool call is recorded, shown for approval, and undone on request where it can be.
+    Give your MCP client this command in place of the server's own. The guard starts the server
+    with COMMAND, and passes calls on to it.
     """
     if stop_store:
         if command or url:
             raise click.UsageError("--stop-store takes no server.")
         _stop_store(as_json)
         return
+    address = _address(command, url, headers, name)
+    if declare == "-":
+        raise click.BadParameter("standard input is the client's.", param_hint="--declare")
+    declared = {}
+    if declare is not None:
+        declared = guards.parse_declarations(files.read_bytes(declare), declare)
     settings = Settings(
-        address=_address(command, url, headers, name),
+        address=address,
         mode=mode,
         saga=saga,
-        declared={} if declare is None else _declarations(declare),
+        declared=declared,
         trusted=not untrusted_server,
         fails_cleanly=frozenset(fails_cleanly),
         invocation=target.invocation,
@@ -110,9 +138,7 @@ def guard(
     if importlib.util.find_spec("mcp") is None:
         raise click.ClickException("the guard needs an extra: pip install 'celery-sagas[mcp]'")
     store = target.guard_store
-    backend = target.client(store)._backend()
-    assert backend.redis
-    backend.redis.watch.require_durable_if_reached()
+    engine = guards.durable_engine(target.client(store))
 
     # The SDK takes a second to import, which no other command should pay.
     from sagas.guard.serve import serve
@@ -120,15 +146,15 @@ def guard(
     logging.getLogger("sagas").addHandler(_JsonNotes() if as_json else options.Notes())
     logging.getLogger("sagas.guard").setLevel(logging.INFO)
     try:
-        serve(backend.engine, settings, _revive if store is None else tuple)
+        serve(engine, settings, _revive if store is None else tuple)
     except Unavailable as error:
         raise click.ClickException(f"{error}.") from None
 
 
 guard.params += (
-    _seconds("--approval-timeout", 120, "A call with no answer by then is refused."),
-    _seconds("--call-timeout", 60, "A call with no reply by then is unknown."),
-    _seconds("--start-timeout", 30, "For the server to start, and to list its tools."),
+    _seconds("--approval-timeout", 120, "Refuse a call that nobody has approved within S seconds."),
+    _seconds("--call-timeout", 60, "After S seconds with no reply, a call's outcome is unknown."),
+    _seconds("--start-timeout", 30, "Give the server S seconds to start and list its tools."),
 )
 
 
@@ -145,10 +171,8 @@ def _address(
     if len(pairs) < len(headers):
         # Not quoted, since it may hold a token.
         raise click.BadParameter('expected "Name: value", in ASCII.', param_hint="--header")
-    try:
-        name = name if name is None else require_name(name, "a server's name")
-    except InvalidPlan as error:
-        raise click.BadParameter(str(error), param_hint="--name") from None
+    if name is not None and (problem := guards.name_problem(name)):
+        raise click.BadParameter(problem, param_hint="--name")
     sent = {pair[1]: pair[2].strip() for pair in pairs}
     return Address(command=command, folder=os.getcwd(), url=url, headers=sent, name=name)
 
@@ -160,17 +184,8 @@ def _is_http(url: str) -> bool:
     return False
 
 
-def _declarations(path: str) -> dict[str, Block]:
-    if path == "-":
-        raise click.BadParameter("standard input is the client's.", param_hint="--declare")
-    value = files.read_json(path)
-    try:
-        return read_declarations(value)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
-
-
 def _revive() -> None:
+    """Start the local store again, if it has stopped."""
     try:
         SharedStore().start()
     except ServerError as error:

@@ -8,19 +8,23 @@ from fastapi.staticfiles import StaticFiles
 from jinja2 import ChoiceLoader, PackageLoader
 from starlette.types import Receive, Scope, Send
 
+from sagas import InvalidInput
 from sagas.api.client import Directory
-from sagas.console import api, errors, pages, templating
+from sagas.console import errors, json_api, pages, templating
 from sagas.console.access.gate import Gate
 from sagas.console.access.logins import Hook, HostLogin, Login
 from sagas.console.visits import Site
-from sagas.core.errors import InvalidInput
 
 
 class Console:
-    """An ASGI app on a `Sagas` or a `Client`.
+    """The web console and its JSON API, as an ASGI app that you can mount in your own.
 
-    `authenticate` takes each request, and returns its `User` or None. It may be async.
-    The console answers to loopback's names, and those in `allowed_hosts`.
+    Args:
+        runs: The `Sagas` or `Client` whose runs it shows. The catalogue page needs a `Sagas`.
+        authenticate: Takes each request, and returns its `User`, or `None` to refuse it. It may
+            be async.
+        allowed_hosts: The host names that browsers use to reach it. Loopback's always work.
+        flower_url: A Flower's address. Each attempt then links to its task there.
     """
 
     def __init__(
@@ -46,7 +50,7 @@ class Console:
         )
         self._app = app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
         app.state.site = self._site
-        for router in (*pages.ROUTERS, api.router):
+        for router in (*pages.ROUTERS, json_api.router):
             app.include_router(router)
         app.mount("/static", StaticFiles(packages=[("sagas.console", "static")]))
         errors.install(app, self._site)
@@ -70,7 +74,7 @@ class Console:
 
 
 def _flower(url: str) -> str:
-    """Every viewer is shown it, as a link."""
+    """Check Flower's URL. Every viewer sees it, so it may hold no password."""
     try:
         parts = urlsplit(url)
     except ValueError:

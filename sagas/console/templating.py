@@ -1,14 +1,26 @@
-"""The templates. Everything is escaped, and no stored text is ever marked safe."""
+"""Sets up the templates, and formats values for them.
+
+Everything is escaped, and no stored text is ever marked safe.
+"""
 
 import json
 import re
 import unicodedata
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+import msgspec
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from sagas.admin.formatting import duration, moment, span
 from sagas.api.backend import DEFAULT_NAMESPACE
 from sagas.reports.models import json_values
+
+T = TypeVar("T")
+PAGE_SIZE = 50
+_LINE = 110
+_LONGEST = 4_000
+
 
 _NOT_PLAIN = re.compile(r"[^\t\n\r -~]")
 # Python counts these as printable: fillers, and selectors other than the two that emoji use.
@@ -30,12 +42,16 @@ def environment() -> Environment:
     templates.filters.update(
         json=as_json, moment=moment, words=words, number="{:,}".format, span=span
     )
-    templates.globals["default_namespace"] = DEFAULT_NAMESPACE
+    templates.globals.update(
+        default_namespace=DEFAULT_NAMESPACE, abridge=abridge, duration=duration
+    )
     return templates
 
 
 def _visible(value: object) -> str:
-    """All that a template prints. What could hide or reorder text is spelled as JSON would."""
+    """Filter all that a template prints, and spell out characters that could hide or reorder
+    text.
+    """
     text = value if isinstance(value, str) else str(value)
     if text.isascii() and text.isprintable():
         return text
@@ -54,16 +70,36 @@ def as_json(value: object) -> str:
     return json.dumps(json_values(value, by_alias=True), indent=2, ensure_ascii=False)
 
 
-def moment(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def words(name: object) -> str:
     return str(name).replace("_", " ")
 
 
-def span(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:,.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
+class Abridged(NamedTuple):
+    line: str
+    more: str | None
+    """Over several lines, if one could not hold it."""
+    cut: bool
+
+
+def abridge(value: object) -> Abridged:
+    """A value as JSON, short enough for a table's cell."""
+    encoded = msgspec.json.encode(value)
+    line = msgspec.json.format(encoded, indent=0).decode()
+    if len(line) <= _LINE:
+        return Abridged(line, None, cut=False)
+    more = msgspec.json.format(encoded).decode()
+    return Abridged(line[: _LINE - 1] + "…", more[:_LONGEST], cut=len(more) > _LONGEST)
+
+
+class Pager(Generic[T]):
+    """One page of a list. A number past either end gives that end, since the list may have
+    changed.
+    """
+
+    def __init__(self, every: Sequence[T], number: int) -> None:
+        self.total = len(every)
+        self.count = max(1, -(-self.total // PAGE_SIZE))
+        self.number = min(max(number, 1), self.count)
+        start = (self.number - 1) * PAGE_SIZE
+        self.items = every[start : start + PAGE_SIZE]
+        self.first, self.last = start + 1, start + len(self.items)

@@ -10,9 +10,9 @@ from benchmarks.console import seed
 from benchmarks.console_seed import STATUSES
 from sagas import Client, Sagas
 from sagas.admin import attention
-from sagas.console import api, templating
-from sagas.console.pages import ROUTERS, runs
-from sagas.console.pages.attention import ADVICE
+from sagas.console import json_api, templating
+from sagas.console.pages import ROUTERS, lists
+from sagas.console.pages.lists import ADVICE
 from sagas.core.enums import ReasonCode
 from sagas.store.redis import search
 from sagas.store.redis import search as store_listing
@@ -75,7 +75,7 @@ def test_parked_runs_are_grouped_with_failed_compensations_first(market, http):
     for figure in (
         "4 parked",
         "compensated, ever 1",
-        "undos that landed 1",
+        "undos that succeeded 1",
         "undos and remedies that failed 1",
         "escalations to a person 4",
     ):
@@ -112,7 +112,7 @@ def test_an_approval_links_to_its_request_for_those_with_its_role(market, http):
     assert link(shown, "Review") == f"/runs/{run.id}/approve?request={request.id}"
     for user in ("viewer", "approver"):
         shown = section(http(user).get("/"), "approvals")
-        assert (link(shown, "Review"), "not your role" in shown) == (None, True)
+        assert (link(shown, "Review"), "you lack the role" in shown) == (None, True)
 
 
 def test_it_is_calm_only_while_a_keeper_works(market, http):
@@ -136,7 +136,7 @@ def test_stalled_queues_and_runs_are_named(market, http, monkeypatch):
     monkeypatch.setattr("sagas.reports.build.STALLED_LEASES", -1)
     reply = caller.get("/")
     assert "Queue unserved is stalled: 1 waiting" in words(reply.text)
-    assert "No worker takes a call of idle" in words(reply.text)
+    assert "No worker has picked up a call of idle" in words(reply.text)
     assert keys(caller.get(link(reply.text, "List the stalled")).text) == ["idle"]
 
 
@@ -221,11 +221,11 @@ def test_paging_keeps_the_filters_and_goes_on_past_an_empty_page(market, http, m
     for number in range(5):
         market.stocktake.start(Order(ref="r"), key=f"s{number}")
     newest_first = [run.key for run in market.client.runs(saga="stocktake")]
-    monkeypatch.setattr(runs, "PAGE", 2)
+    monkeypatch.setattr(lists, "PAGE", 2)
     found = [keys(text) for text in pages(http(), "/runs?saga=stocktake")]
     assert found == [newest_first[:2], newest_first[2:4], newest_first[4:]]
 
-    monkeypatch.setattr(runs, "_PATIENCE", 0)
+    monkeypatch.setattr(lists, "_PATIENCE", 0)
     monkeypatch.setattr(store_listing, "BATCH", 2)
     first, *rest = pages(http(), "/runs?q=ra")
     assert "No match yet" in first
@@ -262,7 +262,9 @@ def test_a_run_stays_chosen_while_the_other_is_sought(market, http):
 
 def test_the_catalogue_says_what_follows_a_crash(market, http):
     reply = http("viewer").get("/catalogue")
-    assert "1 of 4 steps: email.confirm ." in words(section(reply, "exposed"))
+    assert "1 of 4 steps need a person to find out what happened: email.confirm ." in words(
+        section(reply, "exposed")
+    )
     for step, facts in {
         "payment.capture": "pivot remedy (idempotent) no yes by its rule, from finance "
         "ask its probe, else a person decides",
@@ -311,7 +313,7 @@ def test_the_benchmark_has_runs_of_each_kind_and_a_path_for_every_page(redis_url
     copies = [client.find(key=f"order-{number}").summary() for number in range(200)]
     assert [copy.key for copy in copies] == [f"order-{number}" for number in range(200)]
     assert {copy.status for copy in copies} == set(STATUSES.values())
-    routes = [route for router in (*ROUTERS, api.router) for route in routes_of(router)]
+    routes = [route for router in (*ROUTERS, json_api.router) for route in routes_of(router)]
     gets = [route for route in routes if "GET" in route.methods]
     assert len(gets) > 20
     assert [get.path for get in gets if not any(map(get.path_regex.match, paths))] == []

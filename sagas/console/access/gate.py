@@ -8,15 +8,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sagas.admin.parsing import MOST_BODY_BYTES
 from sagas.console import errors, paths
 from sagas.console.access import origins
-from sagas.console.access.cookies import FORM_SEED
 from sagas.console.access.logins import Login
+from sagas.console.access.origins import FORM_SEED
 from sagas.console.visits import Site
-from sagas.core.limits import MAX_VALUE_BYTES
 
-# A form spends up to three bytes on each byte of a value.
-MOST_BODY_BYTES = 4 * MAX_VALUE_BYTES
 _MOST_SIGN_IN_BYTES = 16 * 1024
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -60,26 +58,29 @@ class Gate:
     async def _admit(self, outer: Request, request: Request, seed: str) -> tuple[ASGIApp, bytes]:
         origins.require_host(request, self._hosts)
         origins.require_own_site(request)
-        reads, is_door = request.method in origins.READS, self._login.owns(paths.own_path(request))
+        reads, is_login_page = (
+            request.method in origins.READS,
+            self._login.owns(paths.own_path(request)),
+        )
         if reads and _is_static(request):
             return self._app, b""
         user = request.state.user = await self._login.identify(outer)
-        if user is None and not is_door:
+        if user is None and not is_login_page:
             raise self._login.refusal(request)
         token = request.state.form_token = origins.form_token(seed, user.name if user else "")
         body = b""
         if not reads:
             origins.require_type(request, origins.JSON if paths.is_api(request) else origins.FORM)
-            body = await _read(request, _MOST_SIGN_IN_BYTES if is_door else MOST_BODY_BYTES)
+            body = await _read(request, _MOST_SIGN_IN_BYTES if is_login_page else MOST_BODY_BYTES)
             if not paths.is_api(request):
                 origins.require_form_token(body, token)
-        if is_door:
+        if is_login_page:
             return await self._login.answer(self._site, request, body), body
         return self._app, body
 
 
 def _is_static(request: Request) -> bool:
-    """They hold no data, and the sign-in page needs them."""
+    """Static files need no user: they hold no data, and the sign-in page uses them."""
     return paths.own_path(request).startswith("/static/")
 
 
@@ -97,7 +98,7 @@ async def _read(request: Request, limit: int) -> bytes:
 
 
 def _replay(body: bytes, receive: Receive) -> Receive:
-    """Only the body that was checked, and then word of the client's leaving."""
+    """Give the app the body that was checked, and after that only the disconnect."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,15 +1,17 @@
-"""Refusing requests that another site has made a browser send."""
+"""Refuses requests that another site has made a browser send, and sets the console's cookies."""
 
 import hashlib
 import hmac
 import re
 from collections.abc import Collection
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 
-from sagas.core.errors import InvalidInput
+from sagas import InvalidInput
+from sagas.console import paths
 
 READS = ("GET", "HEAD")
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
@@ -36,7 +38,7 @@ def host_names(given: Collection[str]) -> frozenset[str]:
 
 
 def require_host(request: Request, names: Collection[str]) -> None:
-    """Any site can point a name of its own at this address, and would then be the same origin."""
+    """Refuse an unknown Host, since any site can point a name at this address (DNS rebinding)."""
     host = ",".join(request.headers.getlist("host")).lower()
     found = _HOST.fullmatch(host)
     if not found or found["name"] not in names:
@@ -53,7 +55,7 @@ def port_of(request: Request) -> str:
 
 
 def require_own_site(request: Request) -> None:
-    """Another site may link to a page, and no more. Another port is another site."""
+    """Refuse a request from another site or port, unless it only follows a link to a page."""
     headers = request.headers
     if request.method in READS and headers.get("sec-fetch-dest") == "document":
         return
@@ -69,13 +71,13 @@ def require_own_site(request: Request) -> None:
 
 
 def require_type(request: Request, wanted: str) -> None:
-    """No other site can send JSON's type without the browser asking the console first."""
+    """Require a content type. A browser won't send JSON from another site without asking first."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != wanted:
         raise HTTPException(415, f"Send this with the header Content-Type: {wanted}.")
 
 
 def form_token(seed: str, name: str) -> str:
-    """The seed is in a cookie, so every process of a host application makes the same token."""
+    """The CSRF token of a user's forms. Its seed is a cookie, so every process makes the same."""
     return hmac.new(seed.encode(), name.encode(), hashlib.sha256).hexdigest()
 
 
@@ -93,3 +95,35 @@ def fields(body: bytes) -> dict[str, str]:
         return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=_MOST_FIELDS))
     except ValueError:
         raise HTTPException(413, f"A form may have {_MOST_FIELDS:,} fields at most.") from None
+
+
+class Cookie:
+    """A cookie that no script can read."""
+
+    def __init__(self, purpose: str) -> None:
+        self._purpose = purpose
+
+    def read(self, request: Request) -> str:
+        return request.cookies.get(self._name(request), "")
+
+    def header(self, request: Request, value: str) -> str:
+        """What to send as Set-Cookie. An empty value removes it."""
+        response = Response()
+        response.set_cookie(
+            self._name(request),
+            value,
+            max_age=None if value else 0,
+            path=quote(paths.root(request) or "/"),
+            secure=request.scope["scheme"] == "https",
+            httponly=True,
+            # Strict would sign out whoever follows a link in an alert.
+            samesite="lax",
+        )
+        return response.headers["set-cookie"]
+
+    def _name(self, request: Request) -> str:
+        """Cookies ignore ports, so two consoles on one machine would overwrite each other's."""
+        return f"sagas_{self._purpose}{port_of(request)}"
+
+
+SESSION, FORM_SEED = Cookie("session"), Cookie("form")

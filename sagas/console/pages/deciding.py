@@ -1,9 +1,194 @@
-"""The pages on which a person decides about a run."""
+"""The pages on which a person decides about a run. Each offers only what the run would accept."""
 
-from fastapi import APIRouter
+from collections.abc import Mapping
+from functools import partial
+from urllib.parse import urlencode
 
-from sagas.console.pages import approving, repairing, steering, undoing
+from fastapi import APIRouter, Response
+
+from sagas import (
+    Conflict,
+    InvalidInput,
+)
+from sagas.admin import previews
+from sagas.admin.previews import RunSnapshot, UndoScope
+from sagas.console import decisions
+from sagas.console.decisions import DECISIONS, Form
+from sagas.console.pages.forms import (
+    FormPage,
+    View,
+    count_steps,
+    impact_page,
+    parse_count,
+    show,
+    submit,
+)
+from sagas.console.users import APPROVER
+from sagas.console.visits import Approver, Operator, Viewer
 
 router = APIRouter(include_in_schema=False)
-for _pages in (approving, repairing, undoing, steering):
-    router.include_router(_pages.router)
+
+
+@router.get("/runs/{run_id}/approve")
+def approval(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _approval_view)
+
+
+@router.post("/runs/{run_id}/approve")
+def post_approval(visit: Approver, run_id: str, form: Form) -> Response:
+    button = form.get("action")
+    kind = DECISIONS[button] if button in ("approve", "deny") else None
+    return submit(visit, run_id, form, kind, _approval_view)
+
+
+def _approval_view(page: FormPage) -> Response:
+    shown, pending = page.shown, page.shown.report.approvals
+    request_id = page.given.get("request") or (pending[0].id if pending else None)
+    refusal = None if request_id else f"no approval is pending: the run is {shown.report.status}."
+    try:
+        if request_id:
+            shown.rehearsal.outcome("approve", request_id=request_id)
+    except Conflict as error:
+        refusal = str(error)
+    asked = shown.request(request_id) if request_id else None
+    if refusal or not asked:
+        return page.render("answered", refusal=refusal or "this request has yet to be made.")
+    impact, lasting = asked.impact, {*asked.impact.irreversible}
+    return page.render(
+        "approve",
+        asked=asked,
+        lasting=count_steps(step for step in impact.follows if step.id in lasting),
+        follows=impact_page(page, "follows", impact.follows, request=asked.id),
+        standing=impact_page(page, "standing", impact.standing, request=asked.id),
+        lacks=[role for role in (APPROVER, asked.role) if role and not page.visit.user.has(role)],
+    )
+
+
+@router.get("/runs/{run_id}/repair")
+def repair(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _repair_view)
+
+
+@router.post("/runs/{run_id}/repair")
+def post_repair(visit: Operator, run_id: str, form: Form) -> Response:
+    verb, fixed = previews.REPAIRS.get(form.get("action", ""), ("", {}))
+    return submit(visit, run_id, form, DECISIONS.get(verb), _repair_view, **fixed)
+
+
+def _repair_view(page: FormPage) -> Response:
+    shown, state = page.shown, page.shown.state
+    reasons = previews.steps_to_repair(shown)
+    step_id = page.given.get("step") or next(iter(reasons), None)
+    ways_out = {verb: shown.rehearsal.refusal(verb) for verb in ("cancel", "undo", "abandon")}
+    if step_id is None:
+        return page.render("stuck", ways_out=ways_out)
+    call = previews.call_evidence(shown, step_id)
+    events, earlier = previews.step_events(shown, step_id)
+    landed = shown.rehearsal.offer("resolve", step_id=step_id, landed=True)
+    return page.render(
+        "repair",
+        step_id=step_id,
+        troubles=reasons,
+        call=call,
+        unwinding=state.header.unwinding,
+        leaving=state.header.leaving,
+        events=events,
+        earlier=earlier,
+        refusals=previews.repair_refusals(shown, step_id),
+        needs_output=bool(landed and landed.needs),
+        ways_out=ways_out,
+    )
+
+
+_CHOOSER = ("scope", "last", "to", "force")
+_CHANGED = "the choice was changed after its preview. Read the new preview before you go on."
+
+
+@router.get("/runs/{run_id}/undo")
+def preview(visit: Viewer, run_id: str) -> Response:
+    return show(visit, run_id, _undo_view)
+
+
+@router.post("/runs/{run_id}/undo")
+def undo(visit: Operator, run_id: str, form: Form) -> Response:
+    """Undo only if the scope in the form is the one that was previewed."""
+    choice = _choice(_chosen(form))
+    previewing = form.get("action") == "preview"
+    if previewing or urlencode(choice) != form.get("previewed"):
+        problem, status_code = (None, 200) if previewing else (_CHANGED, 409)
+        return _undo_view(
+            FormPage(visit, RunSnapshot(visit.run(run_id)), form, problem, status_code, form)
+        )
+    rest = {name: text for name, text in form.items() if name not in _CHOOSER}
+    return submit(visit, run_id, rest | choice, decisions.Undo, _undo_view)
+
+
+def _choice(command: UndoScope) -> dict[str, str]:
+    """The scope as the fields of an undo, or of a link to its preview."""
+    if command.last:
+        scope = {"last": str(command.last)}
+    else:
+        scope = {"to": command.to} if command.to else {"all": "true"}
+    return scope | ({"force": "true"} if command.force else {})
+
+
+def _chosen(given: Mapping[str, str]) -> UndoScope:
+    """The scope in a form. It sends all of its fields, and `scope` says which one counts."""
+    scope, force = given.get("scope"), given.get("force", "false")
+    if scope not in (None, "all", "last", "to") or force not in ("true", "false"):
+        raise InvalidInput("scope takes all, last or to, and force takes true or false.")
+    last, to = (given.get(name, "" if scope else None) for name in ("last", "to"))
+    count = parse_count(last, "last") if last is not None and scope in (None, "last") else None
+    return previews.undo_scope(count, to if scope in (None, "to") else None, force == "true")
+
+
+def _undo_view(page: FormPage) -> Response:
+    command = _chosen(page.given)
+    foreseen, guarded = previews.preview_undo(page.shown, command)
+    choice = _choice(command)
+    return page.render(
+        "undo",
+        command=command,
+        previewed=urlencode(choice),
+        preview=foreseen,
+        guarded=guarded,
+        steps=impact_page(page, "steps", foreseen.steps, **choice),
+        taken=sum(step.reversal != "none" for step in foreseen.steps),
+        lasting=count_steps(step for step in foreseen.steps if step.reversal != "undo"),
+    )
+
+
+def _whole_run_view(verb: str, page: FormPage) -> Response:
+    found = previews.consequences(page.shown, verb)
+    context = found._asdict() | {"steps": impact_page(page, "steps", found.steps)}
+    return page.render("whole_run", verb=verb, **context)
+
+
+def _signal_view(page: FormPage) -> Response:
+    shown, signals = page.shown, page.shown.state.plan.document.signals
+    awaited = {wait.name: wait for wait in shown.report.waits if wait.kind == "signal"}
+    refusals = {name: shown.rehearsal.refusal("signal", name=name) for name in [*awaited, *signals]}
+    taken = [name for name, refusal in refusals.items() if not refusal]
+    return page.render(
+        "signal",
+        signals=signals,
+        awaited=awaited,
+        refusals=refusals,
+        name=page.given.get("name") or next(iter(taken), None),
+        refusal=None if taken else next(iter(refusals.values()), "this run takes no signal."),
+    )
+
+
+def _add(verb: str, view: View) -> None:
+    @router.get(f"/runs/{{run_id}}/{verb}", name=f"before_{verb}")
+    def get(visit: Viewer, run_id: str) -> Response:
+        return show(visit, run_id, view)
+
+    @router.post(f"/runs/{{run_id}}/{verb}", name=verb)
+    def post(visit: Operator, run_id: str, form: Form) -> Response:
+        return submit(visit, run_id, form, DECISIONS[verb], view)
+
+
+for _verb in ("cancel", "pause", "resume", "abandon"):
+    _add(_verb, partial(_whole_run_view, _verb))
+_add("signal", _signal_view)
