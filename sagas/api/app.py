@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
-from sagas.api import sharing
+from sagas.api import app_description
 from sagas.api.adoption import Adopting
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
@@ -242,7 +242,7 @@ class Sagas(Adopting, Directory):
     def _describe(self) -> App:
         size = len(self._definitions), len(self._blueprints), len(self._handlers)
         if self._description is None or self._description[0] != size:
-            self._description = size, sharing.describe(self)
+            self._description = size, app_description.describe(self)
         return self._description[1]
 
     @cached_property

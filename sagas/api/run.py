@@ -30,30 +30,6 @@ from sagas.reports.build import ReportBuilder
 from sagas.reports.explain import explain
 from sagas.reports.models import Action, Event, Report, Summary, UndoPreview, report_on_demand
 
-# A run as one JSON document.
-
-
-def export(reading: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
-    state = snapshot.state
-    report, events = reading.report(), reading.journal(read_events(entries))
-    plan = msgspec.json.decode(state.plan.text)
-    if state.plan.session:
-        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
-    return {
-        "format": FORMAT,
-        "namespace": reading.namespace,
-        "head": snapshot.stored.head,
-        "plan_hash": state.header.plan,
-        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
-        "input": reading.value(state.header.input),
-        "report": report.as_dict(),
-        "table": history.table(report, events),
-        "metrics": history.metrics(report, events),
-        "trace": history.trace(events),
-        "journal": [event.as_dict() for event in events],
-    }
-
-
 R = TypeVar("R")
 
 _NO_OUTPUT: Any = object()
@@ -360,3 +336,24 @@ class AsyncRun(Generic[R]):
         self, *, last: int | None = None, to: str | None = None, force: bool = False
     ) -> UndoPreview:
         return await asyncio.to_thread(self._run.preview_undo, last=last, to=to, force=force)
+
+
+def export(reading: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
+    state = snapshot.state
+    report, events = reading.report(), reading.journal(read_events(entries))
+    plan = msgspec.json.decode(state.plan.text)
+    if state.plan.session:
+        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
+    return {
+        "format": FORMAT,
+        "namespace": reading.namespace,
+        "head": snapshot.stored.head,
+        "plan_hash": state.header.plan,
+        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
+        "input": reading.value(state.header.input),
+        "report": report.as_dict(),
+        "table": history.table(report, events),
+        "metrics": history.metrics(report, events),
+        "trace": history.trace(events),
+        "journal": [event.as_dict() for event in events],
+    }

@@ -21,85 +21,15 @@ from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
 from sagas.engine.starting import StartRequest
 
-# Naming the locks of a saga's or a planner's runs.
-
 In = TypeVar("In")
 Namer = Callable[[In], Iterable[str]]
 
 _DEFAULT_TIMEOUT_SECONDS = 3600
 
 
-class Lockable(Generic[In]):
-    _traced: Traced
-
-    @overload
-    def locks(self, function: Namer[In], /) -> Namer[In]: ...
-
-    @overload
-    def locks(self, /, *, timeout: Duration = ...) -> Callable[[Namer[In]], Namer[In]]: ...
-
-    def locks(
-        self, function: Namer[In] | None = None, /, *, timeout: Duration = _DEFAULT_TIMEOUT_SECONDS
-    ) -> Any:
-        """Declare a function of the input that names the locks a run holds from start to end."""
-        traced, label = self._traced, f'the locks of "{self._traced.name}"'
-        limit = to_milliseconds(timeout, f"the timeout of {label}")
-
-        def attach(function: Namer[In]) -> Namer[In]:
-            signature = read_signature(function, f"the function for {label}", takes_ctx=False)
-            if signature.is_async or len(signature.parameters) != 1:
-                raise InvalidPlan(f"{label} are named by a plain function of the input alone.")
-            if traced.locks:
-                raise InvalidPlan(f"{label} are declared twice. Name them all in one function.")
-            traced.locks = (function, limit)
-            return function
-
-        return attach if function is None else attach(function)
-
-
-def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
-    """The names, and how long to wait for them."""
-    if traced.locks is None:
-        return (), 0
-    (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
-    try:
-        named = function(value)
-        given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
-    except Exception as error:
-        secrets = secrets_in(value)
-        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
-        raise InvalidInput(said) from None if secrets else error
-    names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
-    if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
-        raise InvalidInput(
-            f"{label} are more than {MAX_LOCKS}, which is the limit. Lock less finely."
-        )
-    return names, timeout if names else 0
-
-
-# Checking a start, of a saga or of a planner, before anything is stored.
-
-
-def check_signature(by: str | None, reason: str | None) -> None:
-    if by is not None:
-        require_label(by, "by")
-    require_reason(reason)
-
-
-def check_start(
-    vault: Vault,
-    codec: Codec,
-    value: Any,
-    picked: Collection[str],
-    key: str | None,
-    by: str | None,
-    reason: str | None,
-) -> bytes:
-    """The validated input as JSON, with its secrets encrypted."""
-    if key is not None:
-        require_label(key, "key")
-    check_signature(by, reason)
-    return vault.lock(codec.to_json(value, picked))
+# Redis serves nobody else while it stores a batch, and must answer before the socket times out.
+_BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
+_MOST_NAMED = 10
 
 
 class Launch(NamedTuple):
@@ -158,11 +88,26 @@ def prepare(
     return Launch(backend, plan, text, key, fingerprint, by, reason, locks_for(blueprint, value))
 
 
-# Storing many checked starts, in batches.
+def check_signature(by: str | None, reason: str | None) -> None:
+    if by is not None:
+        require_label(by, "by")
+    require_reason(reason)
 
-# Redis serves nobody else while it stores a batch, and must answer before the socket times out.
-_BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
-_MOST_NAMED = 10
+
+def check_start(
+    vault: Vault,
+    codec: Codec,
+    value: Any,
+    picked: Collection[str],
+    key: str | None,
+    by: str | None,
+    reason: str | None,
+) -> bytes:
+    """The validated input as JSON, with its secrets encrypted."""
+    if key is not None:
+        require_label(key, "key")
+    check_signature(by, reason)
+    return vault.lock(codec.to_json(value, picked))
 
 
 def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, str]:
@@ -197,3 +142,51 @@ def _batches(starts: Iterable[StartRequest]) -> Iterator[list[StartRequest]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+class Lockable(Generic[In]):
+    _traced: Traced
+
+    @overload
+    def locks(self, function: Namer[In], /) -> Namer[In]: ...
+
+    @overload
+    def locks(self, /, *, timeout: Duration = ...) -> Callable[[Namer[In]], Namer[In]]: ...
+
+    def locks(
+        self, function: Namer[In] | None = None, /, *, timeout: Duration = _DEFAULT_TIMEOUT_SECONDS
+    ) -> Any:
+        """Declare a function of the input that names the locks a run holds from start to end."""
+        traced, label = self._traced, f'the locks of "{self._traced.name}"'
+        limit = to_milliseconds(timeout, f"the timeout of {label}")
+
+        def attach(function: Namer[In]) -> Namer[In]:
+            signature = read_signature(function, f"the function for {label}", takes_ctx=False)
+            if signature.is_async or len(signature.parameters) != 1:
+                raise InvalidPlan(f"{label} are named by a plain function of the input alone.")
+            if traced.locks:
+                raise InvalidPlan(f"{label} are declared twice. Name them all in one function.")
+            traced.locks = (function, limit)
+            return function
+
+        return attach if function is None else attach(function)
+
+
+def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
+    """The names, and how long to wait for them."""
+    if traced.locks is None:
+        return (), 0
+    (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
+    try:
+        named = function(value)
+        given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
+    except Exception as error:
+        secrets = secrets_in(value)
+        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
+        raise InvalidInput(said) from None if secrets else error
+    names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
+    if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
+        raise InvalidInput(
+            f"{label} are more than {MAX_LOCKS}, which is the limit. Lock less finely."
+        )
+    return names, timeout if names else 0

@@ -16,60 +16,10 @@ from sagas.engine.keeper import Keeper
 from sagas.engine.resender import Held
 from sagas.transport.tasks import Tasks
 
-# Showing the run, step and attempt in Celery's default worker log.
-
+_STOP_SECONDS = 5
 _CELERYS_FORMATS = {str(DEFAULTS[name]) for name in ("worker_log_format", "worker_task_log_format")}
 # As messages.describe writes it. The key is left out, as it is on every other line.
 _CALL = re.compile(r"(run=\w+) (?:key=.* )?(step=\S+ (?:attempt|probe)=\d+)")
-
-
-class _Labelled(logging.Formatter):
-    """Changes the line and not the record, which other handlers are given too."""
-
-    def __init__(self, plain: logging.Formatter) -> None:
-        super().__init__()
-        self._plain = plain
-
-    def format(self, record: logging.LogRecord) -> str:
-        text = self._plain.format(record)
-        if label := telemetry.label(record) or _label_of_task(record):
-            first, newline, rest = text.partition("\n")
-            return f"{first} [{label}]{newline}{rest}"
-        return text
-
-
-def _label_of_task(record: logging.LogRecord) -> str | None:
-    """Celery's own lines on a task come before and after the call."""
-    data = getattr(record, "data", None)
-    if record.name.startswith("celery.") and isinstance(data, dict):
-        match = _CALL.fullmatch(str(data.get("args")))
-        return match and " ".join(match.groups())
-    return None
-
-
-def label_lines(**_: Any) -> None:
-    """A format or a formatter that the application chose is left as it is."""
-    for logger in (logging.getLogger(), logging.getLogger("celery.task")):
-        for handler in logger.handlers:
-            plain = handler.formatter
-            celerys = type(plain) in (ColorFormatter, TaskFormatter)
-            if plain and celerys and plain._fmt in _CELERYS_FORMATS:
-                handler.setFormatter(_Labelled(plain))
-
-
-def _stamp_records(**_: Any) -> None:
-    telemetry.stamp_records()
-
-
-def label_logs() -> None:
-    # Before the worker's first line, since the application's format may name the attributes.
-    signals.worker_init.connect(_stamp_records)
-    # A pool process that is spawned, not forked, sets its logging up afresh.
-    signals.worker_process_init.connect(_stamp_records)
-    signals.worker_process_init.connect(label_lines)
-
-
-_STOP_SECONDS = 5
 
 
 def attach(
@@ -127,3 +77,49 @@ def _refill(worker: Any) -> None:
     """Celery can look for a dead process an instant too soon, and then not again for 5 s."""
     if hub := getattr(worker, "hub", None):
         hub.call_soon(worker.pool.maintain_pool)
+
+
+class _Labelled(logging.Formatter):
+    """Changes the line and not the record, which other handlers are given too."""
+
+    def __init__(self, plain: logging.Formatter) -> None:
+        super().__init__()
+        self._plain = plain
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = self._plain.format(record)
+        if label := telemetry.label(record) or _label_of_task(record):
+            first, newline, rest = text.partition("\n")
+            return f"{first} [{label}]{newline}{rest}"
+        return text
+
+
+def _label_of_task(record: logging.LogRecord) -> str | None:
+    """Celery's own lines on a task come before and after the call."""
+    data = getattr(record, "data", None)
+    if record.name.startswith("celery.") and isinstance(data, dict):
+        match = _CALL.fullmatch(str(data.get("args")))
+        return match and " ".join(match.groups())
+    return None
+
+
+def label_lines(**_: Any) -> None:
+    """A format or a formatter that the application chose is left as it is."""
+    for logger in (logging.getLogger(), logging.getLogger("celery.task")):
+        for handler in logger.handlers:
+            plain = handler.formatter
+            celerys = type(plain) in (ColorFormatter, TaskFormatter)
+            if plain and celerys and plain._fmt in _CELERYS_FORMATS:
+                handler.setFormatter(_Labelled(plain))
+
+
+def _stamp_records(**_: Any) -> None:
+    telemetry.stamp_records()
+
+
+def label_logs() -> None:
+    # Before the worker's first line, since the application's format may name the attributes.
+    signals.worker_init.connect(_stamp_records)
+    # A pool process that is spawned, not forked, sets its logging up afresh.
+    signals.worker_process_init.connect(_stamp_records)
+    signals.worker_process_init.connect(label_lines)

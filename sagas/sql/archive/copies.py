@@ -19,68 +19,7 @@ from sagas.reports.build import step_state
 from sagas.sql.archive.tables import CommitRow, EventRow, PayloadRow, PlanRow, RunRow, StepRow
 from sagas.sql.database import Database, Table
 
-# A run as rows: the bytes that it is rebuilt from, and beside them what people query.
-
 Row = dict[str, Any]
-
-
-def run_row(copy: RunCopy, state: State) -> Row:
-    header = state.header
-    return {
-        "key": header.key,
-        "saga": copy.saga,
-        "status": copy.status,
-        "reason_code": header.cause.code.value if header.cause else None,
-        "version": header.version,
-        "started_at": to_datetime(header.started_at),
-        "ended_at": to_datetime(header.updated_at),
-        "plan_hash": copy.plan_hash,
-        "format": copy.format,
-        "commits": len(copy.journal),
-        "head": copy.head,
-        "redacted": header.redacted,
-        "header": copy.header.decode(),
-    }
-
-
-def step_rows(copy: RunCopy, state: State) -> Iterator[Row]:
-    for step_id, record in state.steps.items():
-        is_step = bool(record.do or record.given)
-        yield {
-            "step_id": step_id,
-            "step": state.plan.step(step_id).step if is_step else None,
-            "kind": state.plan.declaration(step_id).kind.value if is_step else None,
-            "state": step_state(record).value if is_step else None,
-            "attempts": record.do.attempts if record.do else 0,
-            "args_ref": record.args,
-            "output_ref": record.do.output if record.do else None,
-            "record": copy.steps[step_id].decode(),
-        }
-
-
-def commit_rows(copy: RunCopy, after: int) -> Iterator[Row]:
-    for number, entry in enumerate(copy.journal[after:], after + 1):
-        yield {"number": number, "entry": entry.decode()}
-
-
-def event_rows(copy: RunCopy, after: int) -> Iterator[Row]:
-    for version, event in enumerate(read_events(copy.journal)[after:], after + 1):
-        data = {name: v for name, v in msgspec.structs.asdict(event).items() if v is not None}
-        del data["at"]
-        step_id, operation = data.pop("step", None), data.pop("operation", None)
-        yield {
-            "version": version,
-            "at": to_datetime(event.at),
-            "type": event.__struct_config__.tag,
-            "step_id": step_id,
-            "operation": operation and str(operation),
-            "data": msgspec.json.encode(data).decode(),
-        }
-
-
-def payload_row(ref: str, stored: bytes) -> Row:
-    salt = 0 if ref.startswith(ADDITION) else SALT_LENGTH
-    return {"ref": ref, "salt": stored[:salt].decode(), "value": stored[salt:].decode()}
 
 
 _RUNS, _STEPS, _COMMITS, _EVENTS, _PAYLOADS, _PLANS = (
@@ -218,9 +157,6 @@ class _Rows:
         return entry is not None and split_entry(entry.encode())[0] == copy.head
 
 
-# Filing archived runs under another namespace, when their keys in Redis get a prefix.
-
-
 def refile(database: Database, old: str, new: str, run_ids: Sequence[str]) -> None:
     """All or nothing. Plans are copied, since runs that stay may need them too."""
     used = sa.select(_RUNS.c.plan_hash).where(_RUNS.c.namespace == old, _RUNS.c.run_id.in_(run_ids))
@@ -233,3 +169,62 @@ def refile(database: Database, old: str, new: str, run_ids: Sequence[str]) -> No
         for table in (_RUNS, _STEPS, _COMMITS, _EVENTS, _PAYLOADS):
             theirs = table.update().where(table.c.namespace == old, table.c.run_id.in_(run_ids))
             tx.connection().execute(theirs.values(namespace=new))
+
+
+def run_row(copy: RunCopy, state: State) -> Row:
+    header = state.header
+    return {
+        "key": header.key,
+        "saga": copy.saga,
+        "status": copy.status,
+        "reason_code": header.cause.code.value if header.cause else None,
+        "version": header.version,
+        "started_at": to_datetime(header.started_at),
+        "ended_at": to_datetime(header.updated_at),
+        "plan_hash": copy.plan_hash,
+        "format": copy.format,
+        "commits": len(copy.journal),
+        "head": copy.head,
+        "redacted": header.redacted,
+        "header": copy.header.decode(),
+    }
+
+
+def step_rows(copy: RunCopy, state: State) -> Iterator[Row]:
+    for step_id, record in state.steps.items():
+        is_step = bool(record.do or record.given)
+        yield {
+            "step_id": step_id,
+            "step": state.plan.step(step_id).step if is_step else None,
+            "kind": state.plan.declaration(step_id).kind.value if is_step else None,
+            "state": step_state(record).value if is_step else None,
+            "attempts": record.do.attempts if record.do else 0,
+            "args_ref": record.args,
+            "output_ref": record.do.output if record.do else None,
+            "record": copy.steps[step_id].decode(),
+        }
+
+
+def commit_rows(copy: RunCopy, after: int) -> Iterator[Row]:
+    for number, entry in enumerate(copy.journal[after:], after + 1):
+        yield {"number": number, "entry": entry.decode()}
+
+
+def event_rows(copy: RunCopy, after: int) -> Iterator[Row]:
+    for version, event in enumerate(read_events(copy.journal)[after:], after + 1):
+        data = {name: v for name, v in msgspec.structs.asdict(event).items() if v is not None}
+        del data["at"]
+        step_id, operation = data.pop("step", None), data.pop("operation", None)
+        yield {
+            "version": version,
+            "at": to_datetime(event.at),
+            "type": event.__struct_config__.tag,
+            "step_id": step_id,
+            "operation": operation and str(operation),
+            "data": msgspec.json.encode(data).decode(),
+        }
+
+
+def payload_row(ref: str, stored: bytes) -> Row:
+    salt = 0 if ref.startswith(ADDITION) else SALT_LENGTH
+    return {"ref": ref, "salt": stored[:salt].decode(), "value": stored[salt:].decode()}

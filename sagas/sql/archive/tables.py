@@ -7,8 +7,6 @@ from sqlmodel import Field
 
 from sagas.sql.database import Table
 
-# The archive's table of runs.
-
 # Compared byte by byte, as Redis does, so that both stores list and match prefixes alike.
 Name = sa.String().with_variant(sa.String(collation="C"), "postgresql")
 Moment = sa.DateTime(timezone=True)
@@ -53,9 +51,6 @@ class PlanRow(Table, table=True):
     document: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
 
 
-# The archive's table of steps.
-
-
 class StepRow(Table, table=True):
     """A step that has begun. So is a loop, a branch, a wait or a signal, with only a `record`."""
 
@@ -74,9 +69,6 @@ class StepRow(Table, table=True):
     output_ref: str | None = Field(sa_column=sa.Column(Name))
     record: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
     """The engine's own record, as Redis held it."""
-
-
-# The archive's tables that only grow, but for the payloads that a redaction removes.
 
 
 class CommitRow(Table, table=True):

@@ -14,7 +14,15 @@ from sagas.core.errors import Conflict, InvalidInput
 from sagas.core.secrets import same_start
 from sagas.sql.database import Database, Table
 
-# The outbox's table, as keepers and operators use it.
+_PAGE = 200
+
+
+# A URL can't tell, since one server has many names. Nor can an id in a table, which a copy shares.
+_WHICH_TABLE = sa.text(
+    "SELECT current_database(), CAST(CAST(to_regclass('sagas_outbox') AS oid) AS text),"
+    " CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)"
+)
+_WHICH_FILE = sa.text("PRAGMA database_list")
 
 
 class OutboxRow(Table, table=True):
@@ -155,19 +163,6 @@ def _utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-# Writing a start inside the application's own transaction.
-#
-# No statement here fails on a taken key or a missing table, since on PostgreSQL a failure would end
-# the whole transaction.
-
-# A URL can't tell, since one server has many names. Nor can an id in a table, which a copy shares.
-_WHICH_TABLE = sa.text(
-    "SELECT current_database(), CAST(CAST(to_regclass('sagas_outbox') AS oid) AS text),"
-    " CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)"
-)
-_WHICH_FILE = sa.text("PRAGMA database_list")
-
-
 class Transaction(Protocol):
     """The application's, whichever library it belongs to."""
 
@@ -238,11 +233,6 @@ class OutboxWriter:
             f"{self._database.address}, so the run would never start. "
             "Give outbox= the application's own database."
         )
-
-
-# Every start that waits in the outbox, with its values.
-
-_PAGE = 200
 
 
 def waiting_rows(database: Database, namespace: str) -> Iterator[OutboxRow]:

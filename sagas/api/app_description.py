@@ -1,0 +1,101 @@
+"""Describes an app from its Celery settings, steps and sagas, without connecting to anything.
+
+The store keeps this description, to tell which apps may share a namespace.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from celery.app.routes import MapRoute
+
+from sagas.core.enums import DO
+from sagas.core.ids import digest
+from sagas.store.redis.apps import App, StepNote
+from sagas.transport.messages import alert_task_name, task_name
+
+if TYPE_CHECKING:
+    from sagas.api.app import Sagas
+
+# Enough to notice a router function that spreads a task over several queues.
+_ASKINGS = 16
+
+
+def describe(shop: "Sagas") -> App:
+    app, namespace = shop._app, shop._namespace
+    steps, without_queue = {}, ""
+    for name, definition in sorted(shop._definitions.items()):
+        queue = definition.declaration.do.queue or _queue(app, task_name(namespace, name))
+        code = _code(definition.actions[DO].function.call)
+        steps[name] = StepNote(queue, code, name in shop._remote)
+        if any(action.settings.policy.queue is None for action in definition.actions.values()):
+            without_queue = name
+    return App(
+        names=[_importable(str(app.main or shop._module))],
+        broker=_broker(app),
+        queue=str(app.conf.task_default_queue),
+        routes=_routes(app),
+        alert_queue=_queue(app, alert_task_name(namespace)),
+        has_handlers=bool(shop._handlers),
+        step_without_queue=without_queue,
+        sagas={
+            name: digest(msgspec.json.encode(traced.document))[:8]
+            for name, traced in sorted(shop._blueprints.items())
+        },
+        steps=steps,
+    )
+
+
+def _importable(module: str) -> str:
+    """A script is `__main__` to itself, and has its file's name to a worker."""
+    if module not in ("__main__", "__mp_main__"):
+        return module
+    script = sys.modules.get(module)
+    if spec := getattr(script, "__spec__", None):
+        return str(spec.name)
+    return Path(getattr(script, "__file__", None) or module).stem
+
+
+def _code(function: Callable[..., Any]) -> str:
+    module = _importable(getattr(function, "__module__", None) or "")
+    if module.startswith("sagas."):
+        return ""
+    # A script does not know its package.
+    return digest(module.rpartition(".")[2], getattr(function, "__qualname__", ""))[:8]
+
+
+def _broker(app: Any) -> str:
+    """Not its host, since one server has many names."""
+    with app.connection_for_write() as connection:
+        kind, place = connection.transport.driver_type, str(connection.virtual_host or "")
+    if kind == "redis":
+        return f"Redis database {place.strip('/') or 0}"
+    if kind == "amqp":
+        return f"virtual host {place or '/'}"
+    return "" if kind == "memory" else str(kind)
+
+
+def _queue(app: Any, task: str) -> str:
+    """Not by `Router.route`: a worker with no -Q would go on to consume each queue that it met."""
+    router = app.amqp.router
+    askings = 1 if all(type(each) is MapRoute for each in router.routes) else _ASKINGS
+    # A router that fails is reported when a message needs it.
+    with suppress(Exception):
+        [queue] = {_destination(router.lookup_route(task, (), {}, {})) for _ in range(askings)}
+        return queue or str(app.conf.task_default_queue)
+    return ""
+
+
+def _routes(app: Any) -> list[str]:
+    maps: list[Any] = [each for each in app.amqp.router.routes if isinstance(each, MapRoute)]
+    routes = [route for each in maps for route in (*each.map.values(), *each.patterns.values())]
+    return sorted(set(map(_destination, routes)) - {""})
+
+
+def _destination(route: Any) -> str:
+    if isinstance(route, dict):
+        route = route.get("queue") or route.get("routing_key")
+    return str(getattr(route, "name", route) or "")
