@@ -5,36 +5,31 @@ import secrets
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import msgspec
+from typing import Any, TypeVar
 
 from sagas.adapters import django
 from sagas.api import waiting
-from sagas.api.outbox import Outbox, StoredStart
+from sagas.api.outbox import Outbox
 from sagas.api.run import Run
+from sagas.api.starting import Launch
 from sagas.core.context import Duration
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, Refused
-from sagas.engine import telemetry
 from sagas.reports.models import Report
 from sagas.sql.database import DatabaseUnavailable
 from sagas.sql.outbox import sessions
 from sagas.sql.outbox.table import Transaction
 
-if TYPE_CHECKING:
-    from sagas.api.starting import Launch
-
 R = TypeVar("R")
 
-Prepare = Callable[[str], "Launch"]
+Prepare = Callable[[str], Launch]
 """From a key to a checked start."""
 
 
 class PromisedRun(Run[R]):
     """A run known by its key. Its id is the store's to give, so it is found on first use."""
 
-    def __init__(self, launch: "Launch", is_open: Callable[[], bool]) -> None:
-        self._backend, self._key, self._rehearse = launch.backend, launch.key, False
+    def __init__(self, launch: Launch, is_open: Callable[[], bool]) -> None:
+        self._backend, self._key, self._rehearse = launch.backend, launch.request.key, False
         self._launch, self._is_open = launch, is_open
 
     def __repr__(self) -> str:
@@ -82,24 +77,16 @@ async def start_async(given: object, key: str | None, prepare: Prepare) -> Run[A
     return await sessions.run_sync(given, lambda inner: _write(inner, launch))
 
 
-def _prepared(key: str | None, prepare: Prepare) -> "Launch":
+def _prepared(key: str | None, prepare: Prepare) -> Launch:
     # Only a key makes it safe to relay a row twice.
     launch = prepare(f"commit-{secrets.token_hex(12)}" if key is None else key)
     _outbox_of(launch).prepare()
     return launch
 
 
-def _write(given: object, launch: "Launch") -> Run[Any]:
-    tx, engine = _transaction(given), launch.backend.engine
-    beginning = StoredStart(
-        msgspec.Raw(launch.input),
-        engine.vault.lock(launch.review).decode() if launch.review else None,
-        launch.by,
-        launch.reason,
-        *launch.locks,
-        telemetry.current_trace(),
-    )
-    _outbox_of(launch).add(engine, tx, launch.plan, beginning, str(launch.key), launch.fingerprint)
+def _write(given: object, launch: Launch) -> Run[Any]:
+    tx = _transaction(given)
+    _outbox_of(launch).add(launch.backend.engine, tx, launch.request)
     return PromisedRun(launch, tx.is_open)
 
 
@@ -114,7 +101,7 @@ def _transaction(given: object) -> Transaction:
     )
 
 
-def _outbox_of(launch: "Launch") -> Outbox:
+def _outbox_of(launch: Launch) -> Outbox:
     backend = launch.backend
     if backend.redis is None:
         raise Refused("a harness has no outbox. Give the saga to its run(), or call start.")

@@ -29,8 +29,10 @@ from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.messages import encode_message, start_conflict
 from sagas.core.plan import RunPlan
+from sagas.engine import telemetry
 from sagas.engine.engine import Engine
 from sagas.engine.forks import between_forks
+from sagas.engine.starting import StartRequest
 from sagas.sql.database import Database
 from sagas.sql.outbox.table import (
     Backlog,
@@ -88,27 +90,28 @@ class Outbox:
         self.writer.prepare()
         self._admission.require_if_reached()
 
-    def add(
-        self,
-        engine: Engine,
-        tx: Transaction,
-        plan: RunPlan,
-        beginning: StoredStart,
-        key: str,
-        fingerprint: str,
-    ) -> None:
-        app, saga = self._admission.describe(), plan.document.saga
+    def add(self, engine: Engine, tx: Transaction, request: StartRequest) -> None:
+        """Write a start in the application's transaction, and relay it once that commits."""
+        app, saga = self._admission.describe(), request.plan.document.saga
         steps = dict(islice(app.steps.items(), _STEPS_IN_A_ROW))
-        writer = replace(app, sagas={saga: app.sagas.get(saga, "")}, steps=steps)
-        beginning = replace(beginning, written_by=writer)
+        stored = StoredStart(
+            input=msgspec.Raw(request.value),
+            review=engine.vault.lock(request.review).decode() if request.review else None,
+            by=request.by,
+            reason=request.reason,
+            locks=request.locks,
+            lock_timeout=request.lock_timeout,
+            trace=telemetry.current_trace(),
+            written_by=replace(app, sagas={saga: app.sagas.get(saga, "")}, steps=steps),
+        )
         values = {
             "namespace": self.namespace,
-            "key": key,
+            "key": request.key,
             "saga": saga,
-            "fingerprint": fingerprint,
+            "fingerprint": request.fingerprint,
             "format": FORMAT,
-            "plan": plan.text.decode(),
-            "start": msgspec.json.encode(beginning).decode(),
+            "plan": request.plan.text.decode(),
+            "start": msgspec.json.encode(stored).decode(),
         }
         self.writer.write(tx, values)
         tx.on_commit(lambda: self._hints.give(tx.is_open, lambda: self.tick(engine)))
@@ -216,22 +219,8 @@ class Outbox:
             return False
 
     def _start(self, engine: Engine, row: OutboxRow) -> bool:
-        require_known_format(row.format, "The start")
-        given = msgspec.json.decode(row.start, type=StoredStart)
-        try:
-            engine.start(
-                _plan(row.plan),
-                bytes(given.input),
-                key=row.key,
-                fingerprint=row.fingerprint,
-                by=given.by,
-                reason=given.reason,
-                review=given.review.encode() if given.review else None,
-                locks=given.locks,
-                lock_timeout=given.lock_timeout,
-                trace=given.trace,
-            )
-        except Conflict:
+        [started] = engine.start_all([_request(row)])
+        if isinstance(started, Conflict):
             self._report_conflict(engine, row)
             return False
         return True
@@ -254,6 +243,24 @@ class Outbox:
             row.key,
             rival[0],
         )
+
+
+def _request(row: OutboxRow) -> StartRequest:
+    """Read back the request that `Outbox.add` wrote."""
+    require_known_format(row.format, "The start")
+    stored = msgspec.json.decode(row.start, type=StoredStart)
+    return StartRequest(
+        plan=_plan(row.plan),
+        value=bytes(stored.input),
+        key=row.key,
+        fingerprint=row.fingerprint,
+        by=stored.by,
+        reason=stored.reason,
+        review=stored.review.encode() if stored.review else None,
+        locks=stored.locks,
+        lock_timeout=stored.lock_timeout,
+        trace=stored.trace,
+    )
 
 
 def _writer(start: str) -> App | None:

@@ -15,6 +15,7 @@ from sagas.authoring.planner.review import review
 from sagas.core.errors import InvalidPlan
 from sagas.core.notes import plain
 from sagas.core.plan import picked_fields
+from sagas.engine.starting import StartRequest
 from sagas.reports.models import Review
 
 In = TypeVar("In")
@@ -109,17 +110,9 @@ class Planner(Lockable[In], Generic[In, R]):
         meaning = [[step.id for step in plan.steps], plain(verdict.args)]
         fingerprint = codec.fingerprint(value, self.name, vault.digests, meaning) if key else ""
         reviewed = msgspec.json.encode(verdict)
-        return Launch(
-            backend,
-            plan,
-            text,
-            key,
-            fingerprint,
-            by,
-            reason,
-            locks_for(self._offers, value),
-            reviewed,
-        )
+        locks, timeout = locks_for(self._offers, value)
+        request = StartRequest(plan, text, key, fingerprint, by, reason, reviewed, locks, timeout)
+        return Launch(backend, request)
 
 
 class AsyncPlanner(Generic[In, R]):

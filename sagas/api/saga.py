@@ -56,7 +56,7 @@ class Saga(Lockable[In], Generic[In, R]):
         for key, input in inputs.items():
             require_label(key, "each key")
             try:
-                starts[key] = self._launch(input, by, reason, key).starting()
+                starts[key] = self._launch(input, by, reason, key).request
             except InvalidInput as error:
                 why = f"nothing was started: for the key {key!r}, {error}"
                 raise InvalidInput(why) from error.__cause__

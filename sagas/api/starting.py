@@ -15,7 +15,6 @@ from sagas.authoring.values.contents import secrets_in
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import Conflict, InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_LOCKS, MAX_STEPS
-from sagas.core.plan import RunPlan
 from sagas.core.secrets import scrub
 from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
@@ -33,43 +32,24 @@ _MOST_NAMED = 10
 
 
 class Launch(NamedTuple):
-    """A start that has passed every check that needs no store."""
+    """A start request that has passed every check that needs no store, and where to start it."""
 
     backend: Backend
-    plan: RunPlan
-    input: bytes
-    key: str | None
-    fingerprint: str
-    by: str | None
-    reason: str | None
-    locks: tuple[tuple[str, ...], int]
-    review: bytes | None = None
+    request: StartRequest
 
     def start(self) -> Run[Any]:
-        backend, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
-        run_id, new = backend.engine.start(
-            plan,
-            value,
-            key=key,
-            fingerprint=fingerprint,
-            by=by,
-            reason=reason,
-            review=review,
-            locks=locks,
-            lock_timeout=wait,
-        )
-        run: Run[Any] = Run(backend, run_id, key)
-        if new:
+        backend, request = self
+        [started] = backend.engine.start_all([request])
+        if isinstance(started, Conflict):
+            raise started
+        run: Run[Any] = Run(backend, started.run_id, request.key)
+        if started.new:
             run._born = backend.engine.host.monotonic()
         return run
 
-    def starting(self) -> StartRequest:
-        _, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
-        return StartRequest(plan, value, key, fingerprint, by, reason, review, locks, wait)
-
     def earlier(self) -> str | None:
-        """The id of the run that the key already names."""
-        return self.backend.engine.started_with(self.key, self.fingerprint)
+        """Return the id of the run that this key has already started, if there is one."""
+        return self.backend.engine.started_with(self.request.key, self.request.fingerprint)
 
 
 def prepare(
@@ -85,7 +65,9 @@ def prepare(
     vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
     text = check_start(vault, codec, value, plan.picked, key, by, reason)
     fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
-    return Launch(backend, plan, text, key, fingerprint, by, reason, locks_for(blueprint, value))
+    locks, timeout = locks_for(blueprint, value)
+    request = StartRequest(plan, text, key, fingerprint, by, reason, None, locks, timeout)
+    return Launch(backend, request)
 
 
 def check_signature(by: str | None, reason: str | None) -> None:
@@ -134,9 +116,9 @@ def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, s
 def _batches(starts: Iterable[StartRequest]) -> Iterator[list[StartRequest]]:
     batch: list[StartRequest] = []
     size = 0
-    for starting in starts:
-        batch.append(starting)
-        size += len(starting.value)
+    for request in starts:
+        batch.append(request)
+        size += len(request.value)
         if len(batch) == _BATCH_RUNS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
