@@ -27,7 +27,7 @@ from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.messages import encode_message, start_conflict
+from sagas.core.messages import start_conflict
 from sagas.core.plan import RunPlan
 from sagas.engine import telemetry
 from sagas.engine.engine import Engine
@@ -43,7 +43,6 @@ from sagas.sql.outbox.table import (
     Transaction,
 )
 from sagas.store.redis.apps import App, AppRecord
-from sagas.store.redis.store import RedisStore
 
 log = logging.getLogger("sagas")
 
@@ -77,12 +76,11 @@ class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Outbox:
     def __init__(self, url: str | URL, store: AppStore) -> None:
-        self.database, self.namespace = Database(url, "outbox"), store.keys.sql_namespace
-        self.writer, self._rows = (
-            OutboxWriter(self.database),
-            OutboxTable(self.database, self.namespace),
-        )
-        self._hints, self._keys, self._admission = Hints(), store.keys, store.admission
+        self.database, self.namespace = Database(url, "outbox"), store.sql_namespace
+        self.writer = OutboxWriter(self.database)
+        self._rows = OutboxTable(self.database, self.namespace)
+        self._store, self._admission = store, store.admission
+        self._hints = Hints()
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
     def prepare(self) -> None:
@@ -145,7 +143,8 @@ class Outbox:
 
     def unprefixed(self, *, only_unsigned: bool = False) -> list[int]:
         """The rows that this app may have written without its key prefix."""
-        rows, record = OutboxTable(self.database, self._keys.namespace), self._admission.record()
+        rows = OutboxTable(self.database, self._store.unprefixed_namespace)
+        record = self._admission.record()
         found, after = [], 0
         while page := rows.starts(after, BATCH):
             for row_id, start in page:
@@ -174,7 +173,7 @@ class Outbox:
 
     def _look_for_unprefixed(self, lease: int) -> None:
         """An earlier release writes rows with no key prefix, and may go on during a deploy."""
-        if not self._keys.global_keyprefix or time.monotonic() - self._looked_at < lease / 1000:
+        if not self._store.has_key_prefix or time.monotonic() - self._looked_at < lease / 1000:
             return
         decided = self._admission.record().unprefixed
         found = [] if decided == "left" else self.unprefixed(only_unsigned=True)
@@ -227,15 +226,13 @@ class Outbox:
 
     def _report_conflict(self, engine: Engine, row: OutboxRow) -> None:
         """The alert is owed before the row is marked, so a kill can only repeat it."""
-        store = engine.store
-        assert isinstance(store, RedisStore)
+        store = self._store
         rival = store.find(row.key)
         if rival is None:
             raise StoreUnavailable("the store lost a start key while it was being read.")
         status = store.status(rival[0]) or engine.load(rival[0]).state.header.status
         alert = start_conflict(row.id, row.key, row.saga, rival[0], Status(status))
-        # The lowest score is for mail that nobody has sent yet.
-        store.command("ZADD", store.keys.messages, "NX", 0, encode_message(alert))
+        store.add_unsent(alert)
         self._rows.mark_conflict(row, *rival)
         log.error(
             "The start %r was committed, but run %s has its key with another saga or input. "

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from sagas.core.errors import NotFound, StoreUnavailable
+from sagas.core.messages import Message, encode_message
 from sagas.engine.ports import Commit, CommitResult, DueWork, StoredRun
 from sagas.store.redis import apps
 from sagas.store.redis.apps import App, AppRecord, Member, NamespaceConflict
@@ -340,6 +341,25 @@ class AppStore(RedisStore):
     """An app's store. Every message follows a commit or `take_due`, so those are checked."""
 
     admission: Admission
+
+    @property
+    def sql_namespace(self) -> str:
+        """The value of the `namespace` column in this app's rows."""
+        return self.keys.sql_namespace
+
+    @property
+    def unprefixed_namespace(self) -> str:
+        """What `sql_namespace` would be if the app had no key prefix."""
+        return self.keys.namespace
+
+    @property
+    def has_key_prefix(self) -> bool:
+        return bool(self.keys.global_keyprefix)
+
+    def add_unsent(self, message: Message) -> None:
+        """Record a message that belongs to no commit, for a keeper to send."""
+        # The lowest score marks a message that nobody has sent yet.
+        self.command("ZADD", self.keys.messages, "NX", 0, encode_message(message))
 
     def commit(self, commit: Commit) -> CommitResult:
         if commit.birth:
