@@ -5,20 +5,17 @@ its connection is gone, and the `AttributeError` that this raises ends the worke
 """
 
 import logging
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import redis
 from celery import bootsteps
+
+from sagas.transport import compat
 
 log = logging.getLogger("sagas")
 
-# The base classes are kombu's, and are chosen by the broker's URL.
-_Mixin: Any = object
 
-
-class _Channel(_Mixin):  # type: ignore[misc]
+class _Channel(compat.RefusesWhenClosed):
     def close(self) -> None:
         # The first error may be a stale BRPOP's. Redis may well be back, to take the messages.
         for _ in range(2):
@@ -28,29 +25,10 @@ class _Channel(_Mixin):  # type: ignore[misc]
                 log.debug("A broker channel did not close: %r", error)
             else:
                 break
-        self._let_go()
-
-    def _let_go(self) -> None:
-        """The part of closing that needs no server."""
-        self.closed = True
-        if self._qos is not None:
-            self._qos._on_collect.cancel()
-        transport = self.connection
-        for release in (self._disconnect_pools, self._close_clients):
-            with suppress(Exception):
-                release()
-        if transport is not None:
-            transport.cycle.discard(self)
-            transport.close_channel(self)
-
-    def _connparams(self, asynchronous: bool = False) -> Any:
-        # A message can be acknowledged long after its channel closed. Celery expects this error.
-        if self.connection is None or self.connection.client is None:
-            raise redis.ConnectionError("the channel is closed")
-        return super()._connparams(asynchronous)
+        compat.release_channel(self)
 
 
-class _Connection(_Mixin):  # type: ignore[misc]
+class _Connection(compat.Mixin):  # type: ignore[misc]
     def get_transport_cls(self) -> Any:
         return _with_our_channel(super().get_transport_cls())
 

@@ -6,7 +6,6 @@ pattern for the rest. Whatever a pattern can't reproduce goes by the publish pat
 
 import os
 from binascii import b2a_base64
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,6 +14,7 @@ from celery.app.amqp import AMQP
 
 from sagas.core.messages import CallMessage, Message
 from sagas.engine.ports import BrokerMessage, SendReceipt
+from sagas.transport.compat import RecordingProducer
 from sagas.transport.messages import describe, identify, new_task_id, write_body
 from sagas.transport.publish import Publisher
 
@@ -29,18 +29,6 @@ class _Pattern(NamedTuple):
     rest_of_body: tuple[Any, ...]
     headers: dict[str, Any]
     properties: dict[str, Any]
-
-
-class _Recorder:
-    """Stands in for a producer, and for its connection."""
-
-    _reraise_as_library_errors = nullcontext
-
-    def __init__(self) -> None:
-        self.connection = self
-
-    def publish(self, body: Any, **options: Any) -> None:
-        self.body, self.options = body, options
 
 
 class Packer:
@@ -75,7 +63,7 @@ class Packer:
         if not self._app_is_plain():
             return None
         try:
-            self._publisher.send_with(recorder := _Recorder(), message, receipt)
+            self._publisher.send_with(recorder := RecordingProducer(), message, receipt)
             _encode(recorder.options["headers"])
         except Exception:
             # The publish path meets the same trouble, and reports it.

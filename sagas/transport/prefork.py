@@ -16,6 +16,8 @@ from weakref import WeakValueDictionary
 
 from celery import signals
 
+from sagas.transport import compat
+
 log = logging.getLogger("sagas")
 
 SPAWN_ADVICE = (
@@ -96,29 +98,8 @@ def _arrive(
             return
         tasks.serve(app, shared)
         # Celery leaves this out in a spawned process, which then never closes its connections.
-        for fixup in app._fixups:
-            if django := getattr(fixup, "worker_fixup", None):
-                django.install()
+        compat.install_django_fixup(app)
 
     # By then Celery has set Django up, and knows that this process was spawned.
     signals.import_modules.connect(load, sender=app, weak=False)
     return args
-
-
-def retire_after_task() -> None:
-    """End this pool process once the task's result is sent, as `max_tasks_per_child` would.
-
-    Exiting any sooner would fail the task. The pool gives the next one to another process.
-    """
-    from billiard import current_process
-    from billiard.pool import EX_RECYCLE
-
-    process: Any = current_process()
-    results = process._target.outq
-
-    def send_and_exit(payload: bytes) -> None:
-        del results.send_payload
-        results.send_payload(payload)
-        sys.exit(EX_RECYCLE)
-
-    results.send_payload = send_and_exit

@@ -16,6 +16,7 @@ from celery.worker.request import Request
 
 from sagas.engine.call import describe_error
 from sagas.engine.forks import between_forks
+from sagas.transport import compat
 from sagas.transport.handoff import TERMS, terms_of
 
 log = logging.getLogger("sagas")
@@ -82,8 +83,7 @@ class CallRequest(Request):
         # Celery sets the flag after the broker's reply, and two greenlets may be here at once.
         if not self.acknowledged:
             self.acknowledged = True
-            request: Any = self
-            request._on_ack(log, request._connection_errors)
+            compat.send_ack(self)
 
     def _death(self, how: str) -> Report:
         task: Any = self.task

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from celery import _state
+from sagas.transport import compat
 
 _lent: ContextVar[dict[int, Any] | None] = ContextVar("sagas_task", default=None)
 """The top of each of Celery's stacks in the task's own thread, by the id of the stack."""
@@ -35,7 +35,7 @@ def _lending(plain: type) -> type:
 
 @contextmanager
 def lending(task: Any) -> Iterator[None]:
-    stacks: list[Any] = [vars(_state)["_task_stack"], task.request_stack]
+    stacks: list[Any] = [compat.task_stack(), task.request_stack]
     for stack in stacks:
         if not hasattr(stack, "is_lending"):
             stack.__class__ = _lending(stack.__class__)

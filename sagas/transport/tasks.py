@@ -21,7 +21,7 @@ from sagas.engine.masking import Masking
 from sagas.engine.ports import SendReceipt
 from sagas.engine.telemetry import about_message, log_error
 from sagas.engine.timeouts import noting_interruption
-from sagas.transport import prefork, task_context
+from sagas.transport import compat, prefork, task_context
 from sagas.transport.handoff import TERMS, WORK, Stopping, TaskRelay
 from sagas.transport.messages import alert_task_name, read_body, task_name
 from sagas.transport.publish import Publisher
@@ -193,7 +193,7 @@ class Tasks:
         if self._in_prefork:
             with about_message(message):
                 log.info("A call was interrupted, so its pool process will be replaced.")
-            prefork.retire_after_task()
+            compat.exit_after_result()
         else:
             close_django_connections()
 

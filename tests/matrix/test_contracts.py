@@ -2,18 +2,24 @@
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock
 
 import kombu
 import pytest
 import redis
-from celery import Celery
+from celery import Celery, current_task
+from celery.contrib.testing.mocks import TaskMessage
+from celery.worker.request import Request
 from kombu.transport import TRANSPORT_ALIASES
 
 from sagas.store.redis.connection import connect
 from sagas.store.redis.local import LOOPBACK, LocalRedis
+from sagas.transport import channels, compat
 from tests.api.processes import eventually
 from tests.matrix.link import Link
 from tests.matrix.servers import Servers, client, url
@@ -156,3 +162,98 @@ def test_a_worker_with_no_setting_dies_when_redis_is_full(
         client(server.port).config_set("maxmemory", 1)
         site.spawn_worker()
         await_death(site, "OutOfMemory")
+
+
+# One test for each use of a private name, in `transport/compat.py`.
+
+
+def run_python(script: str) -> str:
+    """In a process of its own, for what would change this one for good."""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=90
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_current_task_is_the_top_of_the_task_stack() -> None:
+    compat.task_stack().push(Mock(label="on top"))
+    try:
+        assert current_task.label == "on top"
+    finally:
+        compat.task_stack().pop()
+
+
+def test_a_request_can_be_acknowledged_after_its_flag_is_set() -> None:
+    app: Any = Celery(set_as_current=False)
+    task, ack = app.task(name="contract.acked", shared=False)(lambda: None), Mock()
+    message = TaskMessage(task.name)
+    request = Request(message, on_ack=ack, app=app, task=task, connection_errors=(OSError,))
+    request.acknowledged = True
+    compat.send_ack(request)
+    [(_, errors)] = [call.args for call in ack.call_args_list]
+    assert errors == (OSError,)
+
+
+def test_the_django_fixup_can_be_installed_without_a_worker() -> None:
+    script = """
+import os, sys, types
+sys.modules["contract_settings"] = types.ModuleType("contract_settings")
+os.environ["DJANGO_SETTINGS_MODULE"] = "contract_settings"
+from celery import Celery, signals
+from sagas.transport import compat
+app = Celery()
+before = bool(signals.task_postrun.receivers)
+compat.install_django_fixup(app)
+print(before, bool(signals.task_postrun.receivers))
+"""
+    assert run_python(script) == "False True"
+
+
+def test_a_pool_process_can_be_replaced_without_failing_its_task() -> None:
+    script = """
+import os
+import billiard
+from sagas.transport import compat
+def last_task():
+    compat.exit_after_result()
+    return os.getpid()
+pool = billiard.get_context("fork").Pool(1)
+pids = [pool.apply_async(work).get(60) for work in (os.getpid, last_task, os.getpid)]
+print(pids[0] == pids[1], pids[1] == pids[2])
+pool.terminate()
+"""
+    assert run_python(script) == "True False"
+
+
+def test_send_task_publishes_to_a_recording_producer() -> None:
+    app: Any = Celery(broker="memory://", set_as_current=False)
+    recorder = compat.RecordingProducer()
+    app.send_task("contract.sent", (1, 2), queue="q", producer=recorder, ignore_result=True)
+    assert recorder.body[0] == (1, 2)
+    assert recorder.options["routing_key"] == "q"
+    assert recorder.options["headers"]["task"] == "contract.sent"
+
+
+def test_a_redis_channel_can_be_released_with_no_server(server: LocalRedis) -> None:
+    connection: Any = kombu.Connection(server.url)
+    channel, transport = connection.channel(), connection.transport
+    restore_at_exit = channel.qos._on_collect
+    assert restore_at_exit.still_active() and channel in transport.channels
+    server.kill()
+    compat.release_channel(channel)
+    assert channel.closed and not restore_at_exit.still_active()
+    assert channel not in transport.channels
+    assert channel._pool is None
+    connection.collect()
+
+
+def test_a_closed_redis_channel_raises_a_connection_error(server: LocalRedis) -> None:
+    app: Any = Celery(broker=server.url, set_as_current=False)
+    channels.protect(app)
+    with app.connection_for_read() as connection:
+        channel = connection.channel()
+        assert isinstance(channel, compat.RefusesWhenClosed)
+        channel.close()
+        with pytest.raises(redis.ConnectionError, match="the channel is closed"):
+            channel.queue_declare("q", passive=True)

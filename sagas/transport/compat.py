@@ -1,0 +1,92 @@
+"""Every use of a private name of Celery, kombu or billiard.
+
+Any release of theirs may change these names. So each function and class here has a test in
+`tests/matrix/test_contracts.py`, which runs it against the real library.
+"""
+
+import logging
+import sys
+from contextlib import nullcontext, suppress
+from typing import Any
+
+import redis
+from celery import _state
+
+log = logging.getLogger("sagas")
+
+# The real base class is kombu's, and is chosen by the broker's URL.
+Mixin: Any = object
+
+
+def task_stack() -> Any:
+    """Return the stack that `celery.current_task` is read from."""
+    return vars(_state)["_task_stack"]
+
+
+def send_ack(request: Any) -> None:
+    """Acknowledge a request's message, whatever its `acknowledged` flag says."""
+    request._on_ack(log, request._connection_errors)
+
+
+def install_django_fixup(app: Any) -> None:
+    """Connect the handlers with which Celery closes Django's connections around each task."""
+    for fixup in app._fixups:
+        if django := getattr(fixup, "worker_fixup", None):
+            django.install()
+
+
+def exit_after_result() -> None:
+    """End this pool process once the task's result is sent, as `max_tasks_per_child` would.
+
+    Exiting any sooner would fail the task. The pool gives the next task to another process.
+    """
+    from billiard import current_process
+    from billiard.pool import EX_RECYCLE
+
+    process: Any = current_process()
+    results = process._target.outq
+
+    def send_and_exit(payload: bytes) -> None:
+        del results.send_payload
+        results.send_payload(payload)
+        sys.exit(EX_RECYCLE)
+
+    results.send_payload = send_and_exit
+
+
+class RecordingProducer:
+    """Stands in for a producer and its connection, and keeps what `send_task` would publish."""
+
+    _reraise_as_library_errors = nullcontext
+
+    def __init__(self) -> None:
+        self.connection = self
+
+    def publish(self, body: Any, **options: Any) -> None:
+        self.body, self.options = body, options
+
+
+def release_channel(channel: Any) -> None:
+    """Do the part of closing a Redis channel that needs no server."""
+    channel.closed = True
+    if channel._qos is not None:
+        channel._qos._on_collect.cancel()
+    transport = channel.connection
+    for release in (channel._disconnect_pools, channel._close_clients):
+        with suppress(Exception):
+            release()
+    if transport is not None:
+        transport.cycle.discard(channel)
+        transport.close_channel(channel)
+
+
+class RefusesWhenClosed(Mixin):  # type: ignore[misc]
+    """Makes a closed Redis channel raise a connection error, not an `AttributeError`.
+
+    A message can be acknowledged long after its channel closed. Celery expects that error.
+    """
+
+    def _connparams(self, asynchronous: bool = False) -> Any:
+        if self.connection is None or self.connection.client is None:
+            raise redis.ConnectionError("the channel is closed")
+        return super()._connparams(asynchronous)
