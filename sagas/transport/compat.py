@@ -23,6 +23,11 @@ def task_stack() -> Any:
     return vars(_state)["_task_stack"]
 
 
+def unproxied(task: object) -> Any:
+    """Return the task behind the lazy proxy that `@app.task` gives, and anything else as it is."""
+    return getattr(task, "_get_current_object", lambda: task)()
+
+
 def send_ack(request: Any) -> None:
     """Acknowledge a request's message, whatever its `acknowledged` flag says."""
     request._on_ack(log, request._connection_errors)

@@ -184,10 +184,24 @@ def test_current_task_is_the_top_of_the_task_stack() -> None:
         compat.task_stack().pop()
 
 
+def test_a_lazy_task_resolves_to_the_task_itself() -> None:
+    app: Any = Celery(set_as_current=False)
+
+    @app.task(name="contract.lazy", shared=False)
+    def lazy() -> None: ...
+
+    task = compat.unproxied(lazy)
+    assert task is not lazy and task is app.tasks["contract.lazy"]
+    assert compat.unproxied(task) is task
+
+
 def test_a_request_can_be_acknowledged_after_its_flag_is_set() -> None:
     app: Any = Celery(set_as_current=False)
-    task, ack = app.task(name="contract.acked", shared=False)(lambda: None), Mock()
-    message = TaskMessage(task.name)
+
+    @app.task(name="contract.acked", shared=False)
+    def task() -> None: ...
+
+    message, ack = TaskMessage(task.name), Mock()
     request = Request(message, on_ack=ack, app=app, task=task, connection_errors=(OSError,))
     request.acknowledged = True
     compat.send_ack(request)
