@@ -16,7 +16,7 @@ from sagas.mcp.options import McpOptions
 R = TypeVar("R")
 
 
-class Adopting(Catalogue):
+class AdapterMethods(Catalogue):
     """The part of `Sagas` that calls the adapters."""
 
     _app: Any

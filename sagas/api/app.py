@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 from celery import Celery
 
 from sagas.api import app_description
-from sagas.api.adoption import Adopting
+from sagas.api.adoption import AdapterMethods
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_NAMESPACE,
@@ -22,7 +22,7 @@ from sagas.api.backend import (
 from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
-from sagas.api.session import AsyncSession, Session, SessionOptions, converse
+from sagas.api.session import AsyncSession, Session, SessionOptions, make_driver
 from sagas.api.sharing import Admission, AppStore
 from sagas.api.store_location import queue_check, store_is_broker, store_location
 from sagas.authoring.definition import Definition
@@ -46,7 +46,7 @@ from sagas.engine.resender import Held
 from sagas.store.redis.apps import App
 from sagas.store.redis.durability import choose_durability
 from sagas.transport import channels, presence, tuning, worker
-from sagas.transport.direct import Packer
+from sagas.transport.direct import DirectPacker
 from sagas.transport.publish import Publisher
 from sagas.transport.tasks import Tasks
 
@@ -62,7 +62,7 @@ _SHORTEST_LEASE_MS = 500
 _RETENTION_SECONDS = 86_400
 
 
-class Sagas(Adopting, Directory):
+class Sagas(AdapterMethods, Directory):
     """Registers each step as a task on `app`.
 
     It changes none of the app's settings, unless `dedicated` says that the app runs only steps.
@@ -133,11 +133,11 @@ class Sagas(Adopting, Directory):
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None
     ) -> Callable[[Callable[[Plan, In], R]], Saga[In, R]]:
         """Trace a function into a plan. The version is a label; the plan's hash is its identity."""
-        terms = self._terms("saga", name, version, deadline)
+        declared = self._check_declaration("saga", name, version, deadline)
 
         def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
             return Saga(
-                self._define(Blueprint(function, self._definitions, **terms)), self._backend
+                self._define(Blueprint(function, self._definitions, **declared)), self._backend
             )
 
         return define
@@ -151,28 +151,30 @@ class Sagas(Adopting, Directory):
         unknown_steps: Literal["refuse", "drop"] = "refuse",
     ) -> Callable[[Callable[[Menu, In], R]], Planner[In, R]]:
         """Trace a function into a menu, which agents' proposals are held against."""
-        terms = self._terms("planner", name, version, deadline)
+        declared = self._check_declaration("planner", name, version, deadline)
         policy = choice({"unknown_steps": unknown_steps}, "unknown_steps", "refuse", "drop")
 
         def define(function: Callable[[Menu, In], R]) -> Planner[In, R]:
-            offers = Offers(function, self._definitions, drops_unknown=policy == "drop", **terms)
+            offers = Offers(function, self._definitions, drops_unknown=policy == "drop", **declared)
             return Planner(self._define(offers), self._backend)
 
         return define
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> Session:
         """Open a session, or rejoin the one with this key. A rejoined one keeps its idle terms."""
-        conversation = converse(self._backend(), key, options)
+        driver = make_driver(self._backend(), key, options)
         # Inside an event loop it is opened by `async with`, or its first call, so as not to block.
         if not _in_event_loop():
-            conversation.join()
-        return Session(conversation)
+            driver.join()
+        return Session(driver)
 
     @property
     def aio(self) -> "AsyncSagas":
         return AsyncSagas(self)
 
-    def _terms(self, noun: str, name: str, version: object, deadline: object) -> dict[str, Any]:
+    def _check_declaration(
+        self, noun: str, name: str, version: object, deadline: object
+    ) -> dict[str, Any]:
         if callable(name):
             raise InvalidPlan(f'a {noun} needs a name: write @shop.{noun}("its-name").')
         label = f'{noun} "{require_name(name, f"the name of a {noun}")}"'
@@ -257,7 +259,7 @@ class Sagas(Adopting, Directory):
             namespace=namespace,
             lease=self._lease,
             vault=self._vault,
-            packer=Packer(self._app, publisher) if shared else None,
+            packer=DirectPacker(self._app, publisher) if shared else None,
             may_send=queue_check(self._app, redis) if shared else lambda queue: True,
         )
         outbox = open_outbox(self._outbox_url, redis)
@@ -301,7 +303,7 @@ class AsyncSagas(AsyncDirectory):
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> AsyncSession:
         """Await it, or use it in `async with`."""
-        return AsyncSession(converse(self._directory._backend(), key, options))
+        return AsyncSession(make_driver(self._directory._backend(), key, options))
 
 
 def _in_event_loop() -> bool:

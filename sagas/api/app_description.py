@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sagas.api.app import Sagas
 
 # Enough to notice a router function that spreads a task over several queues.
-_ASKINGS = 16
+_ROUTER_SAMPLES = 16
 
 
 def describe(shop: "Sagas") -> App:
@@ -81,10 +81,10 @@ def _broker(app: Any) -> str:
 def _queue(app: Any, task: str) -> str:
     """Not by `Router.route`: a worker with no -Q would go on to consume each queue that it met."""
     router = app.amqp.router
-    askings = 1 if all(type(each) is MapRoute for each in router.routes) else _ASKINGS
+    samples = 1 if all(type(each) is MapRoute for each in router.routes) else _ROUTER_SAMPLES
     # A router that fails is reported when a message needs it.
     with suppress(Exception):
-        [queue] = {_destination(router.lookup_route(task, (), {}, {})) for _ in range(askings)}
+        [queue] = {_destination(router.lookup_route(task, (), {}, {})) for _ in range(samples)}
         return queue or str(app.conf.task_default_queue)
     return ""
 

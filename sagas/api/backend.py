@@ -48,9 +48,9 @@ class Backend:
     def chores(self) -> dict[str, Callable[[], bool]]:
         """A keeper's work in SQL."""
         parts = {"archive": self.archive, "outbox": self.outbox}
-        return {name: partial(self._do_chore, part) for name, part in parts.items() if part}
+        return {name: partial(self._run_job, part) for name, part in parts.items() if part}
 
-    def _do_chore(self, part: "Archive | Outbox") -> bool:
+    def _run_job(self, part: "Archive | Outbox") -> bool:
         if isinstance(self.redis, AppStore):
             self.redis.admission.require_once()
         return part.tick(self.engine)

@@ -69,15 +69,15 @@ def record(
     backend: Backend,
     run_id: str,
     make: Callable[..., Decision],
-    signed: Signed,
+    options: Signed,
     output: Payload | None,
     *,
     rehearse: bool,
 ) -> Snapshot:
     """The run afterwards, whole only if it is small. A rehearsal decides, and commits nothing."""
-    for name in signed.keys() - Signed.__optional_keys__:
+    for name in options.keys() - Signed.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
-    by, reason, if_version = signed.get("by"), signed.get("reason"), signed.get("if_version")
+    by, reason, if_version = options.get("by"), options.get("reason"), options.get("if_version")
     require_reason(reason)
     if if_version is not None and (isinstance(if_version, bool) or not isinstance(if_version, int)):
         raise InvalidInput(f"if_version takes a report's version, not {if_version!r:.80}.")
@@ -99,9 +99,9 @@ def record(
     return Snapshot(draft.state, before.stored, before.asked_at)
 
 
-def rehearsal(backend: Backend, reading: ReportBuilder) -> Rehearsal:
+def rehearsal(backend: Backend, builder: ReportBuilder) -> Rehearsal:
     """Offers only the decisions that this process has the code to make."""
-    return Rehearsal(reading, partial(_require_code, backend, reading.state))
+    return Rehearsal(builder, partial(_require_code, backend, builder.state))
 
 
 def _require_code(backend: Backend, state: State, command: Decision) -> None:

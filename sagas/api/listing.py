@@ -29,7 +29,7 @@ from sagas.store.redis.search import RedisSearch, has_archive
 if TYPE_CHECKING:
     from sagas.sql.archive.search import ArchiveSearch
 
-Word = TypeVar("Word", bound=StrEnum)
+Member = TypeVar("Member", bound=StrEnum)
 
 PAGE = 200
 MOST_IN_A_PAGE = 1_000
@@ -52,7 +52,7 @@ class Filters(TypedDict, total=False):
     before: str | None
 
 
-class Page(NamedTuple):
+class RunPage(NamedTuple):
     runs: list[Summary]
     next: str | None
     """The `before` of the next page, or `None` if there is none."""
@@ -65,7 +65,7 @@ def page(
     patience: float = PATIENCE,
     stalled: bool = False,
     **filters: Unpack[Filters],
-) -> Page:
+) -> RunPage:
     """Each store is searched for about `patience` seconds, and a scan of keys may add to that.
 
     So a page of a rare kind of run can be short, or empty, and still have a `next`.
@@ -122,10 +122,10 @@ def make_filter(
     if before is not None and not (isinstance(before, str) and _RUN_ID.fullmatch(before)):
         raise InvalidInput(f"before takes a run's id, not {before!r:.80}.")
     return Filter(
-        status=_word(given.get("status"), Status, "status"),
+        status=_member(given.get("status"), Status, "status"),
         saga=_label(given.get("saga") or None, "saga"),
         step=_label(given.get("step"), "step"),
-        reason_code=_word(given.get("reason_code"), ReasonCode, "reason code"),
+        reason_code=_member(given.get("reason_code"), ReasonCode, "reason code"),
         key_prefix=_label(given.get("key_prefix"), "key_prefix"),
         lowest=since,
         before=min(filter(None, (before, until)), default=None),
@@ -138,7 +138,7 @@ def _label(text: object, name: str) -> str | None:
     return None if text is None else require_label(text, name)
 
 
-def _word(word: object, kind: type[Word], noun: str) -> Word | None:
+def _member(word: object, kind: type[Member], noun: str) -> Member | None:
     if word is not None and word not in tuple(kind):
         raise InvalidInput(f"{word!r:.80} is not a {noun}. Use one of: {', '.join(kind)}.")
     return None if word is None else kind(str(word))
@@ -171,11 +171,11 @@ class _Search:
     """Redis is read first. A run that leaves it meanwhile is in the archive by then."""
 
     def __init__(self, backend: Backend, wanted: Filter) -> None:
-        self._backend, self._wanted, self._judge = backend, wanted, Judge(backend, wanted)
-        self._redis = backend.redis and RedisSearch(backend.redis, wanted, self._judge.places)
+        self._backend, self._wanted, self._matcher = backend, wanted, Judge(backend, wanted)
+        self._redis = backend.redis and RedisSearch(backend.redis, wanted, self._matcher.places)
         self._archive = _archive(backend, wanted)
 
-    def page(self, before: str | None, limit: int, patience: float) -> Page:
+    def page(self, before: str | None, limit: int, patience: float) -> RunPage:
         # One more than the limit shows whether there is a next page.
         found, reached = self._gather(self._live, before, limit + 1, patience)
         if self._archive:
@@ -183,7 +183,7 @@ class _Search:
             older, got_to = self._gather(archived, before, limit + 1, patience)
             found, reached = older | found, got_to or reached
         ids = sorted((run_id for run_id in found if run_id >= (reached or "")), reverse=True)
-        return Page(
+        return RunPage(
             [found[run_id] for run_id in ids[:limit]],
             ids[limit - 1] if len(ids) > limit else reached,
         )
@@ -199,7 +199,7 @@ class _Search:
         give_up = clock() + patience
         while True:
             runs, before = stretch(before, enough)
-            found |= {run.run_id: match for run in runs if (match := self._judge.summary(run))}
+            found |= {run.run_id: match for run in runs if (match := self._matcher.summary(run))}
             if before is None or len(found) >= enough or clock() >= give_up:
                 return found, before
 

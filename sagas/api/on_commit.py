@@ -25,7 +25,7 @@ Prepare = Callable[[str], Launch]
 """From a key to a checked start."""
 
 
-class PromisedRun(Run[R]):
+class OutboxRun(Run[R]):
     """A run known by its key. Its id is the store's to give, so it is found on first use."""
 
     def __init__(self, launch: Launch, is_open: Callable[[], bool]) -> None:
@@ -87,7 +87,7 @@ def _prepared(key: str | None, prepare: Prepare) -> Launch:
 def _write(given: object, launch: Launch) -> Run[Any]:
     tx = _transaction(given)
     _outbox_of(launch).add(launch.backend.engine, tx, launch.request)
-    return PromisedRun(launch, tx.is_open)
+    return OutboxRun(launch, tx.is_open)
 
 
 def _transaction(given: object) -> Transaction:

@@ -53,12 +53,12 @@ log = logging.getLogger("sagas")
 _LONGEST_COMMIT_SECONDS = 5
 _POLL_SECONDS = 0.001
 
-_Hint = tuple[Callable[[], bool], Callable[[], object]]
+_PendingRelay = tuple[Callable[[], bool], Callable[[], object]]
 
 
 BATCH = 100
 # Enough to know an app by, and few enough to keep a row small.
-_STEPS_IN_A_ROW = 20
+_MOST_STEPS_IN_ROW = 20
 
 
 class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,7 +80,7 @@ class Outbox:
         self.writer = OutboxWriter(self.database)
         self._rows = OutboxTable(self.database, self.namespace)
         self._store, self._admission = store, store.admission
-        self._hints = Hints()
+        self._after_commit = RelayAfterCommit()
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
     def prepare(self) -> None:
@@ -91,7 +91,7 @@ class Outbox:
     def add(self, engine: Engine, tx: Transaction, request: StartRequest) -> None:
         """Write a start in the application's transaction, and relay it once that commits."""
         app, saga = self._admission.describe(), request.plan.document.saga
-        steps = dict(islice(app.steps.items(), _STEPS_IN_A_ROW))
+        steps = dict(islice(app.steps.items(), _MOST_STEPS_IN_ROW))
         stored = StoredStart(
             input=msgspec.Raw(request.value),
             review=engine.vault.lock(request.review).decode() if request.review else None,
@@ -112,7 +112,7 @@ class Outbox:
             "start": msgspec.json.encode(stored).decode(),
         }
         self.writer.write(tx, values)
-        tx.on_commit(lambda: self._hints.give(tx.is_open, lambda: self.tick(engine)))
+        tx.on_commit(lambda: self._after_commit.schedule(tx.is_open, lambda: self.tick(engine)))
 
     def tick(self, engine: Engine) -> bool:
         """One bounded round of a keeper's work. Returns whether more is waiting."""
@@ -273,14 +273,14 @@ def _plan(text: str) -> RunPlan:
     return RunPlan.decode(text.encode())
 
 
-class Hints:
+class RelayAfterCommit:
     """On a thread, so that a store that is away holds up no commit. A hint may be lost."""
 
     def __init__(self) -> None:
-        self._newest: deque[_Hint] = deque(maxlen=1)
+        self._newest: deque[_PendingRelay] = deque(maxlen=1)
         self._busy: dict[int, threading.Lock] = {}
 
-    def give(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
+    def schedule(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
         self._newest.append((is_open, relay))
         # A forked process has its parent's lock, but not the thread that would release it.
         busy = self._busy.setdefault(os.getpid(), threading.Lock())

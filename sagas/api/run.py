@@ -42,7 +42,7 @@ class Run(Generic[R]):
     run, what is not in the summary is read when it is first used, at that same version.
     """
 
-    _born = -math.inf
+    _started_at = -math.inf
     """By the host's clock, if this handle came from starting it."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Run(Generic[R]):
 
     def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
         """Block until the run has ended or, unless `until="ended"`, waits for a person."""
-        return waiting.follow(self._backend.engine.host, self._waiting(timeout, until))
+        return waiting.run_blocking(self._backend.engine.host, self._waiting(timeout, until))
 
     def report(self) -> Report[R]:
         return self._report(self._backend.load(self._id, whole=True))
@@ -104,62 +104,62 @@ class Run(Generic[R]):
     def export(self) -> dict[str, Any]:
         """The plan, input, report and journal at one version, as JSON values."""
         snapshot, entries = self._history()
-        return export(self._backend.read(snapshot), snapshot, entries)
+        return _export(self._backend.read(snapshot), snapshot, entries)
 
-    def approve(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return self._decide(partial(commands.Approve, request=str(request_id)), signed)
+    def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return self._decide(partial(commands.Approve, request=str(request_id)), options)
 
-    def deny(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return self._decide(partial(commands.Deny, request=str(request_id)), signed)
+    def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return self._decide(partial(commands.Deny, request=str(request_id)), options)
 
-    def cancel(self, **signed: Unpack[Signed]) -> Report[R]:
+    def cancel(self, **options: Unpack[Signed]) -> Report[R]:
         """Unwind the run. Refused once its wall may have landed."""
-        return self._decide(commands.Cancel, signed)
+        return self._decide(commands.Cancel, options)
 
-    def pause(self, **signed: Unpack[Signed]) -> Report[R]:
+    def pause(self, **options: Unpack[Signed]) -> Report[R]:
         """Begin no new call until `resume`. Calls under way finish, and timers run on."""
-        return self._decide(commands.Pause, signed)
+        return self._decide(commands.Pause, options)
 
-    def resume(self, **signed: Unpack[Signed]) -> Report[R]:
-        return self._decide(commands.Resume, signed)
+    def resume(self, **options: Unpack[Signed]) -> Report[R]:
+        return self._decide(commands.Resume, options)
 
     def signal(
-        self, name: str, value: object = None, *, key: str | None = None, **signed: Unpack[Signed]
+        self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
     ) -> Report[R]:
         """Give a `plan.wait_for` its value, now or early. A repeat of `key` does nothing."""
-        return self._signal(name, value, key, signed, from_json=False)
+        return self._signal(name, value, key, options, from_json=False)
 
-    def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
+    def abandon(self, **options: Unpack[Signed]) -> Report[R]:
         """End the run as it is. Nothing is undone."""
-        return self._decide(commands.Abandon, signed)
+        return self._decide(commands.Abandon, options)
 
-    def retry(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+    def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
         """Grant fresh attempts. Refused if one could repeat an effect."""
-        return self._decide(partial(commands.Retry, step=str(step_id)), signed)
+        return self._decide(partial(commands.Retry, step=str(step_id)), options)
 
-    def probe(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+    def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
         """Ask the step's probe about a call in doubt."""
         decisions.require_probe(self._backend, self._id, str(step_id))
-        return self._decide(partial(commands.Probe, step=str(step_id)), signed)
+        return self._decide(partial(commands.Probe, step=str(step_id)), options)
 
-    def skip(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
+    def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
         """Go on without a call that failed."""
-        return self._decide(partial(commands.Skip, step=str(step_id)), signed)
+        return self._decide(partial(commands.Skip, step=str(step_id)), options)
 
     def resolve(
-        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **signed: Unpack[Signed]
+        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
     ) -> Report[R]:
         """Say what a call in doubt did, having looked at the provider."""
         if not isinstance(landed, bool):
             raise InvalidInput(f"landed takes True or False, not {landed!r:.80}.")
-        step_id, sealed = str(step_id), None
+        step_id, payload = str(step_id), None
         if not landed and output not in (_NO_OUTPUT, None):
             raise InvalidInput("a call that did not land has no output.")
         if landed and output is not _NO_OUTPUT:
-            sealed = decisions.seal_output(self._backend, self._id, step_id, output)
-        ref = sealed.ref if sealed else None
+            payload = decisions.seal_output(self._backend, self._id, step_id, output)
+        ref = payload.ref if payload else None
         resolve = partial(commands.Resolve, step=step_id, landed=landed, output=ref)
-        return self._decide(resolve, signed, sealed)
+        return self._decide(resolve, options, payload)
 
     def undo(
         self,
@@ -168,10 +168,10 @@ class Run(Generic[R]):
         to: str | None = None,
         key: str | None = None,
         force: bool = False,
-        **signed: Unpack[Signed],
+        **options: Unpack[Signed],
     ) -> Report[R]:
         """Take back the `last` effects that stand, those back `to` a step, or else all."""
-        return self._decide(decisions.undoing(last, to, key, force), signed)
+        return self._decide(decisions.undoing(last, to, key, force), options)
 
     def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
@@ -179,9 +179,9 @@ class Run(Generic[R]):
         """What `undo` would do, or why it would be refused."""
         return self._read().preview_undo(decisions.undoing(last, to, None, force)(by=""))
 
-    def redact(self, **signed: Unpack[Signed]) -> Report[R]:
+    def redact(self, **options: Unpack[Signed]) -> Report[R]:
         """Erase an ended run's values for good, here and in the archive. Its history stays."""
-        report = self._decide(commands.Redact, signed)
+        report = self._decide(commands.Redact, options)
         if self._backend.archive and not self._rehearse:
             self._backend.archive.erase(self._backend.engine, self._id)
         return report
@@ -193,31 +193,33 @@ class Run(Generic[R]):
         return self._backend.read(self._backend.load(self._id, whole=True))
 
     def _signal(
-        self, name: str, value: object, key: str | None, signed: Signed, *, from_json: bool
+        self, name: str, value: object, key: str | None, options: Signed, *, from_json: bool
     ) -> Report[R]:
         once = None if key is None else require_label(key, "key")
-        sealed = decisions.seal_signal(self._backend, self._id, name, value, from_json=from_json)
+        payload = decisions.seal_signal(self._backend, self._id, name, value, from_json=from_json)
         return self._decide(
-            partial(commands.Signal, name=name, value=sealed.ref, key=once), signed, sealed
+            partial(commands.Signal, name=name, value=payload.ref, key=once), options, payload
         )
 
     def _waiting(self, timeout: Duration | None, until: Until) -> waiting.Flow[Report[R]]:
         limit = waiting.seconds(timeout)
-        snapshot = yield from waiting.until(self._backend, self._id, limit, until, self._born)
+        snapshot = yield from waiting.until(self._backend, self._id, limit, until, self._started_at)
         return self._report(snapshot)
 
     def _decide(
-        self, make: Callable[..., commands.Decision], signed: Signed, output: Payload | None = None
+        self, make: Callable[..., commands.Decision], options: Signed, output: Payload | None = None
     ) -> Report[R]:
         after = decisions.record(
-            self._backend, self._id, make, signed, output, rehearse=self._rehearse
+            self._backend, self._id, make, options, output, rehearse=self._rehearse
         )
         if after.state.complete:
             return self._report(after)
         # A decision must cost the same in a run of any size, and few callers read its report.
-        return report_on_demand(self._backend.read(after).summary(), partial(self._rest, after))
+        return report_on_demand(
+            self._backend.read(after).summary(), partial(self._whole_report, after)
+        )
 
-    def _rest(self, snapshot: Snapshot) -> Report[R]:
+    def _whole_report(self, snapshot: Snapshot) -> Report[R]:
         engine = self._backend.engine
         if whole := engine.insist(partial(engine.complete, snapshot)):
             return self._report(whole)
@@ -232,13 +234,13 @@ class Run(Generic[R]):
         return snapshot, entries
 
     def _report(self, snapshot: Snapshot) -> Report[R]:
-        state, reading = snapshot.state, self._backend.read(snapshot)
+        state, builder = snapshot.state, self._backend.read(snapshot)
         blueprint = self._backend.blueprints.get(state.header.saga)
         if blueprint and state.header.status is Status.COMPLETED and not state.plan.session:
-            return reading.report(partial(self._typed, snapshot, blueprint.result))
-        return reading.report()
+            return builder.report(partial(self._typed_result, snapshot, blueprint.result))
+        return builder.report()
 
-    def _typed(self, snapshot: Snapshot, codec: Codec, shown: Any) -> Any:
+    def _typed_result(self, snapshot: Snapshot, codec: Codec, shown: Any) -> Any:
         try:
             node = self._backend.read(snapshot, payload_value).exact_result()
             node = self._backend.engine.vault.unlock_value(node) if codec.secret else masked(node)
@@ -256,7 +258,7 @@ class AsyncRun(Generic[R]):
 
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
         flow = self._run._waiting(timeout, until)
-        return await waiting.follow_async(self._run._backend.engine.host, flow)
+        return await waiting.run_async(self._run._backend.engine.host, flow)
 
     async def report(self) -> Report[R]:
         return await asyncio.to_thread(self._run.report)
@@ -279,46 +281,46 @@ class AsyncRun(Generic[R]):
     async def export(self) -> dict[str, Any]:
         return await asyncio.to_thread(self._run.export)
 
-    async def approve(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.approve, request_id, **signed)
+    async def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.approve, request_id, **options)
 
-    async def deny(self, request_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.deny, request_id, **signed)
+    async def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.deny, request_id, **options)
 
-    async def cancel(self, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.cancel, **signed)
+    async def cancel(self, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.cancel, **options)
 
-    async def pause(self, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.pause, **signed)
+    async def pause(self, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.pause, **options)
 
-    async def resume(self, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.resume, **signed)
+    async def resume(self, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.resume, **options)
 
     async def signal(
-        self, name: str, value: object = None, *, key: str | None = None, **signed: Unpack[Signed]
+        self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
     ) -> Report[R]:
-        return await asyncio.to_thread(self._run.signal, name, value, key=key, **signed)
+        return await asyncio.to_thread(self._run.signal, name, value, key=key, **options)
 
-    async def abandon(self, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.abandon, **signed)
+    async def abandon(self, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.abandon, **options)
 
-    async def redact(self, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.redact, **signed)
+    async def redact(self, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.redact, **options)
 
-    async def retry(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.retry, step_id, **signed)
+    async def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.retry, step_id, **options)
 
-    async def probe(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.probe, step_id, **signed)
+    async def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.probe, step_id, **options)
 
-    async def skip(self, step_id: str, **signed: Unpack[Signed]) -> Report[R]:
-        return await asyncio.to_thread(self._run.skip, step_id, **signed)
+    async def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        return await asyncio.to_thread(self._run.skip, step_id, **options)
 
     async def resolve(
-        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **signed: Unpack[Signed]
+        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
     ) -> Report[R]:
         resolve = self._run.resolve
-        return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **signed)
+        return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **options)
 
     async def undo(
         self,
@@ -327,10 +329,10 @@ class AsyncRun(Generic[R]):
         to: str | None = None,
         key: str | None = None,
         force: bool = False,
-        **signed: Unpack[Signed],
+        **options: Unpack[Signed],
     ) -> Report[R]:
         undo = self._run.undo
-        return await asyncio.to_thread(undo, last=last, to=to, key=key, force=force, **signed)
+        return await asyncio.to_thread(undo, last=last, to=to, key=key, force=force, **options)
 
     async def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
@@ -338,19 +340,19 @@ class AsyncRun(Generic[R]):
         return await asyncio.to_thread(self._run.preview_undo, last=last, to=to, force=force)
 
 
-def export(reading: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
+def _export(builder: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
     state = snapshot.state
-    report, events = reading.report(), reading.journal(read_events(entries))
+    report, events = builder.report(), builder.journal(read_events(entries))
     plan = msgspec.json.decode(state.plan.text)
     if state.plan.session:
         plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
     return {
         "format": FORMAT,
-        "namespace": reading.namespace,
+        "namespace": builder.namespace,
         "head": snapshot.stored.head,
         "plan_hash": state.header.plan,
         "plan": msgspec.json.decode(msgspec.json.encode(plan)),
-        "input": reading.value(state.header.input),
+        "input": builder.value(state.header.input),
         "report": report.as_dict(),
         "table": history.table(report, events),
         "metrics": history.metrics(report, events),

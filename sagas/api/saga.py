@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from sagas.api import starting
 from sagas.api.backend import BackendSource, require_label
 from sagas.api.run import Run
-from sagas.api.starting import Launch, Lockable, check_signature, prepare
+from sagas.api.starting import Launch, Lockable, check_by_and_reason, prepare
 from sagas.authoring.plan import Blueprint
 from sagas.core.errors import InvalidInput
 
@@ -51,7 +51,7 @@ class Saga(Lockable[In], Generic[In, R]):
             raise InvalidInput(
                 f"start_many takes a mapping of keys to inputs, not a {type(inputs).__name__}."
             )
-        check_signature(by, reason)
+        check_by_and_reason(by, reason)
         backend, starts = self._backend(), {}
         for key, input in inputs.items():
             require_label(key, "each key")

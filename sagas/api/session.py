@@ -14,7 +14,7 @@ from sagas.api import waiting
 from sagas.api.backend import Backend, require_label
 from sagas.api.decisions import Signed, Undoing
 from sagas.api.run import Run
-from sagas.api.waiting import Flow, follow, follow_async
+from sagas.api.waiting import Flow, run_async, run_blocking
 from sagas.authoring.definition import Definition
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import by_name, require_step
@@ -52,8 +52,8 @@ _DEFAULT_IDLE_SECONDS = 86_400
 
 
 SAGA_NAME = "session"
-_LEAVING = (ReasonCode.CANCELLED, ReasonCode.IDLE, ReasonCode.ABANDONED)
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ENDED_ELSEWHERE = (ReasonCode.CANCELLED, ReasonCode.IDLE, ReasonCode.ABANDONED)
+_decode_arguments = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class SessionOptions(TypedDict, total=False):
@@ -65,19 +65,19 @@ class SessionOptions(TypedDict, total=False):
 class Session:
     """A `with` block closes it, or unwinds it if the block raises anything but `Pending`."""
 
-    def __init__(self, conversation: "Conversation") -> None:
-        self._conversation = conversation
+    def __init__(self, driver: "SessionDriver") -> None:
+        self._driver = driver
 
     @property
     def run(self) -> Run[None]:
-        return self._conversation.join()
+        return self._driver.join()
 
     @property
     def aio(self) -> "AsyncSession":
-        return AsyncSession(self._conversation)
+        return AsyncSession(self._driver)
 
     def __repr__(self) -> str:
-        return f"<Session {self._conversation.key!r}>"
+        return f"<Session {self._driver.key!r}>"
 
     @overload
     def do(self, step: Step[P, Coroutine[Any, Any, R]], /, *a: P.args, **k: P.kwargs) -> R: ...
@@ -87,22 +87,22 @@ class Session:
 
     def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
         """Run a step on a worker, and return its output. Raises `StepFailed` or `Pending`."""
-        return follow(self._conversation.host, self._conversation.do(step, a, k))
+        return run_blocking(self._driver.host, self._driver.do(step, a, k))
 
     def undo(self, **options: Unpack[Undoing]) -> Report[None]:
         """As `Run.undo`, but it waits until the undo is over or needs a person."""
-        return follow(self._conversation.host, self._conversation.undo(**options))
+        return run_blocking(self._driver.host, self._driver.undo(**options))
 
     def close(self) -> Report[None]:
         """End the session, and keep what stands."""
-        return self._conversation.close()
+        return self._driver.close()
 
     def __enter__(self) -> Self:
-        self._conversation.join()
+        self._driver.join()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        follow(self._conversation.host, self._conversation.leave(error))
+        run_blocking(self._driver.host, self._driver.exit_block(error))
 
     async def __aenter__(self) -> "AsyncSession":
         return await self.aio
@@ -114,12 +114,12 @@ class Session:
 class AsyncSession:
     """`session.aio`: the same calls, which do not block the event loop."""
 
-    def __init__(self, conversation: "Conversation") -> None:
-        self._conversation = conversation
+    def __init__(self, driver: "SessionDriver") -> None:
+        self._driver = driver
 
     @property
     def run(self) -> Run[None]:
-        return self._conversation.join()
+        return self._driver.join()
 
     @property
     def aio(self) -> Self:
@@ -134,26 +134,26 @@ class AsyncSession:
     async def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
 
     async def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        return await follow_async(self._conversation.host, self._conversation.do(step, a, k))
+        return await run_async(self._driver.host, self._driver.do(step, a, k))
 
     async def undo(self, **options: Unpack[Undoing]) -> Report[None]:
-        return await follow_async(self._conversation.host, self._conversation.undo(**options))
+        return await run_async(self._driver.host, self._driver.undo(**options))
 
     async def close(self) -> Report[None]:
-        return await asyncio.to_thread(self._conversation.close)
+        return await asyncio.to_thread(self._driver.close)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._conversation.join)
+        await asyncio.to_thread(self._driver.join)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        await follow_async(self._conversation.host, self._conversation.leave(error))
+        await run_async(self._driver.host, self._driver.exit_block(error))
 
 
-def converse(backend: Backend, key: str, options: SessionOptions) -> "Conversation":
+def make_driver(backend: Backend, key: str, options: SessionOptions) -> "SessionDriver":
     for name in options.keys() - SessionOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     idle, on_idle = options.get("idle", _DEFAULT_IDLE_SECONDS), options.get("on_idle", "unwind")
@@ -162,59 +162,59 @@ def converse(backend: Backend, key: str, options: SessionOptions) -> "Conversati
     limit = None if idle is None else round(waiting.seconds(idle, "idle", allow_zero=False) * 1000)
     terms, timeout = SessionTerms(idle=limit, on_idle=on_idle), options.get("timeout")
     backend.before_start()
-    return Conversation(backend, require_label(key, "key"), terms, waiting.seconds(timeout))
+    return SessionDriver(backend, require_label(key, "key"), terms, waiting.seconds(timeout))
 
 
-class _OwnRun(Run[None]):
+class _SessionRun(Run[None]):
     """It notes when the caller itself ends the session, which is then no news to that caller."""
 
     ended_here = False
 
-    def cancel(self, **signed: Unpack[Signed]) -> Report[None]:
+    def cancel(self, **options: Unpack[Signed]) -> Report[None]:
         self.ended_here = True
-        return super().cancel(**signed)
+        return super().cancel(**options)
 
-    def abandon(self, **signed: Unpack[Signed]) -> Report[None]:
+    def abandon(self, **options: Unpack[Signed]) -> Report[None]:
         self.ended_here = True
-        return super().abandon(**signed)
+        return super().abandon(**options)
 
 
-class Conversation:
+class SessionDriver:
     def __init__(self, backend: Backend, key: str, terms: SessionTerms, timeout: float) -> None:
         self.backend, self.key, self.host = backend, key, backend.engine.host
         self._terms, self._timeout = terms, timeout
-        self._run: _OwnRun | None = None
+        self._run: _SessionRun | None = None
         self._opened_here = False
         self._uses: Counter[str] = Counter()
         self._used: set[str] = set()
-        self._turned_away: list[SagaError] = []
+        self._refusals: list[SagaError] = []
         self._lock = threading.Lock()
 
-    def join(self) -> _OwnRun:
+    def join(self) -> _SessionRun:
         with self._lock:
             if self._run is None:
                 document = PlanDocument(saga=SAGA_NAME, steps=(), catalogue={}, session=self._terms)
                 run_id, self._opened_here = self.backend.engine.start(
                     RunPlan(document), b"null", key=self.key, fingerprint=SAGA_NAME
                 )
-                self._run = _OwnRun(self.backend, run_id, self.key)
+                self._run = _SessionRun(self.backend, run_id, self.key)
             return self._run
 
     def do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
-        return self._noting_refusals(self._do(step, positional, named))
+        return self._remember_refusal(self._do(step, positional, named))
 
     def undo(self, **options: Any) -> Flow[Report[None]]:
         try:
-            return (yield from self._noting_refusals(self._undo(**options)))
+            return (yield from self._remember_refusal(self._undo(**options)))
         except WaitTimeout as error:
             raise Pending(f"the undo has no outcome yet: {error}") from None
 
-    def _noting_refusals(self, flow: Flow[T]) -> Flow[T]:
+    def _remember_refusal(self, flow: Flow[T]) -> Flow[T]:
         try:
             return (yield from flow)
         except (Refused, Conflict) as error:
             if not self._opened_here:
-                self._turned_away.append(error)
+                self._refusals.append(error)
             raise
 
     def _do(self, step: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Any]:
@@ -234,13 +234,13 @@ class Conversation:
         unread = [self._load(step_id)]
         self._require_same(unread[0], step_id, definition, values)
 
-        def at_rest(_: str | None) -> Snapshot | None:
+        def finished(_: str | None) -> Snapshot | None:
             found = unread.pop() if unread else self.backend.engine.load(run.id, [step_id])
             state = found.state
             return found if _has_outcome(state, step_id) or state.header.status.settled else None
 
         left = max(self._timeout - (self.host.monotonic() - started), 0)
-        snapshot = yield from waiting.on_settling(self.backend, run.id, at_rest, left)
+        snapshot = yield from waiting.on_settling(self.backend, run.id, finished, left)
         if snapshot is None:
             raise Pending(
                 f"{step_id} has no outcome after {self._timeout:g} s. It goes on; "
@@ -265,14 +265,14 @@ class Conversation:
     def close(self) -> Report[None]:
         return self.join()._decide(commands.Close, {})
 
-    def leave(self, error: BaseException | None) -> Flow[None]:
+    def exit_block(self, error: BaseException | None) -> Flow[None]:
         if error is None:
-            self._require_not_left()
+            self._require_not_ended_elsewhere()
             self.close()
-            self._require_not_left()
+            self._require_not_ended_elsewhere()
             return
         # A repeated request that was turned away must not unwind the work of the first.
-        if isinstance(error, Pending) or any(error is each for each in self._turned_away):
+        if isinstance(error, Pending) or any(error is each for each in self._refusals):
             return
         if isinstance(error, BaseExceptionGroup) and error.subgroup(Pending):
             return
@@ -288,13 +288,13 @@ class Conversation:
             # The block's own exception is the one that its caller must see.
             log.warning("Session %s may be left to its idle deadline: %s", run.id, failure)
 
-    def _require_not_left(self) -> None:
+    def _require_not_ended_elsewhere(self) -> None:
         """A block that ends without an error tells its caller that its steps stand."""
         snapshot = self.backend.load(self.join().id, whole=False)
-        header, reading = snapshot.state.header, self.backend.read(snapshot)
+        header, builder = snapshot.state.header, self.backend.read(snapshot)
         cause = header.leaving or header.abandoned or header.unwinding
-        if cause and cause.code in _LEAVING and not self.join().ended_here:
-            why = describe(cause, reading.value(cause.note)).text
+        if cause and cause.code in _ENDED_ELSEWHERE and not self.join().ended_here:
+            why = describe(cause, builder.value(cause.note)).text
             raise Refused(f"the session can't be completed: {why}. It is {header.status}.")
 
     def _add(self, step: Step[..., Any], args: bytes) -> Flow[str]:
@@ -304,7 +304,7 @@ class Conversation:
 
         def attempt(_: str | None) -> str | None:
             with self._lock:
-                step_id = self._name(step)
+                step_id = self._next_step_id(step)
                 add = commands.Add(step_id, step.name, payload.ref, declaration, by="")
                 try:
                     engine.apply(run_id, add, [payload])
@@ -316,11 +316,11 @@ class Conversation:
 
         step_id = yield from waiting.on_settling(self.backend, run_id, attempt, self._timeout)
         if step_id is None:
-            step_id = self._name(step)
+            step_id = self._next_step_id(step)
             raise Pending(f"{step_id} was not begun: an earlier operation is under way.", step_id)
         return step_id
 
-    def _name(self, step: Step[..., Any]) -> str:
+    def _next_step_id(self, step: Step[..., Any]) -> str:
         if step._named:
             return step._id
         if self._opened_here:
@@ -351,7 +351,7 @@ class Conversation:
         assert given
         if snapshot.state.header.redacted:
             raise Refused(f'this session was redacted, so the outcome of "{step_id}" is gone.')
-        recorded = _split(self._text(snapshot, given))
+        recorded = _decode_arguments(self._text(snapshot, given))
         with suppress(InvalidInput):
             if (name, recorded.keys()) == (definition.name, values.keys()) and all(
                 _is_repeat(definition.codecs[each], bytes(text), values[each])
@@ -362,9 +362,9 @@ class Conversation:
         raise Conflict(f'this session has used the id "{step_id}" with {other}. Use a new id.')
 
     def _outcome(self, snapshot: Snapshot, step_id: str, definition: Definition) -> Any:
-        reading, do = self.backend.read(snapshot), snapshot.state.op(step_id, Operation.DO)
+        builder, do = self.backend.read(snapshot), snapshot.state.op(step_id, Operation.DO)
         if not _has_outcome(snapshot.state, step_id):
-            summary = reading.summary()
+            summary = builder.summary()
             why = summary.reason.text if summary.reason else f"the session is {summary.status}"
             raise Pending(
                 f"{step_id} has no outcome yet: {why}. See `sagas why {summary.run_id}`.",
@@ -378,7 +378,7 @@ class Conversation:
         cause = Cause(do.refusal or ReasonCode.STEP_FAILED, step_id, note=do.note)
         if do.phase is Phase.WITHDRAWN:
             cause = header.leaving or header.unwinding or header.abandoned or cause
-        reason = describe(cause, reading.value(cause.note))
+        reason = describe(cause, builder.value(cause.note))
         raise StepFailed(f"{reason.text}.", step_id, reason)
 
 
@@ -393,8 +393,8 @@ def _has_outcome(state: State, step_id: str) -> bool:
 def _is_repeat(codec: Codec, recorded: bytes, value: object) -> bool:
     """By the rule of start keys. `==` would never match a time in autumn's repeated hour."""
     pair = (codec.from_json(recorded), value)
-    return same_start(*(codec.fingerprint(each, "", _unkeyed) for each in pair))
+    return same_start(*(codec.fingerprint(each, "", _secrets_in_clear) for each in pair))
 
 
-def _unkeyed(secrets: bytes) -> str:
+def _secrets_in_clear(secrets: bytes) -> str:
     return f":secrets={secrets.hex()}"

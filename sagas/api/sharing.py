@@ -47,7 +47,7 @@ def objection(app: App, members: Sequence[Member]) -> Objection | None:
     for other in others:
         if own and (other.id in own.added_beside or own.id in other.added_beside):
             continue
-        if why := _hazard(app, other.app):
+        if why := _reason_to_separate(app, other.app):
             return Objection(other, why)
     # A service with no saga starts no run, so it may come before the one that uses its steps.
     starters = [other for other in others if other.app.sagas]
@@ -101,7 +101,7 @@ def is_same(a: App, b: App) -> bool:
     return (named or is_bare) and not moved and a.routes == b.routes
 
 
-def _hazard(a: App, b: App) -> str | None:
+def _reason_to_separate(a: App, b: App) -> str | None:
     """Why two different apps can't be services of one system."""
     if _brokers_differ(a, b):
         return "Each would send the other's calls to its own broker"

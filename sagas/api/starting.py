@@ -21,9 +21,9 @@ from sagas.engine.engine import Engine
 from sagas.engine.starting import StartRequest
 
 In = TypeVar("In")
-Namer = Callable[[In], Iterable[str]]
+LockNames = Callable[[In], Iterable[str]]
 
-_DEFAULT_TIMEOUT_SECONDS = 3600
+_DEFAULT_LOCK_TIMEOUT_SECONDS = 3600
 
 
 # Redis serves nobody else while it stores a batch, and must answer before the socket times out.
@@ -44,7 +44,7 @@ class Launch(NamedTuple):
             raise started
         run: Run[Any] = Run(backend, started.run_id, request.key)
         if started.new:
-            run._born = backend.engine.host.monotonic()
+            run._started_at = backend.engine.host.monotonic()
         return run
 
     def earlier(self) -> str | None:
@@ -70,7 +70,7 @@ def prepare(
     return Launch(backend, request)
 
 
-def check_signature(by: str | None, reason: str | None) -> None:
+def check_by_and_reason(by: str | None, reason: str | None) -> None:
     if by is not None:
         require_label(by, "by")
     require_reason(reason)
@@ -88,7 +88,7 @@ def check_start(
     """The validated input as JSON, with its secrets encrypted."""
     if key is not None:
         require_label(key, "key")
-    check_signature(by, reason)
+    check_by_and_reason(by, reason)
     return vault.lock(codec.to_json(value, picked))
 
 
@@ -130,19 +130,23 @@ class Lockable(Generic[In]):
     _traced: Traced
 
     @overload
-    def locks(self, function: Namer[In], /) -> Namer[In]: ...
+    def locks(self, function: LockNames[In], /) -> LockNames[In]: ...
 
     @overload
-    def locks(self, /, *, timeout: Duration = ...) -> Callable[[Namer[In]], Namer[In]]: ...
+    def locks(self, /, *, timeout: Duration = ...) -> Callable[[LockNames[In]], LockNames[In]]: ...
 
     def locks(
-        self, function: Namer[In] | None = None, /, *, timeout: Duration = _DEFAULT_TIMEOUT_SECONDS
+        self,
+        function: LockNames[In] | None = None,
+        /,
+        *,
+        timeout: Duration = _DEFAULT_LOCK_TIMEOUT_SECONDS,
     ) -> Any:
         """Declare a function of the input that names the locks a run holds from start to end."""
         traced, label = self._traced, f'the locks of "{self._traced.name}"'
         limit = to_milliseconds(timeout, f"the timeout of {label}")
 
-        def attach(function: Namer[In]) -> Namer[In]:
+        def attach(function: LockNames[In]) -> LockNames[In]:
             signature = read_signature(function, f"the function for {label}", takes_ctx=False)
             if signature.is_async or len(signature.parameters) != 1:
                 raise InvalidPlan(f"{label} are named by a plain function of the input alone.")

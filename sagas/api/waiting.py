@@ -38,7 +38,7 @@ _OUTAGE_SECONDS = 30
 _TOO_YOUNG_TO_HAVE_SETTLED = 0.002
 
 
-def follow(host: Host, flow: Flow[T]) -> T:
+def run_blocking(host: Host, flow: Flow[T]) -> T:
     with closing(flow):
         while not isinstance(pause := _resume(flow), StopIteration):
             if pause.watch:
@@ -49,7 +49,7 @@ def follow(host: Host, flow: Flow[T]) -> T:
     return result
 
 
-async def follow_async(host: Host, flow: Flow[T]) -> T:
+async def run_async(host: Host, flow: Flow[T]) -> T:
     over = False
 
     def close_if_over() -> None:
@@ -96,7 +96,7 @@ def seconds(timeout: Duration | None, name: str = "timeout", *, allow_zero: bool
 
 def poll(host: Host, look: Callable[[], T | None], limit: float) -> Flow[T | None]:
     """What `look` finds, or `None` if it has found nothing after `limit` seconds."""
-    return _looking(host, lambda _: look(), limit, None)
+    return _poll(host, lambda _: look(), limit, None)
 
 
 def on_settling(
@@ -109,10 +109,10 @@ def on_settling(
 ) -> Flow[T | None]:
     """As `poll`, for what comes as a run settles. `look` is given the status published, if any."""
     begin = partial(backend.wakeups.watch, run_id) if backend.wakeups else None
-    return _looking(backend.engine.host, look, limit, begin, watch_first)
+    return _poll(backend.engine.host, look, limit, begin, watch_first)
 
 
-def _looking(
+def _poll(
     host: Host,
     look: Callable[[str | None], T | None],
     limit: float,
@@ -151,14 +151,18 @@ def _looking(
 
 
 def until(
-    backend: Backend, run_id: str, limit: float, goal: str = "settled", born: float = -math.inf
+    backend: Backend,
+    run_id: str,
+    limit: float,
+    goal: str = "settled",
+    started_at: float = -math.inf,
 ) -> Flow[Snapshot]:
-    """The whole run, once it is settled or ended. `born` is when this process started it."""
+    """The whole run, once it is settled or ended. `started_at` is when this process started it."""
     if goal not in ("settled", "ended"):
         raise InvalidInput(f'until takes "settled" or "ended", not {goal!r:.80}.')
     engine, wakeups = backend.engine, backend.wakeups
     # With the connection at hand, a run that has only just begun is not worth a first look.
-    young = engine.host.monotonic() - born < _TOO_YOUNG_TO_HAVE_SETTLED
+    young = engine.host.monotonic() - started_at < _TOO_YOUNG_TO_HAVE_SETTLED
     watch_first = bool(young and limit and wakeups and wakeups.connected)
     status: str | None = Status.RUNNING if watch_first else None
 

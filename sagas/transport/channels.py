@@ -15,7 +15,7 @@ from sagas.transport import compat
 log = logging.getLogger("sagas")
 
 
-class _Channel(compat.RefusesWhenClosed):
+class _ProtectedChannel(compat.RefusesWhenClosed):
     def close(self) -> None:
         # The first error may be a stale BRPOP's. Redis may well be back, to take the messages.
         for _ in range(2):
@@ -28,7 +28,7 @@ class _Channel(compat.RefusesWhenClosed):
         compat.release_channel(self)
 
 
-class _Connection(compat.Mixin):  # type: ignore[misc]
+class _ProtectedConnection(compat.Mixin):  # type: ignore[misc]
     def get_transport_cls(self) -> Any:
         return _with_our_channel(super().get_transport_cls())
 
@@ -37,15 +37,15 @@ class _Connection(compat.Mixin):  # type: ignore[misc]
 def _with_our_channel(transport: Any) -> Any:
     if getattr(transport, "driver_type", None) != "redis":
         return transport
-    channel = type("Channel", (_Channel, transport.Channel), {})
+    channel = type("Channel", (_ProtectedChannel, transport.Channel), {})
     return type(transport.__name__, (transport,), {"Channel": channel})
 
 
 def protect(app: Any) -> None:
     """For the connections that this process makes from now on. Other apps are left alone."""
     plain = app.amqp.Connection
-    if not issubclass(plain, _Connection):
-        app.amqp.Connection = type(plain.__name__, (_Connection, plain), {})
+    if not issubclass(plain, _ProtectedConnection):
+        app.amqp.Connection = type(plain.__name__, (_ProtectedConnection, plain), {})
 
 
 class ProtectStep(bootsteps.Step):

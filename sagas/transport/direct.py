@@ -31,7 +31,7 @@ class _Pattern(NamedTuple):
     properties: dict[str, Any]
 
 
-class Packer:
+class DirectPacker:
     def __init__(self, app: Any, publisher: Publisher) -> None:
         self._app, self._publisher = app, publisher
         self._patterns: dict[tuple[int, bool, str, str], _Pattern | None] = {}

@@ -15,8 +15,8 @@ from sagas.transport.publish import Publisher
 
 log = logging.getLogger("sagas")
 
-TERMS = "sagas_terms"
-WORK = "sagas_work"
+STATE_HEADER = "sagas_terms"
+HANDED_OFF_CALL = "sagas_work"
 # Celery's hard time limit is the first task's. This much of its grace may go to a later one.
 _SPARE_SECONDS = 120
 
@@ -28,7 +28,7 @@ class WorkerState(NamedTuple):
     rate_limited: list[str]
 
 
-def terms_of(consumer: Any) -> WorkerState:
+def worker_state(consumer: Any) -> WorkerState:
     events = consumer.event_dispatcher
     return WorkerState(
         bool(events and events.enabled and (not events.groups or "task" in events.groups)),
@@ -36,7 +36,7 @@ def terms_of(consumer: Any) -> WorkerState:
     )
 
 
-class Stopping:
+class StopFlag:
     """A flag that a worker shares with the processes of its pool, forked or spawned."""
 
     def __init__(self, *, shared: bool = False) -> None:
@@ -62,13 +62,13 @@ class TaskRelay:
         queue: str,
         namespace: str,
         publisher: Publisher,
-        stopping: Stopping,
+        stopping: StopFlag,
         interruption: Interruption,
     ) -> None:
         self._interruption = interruption
         self._first, self._request, self._queue = first, first.request, queue
         self._namespace, self._publisher, self._stopping = namespace, publisher, stopping
-        self._terms = WorkerState(*getattr(self._request, TERMS))
+        self._worker = WorkerState(*getattr(self._request, STATE_HEADER))
         self._parent, self._broker_is_away = self._request.id, False
 
     def accepts(self, message: CallMessage) -> bool:
@@ -76,7 +76,7 @@ class TaskRelay:
         task = self._first.app.tasks.get(name)
         if task is None or self._stopping or self._broker_is_away:
             return False
-        if name in self._terms.rate_limited or self._interruption.happened:
+        if name in self._worker.rate_limited or self._interruption.happened:
             return False
         # With none of its own, as `task_annotations` may have it, a task has the pool's.
         limit, first_limit = task.time_limit, self._first.time_limit
@@ -99,34 +99,36 @@ class TaskRelay:
             "argsrepr": describe(message),
             "kwargsrepr": identify(message),
             "headers": {},
-            WORK: lambda: (message, work()),
+            HANDED_OFF_CALL: lambda: (message, work()),
         }
-        shown = self._terms.sends_events and app.tasks[name].send_events
+        shown = self._worker.sends_events and app.tasks[name].send_events
         if shown:
             names = {"name": name, "args": request["argsrepr"], "kwargs": request["kwargsrepr"]}
             family = {"root_id": message.run_id, "parent_id": self._parent}
-            self._show("task-received", task, **names, **family, retries=0, eta=None, expires=None)
-            self._show("task-started", task)
+            self._send_event(
+                "task-received", task, **names, **family, retries=0, eta=None, expires=None
+            )
+            self._send_event("task-started", task)
         tracer: Any = trace.trace_task
         try:
             result, failure, runtime, text = tracer(app.tasks[name], task, (), {}, request, app=app)
         except BaseException as ending:
             # The worker's main process will show only the first task as failed.
             if shown:
-                self._show("task-failed", task, exception=f"{type(ending).__name__}()")
+                self._send_event("task-failed", task, exception=f"{type(ending).__name__}()")
             raise
         if shown and failure:
             error = getattr(result.exception, "exc", result.exception)
-            self._show("task-failed", task, exception=repr(error), traceback=result.traceback)
+            self._send_event("task-failed", task, exception=repr(error), traceback=result.traceback)
         elif shown:
-            self._show("task-succeeded", task, result=text, runtime=runtime)
+            self._send_event("task-succeeded", task, result=text, runtime=runtime)
         self._parent = task
 
-    def _show(self, kind: str, task: str, **fields: object) -> None:
+    def _send_event(self, kind: str, task: str, **fields: object) -> None:
         if self._broker_is_away:
             return
         try:
-            self._publisher.show(kind, self._request.hostname, {"uuid": task, **fields})
+            self._publisher.send_event(kind, self._request.hostname, {"uuid": task, **fields})
         except Exception as error:
             # Each failure can take seconds, out of a claim's time.
             self._broker_is_away = True

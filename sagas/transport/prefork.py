@@ -28,7 +28,7 @@ SPAWN_ADVICE = (
 _MAIN = ("__main__", "__mp_main__")
 
 
-class Origin(NamedTuple):
+class SagasId(NamedTuple):
     """Names one `Sagas` in every process that imports the same code."""
 
     module: str
@@ -39,7 +39,7 @@ class Origin(NamedTuple):
 
 _modules: dict[str, None] = {}
 _numbers: Counter[tuple[str, str, str]] = Counter()
-_made: WeakValueDictionary[Origin, Any] = WeakValueDictionary()
+_tasks_by_id: WeakValueDictionary[SagasId, Any] = WeakValueDictionary()
 
 
 def _callers() -> Iterator[tuple[str, FrameType]]:
@@ -56,36 +56,36 @@ def note_importer() -> None:
         _modules[importable[-1]] = None
 
 
-def enrol(tasks: object, app: Any, namespace: str) -> Origin:
+def register(tasks: object, app: Any, namespace: str) -> SagasId:
     note_importer()
     maker = next((name for name, _ in _callers() if not name.startswith("sagas.")), "")
     module, main = ("" if name in _MAIN else name for name in (maker, app.main or ""))
     _numbers[module, main, namespace] += 1
-    origin = Origin(module, main, namespace, _numbers[module, main, namespace])
-    _made[origin] = tasks
-    return origin
+    sagas_id = SagasId(module, main, namespace, _numbers[module, main, namespace])
+    _tasks_by_id[sagas_id] = tasks
+    return sagas_id
 
 
 class _InitArgs(tuple[Any, ...]):
     """What the pool starts each process with. Only a spawned one gets them by pickle."""
 
     earlier: tuple[Any, ...]
-    origin: Origin
+    sagas_id: SagasId
     shared: object
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _arrive, (self.earlier, list(_modules), self.origin, self.shared)
+        return _set_up_spawned_process, (self.earlier, list(_modules), self.sagas_id, self.shared)
 
 
-def brief_spawned_processes(pool: Any, origin: Origin, shared: object) -> None:
-    """In each, the `Tasks` with this origin is told to `serve` Celery's app, and gets `shared`."""
+def prepare_spawned_processes(pool: Any, sagas_id: SagasId, shared: object) -> None:
+    """In each, the `Tasks` with this sagas_id is told to `serve` Celery's app, and gets `shared`."""
     args = _InitArgs(earlier := pool.options["initargs"])
-    args.earlier, args.origin, args.shared = earlier, origin, shared
+    args.earlier, args.sagas_id, args.shared = earlier, sagas_id, shared
     pool.options["initargs"] = args
 
 
-def _arrive(
-    args: tuple[Any, ...], modules: list[str], origin: Origin, shared: object
+def _set_up_spawned_process(
+    args: tuple[Any, ...], modules: list[str], sagas_id: SagasId, shared: object
 ) -> tuple[Any, ...]:
     app = args[0]
 
@@ -93,8 +93,8 @@ def _arrive(
         signals.import_modules.disconnect(load, sender=app)
         for module in modules:
             app.loader.import_task_module(module)
-        if (tasks := _made.get(origin)) is None:
-            log.error('This process has no Sagas named "%s". %s', origin.namespace, SPAWN_ADVICE)
+        if (tasks := _tasks_by_id.get(sagas_id)) is None:
+            log.error('This process has no Sagas named "%s". %s', sagas_id.namespace, SPAWN_ADVICE)
             return
         tasks.serve(app, shared)
         # Celery leaves this out in a spawned process, which then never closes its connections.

@@ -22,7 +22,7 @@ log = logging.getLogger("sagas")
 
 SILENT_LEASES = 3
 _PACKAGES = ("celery-sagas", "celery", "kombu", "redis")
-_FAREWELL_SECONDS = 2
+_SHUTDOWN_SECONDS = 2
 
 
 class Presence(msgspec.Struct, frozen=True):
@@ -100,6 +100,6 @@ def attach(
         def shutdown(self, parent: Any) -> None:
             self.stop(parent)
             if self._running:
-                self._running[0].join(_FAREWELL_SECONDS)
+                self._running[0].join(_SHUTDOWN_SECONDS)
 
     app.steps["consumer"].add(PresenceStep)

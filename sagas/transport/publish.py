@@ -87,9 +87,9 @@ class Publisher:
             "kwargs": identify(message),
             "root_id": message.run_id,
         }
-        self.show("task-failed", loss.claim.worker, fields)
+        self.send_event("task-failed", loss.claim.worker, fields)
 
-    def show(self, kind: str, worker: str, fields: dict[str, Any]) -> None:
+    def send_event(self, kind: str, worker: str, fields: dict[str, Any]) -> None:
         """Send a task event in a worker's name."""
 
         def publish(producer: Any) -> None:

@@ -17,7 +17,7 @@ from celery.worker.request import Request
 from sagas.engine.call import describe_error
 from sagas.engine.forks import between_forks
 from sagas.transport import compat
-from sagas.transport.handoff import TERMS, terms_of
+from sagas.transport.handoff import STATE_HEADER, worker_state
 
 log = logging.getLogger("sagas")
 
@@ -25,7 +25,7 @@ log = logging.getLogger("sagas")
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 5
 
-Report = Callable[[], None]
+PendingReport = Callable[[], None]
 
 
 class AttemptFailed(Exception):
@@ -47,13 +47,15 @@ class CallRequest(Request):
         task: Any = self.task
         if task.reporter.has_pool_processes:
             self._process = pid
-            task.reporter.watch(pid, self._death(f"its pool process, {pid}, died"))
+            task.reporter.watch(pid, self._death_report(f"its pool process, {pid}, died"))
         super().on_accepted(pid, time_accepted)
 
     def on_timeout(self, soft: bool, timeout: float) -> None:
         if not soft:
             task: Any = self.task
-            report = self._death(f"its worker ended it at the hard time limit, {timeout:g} s")
+            report = self._death_report(
+                f"its worker ended it at the hard time limit, {timeout:g} s"
+            )
             if self._process:
                 # The process is killed only after this, and until then its call may go on.
                 task.reporter.watch(self._process, report)
@@ -69,7 +71,7 @@ class CallRequest(Request):
         if not return_ok and isinstance(error, NotRegistered):
             task.reporter.submit(partial(task.report_missing, self.args, self.hostname))
         elif not return_ok and not isinstance(error, TimeLimitExceeded):
-            task.reporter.submit(self._death(describe_error(error)))
+            task.reporter.submit(self._death_report(describe_error(error)))
         return super().on_failure(exc_info, send_failed_event, return_ok)
 
     def send_event(self, type: str, **fields: Any) -> None:
@@ -85,7 +87,7 @@ class CallRequest(Request):
             self.acknowledged = True
             compat.send_ack(self)
 
-    def _death(self, how: str) -> Report:
+    def _death_report(self, how: str) -> PendingReport:
         task: Any = self.task
         return partial(task.report_death, self.args, self.id, how)
 
@@ -99,7 +101,7 @@ def receive(task: Any, app: Any, consumer: Any, **options: Any) -> Any:
     default: Any = strategy.default
     handle = default(task, app, consumer, **options)
     if task.hands_off:
-        handle = partial(_handle_with_terms, handle, consumer)
+        handle = partial(_handle_with_state, handle, consumer)
     if not consumer.pool.is_green:
         return handle
 
@@ -113,8 +115,8 @@ def receive(task: Any, app: Any, consumer: Any, **options: Any) -> Any:
     return handle_green
 
 
-def _handle_with_terms(handle: Any, consumer: Any, message: Any, *rest: Any) -> Any:
-    message.headers[TERMS] = list(terms_of(consumer))
+def _handle_with_state(handle: Any, consumer: Any, message: Any, *rest: Any) -> Any:
+    message.headers[STATE_HEADER] = list(worker_state(consumer))
     return handle(message, *rest)
 
 
@@ -124,15 +126,15 @@ class Reporter:
     def __init__(self) -> None:
         self.has_pool_processes = False
         self.after_death: Callable[[], object] = lambda: None
-        self._watched: dict[int, Report] = {}
-        self._due: deque[Report] = deque()
+        self._watched: dict[int, PendingReport] = {}
+        self._due: deque[PendingReport] = deque()
         self._threads: dict[int, threading.Thread] = {}
 
-    def submit(self, report: Report) -> None:
+    def submit(self, report: PendingReport) -> None:
         self._due.append(report)
         self._start()
 
-    def watch(self, pid: int, report: Report) -> None:
+    def watch(self, pid: int, report: PendingReport) -> None:
         """Make this report when that process ends, in place of any earlier one.
 
         Celery tells a request class of no success, so the report may be of a call that is over.
@@ -149,7 +151,7 @@ class Reporter:
 
     def _run(self) -> None:
         while True:
-            self._look()
+            self._check_processes()
             if not self._due:
                 time.sleep(_POLL_SECONDS)
                 continue
@@ -160,7 +162,7 @@ class Reporter:
                 log.exception("A report from the worker's main process was not stored.")
             self._due.popleft()
 
-    def _look(self) -> None:
+    def _check_processes(self) -> None:
         for pid in list(self._watched):
             if _has_ended(pid) and (report := self._watched.get(pid)):
                 # In this order, an exiting worker finds it in one place or the other.
@@ -172,7 +174,7 @@ class Reporter:
         """A worker that kills its pool on the way out still says so."""
         if owner != os.getpid():
             return
-        self._look()
+        self._check_processes()
         give_up = time.monotonic() + _EXIT_SECONDS
         while self._due and time.monotonic() < give_up:
             time.sleep(_POLL_SECONDS)

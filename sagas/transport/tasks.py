@@ -22,7 +22,7 @@ from sagas.engine.ports import SendReceipt
 from sagas.engine.telemetry import about_message, log_error
 from sagas.engine.timeouts import noting_interruption
 from sagas.transport import compat, prefork, task_context
-from sagas.transport.handoff import TERMS, WORK, Stopping, TaskRelay
+from sagas.transport.handoff import HANDED_OFF_CALL, STATE_HEADER, StopFlag, TaskRelay
 from sagas.transport.messages import alert_task_name, read_body, task_name
 from sagas.transport.publish import Publisher
 from sagas.transport.receiving import AttemptFailed, CallRequest, Reporter, receive
@@ -45,11 +45,11 @@ class Tasks:
     ) -> None:
         self._app, self._namespace, self._executor = app, namespace, executor
         self._publisher, self._handoff = publisher, handoff
-        self.stopping = Stopping()
+        self.stopping = StopFlag()
         self._registered: dict[str, Callable[..., object]] = {}
         """For each task's name, what puts it on an app."""
         self._reporter = Reporter()
-        self._origin = prefork.enrol(self, app, namespace)
+        self._sagas_id = prefork.register(self, app, namespace)
         self._in_prefork = False
 
     def prepare(self, prefork_pool: Any, *, after_death: Callable[[], None]) -> None:
@@ -59,13 +59,13 @@ class Tasks:
         self._reporter.has_pool_processes = self._in_prefork and os.name == "posix"
         self._reporter.after_death = after_death
         # Its own, since other workers may be forked from the process that loaded the app.
-        self.stopping = Stopping(shared=self._in_prefork)
+        self.stopping = StopFlag(shared=self._in_prefork)
         if self._in_prefork:
-            prefork.brief_spawned_processes(prefork_pool, self._origin, self.stopping)
+            prefork.prepare_spawned_processes(prefork_pool, self._sagas_id, self.stopping)
         # Made now, so that no pool process has to, or is forked while a thread is making it.
         self._executor()
 
-    def serve(self, copy: Any, stopping: Stopping) -> None:
+    def serve(self, copy: Any, stopping: StopFlag) -> None:
         """Called in a spawned pool process, where Celery runs tasks on a copy of the app."""
         self._in_prefork, self.stopping = True, stopping
         # The copy has what the worker's command line and start-up changed.
@@ -123,7 +123,7 @@ class Tasks:
             # One of the app's own tasks, whose name merely begins like ours.
             return
         if isinstance(message, CallMessage):
-            self._reporter.submit(partial(self._report_lack, message, hostname))
+            self._reporter.submit(partial(self._report_unknown_task, message, hostname))
 
     def held_back(self, consumer: Any) -> list[tuple[Message, SendReceipt]]:
         """What waits here for a rate limit. Taken for lost, its copies would use the rate up."""
@@ -138,7 +138,7 @@ class Tasks:
 
         def task(self: Any, *body: Any) -> Any:
             try:
-                with task_context.lending(self):
+                with task_context.share_with_async_code(self):
                     return run(self, body)
             except AttemptFailed:
                 raise
@@ -165,14 +165,14 @@ class Tasks:
 
     def _run_call(self, task: Any, body: tuple[Any, ...]) -> str:
         request = task.request
-        if not body and callable(handed := getattr(request, WORK, None)):
-            return _verdict(*handed())
+        if not body and callable(handed := getattr(request, HANDED_OFF_CALL, None)):
+            return _task_result(*handed())
         message, receipt = read_body(body)
         assert isinstance(message, CallMessage)
         relay, worker = None, request.hostname or socket.gethostname()
         noting = noting_interruption(SoftTimeLimitExceeded, own_process=self._in_prefork)
         with noting as interruption:
-            if self._handoff and hasattr(request, TERMS):
+            if self._handoff and hasattr(request, STATE_HEADER):
                 relay = TaskRelay(
                     task,
                     receipt.queue,
@@ -182,13 +182,13 @@ class Tasks:
                     interruption,
                 )
             try:
-                finding = self._executor().handle(message, receipt, worker, request.id, relay)
+                result = self._executor().handle(message, receipt, worker, request.id, relay)
             finally:
                 if interruption.happened:
-                    self._clear_up(message)
-        return _verdict(message, finding)
+                    self._clean_up(message)
+        return _task_result(message, result)
 
-    def _clear_up(self, message: CallMessage) -> None:
+    def _clean_up(self, message: CallMessage) -> None:
         """An interrupted call may have left a connection in mid-query, or a thread running."""
         if self._in_prefork:
             with about_message(message):
@@ -211,21 +211,21 @@ class Tasks:
             problem = f"does not have it in its pool. {prefork.SPAWN_ADVICE.removesuffix('.')}"
             self._executor().lacks(message, worker, problem)
 
-    def _report_lack(self, message: CallMessage, worker: str) -> None:
+    def _report_unknown_task(self, message: CallMessage, worker: str) -> None:
         with about_message(message):
             self._executor().lacks(message, worker)
 
 
-def _verdict(message: CallMessage, finding: CallResult | None) -> str:
-    if finding is None:
+def _task_result(message: CallMessage, result: CallResult | None) -> str:
+    if result is None:
         return "no call made"
-    if finding.note is None:
-        return finding.word
+    if result.note is None:
+        return result.word
     # The executor has logged the others, with their tracebacks.
-    if finding.word in (Outcome.REJECTED, Outcome.UNAVAILABLE):
+    if result.word in (Outcome.REJECTED, Outcome.UNAVAILABLE):
         with about_message(message):
-            log.info("The call to %s was %s: %s", message.task, finding.word, finding.note)
-    raise AttemptFailed(f"{finding.word}: {type(finding.error).__name__}")
+            log.info("The call to %s was %s: %s", message.task, result.word, result.note)
+    raise AttemptFailed(f"{result.word}: {type(result.error).__name__}")
 
 
 def _without_text(error: BaseException, task: str, body: tuple[Any, ...]) -> BaseException:

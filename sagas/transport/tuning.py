@@ -13,7 +13,7 @@ class Lack(NamedTuple):
 
 
 # Of the Redis transport. With the last, a silent BRPOP is noticed in 11 s at most, not 51.
-_SILENCE = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_interval": 5}
+_SOCKET_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_interval": 5}
 
 
 def tune(app: Any) -> None:
@@ -23,7 +23,7 @@ def tune(app: Any) -> None:
         _set(conf, "broker_channel_error_retry", True)
     if _broker_is_redis(app):
         # The keeper replaces a step's lost message, so the broker need not keep a copy.
-        _set(conf, _OPTIONS, {**_SILENCE, "ack_emulation": False, **conf[_OPTIONS]})
+        _set(conf, _OPTIONS, {**_SOCKET_OPTIONS, "ack_emulation": False, **conf[_OPTIONS]})
 
 
 def lacks(app: Any) -> list[Lack]:
@@ -39,7 +39,7 @@ def lacks(app: Any) -> list[Lack]:
         found.append(Lack(risk, f"Set it to True{otherwise}"))
     if not options.get("socket_timeout"):
         risk = "The broker has no socket_timeout, so a worker hangs when its link goes silent."
-        wanted = ", ".join(f"{name}={value}" for name, value in _SILENCE.items())
+        wanted = ", ".join(f"{name}={value}" for name, value in _SOCKET_OPTIONS.items())
         found.append(Lack(risk, f"Put {wanted} in {_OPTIONS}{otherwise}"))
     ours = ("celery.", *(f"{name}{mark}" for name in vars(app)["_sagas"] for mark in ".:"))
     own = sorted(name for name in app.tasks if not name.startswith(ours))

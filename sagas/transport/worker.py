@@ -41,7 +41,7 @@ def attach(
             from celery.concurrency.prefork import TaskPool as Prefork
 
             processes = parent.pool if isinstance(parent.pool, Prefork) else None
-            tasks.prepare(processes, after_death=lambda: _refill(parent))
+            tasks.prepare(processes, after_death=lambda: _replace_dead_processes(parent))
             self._hostname = parent.hostname
             self._stop = threading.Event()
             self._thread = threading.Thread(
@@ -73,13 +73,13 @@ def attach(
     app.steps["worker"].add(KeeperStep)
 
 
-def _refill(worker: Any) -> None:
+def _replace_dead_processes(worker: Any) -> None:
     """Celery can look for a dead process an instant too soon, and then not again for 5 s."""
     if hub := getattr(worker, "hub", None):
         hub.call_soon(worker.pool.maintain_pool)
 
 
-class _Labelled(logging.Formatter):
+class _LabellingFormatter(logging.Formatter):
     """Changes the line and not the record, which other handlers are given too."""
 
     def __init__(self, plain: logging.Formatter) -> None:
@@ -110,7 +110,7 @@ def label_lines(**_: Any) -> None:
             plain = handler.formatter
             celerys = type(plain) in (ColorFormatter, TaskFormatter)
             if plain and celerys and plain._fmt in _CELERYS_FORMATS:
-                handler.setFormatter(_Labelled(plain))
+                handler.setFormatter(_LabellingFormatter(plain))
 
 
 def _stamp_records(**_: Any) -> None:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, SecretStr
 from sagas import Ctx, Plan
 from sagas.engine import handoff
 from sagas.store.redis import client as store_client
-from sagas.transport.handoff import TERMS
+from sagas.transport.handoff import STATE_HEADER
 from sagas.transport.publish import Publisher
 from tests.dispatch.line import Line
 
@@ -36,7 +36,7 @@ def line(server, monkeypatch):
 def serve_one(line):
     envelope = json.loads(line.redis.rpop("celery"))
     headers, body = envelope["headers"], json.loads(base64.b64decode(envelope["body"]))
-    request = headers | {"hostname": "here", TERMS: [True, []]}
+    request = headers | {"hostname": "here", STATE_HEADER: [True, []]}
     task = line.app.tasks[headers["task"]]
     trace.trace_task(task, headers["id"], body[0], {}, request, app=line.app)
 

@@ -53,7 +53,7 @@ class Counter:
         self.order, self.assist = order, assist
         self.engine, self.outbox = shop._backend().engine, shop._backend().outbox
         if outbox and not hints:
-            self.outbox._hints.give = lambda *_: None
+            self.outbox._after_commit.schedule = lambda *_: None
 
     def start(self, tx, name, saga=None, **fields):
         key = self.prefix + name

@@ -108,7 +108,7 @@ def django_savepoints(counter):
 
 def django_hint(counter):
     use_django(counter)
-    del counter.outbox._hints.give
+    del counter.outbox._after_commit.schedule
     with transaction.atomic():
         counter.start(connection, "a")
     eventually(lambda: not counter.rows())

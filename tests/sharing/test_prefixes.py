@@ -38,7 +38,7 @@ def stored(url, prefix):
 
 
 def write(office, outbox, key):
-    office.shop._backend().outbox._hints.give = lambda *_: None
+    office.shop._backend().outbox._after_commit.schedule = lambda *_: None
     with sa.create_engine(outbox, poolclass=sa.NullPool).begin() as tx:
         office.flow.start_on_commit(tx, 600, key=key)
 

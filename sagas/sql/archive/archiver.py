@@ -13,7 +13,7 @@ from sagas.core.errors import Conflict, StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.ports import RunCopy, Store
 from sagas.engine.snapshot import Snapshot
-from sagas.sql.archive.copies import SqlCopies, refile
+from sagas.sql.archive.copies import SqlCopies, move_to_namespace
 from sagas.sql.database import Database, DatabaseUnavailable
 from sagas.store.redis.retention import Retention
 from sagas.store.redis.store import RedisStore
@@ -59,7 +59,7 @@ class Archive:
             ) from error
 
     def take_over(self, namespace: str, run_ids: Sequence[str]) -> None:
-        refile(self.database, namespace, self.namespace, run_ids)
+        move_to_namespace(self.database, namespace, self.namespace, run_ids)
 
     def _check(self) -> None:
         self._answered = False
@@ -72,11 +72,11 @@ class Archive:
             self._move(engine, run_id)
         except Exception as error:
             self._check()
-            self._put_off(engine, run_id)
+            self._retry_later(engine, run_id)
             trace = not isinstance(error, Conflict | StoreUnavailable)
             log.error("Run %s stays in Redis, not archived: %s", run_id, error, exc_info=trace)
 
-    def _put_off(self, engine: Engine, run_id: str) -> None:
+    def _retry_later(self, engine: Engine, run_id: str) -> None:
         self._ended.put_off(run_id, self.store.now() + _LEASES_BETWEEN_TRIES * engine.lease)
 
     def _move(self, engine: Engine, run_id: str) -> None:
@@ -85,7 +85,7 @@ class Archive:
         if not header.status.ended:
             if header.redacted:
                 # A slow keeper of an earlier release may yet write a copy from before that.
-                self._put_off(engine, run_id)
+                self._retry_later(engine, run_id)
             else:
                 self._ended.mark_copied(run_id, copy.head, None)
             return

@@ -157,7 +157,7 @@ class _Rows:
         return entry is not None and split_entry(entry.encode())[0] == copy.head
 
 
-def refile(database: Database, old: str, new: str, run_ids: Sequence[str]) -> None:
+def move_to_namespace(database: Database, old: str, new: str, run_ids: Sequence[str]) -> None:
     """All or nothing. Plans are copied, since runs that stay may need them too."""
     used = sa.select(_RUNS.c.plan_hash).where(_RUNS.c.namespace == old, _RUNS.c.run_id.in_(run_ids))
     plans = sa.select(sa.literal(new), _PLANS.c.plan_hash, _PLANS.c.document)

@@ -31,7 +31,7 @@ class _Index(NamedTuple):
 class ArchiveSearch:
     def __init__(self, database: Database, namespace: str, wanted: Filter) -> None:
         self._database, self._namespace, self._wanted = database, namespace, wanted
-        self._keys_are_due, self._count = False, 0
+        self._use_key_index, self._count = False, 0
         equalities: list[tuple[type[RunRow] | type[StepRow], Any, str | None]] = [
             (RunRow, RunRow.status, wanted.status),
             (RunRow, RunRow.saga, wanted.saga),
@@ -44,20 +44,24 @@ class ArchiveSearch:
 
     def stretch(self, before: str | None, lowest: str | None, enough: int) -> ListedBatch:
         prefix = self._wanted.key_prefix
-        is_sifted = len(self._indexes) + bool(prefix) > 1 or (prefix and not self._keys_are_due)
+        needs_filtering = len(self._indexes) + bool(prefix) > 1 or (
+            prefix and not self._use_key_index
+        )
         # Most pages are filled by the first few runs, so a batch starts small.
-        count = self._count = min(2 * max(self._count, enough), BATCH) if is_sifted else enough
+        count = self._count = (
+            min(2 * max(self._count, enough), BATCH) if needs_filtering else enough
+        )
         with self._database.transaction() as tx:
             choices = [self._next(tx, index, before, lowest, count) for index in self._indexes]
-            if self._keys_are_due:
+            if self._use_key_index:
                 choices.append(self._next_by_key(tx, before, lowest, count))
             ids = min(
                 choices or [self._next(tx, _Index(RunRow, sa.true()), before, lowest, count)],
                 key=lambda found: (found[-1] if len(found) == count else "", len(found)),
             )
-            matches = self._sift(tx, ids) if is_sifted and ids else ids
+            matches = self._matching(tx, ids) if needs_filtering and ids else ids
             runs = self._read(tx, matches[:enough])
-        self._keys_are_due |= bool(prefix) and len(matches) * _RARE < len(ids)
+        self._use_key_index |= bool(prefix) and len(matches) * _RARE < len(ids)
         if len(matches) > enough:
             return ListedBatch(runs, matches[enough - 1])
         return ListedBatch(runs, ids[-1] if len(ids) == count else None)
@@ -87,7 +91,7 @@ class ArchiveSearch:
         found = keyed.order_by(key.desc()).offset(0).subquery()
         return _newest(tx, sa.select(found.c.run_id), found.c.run_id, before, lowest, count)
 
-    def _sift(self, tx: Session, ids: Sequence[str]) -> list[str]:
+    def _matching(self, tx: Session, ids: Sequence[str]) -> list[str]:
         tests = [index.test for index in self._indexes if index.table is RunRow]
         if prefix := self._wanted.key_prefix:
             tests.append(sa.func.substr(RunRow.key, 1, len(prefix)) == prefix)

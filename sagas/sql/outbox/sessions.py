@@ -15,7 +15,7 @@ T = TypeVar("T")
 SYNC = (Session, scoped_session, sa.Connection)
 ASYNC = (AsyncSession, async_scoped_session, AsyncConnection)
 
-_hints: WeakKeyDictionary[sa.Connection, list[Callable[[], None]]] = WeakKeyDictionary()
+_callbacks: WeakKeyDictionary[sa.Connection, list[Callable[[], None]]] = WeakKeyDictionary()
 
 
 class SessionTransaction:
@@ -46,14 +46,14 @@ class SessionTransaction:
         root = self._root()
         return root is not None and root.is_active
 
-    def on_commit(self, hint: Callable[[], None]) -> None:
+    def on_commit(self, callback: Callable[[], None]) -> None:
         connection = self._connection()
         assert connection
-        if connection not in _hints:
+        if connection not in _callbacks:
             sa.event.listen(connection, "commit", _committing)
-            sa.event.listen(connection, "rollback", lambda ended: _hints[ended].clear())
+            sa.event.listen(connection, "rollback", lambda ended: _callbacks[ended].clear())
         # One is enough, however many runs the transaction starts; keepers see to the rest.
-        _hints[connection] = [hint]
+        _callbacks[connection] = [callback]
 
 
 async def run_sync(
@@ -63,8 +63,8 @@ async def run_sync(
 
 
 def _committing(connection: sa.Connection) -> None:
-    while _hints[connection]:
-        _hints[connection].pop()()
+    while _callbacks[connection]:
+        _callbacks[connection].pop()()
 
 
 def _commits_at_once(connection: sa.Connection) -> bool:
