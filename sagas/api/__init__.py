@@ -1,1 +1,1 @@
-"""The public classes, and the only place that wires the ports together."""
+"""The public classes. They connect the engine to its store, its broker and SQL."""

@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 
 class AdapterMethods(Catalogue):
-    """The part of `Sagas` that calls the adapters."""
+    """The methods of `Sagas` that make steps through an adapter."""
 
     _app: Any
     _namespace: str

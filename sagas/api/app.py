@@ -1,4 +1,4 @@
-"""`Sagas`: a catalogue attached to a Celery app and a store."""
+"""`Sagas`, the entry point: it attaches steps and sagas to a Celery app and a store."""
 
 import asyncio
 import sys
@@ -106,7 +106,7 @@ class Sagas(AdapterMethods, Directory):
             )
         self._app: Any = app
         self._module = sys._getframe(1).f_globals.get("__name__", "")
-        """It stands in for the name of an app that has none."""
+        """The module that made this `Sagas`. It names an app that has no name of its own."""
         self._description: tuple[object, App] | None = None
         self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
         self._blueprints: dict[str, Traced] = {}
@@ -175,6 +175,7 @@ class Sagas(AdapterMethods, Directory):
     def _check_declaration(
         self, noun: str, name: str, version: object, deadline: object
     ) -> dict[str, Any]:
+        """Validate the arguments that `saga` and `planner` share."""
         if callable(name):
             raise InvalidPlan(f'a {noun} needs a name: write @shop.{noun}("its-name").')
         label = f'{noun} "{require_name(name, f"the name of a {noun}")}"'
@@ -188,8 +189,8 @@ class Sagas(AdapterMethods, Directory):
         self._require_queues()
         if self._blueprints.setdefault(traced.name, traced) is not traced:
             raise InvalidPlan(
-                f'"{traced.name}" is defined twice. Keep only the newer: runs that have started '
-                "stay with their own plan."
+                f'"{traced.name}" is defined twice. Delete the older definition: runs that have '
+                "already started keep the plan that they started with."
             )
         return traced
 
@@ -242,6 +243,7 @@ class Sagas(AdapterMethods, Directory):
         return store
 
     def _describe(self) -> App:
+        """Describe this app, anew only if it has gained a step, a saga or a handler."""
         size = len(self._definitions), len(self._blueprints), len(self._handlers)
         if self._description is None or self._description[0] != size:
             self._description = size, app_description.describe(self)
@@ -268,7 +270,7 @@ class Sagas(AdapterMethods, Directory):
 
     @cached_property
     def _executor(self) -> Executor:
-        # Taken once, or a worker that imported more steps later would take itself for another.
+        # Computed once, so that a worker's digest stays the same if it imports more steps later.
         code = self._code_digest()
         return Executor(self._wired.engine, self._local_definition, code_digest=code)
 
@@ -280,6 +282,7 @@ class Sagas(AdapterMethods, Directory):
         return None if name in self._remote else self._definitions.get(name)
 
     def _prepare_keeper(self, held: Held) -> Keeper:
+        """Make a worker's keeper. An error here stops the worker from starting."""
         self._require_complete()
         self._publisher.refuse_cluster()
         self._store.admission.require_if_reached()
@@ -290,7 +293,7 @@ class Sagas(AdapterMethods, Directory):
         self._store.announce(note, lasts)
 
     def _deliver(self, message: AlertMessage) -> None:
-        # With no handler it stays owed: a worker of the next deploy may have one.
+        # With no handler the alert stays in the store: a worker of the next deploy may have one.
         if handlers := self._handlers.get(message.topic):
             self._wired.engine.insist(self._store.admission.require_once)
             alerts.deliver(self._wired.engine, message, handlers)

@@ -50,7 +50,7 @@ def describe(shop: "Sagas") -> App:
 
 
 def _importable(module: str) -> str:
-    """A script is `__main__` to itself, and has its file's name to a worker."""
+    """Return a module's name as a worker would import it. A script calls itself `__main__`."""
     if module not in ("__main__", "__mp_main__"):
         return module
     script = sys.modules.get(module)
@@ -60,6 +60,7 @@ def _importable(module: str) -> str:
 
 
 def _code(function: Callable[..., Any]) -> str:
+    """Digest a function's module and name. Empty for a function that the library made."""
     module = _importable(getattr(function, "__module__", None) or "")
     if module.startswith("sagas."):
         return ""
@@ -68,7 +69,7 @@ def _code(function: Callable[..., Any]) -> str:
 
 
 def _broker(app: Any) -> str:
-    """Not its host, since one server has many names."""
+    """Name the broker's kind and database. Its host is left out, since a server has many names."""
     with app.connection_for_write() as connection:
         kind, place = connection.transport.driver_type, str(connection.virtual_host or "")
     if kind == "redis":
@@ -79,7 +80,10 @@ def _broker(app: Any) -> str:
 
 
 def _queue(app: Any, task: str) -> str:
-    """Not by `Router.route`: a worker with no -Q would go on to consume each queue that it met."""
+    """Return a task's queue, or an empty string if the router fails or its answer varies.
+
+    It avoids `Router.route`, which would make a worker with no -Q consume each queue that it met.
+    """
     router = app.amqp.router
     samples = 1 if all(type(each) is MapRoute for each in router.routes) else _ROUTER_SAMPLES
     # A router that fails is reported when a message needs it.

@@ -1,4 +1,4 @@
-"""What the public handles share: an engine, and the application's code if it is at hand."""
+"""What the public classes share: an engine, its stores, and the app's code if it is loaded."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -39,14 +39,14 @@ class Backend:
     archive: "Archive | None" = None
     outbox: "Outbox | None" = None
     before_start: Callable[[], None] = lambda: None
-    """Raises if a run that was started now could never move."""
+    """Raises if no worker could ever execute a run that was started now."""
     wakeups: Wakeups | None = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "wakeups", Wakeups(self.redis) if self.redis else None)
 
     def chores(self) -> dict[str, Callable[[], bool]]:
-        """A keeper's work in SQL."""
+        """Return a keeper's SQL jobs by name. Each does one round, and says if more waits."""
         parts = {"archive": self.archive, "outbox": self.outbox}
         return {name: partial(self._run_job, part) for name, part in parts.items() if part}
 
@@ -56,12 +56,13 @@ class Backend:
         return part.tick(self.engine)
 
     def load(self, run_id: str, *, whole: bool) -> Snapshot:
+        """Load a run with all its steps if `whole`, and otherwise only the active ones."""
         return self.engine.insist(lambda: self.engine.load(run_id, None if whole else ()))
 
     def read(
         self, snapshot: Snapshot, decode: Callable[[bytes], Any] = shown_value
     ) -> ReportBuilder:
-        """By default, with its secrets masked."""
+        """Return a builder of the run's reports. The default `decode` masks secrets."""
         engine, run_id = self.engine, snapshot.state.header.run_id
         loaded, leap = snapshot.stored.payloads, snapshot.leap
         lookups = StoreLookups(
@@ -94,7 +95,7 @@ def open_outbox(url: "str | URL | None", store: AppStore) -> "Outbox | None":
 
 
 def require_label(text: object, name: str) -> str:
-    """A start key or a person's name: both are shown in listings and logs."""
+    """Check text that is shown in listings and logs, such as a start key or a person's name."""
     if not isinstance(text, str) or not text.strip() or not text.isprintable():
         raise InvalidInput(f"{name} takes a line of printable text, not {text!r:.80}.")
     if len(text) > MAX_KEY_LENGTH:

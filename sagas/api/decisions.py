@@ -23,7 +23,7 @@ from sagas.reports.build import ReportBuilder
 
 
 class Signed(TypedDict, total=False):
-    """What every decision takes. `by` defaults to the login name."""
+    """The keyword arguments that every decision takes. `Run`'s methods describe them."""
 
     by: str | None
     reason: str | None
@@ -31,6 +31,8 @@ class Signed(TypedDict, total=False):
 
 
 class Undoing(Signed, total=False):
+    """The keyword arguments of an undo. `Run.undo` describes them."""
+
     last: int | None
     to: str | None
     key: str | None
@@ -38,6 +40,7 @@ class Undoing(Signed, total=False):
 
 
 def undoing(last: object, to: object, key: object, force: object) -> Callable[..., Undo]:
+    """Validate an undo's arguments, and return a function that makes its command."""
     if last is not None and (type(last) is not int or last < 1):
         raise InvalidInput(f"last takes a count, 1 or more, not {last!r:.80}.")
     if last is not None and to is not None:
@@ -74,7 +77,10 @@ def record(
     *,
     rehearse: bool,
 ) -> Snapshot:
-    """The run afterwards, whole only if it is small. A rehearsal decides, and commits nothing."""
+    """Commit a decision, and return the run as it is afterwards.
+
+    A large run comes back with only its active steps. With `rehearse`, nothing is committed.
+    """
     for name in options.keys() - Signed.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     by, reason, if_version = options.get("by"), options.get("reason"), options.get("if_version")
@@ -100,7 +106,7 @@ def record(
 
 
 def rehearsal(backend: Backend, builder: ReportBuilder) -> Rehearsal:
-    """Offers only the decisions that this process has the code to make."""
+    """Return a dry run of decisions. It refuses those that need code that this process lacks."""
     return Rehearsal(builder, partial(_require_code, backend, builder.state))
 
 
@@ -118,7 +124,10 @@ def _load_step(backend: Backend, run_id: str, step_id: str) -> State:
 
 
 def seal_output(backend: Backend, run_id: str, step_id: str, output: Any) -> Payload:
-    """Checked against the step's annotation when its code is at hand."""
+    """Make the payload for an output that a person gave.
+
+    It is validated against the step's return annotation, if this process has the step's code.
+    """
     state, label = _load_step(backend, run_id, step_id), f"the output for {step_id}"
     if codec := _output_codec(backend, state, step_id):
         require_storable(output, label, secrets=codec.secret)
@@ -142,7 +151,11 @@ def _output_codec(backend: Backend, state: State, step_id: str) -> Codec | None:
 def seal_signal(
     backend: Backend, run_id: str, name: str, value: object, *, from_json: bool
 ) -> Payload:
-    """Checked by its type if that is at hand, and else by the schema in the run's plan."""
+    """Make the payload for a signal's value.
+
+    It is validated against its type if this process has that, and otherwise against the JSON Schema
+    in the run's plan.
+    """
     plan = backend.load(run_id, whole=False).state.plan
     if codec := _signal_codec(backend, plan, name):
         valid = codec.from_given(value) if from_json else codec.from_caller(value)
@@ -175,7 +188,10 @@ def require_probe(backend: Backend, run_id: str, step_id: str) -> None:
 
 
 def _require_probe(backend: Backend, state: State, step_id: str) -> None:
-    """Without the code there is no telling: a later deploy may have added one."""
+    """Refuse if the step's code has no probe.
+
+    The plan can't tell, since a later deploy may have added one. So without the code, allow it.
+    """
     operation, _ = target_of_resolve(state, step_id)
     name = state.plan.step(step_id).step
     definition = backend.definitions.get(name)

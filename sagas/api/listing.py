@@ -1,4 +1,7 @@
-"""Listing runs, newest first, from Redis and the archive as one."""
+"""Lists runs, newest first, from Redis and the archive together.
+
+Each store only narrows the search. `Judge` then decides whether each run matches the filter.
+"""
 
 import math
 import re
@@ -40,7 +43,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 class Filters(TypedDict, total=False):
-    """`since` and `until` bound a run's start. A `timedelta` is that long ago."""
+    """The filters of `runs`, which describes them."""
 
     status: Status | str | None
     saga: str | None
@@ -66,9 +69,10 @@ def page(
     stalled: bool = False,
     **filters: Unpack[Filters],
 ) -> RunPage:
-    """Each store is searched for about `patience` seconds, and a scan of keys may add to that.
+    """Return one page of matching runs.
 
-    So a page of a rare kind of run can be short, or empty, and still have a `next`.
+    Each store is searched for about `patience` seconds, and a scan of keys may add to that. So a
+    page of a rare kind of run can be short, or empty, and still have a `next`.
     """
     if type(limit) is not int or not 1 <= limit <= MOST_IN_A_PAGE:
         raise InvalidInput(f"limit takes a count, 1 to {MOST_IN_A_PAGE:,}, not {limit!r:.80}.")
@@ -77,7 +81,7 @@ def page(
 
 
 def summaries(backend: Backend, wanted: Filter, size: int = PAGE) -> Iterator[Summary]:
-    """Every match, fetched `size` at a time."""
+    """Yield every match, fetching `size` at a time."""
     search, before = _Search(backend, wanted), wanted.before
     while True:
         found, before = search.page(before, min(size, PAGE), math.inf)
@@ -87,7 +91,7 @@ def summaries(backend: Backend, wanted: Filter, size: int = PAGE) -> Iterator[Su
 
 
 def run_ids(backend: Backend) -> Iterator[str]:
-    """Of every run. None is read, so a damaged one can't hide the rest."""
+    """Yield the id of every run. No run is read, so a damaged one can't hide the rest."""
     live, archive = backend.redis or backend.engine.store, _archive(backend, Filter())
     before = None
     while True:
@@ -109,6 +113,7 @@ def lacks_archive(backend: Backend, wanted: Filter) -> bool:
 def make_filter(
     backend: Backend, given: Filters, *, stalled: bool = False, unended: bool = False
 ) -> Filter:
+    """Validate a caller's filters, and turn their times into bounds on run ids."""
     for name in given.keys() - Filters.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     now = cache(lambda: sum(backend.engine.insist(backend.engine.store.time)))
@@ -168,7 +173,10 @@ def _archive(backend: Backend, wanted: Filter) -> "ArchiveSearch | None":
 
 
 class _Search:
-    """Redis is read first. A run that leaves it meanwhile is in the archive by then."""
+    """Merges the two stores' matches.
+
+    Redis is read first, because a run that leaves it meanwhile is in the archive by then.
+    """
 
     def __init__(self, backend: Backend, wanted: Filter) -> None:
         self._backend, self._wanted, self._matcher = backend, wanted, Judge(backend, wanted)
@@ -195,6 +203,7 @@ class _Search:
         enough: int,
         patience: float,
     ) -> tuple[dict[str, Summary], str | None]:
+        """Read batches until there are enough matches or time is up. Also returns how far it got."""
         clock, found = self._backend.engine.host.monotonic, dict[str, Summary]()
         give_up = clock() + patience
         while True:
@@ -223,7 +232,7 @@ class _Search:
                 f"{error} A list without its runs would be incomplete, so none is given. "
                 "Runs that have not ended can still be listed, by their status."
             ) from error
-        # A copy is out of date if its run has been brought back, so what Redis holds is judged.
+        # A copy is out of date if its run has been brought back, so match what Redis holds.
         ids = [copy.run_id for copy in copies if copy.run_id not in known]
         live = self._backend.engine.insist(partial(self._redis.read, ids))
         newer = {run.run_id: run._replace(has_step=True) for run in live}
@@ -231,7 +240,7 @@ class _Search:
 
 
 def listed(snapshot: Snapshot) -> Listed:
-    """Its notes may be missing, unless it was loaded whole."""
+    """Turn a loaded run into a listing's entry. Notes may be missing unless it was loaded whole."""
     stored, header = snapshot.stored, snapshot.state.header
     active = {step_id: stored.steps[step_id] for step_id in header.active}
     now = stored.now - header.skew
@@ -239,7 +248,7 @@ def listed(snapshot: Snapshot) -> Listed:
 
 
 def uses(plan: RunPlan, step: str | None) -> list[str]:
-    """The ids that a catalogue's step has in a plan, less any loop's index."""
+    """Return the ids under which a plan calls a step, without any loop's index."""
     return [
         node_id
         for node_id, place in plan.layout.places.items()
@@ -248,12 +257,14 @@ def uses(plan: RunPlan, step: str | None) -> list[str]:
 
 
 class Judge:
+    """Tests runs against one filter."""
+
     def __init__(self, backend: Backend, wanted: Filter) -> None:
         self._backend, self._wanted = backend, wanted
         self.places = cache(self._places)
 
     def summary(self, run: Listed) -> Summary | None:
-        """If the run matches."""
+        """Return the run's summary if it matches, and otherwise `None`."""
         require_known_format(run.format, f"Run {run.run_id}")
         wanted, header = self._wanted, decode_header(run.header)
         if not wanted.admits(header):

@@ -22,11 +22,14 @@ from sagas.sql.outbox.table import Transaction
 R = TypeVar("R")
 
 Prepare = Callable[[str], Launch]
-"""From a key to a checked start."""
+"""Validates a start, given its key."""
 
 
 class OutboxRun(Run[R]):
-    """A run known by its key. Its id is the store's to give, so it is found on first use."""
+    """A run whose start is in the outbox.
+
+    Only its key is known at first. The store assigns its id, which is looked up on first use.
+    """
 
     def __init__(self, launch: Launch, is_open: Callable[[], bool]) -> None:
         self._backend, self._key, self._rehearse = launch.backend, launch.request.key, False
@@ -104,7 +107,10 @@ def _transaction(given: object) -> Transaction:
 def _outbox_of(launch: Launch) -> Outbox:
     backend = launch.backend
     if backend.redis is None:
-        raise Refused("a harness has no outbox. Give the saga to its run(), or call start.")
+        raise Refused(
+            "a harness has no outbox, so start_on_commit can't work in one. "
+            "Call harness.run(saga, input) or saga.start(input) instead."
+        )
     if backend.outbox is None:
         raise InvalidPlan(
             "start_on_commit needs an outbox. Give Sagas outbox=, the URL of the application's "
@@ -114,5 +120,5 @@ def _outbox_of(launch: Launch) -> Outbox:
 
 
 def _kind(given: object) -> str:
-    """Not its repr, which may hold a URL, or the input if the arguments were swapped."""
+    """Name a value's type. Its repr could hold a URL, or the input if the arguments were swapped."""
     return "None" if given is None else f"a value of type {type(given).__name__}"

@@ -1,9 +1,9 @@
-"""Relaying committed starts from the outbox to the store.
+"""Relays committed starts from the outbox to the store.
 
-The store's start key makes a repeat harmless, and a row goes only once its run is durable. So any
+A start key makes a repeat harmless, and a row is deleted only once its run is durable. So any
 number of processes may relay, and any of them may be killed at any point.
 
-Apps with different stores may share the table, so a row says which app wrote it, and is relayed
+Apps with different stores may share the table. So a row says which app wrote it, and is relayed
 only into a namespace that has that app.
 """
 
@@ -47,9 +47,6 @@ from sagas.store.redis.apps import App, AppRecord
 log = logging.getLogger("sagas")
 
 
-# Relaying just after a commit, to spare a start the wait for a keeper.
-
-
 _LONGEST_COMMIT_SECONDS = 5
 _POLL_SECONDS = 0.001
 
@@ -57,12 +54,15 @@ _PendingRelay = tuple[Callable[[], bool], Callable[[], object]]
 
 
 BATCH = 100
-# Enough to know an app by, and few enough to keep a row small.
+# Enough to recognise an app, and few enough to keep a row small.
 _MOST_STEPS_IN_ROW = 20
 
 
 class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A row's `start`. The input and the review are JSON, kept byte for byte."""
+    """The JSON in a row's `start` column: what no other column holds of a `StartRequest`.
+
+    The input and the review are JSON themselves, and are kept byte for byte.
+    """
 
     input: msgspec.Raw
     review: str | None = None
@@ -75,6 +75,8 @@ class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Outbox:
+    """One app's outbox: it writes starts, relays them, and lists those that are stuck."""
+
     def __init__(self, url: str | URL, store: AppStore) -> None:
         self.database, self.namespace = Database(url, "outbox"), store.sql_namespace
         self.writer = OutboxWriter(self.database)
@@ -84,7 +86,7 @@ class Outbox:
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
     def prepare(self) -> None:
-        """What a write needs, and can do outside the caller's transaction."""
+        """Make the checks for `add` that can be made outside the caller's transaction."""
         self.writer.prepare()
         self._admission.require_if_reached()
 
@@ -115,7 +117,7 @@ class Outbox:
         tx.on_commit(lambda: self._after_commit.schedule(tx.is_open, lambda: self.tick(engine)))
 
     def tick(self, engine: Engine) -> bool:
-        """One bounded round of a keeper's work. Returns whether more is waiting."""
+        """Relay one batch of the starts that are due. Returns whether more are waiting."""
         self._look_for_unprefixed(engine.lease)
         due = self._rows.next_due()
         if due is None or due > (now := engine.store.now()):
@@ -132,7 +134,7 @@ class Outbox:
         return len(rows) == BATCH and bool(ours)
 
     def relay(self, engine: Engine, key: str) -> None:
-        """If this key's start is committed and still waits, see to it now."""
+        """Relay the start with this key now, if it is committed and still waiting."""
         row = self._rows.get(key)
         if row and row.due_at is not None:
             self._admission.require()
@@ -142,7 +144,10 @@ class Outbox:
                 raise Refused(f"the start {key!r} is committed, but can't be made: {row.problem}")
 
     def unprefixed(self, *, only_unsigned: bool = False) -> list[int]:
-        """The rows that this app may have written without its key prefix."""
+        """Return the ids of rows that this app may have written before it had its key prefix.
+
+        With `only_unsigned`, only those that don't say which app wrote them.
+        """
         rows = OutboxTable(self.database, self._store.unprefixed_namespace)
         record = self._admission.record()
         found, after = [], 0
@@ -155,6 +160,7 @@ class Outbox:
         return found
 
     def take_over(self, ids: list[int]) -> None:
+        """Move these rows under this app's key prefix."""
         for first in range(0, len(ids), BATCH):
             self._rows.take_over(ids[first : first + BATCH])
 
@@ -165,14 +171,18 @@ class Outbox:
         return self._rows.entries(limit)
 
     def dismiss(self, key: str) -> None:
+        """Delete a start that could not be relayed."""
         if self._rows.dismiss(key):
             return
         if self._rows.get(key):
-            raise Refused(f"the start {key!r} only waits for a keeper. Cancel its run instead.")
+            raise Refused(
+                f"the start {key!r} can't be dismissed: it has not failed, and only waits for a "
+                "keeper. Cancel its run instead."
+            )
         raise NotFound(f"the outbox has no start with the key {key!r}.")
 
     def _look_for_unprefixed(self, lease: int) -> None:
-        """An earlier release writes rows with no key prefix, and may go on during a deploy."""
+        """Take over or report rows with no key prefix, which an earlier release may still write."""
         if not self._store.has_key_prefix or time.monotonic() - self._looked_at < lease / 1000:
             return
         decided = self._admission.record().unprefixed
@@ -192,6 +202,7 @@ class Outbox:
         return sharing.is_same(writer, own) or bool(sharing.member_for(writer, record.members))
 
     def _keep_ours(self, rows: list[OutboxRow], now: int) -> list[OutboxRow]:
+        """Return the rows that belong in this namespace, and release the others."""
         record, ours = self._admission.record(), []
         for row in rows:
             writer = _writer(row.start)
@@ -206,7 +217,7 @@ class Outbox:
         return ours
 
     def _relay(self, engine: Engine, row: OutboxRow) -> bool:
-        """Whether the row has its run. One that can't have it holds up no other."""
+        """Start a row's run, and return whether it exists now. A bad row holds up no other."""
         try:
             return self._start(engine, row)
         except StoreUnavailable:
@@ -225,7 +236,7 @@ class Outbox:
         return True
 
     def _report_conflict(self, engine: Engine, row: OutboxRow) -> None:
-        """The alert is owed before the row is marked, so a kill can only repeat it."""
+        """Raise the alert and then mark the row, so that a kill can only repeat the alert."""
         store = self._store
         rival = store.find(row.key)
         if rival is None:
@@ -274,7 +285,11 @@ def _plan(text: str) -> RunPlan:
 
 
 class RelayAfterCommit:
-    """On a thread, so that a store that is away holds up no commit. A hint may be lost."""
+    """Relays just after the application commits, so that a start need not wait for a keeper.
+
+    It works on a thread, so that an unreachable store holds up no commit. If it fails, a keeper
+    relays the start.
+    """
 
     def __init__(self) -> None:
         self._newest: deque[_PendingRelay] = deque(maxlen=1)
@@ -287,7 +302,7 @@ class RelayAfterCommit:
         if not busy.locked():
             # A process that can start no thread must still be able to commit.
             with suppress(RuntimeError):
-                # No daemon: a script that exits would leave the rows it had taken waiting longer.
+                # Not a daemon: rows that it had taken would wait longer if a script exited.
                 threading.Thread(
                     target=self._work, args=(busy,), name="sagas-hint", daemon=False
                 ).start()
@@ -302,6 +317,8 @@ class RelayAfterCommit:
                 with between_forks():
                     relay()
             except Exception as error:
-                log.info("A committed start is left to the keepers: %s", error)
+                log.info(
+                    "A committed start was not relayed at once. A keeper will do it: %s", error
+                )
             finally:
                 busy.release()

@@ -1,4 +1,4 @@
-"""A menu that agents' proposals are checked against, and started from."""
+"""`Planner`: reviews the plans that an agent proposes, and starts those that pass."""
 
 import asyncio
 import dataclasses

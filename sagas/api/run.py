@@ -1,4 +1,4 @@
-"""A handle on one run."""
+"""`Run`: a handle for reading one run and making decisions on it."""
 
 import asyncio
 import math
@@ -43,7 +43,7 @@ class Run(Generic[R]):
     """
 
     _started_at = -math.inf
-    """By the host's clock, if this handle came from starting it."""
+    """When this handle started the run, by the host's monotonic clock."""
 
     def __init__(
         self, backend: Backend, run_id: str, key: str | None, *, rehearse: bool = False
@@ -154,7 +154,9 @@ class Run(Generic[R]):
             raise InvalidInput(f"landed takes True or False, not {landed!r:.80}.")
         step_id, payload = str(step_id), None
         if not landed and output not in (_NO_OUTPUT, None):
-            raise InvalidInput("a call that did not land has no output.")
+            raise InvalidInput(
+                "a call that did not land has no output. Leave out output, or pass landed=True."
+            )
         if landed and output is not _NO_OUTPUT:
             payload = decisions.seal_output(self._backend, self._id, step_id, output)
         ref = payload.ref if payload else None
@@ -241,6 +243,7 @@ class Run(Generic[R]):
         return builder.report()
 
     def _typed_result(self, snapshot: Snapshot, codec: Codec, shown: Any) -> Any:
+        """Convert a run's result to the type that its saga's function returns."""
         try:
             node = self._backend.read(snapshot, payload_value).exact_result()
             node = self._backend.engine.vault.unlock_value(node) if codec.secret else masked(node)
@@ -341,6 +344,7 @@ class AsyncRun(Generic[R]):
 
 
 def _export(builder: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
+    """Build the JSON document of `Run.export`."""
     state = snapshot.state
     report, events = builder.report(), builder.journal(read_events(entries))
     plan = msgspec.json.decode(state.plan.text)

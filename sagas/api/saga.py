@@ -1,4 +1,4 @@
-"""A named plan that can be started."""
+"""`Saga`: a named plan that can be started."""
 
 import asyncio
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""A run whose caller adds one step at a time."""
+"""`Session`: a run whose caller adds one step at a time.
+
+`Session` and `AsyncSession` are thin wrappers. The logic is in `SessionDriver`, written once as
+flows (see `waiting.py`).
+"""
 
 import asyncio
 import logging
@@ -57,6 +61,8 @@ _decode_arguments = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class SessionOptions(TypedDict, total=False):
+    """The keyword arguments of `Sagas.session`, which describes them."""
+
     idle: Duration | None
     on_idle: Literal["unwind", "close"]
     timeout: Duration | None
@@ -154,6 +160,7 @@ class AsyncSession:
 
 
 def make_driver(backend: Backend, key: str, options: SessionOptions) -> "SessionDriver":
+    """Validate a session's options. The store is not contacted until `join`."""
     for name in options.keys() - SessionOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     idle, on_idle = options.get("idle", _DEFAULT_IDLE_SECONDS), options.get("on_idle", "unwind")
@@ -166,7 +173,7 @@ def make_driver(backend: Backend, key: str, options: SessionOptions) -> "Session
 
 
 class _SessionRun(Run[None]):
-    """It notes when the caller itself ends the session, which is then no news to that caller."""
+    """Remembers that the caller itself ended the session, so that its block need not raise."""
 
     ended_here = False
 
@@ -180,6 +187,8 @@ class _SessionRun(Run[None]):
 
 
 class SessionDriver:
+    """One caller's side of a session: it adds steps and waits for their outcomes."""
+
     def __init__(self, backend: Backend, key: str, terms: SessionTerms, timeout: float) -> None:
         self.backend, self.key, self.host = backend, key, backend.engine.host
         self._terms, self._timeout = terms, timeout
@@ -191,6 +200,7 @@ class SessionDriver:
         self._lock = threading.Lock()
 
     def join(self) -> _SessionRun:
+        """Start the session's run, or find the one that has its key."""
         with self._lock:
             if self._run is None:
                 document = PlanDocument(saga=SAGA_NAME, steps=(), catalogue={}, session=self._terms)
@@ -210,6 +220,7 @@ class SessionDriver:
             raise Pending(f"the undo has no outcome yet: {error}") from None
 
     def _remember_refusal(self, flow: Flow[T]) -> Flow[T]:
+        """Remember a rejoined session's refusals, which must not make `exit_block` unwind it."""
         try:
             return (yield from flow)
         except (Refused, Conflict) as error:
@@ -266,12 +277,13 @@ class SessionDriver:
         return self.join()._decide(commands.Close, {})
 
     def exit_block(self, error: BaseException | None) -> Flow[None]:
+        """Close the session at the end of a `with` block, or unwind it if the block raised."""
         if error is None:
             self._require_not_ended_elsewhere()
             self.close()
             self._require_not_ended_elsewhere()
             return
-        # A repeated request that was turned away must not unwind the work of the first.
+        # A repeated request that was refused must not unwind the work of the first.
         if isinstance(error, Pending) or any(error is each for each in self._refusals):
             return
         if isinstance(error, BaseExceptionGroup) and error.subgroup(Pending):
@@ -286,10 +298,17 @@ class SessionDriver:
                     yield from waiting.until(self.backend, run.id, self._timeout)
         except SagaError as failure:
             # The block's own exception is the one that its caller must see.
-            log.warning("Session %s may be left to its idle deadline: %s", run.id, failure)
+            log.warning(
+                "Session %s may not have been cancelled, and may stay open until it goes idle: %s",
+                run.id,
+                failure,
+            )
 
     def _require_not_ended_elsewhere(self) -> None:
-        """A block that ends without an error tells its caller that its steps stand."""
+        """Raise if the session was cancelled or abandoned by someone else, or went idle.
+
+        A block that ends without an error tells its caller that its steps are still in effect.
+        """
         snapshot = self.backend.load(self.join().id, whole=False)
         header, builder = snapshot.state.header, self.backend.read(snapshot)
         cause = header.leaving or header.abandoned or header.unwinding
@@ -298,7 +317,7 @@ class SessionDriver:
             raise Refused(f"the session can't be completed: {why}. It is {header.status}.")
 
     def _add(self, step: Step[..., Any], args: bytes) -> Flow[str]:
-        """Waits its turn behind an operation that another caller began."""
+        """Add a step and return its id, after waiting for any operation of another caller."""
         engine, payload = self.backend.engine, self.backend.engine.seal(args)
         run_id, declaration = self.join().id, step._definition.declaration
 
@@ -347,6 +366,7 @@ class SessionDriver:
     def _require_same(
         self, snapshot: Snapshot, step_id: str, definition: Definition, values: dict[str, Any]
     ) -> None:
+        """Raise if the id was already used with another step or other arguments."""
         name, given = snapshot.state.plan.step(step_id).step, snapshot.state.step(step_id).given
         assert given
         if snapshot.state.header.redacted:
@@ -391,7 +411,10 @@ def _has_outcome(state: State, step_id: str) -> bool:
 
 
 def _is_repeat(codec: Codec, recorded: bytes, value: object) -> bool:
-    """By the rule of start keys. `==` would never match a time in autumn's repeated hour."""
+    """Compare two arguments as start keys compare inputs.
+
+    `==` would never match a time in the hour that repeats when the clocks go back.
+    """
     pair = (codec.from_json(recorded), value)
     return same_start(*(codec.fingerprint(each, "", _secrets_in_clear) for each in pair))
 

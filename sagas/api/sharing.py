@@ -1,4 +1,12 @@
-"""Which apps may share a namespace, and checking that this one belongs in it."""
+"""Decides which apps may share a namespace, and checks this app before it writes to one.
+
+Any keeper of a namespace sends any run's calls and alerts, by its own app's broker and routes, and
+all of its runs share start keys and locks. That is right for the processes and releases of one app,
+and for services that use each other's steps. Any other two apps would run each other's calls.
+
+The rules come first, and do no I/O. `Admission` applies them to the namespace's record. Nothing
+that is stored for a run depends on them, so a wrong answer can't free a start key.
+"""
 
 import math
 import secrets
@@ -17,31 +25,27 @@ from sagas.store.redis.apps import App, AppRecord, Member, NamespaceConflict
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.store import RedisStore
 
-# Which apps may share a namespace.
-#
-# Any keeper of a namespace sends any run's calls and alerts, by its own app's broker and routes,
-# and all of its runs share start keys and locks. That is right for the processes and releases of
-# one app, and for services that use each other's steps. Any other pair would run each other's
-# calls.
-#
-# Nothing that is stored for a run depends on these rules, so a wrong answer frees no start key.
-
 T = TypeVar("T")
 
 MOST_APPS, MOST_NAMES, MOST_STEPS = 50, 8, 300
+FRESH_SECONDS = 5.0
+"""How long a passed check is trusted before the record is read again."""
 
 
 class Objection(NamedTuple):
+    """Why an app may not join a namespace, and the member that it clashes with."""
+
     to: Member
     why: str
 
 
 def member_for(app: App, members: Sequence[Member]) -> Member | None:
-    """The member that `app` is a process or a release of."""
+    """Return the member that `app` is a process or a release of."""
     return next((member for member in members if is_same(app, member.app)), None)
 
 
 def objection(app: App, members: Sequence[Member]) -> Objection | None:
+    """Return why `app` may not join these members, or `None` if it may."""
     own = member_for(app, members)
     others = [member for member in members if not is_same(app, member.app)]
     for other in others:
@@ -57,7 +61,7 @@ def objection(app: App, members: Sequence[Member]) -> Objection | None:
 
 
 def joined(app: App, members: Sequence[Member], now: int, *, by_hand: bool = False) -> list[Member]:
-    """The members with `app` among them, the most recently seen first."""
+    """Return the members with `app` among them, the most recently seen first."""
     own = member_for(app, members)
     others = [member for member in members if member is not own][: MOST_APPS - 1]
     own = own or Member(secrets.token_hex(3), app, now)
@@ -83,6 +87,7 @@ def label(app: App) -> str:
 
 
 def is_same(a: App, b: App) -> bool:
+    """Whether two descriptions are of one app, perhaps in different releases."""
     if _brokers_differ(a, b) or a.queue != b.queue:
         return False
     common, moved = _common_steps(a, b)
@@ -128,7 +133,11 @@ def _reason_to_separate(a: App, b: App) -> str | None:
 
 
 def _are_linked(a: App, b: App) -> bool:
-    """By a remote step or, as the app that will use both may come later, by a route for alerts."""
+    """Whether two apps are services of one system.
+
+    A remote step shows that. So does a shared route for alerts, since the app that will use both
+    may join later.
+    """
     if any(a.steps[name].remote or b.steps[name].remote for name in a.steps.keys() & b.steps):
         return True
     return a.alert_queue == b.alert_queue and a.alert_queue in (*a.routes, *b.routes)
@@ -153,7 +162,7 @@ def _brokers_differ(a: App, b: App) -> bool:
 
 
 def _differ(a: str, b: str) -> bool:
-    """What is not known is empty, and differs from nothing."""
+    """Whether two values are known to differ. An empty value is unknown."""
     return bool(a and b) and a != b
 
 
@@ -162,13 +171,11 @@ def _newest(new: Mapping[str, T], old: Mapping[str, T]) -> dict[str, T]:
     return dict(islice(every.items(), MOST_STEPS))
 
 
-# Checking that an app belongs in its namespace, before it changes a run or sends a message.
-
-FRESH_SECONDS = 5.0
-
-
 class Admission:
-    """`describe` gives the same object for as long as the app gains no step, saga or handler."""
+    """Checks that an app belongs in its namespace, before it changes a run or sends a message.
+
+    `describe` must return the same object until the app gains a step, a saga or a handler.
+    """
 
     def __init__(self, store: RedisStore, describe: Callable[[], App]) -> None:
         self._store, self._keys, self.describe = store, store.keys, describe
@@ -176,7 +183,7 @@ class Admission:
         self._version, self._checked_at, self._was_away = b"", -math.inf, False
 
     def require(self) -> None:
-        """Raises `NamespaceConflict`, or sees to it that the app is in the record."""
+        """Add the app to the namespace's record, or raise `NamespaceConflict`."""
         app = self.describe()
         if app is self._admitted and time.monotonic() - self._checked_at < FRESH_SECONDS:
             return
@@ -186,12 +193,12 @@ class Admission:
         self._checked_at = time.monotonic()
 
     def require_once(self) -> None:
-        """For work on runs that exist. The report of a call that was made is never refused."""
+        """Check only if this process never has, so that a call's report is never refused."""
         if self._admitted is None:
             self.require()
 
     def require_if_reached(self) -> None:
-        """For what must work while Redis is away: a worker's start, and a write to the outbox."""
+        """Check unless Redis is unreachable. Workers must start, and the outbox work, without it."""
         if self._was_away:
             # Each try could take seconds of the caller's transaction. Relaying checks anyway.
             return
@@ -203,14 +210,17 @@ class Admission:
             self._was_away = True
 
     def require_no_runs_elsewhere(self) -> None:
-        """Before saying that there is no such run, which a caller may take as leave to start it."""
+        """Raise if the app's runs may be under another key prefix.
+
+        Called before answering that a run does not exist, since the caller may then start it again.
+        """
         if self._admitted is None and time.monotonic() - self._checked_at >= FRESH_SECONDS:
             if why := self._elsewhere(self.record()):
                 raise NamespaceConflict(why)
             self._checked_at = time.monotonic()
 
     def refusal(self) -> str | None:
-        """What `require` would say. It changes nothing."""
+        """Return the error that `require` would raise, without changing anything."""
         record = self.record()
         return self._elsewhere(record) or self.objection(self.describe(), record)
 
@@ -218,7 +228,7 @@ class Admission:
         return self._read()[1]
 
     def change(self, edit: Callable[[AppRecord], AppRecord]) -> bytes:
-        """Of two processes that edit at once, the later starts again. Returns the version."""
+        """Edit the record, again if another process wrote first. Returns the new version."""
         while True:
             version, record = self._read()
             if (edited := edit(record)) is record:
@@ -280,14 +290,14 @@ class Admission:
             if why := self._elsewhere(record) or self.objection(app, record):
                 raise NamespaceConflict(why)
             if not (app.steps or app.sagas):
-                # It has nothing to be known by, so it would pass for any later app.
+                # With no steps or sagas to recognise it by, it would match any later app.
                 return record
             return replace(record, members=joined(app, record.members, self._store.now()))
 
         self._version, self._admitted = self.change(join), app
 
     def _elsewhere(self, record: AppRecord) -> str | None:
-        """Why the app's runs and start keys may not be under its key prefix."""
+        """Return why the app's runs and start keys may not be under its key prefix."""
         prefix, namespace = self._keys.global_keyprefix, self._keys.namespace
         where = f'namespace "{namespace}" at {self._store.address}'
         if record.unprefixed == "moving":
@@ -327,6 +337,7 @@ class Admission:
 
 
 def forget(store: RedisStore, member_id: str) -> None:
+    """Remove an app from the namespace's record."""
     while True:
         version, record = apps.read(store, store.keys)
         members = record.members if record else []
@@ -338,7 +349,10 @@ def forget(store: RedisStore, member_id: str) -> None:
 
 
 class AppStore(RedisStore):
-    """An app's store. Every message follows a commit or `take_due`, so those are checked."""
+    """The store of a `Sagas`, which checks that the app belongs in the namespace.
+
+    Every message follows a commit or `take_due`, so checking those covers all sending.
+    """
 
     admission: Admission
 

@@ -1,4 +1,4 @@
-"""Starting runs: the checks before anything is stored, the names of locks, and batches."""
+"""Starts runs: validates a start, names its locks, and stores many starts in batches."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
@@ -61,6 +61,7 @@ def prepare(
     by: str | None = None,
     reason: str | None = None,
 ) -> Launch:
+    """Validate the start of a saga. Nothing is stored."""
     backend.before_start()
     vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
     text = check_start(vault, codec, value, plan.picked, key, by, reason)
@@ -85,7 +86,7 @@ def check_start(
     by: str | None,
     reason: str | None,
 ) -> bytes:
-    """The validated input as JSON, with its secrets encrypted."""
+    """Validate a start's arguments, and return its input as JSON with the secrets encrypted."""
     if key is not None:
         require_label(key, "key")
     check_by_and_reason(by, reason)
@@ -93,7 +94,7 @@ def check_start(
 
 
 def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, str]:
-    """The id of each key's run. A conflict is raised only once all the others are stored."""
+    """Start each run, and return the ids by key. A conflict is raised after the rest are stored."""
     outcomes = [found for batch in _batches(starts.values()) for found in engine.start_all(batch)]
     run_ids, taken = {}, []
     for key, found in zip(starts, outcomes, strict=True):
@@ -127,6 +128,8 @@ def _batches(starts: Iterable[StartRequest]) -> Iterator[list[StartRequest]]:
 
 
 class Lockable(Generic[In]):
+    """Gives `Saga` and `Planner` their `locks` decorator."""
+
     _traced: Traced
 
     @overload
@@ -159,7 +162,7 @@ class Lockable(Generic[In]):
 
 
 def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
-    """The names, and how long to wait for them."""
+    """Return the names of the locks for this input, and the milliseconds to wait for them."""
     if traced.locks is None:
         return (), 0
     (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
@@ -173,6 +176,7 @@ def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
     names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
     if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
         raise InvalidInput(
-            f"{label} are more than {MAX_LOCKS}, which is the limit. Lock less finely."
+            f"{label} are more than {MAX_LOCKS}, which is the limit. "
+            "Use fewer locks that each cover more."
         )
     return names, timeout if names else 0

@@ -12,7 +12,7 @@ from sagas.store.redis.client import StoreClient
 from sagas.store.redis.connection import SCHEMES, locate, masked, split_nodes
 from sagas.transport.publish import cluster_refusal
 
-# Not its timeouts, retries or limit on connections: leases depend on the store's own.
+# The broker's timeouts, retries and connection limit are not copied: leases rely on the store's.
 _TRANSPORT_OPTIONS = ("client_name", "socket_keepalive_options")
 _SENTINEL_OPTIONS = ("master_name", "min_other_sentinels")
 # kombu takes these in any URL, and its Redis transport has no use for them.
@@ -26,7 +26,7 @@ class _Broker(NamedTuple):
 
 
 def store_location(app: Any, store: str | None) -> tuple[str, dict[str, Any]]:
-    """The store's URL, and the options to connect with."""
+    """Return the store's URL, and the options to connect with."""
     url, options = _broker(app) if store is None else (store, {})
     if store == _broker_url(app):
         # The URL alone might lack the TLS that protects its password.
@@ -55,7 +55,7 @@ def store_is_broker(app: Any, store: str | None) -> bool:
 
 
 def queue_check(app: Any, store: StoreClient) -> Callable[[str], bool]:
-    """For a store that is the broker. An ACL may keep its user out of Celery's keys."""
+    """Return a test of whether the store's user may push to a queue, which an ACL can forbid."""
     prefix = _prefix(app)
     return lambda queue: store.may_push(prefix + queue)
 
@@ -77,7 +77,7 @@ def _find_broker(app: Any) -> _Broker | None:
 
 
 def _broker(app: Any) -> _Broker:
-    """From the connection that kombu would make. Nothing is opened, so Redis may be away."""
+    """Read the broker's address from kombu's connection, without opening it."""
     given, conf = _broker_url(app), app.conf
     not_redis = InvalidPlan(
         f"the app's broker ({masked(given) or 'not set'}) is not one Redis, so it "
@@ -125,7 +125,7 @@ def _without_amqp_options(url: str) -> str:
 
 
 def _tls(app: Any, connection: Any, *, always: bool) -> dict[str, Any]:
-    """kombu says whether to use TLS, but not how: for a bare rediss:// it checks no certificate."""
+    """Return the TLS options. kombu's own would check no certificate for a bare rediss:// URL."""
     if not (always or (connection.ssl and isinstance(connection.ssl, dict))):
         return {}
     extras, given = connection.transport_options, app.conf.broker_use_ssl

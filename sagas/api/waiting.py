@@ -1,6 +1,7 @@
-"""Waiting, written once for callers with and without an event loop.
+"""Waits for a run to change, in code that serves callers with and without an event loop.
 
 A flow is a generator that makes blocking calls to the store, and yields when it has to pause.
+`run_blocking` and `run_async` each drive a flow to its result.
 """
 
 import asyncio
@@ -22,9 +23,9 @@ from sagas.store.redis.wakeups import Subscription
 class WaitForChange(NamedTuple):
     seconds: float
     left: float
-    """Of the whole wait."""
+    """The seconds left of the whole wait."""
     watch: Subscription | None
-    """What may cut it short."""
+    """A subscription that ends the pause early when the run settles."""
 
 
 T = TypeVar("T")
@@ -32,13 +33,14 @@ Until = Literal["settled", "ended"]
 Flow = Generator[WaitForChange, None, T]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
-# A worker of the first release publishes nothing, and a link can go silent.
+# Subscribers still poll: a worker of the first release publishes nothing, and a link can go silent.
 _WATCHED_PAUSE = 1.0
 _OUTAGE_SECONDS = 30
 _TOO_YOUNG_TO_HAVE_SETTLED = 0.002
 
 
 def run_blocking(host: Host, flow: Flow[T]) -> T:
+    """Drive a flow in this thread."""
     with closing(flow):
         while not isinstance(pause := _resume(flow), StopIteration):
             if pause.watch:
@@ -50,6 +52,7 @@ def run_blocking(host: Host, flow: Flow[T]) -> T:
 
 
 async def run_async(host: Host, flow: Flow[T]) -> T:
+    """Drive a flow with its store calls in a thread, and its pauses on the event loop."""
     over = False
 
     def close_if_over() -> None:
@@ -85,7 +88,7 @@ def _resume(flow: Flow[T]) -> WaitForChange | StopIteration:
 
 
 def seconds(timeout: Duration | None, name: str = "timeout", *, allow_zero: bool = True) -> float:
-    """Infinite for `None`."""
+    """Convert a caller's timeout to seconds. `None` is infinite."""
     if timeout is None:
         return float("inf")
     try:
@@ -95,7 +98,7 @@ def seconds(timeout: Duration | None, name: str = "timeout", *, allow_zero: bool
 
 
 def poll(host: Host, look: Callable[[], T | None], limit: float) -> Flow[T | None]:
-    """What `look` finds, or `None` if it has found nothing after `limit` seconds."""
+    """Call `look` until it returns something. Gives `None` after `limit` seconds."""
     return _poll(host, lambda _: look(), limit, None)
 
 
@@ -107,7 +110,7 @@ def on_settling(
     *,
     watch_first: bool = False,
 ) -> Flow[T | None]:
-    """As `poll`, for what comes as a run settles. `look` is given the status published, if any."""
+    """Like `poll`, but woken when the run settles. `look` gets the published status, if any."""
     begin = partial(backend.wakeups.watch, run_id) if backend.wakeups else None
     return _poll(backend.engine.host, look, limit, begin, watch_first)
 
@@ -157,11 +160,14 @@ def until(
     goal: str = "settled",
     started_at: float = -math.inf,
 ) -> Flow[Snapshot]:
-    """The whole run, once it is settled or ended. `started_at` is when this process started it."""
+    """Wait until the run is settled or ended, and return all of it.
+
+    `started_at` is when this process started the run, if it did.
+    """
     if goal not in ("settled", "ended"):
         raise InvalidInput(f'until takes "settled" or "ended", not {goal!r:.80}.')
     engine, wakeups = backend.engine, backend.wakeups
-    # With the connection at hand, a run that has only just begun is not worth a first look.
+    # A run that has only just begun can't have settled, so subscribe before the first load.
     young = engine.host.monotonic() - started_at < _TOO_YOUNG_TO_HAVE_SETTLED
     watch_first = bool(young and limit and wakeups and wakeups.connected)
     status: str | None = Status.RUNNING if watch_first else None

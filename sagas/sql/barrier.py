@@ -1,4 +1,4 @@
-"""The barrier's table. Its primary key is what makes rival calls take turns."""
+"""The barrier's table. Its primary key makes concurrent calls with one key take turns."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -76,7 +76,7 @@ _WRITE = sa.update(_CALLS).where(_CALLS.c.key == sa.bindparam("taken"))
 
 
 def upgrade(connection: sa.Connection) -> None:
-    """Services call this at every start, so the usual cases don't wait for Alembic to load."""
+    """Create or migrate the table. Services call this at each start, so it avoids Alembic."""
     if sa.inspect(connection).has_table(_VERSIONS.name):
         if connection.scalar(sa.select(_VERSIONS)) == VERSION:
             return

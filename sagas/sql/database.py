@@ -1,4 +1,4 @@
-"""From a database's URL to transactions on it."""
+"""Connects to a SQL database, checks its schema, and opens transactions on it."""
 
 import os
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class Migration(NamedTuple):
 
 
 class Database:
-    """Nothing is reached until the first transaction.
+    """The database of the archive, the outbox or the barrier. It connects on first use.
 
     No lock, setting or prepared statement outlives a transaction, since a pooler such as PgBouncer
     may give the next one another session.

@@ -46,11 +46,11 @@ _FLAGS |= dict.fromkeys(("false", "0", "no", "off"), False)
 
 
 class _Unusable(Exception):
-    """Its text goes on from "the outbox's URL"."""
+    """A problem with a URL. Its text completes a sentence that begins "the outbox's URL"."""
 
 
 def parse_url(url: object, part: str) -> sa.URL:
-    """`part` is what an error calls the database."""
+    """Return the URL that the library connects with. `part` names the database in errors."""
     try:
         parsed = sa.make_url(url if isinstance(url, str | sa.URL) else "")
     except (sa.exc.ArgumentError, ValueError):

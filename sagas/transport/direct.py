@@ -32,6 +32,8 @@ class _Pattern(NamedTuple):
 
 
 class DirectPacker:
+    """Builds the bytes that kombu would push for a call. Returns `None` if it can't."""
+
     def __init__(self, app: Any, publisher: Publisher) -> None:
         self._app, self._publisher = app, publisher
         self._patterns: dict[tuple[int, bool, str, str], _Pattern | None] = {}
@@ -89,6 +91,7 @@ class DirectPacker:
         return _Pattern(prefix + queue, recorder.body[1:], headers, properties)
 
     def _app_is_plain(self) -> bool:
+        """Whether the app has none of the settings or overrides that a pattern would miss."""
         app, conf = self._app, self._app.conf
         options = conf.broker_transport_options
         return (

@@ -1,4 +1,4 @@
-"""Running a handed-off call as Celery would have, had it come in a message."""
+"""Runs a handed-off call as a Celery task, with the signals and events that a message would get."""
 
 import ctypes
 import logging
@@ -17,7 +17,7 @@ log = logging.getLogger("sagas")
 
 STATE_HEADER = "sagas_terms"
 HANDED_OFF_CALL = "sagas_work"
-# Celery's hard time limit is the first task's. This much of its grace may go to a later one.
+# Handed-off calls run under the first task's hard time limit. Their own may be this much longer.
 _SPARE_SECONDS = 120
 
 
@@ -29,6 +29,7 @@ class WorkerState(NamedTuple):
 
 
 def worker_state(consumer: Any) -> WorkerState:
+    """Read the state in the main process, to send with a task to its pool process."""
     events = consumer.event_dispatcher
     return WorkerState(
         bool(events and events.enabled and (not events.groups or "task" in events.groups)),
@@ -37,7 +38,7 @@ def worker_state(consumer: Any) -> WorkerState:
 
 
 class StopFlag:
-    """A flag that a worker shares with the processes of its pool, forked or spawned."""
+    """Set when the worker is stopping. It is shared with pool processes, forked or spawned."""
 
     def __init__(self, *, shared: bool = False) -> None:
         self._flag: Any = ctypes.c_byte()
@@ -54,7 +55,7 @@ class StopFlag:
 
 
 class TaskRelay:
-    """For the calls that follow from one task."""
+    """Runs the calls that follow one task, in that task's process and with no message."""
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ class TaskRelay:
             return False
         if name in self._worker.rate_limited or self._interruption.happened:
             return False
-        # With none of its own, as `task_annotations` may have it, a task has the pool's.
+        # `task_annotations` can remove a task's time limit, and then the pool's applies.
         limit, first_limit = task.time_limit, self._first.time_limit
         if not (limit and first_limit) or limit > first_limit + _SPARE_SECONDS:
             return False
@@ -130,6 +131,6 @@ class TaskRelay:
         try:
             self._publisher.send_event(kind, self._request.hostname, {"uuid": task, **fields})
         except Exception as error:
-            # Each failure can take seconds, out of a claim's time.
+            # Each failure can take seconds of the call's lease, so send no more.
             self._broker_is_away = True
             log.warning("An event of task %s was not sent: %r", task, error)

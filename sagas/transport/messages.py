@@ -1,4 +1,4 @@
-"""A Celery message's name and body."""
+"""The task name, body and displayed arguments of a Celery message."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sagas.engine.ports import SendReceipt
 
 
 def task_name(namespace: str, call: str) -> str:
-    """Format 1 has no mark in its names. A format that old workers can't read must add one."""
+    """Name a call's task. A future format that old workers can't read must change these names."""
     return f"{namespace}.{call}"
 
 
@@ -26,12 +26,12 @@ def name_of(namespace: str, message: Message) -> str:
 
 
 def new_task_id() -> str:
-    """A revoked id is discarded for hours, so each sending has its own."""
+    """Make an id for one sending of a message. Workers discard a revoked id for hours."""
     return os.urandom(10).hex()
 
 
 def write_body(message: Message, receipt: SendReceipt) -> tuple[int, str, str, int]:
-    """Only strings and numbers, which every serializer that an app may use can carry."""
+    """Make a task's arguments: only strings and numbers, which every serializer can carry."""
     return FORMAT, encode_message(message).decode(), receipt.queue, receipt.sent_at
 
 

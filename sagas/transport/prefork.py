@@ -1,9 +1,9 @@
-"""What the prefork pool needs: steps in a process that it spawns, and a way to retire one.
+"""Gives the steps to pool processes that are spawned, not forked.
 
 A spawned process, which is the default on macOS, inherits nothing. Celery gives it a copy of the
-app with the settings but no tasks, and imports the modules in which the tasks' functions are
-written. A step's task is written here, so we note for ourselves which modules declared steps, have
-the new process import them, and put the tasks of the `Sagas` that this makes on Celery's copy.
+app with the settings but no tasks, and imports the modules that define the tasks' functions. For a
+step's task that module is ours, not the user's. So we record which modules declared steps, import
+them in the new process, and put the resulting tasks on Celery's copy of the app.
 """
 
 import logging
@@ -50,13 +50,14 @@ def _callers() -> Iterator[tuple[str, FrameType]]:
 
 
 def note_importer() -> None:
-    """Remember the outermost import under way. Repeated, it does all again in the same order."""
+    """Remember the outermost module being imported. Importing it again declares the same steps."""
     names = [name for name, frame in _callers() if frame.f_code.co_name == "<module>"]
     if importable := [name for name in names if name not in _MAIN and name in sys.modules]:
         _modules[importable[-1]] = None
 
 
 def register(tasks: object, app: Any, namespace: str) -> SagasId:
+    """Remember a `Sagas`'s tasks under an id that is the same in a spawned process."""
     note_importer()
     maker = next((name for name, _ in _callers() if not name.startswith("sagas.")), "")
     module, main = ("" if name in _MAIN else name for name in (maker, app.main or ""))
@@ -78,7 +79,7 @@ class _InitArgs(tuple[Any, ...]):
 
 
 def prepare_spawned_processes(pool: Any, sagas_id: SagasId, shared: object) -> None:
-    """In each, the `Tasks` with this sagas_id is told to `serve` Celery's app, and gets `shared`."""
+    """Make each spawned process call `serve(app, shared)` on the `Tasks` that has this id."""
     args = _InitArgs(earlier := pool.options["initargs"])
     args.earlier, args.sagas_id, args.shared = earlier, sagas_id, shared
     pool.options["initargs"] = args

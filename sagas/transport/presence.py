@@ -1,6 +1,6 @@
-"""Each worker says in the store what it consumes. `sagas doctor` and `misses.py` read this.
+"""Each worker announces its queues and code in the store, for `sagas doctor` and the engine.
 
-Celery's `inspect` would need the app's code, and gets no answer from a solo pool in a call.
+Celery's `inspect` would need the app's code, and a solo pool can't answer it during a call.
 """
 
 import logging
@@ -56,6 +56,8 @@ def attach(
     durability: Durability,
     code_digest: Callable[[], str],
 ) -> None:
+    """Add a boot step that announces the worker once every lease."""
+
     def repeat(consumer: Any, stop: threading.Event) -> None:
         facts = (
             lease,

@@ -19,15 +19,18 @@ from sagas.transport.messages import describe, identify, name_of, new_task_id, w
 T = TypeVar("T")
 log = logging.getLogger("sagas")
 
-# By default Celery waits for ever on a broker that has gone silent. The store is the truth, so
-# here it is better to give up. The first two are the Redis transport's, the rest AMQP's.
+# By default Celery waits for ever on a broker that has gone silent. We give up, since a keeper
+# sends the message again. The first two options are the Redis transport's, the rest AMQP's.
 _TIMEOUTS = dict.fromkeys(
     ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"), 2.0
 )
 
 
 class Publisher:
-    """It has its own connections, since the app's pool can't be given timeouts."""
+    """Sends messages and task events, on connections of its own.
+
+    The app's connection pool can't be given timeouts.
+    """
 
     def __init__(self, app: Any, namespace: str, topics: Collection[str]) -> None:
         self._app, self._namespace, self.topics = app, namespace, topics
@@ -45,7 +48,7 @@ class Publisher:
         return queue
 
     def routes_are_fixed(self) -> bool:
-        """A router that is a function may choose anew each time."""
+        """Whether routes can be cached. A router function may choose differently each time."""
         return all(type(route) is MapRoute for route in self._app.amqp.router.routes)
 
     def queue_of(self, task: str, declared: str | None) -> str:
@@ -73,9 +76,10 @@ class Publisher:
         )
 
     def show_failed(self, loss: LostCall) -> None:
-        """Send the event that the task's worker never will.
+        """Send the `task-failed` event for a call whose worker died.
 
-        Whatever the settings say, since Flower turns workers' events on by remote control.
+        It is sent whatever the settings say, since Flower turns workers' events on by remote
+        control.
         """
         message = loss.message
         fields = {
@@ -105,7 +109,7 @@ class Publisher:
 
     def depth(self, queue: str) -> int:
         def ask(producer: Any) -> int:
-            # AMQP closes the channel of anyone who asks after a missing queue.
+            # AMQP closes the channel of anyone who asks about a missing queue.
             own = producer.connection.transport.driver_type == "amqp"
             channel = producer.connection.channel() if own else producer.channel
             try:
@@ -135,7 +139,7 @@ class Publisher:
         return connection
 
     def refuse_cluster(self) -> None:
-        """For a worker as it starts, which must be able to do so while its broker is away."""
+        """Stop a starting worker if its broker is a Redis Cluster. An unreachable one passes."""
         try:
             if self._app.connection_for_write().get_transport_cls().driver_type == "redis":
                 self.connect().collect()
@@ -147,7 +151,7 @@ class Publisher:
     def _with_producer(self, use: Callable[[Any], T]) -> T:
         # A forked process must not share its parent's sockets.
         idle = self._idle.setdefault(os.getpid(), [])
-        # One more try replaces a connection that has gone stale. Anything longer is the keeper's.
+        # One more try replaces a connection that has gone stale. After that, a keeper resends.
         with suppress(Exception):
             return self._use(idle.pop(), use, idle)
         return self._use(self._app.amqp.Producer(self.connect(), auto_declare=False), use, idle)
@@ -156,7 +160,7 @@ class Publisher:
         try:
             result = use(producer)
         except BaseException:
-            # The idle ones lead the same way, and each could cost a timeout to find out.
+            # The idle connections are probably dead too, and each could cost a timeout.
             with suppress(IndexError):
                 while True:
                     with suppress(Exception):
@@ -168,7 +172,10 @@ class Publisher:
 
 
 def cluster_refusal(app: Any) -> str | None:
-    """What to say if the broker is a cluster. A hash tag puts all of Celery's keys in one slot."""
+    """Return the error for a broker that turns out to be a Redis Cluster.
+
+    It is `None` if the key prefix has a hash tag, which puts all of Celery's keys in one slot.
+    """
     if re.match(r"[^{]*\{[^}]+\}", app.conf.broker_transport_options.get("global_keyprefix") or ""):
         return None
     return (

@@ -1,4 +1,4 @@
-"""What a worker's main process does with a call's message: taking it, and seeing its call die."""
+"""What a worker's main process does with a call: it receives the message, and reports a death."""
 
 import atexit
 import logging
@@ -36,9 +36,10 @@ class AttemptFailed(Exception):
 
 
 class CallRequest(Request):
-    """Lives in the worker's main process, which outlives a pool process.
+    """Tells the store when a call's pool process dies or is killed.
 
-    A death may be reported twice, or after the call's own report. The store takes only the first.
+    It lives in the worker's main process. A death may be reported twice, or after the call's own
+    report, and the store takes only the first.
     """
 
     _process: int | None = None
@@ -93,10 +94,11 @@ class CallRequest(Request):
 
 
 def receive(task: Any, app: Any, consumer: Any, **options: Any) -> Any:
-    """Celery's strategy, less a stall of green pools.
+    """Celery's default task strategy, with hand-off's header and a fix for green pools.
 
     A greenlet acknowledges only once the consumer yields. A consumer that is then at its prefetch
-    limit asks Redis for nothing, and sleeps for 2 s. So it acknowledges, once the pool has room.
+    limit asks Redis for nothing, and sleeps for 2 s. So here the consumer acknowledges the message
+    itself, once the pool has room.
     """
     default: Any = strategy.default
     handle = default(task, app, consumer, **options)
@@ -121,7 +123,12 @@ def _handle_with_state(handle: Any, consumer: Any, message: Any, *rest: Any) -> 
 
 
 class Reporter:
-    """One thread makes the reports, since the worker's own must never wait for the store."""
+    """Watches pool processes and writes reports on a thread, so the worker never waits for Redis.
+
+    Celery's event loop usually notices a death at once, but can be seconds late. A worker with no
+    event loop waits `worker_lost_wait` for a result in the pipe, though a call's result goes to the
+    store.
+    """
 
     def __init__(self) -> None:
         self.has_pool_processes = False
@@ -137,7 +144,7 @@ class Reporter:
     def watch(self, pid: int, report: PendingReport) -> None:
         """Make this report when that process ends, in place of any earlier one.
 
-        Celery tells a request class of no success, so the report may be of a call that is over.
+        Celery does not tell a request class about success, so the call may be over by then.
         """
         self._watched[pid] = report
         self._start()
@@ -171,7 +178,7 @@ class Reporter:
                 self.after_death()
 
     def _finish(self, owner: int) -> None:
-        """A worker that kills its pool on the way out still says so."""
+        """At exit, report the calls of any pool processes that the worker killed as it stopped."""
         if owner != os.getpid():
             return
         self._check_processes()
@@ -183,7 +190,7 @@ class Reporter:
 def _has_ended(pid: int) -> bool:
     try:
         os.kill(pid, 0)
-        # A pool that is draining, or has lost its broker, is slow to reap. WNOWAIT leaves it that.
+        # A pool that is draining, or has lost its broker, is slow to reap. WNOWAIT doesn't reap.
         peek = getattr(os, "waitid", None)
         return bool(peek and peek(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
     except ProcessLookupError:

@@ -1,6 +1,6 @@
-"""Showing `current_task` and its request to the async code of a step.
+"""Makes `current_task` and its request visible to the async code of a step.
 
-Celery keeps both for each thread, but all async steps share one, and may start others.
+Celery keeps both per thread, but all async steps share one thread, and may start others.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _shared_tops: ContextVar[dict[int, Any] | None] = ContextVar("sagas_task", defau
 
 @cache
 def _context_aware(plain: type) -> type:
-    """A stack that, where the thread has put nothing on it, goes by the `contextvars` context."""
+    """Subclass a stack so that, when a thread has pushed nothing, it reads `_shared_tops`."""
 
     def top(self: Any) -> Any:
         own = vars(plain)["top"].fget(self)

@@ -34,6 +34,8 @@ _KILL_GRACE_SECONDS = 300
 
 
 class Tasks:
+    """Registers the tasks of one `Sagas` on its app, and runs them."""
+
     def __init__(
         self,
         app: Any,
@@ -55,7 +57,7 @@ class Tasks:
     def prepare(self, prefork_pool: Any, *, after_death: Callable[[], None]) -> None:
         """Called in a worker, before its pool starts. Any other kind of pool is given as `None`."""
         self._in_prefork = prefork_pool is not None
-        # On Windows signal 0, which asks after a process, is Ctrl-C.
+        # On Windows signal 0, which tests for a process, is Ctrl-C.
         self._reporter.has_pool_processes = self._in_prefork and os.name == "posix"
         self._reporter.after_death = after_death
         # Its own, since other workers may be forked from the process that loaded the app.
@@ -78,7 +80,7 @@ class Tasks:
             register(copy, base=self._app.Task, lazy=False)
 
     def require_workers(self) -> None:
-        """Called before a run is started."""
+        """Refuse to start a run if tasks are eager, since its steps would never run."""
         if self._app.conf.task_always_eager:
             raise InvalidPlan(
                 "task_always_eager is on, but a saga's steps only run on workers, so this run "
@@ -114,7 +116,7 @@ class Tasks:
         self._register(alert_task_name(self._namespace), run_alert)
 
     def on_unknown(self, name: str, delivery: Any, hostname: str) -> None:
-        """A worker discards a task that it doesn't know, so this is its one chance to say so."""
+        """Report a call whose task this worker lacks, before Celery discards its message."""
         if not name.startswith(task_name(self._namespace, "")):
             return
         try:
@@ -126,7 +128,7 @@ class Tasks:
             self._reporter.submit(partial(self._report_unknown_task, message, hostname))
 
     def held_back(self, consumer: Any) -> list[tuple[Message, SendReceipt]]:
-        """What waits here for a rate limit. Taken for lost, its copies would use the rate up."""
+        """Return the messages that wait here for a rate limit, so that they aren't resent as lost."""
         buckets = dict(getattr(consumer, "task_buckets", {}))
         ours = (bucket for name, bucket in buckets.items() if bucket and name in self._registered)
         return [read_body(request.args) for bucket in ours for request, _ in bucket.contents.copy()]
@@ -147,7 +149,7 @@ class Tasks:
             # Raised out here, so that the traceback which Flower is sent has no earlier error.
             raise stand_in
 
-        # The store is the truth, so the broker's and the result backend's guarantees go unused.
+        # The store tracks every call, so late acks, Celery's retries and stored results are off.
         options.update(
             name=name,
             bind=True,
@@ -217,6 +219,7 @@ class Tasks:
 
 
 def _task_result(message: CallMessage, result: CallResult | None) -> str:
+    """Return the task's result for Flower, or raise if the attempt did not land."""
     if result is None:
         return "no call made"
     if result.note is None:
@@ -229,7 +232,7 @@ def _task_result(message: CallMessage, result: CallResult | None) -> str:
 
 
 def _without_text(error: BaseException, task: str, body: tuple[Any, ...]) -> BaseException:
-    """What Celery is given in place of an error that got past the engine."""
+    """Replace an error that got past the engine with one whose text can't hold a secret."""
     if isinstance(error, SystemExit) and not isinstance(error.code, int | None):
         return SystemExit(1)
     if not isinstance(error, Exception):

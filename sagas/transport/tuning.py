@@ -1,4 +1,7 @@
-"""The Celery settings that faults call for: set on a dedicated app, and missed on any other."""
+"""The Celery settings that let a worker survive faults.
+
+`dedicated=True` sets them. For any other app, `sagas doctor` lists those that are missing.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,11 +11,13 @@ _OPTIONS = "broker_transport_options"
 
 
 class Lack(NamedTuple):
+    """A setting that is missing or wrong: what can happen, and how to fix it."""
+
     risk: str
     fix: str
 
 
-# Of the Redis transport. With the last, a silent BRPOP is noticed in 11 s at most, not 51.
+# For the Redis transport. With the last, a silent BRPOP is noticed in 11 s at most, not 51.
 _SOCKET_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_interval": 5}
 
 
@@ -27,6 +32,7 @@ def tune(app: Any) -> None:
 
 
 def lacks(app: Any) -> list[Lack]:
+    """Return the app's risky settings."""
     conf, found = app.conf, []
     if not conf.broker_connection_retry:
         risk = "broker_connection_retry is off, so workers exit when the broker restarts."

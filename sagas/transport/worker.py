@@ -1,4 +1,4 @@
-"""What the library adds to a worker: checks at start-up, and a keeper."""
+"""What the library adds to a worker: start-up checks, a keeper, and run ids in its log lines."""
 
 import logging
 import re
@@ -28,7 +28,7 @@ def attach(
     tasks: Tasks,
     prepare: Callable[[Held], Keeper],
 ) -> None:
-    """`prepare` may raise, and stops the worker."""
+    """Add the boot step that runs a keeper. If `prepare` raises, the worker does not start."""
 
     class KeeperStep(bootsteps.StartStopStep):
         name = f"sagas.keeper.{namespace}"
@@ -74,13 +74,13 @@ def attach(
 
 
 def _replace_dead_processes(worker: Any) -> None:
-    """Celery can look for a dead process an instant too soon, and then not again for 5 s."""
+    """Make the pool check for dead processes now. Celery can just miss one, and then wait 5 s."""
     if hub := getattr(worker, "hub", None):
         hub.call_soon(worker.pool.maintain_pool)
 
 
 class _LabellingFormatter(logging.Formatter):
-    """Changes the line and not the record, which other handlers are given too."""
+    """Appends the run, step and attempt to a line. The record is shared, so it is not changed."""
 
     def __init__(self, plain: logging.Formatter) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class _LabellingFormatter(logging.Formatter):
 
 
 def _label_of_task(record: logging.LogRecord) -> str | None:
-    """Celery's own lines on a task come before and after the call."""
+    """Find the label for Celery's own lines about a task, which are logged outside the call."""
     data = getattr(record, "data", None)
     if record.name.startswith("celery.") and isinstance(data, dict):
         match = _CALL.fullmatch(str(data.get("args")))
@@ -104,7 +104,7 @@ def _label_of_task(record: logging.LogRecord) -> str | None:
 
 
 def label_lines(**_: Any) -> None:
-    """A format or a formatter that the application chose is left as it is."""
+    """Label the lines of Celery's default formatters. An application's own are left alone."""
     for logger in (logging.getLogger(), logging.getLogger("celery.task")):
         for handler in logger.handlers:
             plain = handler.formatter

@@ -1,6 +1,6 @@
-"""Moving ended runs from Redis to SQL. Any number of keepers may do it at once.
+"""Moves ended runs from Redis to SQL. Any number of keepers may do it at once.
 
-SQL is written first and Redis after, each at one stroke, so a kill between them only repeats work.
+SQL is written first and Redis after, each atomically, so a kill between them only repeats work.
 """
 
 import logging
@@ -37,7 +37,7 @@ class Archive:
         self._answered = False
 
     def tick(self, engine: Engine) -> bool:
-        """One bounded round of a keeper's work. Returns whether more is waiting."""
+        """Copy or remove one batch of ended runs. Returns whether more are waiting."""
         if not self._answered:
             # A keeper that can't reach SQL takes no runs, and so holds none back from the others.
             self._check()
@@ -47,9 +47,9 @@ class Archive:
         return BATCH in (len(ended.uncopied), len(ended.expired))
 
     def erase(self, engine: Engine, run_id: str) -> None:
-        """Once a redaction is committed, carry it out in SQL."""
+        """Erase a run's values from SQL, after its redaction is committed in Redis."""
         try:
-            # Another history's values are erased too. Keepers report that it is there.
+            # If SQL holds another history of the run, that is erased too. Keepers report it.
             with suppress(Conflict):
                 self._save(engine, run_id)
         except DatabaseUnavailable as error:
@@ -59,6 +59,7 @@ class Archive:
             ) from error
 
     def take_over(self, namespace: str, run_ids: Sequence[str]) -> None:
+        """Move these runs' rows from another namespace to this one."""
         move_to_namespace(self.database, namespace, self.namespace, run_ids)
 
     def _check(self) -> None:
@@ -67,7 +68,7 @@ class Archive:
         self._answered = True
 
     def _try(self, engine: Engine, run_id: str) -> None:
-        """Unless a whole server is away, one run's trouble holds up no other."""
+        """Archive one run. Its failure holds up no other, unless a whole server is unreachable."""
         try:
             self._move(engine, run_id)
         except Exception as error:
@@ -80,6 +81,7 @@ class Archive:
         self._ended.put_off(run_id, self.store.now() + _LEASES_BETWEEN_TRIES * engine.lease)
 
     def _move(self, engine: Engine, run_id: str) -> None:
+        """Copy a run to SQL, and remove it from Redis if its retention is over."""
         snapshot, copy = self._save(engine, run_id)
         header, stored = snapshot.state.header, snapshot.stored
         if not header.status.ended:

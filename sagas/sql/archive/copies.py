@@ -1,4 +1,8 @@
-"""Writing a run to the archive and reading it back. A run's rows only ever move forward."""
+"""Writes a run to the archive and reads it back.
+
+A run's rows hold the bytes that it is rebuilt from, beside columns for people to query. They are
+never replaced by an older version of the run.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -68,9 +72,9 @@ class SqlCopies:
             )
 
     def save(self, copy: RunCopy, state: State, is_stale: Callable[[], bool]) -> bool:
-        """All or nothing. Of a run that has not ended, only a redaction is carried over.
+        """Write a run in one transaction. If it has not ended, only a redaction is applied.
 
-        Returns false if the copy is stale, since it may hold values that were erased meanwhile.
+        Returns false if `is_stale()`, since such a copy may hold values that were erased meanwhile.
         That is asked under the lock, so a later redaction finds what this writes.
         """
         with self._database.transaction(write=True) as tx:
@@ -158,7 +162,10 @@ class _Rows:
 
 
 def move_to_namespace(database: Database, old: str, new: str, run_ids: Sequence[str]) -> None:
-    """All or nothing. Plans are copied, since runs that stay may need them too."""
+    """Move runs to another namespace in one transaction, when their Redis keys get a prefix.
+
+    Plans are copied, since the runs that stay may need them too.
+    """
     used = sa.select(_RUNS.c.plan_hash).where(_RUNS.c.namespace == old, _RUNS.c.run_id.in_(run_ids))
     plans = sa.select(sa.literal(new), _PLANS.c.plan_hash, _PLANS.c.document)
     plans = plans.where(_PLANS.c.namespace == old, _PLANS.c.plan_hash.in_(used))

@@ -1,7 +1,7 @@
-"""Searching the archive.
+"""Searches the archive.
 
-Left to itself, a planner that is given two filters and a limit may walk a whole index. So each
-filter's index gives its next ids, and only those of the sparsest are held against the others.
+Given two filters and a limit, a query planner may walk a whole index. So we fetch the next ids from
+each filter's index, take the sparsest set, and test only those against the other filters.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from sagas.sql.archive.tables import PayloadRow, RunRow, StepRow
 from sagas.sql.database import Database
 
 BATCH = 500
-# Below one match in so many runs, a prefix is sought among the keys instead.
+# If fewer than one run in this many has the key prefix, the index of keys is used instead.
 _RARE = 10
 # No key holds it, since it is not printable.
 _LAST_CHARACTER = "\U0010ffff"
@@ -43,6 +43,7 @@ class ArchiveSearch:
         ]
 
     def stretch(self, before: str | None, lowest: str | None, enough: int) -> ListedBatch:
+        """Return the next batch of matches, and the id to go on from."""
         prefix = self._wanted.key_prefix
         needs_filtering = len(self._indexes) + bool(prefix) > 1 or (
             prefix and not self._use_key_index
@@ -67,7 +68,7 @@ class ArchiveSearch:
         return ListedBatch(runs, ids[-1] if len(ids) == count else None)
 
     def ids(self, before: str | None, count: int) -> list[str]:
-        """Of any runs, of which nothing is read."""
+        """Return the next run ids, without filtering or reading the runs."""
         with self._database.transaction() as tx:
             return self._next(tx, _Index(RunRow, sa.true()), before, None, count)
 

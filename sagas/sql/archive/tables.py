@@ -52,7 +52,7 @@ class PlanRow(Table, table=True):
 
 
 class StepRow(Table, table=True):
-    """A step that has begun. So is a loop, a branch, a wait or a signal, with only a `record`."""
+    """A step that has begun. A loop, branch, wait or signal has a row too, with only a `record`."""
 
     __tablename__ = "sagas_steps"
     __table_args__ = (sa.Index("sagas_steps_step", "namespace", "step", "run_id"),)
@@ -72,7 +72,7 @@ class StepRow(Table, table=True):
 
 
 class CommitRow(Table, table=True):
-    """A journal's entry, in the very bytes that its hash covers."""
+    """A journal entry, in the exact bytes that its hash covers."""
 
     __tablename__ = "sagas_commits"
 

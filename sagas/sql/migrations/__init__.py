@@ -60,9 +60,9 @@ def problem(connection: sa.Connection, part: Part) -> str | None:
 
 
 def upgrade(connection: sa.Connection, part: Part) -> str | None:
-    """Within the caller's transaction, so that a kill leaves no half-made table.
+    """Migrate a part to its newest version, and return the version that it had.
 
-    Returns the version that it found.
+    It runs in the caller's transaction, so that a kill leaves no half-made table.
     """
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))

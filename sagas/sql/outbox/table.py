@@ -1,4 +1,4 @@
-"""The outbox's table: writing a start inside the application's transaction, and reading it."""
+"""The outbox's table. Applications write it with `OutboxWriter`; keepers use `OutboxTable`."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -17,7 +17,8 @@ from sagas.sql.database import Database, Table
 _PAGE = 200
 
 
-# A URL can't tell, since one server has many names. Nor can an id in a table, which a copy shares.
+# These identify a database. A URL can't, since one server has many names. Nor can an id in a
+# table, since a copy of the database has the same one.
 _WHICH_TABLE = sa.text(
     "SELECT current_database(), CAST(CAST(to_regclass('sagas_outbox') AS oid) AS text),"
     " CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)"
@@ -50,7 +51,7 @@ class OutboxRow(Table, table=True):
 class Backlog(NamedTuple):
     waiting: int
     oldest_age: float
-    """Of those that wait, in seconds; 0 if there are none."""
+    """How many seconds the oldest start has waited; 0 if none waits."""
     conflicts: int
 
 
@@ -65,7 +66,7 @@ class OutboxEntry(NamedTuple):
 
 
 class OutboxTable:
-    """Those of one namespace. No transaction stays open while the store is asked."""
+    """One namespace's rows. No transaction stays open while the store is being called."""
 
     def __init__(self, database: Database, namespace: str) -> None:
         self._database, self._namespace = database, namespace
@@ -81,7 +82,10 @@ class OutboxTable:
             return tx.exec(select(sa.func.min(OutboxRow.due_at)).where(self._ours)).one()
 
     def take(self, now: int, until: int, limit: int) -> list[OutboxRow]:
-        """Other keepers leave these alone for a while. That saves work, and guards nothing."""
+        """Return rows that are due, and hide them from other keepers until `until`.
+
+        That only saves work: relaying a row twice is harmless.
+        """
         due = select(OutboxRow).where(self._ours, col(OutboxRow.due_at) <= now)
         due = due.order_by(col(OutboxRow.due_at), col(OutboxRow.id)).limit(limit)
         with self._database.transaction(write=True) as tx:
@@ -95,18 +99,18 @@ class OutboxTable:
             self._change(sa.delete(OutboxRow).where(col(OutboxRow.id).in_(ids)))
 
     def give_back(self, row: OutboxRow, now: int, problem: str) -> None:
-        """For another app's keeper to take at once."""
+        """Make a row due again at once, for another app's keeper."""
         this = sa.update(OutboxRow).where(self._waiting, col(OutboxRow.id) == row.id)
         self._change(this.values(due_at=now, problem=problem))
 
     def starts(self, after: int, limit: int) -> list[tuple[int, str]]:
-        """The id and the `start` of each row, from the oldest."""
+        """Return the id and the `start` of each row, oldest first."""
         query = select(OutboxRow.id, OutboxRow.start).where(self._ours, col(OutboxRow.id) > after)
         with self._database.transaction() as tx:
             return list(tx.exec(query.order_by(col(OutboxRow.id)).limit(limit)))
 
     def take_over(self, ids: Collection[int]) -> None:
-        """Rows of another namespace. One whose key is in use here stays there for now."""
+        """Move rows here from another namespace, except those whose key is in use here."""
         ours = aliased(OutboxRow)
         taken = sa.exists().where(
             col(ours.namespace) == self._namespace, col(ours.key) == OutboxRow.key
@@ -124,7 +128,7 @@ class OutboxTable:
         self._change(this.values(problem=problem))
 
     def dismiss(self, key: str) -> bool:
-        """Only a row that could not be started."""
+        """Delete a row if it could not be started. Returns whether it was deleted."""
         stuck = col(OutboxRow.rival_run_id).is_not(None) | col(OutboxRow.problem).is_not(None)
         return (
             self._change(sa.delete(OutboxRow).where(self._ours, stuck, col(OutboxRow.key) == key))
@@ -140,7 +144,7 @@ class OutboxTable:
         return Backlog(waiting, age, every - waiting)
 
     def entries(self, limit: int) -> list[OutboxEntry]:
-        """Those that need a person, and then the oldest."""
+        """List rows: first those that need a person, and then the oldest."""
         query = sa.select(*(getattr(OutboxRow, name) for name in OutboxEntry._fields)).where(
             self._ours
         )
@@ -164,7 +168,7 @@ def _utc(moment: datetime) -> datetime:
 
 
 class Transaction(Protocol):
-    """The application's, whichever library it belongs to."""
+    """The application's transaction, in SQLAlchemy or Django."""
 
     @property
     def dialect(self) -> str: ...
@@ -174,10 +178,16 @@ class Transaction(Protocol):
     def is_open(self) -> bool: ...
 
     def on_commit(self, hint: Callable[[], None]) -> None:
-        """It may be called just before the commit, or never."""
+        """Ask for a callback. It may come just before the commit, or never."""
 
 
 class OutboxWriter:
+    """Writes a start inside the application's own transaction.
+
+    No statement here fails on a taken key or a missing table, since on PostgreSQL a failure would
+    end the whole transaction.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._place: tuple[Any, ...] | None = None
@@ -236,6 +246,7 @@ class OutboxWriter:
 
 
 def waiting_rows(database: Database, namespace: str) -> Iterator[OutboxRow]:
+    """Yield every start that waits in the outbox, with its values."""
     waiting = select(OutboxRow).where(
         OutboxRow.namespace == namespace, col(OutboxRow.due_at).is_not(None)
     )
