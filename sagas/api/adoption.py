@@ -58,9 +58,26 @@ class AdapterMethods(Catalogue):
     def from_task(
         self, task: object, name: str | None = None, **options: Any
     ) -> StepFunction[..., Any]:
-        """Make a step of a Celery task, or a step's undo or remedy. Its own retries never run.
+        """Make a step of an existing Celery task, or a step's undo or remedy.
 
-        `key` and `result` name the task's parameters that get `ctx.key` and the step's output.
+        The engine does the retrying, so the task's own retries never run. Give one of `kind`,
+        `undoes` and `remedies`.
+
+        Args:
+            task: The Celery task.
+            name: The step's name. The default is the task's.
+            kind: The step's kind, such as `"compensable"`.
+            undoes: The step that this task is the undo of.
+            remedies: The step that this task is the remedy of.
+            key: The name of the task's parameter that gets the idempotency key.
+            result: For an undo or remedy, the name of the parameter that gets the step's output.
+            **options: The options of any step, undo or remedy, such as `timeout` and `retry`.
+
+        Returns:
+            The step, or the undo or remedy.
+
+        Raises:
+            InvalidPlan: An option is not valid, or does not fit the task's parameters.
         """
         return celery_task.declare(self, self._namespace, task, name, options)
 
@@ -89,7 +106,22 @@ class AdapterMethods(Catalogue):
         output: object = Any,
         **options: Unpack[HttpOptions],
     ) -> Step[..., Any]:
-        """Make a step of a service's endpoints, which are sent JSON and an `Idempotency-Key`."""
+        """Make a step of a service's endpoints, which are sent JSON and an `Idempotency-Key`.
+
+        Args:
+            name: The step's name.
+            kind: The step's kind, such as `"compensable"`.
+            url: Where the step's call is sent.
+            output: The type of the reply's body. With `None` the body is ignored.
+            **options: The options of any step, and those in docs/http-steps.md, such as `args`,
+                `body`, `headers`, `undo_url` and `probe_url`.
+
+        Returns:
+            The step.
+
+        Raises:
+            InvalidPlan: An option is not valid.
+        """
         # Imported here, since it brings in httpx.
         from sagas.adapters.http.declare import declare
 
@@ -99,7 +131,20 @@ class AdapterMethods(Catalogue):
     def mcp(
         self, server: str | Sequence[str | PathLike[str]], **options: Unpack[McpOptions]
     ) -> dict[str, Step[..., Coroutine[Any, Any, dict[str, Any]]]]:
-        """Make steps of the tools of an MCP server, a command or a URL. Returns them by tool."""
+        """Make a step of each tool of an MCP server.
+
+        Args:
+            server: The server's URL, or the command that starts it.
+            **options: The options in docs/mcp-steps.md, such as `tools`, `prefix`, `approval` and
+                `declare`.
+
+        Returns:
+            The steps, by the names of their tools.
+
+        Raises:
+            InvalidPlan: The MCP SDK is not installed, or an option or a tool's declaration is not
+                valid.
+        """
         if find_spec("mcp") is None:
             raise InvalidPlan('MCP steps need the MCP SDK: pip install "celery-sagas[mcp]".')
         from sagas.mcp.declare import declare

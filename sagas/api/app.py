@@ -63,9 +63,33 @@ _RETENTION_SECONDS = 86_400
 
 
 class Sagas(AdapterMethods, Directory):
-    """Registers each step as a task on `app`.
+    """Declares steps and sagas on a Celery app, and finds their runs.
 
-    It changes none of the app's settings, unless `dedicated` says that the app runs only steps.
+    Each step becomes a task on the app. Nothing is connected to until it is needed, and the app's
+    settings are changed only if `dedicated` is set.
+
+    Args:
+        app: The Celery app whose workers run the steps.
+        store: The URL of the Redis that holds the runs. The default is the app's broker.
+        namespace: Keeps these runs, start keys and locks apart from other apps' in the same Redis.
+            It also begins the name of each task.
+        lease: How long a worker may be silent before its call counts as lost, in seconds or as a
+            `timedelta`. At least 0.5 s.
+        min_replicas: How many Redis replicas must confirm a start, a claim or a decision.
+        durability: `"verify"` checks that Redis keeps every write that it acknowledges. `"trust"`
+            takes your word for it. `"lossy"` accepts losses, and holds unfinished runs for a person
+            after a restart or failover. The default is `$SAGAS_DURABILITY`, or else `"verify"`.
+        dedicated: Says that the app runs only steps, so that its workers may be given the broker
+            settings that suit those.
+        handoff: Lets a worker go straight on to a run's next call, with no message in between.
+        archive: The URL of a PostgreSQL or SQLite database that ended runs are copied to.
+        retention: How long an ended run stays in Redis, if there is an archive. The default is a
+            day.
+        outbox: The URL of the application's own database, for `start_on_commit`.
+        secret_keys: The keys for secret values. The first encrypts, and any of them decrypts.
+
+    Raises:
+        InvalidPlan: An argument is not valid, or the app already has a `Sagas` in this namespace.
     """
 
     def __init__(
@@ -132,7 +156,25 @@ class Sagas(AdapterMethods, Directory):
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None
     ) -> Callable[[Callable[[Plan, In], R]], Saga[In, R]]:
-        """Trace a function into a plan. The version is a label; the plan's hash is its identity."""
+        """Declare a saga, by decorating a function of a `Plan` and the saga's input.
+
+        The function is called when it is decorated, to record its plan. It is not called for each
+        run.
+
+        Args:
+            name: Its name in reports, listings and the command line. No other saga or planner of
+                this app may have it.
+            version: A label for people. A plan is identified by its hash.
+            deadline: How long a run may take, in seconds or as a `timedelta`. After that it
+                unwinds, or waits for a person if it is past its pivot. By default there is no
+                limit.
+
+        Returns:
+            A decorator that turns the function into a `Saga`.
+
+        Raises:
+            InvalidPlan: An argument or the plan is not valid, or the name is taken.
+        """
         declared = self._check_declaration("saga", name, version, deadline)
 
         def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
@@ -150,7 +192,26 @@ class Sagas(AdapterMethods, Directory):
         deadline: Duration | None = None,
         unknown_steps: Literal["refuse", "drop"] = "refuse",
     ) -> Callable[[Callable[[Menu, In], R]], Planner[In, R]]:
-        """Trace a function into a menu, which agents' proposals are held against."""
+        """Declare a saga whose plan an agent proposes, by decorating a function of a `Menu`.
+
+        The function also takes the input. It lists the steps that a proposal may choose from.
+
+        Args:
+            name: Its name in reports, listings and the command line. No other saga or planner of
+                this app may have it.
+            version: A label for people. A plan is identified by its hash.
+            deadline: How long a run may take, in seconds or as a `timedelta`. After that it
+                unwinds, or waits for a person if it is past its pivot. By default there is no
+                limit.
+            unknown_steps: What to do if a proposal has a step that is not on the menu: `"refuse"`
+                the proposal, or `"drop"` the step.
+
+        Returns:
+            A decorator that turns the function into a `Planner`.
+
+        Raises:
+            InvalidPlan: An argument or the menu is not valid, or the name is taken.
+        """
         declared = self._check_declaration("planner", name, version, deadline)
         policy = choice({"unknown_steps": unknown_steps}, "unknown_steps", "refuse", "drop")
 
@@ -161,7 +222,28 @@ class Sagas(AdapterMethods, Directory):
         return define
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> Session:
-        """Open a session, or rejoin the one with this key. A rejoined one keeps its idle terms."""
+        """Open a session, or rejoin the one that has this key.
+
+        A session is a run to which you add one step at a time. A rejoined one keeps the `idle` and
+        `on_idle` that it was opened with.
+
+        Args:
+            key: Your name for the session, such as a conversation's id.
+            idle: How long it may wait for its next step, in seconds or as a `timedelta`. The
+                default is 24 hours, and `None` is for ever.
+            on_idle: What happens then: `"unwind"`, the default, undoes its steps, and `"close"`
+                keeps them.
+            timeout: How long this handle's `do` and `undo` wait. By default there is no limit.
+
+        Returns:
+            The session. Use it in a `with` block, or call its `close` yourself.
+
+        Raises:
+            InvalidInput: The key or an option is not valid.
+            InvalidPlan: The app has `task_always_eager` on.
+            Conflict: The key belongs to a saga's run.
+            StoreUnavailable: The store can't be reached.
+        """
         driver = make_driver(self._backend(), key, options)
         # Inside an event loop it is opened by `async with`, or its first call, so as not to block.
         if not _in_event_loop():
@@ -170,6 +252,7 @@ class Sagas(AdapterMethods, Directory):
 
     @property
     def aio(self) -> "AsyncSagas":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncSagas(self)
 
     def _check_declaration(
@@ -195,7 +278,19 @@ class Sagas(AdapterMethods, Directory):
         return traced
 
     def on(self, topic: str) -> Callable[[H], H]:
-        """Run a function of an `Alert`, as a task, at least once each time a run gets there."""
+        """Declare an alert handler, by decorating a function of an `Alert`.
+
+        It runs as a task, at least once for each alert. If it raises, it is run again.
+
+        Args:
+            topic: A run's status, such as `"needs_human"`, or `"compensation_failed"`.
+
+        Returns:
+            A decorator that registers the function and returns it unchanged.
+
+        Raises:
+            InvalidPlan: There is no such topic.
+        """
         if topic not in TOPICS:
             raise InvalidPlan(f"{topic!r:.80} is not an alert. Use one of: {', '.join(TOPICS)}.")
 
@@ -300,12 +395,33 @@ class Sagas(AdapterMethods, Directory):
 
 
 class AsyncSagas(AsyncDirectory):
-    """`shop.aio`."""
+    """`shop.aio`: the methods of `Sagas` that use the store, for async code."""
 
     _directory: Sagas
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> AsyncSession:
-        """Await it, or use it in `async with`."""
+        """Open a session, or rejoin the one that has this key.
+
+        A session is a run to which you add one step at a time. A rejoined one keeps the `idle` and
+        `on_idle` that it was opened with.
+
+        Args:
+            key: Your name for the session, such as a conversation's id.
+            idle: How long it may wait for its next step, in seconds or as a `timedelta`. The
+                default is 24 hours, and `None` is for ever.
+            on_idle: What happens then: `"unwind"`, the default, undoes its steps, and `"close"`
+                keeps them.
+            timeout: How long this handle's `do` and `undo` wait. By default there is no limit.
+
+        Returns:
+            The session, which is opened when you await it or enter it with `async with`.
+
+        Raises:
+            InvalidInput: The key or an option is not valid.
+            InvalidPlan: The app has `task_always_eager` on.
+            Conflict: The key belongs to a saga's run.
+            StoreUnavailable: The store can't be reached.
+        """
         return AsyncSession(make_driver(self._directory._backend(), key, options))
 
 

@@ -1,4 +1,4 @@
-"""Finding runs, with or without a Celery app."""
+"""Finds runs by id, key or filter: with a `Sagas`, or with a `Client` and no Celery app."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -30,48 +30,136 @@ _ASYNC_BATCH = 50
 
 
 class Directory(ABC):
-    """The runs of one namespace."""
+    """Finds the runs of one namespace. It is the base of `Sagas`, `Client` and `Harness`."""
 
     @abstractmethod
     def _backend(self) -> Backend: ...
 
     @property
     def aio(self) -> "AsyncDirectory":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncDirectory(self)
 
     def get(self, run_id: str) -> Run[Any]:
-        """Raises `NotFound` if there is no such run."""
+        """Get a run by its id.
+
+        Args:
+            run_id: The run's `id`. For a start key, use `find`.
+
+        Returns:
+            A handle on the run.
+
+        Raises:
+            NotFound: There is no such run.
+            StoreUnavailable: The store can't be reached.
+        """
         if not (isinstance(run_id, str) and run_id.isascii() and run_id.isalnum()):
             raise NotFound(f"{run_id!r:.80} is not a run's id. For a start key, use find(key=).")
         backend = self._backend()
         return Run(backend, run_id, backend.load(run_id, whole=False).state.header.key)
 
     def find(self, *, key: str) -> Run[Any] | None:
-        """The run that was started with this key."""
+        """Find a run by its start key.
+
+        Args:
+            key: The key that the run was started with.
+
+        Returns:
+            A handle on the run, or `None` if no run has this key.
+
+        Raises:
+            InvalidInput: The key is not a line of up to 200 characters.
+            StoreUnavailable: The store can't be reached.
+        """
         backend = self._backend()
         found = backend.engine.insist(partial(backend.engine.store.find, require_label(key, "key")))
         return Run(backend, found[0], key) if found else None
 
     def runs(self, **filters: Unpack[Filters]) -> Iterator[Run[Any]]:
-        """Newest first, fetched as you go. To go on later, give the last one's id as `before`."""
+        """List the runs that match every filter given, in Redis and in the archive.
+
+        Args:
+            status: Only runs with this status.
+            saga: Only runs of the saga or planner with this name.
+            step: Only runs that have begun the step with this name. Of runs that need a person,
+                only those that it holds up.
+            reason_code: Only runs whose reason has this code.
+            key_prefix: Only runs whose start key begins with this.
+            since: Only runs started at or after this time: a `datetime` with a time zone, or a
+                `timedelta` for that long ago.
+            until: Only runs started before this time.
+            before: Only runs older than the one with this id. Use it to fetch the next page.
+
+        Returns:
+            An iterator of runs, newest first, which fetches them as you go.
+
+        Raises:
+            InvalidInput: A filter is not valid.
+            StoreUnavailable: The store or the archive can't be reached.
+        """
         backend = self._backend()
         found = summaries(backend, make_filter(backend, filters))
         return (Run(backend, summary.run_id, summary.key) for summary in found)
 
 
 class AsyncDirectory:
-    """`shop.aio` and `client.aio`: the same calls, which do not block the event loop."""
+    """`shop.aio` and `client.aio`: the same methods, for async code."""
 
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
 
     async def get(self, run_id: str) -> Run[Any]:
+        """Get a run by its id.
+
+        Args:
+            run_id: The run's `id`. For a start key, use `find`.
+
+        Returns:
+            A handle on the run.
+
+        Raises:
+            NotFound: There is no such run.
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._directory.get, run_id)
 
     async def find(self, *, key: str) -> Run[Any] | None:
+        """Find a run by its start key.
+
+        Args:
+            key: The key that the run was started with.
+
+        Returns:
+            A handle on the run, or `None` if no run has this key.
+
+        Raises:
+            InvalidInput: The key is not a line of up to 200 characters.
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._directory.find, key=key)
 
     async def runs(self, **filters: Unpack[Filters]) -> AsyncIterator[Run[Any]]:
+        """List the runs that match every filter given, in Redis and in the archive.
+
+        Args:
+            status: Only runs with this status.
+            saga: Only runs of the saga or planner with this name.
+            step: Only runs that have begun the step with this name. Of runs that need a person,
+                only those that it holds up.
+            reason_code: Only runs whose reason has this code.
+            key_prefix: Only runs whose start key begins with this.
+            since: Only runs started at or after this time: a `datetime` with a time zone, or a
+                `timedelta` for that long ago.
+            until: Only runs started before this time.
+            before: Only runs older than the one with this id. Use it to fetch the next page.
+
+        Returns:
+            An iterator of runs, newest first, which fetches them as you go.
+
+        Raises:
+            InvalidInput: A filter is not valid.
+            StoreUnavailable: The store or the archive can't be reached.
+        """
         runs = await asyncio.to_thread(self._directory.runs, **filters)
         while batch := await asyncio.to_thread(list, islice(runs, _ASYNC_BATCH)):
             for run in batch:
@@ -79,7 +167,23 @@ class AsyncDirectory:
 
 
 class Client(Directory):
-    """Reads and repairs runs with only the store's URL. Keepers send the messages that it owes."""
+    """Reads runs and makes decisions on them, with none of the app's code.
+
+    It has no broker. If a decision leads to a call, a worker's keeper sends the message.
+
+    Args:
+        store_url: The URL of the Redis that holds the runs.
+        namespace: The namespace that the app gave its `Sagas`.
+        min_replicas: How many Redis replicas must confirm a start, a claim or a decision.
+        durability: `"verify"` checks that Redis keeps every write that it acknowledges. `"trust"`
+            takes your word for it. `"lossy"` accepts losses, and holds unfinished runs for a person
+            after a restart or failover. The default is `$SAGAS_DURABILITY`, or else `"verify"`.
+        archive: The URL of the app's archive, to read runs that have left Redis.
+
+    Raises:
+        InvalidPlan: `namespace`, `min_replicas` or `durability` is not valid.
+        InvalidInput: A URL is not valid.
+    """
 
     def __init__(
         self,

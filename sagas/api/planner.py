@@ -27,7 +27,12 @@ def _shown(verdict: Review) -> Review:
 
 
 class Planner(Lockable[In], Generic[In, R]):
-    """What `@shop.planner` makes of a function. A proposal is JSON values, text or bytes."""
+    """A saga whose plan an agent proposes. `@shop.planner` makes one; don't construct it yourself.
+
+    Args:
+        offers: The menu that was recorded from the function.
+        backend: Returns the engine to start runs on.
+    """
 
     def __init__(self, offers: Offers, backend: BackendSource) -> None:
         self._traced = self._offers = offers
@@ -35,21 +40,39 @@ class Planner(Lockable[In], Generic[In, R]):
 
     @property
     def name(self) -> str:
+        """The name that was given to `@shop.planner`."""
         return self._offers.name
 
     @property
     def aio(self) -> "AsyncPlanner[In, R]":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncPlanner(self)
 
     def __repr__(self) -> str:
         return f"<planner {self.name}>"
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of a proposal, for a model's tool call."""
+        """Describe the proposals that the menu allows.
+
+        Returns:
+            A JSON Schema, to give to a model as a tool's parameters.
+        """
         return proposal_schema(self._offers)
 
     def review(self, proposal: object, input: In) -> Review:
-        """What `start` would make of the proposal. It has no effect, and needs no store."""
+        """Check a proposal as `start` would, without starting it or using the store.
+
+        Args:
+            proposal: The agent's plan, as JSON values, text or bytes.
+            input: The run's input, of the type that the function declares.
+
+        Returns:
+            The verdict. Its `accepted` says whether `start` would run the proposal, and its
+                `feedback` is text to give back to the agent.
+
+        Raises:
+            InvalidInput: The input is not valid.
+        """
         return self._review(proposal, self._offers.input.from_caller(input))
 
     def start(
@@ -61,7 +84,26 @@ class Planner(Lockable[In], Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
-        """Raises `InvalidPlan`, with its `review`, unless the proposal is accepted."""
+        """Review a proposal and, if it is accepted, start a run of it.
+
+        Args:
+            proposal: The agent's plan, as JSON values, text or bytes.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, of up to 200 characters. The same key, plan and input give
+                the same run, so give one wherever the call may be repeated.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Call its `wait` for the outcome.
+
+        Raises:
+            InvalidPlan: The proposal was refused. The error's `review` says why.
+            InvalidInput: An argument is not valid.
+            Conflict: The key has started a run with another plan or input.
+            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
+                so repeat the call with the same key.
+        """
         return self._launch(proposal, input, by, reason, key).start()
 
     def start_on_commit(
@@ -74,7 +116,29 @@ class Planner(Lockable[In], Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
-        """Review the proposal now, and start it if and only if `tx` commits."""
+        """Review a proposal now, and start it if and only if your transaction commits.
+
+        The start is written to the outbox inside `tx`, so it works while Redis is unreachable.
+
+        Args:
+            tx: A SQLAlchemy session or connection, or `django.db.connection` inside `atomic`.
+            proposal: The agent's plan, as JSON values, text or bytes.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, as in `start`. The default is a random one.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Until `tx` commits, only its `key` can be used.
+
+        Raises:
+            InvalidInput: An argument is not valid, or `tx` is not a transaction on the outbox's
+                database.
+            InvalidPlan: `Sagas` was given no `outbox`, or the proposal was refused.
+            Conflict: The outbox has this key with another saga or input.
+            Refused: It was called inside a test's `Harness`.
+            StoreUnavailable: The outbox can't be reached, or has not been migrated.
+        """
         # Imported here, since it brings in SQLAlchemy.
         from sagas.api import on_commit
 
@@ -116,7 +180,7 @@ class Planner(Lockable[In], Generic[In, R]):
 
 
 class AsyncPlanner(Generic[In, R]):
-    """`planner.aio`: the same call, which does not block the event loop."""
+    """`planner.aio`: the methods that start runs, for async code."""
 
     def __init__(self, planner: Planner[In, R]) -> None:
         self._planner = planner
@@ -130,6 +194,26 @@ class AsyncPlanner(Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
+        """Review a proposal and, if it is accepted, start a run of it.
+
+        Args:
+            proposal: The agent's plan, as JSON values, text or bytes.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, of up to 200 characters. The same key, plan and input give
+                the same run, so give one wherever the call may be repeated.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Call its `wait` for the outcome.
+
+        Raises:
+            InvalidPlan: The proposal was refused. The error's `review` says why.
+            InvalidInput: An argument is not valid.
+            Conflict: The key has started a run with another plan or input.
+            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
+                so repeat the call with the same key.
+        """
         start = self._planner.start
         return await asyncio.to_thread(start, proposal, input, key=key, by=by, reason=reason)
 
@@ -143,6 +227,29 @@ class AsyncPlanner(Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
+        """Review a proposal now, and start it if and only if your transaction commits.
+
+        The start is written to the outbox inside `tx`, so it works while Redis is unreachable.
+
+        Args:
+            tx: A SQLAlchemy `AsyncSession` or `AsyncConnection`.
+            proposal: The agent's plan, as JSON values, text or bytes.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, as in `start`. The default is a random one.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Until `tx` commits, only its `key` can be used.
+
+        Raises:
+            InvalidInput: An argument is not valid, or `tx` is not a transaction on the outbox's
+                database.
+            InvalidPlan: `Sagas` was given no `outbox`, or the proposal was refused.
+            Conflict: The outbox has this key with another saga or input.
+            Refused: It was called inside a test's `Harness`.
+            StoreUnavailable: The outbox can't be reached, or has not been migrated.
+        """
         from sagas.api import on_commit
 
         launch = partial(self._planner._launch, proposal, input, by, reason)

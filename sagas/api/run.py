@@ -36,10 +36,17 @@ _NO_OUTPUT: Any = object()
 
 
 class Run(Generic[R]):
-    """One execution of a saga. It holds no state of its own: every call asks the store.
+    """A handle on one execution of a saga. Get one from `start`, `get`, `find` or `runs`.
 
-    A decision returns the run's report once it is recorded; `wait` follows the rest. Of a large
-    run, what is not in the summary is read when it is first used, at that same version.
+    It caches nothing: every method asks the store. A decision, such as `cancel`, returns once it is
+    recorded, and `wait` waits for what follows from it. For a large run, the report that a decision
+    returns loads its details from the store when you first use them.
+
+    Args:
+        backend: The engine and stores that hold the run.
+        run_id: The run's id.
+        key: The run's start key, if it has one.
+        rehearse: Makes decisions return the report that they would lead to, and record nothing.
     """
 
     _started_at = -math.inf
@@ -52,14 +59,17 @@ class Run(Generic[R]):
 
     @property
     def id(self) -> str:
+        """The id that the run was given when it started."""
         return self._id
 
     @property
     def key(self) -> str | None:
+        """The key that the run was started with, if any."""
         return self._key
 
     @property
     def aio(self) -> "AsyncRun[R]":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncRun(self)
 
     def __repr__(self) -> str:
@@ -72,84 +82,336 @@ class Run(Generic[R]):
         return hash(self._id)
 
     def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
-        """Block until the run has ended or, unless `until="ended"`, waits for a person."""
+        """Wait until the run has ended or is waiting for a person.
+
+        Args:
+            timeout: How long to wait, in seconds or as a `timedelta`. By default there is no limit.
+            until: With `"ended"`, keep waiting while the run waits for a person.
+
+        Returns:
+            The run's report. A run that failed raises nothing, so check the report's `status`.
+
+        Raises:
+            WaitTimeout: The timeout passed. The run is not stopped.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store was unreachable for 30 s, or when the timeout passed.
+        """
         return waiting.run_blocking(self._backend.engine.host, self._waiting(timeout, until))
 
     def report(self) -> Report[R]:
+        """Read the run as it is now, without waiting.
+
+        Returns:
+            Its status, its result, each step's state and what is still in effect.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return self._report(self._backend.load(self._id, whole=True))
 
     def summary(self) -> Summary:
-        """The head of the report, at a cost that does not grow with the run."""
+        """Read the run's status, at a cost that does not grow with the run.
+
+        Returns:
+            The first fields of the report, without the steps.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return self._backend.read(self._backend.load(self._id, whole=False)).summary()
 
     def why(self) -> list[str]:
-        """Why the run is where it is, and the commands that move it on, as lines of text."""
+        """Explain the run's status, and give the commands that would move it on.
+
+        Returns:
+            The lines that `sagas why` prints.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return [str(line) for line in explain(self._rehearsal())]
 
     def actions(self) -> list[Action]:
-        """The decisions that the run would accept now. Nothing is recorded."""
+        """List the decisions that the run would accept now. Nothing is recorded.
+
+        Returns:
+            The actions. Each has the name of a method of `Run`, and its arguments.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return self._rehearsal().actions()
 
     def journal(self) -> list[Event]:
+        """Read the run's history.
+
+        Returns:
+            Every event, oldest first.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         snapshot, entries = self._history()
         return self._backend.read(snapshot).journal(read_events(entries))
 
     def verify(self) -> list[str]:
-        """What is wrong with the stored run: nothing, if its journal is whole and replays to it."""
+        """Check that the journal is undamaged, and that replaying it gives the stored state.
+
+        Returns:
+            A line for each problem, or an empty list.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         try:
             return list(verify.problems(*self._history()))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return [f"the stored state can't be read: {error}"]
 
     def export(self) -> dict[str, Any]:
-        """The plan, input, report and journal at one version, as JSON values."""
+        """Read everything about the run, at one version.
+
+        Returns:
+            Its plan, input, report and journal, as JSON values.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         snapshot, entries = self._history()
         return _export(self._backend.read(snapshot), snapshot, entries)
 
     def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Approve a step that is waiting for approval, so that it runs.
+
+        Args:
+            request_id: The `id` of a request in the report's `approvals`.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such request.
+            Conflict: The request was already answered or is over, or the run is not at
+                `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(partial(commands.Approve, request=str(request_id)), options)
 
     def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Deny a step that is waiting for approval, so that it fails.
+
+        Args:
+            request_id: The `id` of a request in the report's `approvals`.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such request.
+            Conflict: The request was already answered or is over, or the run is not at
+                `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(partial(commands.Deny, request=str(request_id)), options)
 
     def cancel(self, **options: Unpack[Signed]) -> Report[R]:
-        """Unwind the run. Refused once its wall may have landed."""
+        """Stop the run, and undo its steps, newest first.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended or is already unwinding, or its pivot (or else its first
+                retriable step) may have taken effect.
+            Conflict: The session was already cancelled, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(commands.Cancel, options)
 
     def pause(self, **options: Unpack[Signed]) -> Report[R]:
-        """Begin no new call until `resume`. Calls under way finish, and timers run on."""
+        """Begin no new call until `resume`. Calls under way finish, and timers keep running.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended.
+            Conflict: It is already paused, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(commands.Pause, options)
 
     def resume(self, **options: Unpack[Signed]) -> Report[R]:
+        """Continue a run that was paused, or held because Redis may have lost writes.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended.
+            Conflict: It is not paused, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(commands.Resume, options)
 
     def signal(
         self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
     ) -> Report[R]:
-        """Give a `plan.wait_for` its value, now or early. A repeat of `key` does nothing."""
+        """Send the value that a `plan.wait_for` waits for. An early signal is kept.
+
+        Args:
+            name: The signal's name in the plan.
+            value: Its value, of the type that the plan declares.
+            key: Your name for this signal. A repeat with the same key does nothing.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended, is unwinding or has had too many signals, or only the app's
+                code can validate the value.
+            Conflict: The run is not at `if_version`.
+            InvalidInput: The plan has no such signal, or an argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._signal(name, value, key, options, from_json=False)
 
     def abandon(self, **options: Unpack[Signed]) -> Report[R]:
-        """End the run as it is. Nothing is undone."""
+        """End the run as it is. Nothing is undone.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended, or it holds locks and a call may still take effect.
+            Conflict: It was already abandoned, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(commands.Abandon, options)
 
     def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
-        """Grant fresh attempts. Refused if one could repeat an effect."""
+        """Give fresh attempts to a step that is waiting for a person.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: A retry could repeat an effect, or would change nothing.
+            Conflict: The step is not waiting for a retry, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(partial(commands.Retry, step=str(step_id)), options)
 
     def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
-        """Ask the step's probe about a call in doubt."""
+        """Run the step's probe, to learn whether a call with an unknown outcome took effect.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The step has no probe, has not begun or is still running.
+            Conflict: The outcome is known, a probe is under way, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         decisions.require_probe(self._backend, self._id, str(step_id))
         return self._decide(partial(commands.Probe, step=str(step_id)), options)
 
     def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
-        """Go on without a call that failed."""
+        """Go on without a call that failed.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The call may have taken effect or has not failed, or the plan uses its output.
+            Conflict: The step is not waiting for a decision, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(partial(commands.Skip, step=str(step_id)), options)
 
     def resolve(
         self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
     ) -> Report[R]:
-        """Say what a call in doubt did, having looked at the provider."""
+        """Record what a call with an unknown outcome did, after you have checked at the provider.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            landed: Whether the call took effect.
+            output: What the call would have returned. It is required if the call took effect and
+                the plan uses its output.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The call is still running or may yet arrive, or `output` is required.
+            Conflict: The outcome is already known, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         if not isinstance(landed, bool):
             raise InvalidInput(f"landed takes True or False, not {landed!r:.80}.")
         step_id, payload = str(step_id), None
@@ -172,17 +434,68 @@ class Run(Generic[R]):
         force: bool = False,
         **options: Unpack[Signed],
     ) -> Report[R]:
-        """Take back the `last` effects that stand, those back `to` a step, or else all."""
+        """Undo steps that are still in effect, newest first, even past the pivot.
+
+        With neither `last` nor `to`, it undoes all of them.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            key: Your name for this undo. A repeat with the same key does nothing.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no step with the id in `to`.
+            Refused: The undo is not possible now. `preview_undo` says why.
+            Conflict: The key was used for a different undo, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return self._decide(decisions.undoing(last, to, key, force), options)
 
     def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
     ) -> UndoPreview:
-        """What `undo` would do, or why it would be refused."""
+        """Show what `undo` would do with these arguments. Nothing is recorded.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+
+        Returns:
+            What would happen to each step, or why the undo would be refused.
+
+        Raises:
+            NotFound: The run has no step with the id in `to`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return self._read().preview_undo(decisions.undoing(last, to, None, force)(by=""))
 
     def redact(self, **options: Unpack[Signed]) -> Report[R]:
-        """Erase an ended run's values for good, here and in the archive. Its history stays."""
+        """Erase an ended run's values for good, in Redis and the archive. Its events stay.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has not ended.
+            Conflict: The run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         report = self._decide(commands.Redact, options)
         if self._backend.archive and not self._rehearse:
             self._backend.archive.erase(self._backend.engine, self._id)
@@ -254,74 +567,356 @@ class Run(Generic[R]):
 
 
 class AsyncRun(Generic[R]):
-    """`run.aio`: the same calls, which do not block the event loop."""
+    """`run.aio`: the same methods, for async code."""
 
     def __init__(self, run: Run[R]) -> None:
         self._run = run
 
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
+        """Wait until the run has ended or is waiting for a person.
+
+        Args:
+            timeout: How long to wait, in seconds or as a `timedelta`. By default there is no limit.
+            until: With `"ended"`, keep waiting while the run waits for a person.
+
+        Returns:
+            The run's report. A run that failed raises nothing, so check the report's `status`.
+
+        Raises:
+            WaitTimeout: The timeout passed. The run is not stopped.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store was unreachable for 30 s, or when the timeout passed.
+        """
         flow = self._run._waiting(timeout, until)
         return await waiting.run_async(self._run._backend.engine.host, flow)
 
     async def report(self) -> Report[R]:
+        """Read the run as it is now, without waiting.
+
+        Returns:
+            Its status, its result, each step's state and what is still in effect.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.report)
 
     async def summary(self) -> Summary:
+        """Read the run's status, at a cost that does not grow with the run.
+
+        Returns:
+            The first fields of the report, without the steps.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.summary)
 
     async def why(self) -> list[str]:
+        """Explain the run's status, and give the commands that would move it on.
+
+        Returns:
+            The lines that `sagas why` prints.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.why)
 
     async def actions(self) -> list[Action]:
+        """List the decisions that the run would accept now. Nothing is recorded.
+
+        Returns:
+            The actions. Each has the name of a method of `Run`, and its arguments.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.actions)
 
     async def journal(self) -> list[Event]:
+        """Read the run's history.
+
+        Returns:
+            Every event, oldest first.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.journal)
 
     async def verify(self) -> list[str]:
+        """Check that the journal is undamaged, and that replaying it gives the stored state.
+
+        Returns:
+            A line for each problem, or an empty list.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.verify)
 
     async def export(self) -> dict[str, Any]:
+        """Read everything about the run, at one version.
+
+        Returns:
+            Its plan, input, report and journal, as JSON values.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.export)
 
     async def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Approve a step that is waiting for approval, so that it runs.
+
+        Args:
+            request_id: The `id` of a request in the report's `approvals`.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such request.
+            Conflict: The request was already answered or is over, or the run is not at
+                `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.approve, request_id, **options)
 
     async def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Deny a step that is waiting for approval, so that it fails.
+
+        Args:
+            request_id: The `id` of a request in the report's `approvals`.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such request.
+            Conflict: The request was already answered or is over, or the run is not at
+                `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.deny, request_id, **options)
 
     async def cancel(self, **options: Unpack[Signed]) -> Report[R]:
+        """Stop the run, and undo its steps, newest first.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended or is already unwinding, or its pivot (or else its first
+                retriable step) may have taken effect.
+            Conflict: The session was already cancelled, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.cancel, **options)
 
     async def pause(self, **options: Unpack[Signed]) -> Report[R]:
+        """Begin no new call until `resume`. Calls under way finish, and timers keep running.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended.
+            Conflict: It is already paused, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.pause, **options)
 
     async def resume(self, **options: Unpack[Signed]) -> Report[R]:
+        """Continue a run that was paused, or held because Redis may have lost writes.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended.
+            Conflict: It is not paused, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.resume, **options)
 
     async def signal(
         self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
     ) -> Report[R]:
+        """Send the value that a `plan.wait_for` waits for. An early signal is kept.
+
+        Args:
+            name: The signal's name in the plan.
+            value: Its value, of the type that the plan declares.
+            key: Your name for this signal. A repeat with the same key does nothing.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended, is unwinding or has had too many signals, or only the app's
+                code can validate the value.
+            Conflict: The run is not at `if_version`.
+            InvalidInput: The plan has no such signal, or an argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.signal, name, value, key=key, **options)
 
     async def abandon(self, **options: Unpack[Signed]) -> Report[R]:
+        """End the run as it is. Nothing is undone.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has ended, or it holds locks and a call may still take effect.
+            Conflict: It was already abandoned, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.abandon, **options)
 
     async def redact(self, **options: Unpack[Signed]) -> Report[R]:
+        """Erase an ended run's values for good, in Redis and the archive. Its events stay.
+
+        Args:
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            Refused: The run has not ended.
+            Conflict: The run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.redact, **options)
 
     async def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Give fresh attempts to a step that is waiting for a person.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: A retry could repeat an effect, or would change nothing.
+            Conflict: The step is not waiting for a retry, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.retry, step_id, **options)
 
     async def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Run the step's probe, to learn whether a call with an unknown outcome took effect.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The step has no probe, has not begun or is still running.
+            Conflict: The outcome is known, a probe is under way, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.probe, step_id, **options)
 
     async def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+        """Go on without a call that failed.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The call may have taken effect or has not failed, or the plan uses its output.
+            Conflict: The step is not waiting for a decision, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         return await asyncio.to_thread(self._run.skip, step_id, **options)
 
     async def resolve(
         self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
     ) -> Report[R]:
+        """Record what a call with an unknown outcome did, after you have checked at the provider.
+
+        Args:
+            step_id: The step's id, as the report gives it.
+            landed: Whether the call took effect.
+            output: What the call would have returned. It is required if the call took effect and
+                the plan uses its output.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no such step.
+            Refused: The call is still running or may yet arrive, or `output` is required.
+            Conflict: The outcome is already known, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         resolve = self._run.resolve
         return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **options)
 
@@ -334,12 +929,50 @@ class AsyncRun(Generic[R]):
         force: bool = False,
         **options: Unpack[Signed],
     ) -> Report[R]:
+        """Undo steps that are still in effect, newest first, even past the pivot.
+
+        With neither `last` nor `to`, it undoes all of them.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            key: Your name for this undo. A repeat with the same key does nothing.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The run's report, once the decision is recorded.
+
+        Raises:
+            NotFound: The run has no step with the id in `to`.
+            Refused: The undo is not possible now. `preview_undo` says why.
+            Conflict: The key was used for a different undo, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached. The decision may have been recorded.
+        """
         undo = self._run.undo
         return await asyncio.to_thread(undo, last=last, to=to, key=key, force=force, **options)
 
     async def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
     ) -> UndoPreview:
+        """Show what `undo` would do with these arguments. Nothing is recorded.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+
+        Returns:
+            What would happen to each step, or why the undo would be refused.
+
+        Raises:
+            NotFound: The run has no step with the id in `to`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._run.preview_undo, last=last, to=to, force=force)
 
 

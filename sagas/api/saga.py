@@ -17,7 +17,12 @@ R = TypeVar("R")
 
 
 class Saga(Lockable[In], Generic[In, R]):
-    """What `@shop.saga` makes of a function."""
+    """A named plan that can be started. `@shop.saga` makes one; don't construct it yourself.
+
+    Args:
+        blueprint: The plan that was recorded from the function.
+        backend: Returns the engine to start runs on.
+    """
 
     def __init__(self, blueprint: Blueprint, backend: BackendSource) -> None:
         self._traced = self._blueprint = blueprint
@@ -25,10 +30,12 @@ class Saga(Lockable[In], Generic[In, R]):
 
     @property
     def name(self) -> str:
+        """The name that was given to `@shop.saga`."""
         return self._blueprint.name
 
     @property
     def aio(self) -> "AsyncSaga[In, R]":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncSaga(self)
 
     def __repr__(self) -> str:
@@ -37,15 +44,46 @@ class Saga(Lockable[In], Generic[In, R]):
     def start(
         self, input: In, *, key: str | None = None, by: str | None = None, reason: str | None = None
     ) -> Run[R]:
-        """Returns once the run is durable. The same key and input give the same run."""
+        """Start a run, and return once it is stored. Workers then run its steps.
+
+        Args:
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, of up to 200 characters. The same key and input give the
+                same run, so give one wherever the call may be repeated.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Call its `wait` for the outcome.
+
+        Raises:
+            InvalidInput: An argument is not valid.
+            Conflict: The key has started a run with another saga or input.
+            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
+                so repeat the call with the same key.
+            InvalidPlan: The app has `task_always_eager` on.
+        """
         return self._launch(input, by, reason, key).start()
 
     def start_many(
         self, inputs: Mapping[str, In], *, by: str | None = None, reason: str | None = None
     ) -> dict[str, Run[R]]:
-        """Start a run for each key. Nothing is stored unless every input is valid.
+        """Start a run for each key, in batches. It is safe to repeat.
 
-        It is safe to repeat. `Conflict` is raised last, and lists in `keys` those not started.
+        Args:
+            inputs: The input of each run, by its start key.
+            by: Who started them, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on each run, by its key.
+
+        Raises:
+            InvalidInput: A key or an input is not valid. No run was started.
+            Conflict: Some keys had started a run with another saga or input. The error's `keys`
+                lists them, and every other run was started.
+            StoreUnavailable: The store can't be reached, or can't take the runs. Some may have
+                started, so repeat the whole call.
         """
         if not isinstance(inputs, Mapping):
             raise InvalidInput(
@@ -72,9 +110,27 @@ class Saga(Lockable[In], Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
-        """Start if and only if `tx` commits. It needs no Redis until then.
+        """Start a run if and only if your database transaction commits.
 
-        `tx` is a SQLAlchemy session or connection, or `django.db.connection` inside `atomic`.
+        The start is written to the outbox inside `tx`, so it works while Redis is unreachable.
+
+        Args:
+            tx: A SQLAlchemy session or connection, or `django.db.connection` inside `atomic`.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, as in `start`. The default is a random one.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Until `tx` commits, only its `key` can be used.
+
+        Raises:
+            InvalidInput: An argument is not valid, or `tx` is not a transaction on the outbox's
+                database.
+            InvalidPlan: `Sagas` was given no `outbox`.
+            Conflict: The outbox has this key with another saga or input.
+            Refused: It was called inside a test's `Harness`.
+            StoreUnavailable: The outbox can't be reached, or has not been migrated.
         """
         # Imported here, since it brings in SQLAlchemy.
         from sagas.api import on_commit
@@ -87,7 +143,7 @@ class Saga(Lockable[In], Generic[In, R]):
 
 
 class AsyncSaga(Generic[In, R]):
-    """`saga.aio`: the same calls, which do not block the event loop."""
+    """`saga.aio`: the methods that start runs, for async code."""
 
     def __init__(self, saga: Saga[In, R]) -> None:
         self._saga = saga
@@ -95,11 +151,47 @@ class AsyncSaga(Generic[In, R]):
     async def start(
         self, input: In, *, key: str | None = None, by: str | None = None, reason: str | None = None
     ) -> Run[R]:
+        """Start a run, and return once it is stored. Workers then run its steps.
+
+        Args:
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, of up to 200 characters. The same key and input give the
+                same run, so give one wherever the call may be repeated.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Call its `wait` for the outcome.
+
+        Raises:
+            InvalidInput: An argument is not valid.
+            Conflict: The key has started a run with another saga or input.
+            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
+                so repeat the call with the same key.
+            InvalidPlan: The app has `task_always_eager` on.
+        """
         return await asyncio.to_thread(self._saga.start, input, key=key, by=by, reason=reason)
 
     async def start_many(
         self, inputs: Mapping[str, In], *, by: str | None = None, reason: str | None = None
     ) -> dict[str, Run[R]]:
+        """Start a run for each key, in batches. It is safe to repeat.
+
+        Args:
+            inputs: The input of each run, by its start key.
+            by: Who started them, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on each run, by its key.
+
+        Raises:
+            InvalidInput: A key or an input is not valid. No run was started.
+            Conflict: Some keys had started a run with another saga or input. The error's `keys`
+                lists them, and every other run was started.
+            StoreUnavailable: The store can't be reached, or can't take the runs. Some may have
+                started, so repeat the whole call.
+        """
         return await asyncio.to_thread(self._saga.start_many, inputs, by=by, reason=reason)
 
     async def start_on_commit(
@@ -111,7 +203,28 @@ class AsyncSaga(Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
-        """`tx` is an `AsyncSession` or an `AsyncConnection`."""
+        """Start a run if and only if your database transaction commits.
+
+        The start is written to the outbox inside `tx`, so it works while Redis is unreachable.
+
+        Args:
+            tx: A SQLAlchemy `AsyncSession` or `AsyncConnection`.
+            input: The run's input, of the type that the function declares.
+            key: Your name for the run, as in `start`. The default is a random one.
+            by: Who started it, for the journal.
+            reason: Why, for the journal.
+
+        Returns:
+            A handle on the run. Until `tx` commits, only its `key` can be used.
+
+        Raises:
+            InvalidInput: An argument is not valid, or `tx` is not a transaction on the outbox's
+                database.
+            InvalidPlan: `Sagas` was given no `outbox`.
+            Conflict: The outbox has this key with another saga or input.
+            Refused: It was called inside a test's `Harness`.
+            StoreUnavailable: The outbox can't be reached, or has not been migrated.
+        """
         from sagas.api import on_commit
 
         return await on_commit.start_async(tx, key, partial(self._saga._launch, input, by, reason))

@@ -69,17 +69,27 @@ class SessionOptions(TypedDict, total=False):
 
 
 class Session:
-    """A `with` block closes it, or unwinds it if the block raises anything but `Pending`."""
+    """A run to which you add one step at a time. Get one from `shop.session(key)`.
+
+    A `with` block closes the session when it ends. If the block raises, the session's steps are
+    undone instead, except that `Pending` leaves it open. The block itself raises `Refused` if the
+    session went idle, or someone else cancelled or abandoned it.
+
+    Args:
+        driver: This caller's side of the session.
+    """
 
     def __init__(self, driver: "SessionDriver") -> None:
         self._driver = driver
 
     @property
     def run(self) -> Run[None]:
+        """The session's run, for reading its report and making decisions on it."""
         return self._driver.join()
 
     @property
     def aio(self) -> "AsyncSession":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncSession(self._driver)
 
     def __repr__(self) -> str:
@@ -92,15 +102,64 @@ class Session:
     def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
 
     def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        """Run a step on a worker, and return its output. Raises `StepFailed` or `Pending`."""
+        """Run a step on a worker, and wait for its output.
+
+        Args:
+            step: The step. In a rejoined session, give it an id with `step.named("...")` unless it
+                is readonly, so that a repeated request can't run it twice.
+            *a: The step's positional arguments, without `ctx`.
+            **k: The step's keyword arguments.
+
+        Returns:
+            What the step returned.
+
+        Raises:
+            StepFailed: The step is certainly not in effect. The session stays open.
+            Pending: There is no outcome yet: it is unknown, the step awaits approval, or the
+                session's `timeout` passed.
+            Refused: The session has ended or is waiting for a person, or the step needs an id.
+            Conflict: The id was used with another step or other arguments.
+            InvalidInput: The step is not this app's, or its arguments are not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return run_blocking(self._driver.host, self._driver.do(step, a, k))
 
     def undo(self, **options: Unpack[Undoing]) -> Report[None]:
-        """As `Run.undo`, but it waits until the undo is over or needs a person."""
+        """Undo steps that are still in effect, newest first, and wait for that to finish.
+
+        With neither `last` nor `to`, it undoes all of them.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            key: Your name for this undo. A repeat with the same key does nothing.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The session's report, once the undo is over or needs a person.
+
+        Raises:
+            Pending: The session's `timeout` passed first.
+            Refused: The undo is not possible now. `session.run.preview_undo` says why.
+            NotFound: The session has no step with the id in `to`.
+            Conflict: The key was used for a different undo, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return run_blocking(self._driver.host, self._driver.undo(**options))
 
     def close(self) -> Report[None]:
-        """End the session, and keep what stands."""
+        """End the session, and leave its steps in effect. Closing it twice is harmless.
+
+        Returns:
+            The session's report.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return self._driver.close()
 
     def __enter__(self) -> Self:
@@ -118,17 +177,23 @@ class Session:
 
 
 class AsyncSession:
-    """`session.aio`: the same calls, which do not block the event loop."""
+    """A `Session` for async code. Await it to open it, or use it in `async with`.
+
+    Args:
+        driver: This caller's side of the session.
+    """
 
     def __init__(self, driver: "SessionDriver") -> None:
         self._driver = driver
 
     @property
     def run(self) -> Run[None]:
+        """The session's run, for reading its report and making decisions on it."""
         return self._driver.join()
 
     @property
     def aio(self) -> Self:
+        """The same methods as coroutines, which don't block the event loop."""
         return self
 
     @overload
@@ -140,12 +205,64 @@ class AsyncSession:
     async def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
 
     async def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
+        """Run a step on a worker, and wait for its output.
+
+        Args:
+            step: The step. In a rejoined session, give it an id with `step.named("...")` unless it
+                is readonly, so that a repeated request can't run it twice.
+            *a: The step's positional arguments, without `ctx`.
+            **k: The step's keyword arguments.
+
+        Returns:
+            What the step returned.
+
+        Raises:
+            StepFailed: The step is certainly not in effect. The session stays open.
+            Pending: There is no outcome yet: it is unknown, the step awaits approval, or the
+                session's `timeout` passed.
+            Refused: The session has ended or is waiting for a person, or the step needs an id.
+            Conflict: The id was used with another step or other arguments.
+            InvalidInput: The step is not this app's, or its arguments are not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return await run_async(self._driver.host, self._driver.do(step, a, k))
 
     async def undo(self, **options: Unpack[Undoing]) -> Report[None]:
+        """Undo steps that are still in effect, newest first, and wait for that to finish.
+
+        With neither `last` nor `to`, it undoes all of them.
+
+        Args:
+            last: Undo only this many of the newest steps that are still in effect.
+            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
+            key: Your name for this undo. A repeat with the same key does nothing.
+            force: Go past a step that has no undo or remedy, and leave it in effect.
+            by: Who decided. The default is the login name.
+            reason: Why, for the journal.
+            if_version: Decide only if the run is still at this version, taken from a report.
+
+        Returns:
+            The session's report, once the undo is over or needs a person.
+
+        Raises:
+            Pending: The session's `timeout` passed first.
+            Refused: The undo is not possible now. `session.run.preview_undo` says why.
+            NotFound: The session has no step with the id in `to`.
+            Conflict: The key was used for a different undo, or the run is not at `if_version`.
+            InvalidInput: An argument is not valid.
+            StoreUnavailable: The store can't be reached.
+        """
         return await run_async(self._driver.host, self._driver.undo(**options))
 
     async def close(self) -> Report[None]:
+        """End the session, and leave its steps in effect. Closing it twice is harmless.
+
+        Returns:
+            The session's report.
+
+        Raises:
+            StoreUnavailable: The store can't be reached.
+        """
         return await asyncio.to_thread(self._driver.close)
 
     def __await__(self) -> Generator[Any, None, Self]:

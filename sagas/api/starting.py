@@ -145,7 +145,22 @@ class Lockable(Generic[In]):
         *,
         timeout: Duration = _DEFAULT_LOCK_TIMEOUT_SECONDS,
     ) -> Any:
-        """Declare a function of the input that names the locks a run holds from start to end."""
+        """Declare the locks that each run holds from its start to its end.
+
+        Use it as a decorator, with or without `timeout`. Runs that name the same lock take turns.
+
+        Args:
+            function: A plain function that takes the run's input and returns the names of its
+                locks.
+            timeout: How long a run waits for its locks before it gives up, in seconds or as a
+                `timedelta`. The default is an hour.
+
+        Returns:
+            The function unchanged or, if only `timeout` was given, a decorator.
+
+        Raises:
+            InvalidPlan: The function or the timeout is not valid, or locks were already declared.
+        """
         traced, label = self._traced, f'the locks of "{self._traced.name}"'
         limit = to_milliseconds(timeout, f"the timeout of {label}")
 

@@ -1,4 +1,11 @@
+import inspect
+import re
+from typing import Any, get_args
+
+import pytest
+
 import sagas
+from sagas.api.session import AsyncSession
 
 ERRORS = "Conflict InvalidInput InvalidPlan NotFound Refused SagaError StoreUnavailable WaitTimeout"
 ERRORS += " Pending StepFailed"
@@ -6,6 +13,7 @@ AUTHORING = "Catalogue Ctx Landed NotLanded Plan Rejected RetryPolicy Saga Sagas
 RUNS = (
     "Alert ApprovalRequest Client Event Report Run Summary Menu Planner Review Session UndoPreview"
 )
+RUNS += " Action"
 WORDS = "EventType FindingCode Kind Operation ReasonCode Status StepState"
 
 
@@ -16,3 +24,38 @@ def test_the_public_names_are_these() -> None:
 
 def test_every_error_descends_from_saga_error() -> None:
     assert all(issubclass(getattr(sagas, name), sagas.SagaError) for name in ERRORS.split())
+
+
+HANDLES = [sagas.Sagas, sagas.Client, sagas.Saga, sagas.Run, sagas.Session, sagas.Planner]
+
+
+def twin_of(handle: type) -> type:
+    return type(object.__new__(handle).aio) if handle is not sagas.Session else AsyncSession
+
+
+def undocumented(function: Any, doc: str | None) -> list[str]:
+    """The parameters that have no entry. Each key of a `**options` needs its own."""
+    entries = set(re.findall(r"^    \**(\w+): ", doc or "", re.MULTILINE))
+    names = []
+    for name, parameter in list(inspect.signature(function).parameters.items())[1:]:
+        packed = parameter.kind is parameter.VAR_KEYWORD and name not in entries
+        names += get_args(parameter.annotation)[0].__annotations__ if packed else [name]
+    return [name for name in names if name not in entries]
+
+
+@pytest.mark.parametrize("handle", HANDLES)
+def test_a_handle_and_its_twin_document_every_parameter(handle: type) -> None:
+    assert undocumented(handle.__init__, inspect.getdoc(handle)) == []
+    for cls in (handle, twin_of(handle)):
+        for name, method in inspect.getmembers(cls, inspect.isfunction):
+            if not name.startswith("_") and not hasattr(sagas.Catalogue, name):
+                assert "Returns:" in (method.__doc__ or ""), method
+                assert undocumented(method, inspect.getdoc(method)) == [], method
+
+
+@pytest.mark.parametrize("handle", HANDLES)
+def test_a_twin_says_what_the_blocking_method_says(handle: type) -> None:
+    for name, method in inspect.getmembers(twin_of(handle), inspect.isfunction):
+        # These two take or give something else in async code.
+        if not name.startswith("_") and name not in ("start_on_commit", "session"):
+            assert method.__doc__ == getattr(handle, name).__doc__
