@@ -81,8 +81,8 @@ class Directory(ABC):
         Args:
             status: Only runs with this status.
             saga: Only runs of the saga or planner with this name.
-            step: Only runs that have begun the step with this name. Of runs that need a person,
-                only those that it holds up.
+            step: Only runs that have begun the step with this name. With `reason_code`, or the
+                status `needs_human`, it must be the step that is in trouble.
             reason_code: Only runs whose reason has this code.
             key_prefix: Only runs whose start key begins with this.
             since: Only runs started at or after this time: a `datetime` with a time zone, or a
@@ -144,8 +144,8 @@ class AsyncDirectory:
         Args:
             status: Only runs with this status.
             saga: Only runs of the saga or planner with this name.
-            step: Only runs that have begun the step with this name. Of runs that need a person,
-                only those that it holds up.
+            step: Only runs that have begun the step with this name. With `reason_code`, or the
+                status `needs_human`, it must be the step that is in trouble.
             reason_code: Only runs whose reason has this code.
             key_prefix: Only runs whose start key begins with this.
             since: Only runs started at or after this time: a `datetime` with a time zone, or a

@@ -55,7 +55,7 @@ class Filters(TypedDict, total=False):
     before: str | None
 
 
-class RunPage(NamedTuple):
+class Page(NamedTuple):
     runs: list[Summary]
     next: str | None
     """The `before` of the next page, or `None` if there is none."""
@@ -68,7 +68,7 @@ def page(
     patience: float = PATIENCE,
     stalled: bool = False,
     **filters: Unpack[Filters],
-) -> RunPage:
+) -> Page:
     """Return one page of matching runs.
 
     Each store is searched for about `patience` seconds, and a scan of keys may add to that. So a
@@ -183,7 +183,7 @@ class _Search:
         self._redis = backend.redis and RedisSearch(backend.redis, wanted, self._matcher.places)
         self._archive = _archive(backend, wanted)
 
-    def page(self, before: str | None, limit: int, patience: float) -> RunPage:
+    def page(self, before: str | None, limit: int, patience: float) -> Page:
         # One more than the limit shows whether there is a next page.
         found, reached = self._gather(self._live, before, limit + 1, patience)
         if self._archive:
@@ -191,7 +191,7 @@ class _Search:
             older, got_to = self._gather(archived, before, limit + 1, patience)
             found, reached = older | found, got_to or reached
         ids = sorted((run_id for run_id in found if run_id >= (reached or "")), reverse=True)
-        return RunPage(
+        return Page(
             [found[run_id] for run_id in ids[:limit]],
             ids[limit - 1] if len(ids) > limit else reached,
         )
@@ -203,7 +203,7 @@ class _Search:
         enough: int,
         patience: float,
     ) -> tuple[dict[str, Summary], str | None]:
-        """Read batches until there are enough matches or time is up. Also returns how far it got."""
+        """Read batches until there are enough matches or time is up. Also returns the last id."""
         clock, found = self._backend.engine.host.monotonic, dict[str, Summary]()
         give_up = clock() + patience
         while True:

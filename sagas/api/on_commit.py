@@ -120,5 +120,5 @@ def _outbox_of(launch: Launch) -> Outbox:
 
 
 def _kind(given: object) -> str:
-    """Name a value's type. Its repr could hold a URL, or the input if the arguments were swapped."""
+    """Name a value's type. Its repr could hold a URL or, with swapped arguments, the input."""
     return "None" if given is None else f"a value of type {type(given).__name__}"

@@ -198,7 +198,7 @@ class Admission:
             self.require()
 
     def require_if_reached(self) -> None:
-        """Check unless Redis is unreachable. Workers must start, and the outbox work, without it."""
+        """Check unless Redis is unreachable, for a worker's start and a write to the outbox."""
         if self._was_away:
             # Each try could take seconds of the caller's transaction. Relaying checks anyway.
             return

@@ -128,7 +128,7 @@ class Tasks:
             self._reporter.submit(partial(self._report_unknown_task, message, hostname))
 
     def held_back(self, consumer: Any) -> list[tuple[Message, SendReceipt]]:
-        """Return the messages that wait here for a rate limit, so that they aren't resent as lost."""
+        """Return the messages that wait here for a rate limit, so they aren't resent as lost."""
         buckets = dict(getattr(consumer, "task_buckets", {}))
         ours = (bucket for name, bucket in buckets.items() if bucket and name in self._registered)
         return [read_body(request.args) for bucket in ours for request, _ in bucket.contents.copy()]
