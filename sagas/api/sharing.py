@@ -376,7 +376,7 @@ class AppStore(RedisStore):
         self.command("ZADD", self.keys.messages, "NX", 0, encode_message(message))
 
     def commit(self, commit: Commit) -> CommitResult:
-        if commit.birth:
+        if commit.new_run:
             self.admission.require()
         else:
             self.admission.require_once()

@@ -1,4 +1,7 @@
-"""Load, decide, commit, send. Workers, keepers and people all change a run through here."""
+"""The one way to change a run: load it, decide, commit, and send the messages that are owed.
+
+Workers, keepers and people all come through here.
+"""
 
 import base64
 import logging
@@ -74,23 +77,24 @@ log = logging.getLogger("sagas")
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
 _MISSES_BEFORE_LOADING_ALL = 7
-# A nudged run may end at once, and a whole queue of them must not be run through in one call.
-_nudging = ContextVar("nudging", default=False)
+# A woken run may end at once and wake the next. One call must not work through a whole queue.
+_waking = ContextVar("waking", default=False)
 
 
 class Change(NamedTuple):
+    """The run as it was loaded, what was decided, and the commit that recorded it."""
+
     before: Snapshot
     draft: Draft
     commit: Commit | None
     """`None` if there was nothing to record."""
 
 
-Follow = Callable[[Snapshot, Draft], tuple[ClaimCall, Sequence[Payload]] | None]
-"""Given a decision that is not yet committed, a claim to commit with it."""
-
-
 class Engine:
-    """`patience` is how many seconds a call keeps trying while the store is away."""
+    """Starts and changes the runs of one namespace.
+
+    Wherever a method takes `patience`, that is how many seconds it retries while the store is away.
+    """
 
     def __init__(
         self,
@@ -112,6 +116,7 @@ class Engine:
         self._time = Time(0, 0), -math.inf, -math.inf
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
+        """Call the store, and retry while it is away. A refusal is raised at once."""
         give_up, pause = self.host.monotonic() + patience, 0.02
         while True:
             try:
@@ -127,10 +132,11 @@ class Engine:
             pause = min(pause * 2, 0.5, self.lease / 10_000)
 
     def seal(self, text: bytes) -> Payload:
+        """Make a payload of a JSON value, with its secrets encrypted."""
         return seal(self.vault.lock(text), self._random(SALT_LENGTH))
 
     def note(self, text: str) -> Payload:
-        """Free text is a payload too: an error message can hold personal data."""
+        """Make a payload of free text, so that personal data in it can be redacted."""
         short = text if len(text) <= MAX_TEXT_LENGTH else text[: MAX_TEXT_LENGTH - 1] + "…"
         return self.seal(msgspec.json.encode(short.encode(errors="replace").decode()))
 
@@ -206,40 +212,40 @@ class Engine:
     def lookups(
         self, snapshot: Snapshot, fresh: Sequence[Payload] = (), patience: float = CALLER_PATIENCE
     ) -> StoreLookups:
-        """Its values are shared within the process, so they are not for handing to callers."""
+        """What `decide` may read. Values are cached and shared, so never give one to a caller."""
         run_id, insist = snapshot.state.header.run_id, partial(self.insist, patience=patience)
         loaded, leap = snapshot.stored.payloads, snapshot.leap
         return StoreLookups(self.store, run_id, loaded, fresh, insist, self._parsed, leap=leap)
 
     def start(self, plan: RunPlan, value: bytes, **terms: Any) -> StartResult:
-        """`terms` are the other fields of `Starting`."""
+        """Start one run. `terms` are the other fields of `StartRequest`."""
         [started] = self.start_all([StartRequest(plan, value, **terms)])
         if isinstance(started, Conflict):
             raise started
         return started
 
     def start_all(self, starts: Sequence[StartRequest]) -> list[StartResult | Conflict]:
-        """In one round trip to the store, and one fsync."""
+        """Start several runs in one round trip. Each succeeds or conflicts by itself."""
         now = self._now()
-        made = [self._first_commit(starting, now) for starting in starts]
+        made = [self._first_commit(request, now) for request in starts]
         commits = [commit for commit, _ in made]
         if len(commits) == 1:
-            verdicts = [self.insist(partial(self.store.commit, commits[0]))]
+            results = [self.insist(partial(self.store.commit, commits[0]))]
         else:
-            verdicts = self.insist(partial(self.store.commit_all, commits))
+            results = self.insist(partial(self.store.commit_all, commits))
         found: list[StartResult | Conflict] = []
         sending = True
-        for starting, (commit, post), verdict in zip(starts, made, verdicts, strict=True):
-            if verdict is CommitResult.COMMITTED:
+        for request, (commit, outgoing), result in zip(starts, made, results, strict=True):
+            if result is CommitResult.COMMITTED:
                 # Each failure can take seconds, and a keeper will find the rest missing too.
-                sending = sending and self._tell_of(commit, post)
+                sending = sending and self._announce(commit, outgoing)
                 found.append(StartResult(commit.run_id, new=True))
             else:
-                found.append(self._earlier(starting))
+                found.append(self._earlier(request))
         return found
 
     def _now(self) -> Time:
-        """In a burst of starts, the store's time is carried forward as a snapshot's is."""
+        """The store's time. In a burst of starts, a fresh reading saves a round trip."""
         time, asked_at, heard_at = self._time
         if (monotonic := self.host.monotonic()) - asked_at < FRESH_SECONDS:
             return Time(time.now + max(int((monotonic - heard_at) * 1000), 0), time.skew)
@@ -247,8 +253,8 @@ class Engine:
         self._time = time, monotonic, self.host.monotonic()
         return time
 
-    def _first_commit(self, starting: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
-        plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = starting
+    def _first_commit(self, request: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
+        plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace = request
         now = time.now + time.skew
         run_id = new_run_id(now, self.host.token(9))
         given, why = self.seal(value), self.note(reason) if reason else None
@@ -256,7 +262,7 @@ class Engine:
         payloads = [payload for payload in (given, why, reviewed) if payload]
         refs = (why.ref if why else None, reviewed.ref if reviewed else None)
         facts = (now, run_id, key, plan.hash, given.ref, self.lease, by, *refs, locks, lock_timeout)
-        birth = NewRun(
+        new_run = NewRun(
             saga=plan.document.saga,
             plan_hash=plan.hash,
             plan=plan.text,
@@ -264,17 +270,18 @@ class Engine:
             fingerprint=fingerprint,
         )
         lookups = StoreLookups(self.store, run_id, {}, payloads, self.insist, self._parsed)
-        with telemetry.starting(birth.saga, run_id, key, trace) as own_trace:
+        with telemetry.starting(new_run.saga, run_id, key, trace) as own_trace:
             draft = decide_start(plan, Started(*facts, own_trace, time.skew), lookups)
-        post = self._post(None, draft, send=True)
+        outgoing = self._outgoing(None, draft, send=True)
         commit = build_commit(
-            None, draft, self._random(8), payloads, post, birth=birth, replicate=True
+            None, draft, self._random(8), payloads, outgoing, new_run=new_run, replicate=True
         )
-        return commit, post
+        return commit, outgoing
 
-    def _earlier(self, starting: StartRequest) -> StartResult | Conflict:
+    def _earlier(self, request: StartRequest) -> StartResult | Conflict:
+        """The answer to a start whose key is already taken."""
         try:
-            earlier = self.started_with(starting.key, starting.fingerprint)
+            earlier = self.started_with(request.key, request.fingerprint)
         except Conflict as conflict:
             return conflict
         if earlier is None:
@@ -308,7 +315,6 @@ class Engine:
         claimed: SendReceipt | None = None,
         send: bool = True,
         then: Sequence[Callable[[State], Command]] = (),
-        follow: Follow | None = None,
         rehearse: bool = False,
     ) -> Change:
         """Decide and commit; if another commit came first, load and decide again.
@@ -318,20 +324,16 @@ class Engine:
         only decides.
         """
         wanted: set[str] | None = set()
-        misses = 0
+        misses, replicate = 0, isinstance(command, (ClaimCall, Decision))
         while True:
             snapshot = snapshot or self.insist(
                 partial(self.load, run_id, wanted, payloads=False), patience
             )
             stored, lookups = snapshot.stored, self.lookups(snapshot, payloads, patience)
-            replicate, every = isinstance(command, (ClaimCall, Decision)), payloads
             try:
                 draft = decide(snapshot.state, command, stored.now, stored.leases, lookups)
                 for make in then:
-                    draft = _and_then(draft, make(draft.state))
-                if follow and (claim := follow(snapshot, draft)):
-                    draft, replicate = _and_then(draft, claim[0]), True
-                    every = (*payloads, *claim[1])
+                    draft = and_then(draft, make(draft.state))
             except NotLoaded as missing:
                 assert wanted is not None
                 misses += 1
@@ -342,7 +344,7 @@ class Engine:
                     return Change(snapshot, draft, None)
                 try:
                     if commit := self.commit(
-                        snapshot, draft, every, patience, claimed, replicate=replicate, send=send
+                        snapshot, draft, payloads, patience, claimed, replicate=replicate, send=send
                     ):
                         return Change(snapshot, draft, commit)
                 except MustHold as why:
@@ -352,13 +354,13 @@ class Engine:
             snapshot = None
 
     def _hold(self, snapshot: Snapshot, why: str, patience: float, *, send: bool) -> None:
-        """If another commit comes first, the caller's next one asks for this again."""
+        """Hold a run that may have lost writes. If this loses a race, the store asks again."""
         stored, lookups = snapshot.stored, self.lookups(snapshot, (), patience)
         draft = decide(snapshot.state, HoldRun(why), stored.now, stored.leases, lookups)
         self.commit(snapshot, draft, (), patience, replicate=False, send=send)
 
     def route(self, message: Message) -> str | None:
-        """A message with no route stays owed, and a keeper tries it again."""
+        """The queue to send a message to. With `None` it stays owed, and a keeper sends it."""
         if self.transport is None:
             return None
         if isinstance(message, AlertMessage) and message.topic not in self.transport.topics:
@@ -372,7 +374,7 @@ class Engine:
         return queue if self._may_send(queue) else None
 
     def send(self, message: Message, receipt: SendReceipt) -> bool:
-        """The broker is only a hint: what fails here is found missing, and sent again."""
+        """Publish a message. If that fails, a keeper finds it missing and sends it again."""
         assert self.transport
         try:
             self.transport.send(message, receipt)
@@ -392,65 +394,72 @@ class Engine:
         replicate: bool,
         send: bool,
     ) -> Commit | None:
-        """`None` if another came first."""
-        post, commit_id = self._post(snapshot, draft, send=send), self._random(8)
+        """Commit a decision, and send its messages. Returns `None` if another commit came first."""
+        outgoing, commit_id = self._outgoing(snapshot, draft, send=send), self._random(8)
         commit = build_commit(
-            snapshot, draft, commit_id, payloads, post, claimed=claimed, replicate=replicate
+            snapshot, draft, commit_id, payloads, outgoing, claimed=claimed, replicate=replicate
         )
         # The very same commit is repeated, so that the store knows it if only the reply was lost.
         if self.insist(partial(self.store.commit, commit), patience) is not CommitResult.COMMITTED:
             return None
         if send:
-            self._tell_of(commit, post)
+            self._announce(commit, outgoing)
         return commit
 
-    def _post(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
+    def _outgoing(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
+        """The messages that a decision owes, and those that it no longer does."""
         before = queued_calls(snapshot.state) if snapshot else set()
         after = queued_calls(draft.state)
         calls = after - before
-        post = Outgoing({}, [], [], before - after)
+        outgoing = Outgoing({}, [], [], before - after)
         owed = sorted(calls, key=repr) if len(calls) > 1 else calls
         for message in (*owed, *alerts(draft.state, draft.events)):
-            queue = post.owed[message] = self.route(message) if send else None
+            queue = outgoing.owed[message] = self.route(message) if send else None
             if queue is not None:
                 receipt = SendReceipt(queue, draft.now - draft.header.skew)
-                if parcel := self.packer and self.packer(message, receipt):
-                    post.parcels.append(parcel)
+                if push := self.packer and self.packer(message, receipt):
+                    outgoing.pushes.append(push)
                 else:
-                    post.to_send.append((message, receipt))
-        return post
+                    outgoing.to_send.append((message, receipt))
+        return outgoing
 
-    def _tell_of(self, commit: Commit, post: Outgoing) -> bool:
-        """Returns whether every message went."""
-        sent = [self.send(message, receipt) for message, receipt in post.to_send]
+    def _announce(self, commit: Commit, outgoing: Outgoing) -> bool:
+        """Send a commit's messages, and wake whoever has got a lock. Returns whether all went."""
+        sent = [self.send(message, receipt) for message, receipt in outgoing.to_send]
         if commit.locking:
-            self._nudge(commit.locks, commit.run_id if commit.locking == "wait" else None)
+            self._wake_lock_holders(
+                commit.locks, commit.run_id if commit.locking == "wait" else None
+            )
         return all(sent)
 
-    def _nudge(self, locks: Sequence[str], only: str | None) -> None:
-        """A run that has got its locks is due for a keeper. This only spares it the wait."""
+    def _wake_lock_holders(self, locks: Sequence[str], only: str | None) -> None:
+        """Move on the runs that now hold these locks. Otherwise a keeper would, a little later."""
         with suppress(SagaError):
             holders = dict.fromkeys(self.store.holders(locks))
             for run_id in holders if only is None or list(holders) == [only] else ():
-                if run_id and not _nudging.get():
-                    token = _nudging.set(True)
+                if run_id and not _waking.get():
+                    token = _waking.set(True)
                     try:
                         self.apply(run_id, Recheck(), patience=0)
                     finally:
-                        _nudging.reset(token)
+                        _waking.reset(token)
 
     def _random(self, length: int) -> str:
         return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
 
 
-def _and_then(draft: Draft, command: Command) -> Draft:
+def and_then(draft: Draft, command: Command) -> Draft:
+    """Decide a further command, to be committed together with `draft`."""
     later = decide(draft.state, command, draft.now, draft.leases, draft.lookups)
     later.events[:0] = draft.events
     return later
 
 
 def _around(plan: RunPlan, step_ids: Sequence[str], loaded: int) -> set[str]:
-    """What comes before an old step is usually needed next. Doubling keeps a long walk linear."""
+    """The steps to load along with those that a decision has missed.
+
+    Unwinding needs the earlier ones next. Doubling their number keeps a long walk linear.
+    """
     wanted, step_id, layout = set(step_ids), step_ids[0], plan.layout
     if step_id not in layout or len(wanted) > 1:
         return wanted

@@ -1,4 +1,4 @@
-"""A run as it was loaded, and the commit that a decision on it comes to."""
+"""A run as it was loaded, and turning a decision on it into a commit."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -46,7 +46,10 @@ class Snapshot(msgspec.Struct, frozen=True):
         return max(self.stored.skew - self.state.header.skew, 0)
 
     def at(self, monotonic: float) -> "Snapshot | None":
-        """As of now, if it is still fresh. Its time is never ahead of the store's."""
+        """This snapshot with its time moved on to `monotonic`, or `None` if it is too old.
+
+        Its time is never ahead of the store's.
+        """
         if monotonic - self.asked_at + self.carried / 1000 >= FRESH_SECONDS:
             return None
         if monotonic - self.heard_at < 0.001:
@@ -75,7 +78,7 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 def on_own_clock(stored: StoredRun, header: Header) -> StoredRun:
-    """`build_commit` turns times back into the store's."""
+    """Turn the store's times into the run's own. `build_commit` turns them back."""
     if not (skew := header.skew):
         return stored
     leases = {name: end + skew for name, end in stored.leases.items()}
@@ -99,7 +102,10 @@ def _locking(before: Hold, after: Hold) -> Locking | None:
 def _recent(
     snapshot: Snapshot | None, steps: dict[str, bytes], payloads: dict[str, bytes]
 ) -> tuple[list[str], list[str]] | None:
-    """A step's arguments mostly come from the step before it, and from the run's input."""
+    """The steps and payloads that the next partial load should bring along.
+
+    A step's arguments mostly come from the step before it, and from the run's input.
+    """
     if snapshot is None or snapshot.stored.complete:
         return None
     given = snapshot.state.header.input
@@ -112,7 +118,7 @@ class Outgoing(NamedTuple):
     """What a commit does about messages."""
 
     owed: dict[Message, str | None]
-    parcels: list[BrokerMessage]
+    pushes: list[BrokerMessage]
     to_send: list[tuple[Message, SendReceipt]]
     ended: Collection[Message]
 
@@ -122,10 +128,10 @@ def build_commit(
     draft: Draft,
     commit_id: str,
     payloads: Iterable[Payload],
-    post: Outgoing,
+    outgoing: Outgoing,
     *,
     claimed: SendReceipt | None = None,
-    birth: NewRun | None = None,
+    new_run: NewRun | None = None,
     replicate: bool,
 ) -> Commit:
     after, header, events = draft.state, draft.header, draft.events
@@ -174,11 +180,11 @@ def build_commit(
         status=str(header.status),
         leases={name: until - header.skew for name, until in holds.items() if name not in held},
         ended_leases=[name for name in held if name not in holds],
-        messages={encode_message(item): queue for item, queue in post.owed.items()},
-        parcels=post.parcels,
-        ended_messages=list(map(encode_message, post.ended)),
+        messages={encode_message(item): queue for item, queue in outgoing.owed.items()},
+        pushes=outgoing.pushes,
+        ended_messages=list(map(encode_message, outgoing.ended)),
         claimed=claimed,
-        birth=birth,
+        new_run=new_run,
         replicate=replicate,
         counts=counts(after, events),
         erase=erase,
