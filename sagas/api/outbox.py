@@ -9,7 +9,6 @@ only into a namespace that has that app.
 
 import logging
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -31,7 +30,7 @@ from sagas.core.messages import start_conflict
 from sagas.core.plan import RunPlan
 from sagas.engine import telemetry
 from sagas.engine.engine import Engine
-from sagas.engine.forks import between_forks
+from sagas.engine.forks import PerProcess, between_forks
 from sagas.engine.starting import StartRequest
 from sagas.sql.database import Database
 from sagas.sql.outbox.table import (
@@ -293,12 +292,12 @@ class RelayAfterCommit:
 
     def __init__(self) -> None:
         self._newest: deque[_PendingRelay] = deque(maxlen=1)
-        self._busy: dict[int, threading.Lock] = {}
+        # A forked process has its parent's lock, but not the thread that would release it.
+        self._busy = PerProcess(threading.Lock)
 
     def schedule(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
         self._newest.append((is_open, relay))
-        # A forked process has its parent's lock, but not the thread that would release it.
-        busy = self._busy.setdefault(os.getpid(), threading.Lock())
+        busy = self._busy.get()
         if not busy.locked():
             # A process that can start no thread must still be able to commit.
             with suppress(RuntimeError):

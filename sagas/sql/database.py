@@ -1,6 +1,5 @@
 """Connects to a SQL database, checks its schema, and opens transactions on it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from sqlalchemy.orm import registry
 from sqlmodel import Session, SQLModel
 
 from sagas.core.errors import InvalidInput, StoreUnavailable
+from sagas.engine.forks import PerProcess
 from sagas.sql import migrations
 from sagas.sql.migrations import Part
 from sagas.sql.urls import parse_url, without_secrets
@@ -40,7 +40,8 @@ class Database:
     def __init__(self, url: str | sa.URL, part: Part) -> None:
         self.url, self.part = parse_url(url, part), part
         self.address = without_secrets(self.url)
-        self._engines: dict[int, sa.Engine] = {}
+        # A forked process must not share its parent's connections.
+        self._engine = PerProcess(self._connect)
         self._checked = False
 
     @property
@@ -49,10 +50,7 @@ class Database:
 
     @property
     def engine(self) -> sa.Engine:
-        # A forked process must not share its parent's connections.
-        if os.getpid() not in self._engines:
-            self._engines.setdefault(os.getpid(), self._connect())
-        return self._engines[os.getpid()]
+        return self._engine.get()
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Session]:
@@ -75,7 +73,7 @@ class Database:
             return migrations.current(connection, self.part)
 
     def close(self) -> None:
-        if engine := self._engines.pop(os.getpid(), None):
+        if engine := self._engine.pop():
             engine.dispose()
 
     @contextmanager

@@ -4,7 +4,6 @@ Celery makes each task's first message, with all of the app's routing, and that 
 pattern for the rest. Whatever a pattern can't reproduce goes by the publish path.
 """
 
-import os
 from binascii import b2a_base64
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from celery import Celery, signals
 from celery.app.amqp import AMQP
 
 from sagas.core.messages import CallMessage, Message
+from sagas.engine.forks import PerProcess
 from sagas.engine.ports import BrokerMessage, SendReceipt
 from sagas.transport.compat import RecordingProducer
 from sagas.transport.messages import describe, identify, new_task_id, write_body
@@ -36,16 +36,17 @@ class DirectPacker:
 
     def __init__(self, app: Any, publisher: Publisher) -> None:
         self._app, self._publisher = app, publisher
-        self._patterns: dict[tuple[int, bool, str, str], _Pattern | None] = {}
+        # For each process, since a message names its sender.
+        self._patterns = PerProcess[dict[tuple[bool, str, str], _Pattern | None]](dict)
 
     def __call__(self, message: Message, receipt: SendReceipt) -> BrokerMessage | None:
         if not isinstance(message, CallMessage) or any(signal.receivers for signal in _SIGNALS):
             return None
-        # A message names its sender, and has its task's options once the app is finalized.
-        key = (os.getpid(), self._app.finalized, message.task, receipt.queue)
-        if key not in self._patterns:
-            self._patterns[key] = self._pattern(message, receipt)
-        if (pattern := self._patterns[key]) is None:
+        # A message has its task's options only once the app is finalized.
+        patterns, key = self._patterns.get(), (self._app.finalized, message.task, receipt.queue)
+        if key not in patterns:
+            patterns[key] = self._pattern(message, receipt)
+        if (pattern := patterns[key]) is None:
             return None
         task_id, parent = new_task_id(), self._app.current_worker_task
         body = _encode((write_body(message, receipt), *pattern.rest_of_body))

@@ -1,7 +1,6 @@
 """The publish path: commit first, then send through the app's own broker."""
 
 import logging
-import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -12,6 +11,7 @@ from celery.app.routes import MapRoute
 
 from sagas.core.errors import InvalidPlan
 from sagas.core.messages import CallMessage, Message
+from sagas.engine.forks import PerProcess
 from sagas.engine.lost_calls import LostCall
 from sagas.engine.ports import SendReceipt
 from sagas.transport.messages import describe, identify, name_of, new_task_id, write_body
@@ -34,7 +34,8 @@ class Publisher:
 
     def __init__(self, app: Any, namespace: str, topics: Collection[str]) -> None:
         self._app, self._namespace, self.topics = app, namespace, topics
-        self._idle: dict[int, list[Any]] = {}
+        # A forked process must not share its parent's sockets.
+        self._idle = PerProcess[list[Any]](list)
         self._queues: dict[tuple[object, str, str | None], str] = {}
 
     def route(self, message: Message) -> str:
@@ -149,8 +150,7 @@ class Publisher:
             log.debug("The broker could not be looked at: %s", type(error).__name__)
 
     def _with_producer(self, use: Callable[[Any], T]) -> T:
-        # A forked process must not share its parent's sockets.
-        idle = self._idle.setdefault(os.getpid(), [])
+        idle = self._idle.get()
         # One more try replaces a connection that has gone stale. After that, a keeper resends.
         with suppress(Exception):
             return self._use(idle.pop(), use, idle)

@@ -15,7 +15,7 @@ from celery.worker import strategy
 from celery.worker.request import Request
 
 from sagas.engine.call import describe_error
-from sagas.engine.forks import between_forks
+from sagas.engine.forks import PerProcess, between_forks
 from sagas.transport import compat
 from sagas.transport.handoff import STATE_HEADER, worker_state
 
@@ -135,11 +135,14 @@ class Reporter:
         self.after_death: Callable[[], object] = lambda: None
         self._watched: dict[int, PendingReport] = {}
         self._due: deque[PendingReport] = deque()
-        self._threads: dict[int, threading.Thread] = {}
+        self._thread = PerProcess(
+            lambda: threading.Thread(target=self._run, name="sagas-reporter", daemon=True),
+            self._start,
+        )
 
     def submit(self, report: PendingReport) -> None:
         self._due.append(report)
-        self._start()
+        self._thread.get()
 
     def watch(self, pid: int, report: PendingReport) -> None:
         """Make this report when that process ends, in place of any earlier one.
@@ -147,14 +150,11 @@ class Reporter:
         Celery does not tell a request class about success, so the call may be over by then.
         """
         self._watched[pid] = report
-        self._start()
+        self._thread.get()
 
-    def _start(self) -> None:
-        if os.getpid() not in self._threads:
-            thread = threading.Thread(target=self._run, name="sagas-reporter", daemon=True)
-            if self._threads.setdefault(os.getpid(), thread) is thread:
-                thread.start()
-                atexit.register(self._finish, os.getpid())
+    def _start(self, thread: threading.Thread) -> None:
+        thread.start()
+        atexit.register(self._finish, os.getpid())
 
     def _run(self) -> None:
         while True:

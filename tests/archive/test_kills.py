@@ -10,6 +10,7 @@ import redis
 import sqlalchemy as sa
 
 from sagas.core.messages import CallMessage, decode_message
+from sagas.engine.forks import PerProcess
 from sagas.engine.ports import SendReceipt
 from tests.api.processes import eventually
 
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 def killed_at(point, database, work):
     """Whether a process that does this work came as far as that point, and so was killed."""
+    engine = database.engine
     if pid := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         assert code in (0, -signal.SIGKILL)
@@ -31,7 +33,7 @@ def killed_at(point, database, work):
 
         redis.Connection.send_packed_command = lambda *args, **kw: reach() or execute(*args, **kw)
         # The parent's compiled statements, on connections of its own.
-        engine = database._engines[os.getpid()] = database._engines[os.getppid()]
+        database._engine = PerProcess(lambda: engine)
         engine.dispose(close=False)
         for event in ("before_cursor_execute", "commit"):
             sa.event.listen(engine, event, reach)
