@@ -29,7 +29,7 @@ def line(server, monkeypatch):
     def show(_, kind, worker, fields):
         made.events.append((kind, fields))
 
-    monkeypatch.setattr(Publisher, "show", show)
+    monkeypatch.setattr(Publisher, "send_event", show)
     return made
 
 
