@@ -252,5 +252,5 @@ class AsyncPlanner(Generic[In, R]):
         """
         from sagas.api import on_commit
 
-        launch = partial(self._planner._launch, proposal, input, by, reason)
-        return await on_commit.start_async(tx, key, launch)
+        prepare = partial(self._planner._launch, proposal, input, by, reason)
+        return await on_commit.start_async(tx, key, prepare)
