@@ -1,6 +1,6 @@
 """Lists runs, newest first, from Redis and the archive together.
 
-Each store only narrows the search. `Judge` then decides whether each run matches the filter.
+Each store only narrows the search. `Judge` then decides whether each run matches.
 """
 
 import math

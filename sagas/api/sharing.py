@@ -4,8 +4,8 @@ Any keeper of a namespace sends any run's calls and alerts, by its own app's bro
 all of its runs share start keys and locks. That is right for the processes and releases of one app,
 and for services that use each other's steps. Any other two apps would run each other's calls.
 
-The rules come first, and do no I/O. `Admission` applies them to the namespace's record. Nothing
-that is stored for a run depends on them, so a wrong answer can't free a start key.
+The rules come first, and do no I/O. `Admission` applies them to the namespace's record.
+Nothing that is stored for a run depends on them, so a wrong answer can't free a start key.
 """
 
 import math
