@@ -1,4 +1,4 @@
-"""`Sagas`: a catalogue attached to a Celery app and a store."""
+"""`Sagas`, the entry point: it attaches steps and sagas to a Celery app and a store."""
 
 import asyncio
 import sys
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from celery import Celery
 
-from sagas.api import sharing
-from sagas.api.adoption import Adopting
+from sagas.api import app_description
+from sagas.api.adoption import AdapterMethods
 from sagas.api.backend import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_NAMESPACE,
@@ -22,7 +22,7 @@ from sagas.api.backend import (
 from sagas.api.client import AsyncDirectory, Directory
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
-from sagas.api.session import AsyncSession, Session, SessionOptions, converse
+from sagas.api.session import AsyncSession, Session, SessionOptions, make_driver
 from sagas.api.sharing import Admission, AppStore
 from sagas.api.store_location import queue_check, store_is_broker, store_location
 from sagas.authoring.definition import Definition
@@ -46,7 +46,7 @@ from sagas.engine.resender import Held
 from sagas.store.redis.apps import App
 from sagas.store.redis.durability import choose_durability
 from sagas.transport import channels, presence, tuning, worker
-from sagas.transport.direct import Packer
+from sagas.transport.direct import DirectPacker
 from sagas.transport.publish import Publisher
 from sagas.transport.tasks import Tasks
 
@@ -62,10 +62,34 @@ _SHORTEST_LEASE_MS = 500
 _RETENTION_SECONDS = 86_400
 
 
-class Sagas(Adopting, Directory):
-    """Registers each step as a task on `app`.
+class Sagas(AdapterMethods, Directory):
+    """Declares steps and sagas on a Celery app, and finds their runs.
 
-    It changes none of the app's settings, unless `dedicated` says that the app runs only steps.
+    Each step becomes a task on the app. Nothing is connected to until it is needed, and the app's
+    settings are changed only if `dedicated` is set.
+
+    Args:
+        app: The Celery app whose workers run the steps.
+        store: The URL of the Redis that holds the runs. The default is the app's broker.
+        namespace: Keeps these runs, start keys and locks apart from other apps' in the same Redis.
+            It also begins the name of each task.
+        lease: How long a worker may be silent before its call counts as lost, in seconds or as a
+            `timedelta`. At least 0.5 s.
+        min_replicas: How many Redis replicas must confirm a start, a claim or a decision.
+        durability: `"verify"` checks that Redis keeps every write that it acknowledges. `"trust"`
+            takes your word for it. `"lossy"` accepts losses, and holds unfinished runs for a person
+            after a restart or failover. The default is `$SAGAS_DURABILITY`, or else `"verify"`.
+        dedicated: Says that the app runs only steps, so that its workers may be given the broker
+            settings that suit those.
+        handoff: Lets a worker go straight on to a run's next call, with no message in between.
+        archive: The URL of a PostgreSQL or SQLite database that ended runs are copied to.
+        retention: How long an ended run stays in Redis, if there is an archive. The default is a
+            day.
+        outbox: The URL of the application's own database, for `start_on_commit`.
+        secret_keys: The keys for secret values. The first encrypts, and any of them decrypts.
+
+    Raises:
+        InvalidPlan: An argument is not valid, or the app already has a `Sagas` in this namespace.
     """
 
     def __init__(
@@ -106,7 +130,7 @@ class Sagas(Adopting, Directory):
             )
         self._app: Any = app
         self._module = sys._getframe(1).f_globals.get("__name__", "")
-        """It stands in for the name of an app that has none."""
+        """The module that made this `Sagas`. It names an app that has no name of its own."""
         self._description: tuple[object, App] | None = None
         self._store_url, self._namespace, self._min_replicas = store, namespace, min_replicas
         self._blueprints: dict[str, Traced] = {}
@@ -132,12 +156,30 @@ class Sagas(Adopting, Directory):
     def saga(
         self, name: str, *, version: int | str = 1, deadline: Duration | None = None
     ) -> Callable[[Callable[[Plan, In], R]], Saga[In, R]]:
-        """Trace a function into a plan. The version is a label; the plan's hash is its identity."""
-        terms = self._terms("saga", name, version, deadline)
+        """Declare a saga, by decorating a function of a `Plan` and the saga's input.
+
+        The function is called when it is decorated, to record its plan. It is not called for each
+        run.
+
+        Args:
+            name: Its name in reports, listings and the command line. No other saga or planner of
+                this app may have it.
+            version: A label for people. A plan is identified by its hash.
+            deadline: How long a run may take, in seconds or as a `timedelta`. After that it
+                unwinds, or waits for a person if it is past its pivot. By default there is no
+                limit.
+
+        Returns:
+            A decorator that turns the function into a `Saga`.
+
+        Raises:
+            InvalidPlan: An argument or the plan is not valid, or the name is taken.
+        """
+        declared = self._check_declaration("saga", name, version, deadline)
 
         def define(function: Callable[[Plan, In], R]) -> Saga[In, R]:
             return Saga(
-                self._define(Blueprint(function, self._definitions, **terms)), self._backend
+                self._define(Blueprint(function, self._definitions, **declared)), self._backend
             )
 
         return define
@@ -150,29 +192,73 @@ class Sagas(Adopting, Directory):
         deadline: Duration | None = None,
         unknown_steps: Literal["refuse", "drop"] = "refuse",
     ) -> Callable[[Callable[[Menu, In], R]], Planner[In, R]]:
-        """Trace a function into a menu, which agents' proposals are held against."""
-        terms = self._terms("planner", name, version, deadline)
+        """Declare a saga whose plan an agent proposes, by decorating a function of a `Menu`.
+
+        The function also takes the input. It lists the steps that a proposal may choose from.
+
+        Args:
+            name: Its name in reports, listings and the command line. No other saga or planner of
+                this app may have it.
+            version: A label for people. A plan is identified by its hash.
+            deadline: How long a run may take, in seconds or as a `timedelta`. After that it
+                unwinds, or waits for a person if it is past its pivot. By default there is no
+                limit.
+            unknown_steps: What to do if a proposal has a step that is not on the menu: `"refuse"`
+                the proposal, or `"drop"` the step.
+
+        Returns:
+            A decorator that turns the function into a `Planner`.
+
+        Raises:
+            InvalidPlan: An argument or the menu is not valid, or the name is taken.
+        """
+        declared = self._check_declaration("planner", name, version, deadline)
         policy = choice({"unknown_steps": unknown_steps}, "unknown_steps", "refuse", "drop")
 
         def define(function: Callable[[Menu, In], R]) -> Planner[In, R]:
-            offers = Offers(function, self._definitions, drops_unknown=policy == "drop", **terms)
+            offers = Offers(function, self._definitions, drops_unknown=policy == "drop", **declared)
             return Planner(self._define(offers), self._backend)
 
         return define
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> Session:
-        """Open a session, or rejoin the one with this key. A rejoined one keeps its idle terms."""
-        conversation = converse(self._backend(), key, options)
+        """Open a session, or rejoin the one that has this key.
+
+        A session is a run to which you add one step at a time. A rejoined one keeps the `idle` and
+        `on_idle` that it was opened with.
+
+        Args:
+            key: Your name for the session, such as a conversation's id.
+            idle: How long it may wait for its next step, in seconds or as a `timedelta`. The
+                default is 24 hours, and `None` is for ever.
+            on_idle: What happens then: `"unwind"`, the default, undoes its steps, and `"close"`
+                keeps them.
+            timeout: How long this handle's `do` and `undo` wait. By default there is no limit.
+
+        Returns:
+            The session. Use it in a `with` block, or call its `close` yourself.
+
+        Raises:
+            InvalidInput: The key or an option is not valid.
+            InvalidPlan: The app has `task_always_eager` on.
+            Conflict: The key belongs to a saga's run.
+            StoreUnavailable: The store can't be reached.
+        """
+        driver = make_driver(self._backend(), key, options)
         # Inside an event loop it is opened by `async with`, or its first call, so as not to block.
         if not _in_event_loop():
-            conversation.join()
-        return Session(conversation)
+            driver.join()
+        return Session(driver)
 
     @property
     def aio(self) -> "AsyncSagas":
+        """The same methods as coroutines, which don't block the event loop."""
         return AsyncSagas(self)
 
-    def _terms(self, noun: str, name: str, version: object, deadline: object) -> dict[str, Any]:
+    def _check_declaration(
+        self, noun: str, name: str, version: object, deadline: object
+    ) -> dict[str, Any]:
+        """Validate the arguments that `saga` and `planner` share."""
         if callable(name):
             raise InvalidPlan(f'a {noun} needs a name: write @shop.{noun}("its-name").')
         label = f'{noun} "{require_name(name, f"the name of a {noun}")}"'
@@ -186,13 +272,25 @@ class Sagas(Adopting, Directory):
         self._require_queues()
         if self._blueprints.setdefault(traced.name, traced) is not traced:
             raise InvalidPlan(
-                f'"{traced.name}" is defined twice. Keep only the newer: runs that have started '
-                "stay with their own plan."
+                f'"{traced.name}" is defined twice. Delete the older definition: runs that have '
+                "already started keep the plan that they started with."
             )
         return traced
 
     def on(self, topic: str) -> Callable[[H], H]:
-        """Run a function of an `Alert`, as a task, at least once each time a run gets there."""
+        """Declare an alert handler, by decorating a function of an `Alert`.
+
+        It runs as a task, at least once for each alert. If it raises, it is run again.
+
+        Args:
+            topic: A run's status, such as `"needs_human"`, or `"compensation_failed"`.
+
+        Returns:
+            A decorator that registers the function and returns it unchanged.
+
+        Raises:
+            InvalidPlan: There is no such topic.
+        """
         if topic not in TOPICS:
             raise InvalidPlan(f"{topic!r:.80} is not an alert. Use one of: {', '.join(TOPICS)}.")
 
@@ -240,9 +338,10 @@ class Sagas(Adopting, Directory):
         return store
 
     def _describe(self) -> App:
+        """Describe this app, anew only if it has gained a step, a saga or a handler."""
         size = len(self._definitions), len(self._blueprints), len(self._handlers)
         if self._description is None or self._description[0] != size:
-            self._description = size, sharing.describe(self)
+            self._description = size, app_description.describe(self)
         return self._description[1]
 
     @cached_property
@@ -257,7 +356,7 @@ class Sagas(Adopting, Directory):
             namespace=namespace,
             lease=self._lease,
             vault=self._vault,
-            packer=Packer(self._app, publisher) if shared else None,
+            packer=DirectPacker(self._app, publisher) if shared else None,
             may_send=queue_check(self._app, redis) if shared else lambda queue: True,
         )
         outbox = open_outbox(self._outbox_url, redis)
@@ -266,7 +365,7 @@ class Sagas(Adopting, Directory):
 
     @cached_property
     def _executor(self) -> Executor:
-        # Taken once, or a worker that imported more steps later would take itself for another.
+        # Computed once, so that a worker's digest stays the same if it imports more steps later.
         code = self._code_digest()
         return Executor(self._wired.engine, self._local_definition, code_digest=code)
 
@@ -278,6 +377,7 @@ class Sagas(Adopting, Directory):
         return None if name in self._remote else self._definitions.get(name)
 
     def _prepare_keeper(self, held: Held) -> Keeper:
+        """Make a worker's keeper. An error here stops the worker from starting."""
         self._require_complete()
         self._publisher.refuse_cluster()
         self._store.admission.require_if_reached()
@@ -288,20 +388,41 @@ class Sagas(Adopting, Directory):
         self._store.announce(note, lasts)
 
     def _deliver(self, message: AlertMessage) -> None:
-        # With no handler it stays owed: a worker of the next deploy may have one.
+        # With no handler the alert stays in the store: a worker of the next deploy may have one.
         if handlers := self._handlers.get(message.topic):
             self._wired.engine.insist(self._store.admission.require_once)
             alerts.deliver(self._wired.engine, message, handlers)
 
 
 class AsyncSagas(AsyncDirectory):
-    """`shop.aio`."""
+    """`shop.aio`: the methods of `Sagas` that use the store, for async code."""
 
     _directory: Sagas
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> AsyncSession:
-        """Await it, or use it in `async with`."""
-        return AsyncSession(converse(self._directory._backend(), key, options))
+        """Open a session, or rejoin the one that has this key.
+
+        A session is a run to which you add one step at a time. A rejoined one keeps the `idle` and
+        `on_idle` that it was opened with.
+
+        Args:
+            key: Your name for the session, such as a conversation's id.
+            idle: How long it may wait for its next step, in seconds or as a `timedelta`. The
+                default is 24 hours, and `None` is for ever.
+            on_idle: What happens then: `"unwind"`, the default, undoes its steps, and `"close"`
+                keeps them.
+            timeout: How long this handle's `do` and `undo` wait. By default there is no limit.
+
+        Returns:
+            The session, which is opened when you await it or enter it with `async with`.
+
+        Raises:
+            InvalidInput: The key or an option is not valid.
+            InvalidPlan: The app has `task_always_eager` on.
+            Conflict: The key belongs to a saga's run.
+            StoreUnavailable: The store can't be reached.
+        """
+        return AsyncSession(make_driver(self._directory._backend(), key, options))
 
 
 def _in_event_loop() -> bool:

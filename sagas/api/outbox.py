@@ -1,15 +1,14 @@
-"""Relaying committed starts from the outbox to the store.
+"""Relays committed starts from the outbox to the store.
 
-The store's start key makes a repeat harmless, and a row goes only once its run is durable. So any
+A start key makes a repeat harmless, and a row is deleted only once its run is durable. So any
 number of processes may relay, and any of them may be killed at any point.
 
-Apps with different stores may share the table, so a row says which app wrote it, and is relayed
+Apps with different stores may share the table. So a row says which app wrote it, and is relayed
 only into a namespace that has that app.
 """
 
 import logging
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -27,10 +26,12 @@ from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
-from sagas.core.messages import encode_message, start_conflict
+from sagas.core.messages import start_conflict
 from sagas.core.plan import RunPlan
+from sagas.engine import telemetry
 from sagas.engine.engine import Engine
-from sagas.engine.forks import between_forks
+from sagas.engine.forks import PerProcess, between_forks
+from sagas.engine.starting import StartRequest
 from sagas.sql.database import Database
 from sagas.sql.outbox.table import (
     Backlog,
@@ -41,61 +42,26 @@ from sagas.sql.outbox.table import (
     Transaction,
 )
 from sagas.store.redis.apps import App, AppRecord
-from sagas.store.redis.store import RedisStore
 
 log = logging.getLogger("sagas")
-
-
-# Relaying just after a commit, to spare a start the wait for a keeper.
 
 
 _LONGEST_COMMIT_SECONDS = 5
 _POLL_SECONDS = 0.001
 
-_Hint = tuple[Callable[[], bool], Callable[[], object]]
-
-
-class Hints:
-    """On a thread, so that a store that is away holds up no commit. A hint may be lost."""
-
-    def __init__(self) -> None:
-        self._newest: deque[_Hint] = deque(maxlen=1)
-        self._busy: dict[int, threading.Lock] = {}
-
-    def give(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
-        self._newest.append((is_open, relay))
-        # A forked process has its parent's lock, but not the thread that would release it.
-        busy = self._busy.setdefault(os.getpid(), threading.Lock())
-        if not busy.locked():
-            # A process that can start no thread must still be able to commit.
-            with suppress(RuntimeError):
-                # No daemon: a script that exits would leave the rows it had taken waiting longer.
-                threading.Thread(
-                    target=self._work, args=(busy,), name="sagas-hint", daemon=False
-                ).start()
-
-    def _work(self, busy: threading.Lock) -> None:
-        while self._newest and busy.acquire(blocking=False):
-            try:
-                is_open, relay = self._newest.pop()
-                give_up = time.monotonic() + _LONGEST_COMMIT_SECONDS
-                while is_open() and time.monotonic() < give_up:
-                    time.sleep(_POLL_SECONDS)
-                with between_forks():
-                    relay()
-            except Exception as error:
-                log.info("A committed start is left to the keepers: %s", error)
-            finally:
-                busy.release()
+_PendingRelay = tuple[Callable[[], bool], Callable[[], object]]
 
 
 BATCH = 100
-# Enough to know an app by, and few enough to keep a row small.
-_STEPS_IN_A_ROW = 20
+# Enough to recognise an app, and few enough to keep a row small.
+_MOST_STEPS_IN_ROW = 20
 
 
 class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A row's `start`. The input and the review are JSON, kept byte for byte."""
+    """The JSON in a row's `start` column: what no other column holds of a `StartRequest`.
+
+    The input and the review are JSON themselves, and are kept byte for byte.
+    """
 
     input: msgspec.Raw
     review: str | None = None
@@ -108,47 +74,49 @@ class StoredStart(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Outbox:
+    """One app's outbox: it writes starts, relays them, and lists those that are stuck."""
+
     def __init__(self, url: str | URL, store: AppStore) -> None:
-        self.database, self.namespace = Database(url, "outbox"), store.keys.sql_namespace
-        self.writer, self._rows = (
-            OutboxWriter(self.database),
-            OutboxTable(self.database, self.namespace),
-        )
-        self._hints, self._keys, self._admission = Hints(), store.keys, store.admission
+        self.database, self.namespace = Database(url, "outbox"), store.sql_namespace
+        self.writer = OutboxWriter(self.database)
+        self._rows = OutboxTable(self.database, self.namespace)
+        self._store, self._admission = store, store.admission
+        self._after_commit = RelayAfterCommit()
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
     def prepare(self) -> None:
-        """What a write needs, and can do outside the caller's transaction."""
+        """Make the checks for `add` that can be made outside the caller's transaction."""
         self.writer.prepare()
         self._admission.require_if_reached()
 
-    def add(
-        self,
-        engine: Engine,
-        tx: Transaction,
-        plan: RunPlan,
-        beginning: StoredStart,
-        key: str,
-        fingerprint: str,
-    ) -> None:
-        app, saga = self._admission.describe(), plan.document.saga
-        steps = dict(islice(app.steps.items(), _STEPS_IN_A_ROW))
-        writer = replace(app, sagas={saga: app.sagas.get(saga, "")}, steps=steps)
-        beginning = replace(beginning, written_by=writer)
+    def add(self, engine: Engine, tx: Transaction, request: StartRequest) -> None:
+        """Write a start in the application's transaction, and relay it once that commits."""
+        app, saga = self._admission.describe(), request.plan.document.saga
+        steps = dict(islice(app.steps.items(), _MOST_STEPS_IN_ROW))
+        stored = StoredStart(
+            input=msgspec.Raw(request.value),
+            review=engine.vault.lock(request.review).decode() if request.review else None,
+            by=request.by,
+            reason=request.reason,
+            locks=request.locks,
+            lock_timeout=request.lock_timeout,
+            trace=telemetry.current_trace(),
+            written_by=replace(app, sagas={saga: app.sagas.get(saga, "")}, steps=steps),
+        )
         values = {
             "namespace": self.namespace,
-            "key": key,
+            "key": request.key,
             "saga": saga,
-            "fingerprint": fingerprint,
+            "fingerprint": request.fingerprint,
             "format": FORMAT,
-            "plan": plan.text.decode(),
-            "start": msgspec.json.encode(beginning).decode(),
+            "plan": request.plan.text.decode(),
+            "start": msgspec.json.encode(stored).decode(),
         }
         self.writer.write(tx, values)
-        tx.on_commit(lambda: self._hints.give(tx.is_open, lambda: self.tick(engine)))
+        tx.on_commit(lambda: self._after_commit.schedule(tx.is_open, lambda: self.tick(engine)))
 
     def tick(self, engine: Engine) -> bool:
-        """One bounded round of a keeper's work. Returns whether more is waiting."""
+        """Relay one batch of the starts that are due. Returns whether more are waiting."""
         self._look_for_unprefixed(engine.lease)
         due = self._rows.next_due()
         if due is None or due > (now := engine.store.now()):
@@ -165,7 +133,7 @@ class Outbox:
         return len(rows) == BATCH and bool(ours)
 
     def relay(self, engine: Engine, key: str) -> None:
-        """If this key's start is committed and still waits, see to it now."""
+        """Relay the start with this key now, if it is committed and still waiting."""
         row = self._rows.get(key)
         if row and row.due_at is not None:
             self._admission.require()
@@ -175,8 +143,12 @@ class Outbox:
                 raise Refused(f"the start {key!r} is committed, but can't be made: {row.problem}")
 
     def unprefixed(self, *, only_unsigned: bool = False) -> list[int]:
-        """The rows that this app may have written without its key prefix."""
-        rows, record = OutboxTable(self.database, self._keys.namespace), self._admission.record()
+        """Return the ids of rows that this app may have written before it had its key prefix.
+
+        With `only_unsigned`, only those that don't say which app wrote them.
+        """
+        rows = OutboxTable(self.database, self._store.unprefixed_namespace)
+        record = self._admission.record()
         found, after = [], 0
         while page := rows.starts(after, BATCH):
             for row_id, start in page:
@@ -187,6 +159,7 @@ class Outbox:
         return found
 
     def take_over(self, ids: list[int]) -> None:
+        """Move these rows under this app's key prefix."""
         for first in range(0, len(ids), BATCH):
             self._rows.take_over(ids[first : first + BATCH])
 
@@ -197,15 +170,19 @@ class Outbox:
         return self._rows.entries(limit)
 
     def dismiss(self, key: str) -> None:
+        """Delete a start that could not be relayed."""
         if self._rows.dismiss(key):
             return
         if self._rows.get(key):
-            raise Refused(f"the start {key!r} only waits for a keeper. Cancel its run instead.")
+            raise Refused(
+                f"the start {key!r} can't be dismissed: it has not failed, and only waits for a "
+                "keeper. Cancel its run instead."
+            )
         raise NotFound(f"the outbox has no start with the key {key!r}.")
 
     def _look_for_unprefixed(self, lease: int) -> None:
-        """An earlier release writes rows with no key prefix, and may go on during a deploy."""
-        if not self._keys.global_keyprefix or time.monotonic() - self._looked_at < lease / 1000:
+        """Take over or report rows with no key prefix, which an earlier release may still write."""
+        if not self._store.has_key_prefix or time.monotonic() - self._looked_at < lease / 1000:
             return
         decided = self._admission.record().unprefixed
         found = [] if decided == "left" else self.unprefixed(only_unsigned=True)
@@ -224,6 +201,7 @@ class Outbox:
         return sharing.is_same(writer, own) or bool(sharing.member_for(writer, record.members))
 
     def _keep_ours(self, rows: list[OutboxRow], now: int) -> list[OutboxRow]:
+        """Return the rows that belong in this namespace, and release the others."""
         record, ours = self._admission.record(), []
         for row in rows:
             writer = _writer(row.start)
@@ -238,7 +216,7 @@ class Outbox:
         return ours
 
     def _relay(self, engine: Engine, row: OutboxRow) -> bool:
-        """Whether the row has its run. One that can't have it holds up no other."""
+        """Start a row's run, and return whether it exists now. A bad row holds up no other."""
         try:
             return self._start(engine, row)
         except StoreUnavailable:
@@ -250,37 +228,21 @@ class Outbox:
             return False
 
     def _start(self, engine: Engine, row: OutboxRow) -> bool:
-        require_known_format(row.format, "The start")
-        given = msgspec.json.decode(row.start, type=StoredStart)
-        try:
-            engine.start(
-                _plan(row.plan),
-                bytes(given.input),
-                key=row.key,
-                fingerprint=row.fingerprint,
-                by=given.by,
-                reason=given.reason,
-                review=given.review.encode() if given.review else None,
-                locks=given.locks,
-                lock_timeout=given.lock_timeout,
-                trace=given.trace,
-            )
-        except Conflict:
+        [started] = engine.start_all([_request(row)])
+        if isinstance(started, Conflict):
             self._report_conflict(engine, row)
             return False
         return True
 
     def _report_conflict(self, engine: Engine, row: OutboxRow) -> None:
-        """The alert is owed before the row is marked, so a kill can only repeat it."""
-        store = engine.store
-        assert isinstance(store, RedisStore)
+        """Raise the alert and then mark the row, so that a kill can only repeat the alert."""
+        store = self._store
         rival = store.find(row.key)
         if rival is None:
             raise StoreUnavailable("the store lost a start key while it was being read.")
         status = store.status(rival[0]) or engine.load(rival[0]).state.header.status
         alert = start_conflict(row.id, row.key, row.saga, rival[0], Status(status))
-        # The lowest score is for mail that nobody has sent yet.
-        store.command("ZADD", store.keys.messages, "NX", 0, encode_message(alert))
+        store.add_unsent(alert)
         self._rows.mark_conflict(row, *rival)
         log.error(
             "The start %r was committed, but run %s has its key with another saga or input. "
@@ -288,6 +250,24 @@ class Outbox:
             row.key,
             rival[0],
         )
+
+
+def _request(row: OutboxRow) -> StartRequest:
+    """Read back the request that `Outbox.add` wrote."""
+    require_known_format(row.format, "The start")
+    stored = msgspec.json.decode(row.start, type=StoredStart)
+    return StartRequest(
+        plan=_plan(row.plan),
+        value=bytes(stored.input),
+        key=row.key,
+        fingerprint=row.fingerprint,
+        by=stored.by,
+        reason=stored.reason,
+        review=stored.review.encode() if stored.review else None,
+        locks=stored.locks,
+        lock_timeout=stored.lock_timeout,
+        trace=stored.trace,
+    )
 
 
 def _writer(start: str) -> App | None:
@@ -301,3 +281,43 @@ def _writer(start: str) -> App | None:
 @lru_cache(maxsize=64)
 def _plan(text: str) -> RunPlan:
     return RunPlan.decode(text.encode())
+
+
+class RelayAfterCommit:
+    """Relays just after the application commits, so that a start need not wait for a keeper.
+
+    It works on a thread, so that an unreachable store holds up no commit. If it fails, a keeper
+    relays the start.
+    """
+
+    def __init__(self) -> None:
+        self._newest: deque[_PendingRelay] = deque(maxlen=1)
+        # A forked process has its parent's lock, but not the thread that would release it.
+        self._busy = PerProcess(threading.Lock)
+
+    def schedule(self, is_open: Callable[[], bool], relay: Callable[[], object]) -> None:
+        self._newest.append((is_open, relay))
+        busy = self._busy.get()
+        if not busy.locked():
+            # A process that can start no thread must still be able to commit.
+            with suppress(RuntimeError):
+                # Not a daemon: rows that it had taken would wait longer if a script exited.
+                threading.Thread(
+                    target=self._work, args=(busy,), name="sagas-hint", daemon=False
+                ).start()
+
+    def _work(self, busy: threading.Lock) -> None:
+        while self._newest and busy.acquire(blocking=False):
+            try:
+                is_open, relay = self._newest.pop()
+                give_up = time.monotonic() + _LONGEST_COMMIT_SECONDS
+                while is_open() and time.monotonic() < give_up:
+                    time.sleep(_POLL_SECONDS)
+                with between_forks():
+                    relay()
+            except Exception as error:
+                log.info(
+                    "A committed start was not relayed at once. A keeper will do it: %s", error
+                )
+            finally:
+                busy.release()

@@ -1,146 +1,57 @@
-"""Which apps may share a namespace, and checking that this one belongs in it."""
+"""Decides which apps may share a namespace, and checks this app before it writes to one.
+
+Any keeper of a namespace sends any run's calls and alerts, by its own app's broker and routes, and
+all of its runs share start keys and locks. That is right for the processes and releases of one app,
+and for services that use each other's steps. Any other two apps would run each other's calls.
+
+The rules come first, and do no I/O. `Admission` applies them to the namespace's record.
+Nothing that is stored for a run depends on them, so a wrong answer can't free a start key.
+"""
 
 import math
 import secrets
-import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import msgspec
-from celery.app.routes import MapRoute
 from msgspec.structs import replace
 
-from sagas.core.enums import DO
 from sagas.core.errors import NotFound, StoreUnavailable
-from sagas.core.ids import digest
+from sagas.core.messages import Message, encode_message
 from sagas.engine.ports import Commit, CommitResult, DueWork, StoredRun
 from sagas.store.redis import apps
-from sagas.store.redis.apps import App, AppRecord, Member, NamespaceConflict, StepNote
+from sagas.store.redis.apps import App, AppRecord, Member, NamespaceConflict
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.store import RedisStore
-from sagas.transport.messages import alert_task_name, task_name
-
-# Describing an app from its Celery settings, its steps and its sagas. Nothing is connected to.
-
-if TYPE_CHECKING:
-    from sagas.api.app import Sagas
-
-# Enough to notice a router function that spreads a task over several queues.
-_ASKINGS = 16
-
-
-def describe(shop: "Sagas") -> App:
-    app, namespace = shop._app, shop._namespace
-    steps, without_queue = {}, ""
-    for name, definition in sorted(shop._definitions.items()):
-        queue = definition.declaration.do.queue or _queue(app, task_name(namespace, name))
-        code = _code(definition.actions[DO].function.call)
-        steps[name] = StepNote(queue, code, name in shop._remote)
-        if any(action.settings.policy.queue is None for action in definition.actions.values()):
-            without_queue = name
-    return App(
-        names=[_importable(str(app.main or shop._module))],
-        broker=_broker(app),
-        queue=str(app.conf.task_default_queue),
-        routes=_routes(app),
-        alert_queue=_queue(app, alert_task_name(namespace)),
-        has_handlers=bool(shop._handlers),
-        step_without_queue=without_queue,
-        sagas={
-            name: digest(msgspec.json.encode(traced.document))[:8]
-            for name, traced in sorted(shop._blueprints.items())
-        },
-        steps=steps,
-    )
-
-
-def _importable(module: str) -> str:
-    """A script is `__main__` to itself, and has its file's name to a worker."""
-    if module not in ("__main__", "__mp_main__"):
-        return module
-    script = sys.modules.get(module)
-    if spec := getattr(script, "__spec__", None):
-        return str(spec.name)
-    return Path(getattr(script, "__file__", None) or module).stem
-
-
-def _code(function: Callable[..., Any]) -> str:
-    module = _importable(getattr(function, "__module__", None) or "")
-    if module.startswith("sagas."):
-        return ""
-    # A script does not know its package.
-    return digest(module.rpartition(".")[2], getattr(function, "__qualname__", ""))[:8]
-
-
-def _broker(app: Any) -> str:
-    """Not its host, since one server has many names."""
-    with app.connection_for_write() as connection:
-        kind, place = connection.transport.driver_type, str(connection.virtual_host or "")
-    if kind == "redis":
-        return f"Redis database {place.strip('/') or 0}"
-    if kind == "amqp":
-        return f"virtual host {place or '/'}"
-    return "" if kind == "memory" else str(kind)
-
-
-def _queue(app: Any, task: str) -> str:
-    """Not by `Router.route`: a worker with no -Q would go on to consume each queue that it met."""
-    router = app.amqp.router
-    askings = 1 if all(type(each) is MapRoute for each in router.routes) else _ASKINGS
-    # A router that fails is reported when a message needs it.
-    with suppress(Exception):
-        [queue] = {_destination(router.lookup_route(task, (), {}, {})) for _ in range(askings)}
-        return queue or str(app.conf.task_default_queue)
-    return ""
-
-
-def _routes(app: Any) -> list[str]:
-    maps: list[Any] = [each for each in app.amqp.router.routes if isinstance(each, MapRoute)]
-    routes = [route for each in maps for route in (*each.map.values(), *each.patterns.values())]
-    return sorted(set(map(_destination, routes)) - {""})
-
-
-def _destination(route: Any) -> str:
-    if isinstance(route, dict):
-        route = route.get("queue") or route.get("routing_key")
-    return str(getattr(route, "name", route) or "")
-
-
-# Which apps may share a namespace.
-#
-# Any keeper of a namespace sends any run's calls and alerts, by its own app's broker and routes,
-# and all of its runs share start keys and locks. That is right for the processes and releases of
-# one app, and for services that use each other's steps. Any other pair would run each other's
-# calls.
-#
-# Nothing that is stored for a run depends on these rules, so a wrong answer frees no start key.
 
 T = TypeVar("T")
 
 MOST_APPS, MOST_NAMES, MOST_STEPS = 50, 8, 300
+FRESH_SECONDS = 5.0
+"""How long a passed check is trusted before the record is read again."""
 
 
 class Objection(NamedTuple):
+    """Why an app may not join a namespace, and the member that it clashes with."""
+
     to: Member
     why: str
 
 
 def member_for(app: App, members: Sequence[Member]) -> Member | None:
-    """The member that `app` is a process or a release of."""
+    """Return the member that `app` is a process or a release of."""
     return next((member for member in members if is_same(app, member.app)), None)
 
 
 def objection(app: App, members: Sequence[Member]) -> Objection | None:
+    """Return why `app` may not join these members, or `None` if it may."""
     own = member_for(app, members)
     others = [member for member in members if not is_same(app, member.app)]
     for other in others:
         if own and (other.id in own.added_beside or own.id in other.added_beside):
             continue
-        if why := _hazard(app, other.app):
+        if why := _reason_to_separate(app, other.app):
             return Objection(other, why)
     # A service with no saga starts no run, so it may come before the one that uses its steps.
     starters = [other for other in others if other.app.sagas]
@@ -150,7 +61,7 @@ def objection(app: App, members: Sequence[Member]) -> Objection | None:
 
 
 def joined(app: App, members: Sequence[Member], now: int, *, by_hand: bool = False) -> list[Member]:
-    """The members with `app` among them, the most recently seen first."""
+    """Return the members with `app` among them, the most recently seen first."""
     own = member_for(app, members)
     others = [member for member in members if member is not own][: MOST_APPS - 1]
     own = own or Member(secrets.token_hex(3), app, now)
@@ -176,6 +87,7 @@ def label(app: App) -> str:
 
 
 def is_same(a: App, b: App) -> bool:
+    """Whether two descriptions are of one app, perhaps in different releases."""
     if _brokers_differ(a, b) or a.queue != b.queue:
         return False
     common, moved = _common_steps(a, b)
@@ -194,7 +106,7 @@ def is_same(a: App, b: App) -> bool:
     return (named or is_bare) and not moved and a.routes == b.routes
 
 
-def _hazard(a: App, b: App) -> str | None:
+def _reason_to_separate(a: App, b: App) -> str | None:
     """Why two different apps can't be services of one system."""
     if _brokers_differ(a, b):
         return "Each would send the other's calls to its own broker"
@@ -221,7 +133,11 @@ def _hazard(a: App, b: App) -> str | None:
 
 
 def _are_linked(a: App, b: App) -> bool:
-    """By a remote step or, as the app that will use both may come later, by a route for alerts."""
+    """Whether two apps are services of one system.
+
+    A remote step shows that. So does a shared route for alerts, since the app that will use both
+    may join later.
+    """
     if any(a.steps[name].remote or b.steps[name].remote for name in a.steps.keys() & b.steps):
         return True
     return a.alert_queue == b.alert_queue and a.alert_queue in (*a.routes, *b.routes)
@@ -246,7 +162,7 @@ def _brokers_differ(a: App, b: App) -> bool:
 
 
 def _differ(a: str, b: str) -> bool:
-    """What is not known is empty, and differs from nothing."""
+    """Whether two values are known to differ. An empty value is unknown."""
     return bool(a and b) and a != b
 
 
@@ -255,13 +171,11 @@ def _newest(new: Mapping[str, T], old: Mapping[str, T]) -> dict[str, T]:
     return dict(islice(every.items(), MOST_STEPS))
 
 
-# Checking that an app belongs in its namespace, before it changes a run or sends a message.
-
-FRESH_SECONDS = 5.0
-
-
 class Admission:
-    """`describe` gives the same object for as long as the app gains no step, saga or handler."""
+    """Checks that an app belongs in its namespace, before it changes a run or sends a message.
+
+    `describe` must return the same object until the app gains a step, a saga or a handler.
+    """
 
     def __init__(self, store: RedisStore, describe: Callable[[], App]) -> None:
         self._store, self._keys, self.describe = store, store.keys, describe
@@ -269,7 +183,7 @@ class Admission:
         self._version, self._checked_at, self._was_away = b"", -math.inf, False
 
     def require(self) -> None:
-        """Raises `NamespaceConflict`, or sees to it that the app is in the record."""
+        """Add the app to the namespace's record, or raise `NamespaceConflict`."""
         app = self.describe()
         if app is self._admitted and time.monotonic() - self._checked_at < FRESH_SECONDS:
             return
@@ -279,12 +193,12 @@ class Admission:
         self._checked_at = time.monotonic()
 
     def require_once(self) -> None:
-        """For work on runs that exist. The report of a call that was made is never refused."""
+        """Check only if this process never has, so that a call's report is never refused."""
         if self._admitted is None:
             self.require()
 
     def require_if_reached(self) -> None:
-        """For what must work while Redis is away: a worker's start, and a write to the outbox."""
+        """Check unless Redis is unreachable, for a worker's start and a write to the outbox."""
         if self._was_away:
             # Each try could take seconds of the caller's transaction. Relaying checks anyway.
             return
@@ -296,14 +210,17 @@ class Admission:
             self._was_away = True
 
     def require_no_runs_elsewhere(self) -> None:
-        """Before saying that there is no such run, which a caller may take as leave to start it."""
+        """Raise if the app's runs may be under another key prefix.
+
+        Called before answering that a run does not exist, since the caller may then start it again.
+        """
         if self._admitted is None and time.monotonic() - self._checked_at >= FRESH_SECONDS:
             if why := self._elsewhere(self.record()):
                 raise NamespaceConflict(why)
             self._checked_at = time.monotonic()
 
     def refusal(self) -> str | None:
-        """What `require` would say. It changes nothing."""
+        """Return the error that `require` would raise, without changing anything."""
         record = self.record()
         return self._elsewhere(record) or self.objection(self.describe(), record)
 
@@ -311,7 +228,7 @@ class Admission:
         return self._read()[1]
 
     def change(self, edit: Callable[[AppRecord], AppRecord]) -> bytes:
-        """Of two processes that edit at once, the later starts again. Returns the version."""
+        """Edit the record, again if another process wrote first. Returns the new version."""
         while True:
             version, record = self._read()
             if (edited := edit(record)) is record:
@@ -373,14 +290,14 @@ class Admission:
             if why := self._elsewhere(record) or self.objection(app, record):
                 raise NamespaceConflict(why)
             if not (app.steps or app.sagas):
-                # It has nothing to be known by, so it would pass for any later app.
+                # With no steps or sagas to recognise it by, it would match any later app.
                 return record
             return replace(record, members=joined(app, record.members, self._store.now()))
 
         self._version, self._admitted = self.change(join), app
 
     def _elsewhere(self, record: AppRecord) -> str | None:
-        """Why the app's runs and start keys may not be under its key prefix."""
+        """Return why the app's runs and start keys may not be under its key prefix."""
         prefix, namespace = self._keys.global_keyprefix, self._keys.namespace
         where = f'namespace "{namespace}" at {self._store.address}'
         if record.unprefixed == "moving":
@@ -420,6 +337,7 @@ class Admission:
 
 
 def forget(store: RedisStore, member_id: str) -> None:
+    """Remove an app from the namespace's record."""
     while True:
         version, record = apps.read(store, store.keys)
         members = record.members if record else []
@@ -431,9 +349,31 @@ def forget(store: RedisStore, member_id: str) -> None:
 
 
 class AppStore(RedisStore):
-    """An app's store. Every message follows a commit or `take_due`, so those are checked."""
+    """The store of a `Sagas`, which checks that the app belongs in the namespace.
+
+    Every message follows a commit or `take_due`, so checking those covers all sending.
+    """
 
     admission: Admission
+
+    @property
+    def sql_namespace(self) -> str:
+        """The value of the `namespace` column in this app's rows."""
+        return self.keys.sql_namespace
+
+    @property
+    def unprefixed_namespace(self) -> str:
+        """What `sql_namespace` would be if the app had no key prefix."""
+        return self.keys.namespace
+
+    @property
+    def has_key_prefix(self) -> bool:
+        return bool(self.keys.global_keyprefix)
+
+    def add_unsent(self, message: Message) -> None:
+        """Record a message that belongs to no commit, for a keeper to send."""
+        # The lowest score marks a message that nobody has sent yet.
+        self.command("ZADD", self.keys.messages, "NX", 0, encode_message(message))
 
     def commit(self, commit: Commit) -> CommitResult:
         if commit.new_run:

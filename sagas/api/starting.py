@@ -1,4 +1,4 @@
-"""Starting runs: the checks before anything is stored, the names of locks, and batches."""
+"""Starts runs: validates a start, names its locks, and stores many starts in batches."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
@@ -15,72 +15,63 @@ from sagas.authoring.values.contents import secrets_in
 from sagas.core.context import Duration, to_milliseconds
 from sagas.core.errors import Conflict, InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_LOCKS, MAX_STEPS
-from sagas.core.plan import RunPlan
 from sagas.core.secrets import scrub
 from sagas.engine.encryption import Vault
 from sagas.engine.engine import Engine
 from sagas.engine.starting import StartRequest
 
-# Naming the locks of a saga's or a planner's runs.
-
 In = TypeVar("In")
-Namer = Callable[[In], Iterable[str]]
+LockNames = Callable[[In], Iterable[str]]
 
-_DEFAULT_TIMEOUT_SECONDS = 3600
-
-
-class Lockable(Generic[In]):
-    _traced: Traced
-
-    @overload
-    def locks(self, function: Namer[In], /) -> Namer[In]: ...
-
-    @overload
-    def locks(self, /, *, timeout: Duration = ...) -> Callable[[Namer[In]], Namer[In]]: ...
-
-    def locks(
-        self, function: Namer[In] | None = None, /, *, timeout: Duration = _DEFAULT_TIMEOUT_SECONDS
-    ) -> Any:
-        """Declare a function of the input that names the locks a run holds from start to end."""
-        traced, label = self._traced, f'the locks of "{self._traced.name}"'
-        limit = to_milliseconds(timeout, f"the timeout of {label}")
-
-        def attach(function: Namer[In]) -> Namer[In]:
-            signature = read_signature(function, f"the function for {label}", takes_ctx=False)
-            if signature.is_async or len(signature.parameters) != 1:
-                raise InvalidPlan(f"{label} are named by a plain function of the input alone.")
-            if traced.locks:
-                raise InvalidPlan(f"{label} are declared twice. Name them all in one function.")
-            traced.locks = (function, limit)
-            return function
-
-        return attach if function is None else attach(function)
+_DEFAULT_LOCK_TIMEOUT_SECONDS = 3600
 
 
-def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
-    """The names, and how long to wait for them."""
-    if traced.locks is None:
-        return (), 0
-    (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
-    try:
-        named = function(value)
-        given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
-    except Exception as error:
-        secrets = secrets_in(value)
-        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
-        raise InvalidInput(said) from None if secrets else error
-    names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
-    if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
-        raise InvalidInput(
-            f"{label} are more than {MAX_LOCKS}, which is the limit. Lock less finely."
-        )
-    return names, timeout if names else 0
+# Redis serves nobody else while it stores a batch, and must answer before the socket times out.
+_BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
+_MOST_NAMED = 10
 
 
-# Checking a start, of a saga or of a planner, before anything is stored.
+class Launch(NamedTuple):
+    """A start request that has passed every check that needs no store, and where to start it."""
+
+    backend: Backend
+    request: StartRequest
+
+    def start(self) -> Run[Any]:
+        backend, request = self
+        [started] = backend.engine.start_all([request])
+        if isinstance(started, Conflict):
+            raise started
+        run: Run[Any] = Run(backend, started.run_id, request.key)
+        if started.new:
+            run._started_at = backend.engine.host.monotonic()
+        return run
+
+    def earlier(self) -> str | None:
+        """Return the id of the run that this key has already started, if there is one."""
+        return self.backend.engine.started_with(self.request.key, self.request.fingerprint)
 
 
-def check_signature(by: str | None, reason: str | None) -> None:
+def prepare(
+    backend: Backend,
+    blueprint: Blueprint,
+    value: Any,
+    *,
+    key: str | None,
+    by: str | None = None,
+    reason: str | None = None,
+) -> Launch:
+    """Validate the start of a saga. Nothing is stored."""
+    backend.before_start()
+    vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
+    text = check_start(vault, codec, value, plan.picked, key, by, reason)
+    fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
+    locks, timeout = locks_for(blueprint, value)
+    request = StartRequest(plan, text, key, fingerprint, by, reason, None, locks, timeout)
+    return Launch(backend, request)
+
+
+def check_by_and_reason(by: str | None, reason: str | None) -> None:
     if by is not None:
         require_label(by, "by")
     require_reason(reason)
@@ -95,78 +86,15 @@ def check_start(
     by: str | None,
     reason: str | None,
 ) -> bytes:
-    """The validated input as JSON, with its secrets encrypted."""
+    """Validate a start's arguments, and return its input as JSON with the secrets encrypted."""
     if key is not None:
         require_label(key, "key")
-    check_signature(by, reason)
+    check_by_and_reason(by, reason)
     return vault.lock(codec.to_json(value, picked))
 
 
-class Launch(NamedTuple):
-    """A start that has passed every check that needs no store."""
-
-    backend: Backend
-    plan: RunPlan
-    input: bytes
-    key: str | None
-    fingerprint: str
-    by: str | None
-    reason: str | None
-    locks: tuple[tuple[str, ...], int]
-    review: bytes | None = None
-
-    def start(self) -> Run[Any]:
-        backend, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
-        run_id, new = backend.engine.start(
-            plan,
-            value,
-            key=key,
-            fingerprint=fingerprint,
-            by=by,
-            reason=reason,
-            review=review,
-            locks=locks,
-            lock_timeout=wait,
-        )
-        run: Run[Any] = Run(backend, run_id, key)
-        if new:
-            run._born = backend.engine.host.monotonic()
-        return run
-
-    def starting(self) -> StartRequest:
-        _, plan, value, key, fingerprint, by, reason, (locks, wait), review = self
-        return StartRequest(plan, value, key, fingerprint, by, reason, review, locks, wait)
-
-    def earlier(self) -> str | None:
-        """The id of the run that the key already names."""
-        return self.backend.engine.started_with(self.key, self.fingerprint)
-
-
-def prepare(
-    backend: Backend,
-    blueprint: Blueprint,
-    value: Any,
-    *,
-    key: str | None,
-    by: str | None = None,
-    reason: str | None = None,
-) -> Launch:
-    backend.before_start()
-    vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
-    text = check_start(vault, codec, value, plan.picked, key, by, reason)
-    fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
-    return Launch(backend, plan, text, key, fingerprint, by, reason, locks_for(blueprint, value))
-
-
-# Storing many checked starts, in batches.
-
-# Redis serves nobody else while it stores a batch, and must answer before the socket times out.
-_BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
-_MOST_NAMED = 10
-
-
 def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, str]:
-    """The id of each key's run. A conflict is raised only once all the others are stored."""
+    """Start each run, and return the ids by key. A conflict is raised after the rest are stored."""
     outcomes = [found for batch in _batches(starts.values()) for found in engine.start_all(batch)]
     run_ids, taken = {}, []
     for key, found in zip(starts, outcomes, strict=True):
@@ -189,11 +117,81 @@ def store_all(engine: Engine, starts: Mapping[str, StartRequest]) -> dict[str, s
 def _batches(starts: Iterable[StartRequest]) -> Iterator[list[StartRequest]]:
     batch: list[StartRequest] = []
     size = 0
-    for starting in starts:
-        batch.append(starting)
-        size += len(starting.value)
+    for request in starts:
+        batch.append(request)
+        size += len(request.value)
         if len(batch) == _BATCH_RUNS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
+
+
+class Lockable(Generic[In]):
+    """Gives `Saga` and `Planner` their `locks` decorator."""
+
+    _traced: Traced
+
+    @overload
+    def locks(self, function: LockNames[In], /) -> LockNames[In]: ...
+
+    @overload
+    def locks(self, /, *, timeout: Duration = ...) -> Callable[[LockNames[In]], LockNames[In]]: ...
+
+    def locks(
+        self,
+        function: LockNames[In] | None = None,
+        /,
+        *,
+        timeout: Duration = _DEFAULT_LOCK_TIMEOUT_SECONDS,
+    ) -> Any:
+        """Declare the locks that each run holds from its start to its end.
+
+        Use it as a decorator, with or without `timeout`. Runs that name the same lock take turns.
+
+        Args:
+            function: A plain function that takes the run's input and returns the names of its
+                locks.
+            timeout: How long a run waits for its locks before it gives up, in seconds or as a
+                `timedelta`. The default is an hour.
+
+        Returns:
+            The function unchanged or, if only `timeout` was given, a decorator.
+
+        Raises:
+            InvalidPlan: The function or the timeout is not valid, or locks were already declared.
+        """
+        traced, label = self._traced, f'the locks of "{self._traced.name}"'
+        limit = to_milliseconds(timeout, f"the timeout of {label}")
+
+        def attach(function: LockNames[In]) -> LockNames[In]:
+            signature = read_signature(function, f"the function for {label}", takes_ctx=False)
+            if signature.is_async or len(signature.parameters) != 1:
+                raise InvalidPlan(f"{label} are named by a plain function of the input alone.")
+            if traced.locks:
+                raise InvalidPlan(f"{label} are declared twice. Name them all in one function.")
+            traced.locks = (function, limit)
+            return function
+
+        return attach if function is None else attach(function)
+
+
+def locks_for(traced: Traced, value: object) -> tuple[tuple[str, ...], int]:
+    """Return the names of the locks for this input, and the milliseconds to wait for them."""
+    if traced.locks is None:
+        return (), 0
+    (function, timeout), label = traced.locks, f'the locks of "{traced.name}"'
+    try:
+        named = function(value)
+        given = [named] if isinstance(named, str) else list(islice(named, MAX_STEPS + 1))
+    except Exception as error:
+        secrets = secrets_in(value)
+        said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."
+        raise InvalidInput(said) from None if secrets else error
+    names = tuple(sorted({require_label(name, f"each of {label}") for name in given}))
+    if len(names) > MAX_LOCKS or len(given) > MAX_STEPS:
+        raise InvalidInput(
+            f"{label} are more than {MAX_LOCKS}, which is the limit. "
+            "Use fewer locks that each cover more."
+        )
+    return names, timeout if names else 0

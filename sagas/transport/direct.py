@@ -4,9 +4,7 @@ Celery makes each task's first message, with all of the app's routing, and that 
 pattern for the rest. Whatever a pattern can't reproduce goes by the publish path.
 """
 
-import os
 from binascii import b2a_base64
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +12,9 @@ from celery import Celery, signals
 from celery.app.amqp import AMQP
 
 from sagas.core.messages import CallMessage, Message
+from sagas.engine.forks import PerProcess
 from sagas.engine.ports import BrokerMessage, SendReceipt
+from sagas.transport.compat import RecordingProducer
 from sagas.transport.messages import describe, identify, new_task_id, write_body
 from sagas.transport.publish import Publisher
 
@@ -31,31 +31,22 @@ class _Pattern(NamedTuple):
     properties: dict[str, Any]
 
 
-class _Recorder:
-    """Stands in for a producer, and for its connection."""
+class DirectPacker:
+    """Builds the bytes that kombu would push for a call. Returns `None` if it can't."""
 
-    _reraise_as_library_errors = nullcontext
-
-    def __init__(self) -> None:
-        self.connection = self
-
-    def publish(self, body: Any, **options: Any) -> None:
-        self.body, self.options = body, options
-
-
-class Packer:
     def __init__(self, app: Any, publisher: Publisher) -> None:
         self._app, self._publisher = app, publisher
-        self._patterns: dict[tuple[int, bool, str, str], _Pattern | None] = {}
+        # For each process, since a message names its sender.
+        self._patterns = PerProcess[dict[tuple[bool, str, str], _Pattern | None]](dict)
 
     def __call__(self, message: Message, receipt: SendReceipt) -> BrokerMessage | None:
         if not isinstance(message, CallMessage) or any(signal.receivers for signal in _SIGNALS):
             return None
-        # A message names its sender, and has its task's options once the app is finalized.
-        key = (os.getpid(), self._app.finalized, message.task, receipt.queue)
-        if key not in self._patterns:
-            self._patterns[key] = self._pattern(message, receipt)
-        if (pattern := self._patterns[key]) is None:
+        # A message has its task's options only once the app is finalized.
+        patterns, key = self._patterns.get(), (self._app.finalized, message.task, receipt.queue)
+        if key not in patterns:
+            patterns[key] = self._pattern(message, receipt)
+        if (pattern := patterns[key]) is None:
             return None
         task_id, parent = new_task_id(), self._app.current_worker_task
         body = _encode((write_body(message, receipt), *pattern.rest_of_body))
@@ -75,7 +66,7 @@ class Packer:
         if not self._app_is_plain():
             return None
         try:
-            self._publisher.send_with(recorder := _Recorder(), message, receipt)
+            self._publisher.send_with(recorder := RecordingProducer(), message, receipt)
             _encode(recorder.options["headers"])
         except Exception:
             # The publish path meets the same trouble, and reports it.
@@ -101,6 +92,7 @@ class Packer:
         return _Pattern(prefix + queue, recorder.body[1:], headers, properties)
 
     def _app_is_plain(self) -> bool:
+        """Whether the app has none of the settings or overrides that a pattern would miss."""
         app, conf = self._app, self._app.conf
         options = conf.broker_transport_options
         return (

@@ -1,6 +1,6 @@
-"""Moving ended runs from Redis to SQL. Any number of keepers may do it at once.
+"""Moves ended runs from Redis to SQL. Any number of keepers may do it at once.
 
-SQL is written first and Redis after, each at one stroke, so a kill between them only repeats work.
+SQL is written first and Redis after, each atomically, so a kill between them only repeats work.
 """
 
 import logging
@@ -13,7 +13,7 @@ from sagas.core.errors import Conflict, StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.ports import RunCopy, Store
 from sagas.engine.snapshot import Snapshot
-from sagas.sql.archive.copies import SqlCopies, refile
+from sagas.sql.archive.copies import SqlCopies, move_to_namespace
 from sagas.sql.database import Database, DatabaseUnavailable
 from sagas.store.redis.retention import Retention
 from sagas.store.redis.store import RedisStore
@@ -37,7 +37,7 @@ class Archive:
         self._answered = False
 
     def tick(self, engine: Engine) -> bool:
-        """One bounded round of a keeper's work. Returns whether more is waiting."""
+        """Copy or remove one batch of ended runs. Returns whether more are waiting."""
         if not self._answered:
             # A keeper that can't reach SQL takes no runs, and so holds none back from the others.
             self._check()
@@ -47,9 +47,9 @@ class Archive:
         return BATCH in (len(ended.uncopied), len(ended.expired))
 
     def erase(self, engine: Engine, run_id: str) -> None:
-        """Once a redaction is committed, carry it out in SQL."""
+        """Erase a run's values from SQL, after its redaction is committed in Redis."""
         try:
-            # Another history's values are erased too. Keepers report that it is there.
+            # If SQL holds another history of the run, that is erased too. Keepers report it.
             with suppress(Conflict):
                 self._save(engine, run_id)
         except DatabaseUnavailable as error:
@@ -59,7 +59,8 @@ class Archive:
             ) from error
 
     def take_over(self, namespace: str, run_ids: Sequence[str]) -> None:
-        refile(self.database, namespace, self.namespace, run_ids)
+        """Move these runs' rows from another namespace to this one."""
+        move_to_namespace(self.database, namespace, self.namespace, run_ids)
 
     def _check(self) -> None:
         self._answered = False
@@ -67,25 +68,26 @@ class Archive:
         self._answered = True
 
     def _try(self, engine: Engine, run_id: str) -> None:
-        """Unless a whole server is away, one run's trouble holds up no other."""
+        """Archive one run. Its failure holds up no other, unless a whole server is unreachable."""
         try:
             self._move(engine, run_id)
         except Exception as error:
             self._check()
-            self._put_off(engine, run_id)
+            self._retry_later(engine, run_id)
             trace = not isinstance(error, Conflict | StoreUnavailable)
             log.error("Run %s stays in Redis, not archived: %s", run_id, error, exc_info=trace)
 
-    def _put_off(self, engine: Engine, run_id: str) -> None:
+    def _retry_later(self, engine: Engine, run_id: str) -> None:
         self._ended.put_off(run_id, self.store.now() + _LEASES_BETWEEN_TRIES * engine.lease)
 
     def _move(self, engine: Engine, run_id: str) -> None:
+        """Copy a run to SQL, and remove it from Redis if its retention is over."""
         snapshot, copy = self._save(engine, run_id)
         header, stored = snapshot.state.header, snapshot.stored
         if not header.status.ended:
             if header.redacted:
                 # A slow keeper of an earlier release may yet write a copy from before that.
-                self._put_off(engine, run_id)
+                self._retry_later(engine, run_id)
             else:
                 self._ended.mark_copied(run_id, copy.head, None)
             return

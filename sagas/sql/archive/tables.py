@@ -7,8 +7,6 @@ from sqlmodel import Field
 
 from sagas.sql.database import Table
 
-# The archive's table of runs.
-
 # Compared byte by byte, as Redis does, so that both stores list and match prefixes alike.
 Name = sa.String().with_variant(sa.String(collation="C"), "postgresql")
 Moment = sa.DateTime(timezone=True)
@@ -53,11 +51,8 @@ class PlanRow(Table, table=True):
     document: str = Field(sa_column=sa.Column(sa.Text, nullable=False))
 
 
-# The archive's table of steps.
-
-
 class StepRow(Table, table=True):
-    """A step that has begun. So is a loop, a branch, a wait or a signal, with only a `record`."""
+    """A step that has begun. A loop, branch, wait or signal has a row too, with only a `record`."""
 
     __tablename__ = "sagas_steps"
     __table_args__ = (sa.Index("sagas_steps_step", "namespace", "step", "run_id"),)
@@ -76,11 +71,8 @@ class StepRow(Table, table=True):
     """The engine's own record, as Redis held it."""
 
 
-# The archive's tables that only grow, but for the payloads that a redaction removes.
-
-
 class CommitRow(Table, table=True):
-    """A journal's entry, in the very bytes that its hash covers."""
+    """A journal entry, in the exact bytes that its hash covers."""
 
     __tablename__ = "sagas_commits"
 
