@@ -17,6 +17,7 @@ from sagas.authoring.step import Step, StepFunction
 from sagas.core.context import Ctx, Unknown
 from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
+from sagas.transport.compat import unproxied
 
 _KINDS = tuple(kind.value for kind in Kind if kind is not Kind.UNDECLARED)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -62,7 +63,7 @@ def declare(
 def _require_task(given: Any) -> Any:
     if not isinstance(given, Task):
         raise InvalidPlan(f"from_task takes a Celery task, not {given!r:.80}.")
-    task = _current_task(given)
+    task = unproxied(given)
     body = inspect.unwrap(task.run)
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(body) for test in lazy):
@@ -71,11 +72,6 @@ def _require_task(given: Any) -> Any:
             "Write a step for it."
         )
     return task
-
-
-def _current_task(given: Any) -> Any:
-    """The task behind a proxy, such as the one that `@shared_task` returns."""
-    return getattr(given, "_get_current_object", lambda: given)()
 
 
 def _own_options(task: Any, given: Collection[str]) -> dict[str, Any]:
@@ -111,7 +107,7 @@ def _function(
     offered: Collection[str] | None = None,
 ) -> Callable[..., Any]:
     """The task as a function of `ctx` and named arguments. `offered` are those of its step."""
-    task = _current_task(given)
+    task = unproxied(given)
     signature = inspect.signature(task.run)
     own = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
     for option, name in (("key", key), ("result", result)):
@@ -137,7 +133,7 @@ def _function(
             values[key] = ctx.key
         ordered = [values.pop(each.name, each.default) for each in positional]
         # In a spawned pool process, the name comes to stand for another task than at import.
-        return _call(_current_task(given), ctx, ordered, values)
+        return _call(unproxied(given), ctx, ordered, values)
 
     hints = {name: _annotation(task, label, each) for name, each in taken.items()}
     hints["return"] = _resolve(task, label, signature.return_annotation)

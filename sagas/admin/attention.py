@@ -64,7 +64,7 @@ class Attention(NamedTuple):
     keepers: list[Diagnosis]
     stalled_queues: dict[str, Queue]
     outbox_is_behind: bool
-    stalled: listing.Page
+    stalled: listing.RunPage
     """With a `next`, there may be more."""
 
     @property
@@ -110,16 +110,16 @@ def _gravity(group: ParkedGroup) -> tuple[int, int]:
     return _GRAVEST.index(group.code) if group.code in _GRAVEST else len(_GRAVEST), -group.size
 
 
-def _stalled(backend: Backend) -> listing.Page:
+def _stalled(backend: Backend) -> listing.RunPage:
     try:
         found = listing.page(
             backend, limit=_STALLED_AT_ONCE, patience=_STALLED_PATIENCE, stalled=True
         )
     except (Refused, ValueError):
         # A run that can't be read ends the search, which then counts as unfinished.
-        return listing.Page([], "")
+        return listing.RunPage([], "")
     runs = found.runs[:RUNS_IN_A_GROUP]
-    return listing.Page(runs, runs[-1].run_id if len(found.runs) > len(runs) else found.next)
+    return listing.RunPage(runs, runs[-1].run_id if len(found.runs) > len(runs) else found.next)
 
 
 class _RunReader:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from sagas.api import decisions, listing
 from sagas.api.backend import Backend, require_label
-from sagas.api.decisions import Signed
-from sagas.api.listing import Judge, listed, uses
+from sagas.api.decisions import DecisionOptions
+from sagas.api.listing import FilterMatcher, listed, uses
 from sagas.api.run import Run
 from sagas.core.enums import ReasonCode, Status
 from sagas.core.errors import Conflict, NotFound, Refused
@@ -37,7 +37,13 @@ class BulkDecision:
     """One decision, for the unfinished runs that match `wanted`. With `rehearse`, a dry run."""
 
     def __init__(
-        self, backend: Backend, verb: Verb, wanted: Filter, signed: Signed, *, rehearse: bool
+        self,
+        backend: Backend,
+        verb: Verb,
+        wanted: Filter,
+        signed: DecisionOptions,
+        *,
+        rehearse: bool,
     ) -> None:
         decisions.require_reason(signed.get("reason"))
         if (by := signed.get("by")) is not None:
@@ -47,7 +53,7 @@ class BulkDecision:
             wanted = replace(wanted, status=Status.PAUSED if paused else Status.NEEDS_HUMAN)
         self._backend, self._verb, self._signed, self._rehearse = backend, verb, signed, rehearse
         self._wanted = replace(wanted, unended=True)
-        self._judge = Judge(backend, self._wanted)
+        self._judge = FilterMatcher(backend, self._wanted)
 
     def matches(self) -> Iterator[Summary]:
         return listing.summaries(self._backend, self._wanted)
@@ -116,7 +122,7 @@ class BulkDecision:
                 state = state if step_id in self._calls(state) else None
             if state is None or (self._verb == "resume" and self._why_not_resume(state)):
                 return result
-            signed: Signed = {**self._signed, "if_version": state.header.version}
+            signed: DecisionOptions = {**self._signed, "if_version": state.header.version}
             try:
                 getattr(run, self._verb)(*([] if step_id is None else [step_id]), **signed)
             except (Conflict, NotFound, Refused) as error:

@@ -8,7 +8,7 @@ from sagas.admin.mermaid import mermaid
 from sagas.api import starting
 from sagas.api.app import Sagas
 from sagas.api.planner import Planner
-from sagas.api.starting import Launch
+from sagas.api.starting import PreparedStart
 from sagas.authoring.annotations import show
 from sagas.authoring.plan import Blueprint
 from sagas.authoring.planner.menu import Offers
@@ -107,7 +107,7 @@ def review(shop: Sagas, name: str, proposal: bytes, value: Any) -> Review:
 
 def prepare_start(
     shop: Sagas, name: str, proposal: bytes | None, value: Any, **signed: Any
-) -> Launch:
+) -> PreparedStart:
     """Check a start without making it. With a `proposal`, `name` is a planner's."""
     if proposal is not None:
         named = planner(shop, name)

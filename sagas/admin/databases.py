@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from sagas.api.outbox import Outbox
 from sagas.sql import migrations
 from sagas.sql.database import Database
+from sagas.sql.outbox.relay import Outbox as Outbox
 
 
 class Migration(NamedTuple):

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from sagas.api.app import Sagas
 from sagas.authoring.annotations import fields, is_a, only_type, shapes, show
 from sagas.authoring.definition import Definition
-from sagas.authoring.values.restoring import Lost, Restorer
+from sagas.authoring.values.restoring import DataLoss, Restorer
 from sagas.authoring.values.signal_schemas import needs_code
 from sagas.core.commands import Slot
 from sagas.core.enums import Operation, Status
@@ -86,7 +86,7 @@ def check(shop: Sagas, queues: Collection[str] = ()) -> DeployReport:
     """
     shop._require_complete()
     checking = _DeployCheck(shop, queues)
-    if refusal := shop._store.admission.refusal():
+    if refusal := shop._store.namespace_check.refusal():
         text = f"its workers would be refused: {' '.join(refusal.split())}"
         checking.verdict.problems[Gap("app_refused", None, text)] = []
     # In the order that a run passes through, so that one which moves on meanwhile is met later.
@@ -108,7 +108,7 @@ class _DeployCheck:
         if outbox is None:
             return
         # Imported here, since they bring in SQLAlchemy.
-        from sagas.api.outbox import StoredStart
+        from sagas.sql.outbox.relay import StoredStart
         from sagas.sql.outbox.table import waiting_rows
 
         read_plan = lru_cache(maxsize=64)(RunPlan.decode)
@@ -424,7 +424,7 @@ def require_keys(wanted: Any, expression: Expression, label: str) -> None:
     keys, blank = dict.fromkeys(expression.items.keys() - {UNSET}), model.model_construct()
     try:
         Restorer(aliases=True).require_read(keys, blank, named=False)
-    except Lost as error:
+    except DataLoss as error:
         raise InvalidInput(f"{label} {error}") from None
     for name, member in (fields(model) or {}).items():
         if name in expression.items:

@@ -11,9 +11,8 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from sagas.admin import move_runs
-from sagas.api import sharing
 from sagas.api.app import Sagas
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.api.run import Run
 from sagas.core.errors import NotFound, Refused, StoreUnavailable
 from sagas.core.ids import call_name
@@ -21,6 +20,7 @@ from sagas.core.messages import CallMessage, decode_message
 from sagas.engine.ports import Durability
 from sagas.reports.build import STALLED_LEASES
 from sagas.store.redis import apps as records
+from sagas.store.redis import sharing
 from sagas.store.redis.durability import (
     EVICTION,
     RUN_BYTES,
@@ -46,7 +46,7 @@ class Diagnosis(NamedTuple):
     fix: str | None = None
 
 
-def examine(directory: Directory) -> list[Diagnosis]:
+def examine(directory: RunFinder) -> list[Diagnosis]:
     """Run every check. More can be checked with an app than with a `Client`."""
     engine = directory._backend().engine
     store, shop = engine.store, directory if isinstance(directory, Sagas) else None
@@ -204,7 +204,7 @@ def apps(shop: Sagas | None, store: RedisStore) -> Iterator[Diagnosis]:
     record = records.read(store, store.keys).record
     names = [sharing.label(member.app) for member in record.members] if record else []
     used = f"The namespace is used by {listed(names, 10)}." if names else "No app is recorded yet."
-    if refusal := shop and shop._store.admission.refusal():
+    if refusal := shop and shop._store.namespace_check.refusal():
         text, _, fix = refusal.partition("\n")
         yield Diagnosis("apps", "problem", f"This app is refused: {text}", " ".join(fix.split()))
         return
@@ -241,7 +241,7 @@ def settings(shop: Sagas | None, workers: list[Presence]) -> Iterator[Diagnosis]
         return
     if shop and tuning.TuneStep in shop._app.steps["worker"]:
         tuning.tune(shop._app)
-    own = tuning.lacks(shop._app) if shop else []
+    own = tuning.risky_settings(shop._app) if shop else []
     for risk, fix in own:
         yield Diagnosis("celery", "problem", risk, fix)
     theirs = dict.fromkeys(lack for each in workers for lack in each.lacks if lack not in own)
@@ -339,7 +339,7 @@ def keeper(seen: ServerReadings, lease: int) -> Iterator[Diagnosis]:
         yield Diagnosis("keeper", "ok", f"Running, {lag / 1000:.1f} s behind.")
 
 
-def stalled(directory: Directory, store: RedisStore) -> Diagnosis:
+def stalled(directory: RunFinder, store: RedisStore) -> Diagnosis:
     """Look for stalled runs. It reads only the runs that have a message waiting."""
     backend, runs = directory._backend(), set()
     texts = list(islice(unclaimed_messages(store), _MOST_MESSAGES + 1))

@@ -5,10 +5,10 @@ from sagas.api.client import Client
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.validation import require_name
 from sagas.engine.engine import Engine
-from sagas.mcp.declarations import Block, read_declarations
+from sagas.mcp.declarations import CompensateBlock, read_declarations
 
 
-def parse_declarations(raw: bytes, path: str) -> dict[str, Block]:
+def parse_declarations(raw: bytes, path: str) -> dict[str, CompensateBlock]:
     """Parse a file of tool names and their mcp-compensate blocks."""
     value = parse_json(raw, path)
     try:

@@ -11,12 +11,12 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from sagas.api.backend import Backend
-from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Refused, StoreUnavailable
 from sagas.store.redis import apps, scripts
 from sagas.store.redis.client import StoreClient
 from sagas.store.redis.keys import Keys
+from sagas.store.redis.sharing import AppStore
 
 _PAGE = 500
 # A keeper writes its pulse every tenth of a lease.
@@ -35,7 +35,7 @@ class PrefixMove(NamedTuple):
 def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> PrefixMove | None:
     """Move the runs, and return how much was moved, or `None` if there is nothing to move."""
     store = _prefixed(backend)
-    old, new, record = Keys(store.keys.namespace), store.keys, store.admission.record()
+    old, new, record = Keys(store.keys.namespace), store.keys, store.namespace_check.record()
     moved_to = apps.moved_to(store, old)
     if moved_to not in (None, new.global_keyprefix):
         if record.unprefixed == "moving" and not dry_run:
@@ -43,7 +43,7 @@ def move(backend: Backend, *, all_ours: bool, dry_run: bool) -> PrefixMove | Non
         raise Refused(f'the runs were already moved under the key prefix "{moved_to}".')
     resuming = record.unprefixed == "moving" and moved_to is not None
     rows = backend.outbox.unprefixed() if backend.outbox else []
-    if not resuming and not store.admission.may_own_unprefixed_runs(record):
+    if not resuming and not store.namespace_check.may_own_unprefixed_runs(record):
         if not (backend.outbox and rows) or apps.has_runs(store, old):
             return None
         if not dry_run:
@@ -67,7 +67,7 @@ def leave(backend: Backend) -> None:
     """Record that the runs with no key prefix are another deployment's."""
     store = _prefixed(backend)
     begun = apps.moved_to(store, Keys(store.keys.namespace)) == store.keys.global_keyprefix
-    if begun and store.admission.record().unprefixed == "moving":
+    if begun and store.namespace_check.record().unprefixed == "moving":
         raise Refused("some of the runs have been moved already. Run this again without --leave.")
     _set_progress(store, "left")
 
@@ -90,7 +90,7 @@ def _prefixed(backend: Backend) -> AppStore:
 
 
 def _set_progress(store: AppStore, state: Literal["", "moving", "moved", "left"]) -> None:
-    store.admission.change(lambda record: replace(record, unprefixed=state))
+    store.namespace_check.change(lambda record: replace(record, unprefixed=state))
 
 
 def _count(store: StoreClient, places: Sequence[Keys]) -> tuple[int, int, int]:

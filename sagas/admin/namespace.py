@@ -5,17 +5,17 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from sagas.api import sharing
 from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.api.client import Client, Directory
-from sagas.api.sharing import AppStore
+from sagas.api.client import Client, RunFinder
 from sagas.core.context import to_datetime
 from sagas.core.errors import InvalidInput, InvalidPlan, StoreUnavailable
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import Durability
 from sagas.store.redis import apps as records
+from sagas.store.redis import sharing
 from sagas.store.redis.connection import masked
 from sagas.store.redis.durability import MODES
+from sagas.store.redis.sharing import AppStore
 
 if TYPE_CHECKING:
     from sagas.api.app import Sagas
@@ -41,7 +41,7 @@ def connect(url: str, name: str | None, durability: str | None, archive: str | N
     return client
 
 
-def require_reachable(directory: Directory) -> None:
+def require_reachable(directory: RunFinder) -> None:
     """Raise `StoreUnavailable` unless the store answers."""
     engine = directory._backend().engine
     engine.insist(engine.store.now)
@@ -58,7 +58,7 @@ class RecordedApp(NamedTuple):
     last_started: datetime
 
 
-def list_apps(directory: Directory) -> list[RecordedApp]:
+def list_apps(directory: RunFinder) -> list[RecordedApp]:
     store = directory._backend().redis
     assert store
     record = records.read(store, store.keys).record
@@ -77,10 +77,10 @@ def list_apps(directory: Directory) -> list[RecordedApp]:
 
 def add_app(shop: "Sagas") -> None:
     """Let this app use the namespace, beside those that already do."""
-    shop._store.admission.add()
+    shop._store.namespace_check.add()
 
 
-def forget_app(directory: Directory, app_id: str) -> None:
+def forget_app(directory: RunFinder, app_id: str) -> None:
     store = directory._backend().redis
     assert store
     sharing.forget(store, app_id)
@@ -91,17 +91,17 @@ def attached_to(app: object) -> dict[str, "Sagas"]:
     return dict(vars(app).get("_sagas", {}))
 
 
-def require_admitted(directory: Directory) -> None:
+def require_admitted(directory: RunFinder) -> None:
     """Raise if `directory` is an app that may not use the namespace. Any `Client` may."""
     if isinstance(store := directory._backend().redis, AppStore):
-        store.admission.require()
+        store.namespace_check.require()
 
 
-def run_keeper(directory: Directory, stop: threading.Event) -> None:
+def run_keeper(directory: RunFinder, stop: threading.Event) -> None:
     """Run a keeper until `stop` is set. Without an app it acts on timers, and sends nothing."""
     backend = directory._backend()
     if isinstance(backend.redis, AppStore):
         # A keeper calls no step, so it only logs what is wrong, and goes on serving metrics.
         with suppress(StoreUnavailable):
             backend.redis.watch.require_durable()
-    Keeper(backend.engine, chores=backend.chores()).run(stop)
+    Keeper(backend.engine, chores=backend.keeper_jobs()).run(stop)

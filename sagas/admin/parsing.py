@@ -23,14 +23,14 @@ def read_bounded(stream: IO[bytes]) -> bytes:
 def parse_json(raw: bytes, name: str) -> Any:
     """Parse JSON, and refuse any that could be misread. The error calls the source `name`."""
     try:
-        return json_text.parse(json_text.decode(raw))
+        return json_text.parse(raw)
     except ValueError as error:
         raise InvalidInput(json_text.describe(name, error)) from None
 
 
 def parse_line(raw: bytes) -> str:
     """Decode piped text, less its final line break. Raises `ValueError` if it is not Unicode."""
-    return json_text.decode(raw).rstrip("\n")
+    return json_text.decode(raw).rstrip("\r\n")
 
 
 def parse_moment(text: str) -> datetime | timedelta:

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sagas.api.decisions import rehearsal, undoing
+from sagas.api.decisions import rehearsal, undo_command
 from sagas.api.run import Run
 from sagas.core import commands
 from sagas.core.context import to_datetime
@@ -136,7 +136,7 @@ class UndoScope(NamedTuple):
 
 def undo_scope(last: int | None, to: str | None, force: bool) -> UndoScope:
     """Raises `InvalidInput` for arguments that `Run.undo` would not take."""
-    undoing(last, to, None, force)
+    undo_command(last, to, None, force)
     return UndoScope(last, to, force)
 
 

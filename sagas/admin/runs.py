@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sagas.api import listing
 from sagas.api.backend import Backend
-from sagas.api.client import Directory
-from sagas.api.decisions import Signed
+from sagas.api.client import RunFinder
+from sagas.api.decisions import DecisionOptions
 from sagas.api.run import Run
 from sagas.core.errors import NotFound
 from sagas.core.filters import Filter
@@ -40,7 +40,7 @@ class RunList(NamedTuple):
     """More matches may be in an archive that was not given."""
 
 
-def list_runs(directory: Directory, filters: RunFilters, limit: int | None) -> RunList:
+def list_runs(directory: RunFinder, filters: RunFilters, limit: int | None) -> RunList:
     """The newest `limit` runs that match, or all of them."""
     backend = directory._backend()
     wanted = filters.filter(backend)
@@ -51,18 +51,18 @@ def list_runs(directory: Directory, filters: RunFilters, limit: int | None) -> R
     return RunList(shown, shown[-1].run_id if len(found) > len(shown) else None, lacks)
 
 
-def every_run(directory: Directory) -> Iterator[Run[Any]]:
+def every_run(directory: RunFinder) -> Iterator[Run[Any]]:
     """A handle on each run. It reads none of them, so a damaged one can't hide the rest."""
     backend = directory._backend()
     return (Run(backend, run_id, None) for run_id in listing.run_ids(backend))
 
 
-def lacks_archive(directory: Directory) -> bool:
+def lacks_archive(directory: RunFinder) -> bool:
     """Whether some runs may be in an archive that `directory` was not given."""
     return listing.lacks_archive(directory._backend(), Filter())
 
 
-def find_run(directory: Directory, name: str) -> Run[Any] | None:
+def find_run(directory: RunFinder, name: str) -> Run[Any] | None:
     """The run with this id or start key. The id comes first, so that no key can hide a run."""
     with suppress(NotFound):
         return directory.get(name)
@@ -89,7 +89,7 @@ class _UntypedRun(Run[Any]):
 
 
 def send_signal(
-    run: Run[Any], name: str, value: Any, key: str | None, signed: Signed
+    run: Run[Any], name: str, value: Any, key: str | None, signed: DecisionOptions
 ) -> Report[Any]:
     """As `run.signal`, but `value` is JSON, and is converted to the signal's type."""
     return run._signal(name, value, key, signed, from_json=True)

@@ -15,7 +15,7 @@ from sagas.core.errors import Refused, SagaError
 from sagas.store.redis.stats import Waiting, figures
 
 if TYPE_CHECKING:
-    from sagas.api.outbox import Outbox
+    from sagas.sql.outbox.relay import Outbox
 
 SQL_PATIENCE_SECONDS = 2.0
 _COUNTERS = (Operation.UNDO, Operation.REMEDY)

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any, TypeVar, Unpack, overload
 
 from sagas.adapters import celery_task
-from sagas.adapters.http.declare import HttpOptions
+from sagas.adapters.http.options import HttpOptions
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import CallOptions, StepOptions, UndoOptions
 from sagas.authoring.step import Step, StepFunction
@@ -147,6 +147,6 @@ class AdapterMethods(Catalogue):
         """
         if find_spec("mcp") is None:
             raise InvalidPlan('MCP steps need the MCP SDK: pip install "celery-sagas[mcp]".')
-        from sagas.mcp.declare import declare
+        from sagas.mcp.importer import declare
 
         return declare(self, server, options, lambda key: self._app.conf.get(key))

@@ -19,11 +19,10 @@ from sagas.api.backend import (
     open_outbox,
     require_settings,
 )
-from sagas.api.client import AsyncDirectory, Directory
+from sagas.api.client import AsyncRunFinder, RunFinder
 from sagas.api.planner import Planner
 from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session, SessionOptions, make_driver
-from sagas.api.sharing import Admission, AppStore
 from sagas.api.store_location import queue_check, store_is_broker, store_location
 from sagas.authoring.definition import Definition
 from sagas.authoring.options import choice
@@ -45,6 +44,7 @@ from sagas.engine.ports import Durability
 from sagas.engine.resender import Held
 from sagas.store.redis.apps import App
 from sagas.store.redis.durability import choose_durability
+from sagas.store.redis.sharing import AppStore, NamespaceCheck
 from sagas.transport import channels, presence, tuning, worker
 from sagas.transport.direct import DirectPacker
 from sagas.transport.publish import Publisher
@@ -62,7 +62,7 @@ _SHORTEST_LEASE_MS = 500
 _RETENTION_SECONDS = 86_400
 
 
-class Sagas(AdapterMethods, Directory):
+class Sagas(AdapterMethods, RunFinder):
     """Declares steps and sagas on a Celery app, and finds their runs.
 
     Each step becomes a task on the app. Nothing is connected to until it is needed, and the app's
@@ -334,7 +334,7 @@ class Sagas(AdapterMethods, Directory):
             durability=self._durability,
             options=options,
         )
-        store.admission = Admission(store, self._describe)
+        store.namespace_check = NamespaceCheck(store, self._describe)
         return store
 
     def _describe(self) -> App:
@@ -380,9 +380,9 @@ class Sagas(AdapterMethods, Directory):
         """Make a worker's keeper. An error here stops the worker from starting."""
         self._require_complete()
         self._publisher.refuse_cluster()
-        self._store.admission.require_if_reached()
+        self._store.namespace_check.require_if_reached()
         self._store.watch.require_durable_if_reached()
-        return Keeper(self._wired.engine, held, self._wired.chores())
+        return Keeper(self._wired.engine, held, self._wired.keeper_jobs())
 
     def _announce(self, note: bytes, lasts: int) -> None:
         self._store.announce(note, lasts)
@@ -390,14 +390,14 @@ class Sagas(AdapterMethods, Directory):
     def _deliver(self, message: AlertMessage) -> None:
         # With no handler the alert stays in the store: a worker of the next deploy may have one.
         if handlers := self._handlers.get(message.topic):
-            self._wired.engine.insist(self._store.admission.require_once)
+            self._wired.engine.insist(self._store.namespace_check.require_once)
             alerts.deliver(self._wired.engine, message, handlers)
 
 
-class AsyncSagas(AsyncDirectory):
+class AsyncSagas(AsyncRunFinder):
     """`shop.aio`: the methods of `Sagas` that use the store, for async code."""
 
-    _directory: Sagas
+    _finder: Sagas
 
     def session(self, key: str, **options: Unpack[SessionOptions]) -> AsyncSession:
         """Open a session, or rejoin the one that has this key.
@@ -422,7 +422,7 @@ class AsyncSagas(AsyncDirectory):
             Conflict: The key belongs to a saga's run.
             StoreUnavailable: The store can't be reached.
         """
-        return AsyncSession(make_driver(self._directory._backend(), key, options))
+        return AsyncSession(make_driver(self._finder._backend(), key, options))
 
 
 def _in_event_loop() -> bool:

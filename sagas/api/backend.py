@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sagas.api.sharing import AppStore
 from sagas.authoring.definition import Definition
 from sagas.authoring.tracing import Traced
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -16,14 +15,15 @@ from sagas.engine.engine import Engine
 from sagas.engine.lookups import StoreLookups
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.build import ReportBuilder
+from sagas.store.redis.sharing import AppStore
 from sagas.store.redis.store import RedisStore
 from sagas.store.redis.wakeups import Wakeups
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-    from sagas.api.outbox import Outbox
     from sagas.sql.archive.archiver import Archive
+    from sagas.sql.outbox.relay import Outbox
 
 DEFAULT_NAMESPACE = "sagas"
 DEFAULT_LEASE_SECONDS = 10
@@ -45,14 +45,14 @@ class Backend:
     def __post_init__(self) -> None:
         object.__setattr__(self, "wakeups", Wakeups(self.redis) if self.redis else None)
 
-    def chores(self) -> dict[str, Callable[[], bool]]:
+    def keeper_jobs(self) -> dict[str, Callable[[], bool]]:
         """Return a keeper's SQL jobs by name. Each does one round, and says if more waits."""
         parts = {"archive": self.archive, "outbox": self.outbox}
         return {name: partial(self._run_job, part) for name, part in parts.items() if part}
 
     def _run_job(self, part: "Archive | Outbox") -> bool:
         if isinstance(self.redis, AppStore):
-            self.redis.admission.require_once()
+            self.redis.namespace_check.require_once()
         return part.tick(self.engine)
 
     def load(self, run_id: str, *, whole: bool) -> Snapshot:
@@ -89,7 +89,7 @@ def open_archive(
 def open_outbox(url: "str | URL | None", store: AppStore) -> "Outbox | None":
     if url is None:
         return None
-    from sagas.api.outbox import Outbox
+    from sagas.sql.outbox.relay import Outbox
 
     return Outbox(url, store)
 

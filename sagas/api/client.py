@@ -29,16 +29,16 @@ if TYPE_CHECKING:
 _ASYNC_BATCH = 50
 
 
-class Directory(ABC):
+class RunFinder(ABC):
     """Finds the runs of one namespace. It is the base of `Sagas`, `Client` and `Harness`."""
 
     @abstractmethod
     def _backend(self) -> Backend: ...
 
     @property
-    def aio(self) -> "AsyncDirectory":
+    def aio(self) -> "AsyncRunFinder":
         """The same methods as coroutines, which don't block the event loop."""
-        return AsyncDirectory(self)
+        return AsyncRunFinder(self)
 
     def get(self, run_id: str) -> Run[Any]:
         """Get a run by its id.
@@ -102,11 +102,11 @@ class Directory(ABC):
         return (Run(backend, summary.run_id, summary.key) for summary in found)
 
 
-class AsyncDirectory:
+class AsyncRunFinder:
     """`shop.aio` and `client.aio`: the same methods, for async code."""
 
-    def __init__(self, directory: Directory) -> None:
-        self._directory = directory
+    def __init__(self, finder: RunFinder) -> None:
+        self._finder = finder
 
     async def get(self, run_id: str) -> Run[Any]:
         """Get a run by its id.
@@ -121,7 +121,7 @@ class AsyncDirectory:
             NotFound: There is no such run.
             StoreUnavailable: The store can't be reached.
         """
-        return await asyncio.to_thread(self._directory.get, run_id)
+        return await asyncio.to_thread(self._finder.get, run_id)
 
     async def find(self, *, key: str) -> Run[Any] | None:
         """Find a run by its start key.
@@ -136,7 +136,7 @@ class AsyncDirectory:
             InvalidInput: The key is not a line of up to 200 characters.
             StoreUnavailable: The store can't be reached.
         """
-        return await asyncio.to_thread(self._directory.find, key=key)
+        return await asyncio.to_thread(self._finder.find, key=key)
 
     async def runs(self, **filters: Unpack[Filters]) -> AsyncIterator[Run[Any]]:
         """List the runs that match every filter given, in Redis and in the archive.
@@ -160,13 +160,13 @@ class AsyncDirectory:
             InvalidInput: A filter is not valid.
             StoreUnavailable: The store or the archive can't be reached.
         """
-        runs = await asyncio.to_thread(self._directory.runs, **filters)
+        runs = await asyncio.to_thread(self._finder.runs, **filters)
         while batch := await asyncio.to_thread(list, islice(runs, _ASYNC_BATCH)):
             for run in batch:
                 yield run
 
 
-class Client(Directory):
+class Client(RunFinder):
     """Reads runs and makes decisions on them, with none of the app's code.
 
     It has no broker. If a decision leads to a call, a worker's keeper sends the message.

@@ -22,7 +22,7 @@ from sagas.reports.actions import Rehearsal
 from sagas.reports.build import ReportBuilder
 
 
-class Signed(TypedDict, total=False):
+class DecisionOptions(TypedDict, total=False):
     """The keyword arguments that every decision takes. `Run`'s methods describe them."""
 
     by: str | None
@@ -30,7 +30,7 @@ class Signed(TypedDict, total=False):
     if_version: int | None
 
 
-class Undoing(Signed, total=False):
+class UndoDecisionOptions(DecisionOptions, total=False):
     """The keyword arguments of an undo. `Run.undo` describes them."""
 
     last: int | None
@@ -39,7 +39,7 @@ class Undoing(Signed, total=False):
     force: bool
 
 
-def undoing(last: object, to: object, key: object, force: object) -> Callable[..., Undo]:
+def undo_command(last: object, to: object, key: object, force: object) -> Callable[..., Undo]:
     """Validate an undo's arguments, and return a function that makes its command."""
     if last is not None and (type(last) is not int or last < 1):
         raise InvalidInput(f"last takes a count, 1 or more, not {last!r:.80}.")
@@ -72,7 +72,7 @@ def record(
     backend: Backend,
     run_id: str,
     make: Callable[..., Decision],
-    options: Signed,
+    options: DecisionOptions,
     output: Payload | None,
     *,
     rehearse: bool,
@@ -81,7 +81,7 @@ def record(
 
     A large run comes back with only its active steps. With `rehearse`, nothing is committed.
     """
-    for name in options.keys() - Signed.__optional_keys__:
+    for name in options.keys() - DecisionOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     by, reason, if_version = options.get("by"), options.get("reason"), options.get("if_version")
     require_reason(reason)

@@ -1,6 +1,6 @@
 """Lists runs, newest first, from Redis and the archive together.
 
-Each store only narrows the search. `Judge` then decides whether each run matches.
+Each store only narrows the search. `FilterMatcher` then decides whether each run matches.
 """
 
 import math
@@ -55,7 +55,7 @@ class Filters(TypedDict, total=False):
     before: str | None
 
 
-class Page(NamedTuple):
+class RunPage(NamedTuple):
     runs: list[Summary]
     next: str | None
     """The `before` of the next page, or `None` if there is none."""
@@ -68,7 +68,7 @@ def page(
     patience: float = PATIENCE,
     stalled: bool = False,
     **filters: Unpack[Filters],
-) -> Page:
+) -> RunPage:
     """Return one page of matching runs.
 
     Each store is searched for about `patience` seconds, and a scan of keys may add to that. So a
@@ -179,11 +179,11 @@ class _Search:
     """
 
     def __init__(self, backend: Backend, wanted: Filter) -> None:
-        self._backend, self._wanted, self._matcher = backend, wanted, Judge(backend, wanted)
+        self._backend, self._wanted, self._matcher = backend, wanted, FilterMatcher(backend, wanted)
         self._redis = backend.redis and RedisSearch(backend.redis, wanted, self._matcher.places)
         self._archive = _archive(backend, wanted)
 
-    def page(self, before: str | None, limit: int, patience: float) -> Page:
+    def page(self, before: str | None, limit: int, patience: float) -> RunPage:
         # One more than the limit shows whether there is a next page.
         found, reached = self._gather(self._live, before, limit + 1, patience)
         if self._archive:
@@ -191,7 +191,7 @@ class _Search:
             older, got_to = self._gather(archived, before, limit + 1, patience)
             found, reached = older | found, got_to or reached
         ids = sorted((run_id for run_id in found if run_id >= (reached or "")), reverse=True)
-        return Page(
+        return RunPage(
             [found[run_id] for run_id in ids[:limit]],
             ids[limit - 1] if len(ids) > limit else reached,
         )
@@ -256,7 +256,7 @@ def uses(plan: RunPlan, step: str | None) -> list[str]:
     ]
 
 
-class Judge:
+class FilterMatcher:
     """Tests runs against one filter."""
 
     def __init__(self, backend: Backend, wanted: Filter) -> None:

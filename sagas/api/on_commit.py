@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 from sagas.adapters import django
 from sagas.api import waiting
-from sagas.api.outbox import Outbox
 from sagas.api.run import Run
-from sagas.api.starting import Launch
+from sagas.api.starting import PreparedStart
 from sagas.core.context import Duration
 from sagas.core.errors import InvalidInput, InvalidPlan, NotFound, Refused
 from sagas.reports.models import Report
 from sagas.sql.database import DatabaseUnavailable
 from sagas.sql.outbox import sessions
+from sagas.sql.outbox.relay import Outbox
 from sagas.sql.outbox.table import Transaction
 
 R = TypeVar("R")
 
-Prepare = Callable[[str], Launch]
+Prepare = Callable[[str], PreparedStart]
 """Validates a start, given its key."""
 
 
@@ -31,9 +31,9 @@ class OutboxRun(Run[R]):
     Only its key is known at first. The store assigns its id, which is looked up on first use.
     """
 
-    def __init__(self, launch: Launch, is_open: Callable[[], bool]) -> None:
-        self._backend, self._key, self._rehearse = launch.backend, launch.request.key, False
-        self._launch, self._is_open = launch, is_open
+    def __init__(self, prepared: PreparedStart, is_open: Callable[[], bool]) -> None:
+        self._backend, self._key, self._rehearse = prepared.backend, prepared.request.key, False
+        self._prepared, self._is_open = prepared, is_open
 
     def __repr__(self) -> str:
         return super().__repr__() if "_id" in vars(self) else f"<Run on commit {self._key!r}>"
@@ -47,12 +47,12 @@ class OutboxRun(Run[R]):
             )
         try:
             # The outbox comes first: a row leaves it only once its run is in the store.
-            _outbox_of(self._launch).relay(self._backend.engine, str(self._key))
+            _outbox_of(self._prepared).relay(self._backend.engine, str(self._key))
         except DatabaseUnavailable:
-            if run_id := self._launch.earlier():
+            if run_id := self._prepared.existing_run_id():
                 return run_id
             raise
-        if run_id := self._launch.earlier():
+        if run_id := self._prepared.existing_run_id():
             return run_id
         raise NotFound(f"the start {self._key!r} was rolled back or dismissed, so there is no run.")
 
@@ -67,7 +67,7 @@ class OutboxRun(Run[R]):
 def start(given: object, key: str | None, prepare: Prepare) -> Run[Any]:
     if isinstance(given, sessions.ASYNC):
         raise InvalidInput("the transaction is async. Use `await saga.aio.start_on_commit(...)`.")
-    return _write(given, _prepared(key, prepare))
+    return _write(given, _prepare_with_key(key, prepare))
 
 
 async def start_async(given: object, key: str | None, prepare: Prepare) -> Run[Any]:
@@ -76,21 +76,21 @@ async def start_async(given: object, key: str | None, prepare: Prepare) -> Run[A
             f"aio.start_on_commit takes an AsyncSession or AsyncConnection, not {_kind(given)}. "
             "For any other transaction, leave out .aio."
         )
-    launch = await asyncio.to_thread(_prepared, key, prepare)
-    return await sessions.run_sync(given, lambda inner: _write(inner, launch))
+    prepared = await asyncio.to_thread(_prepare_with_key, key, prepare)
+    return await sessions.run_sync(given, lambda inner: _write(inner, prepared))
 
 
-def _prepared(key: str | None, prepare: Prepare) -> Launch:
+def _prepare_with_key(key: str | None, prepare: Prepare) -> PreparedStart:
     # Only a key makes it safe to relay a row twice.
-    launch = prepare(f"commit-{secrets.token_hex(12)}" if key is None else key)
-    _outbox_of(launch).prepare()
-    return launch
+    prepared = prepare(f"commit-{secrets.token_hex(12)}" if key is None else key)
+    _outbox_of(prepared).prepare()
+    return prepared
 
 
-def _write(given: object, launch: Launch) -> Run[Any]:
+def _write(given: object, prepared: PreparedStart) -> Run[Any]:
     tx = _transaction(given)
-    _outbox_of(launch).add(launch.backend.engine, tx, launch.request)
-    return OutboxRun(launch, tx.is_open)
+    _outbox_of(prepared).add(prepared.backend.engine, tx, prepared.request)
+    return OutboxRun(prepared, tx.is_open)
 
 
 def _transaction(given: object) -> Transaction:
@@ -104,8 +104,8 @@ def _transaction(given: object) -> Transaction:
     )
 
 
-def _outbox_of(launch: Launch) -> Outbox:
-    backend = launch.backend
+def _outbox_of(prepared: PreparedStart) -> Outbox:
+    backend = prepared.backend
     if backend.redis is None:
         raise Refused(
             "a harness has no outbox, so start_on_commit can't work in one. "

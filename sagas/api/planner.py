@@ -9,7 +9,7 @@ import msgspec
 
 from sagas.api.backend import BackendSource
 from sagas.api.run import Run
-from sagas.api.starting import Launch, Lockable, check_start, locks_for
+from sagas.api.starting import Lockable, PreparedStart, check_start, locks_for
 from sagas.authoring.planner.menu import Offers, proposal_schema
 from sagas.authoring.planner.review import review
 from sagas.core.errors import InvalidPlan
@@ -104,7 +104,7 @@ class Planner(Lockable[In], Generic[In, R]):
             StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
                 so repeat the call with the same key.
         """
-        return self._launch(proposal, input, by, reason, key).start()
+        return self._prepare_start(proposal, input, by, reason, key).start()
 
     def start_on_commit(
         self,
@@ -142,11 +142,11 @@ class Planner(Lockable[In], Generic[In, R]):
         # Imported here, since it brings in SQLAlchemy.
         from sagas.api import on_commit
 
-        return on_commit.start(tx, key, partial(self._launch, proposal, input, by, reason))
+        return on_commit.start(tx, key, partial(self._prepare_start, proposal, input, by, reason))
 
-    def _launch(
+    def _prepare_start(
         self, proposal: object, input: In, by: str | None, reason: str | None, key: str | None
-    ) -> Launch:
+    ) -> PreparedStart:
         value = self._offers.input.from_caller(input)
         return self._prepare(proposal, value, key=key, by=by, reason=reason)
 
@@ -160,7 +160,7 @@ class Planner(Lockable[In], Generic[In, R]):
 
     def _prepare(
         self, proposal: object, value: Any, *, key: str | None, by: str | None, reason: str | None
-    ) -> Launch:
+    ) -> PreparedStart:
         backend, codec = self._backend(), self._offers.input
         backend.before_start()
         vault = backend.engine.vault
@@ -176,7 +176,7 @@ class Planner(Lockable[In], Generic[In, R]):
         reviewed = msgspec.json.encode(verdict)
         locks, timeout = locks_for(self._offers, value)
         request = StartRequest(plan, text, key, fingerprint, by, reason, reviewed, locks, timeout)
-        return Launch(backend, request)
+        return PreparedStart(backend, request)
 
 
 class AsyncPlanner(Generic[In, R]):
@@ -252,5 +252,5 @@ class AsyncPlanner(Generic[In, R]):
         """
         from sagas.api import on_commit
 
-        prepare = partial(self._planner._launch, proposal, input, by, reason)
+        prepare = partial(self._planner._prepare_start, proposal, input, by, reason)
         return await on_commit.start_async(tx, key, prepare)

@@ -10,7 +10,7 @@ import msgspec
 
 from sagas.api import decisions, waiting
 from sagas.api.backend import Backend, require_label
-from sagas.api.decisions import Signed
+from sagas.api.decisions import DecisionOptions
 from sagas.api.waiting import Until
 from sagas.authoring.values.codec import Codec
 from sagas.core import commands
@@ -180,7 +180,7 @@ class Run(Generic[R]):
         snapshot, entries = self._history()
         return _export(self._backend.read(snapshot), snapshot, entries)
 
-    def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+    def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Approve a step that is waiting for approval, so that it runs.
 
         Args:
@@ -201,7 +201,7 @@ class Run(Generic[R]):
         """
         return self._decide(partial(commands.Approve, request=str(request_id)), options)
 
-    def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+    def deny(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Deny a step that is waiting for approval, so that it fails.
 
         Args:
@@ -222,7 +222,7 @@ class Run(Generic[R]):
         """
         return self._decide(partial(commands.Deny, request=str(request_id)), options)
 
-    def cancel(self, **options: Unpack[Signed]) -> Report[R]:
+    def cancel(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Stop the run, and undo its steps, newest first.
 
         Args:
@@ -242,7 +242,7 @@ class Run(Generic[R]):
         """
         return self._decide(commands.Cancel, options)
 
-    def pause(self, **options: Unpack[Signed]) -> Report[R]:
+    def pause(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Begin no new call until `resume`. Calls under way finish, and timers keep running.
 
         Args:
@@ -261,7 +261,7 @@ class Run(Generic[R]):
         """
         return self._decide(commands.Pause, options)
 
-    def resume(self, **options: Unpack[Signed]) -> Report[R]:
+    def resume(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Continue a run that was paused, or held because Redis may have lost writes.
 
         Args:
@@ -281,7 +281,12 @@ class Run(Generic[R]):
         return self._decide(commands.Resume, options)
 
     def signal(
-        self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
+        self,
+        name: str,
+        value: object = None,
+        *,
+        key: str | None = None,
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Send the value that a `plan.wait_for` waits for. An early signal is kept.
 
@@ -305,7 +310,7 @@ class Run(Generic[R]):
         """
         return self._signal(name, value, key, options, from_json=False)
 
-    def abandon(self, **options: Unpack[Signed]) -> Report[R]:
+    def abandon(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """End the run as it is. Nothing is undone.
 
         Args:
@@ -324,7 +329,7 @@ class Run(Generic[R]):
         """
         return self._decide(commands.Abandon, options)
 
-    def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    def retry(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Give fresh attempts to a step that is waiting for a person.
 
         Args:
@@ -345,7 +350,7 @@ class Run(Generic[R]):
         """
         return self._decide(partial(commands.Retry, step=str(step_id)), options)
 
-    def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    def probe(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Run the step's probe, to learn whether a call with an unknown outcome took effect.
 
         Args:
@@ -367,7 +372,7 @@ class Run(Generic[R]):
         decisions.require_probe(self._backend, self._id, str(step_id))
         return self._decide(partial(commands.Probe, step=str(step_id)), options)
 
-    def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    def skip(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Go on without a call that failed.
 
         Args:
@@ -389,7 +394,12 @@ class Run(Generic[R]):
         return self._decide(partial(commands.Skip, step=str(step_id)), options)
 
     def resolve(
-        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
+        self,
+        step_id: str,
+        *,
+        landed: bool,
+        output: object = _NO_OUTPUT,
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Record what a call with an unknown outcome did, after you have checked at the provider.
 
@@ -432,7 +442,7 @@ class Run(Generic[R]):
         to: str | None = None,
         key: str | None = None,
         force: bool = False,
-        **options: Unpack[Signed],
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Undo steps that are still in effect, newest first, even past the pivot.
 
@@ -457,7 +467,7 @@ class Run(Generic[R]):
             InvalidInput: An argument is not valid.
             StoreUnavailable: The store can't be reached. The decision may have been recorded.
         """
-        return self._decide(decisions.undoing(last, to, key, force), options)
+        return self._decide(decisions.undo_command(last, to, key, force), options)
 
     def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
@@ -477,9 +487,9 @@ class Run(Generic[R]):
             InvalidInput: An argument is not valid.
             StoreUnavailable: The store can't be reached.
         """
-        return self._read().preview_undo(decisions.undoing(last, to, None, force)(by=""))
+        return self._read().preview_undo(decisions.undo_command(last, to, None, force)(by=""))
 
-    def redact(self, **options: Unpack[Signed]) -> Report[R]:
+    def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Erase an ended run's values for good, in Redis and the archive. Its events stay.
 
         Args:
@@ -508,7 +518,13 @@ class Run(Generic[R]):
         return self._backend.read(self._backend.load(self._id, whole=True))
 
     def _signal(
-        self, name: str, value: object, key: str | None, options: Signed, *, from_json: bool
+        self,
+        name: str,
+        value: object,
+        key: str | None,
+        options: DecisionOptions,
+        *,
+        from_json: bool,
     ) -> Report[R]:
         once = None if key is None else require_label(key, "key")
         payload = decisions.seal_signal(self._backend, self._id, name, value, from_json=from_json)
@@ -522,7 +538,10 @@ class Run(Generic[R]):
         return self._report(snapshot)
 
     def _decide(
-        self, make: Callable[..., commands.Decision], options: Signed, output: Payload | None = None
+        self,
+        make: Callable[..., commands.Decision],
+        options: DecisionOptions,
+        output: Payload | None = None,
     ) -> Report[R]:
         after = decisions.record(
             self._backend, self._id, make, options, output, rehearse=self._rehearse
@@ -667,7 +686,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.export)
 
-    async def approve(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+    async def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Approve a step that is waiting for approval, so that it runs.
 
         Args:
@@ -688,7 +707,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.approve, request_id, **options)
 
-    async def deny(self, request_id: str, **options: Unpack[Signed]) -> Report[R]:
+    async def deny(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Deny a step that is waiting for approval, so that it fails.
 
         Args:
@@ -709,7 +728,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.deny, request_id, **options)
 
-    async def cancel(self, **options: Unpack[Signed]) -> Report[R]:
+    async def cancel(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Stop the run, and undo its steps, newest first.
 
         Args:
@@ -729,7 +748,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.cancel, **options)
 
-    async def pause(self, **options: Unpack[Signed]) -> Report[R]:
+    async def pause(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Begin no new call until `resume`. Calls under way finish, and timers keep running.
 
         Args:
@@ -748,7 +767,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.pause, **options)
 
-    async def resume(self, **options: Unpack[Signed]) -> Report[R]:
+    async def resume(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Continue a run that was paused, or held because Redis may have lost writes.
 
         Args:
@@ -768,7 +787,12 @@ class AsyncRun(Generic[R]):
         return await asyncio.to_thread(self._run.resume, **options)
 
     async def signal(
-        self, name: str, value: object = None, *, key: str | None = None, **options: Unpack[Signed]
+        self,
+        name: str,
+        value: object = None,
+        *,
+        key: str | None = None,
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Send the value that a `plan.wait_for` waits for. An early signal is kept.
 
@@ -792,7 +816,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.signal, name, value, key=key, **options)
 
-    async def abandon(self, **options: Unpack[Signed]) -> Report[R]:
+    async def abandon(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """End the run as it is. Nothing is undone.
 
         Args:
@@ -811,7 +835,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.abandon, **options)
 
-    async def redact(self, **options: Unpack[Signed]) -> Report[R]:
+    async def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Erase an ended run's values for good, in Redis and the archive. Its events stay.
 
         Args:
@@ -830,7 +854,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.redact, **options)
 
-    async def retry(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    async def retry(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Give fresh attempts to a step that is waiting for a person.
 
         Args:
@@ -851,7 +875,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.retry, step_id, **options)
 
-    async def probe(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    async def probe(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Run the step's probe, to learn whether a call with an unknown outcome took effect.
 
         Args:
@@ -872,7 +896,7 @@ class AsyncRun(Generic[R]):
         """
         return await asyncio.to_thread(self._run.probe, step_id, **options)
 
-    async def skip(self, step_id: str, **options: Unpack[Signed]) -> Report[R]:
+    async def skip(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Go on without a call that failed.
 
         Args:
@@ -894,7 +918,12 @@ class AsyncRun(Generic[R]):
         return await asyncio.to_thread(self._run.skip, step_id, **options)
 
     async def resolve(
-        self, step_id: str, *, landed: bool, output: object = _NO_OUTPUT, **options: Unpack[Signed]
+        self,
+        step_id: str,
+        *,
+        landed: bool,
+        output: object = _NO_OUTPUT,
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Record what a call with an unknown outcome did, after you have checked at the provider.
 
@@ -927,7 +956,7 @@ class AsyncRun(Generic[R]):
         to: str | None = None,
         key: str | None = None,
         force: bool = False,
-        **options: Unpack[Signed],
+        **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """Undo steps that are still in effect, newest first, even past the pivot.
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from sagas.api import starting
 from sagas.api.backend import BackendSource, require_label
 from sagas.api.run import Run
-from sagas.api.starting import Launch, Lockable, check_by_and_reason, prepare
+from sagas.api.starting import Lockable, PreparedStart, check_by_and_reason, prepare
 from sagas.authoring.plan import Blueprint
 from sagas.core.errors import InvalidInput
 
@@ -63,7 +63,7 @@ class Saga(Lockable[In], Generic[In, R]):
                 so repeat the call with the same key.
             InvalidPlan: The app has `task_always_eager` on.
         """
-        return self._launch(input, by, reason, key).start()
+        return self._prepare_start(input, by, reason, key).start()
 
     def start_many(
         self, inputs: Mapping[str, In], *, by: str | None = None, reason: str | None = None
@@ -94,7 +94,7 @@ class Saga(Lockable[In], Generic[In, R]):
         for key, input in inputs.items():
             require_label(key, "each key")
             try:
-                starts[key] = self._launch(input, by, reason, key).request
+                starts[key] = self._prepare_start(input, by, reason, key).request
             except InvalidInput as error:
                 why = f"nothing was started: for the key {key!r}, {error}"
                 raise InvalidInput(why) from error.__cause__
@@ -135,9 +135,11 @@ class Saga(Lockable[In], Generic[In, R]):
         # Imported here, since it brings in SQLAlchemy.
         from sagas.api import on_commit
 
-        return on_commit.start(tx, key, partial(self._launch, input, by, reason))
+        return on_commit.start(tx, key, partial(self._prepare_start, input, by, reason))
 
-    def _launch(self, input: In, by: str | None, reason: str | None, key: str | None) -> Launch:
+    def _prepare_start(
+        self, input: In, by: str | None, reason: str | None, key: str | None
+    ) -> PreparedStart:
         value = self._blueprint.input.from_caller(input)
         return prepare(self._backend(), self._blueprint, value, key=key, by=by, reason=reason)
 
@@ -227,4 +229,6 @@ class AsyncSaga(Generic[In, R]):
         """
         from sagas.api import on_commit
 
-        return await on_commit.start_async(tx, key, partial(self._saga._launch, input, by, reason))
+        return await on_commit.start_async(
+            tx, key, partial(self._saga._prepare_start, input, by, reason)
+        )

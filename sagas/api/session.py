@@ -16,7 +16,7 @@ import msgspec
 
 from sagas.api import waiting
 from sagas.api.backend import Backend, require_label
-from sagas.api.decisions import Signed, Undoing
+from sagas.api.decisions import DecisionOptions, UndoDecisionOptions
 from sagas.api.run import Run
 from sagas.api.waiting import Flow, run_async, run_blocking
 from sagas.authoring.definition import Definition
@@ -124,7 +124,7 @@ class Session:
         """
         return run_blocking(self._driver.host, self._driver.do(step, a, k))
 
-    def undo(self, **options: Unpack[Undoing]) -> Report[None]:
+    def undo(self, **options: Unpack[UndoDecisionOptions]) -> Report[None]:
         """Undo steps that are still in effect, newest first, and wait for that to finish.
 
         With neither `last` nor `to`, it undoes all of them.
@@ -227,7 +227,7 @@ class AsyncSession:
         """
         return await run_async(self._driver.host, self._driver.do(step, a, k))
 
-    async def undo(self, **options: Unpack[Undoing]) -> Report[None]:
+    async def undo(self, **options: Unpack[UndoDecisionOptions]) -> Report[None]:
         """Undo steps that are still in effect, newest first, and wait for that to finish.
 
         With neither `last` nor `to`, it undoes all of them.
@@ -294,11 +294,11 @@ class _SessionRun(Run[None]):
 
     ended_here = False
 
-    def cancel(self, **options: Unpack[Signed]) -> Report[None]:
+    def cancel(self, **options: Unpack[DecisionOptions]) -> Report[None]:
         self.ended_here = True
         return super().cancel(**options)
 
-    def abandon(self, **options: Unpack[Signed]) -> Report[None]:
+    def abandon(self, **options: Unpack[DecisionOptions]) -> Report[None]:
         self.ended_here = True
         return super().abandon(**options)
 

@@ -31,7 +31,7 @@ _BATCH_RUNS, _BATCH_BYTES = 100, 1_000_000
 _MOST_NAMED = 10
 
 
-class Launch(NamedTuple):
+class PreparedStart(NamedTuple):
     """A start request that has passed every check that needs no store, and where to start it."""
 
     backend: Backend
@@ -47,7 +47,7 @@ class Launch(NamedTuple):
             run._started_at = backend.engine.host.monotonic()
         return run
 
-    def earlier(self) -> str | None:
+    def existing_run_id(self) -> str | None:
         """Return the id of the run that this key has already started, if there is one."""
         return self.backend.engine.started_with(self.request.key, self.request.fingerprint)
 
@@ -60,7 +60,7 @@ def prepare(
     key: str | None,
     by: str | None = None,
     reason: str | None = None,
-) -> Launch:
+) -> PreparedStart:
     """Validate the start of a saga. Nothing is stored."""
     backend.before_start()
     vault, codec, plan = backend.engine.vault, blueprint.input, blueprint.plan
@@ -68,7 +68,7 @@ def prepare(
     fingerprint = codec.fingerprint(value, blueprint.name, vault.digests) if key else ""
     locks, timeout = locks_for(blueprint, value)
     request = StartRequest(plan, text, key, fingerprint, by, reason, None, locks, timeout)
-    return Launch(backend, request)
+    return PreparedStart(backend, request)
 
 
 def check_by_and_reason(by: str | None, reason: str | None) -> None:

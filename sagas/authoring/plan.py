@@ -18,12 +18,12 @@ from sagas.authoring.tracing import Recorder, Traced
 from sagas.authoring.values.codec import Codec
 from sagas.core import nodes
 from sagas.core.context import Duration, to_milliseconds
-from sagas.core.enums import Kind
 from sagas.core.errors import InvalidPlan
 from sagas.core.limits import MAX_CONCURRENCY, MAX_NESTED_CONCURRENCY, MAX_NESTING, MAX_TEXT_LENGTH
 from sagas.core.nodes import Constant, Expression, Reference
 from sagas.core.plan import RunPlan
 from sagas.core.validation import INSIDE_A_BRANCH, require_name, require_room, validate
+from sagas.core.wall import would_be_wall
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,7 +66,7 @@ class Plan(Recorder):
             **kwargs: The same, by name.
         """
         output, kind = self._record(step, args, kwargs), step._definition.declaration.kind
-        if kind is Kind.PIVOT or (kind is Kind.RETRIABLE and not self._walled):
+        if would_be_wall(kind, after_wall=self._walled):
             if self._depth:
                 raise InvalidPlan(f'the {kind} step "{step._id}" {INSIDE_A_BRANCH}')
             self._walled = True

@@ -78,7 +78,7 @@ def start(
     proposal = None if plan is None else files.read_bytes(plan)
     launch = definitions.prepare_start(shop, saga, proposal, value, key=key, by=by, reason=reason)
     if dry_run:
-        earlier = launch.earlier()
+        earlier = launch.existing_run_id()
         if as_json:
             screen.emit({"run_id": earlier, "key": key, "saga": saga, "dry_run": True})
         else:

@@ -15,7 +15,7 @@ from sagas import (
 )
 from sagas.admin.bulk import STEP_VERBS, BulkDecision, BulkOutcome, BulkResult, Verb
 from sagas.admin.runs import RunFilters
-from sagas.api.decisions import Signed
+from sagas.api.decisions import DecisionOptions
 from sagas.cli import options, screen, views
 from sagas.cli.target import Target
 from sagas.reports.models import Summary
@@ -45,7 +45,7 @@ def decide_many(
     target: Target,
     verb: Verb,
     picked: RunFilters,
-    signed: Signed,
+    signed: DecisionOptions,
     *,
     limit: int | None,
     yes: bool,
@@ -87,7 +87,7 @@ def decide_many(
         raise click.exceptions.Exit(1)
 
 
-def _require_intent(verb: Verb, picked: RunFilters, signed: Signed) -> None:
+def _require_intent(verb: Verb, picked: RunFilters, signed: DecisionOptions) -> None:
     """Refuse arguments that would act on more runs than the person meant, or on none."""
     if not picked.narrows:
         example = Status.PAUSED if verb == "resume" else Status.NEEDS_HUMAN

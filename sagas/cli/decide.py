@@ -12,11 +12,11 @@ from sagas.admin import runs
 from sagas.admin.bulk import STEP_VERBS, Verb
 from sagas.admin.formatting import escape
 from sagas.admin.runs import RunFilters
-from sagas.api.decisions import Signed
+from sagas.api.decisions import DecisionOptions
 from sagas.api.run import Run
 from sagas.cli import bulk, files, options, screen, views
 from sagas.cli.target import Target
-from sagas.guard.roster import who_undoes
+from sagas.guard.registry import who_undoes
 from sagas.reports.models import Report, UndoPreview
 
 
@@ -30,7 +30,7 @@ def approve(
     request: str | None,
     dry_run: bool,
     as_json: bool,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Approve a step that is waiting for approval.
 
@@ -52,7 +52,7 @@ def deny(
     request: str | None,
     dry_run: bool,
     as_json: bool,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Deny a step that is waiting for approval.
 
@@ -85,7 +85,7 @@ def cancel(target: Target, **given: Any) -> None:
 @options.run_argument
 @options.decision
 def pause(
-    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[DecisionOptions]
 ) -> None:
     """Stop a run from starting new calls, until `resume`.
 
@@ -114,7 +114,7 @@ def resume(target: Target, **given: Any) -> None:
 @options.run_argument
 @options.decision
 def abandon(
-    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[DecisionOptions]
 ) -> None:
     """End a run as it is, and undo nothing.
 
@@ -146,7 +146,7 @@ def signal(
     key: str | None,
     dry_run: bool,
     as_json: bool,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Send a run the signal NAME.
 
@@ -193,7 +193,7 @@ def resolve(
     output: str | None,
     dry_run: bool,
     as_json: bool,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Record whether a call took effect.
 
@@ -234,7 +234,12 @@ def retry(target: Target, **given: Any) -> None:
 @click.argument("step")
 @options.decision
 def skip(
-    target: Target, name: str, step: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+    target: Target,
+    name: str,
+    step: str,
+    dry_run: bool,
+    as_json: bool,
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Go on without a call that failed.
 
@@ -276,7 +281,7 @@ def undo(
     yes: bool,
     dry_run: bool,
     as_json: bool,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Undo steps that have taken effect, newest first.
 
@@ -313,7 +318,7 @@ def undo(
 @options.run_argument
 @options.decision
 def redact(
-    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[Signed]
+    target: Target, name: str, dry_run: bool, as_json: bool, **signed: Unpack[DecisionOptions]
 ) -> None:
     """Erase an ended run's values for good.
 
@@ -354,7 +359,7 @@ def _one_or_many(
     dry_run: bool,
     as_json: bool,
     step_id: str | None = None,
-    **signed: Unpack[Signed],
+    **signed: Unpack[DecisionOptions],
 ) -> None:
     """Decide about the run that is named, or else about every run that matches the filters."""
     if name is None:
@@ -370,7 +375,7 @@ def _one_or_many(
     _print_decision(report, " ".join([verb, *step]), dry_run, as_json)
 
 
-def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Signed) -> str:
+def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: DecisionOptions) -> str:
     """Show the pending request, ask, and return its id. Pins `signed` to the version shown."""
     report = run.report()
     if not report.approvals:

@@ -16,7 +16,7 @@ from sagas.admin import guards
 from sagas.admin.formatting import log_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.guard.settings import Address, Mode, Settings
+from sagas.guard.settings import GuardSettings, Mode, ServerAddress
 from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
@@ -125,7 +125,7 @@ def guard(
     declared = {}
     if declare is not None:
         declared = guards.parse_declarations(files.read_bytes(declare), declare)
-    settings = Settings(
+    settings = GuardSettings(
         address=address,
         mode=mode,
         saga=saga,
@@ -160,7 +160,7 @@ guard.params += (
 
 def _address(
     command: tuple[str, ...], url: str | None, headers: tuple[str, ...], name: str | None
-) -> Address:
+) -> ServerAddress:
     if bool(command) == (url is not None):
         raise click.UsageError("give the server's command after --, or --http URL, and not both.")
     if url is not None and not _is_http(url):
@@ -174,7 +174,7 @@ def _address(
     if name is not None and (problem := guards.name_problem(name)):
         raise click.BadParameter(problem, param_hint="--name")
     sent = {pair[1]: pair[2].strip() for pair in pairs}
-    return Address(command=command, folder=os.getcwd(), url=url, headers=sent, name=name)
+    return ServerAddress(command=command, folder=os.getcwd(), url=url, headers=sent, name=name)
 
 
 def _is_http(url: str) -> bool:

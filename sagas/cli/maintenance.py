@@ -17,8 +17,7 @@ from sagas.cli import files, options, screen, views
 from sagas.cli.target import Target
 
 if TYPE_CHECKING:
-    from sagas.admin.databases import Migration
-    from sagas.api.outbox import Outbox
+    from sagas.admin.databases import Migration, Outbox
 
 
 @options.command

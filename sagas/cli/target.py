@@ -12,7 +12,7 @@ from sagas import (
 from sagas.admin.formatting import shell_command
 from sagas.admin.namespace import connect, require_reachable
 from sagas.admin.runs import find_run
-from sagas.api.client import Client, Directory
+from sagas.api.client import Client, RunFinder
 from sagas.api.run import Run
 from sagas.store.redis.local import ServerError, SharedStore
 
@@ -72,7 +72,7 @@ class Target:
         )
 
     @cached_property
-    def directory(self) -> Directory:
+    def directory(self) -> RunFinder:
         if self._app is not None:
             return self.shop
         if self._store is None and not SharedStore().exists:

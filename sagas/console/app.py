@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from starlette.types import Receive, Scope, Send
 
 from sagas import InvalidInput
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.console import errors, json_api, pages, templating
 from sagas.console.access.gate import Gate
 from sagas.console.access.logins import Hook, HostLogin, Login
@@ -29,13 +29,13 @@ class Console:
 
     def __init__(
         self,
-        runs: Directory,
+        runs: RunFinder,
         *,
         authenticate: Hook | Login,
         allowed_hosts: Collection[str] = (),
         flower_url: str | None = None,
     ) -> None:
-        if not isinstance(runs, Directory):
+        if not isinstance(runs, RunFinder):
             raise InvalidInput(f"Console takes a Sagas or a Client, not {type(runs).__name__}.")
         if not (isinstance(authenticate, Login) or callable(authenticate)):
             raise InvalidInput(

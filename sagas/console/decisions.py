@@ -15,7 +15,7 @@ from sagas import (
 from sagas.admin import runs
 from sagas.admin.parsing import MOST_BODY_BYTES
 from sagas.admin.previews import RunSnapshot
-from sagas.api.decisions import Signed
+from sagas.api.decisions import DecisionOptions
 from sagas.api.run import Run
 from sagas.console.users import APPROVER, OPERATOR
 from sagas.console.visits import Visit
@@ -81,13 +81,15 @@ class Decision(BaseModel):
 
     def take(self, visit: Visit, run_id: str, *, dry_run: bool = False) -> Report[Any]:
         run = runs.for_decision(visit.run(run_id), dry_run=dry_run, typed=False)
-        signed = Signed(by=visit.user.name, reason=self.reason, if_version=self._pin(visit, run_id))
+        signed = DecisionOptions(
+            by=visit.user.name, reason=self.reason, if_version=self._pin(visit, run_id)
+        )
         return self._apply(run, signed)
 
     def _pin(self, visit: Visit, run_id: str) -> int | None:
         return self.if_version
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
+    def _apply(self, run: Run[Any], signed: DecisionOptions) -> Report[Any]:
         decide: Callable[..., Report[Any]] = getattr(run, type(self).__name__.lower())
         return decide(**self._arguments(), **signed)
 
@@ -147,7 +149,7 @@ class Resolve(_Repair):
         default_factory=lambda: None, description="What it returned. Null is an output too."
     )
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
+    def _apply(self, run: Run[Any], signed: DecisionOptions) -> Report[Any]:
         if "output" in self.model_fields_set:
             return run.resolve(self.step, landed=self.landed, output=self.output, **signed)
         return run.resolve(self.step, landed=self.landed, **signed)
@@ -170,7 +172,7 @@ class Undo(Decision):
     force: bool = Field(False, description="Go past steps that have no undo or remedy.")
     key: str | None = Field(None, description="Repeating the undo with this key does nothing.")
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
+    def _apply(self, run: Run[Any], signed: DecisionOptions) -> Report[Any]:
         if (self.last is not None) + (self.to is not None) + self.all != 1:
             raise InvalidInput("give exactly one of last, to and all.")
         return run.undo(last=self.last, to=self.to, key=self.key, force=self.force, **signed)
@@ -199,5 +201,5 @@ class Signal(Decision):
     value: Any = None
     key: str | None = Field(None, description="Repeating the signal with this key does nothing.")
 
-    def _apply(self, run: Run[Any], signed: Signed) -> Report[Any]:
+    def _apply(self, run: Run[Any], signed: DecisionOptions) -> Report[Any]:
         return runs.send_signal(run, self.name, self.value, self.key, signed)

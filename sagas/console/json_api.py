@@ -109,7 +109,7 @@ def list_runs(visit: Viewer, query: Annotated[RunsQuery, Query()]) -> Response:
         raise InvalidInput("key names one run, so it goes with no other filter. Use key_prefix.")
     else:
         run = visit.site.directory.find(key=query.key)
-        page = listing.Page([run.summary()] if run else [], None)
+        page = listing.RunPage([run.summary()] if run else [], None)
     return answer({**page._asdict(), "lacks_archive": listing.lacks_archive(backend, wanted)})
 
 

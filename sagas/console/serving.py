@@ -9,14 +9,14 @@ from contextlib import contextmanager
 import uvicorn
 
 from sagas import Refused
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.console.access.logins import OneTimeLink
 from sagas.console.app import Console
 
 LOOPBACK = "127.0.0.1"
 
 
-def local_console(runs: Directory, *, flower_url: str | None = None) -> Console:
+def local_console(runs: RunFinder, *, flower_url: str | None = None) -> Console:
     """A console that signs in whoever first opens the link that `serving` yields."""
     return Console(runs, authenticate=OneTimeLink(), flower_url=flower_url)
 

@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment
 
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.api.run import Run
 from sagas.console import paths
 from sagas.console.users import APPROVER, OPERATOR, VIEWER, User
@@ -18,7 +18,7 @@ from sagas.console.users import APPROVER, OPERATOR, VIEWER, User
 class Site:
     """What every request to one console shares."""
 
-    directory: Directory
+    directory: RunFinder
     templates: Environment
     flower_url: str | None
     menu: dict[str, str] = field(default_factory=dict)

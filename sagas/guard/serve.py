@@ -15,11 +15,11 @@ from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
 from sagas.guard.proxy import ProxyServer, ToolCallHandler, in_thread
+from sagas.guard.registry import GuardRegistry
 from sagas.guard.relay import NotificationRelay
 from sagas.guard.requests import PendingRequests
-from sagas.guard.roster import GuardRegistry
 from sagas.guard.sessions import ClientSessions, SessionWorker
-from sagas.guard.settings import Settings
+from sagas.guard.settings import GuardSettings
 from sagas.guard.stdio import ClientPipes
 from sagas.guard.sweeper import Sweeper
 from sagas.guard.upstream import ToolCache, Upstream
@@ -32,7 +32,7 @@ _GRACE_SECONDS = 0.7
 _FIRST_MESSAGE_SECONDS = 1.0
 
 
-def serve(engine: Engine, settings: Settings, restart_store: Callable[[], object]) -> None:
+def serve(engine: Engine, settings: GuardSettings, restart_store: Callable[[], object]) -> None:
     """Run a guard on standard input and output, until the client leaves or a signal comes.
 
     Args:
@@ -55,7 +55,7 @@ def serve(engine: Engine, settings: Settings, restart_store: Callable[[], object
 
 class _Guard:
     def __init__(
-        self, engine: Engine, settings: Settings, restart_store: Callable[[], object]
+        self, engine: Engine, settings: GuardSettings, restart_store: Callable[[], object]
     ) -> None:
         self._engine, self._settings, self._restart_store = engine, settings, restart_store
         self._pipes, self._upstream = ClientPipes(), Upstream(settings)

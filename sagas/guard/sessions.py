@@ -27,7 +27,7 @@ from sagas.engine.executor import Executor
 from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import SendReceipt
 from sagas.guard import steps, wording
-from sagas.guard.settings import Settings, plain_name
+from sagas.guard.settings import GuardSettings, plain_name
 from sagas.guard.steps import Json, Send, ToolCode, ToolInfo
 from sagas.reports.build import ReportBuilder
 
@@ -74,7 +74,7 @@ class _Paused(Exception):
 class ClientSessions:
     """The client's current session. A new one is opened whenever the last can take no step."""
 
-    def __init__(self, worker: "SessionWorker", settings: Settings) -> None:
+    def __init__(self, worker: "SessionWorker", settings: GuardSettings) -> None:
         self._worker, self._engine, self._settings = worker, worker.engine, settings
         self.lock = threading.Lock()
         """Held by the thread that is working on the current session."""

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from sagas.core.ids import digest
 from sagas.core.messages import GUARDED
-from sagas.mcp.declarations import Block
+from sagas.mcp.declarations import CompensateBlock
 from sagas.store.redis.connection import masked
 
 Mode = Literal["log", "gate", "block"]
@@ -22,7 +22,7 @@ def plain_name(text: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Address:
+class ServerAddress:
     """Where the server is: a command and the folder that it runs in, or a URL."""
 
     command: tuple[str, ...] = ()
@@ -57,13 +57,13 @@ class Address:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class GuardSettings:
     """The options of `sagas guard`, which its `--help` describes. Timeouts are in seconds."""
 
-    address: Address
+    address: ServerAddress
     mode: Mode
     saga: bool
-    declared: Mapping[str, Block]
+    declared: Mapping[str, CompensateBlock]
     trusted: bool
     fails_cleanly: frozenset[str] = frozenset()
     approval_timeout: float

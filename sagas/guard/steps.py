@@ -15,7 +15,7 @@ from sagas.core.errors import InvalidInput
 from sagas.core.messages import PULLED
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, Policy
-from sagas.guard.settings import Settings
+from sagas.guard.settings import GuardSettings
 from sagas.mcp import outcomes
 from sagas.mcp.declarations import Classification, Unmapped, map_arguments
 
@@ -49,7 +49,7 @@ class ToolInfo:
     undo_is_idempotent: bool = False
 
 
-def declare(info: ToolInfo, settings: Settings) -> Declaration:
+def declare(info: ToolInfo, settings: GuardSettings) -> Declaration:
     classification, undo = info.classification, info.classification.compensation
     common = Policy(queue=_QUEUE, backoff=100, cap=2_000)
     repeatable = classification.idempotent and not classification.needs_first_result

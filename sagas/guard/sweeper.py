@@ -11,7 +11,7 @@ from sagas.core.decide.operation import claimed_slot
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.errors import SagaError, StoreUnavailable
 from sagas.core.state import Phase, State
-from sagas.guard.roster import (
+from sagas.guard.registry import (
     HEARTBEAT_SECONDS,
     GuardRegistry,
     Liveness,

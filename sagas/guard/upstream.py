@@ -14,14 +14,21 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from sagas.adapters.http.headers import conceal, credentials
 from sagas.core.context import Unavailable, Unknown
 from sagas.core.enums import Kind
-from sagas.guard.settings import Settings
+from sagas.guard.settings import GuardSettings
 from sagas.guard.stdio import server_process
 from sagas.guard.steps import ErrorReply, Json, ToolInfo
 from sagas.guard.wording import quoted
 from sagas.mcp.connection import ClientTask, Connection, Transport, as_json, over_http
 from sagas.mcp.declarations import Classification, classify
-from sagas.mcp.outcomes import ToolFailed, classify_error, did_nothing, first_error, message_of
-from sagas.mcp.replies import Replies, watching
+from sagas.mcp.outcomes import (
+    Replies,
+    ToolFailed,
+    classify_error,
+    did_nothing,
+    first_error,
+    message_of,
+    watching,
+)
 
 log = logging.getLogger("sagas.guard")
 
@@ -32,7 +39,7 @@ _REPLACED = "it was replaced"
 class Upstream:
     """One long-lived connection, which is made again whenever it has been lost."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: GuardSettings) -> None:
         self._settings = settings
         self.options: Mapping[str, Any] = {}
         """The SDK client's callbacks. Assigning new ones makes `ready` reconnect."""
@@ -205,7 +212,7 @@ class Upstream:
 class ToolCache:
     """The server's tools. The guard lists them itself, since a client need not."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: GuardSettings) -> None:
         self._settings = settings
         self._known: dict[str, types.Tool] = {}
         self._listed_by: Client | None = None

@@ -16,7 +16,7 @@ from mcp.client import advertise
 from mcp.client.streamable_http import streamable_http_client
 
 from sagas.mcp.declarations import EXTENSION, EXTENSION_SETTINGS
-from sagas.mcp.replies import note_reply
+from sagas.mcp.outcomes import note_reply
 
 Transport = Callable[["Connection"], AbstractAsyncContextManager[Any]]
 """Opens the pair of streams that the SDK's client reads and writes."""

@@ -46,7 +46,7 @@ class Compensation:
 
 
 @dataclass(frozen=True)
-class Block:
+class CompensateBlock:
     """An mcp-compensate block that has been checked."""
 
     kind: Kind
@@ -78,7 +78,7 @@ class Classification:
         return bool(self.compensation and self.compensation.takes_result)
 
 
-def read_declarations(value: object) -> dict[str, Block]:
+def read_declarations(value: object) -> dict[str, CompensateBlock]:
     """Check an operator's declarations: a JSON object of tool names and their blocks."""
     if not isinstance(value, Mapping):
         raise InvalidInput(
@@ -97,7 +97,7 @@ def read_declarations(value: object) -> dict[str, Block]:
 
 
 def classify(
-    tool: "Tool", tools: Collection[str], declared: Mapping[str, Block], *, trusted: bool
+    tool: "Tool", tools: Collection[str], declared: Mapping[str, CompensateBlock], *, trusted: bool
 ) -> Classification:
     """Choose a tool's kind from the operator's declaration, its own block, or its annotations.
 
@@ -154,7 +154,7 @@ def map_arguments(
     return mapped
 
 
-def _read_block(value: object) -> Block:
+def _read_block(value: object) -> CompensateBlock:
     block = _object(value, "the block", _BLOCK_FIELDS)
     kind = _required(block, "reversibility")
     if kind not in _KINDS:
@@ -167,7 +167,7 @@ def _read_block(value: object) -> Block:
         raise _wrong("sideEffectScope", "a list of strings", scope)
     if "notes" in block and not isinstance(notes, str):
         raise _wrong("notes", "a string", notes)
-    return Block(Kind(kind), undo if kind == "compensable" else None, tuple(scope), notes)
+    return CompensateBlock(Kind(kind), undo if kind == "compensable" else None, tuple(scope), notes)
 
 
 def _read_compensation(value: object) -> Compensation:

@@ -14,7 +14,7 @@ from sagas.core.context import Duration, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.plan import Policy
 from sagas.core.validation import require_name
-from sagas.mcp.declarations import Block, read_declarations
+from sagas.mcp.declarations import CompensateBlock, read_declarations
 
 Approval = Literal["always", "never", "rule"]
 
@@ -98,7 +98,7 @@ class ServerLocation(NamedTuple):
 class ImportOptions(NamedTuple):
     """Which tools to import, and how to declare their steps."""
 
-    declared: dict[str, Block]
+    declared: dict[str, CompensateBlock]
     trusted: bool
     fails_cleanly: tuple[str, ...]
     prefix: str
@@ -216,7 +216,7 @@ def _approval(given: object) -> str | dict[str, str]:
     return dict(given) if isinstance(given, Mapping) else str(given)
 
 
-def _declarations(given: object) -> dict[str, Block]:
+def _declarations(given: object) -> dict[str, CompensateBlock]:
     if isinstance(given, str | os.PathLike):
         path = Path(given)
         try:

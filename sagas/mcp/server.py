@@ -32,8 +32,8 @@ from sagas.mcp.outcomes import (
     describe,
     did_nothing,
     message_of,
+    watching,
 )
-from sagas.mcp.replies import watching
 
 _WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 

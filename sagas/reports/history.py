@@ -12,7 +12,7 @@ _HIDDEN_FIELDS = ("task", "plan", "lease", "run_id", "worker", "code", "declarat
 _LONGEST_VALUE = 160
 
 
-def tell(event: Event) -> str:
+def describe_event(event: Event) -> str:
     """One event as a line of text."""
     subject = call_name(event.step_id, event.operation or Operation.DO) if event.step_id else "run"
     facts = (
@@ -26,7 +26,9 @@ def tell(event: Event) -> str:
 
 def trace(events: Sequence[Event]) -> list[str]:
     began = events[0].at
-    return [f"{(event.at - began).total_seconds():.3f} s  {tell(event)}" for event in events]
+    return [
+        f"{(event.at - began).total_seconds():.3f} s  {describe_event(event)}" for event in events
+    ]
 
 
 def table(report: Report[Any], events: Sequence[Event]) -> list[dict[str, Any]]:

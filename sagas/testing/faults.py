@@ -16,7 +16,7 @@ from sagas.core.errors import InvalidInput
 from sagas.core.ids import call_name
 from sagas.core.messages import CallMessage
 from sagas.core.positions import split
-from sagas.reports.history import tell
+from sagas.reports.history import describe_event
 from sagas.testing.scheduler import EPOCH
 from sagas.testing.world import World
 
@@ -133,7 +133,8 @@ class Sandbox:
     def trace(self, run: Run[Any]) -> list[str]:
         """The run's journal, with each fault where it struck."""
         rows = [
-            (event.version, event.at.timestamp() * 1000, tell(event)) for event in run.journal()
+            (event.version, event.at.timestamp() * 1000, describe_event(event))
+            for event in run.journal()
         ]
         rows += [
             (version, at, f"FAULT: {fault}")

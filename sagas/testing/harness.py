@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from sagas.api.app import Sagas
 from sagas.api.backend import Backend
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
@@ -58,7 +58,7 @@ class Case(Generic[R]):
         return "\n".join([f"case: {self.point}", *self.trace])
 
 
-class Harness(Directory):
+class Harness(RunFinder):
     """Runs your own step functions on the real engine, in memory, with no Redis and no worker.
 
     Inside `with Harness(shop):` the application itself uses the harness, so code that calls

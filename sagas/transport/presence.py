@@ -31,7 +31,7 @@ class Presence(msgspec.Struct, frozen=True):
     lease: int
     min_replicas: int
     versions: dict[str, str]
-    lacks: list[tuning.Lack]
+    lacks: list[tuning.RiskySetting]
     token: str
     """New with each connection, so that withdrawing the old note can't remove the new."""
     durability: Durability = "verify"
@@ -63,7 +63,7 @@ def attach(
             lease,
             min_replicas,
             versions(),
-            tuning.lacks(app),
+            tuning.risky_settings(app),
             secrets.token_hex(4),
             durability,
             code_digest(),

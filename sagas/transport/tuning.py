@@ -10,7 +10,7 @@ from celery import bootsteps
 _OPTIONS = "broker_transport_options"
 
 
-class Lack(NamedTuple):
+class RiskySetting(NamedTuple):
     """A setting that is missing or wrong: what can happen, and how to fix it."""
 
     risk: str
@@ -31,27 +31,29 @@ def tune(app: Any) -> None:
         _set(conf, _OPTIONS, {**_SOCKET_OPTIONS, "ack_emulation": False, **conf[_OPTIONS]})
 
 
-def lacks(app: Any) -> list[Lack]:
+def risky_settings(app: Any) -> list[RiskySetting]:
     """Return the app's risky settings."""
     conf, found = app.conf, []
     if not conf.broker_connection_retry:
         risk = "broker_connection_retry is off, so workers exit when the broker restarts."
-        found.append(Lack(risk, "Remove that setting."))
+        found.append(RiskySetting(risk, "Remove that setting."))
     if not _broker_is_redis(app):
         return found
     options, otherwise = conf[_OPTIONS], ", or pass dedicated=True if the app runs only steps."
     if not conf.broker_channel_error_retry:
         risk = "broker_channel_error_retry is off, so workers exit when Redis is full or demoted."
-        found.append(Lack(risk, f"Set it to True{otherwise}"))
+        found.append(RiskySetting(risk, f"Set it to True{otherwise}"))
     if not options.get("socket_timeout"):
         risk = "The broker has no socket_timeout, so a worker hangs when its link goes silent."
         wanted = ", ".join(f"{name}={value}" for name, value in _SOCKET_OPTIONS.items())
-        found.append(Lack(risk, f"Put {wanted} in {_OPTIONS}{otherwise}"))
+        found.append(RiskySetting(risk, f"Put {wanted} in {_OPTIONS}{otherwise}"))
     ours = ("celery.", *(f"{name}{mark}" for name in vars(app)["_sagas"] for mark in ".:"))
     own = sorted(name for name in app.tasks if not name.startswith(ours))
     if own and not options.get("ack_emulation", True):
         risk = f"ack_emulation is off, so a crash can lose the app's own tasks, such as {own[0]}."
-        found.append(Lack(risk, f"Put ack_emulation=True in {_OPTIONS}, or drop dedicated=True."))
+        found.append(
+            RiskySetting(risk, f"Put ack_emulation=True in {_OPTIONS}, or drop dedicated=True.")
+        )
     return found
 
 

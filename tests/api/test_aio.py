@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from sagas import Client, Run, WaitTimeout
-from sagas.api.client import AsyncDirectory, Directory
+from sagas.api.client import AsyncRunFinder, RunFinder
 from sagas.api.run import AsyncRun
 from sagas.api.saga import AsyncSaga, Saga
 from tests.api.bank import Bank, Payment
@@ -14,7 +14,7 @@ from tests.api.processes import PATIENCE
 
 
 @pytest.mark.parametrize(
-    ("plain", "twin"), [(Run, AsyncRun), (Saga, AsyncSaga), (Directory, AsyncDirectory)]
+    ("plain", "twin"), [(Run, AsyncRun), (Saga, AsyncSaga), (RunFinder, AsyncRunFinder)]
 )
 def test_every_blocking_call_has_a_twin_with_its_parameters(plain: type, twin: type) -> None:
     def calls(cls: type) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pytest
 from celery import Celery
 
 from sagas import Client, InvalidPlan, Sagas, StoreUnavailable
-from sagas.admin import tools
+from sagas.admin.namespace import run_keeper
 from sagas.store.redis.local import LocalRedis, free_port
 from tests.api.bank import Bank, Payment
 from tests.api.processes import PATIENCE
@@ -47,7 +47,7 @@ def test_a_keeper_whose_broker_hangs_still_keeps_its_timers(server: LocalRedis) 
         bank = Bank(server.url)
         step = bank.shop.readonly("never-served")(lambda ctx: None)
         hurried = bank.shop.saga("hurried", deadline=2)(lambda plan, _: plan.do(step))
-        pool.submit(tools.keep, keeping.shop, stop)
+        pool.submit(run_keeper, keeping.shop, stop)
         try:
             bank.transfer.start(SMALL)
             with mute.accept()[0]:

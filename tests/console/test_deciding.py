@@ -91,7 +91,12 @@ def test_a_proposal_is_shown_beside_the_findings(market, http):
 @pytest.mark.parametrize(
     ("state", "step", "offered", "why"),
     [
-        ("unknown", "email.confirm", ["landed", "not_landed"], "a retry could repeat it"),
+        (
+            "unknown",
+            "email.confirm",
+            ["landed", "not_landed"],
+            "a retry is not safe: it is not idempotent",
+        ),
         ("past_the_wall", "email.confirm", ["retry", "skip"], "is not in doubt"),
         ("undo_failed", "stock.reserve", ["retry", "skip"], "already unwinding"),
         ("completed", "payment.capture", [], "is not in doubt: it landed"),
@@ -129,7 +134,13 @@ def test_the_evidence_has_the_key_and_holds_back_not_landed_until_the_call_is_qu
     run, caller = market.settle(signup.start(Login(token="hunter2"))), http()
     shown = caller.get(f"/runs/{run.id}/repair")
     assert buttons(shown) == ["landed"]
-    for expected in (*keys, "the line went dead", "not until", "may still be on its way", "needed"):
+    for expected in (
+        *keys,
+        "the line went dead",
+        "not until",
+        "may still reach the provider",
+        "needed",
+    ):
         assert expected in words(shown)
     bare = http(runs=market.client).get(shown.url)
     assert "landed" not in buttons(bare)

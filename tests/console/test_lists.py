@@ -157,7 +157,7 @@ def test_the_outbox_s_troubles_are_shown(redis_url, http, tmp_path, monkeypatch)
     assert "The outbox can't be read" in words(caller.get("/").text)
     outbox.database.migrate()
     # With its hint lost, the start waits for a keeper.
-    monkeypatch.setattr(outbox._hints, "give", lambda *_: None)
+    monkeypatch.setattr(outbox._after_commit, "schedule", lambda *_: None)
     with outbox.database.engine.begin() as connection:
         market.order.start_on_commit(connection, Order(ref="other"), key="taken")
     assert "Committed starts wait" not in caller.get("/").text

@@ -264,7 +264,7 @@ def test_only_the_newest_ended_runs_are_read_and_no_redacted_one(site, monkeypat
 
 def test_starts_that_wait_in_the_outbox_count(url, monkeypatch, database_url):
     monkeypatch.setattr("sagas.sql.outbox.table._PAGE", 2)
-    monkeypatch.setattr("sagas.api.outbox.Outbox.tick", lambda *_: False)
+    monkeypatch.setattr("sagas.sql.outbox.relay.Outbox.tick", lambda *_: False)
     site = Site(url, monkeypatch, outbox=database_url)
     assert site.command(site.shop, "migrate").exit_code == 0
     database = create_engine(site.shop._wired.outbox.database.engine.url)

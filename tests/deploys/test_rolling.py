@@ -48,7 +48,7 @@ def test_a_rolling_deploy_under_load_loses_and_repeats_nothing(url, tmp_path):
     def retire(name, release):
         processes.signal(name, signal.SIGTERM)
         # It would pass for a crash to `until`.
-        leaving = processes._running.pop(name)
+        leaving = processes._running.pop(name).popen
         try:
             under_load(release, lambda: leaving.poll() is not None)
         finally:

@@ -57,7 +57,7 @@ def play_all(depot, redis):
 
 def fill_tables(depot, sql):
     tables.commit_start(sql, depot.order, Order(ref="rival"), "completed")
-    depot.shop._backend().chores()["outbox"]()
+    depot.shop._backend().keeper_jobs()["outbox"]()
     tables.commit_start(sql, depot.order, Order(ref="committed"), "committed")
     secret = CardOrder(ref="secret-committed", card=CARD)
     tables.commit_start(sql, depot.card, secret, secret.ref)

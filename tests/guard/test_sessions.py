@@ -6,20 +6,20 @@ import pytest
 
 from sagas.core.decide import session
 from sagas.core.enums import Kind
-from sagas.guard import roster
-from sagas.guard.roster import GuardRegistry, Liveness
+from sagas.guard import registry
+from sagas.guard.registry import GuardRegistry, Liveness
 from sagas.guard.sessions import ClientSessions, SessionWorker, ToolCall
-from sagas.guard.settings import Address, Settings, plain_name
+from sagas.guard.settings import GuardSettings, ServerAddress, plain_name
 from sagas.guard.steps import ToolInfo
 from sagas.mcp.declarations import Classification
 
-ADDRESS = Address(command=("serve", "postgres://ada:secret@db"), folder="/srv")
+ADDRESS = ServerAddress(command=("serve", "postgres://ada:secret@db"), folder="/srv")
 
 
 def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
     monkeypatch.setattr(session, "MAX_STEPS", 2)
     timeouts = dict.fromkeys(("approval_timeout", "call_timeout", "start_timeout"), 60)
-    settings = Settings(
+    settings = GuardSettings(
         address=ADDRESS,
         mode="log",
         saga=False,
@@ -53,15 +53,17 @@ def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
 def test_a_guard_whose_heartbeat_is_old_has_a_chance_to_renew_it(post, monkeypatch):
     sleeper, watcher = (GuardRegistry(post.store._backend().engine, ADDRESS.saga) for _ in range(2))
     sleeper.join()
-    monkeypatch.setattr(roster, "_STALE_AFTER_MS", -1)
+    monkeypatch.setattr(registry, "_STALE_AFTER_MS", -1)
     assert watcher.liveness(sleeper.me) is Liveness.RUNNING
-    monkeypatch.setattr(roster, "HEARTBEAT_SECONDS", -1)
+    monkeypatch.setattr(registry, "HEARTBEAT_SECONDS", -1)
     assert watcher.liveness(sleeper.me) is Liveness.SILENT
 
 
 @pytest.mark.parametrize(("name", "same"), [(None, False), ("crm", True)])
 def test_a_command_in_another_folder_is_another_server_unless_it_is_named(name, same):
-    here, there = (Address(command=("serve",), folder=each, name=name) for each in ("/a", "/b"))
+    here, there = (
+        ServerAddress(command=("serve",), folder=each, name=name) for each in ("/a", "/b")
+    )
     assert (here.saga == there.saga) == same
 
 

@@ -32,7 +32,7 @@ async def test_it_is_listed_everywhere_and_nothing_says_that_nothing_stands(post
         try:
             return run.resolve("put", landed=False) or True
         except Refused as error:
-            assert "may still be on its way" in str(error)
+            assert "may still reach the provider" in str(error)
 
     await until(settled)
     assert (run.report().status, run.report().unconfirmed) == ("compensated", [])

@@ -68,7 +68,7 @@ async def test_undo_is_carried_out_by_the_running_guard_or_the_next_for_that_ser
     preview = json.loads(post.sagas("undo", run.key, "--all", "--dry-run", "--json"))
     assert preview["guard"]["pid"] is None
     assert "The next one will carry it out" in post.sagas("undo", run.key, "--all")
-    assert "for a guard of its server" in post.sagas("why", run.key)
+    assert "for a `sagas guard` of its MCP server" in post.sagas("why", run.key)
     # So an application's keepers in this namespace have nothing to send.
     assert post.redis.command("ZCARD", post.redis.keys.messages) == 0
     async with post.guard("--name=another") as client:

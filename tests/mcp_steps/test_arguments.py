@@ -98,7 +98,7 @@ def test_a_menu_asks_by_the_input_schema(site, hosted, book):
 
 
 def test_a_menu_can_not_ask_for_what_contains_itself(site, book):
-    with pytest.raises(InvalidPlan, match="can't be put to a model"):
+    with pytest.raises(InvalidPlan, match="can't be described in the JSON Schema"):
 
         @site.shop.planner("booking")
         def booking(menu: Menu, _: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 from sagas import InvalidInput, Kind
 from sagas.mcp.declarations import (
     EXTENSION,
-    Block,
+    CompensateBlock,
     Compensation,
     Unmapped,
     classify,
@@ -68,8 +68,10 @@ def test_a_block_is_read_with_its_defaults_and_its_least_values():
         {"bare": compensable("undo", {}), "full": full | {"sideEffectScope": ["db"], "notes": "n"}}
     )
     assert blocks == {
-        "bare": Block(Kind.COMPENSABLE, Compensation("undo", {}, 5000, 3)),
-        "full": Block(Kind.COMPENSABLE, Compensation("undo", mapping, 1, 0), ("db",), "n"),
+        "bare": CompensateBlock(Kind.COMPENSABLE, Compensation("undo", {}, 5000, 3)),
+        "full": CompensateBlock(
+            Kind.COMPENSABLE, Compensation("undo", mapping, 1, 0), ("db",), "n"
+        ),
     }
 
 

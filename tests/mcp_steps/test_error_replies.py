@@ -7,8 +7,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
-from sagas.mcp.outcomes import did_nothing
-from sagas.mcp.replies import Replies
+from sagas.mcp.outcomes import Replies, did_nothing
 from tests.guard.test_filesystem import SERVER
 
 pytestmark = pytest.mark.anyio

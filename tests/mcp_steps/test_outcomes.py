@@ -64,7 +64,10 @@ def test_no_undo_is_mapped_from_a_repeats_result(site, hosted, own, path, calls)
     assert [name for name, _ in hosted.calls].count("act") == calls
     assert report.status == ("needs_human" if path else "compensated")
     if path:
-        with site.harness, pytest.raises(Refused, match="needs the first call's result"):
+        with (
+            site.harness,
+            pytest.raises(Refused, match="the first call's result, which its undo needs"),
+        ):
             site.harness.get(report.run_id).retry("act")
 
 

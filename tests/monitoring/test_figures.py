@@ -210,7 +210,7 @@ def test_the_backlogs_of_the_archive_and_the_outbox(sql_till, monkeypatch):
     till, backend = sql_till, sql_till.shop._backend()
     serve(till, "taken")
     # As when the caller dies just after its commit, and leaves the relaying to a keeper.
-    monkeypatch.setattr(backend.outbox._hints, "give", lambda *_: None)
+    monkeypatch.setattr(backend.outbox._after_commit, "schedule", lambda *_: None)
     with Session(engine := create_engine(backend.outbox.database.url)) as tx, tx.begin():
         for key in ("fresh", "raced"):
             till.sale.start_on_commit(tx, Sale(ref=key, holder="Bo", card=CARD), key=key)
@@ -220,7 +220,7 @@ def test_the_backlogs_of_the_archive_and_the_outbox(sql_till, monkeypatch):
     assert [scrape(till)[name] for name in names] == [1, 1, 2, 0]
     monkeypatch.setattr("sagas.cli.target.Target.directory", till.shop)
     assert re.search(r"archive +1 run to copy\noutbox +2 waiting", sagas("stats").stdout)
-    for chore in backend.chores().values():
+    for chore in backend.keeper_jobs().values():
         until(lambda chore=chore: not chore())
     assert [scrape(till)[name] for name in names] == [0, 1, 0, 1]
 

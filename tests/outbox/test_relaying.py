@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagas import Conflict, Refused, StoreUnavailable
-from sagas.api import outbox
+from sagas.sql.outbox import relay
 from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, eventually
 from tests.outbox.counter import Counter, Order
 
 
 def test_keepers_relay_together(counter, connect, monkeypatch):
-    monkeypatch.setattr(outbox, "BATCH", 3)
+    monkeypatch.setattr(relay, "BATCH", 3)
     stop, names = threading.Event(), [f"{number:02}" for number in range(20)]
     keepers = [counter.shop._prepare_keeper(tuple) for _ in range(3)]
     database = connect(counter.url)

@@ -15,7 +15,7 @@ def test_the_archive_wins_only_where_it_knows_more(tmp_path, monkeypatch):
     sagas("--archive", archive, "migrate")
     with LocalRedis(tmp_path) as server, Redis.from_url(server.url, **dumps.TEXT) as redis:
         shop = Sagas(Celery(broker=server.url, set_as_current=False), archive=archive)
-        archive_runs = shop._backend().chores()["archive"]
+        archive_runs = shop._backend().keeper_jobs()["archive"]
 
         @shop.saga("visit")
         def visit(plan: Plan, room: str) -> str:

@@ -214,7 +214,7 @@ def test_a_misuse_fails_when_the_saga_is_defined_and_points_at_its_line(yard, mi
     def saga(plan: Plan, o: Order):
         misuse(plan, yard, o)
 
-    with pytest.raises(InvalidPlan, match=says) as refused:
+    with pytest.raises(InvalidPlan, match=rf"(?s){says}.*\nIn test_branches") as refused:
         yard.saga(saga)
     lines, first = inspect.getsourcelines(misuse)
     line = first + next((n for n, text in enumerate(lines) if "# here" in text), 0)

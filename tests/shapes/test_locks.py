@@ -97,7 +97,7 @@ def test_a_lock_freed_just_as_its_heir_looks_is_not_missed(yard):
     first.pause()
     # Nobody is nudged, and the lock is freed between the heir's look and its commit.
     bare = Engine(yard.world.memory, None, namespace="sagas", lease=1, host=yard.world.engine.host)
-    bare._nudge = yard.world.engine._nudge = lambda *_: None
+    bare._wake_lock_holders = yard.world.engine._wake_lock_holders = lambda *_: None
     points = []
 
     def free_it(point):

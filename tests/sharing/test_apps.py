@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from sagas import Catalogue, Client, Ctx, Sagas, StoreUnavailable
-from sagas.api import sharing
+from sagas.store.redis import sharing
 from sagas.store.redis.local import LocalRedis
 from tests.api.processes import PATIENCE, ROOT, eventually, worker
 from tests.cli import desk

@@ -44,7 +44,7 @@ def write(office, outbox, key):
 
 
 def do_chores(office):
-    for chore in office.shop._backend().chores().values():
+    for chore in office.shop._backend().keeper_jobs().values():
         chore()
 
 

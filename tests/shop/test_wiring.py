@@ -5,6 +5,7 @@ from contextlib import closing
 from decimal import Decimal
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from redis import Redis
 
@@ -14,7 +15,6 @@ from saga_workers.processes import ProcessError, Processes, clean_env
 from saga_workers.settings import Settings
 from saga_workers.shop import Shop
 from sagas.store.redis.local import LocalRedis
-from tests.support.warm import descendants
 
 
 def test_every_setting_comes_from_its_variable():
@@ -65,14 +65,14 @@ def test_messages_go_to_the_shops_broker_and_no_other(tmp_path, monkeypatch):
 
 
 def test_a_cluster_that_fails_to_start_says_why_and_leaves_no_process(tmp_path):
-    before = descendants()
+    before = set(psutil.Process().children(recursive=True))
     pools = {"odd": Pool(("payments",), kind="no-such-pool")}
     with (
         pytest.raises(ProcessError, match=r"(?s)odd exited with status.*no-such-pool"),
         Cluster(tmp_path, pools=pools),
     ):
         pass
-    assert descendants() <= before
+    assert set(psutil.Process().children(recursive=True)) <= before
 
 
 def test_a_wait_that_runs_out_says_what_for(tmp_path):

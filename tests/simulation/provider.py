@@ -9,8 +9,7 @@ from sagas import Landed, NotLanded, Rejected, Unavailable
 from sagas.core.enums import Operation, Outcome
 from sagas.core.errors import InvalidInput
 from sagas.guard.steps import ErrorReply, ToolCode
-from sagas.mcp.outcomes import did_nothing
-from sagas.mcp.replies import Replies
+from sagas.mcp.outcomes import Replies, did_nothing
 from tests.simulation.ledger import Request
 
 THRESHOLD = 150

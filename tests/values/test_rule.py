@@ -32,7 +32,7 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from sagas import Conflict, InvalidInput, InvalidPlan, Run
-from sagas.admin import tools
+from sagas.admin.runs import send_signal
 from sagas.api.backend import Backend
 from sagas.authoring.values.codec import Codec
 from sagas.testing import Harness
@@ -372,7 +372,7 @@ def test_every_door_keeps_unset_fields_zones_and_aliases(door, way):
         if way == "resolve":
             run.resolve("lost", landed=True, output=given)
         elif door == "command line":
-            tools.signal(run, "news", given, None, {})
+            send_signal(run, "news", given, None, {})
         else:
             run.signal("news", given)
         harness.advance(1)

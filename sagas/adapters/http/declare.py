@@ -12,7 +12,6 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from sagas.adapters.http.client import Endpoint
 from sagas.adapters.http.headers import Headers, Settings
-from sagas.adapters.http.options import HttpOptions as HttpOptions
 from sagas.adapters.http.options import read_args, require_type, require_valid_options
 from sagas.adapters.http.templates import BodyTemplate, ObjectShape, Shape, UrlTemplate
 from sagas.authoring.catalogue import Catalogue

@@ -16,6 +16,7 @@ from sagas.core.notes import plain
 from sagas.core.plan import RunPlan
 from sagas.core.secrets import masked
 from sagas.core.validation import validate
+from sagas.core.wall import place_wall
 from sagas.reports.build import impact, impact_step, known_args
 from sagas.reports.models import Asking, Finding, ImpactStep, ProposedStep, Review
 
@@ -105,17 +106,17 @@ class _Reviewer:
     def _check_pivot(self) -> None:
         offers, positions = self.offers, self.positions
         offered = [step_id for step_id in offers.steps if offers.kind(step_id) is Kind.PIVOT]
-        pivots = [step_id for step_id in positions if step_id in offered]
-        for second in pivots[1:]:
-            problem = f'is a second point of no return, after "{pivots[0]}". Keep only one.'
+        wall, extra_pivots, too_early = place_wall((each, offers.kind(each)) for each in positions)
+        for second in extra_pivots:
+            problem = f'is a second point of no return, after "{wall}". Keep only one.'
             self._report(Code.SECOND_PIVOT, second, problem)
-        for step_id, position in positions.items():
+        for step_id in positions:
             if offers.kind(step_id) is not Kind.RETRIABLE:
                 continue
-            if pivots and position < positions[pivots[0]]:
-                problem = f'may run only once "{pivots[0]}" has. Move it after that step.'
+            if step_id in too_early:
+                problem = f'may run only once "{wall}" has. Move it after that step.'
                 self._report(Code.WRONG_ORDER, step_id, problem)
-            elif offered and not pivots and offers.optional.issuperset(offered):
+            elif offered and wall not in offered and offers.optional.issuperset(offered):
                 either = " or ".join(map(quote, offered))
                 self._report(Code.MISSING_STEP, step_id, f"may run only after {either}. Add that.")
 

@@ -44,7 +44,7 @@ from sagas.authoring.values.equality import blaming_serializer, difference
 from sagas.authoring.values.fingerprint import CanonicalForm, unambiguous_classes
 from sagas.authoring.values.misspelling import TypoChecker
 from sagas.authoring.values.notes import Builder, Writer
-from sagas.authoring.values.restoring import Lost, Restorer, add_notes, require_digits
+from sagas.authoring.values.restoring import DataLoss, Restorer, add_notes, require_digits
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 from sagas.core.notes import NOTES, OUTSIDE, TYPE, may_hold_notes, plain
@@ -124,7 +124,7 @@ class Codec:
             if self._rounds:
                 require_digits(value, valid)
             return valid
-        except Lost as error:
+        except DataLoss as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
             raise invalid(
@@ -166,7 +166,7 @@ class Codec:
             if self._checks_reading or may_hold_notes(text):
                 return self._read(msgspec.json.decode(text), text)
             return self._adapter.validator.validate_json(text, by_alias=False, by_name=True)
-        except Lost as error:
+        except DataLoss as error:
             raise InvalidInput(f"{self.label} {error}") from None
         except Exception as error:
             raise invalid(
@@ -192,11 +192,11 @@ class Codec:
                     Restorer(aliases, exactly, self._converts, self._typed_dicts).restore(
                         node, value
                     )
-                except (ValidationError, Lost) as error:
+                except (ValidationError, DataLoss) as error:
                     errors.append(error)
                 else:
                     return value
-        raise errors[-1 if isinstance(errors[-1], Lost) or typed else 0]
+        raise errors[-1 if isinstance(errors[-1], DataLoss) or typed else 0]
 
     def to_json(self, value: object, picked: Collection[str] = ()) -> bytes:
         """Write a validated value as JSON. Its secrets are marked, but not yet encrypted.

@@ -16,7 +16,7 @@ from sagas.authoring.values.notes import BUILT_IN, LEAVES, Builder, Writer, clas
 from sagas.core.notes import NOTES, OUTSIDE, TYPE, UNSET, is_typed, untyped
 
 
-class Lost(Exception):
+class DataLoss(Exception):
     """Validation passed, but the value is not what was stored. Its text ends a sentence."""
 
 
@@ -40,10 +40,12 @@ def unwrapped(value: Any) -> Any:
 
 
 def require_digits(given: Any, value: Any) -> None:
-    """Raises `Lost` if validation has made a float of a number that no float equals."""
+    """Raises `DataLoss` if validation has made a float of a number that no float equals."""
     if type(value) is float and type(given) in (int, Decimal):
         if given not in (value, Decimal(repr(value))):
-            raise Lost("holds a number that no float equals. Annotate it as an int or a Decimal.")
+            raise DataLoss(
+                "holds a number that no float equals. Annotate it as an int or a Decimal."
+            )
     elif type(given) in (list, tuple, dict):
         node = list(given) if type(given) is tuple else given
         for part, item in _pairs(node, unwrapped(value)):
@@ -69,7 +71,7 @@ def add_notes(node: Any, value: Any, writer: Writer) -> bool:
 
 @dataclasses.dataclass
 class Restorer:
-    """Applies stored notes to a validated value. Raises `Lost` if validation changed it."""
+    """Applies stored notes to a validated value. Raises `DataLoss` if validation changed it."""
 
     aliases: bool
     """Whether validation took aliases as well as names."""
@@ -105,11 +107,11 @@ class Restorer:
         if self.exactly and node.get("written") and cls not in LEAVES:
             wanted = cls or self.exactly.find(kind)
             if wanted and type(value) is not wanted:
-                raise Lost(f"would not be given the {name} that was stored.")
+                raise DataLoss(f"would not be given the {name} that was stored.")
         elif self.exactly:
             self.record(node, value, refuse=False)
             if difference(self.exactly.build(node), value):
-                raise Lost(f"would not be given the {name} that was stored.")
+                raise DataLoss(f"would not be given the {name} that was stored.")
         if not node.get("written") and class_name(type(value)) == kind:
             return True
         held = unwrapped(value)
@@ -118,7 +120,7 @@ class Restorer:
         else:
             fits = cls not in LEAVES or isinstance(held, cls)
         if not (fits or self.converts or (cls is None and type(held) in (str, int))):
-            raise Lost(
+            raise DataLoss(
                 f"is given a {name}, and would make a {type(value).__name__} of it. "
                 f"Annotate it as a {name}."
             )
@@ -154,7 +156,7 @@ class Restorer:
         if isinstance(value, dict):
             if self.typed_dicts and len(value) < len(node) and not self.converts:
                 for name in node.keys() - value.keys() - {*NOTES}:
-                    raise Lost(f'has the key "{name}", which its type lacks. Add that key.')
+                    raise DataLoss(f'has the key "{name}", which its type lacks. Add that key.')
             return
         known: Any = getattr(cls, "__pydantic_fields__", None) or record_fields(value)
         if not known or node.keys() <= known.keys():
@@ -177,14 +179,14 @@ class Restorer:
         ]
         old = min(unread)
         if missing:
-            raise Lost(
+            raise DataLoss(
                 f'has "{old}", which {cls.__name__} does not know, and lacks "{missing[0]}", which '
                 f"would take its default. If the field was renamed, give it "
                 f"validation_alias=AliasChoices({_choices(cls, missing[0], old)}), "
                 "and keep among those every alias that it has."
             )
         if named and not unread <= (getattr(value, "__pydantic_extra__", None) or {}).keys():
-            raise Lost(f'has "{old}", which a {cls.__name__} would drop. Import its own class.')
+            raise DataLoss(f'has "{old}", which a {cls.__name__} would drop. Import its own class.')
 
 
 def _choices(cls: Any, name: str, old: str) -> str:

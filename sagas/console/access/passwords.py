@@ -5,7 +5,6 @@ A JSON file holds each user's roles, and a salted hash of their password.
 
 import asyncio
 import base64
-import fcntl
 import hashlib
 import hmac
 import json
@@ -120,10 +119,13 @@ class UserFile:
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Account]]:
         """Lock the file, yield its accounts to change, and replace it in one step."""
+        # Imported late: it is slow to import, and only a change needs it.
+        from filelock import lock_descriptor
+
         path = self.path.resolve()
         folder = os.open(path.parent, os.O_RDONLY)
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+            lock_descriptor(folder)
             accounts = dict(self.accounts()) if path.exists() and path.stat().st_size else {}
             yield accounts
             document = {

@@ -18,7 +18,7 @@ from sagas.admin.catalogue import CRASH_RECOVERY, describe
 from sagas.admin.parsing import parse_moment
 from sagas.api import listing
 from sagas.api.app import Sagas
-from sagas.api.client import Directory
+from sagas.api.client import RunFinder
 from sagas.api.run import Run
 from sagas.console.visits import Viewer, Visit
 
@@ -127,7 +127,7 @@ def runs(visit: Viewer, q: str = "", key_prefix: str = "", compare: str = "") ->
     )
 
 
-def _exactly(directory: Directory, text: str) -> Run[Any] | None:
+def _exactly(directory: RunFinder, text: str) -> Run[Any] | None:
     """The id comes first, so that no start key can hide a run."""
     with suppress(NotFound):
         return directory.get(text.strip())

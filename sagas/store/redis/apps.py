@@ -1,4 +1,4 @@
-"""A namespace's record of the apps that use it. `api/sharing.py` says which may be added."""
+"""A namespace's record of the apps that use it. `sharing.py` says which may be added."""
 
 import secrets
 from typing import Any, Literal, NamedTuple

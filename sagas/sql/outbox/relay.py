@@ -21,8 +21,6 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import URL
 
-from sagas.api import sharing
-from sagas.api.sharing import AppStore
 from sagas.core.enums import Status
 from sagas.core.errors import Conflict, NotFound, Refused, StoreUnavailable
 from sagas.core.limits import FORMAT, require_known_format
@@ -41,7 +39,9 @@ from sagas.sql.outbox.table import (
     OutboxWriter,
     Transaction,
 )
+from sagas.store.redis import sharing
 from sagas.store.redis.apps import App, AppRecord
+from sagas.store.redis.sharing import AppStore
 
 log = logging.getLogger("sagas")
 
@@ -80,18 +80,18 @@ class Outbox:
         self.database, self.namespace = Database(url, "outbox"), store.sql_namespace
         self.writer = OutboxWriter(self.database)
         self._rows = OutboxTable(self.database, self.namespace)
-        self._store, self._admission = store, store.admission
+        self._store, self._namespace_check = store, store.namespace_check
         self._after_commit = RelayAfterCommit()
         self._looked_at, self._oldest_unprefixed = -math.inf, 0
 
     def prepare(self) -> None:
         """Make the checks for `add` that can be made outside the caller's transaction."""
         self.writer.prepare()
-        self._admission.require_if_reached()
+        self._namespace_check.require_if_reached()
 
     def add(self, engine: Engine, tx: Transaction, request: StartRequest) -> None:
         """Write a start in the application's transaction, and relay it once that commits."""
-        app, saga = self._admission.describe(), request.plan.document.saga
+        app, saga = self._namespace_check.describe(), request.plan.document.saga
         steps = dict(islice(app.steps.items(), _MOST_STEPS_IN_ROW))
         stored = StoredStart(
             input=msgspec.Raw(request.value),
@@ -121,7 +121,7 @@ class Outbox:
         due = self._rows.next_due()
         if due is None or due > (now := engine.store.now()):
             return False
-        self._admission.require()
+        self._namespace_check.require()
         rows, started = self._rows.take(now, now + engine.lease // 4, BATCH), []
         ours = self._keep_ours(rows, now)
         try:
@@ -136,7 +136,7 @@ class Outbox:
         """Relay the start with this key now, if it is committed and still waiting."""
         row = self._rows.get(key)
         if row and row.due_at is not None:
-            self._admission.require()
+            self._namespace_check.require()
             if self._keep_ours([row], row.due_at) and self._relay(engine, row):
                 self._rows.remove([row.id])
             elif (row := self._rows.get(key)) and row.problem:
@@ -148,7 +148,7 @@ class Outbox:
         With `only_unsigned`, only those that don't say which app wrote them.
         """
         rows = OutboxTable(self.database, self._store.unprefixed_namespace)
-        record = self._admission.record()
+        record = self._namespace_check.record()
         found, after = [], 0
         while page := rows.starts(after, BATCH):
             for row_id, start in page:
@@ -184,7 +184,7 @@ class Outbox:
         """Take over or report rows with no key prefix, which an earlier release may still write."""
         if not self._store.has_key_prefix or time.monotonic() - self._looked_at < lease / 1000:
             return
-        decided = self._admission.record().unprefixed
+        decided = self._namespace_check.record().unprefixed
         found = [] if decided == "left" else self.unprefixed(only_unsigned=True)
         if decided == "moved":
             self.take_over(found)
@@ -197,12 +197,12 @@ class Outbox:
         self._looked_at, self._oldest_unprefixed = time.monotonic(), min(found, default=0)
 
     def _is_ours(self, writer: App, record: AppRecord) -> bool:
-        own = self._admission.describe()
+        own = self._namespace_check.describe()
         return sharing.is_same(writer, own) or bool(sharing.member_for(writer, record.members))
 
     def _keep_ours(self, rows: list[OutboxRow], now: int) -> list[OutboxRow]:
         """Return the rows that belong in this namespace, and release the others."""
-        record, ours = self._admission.record(), []
+        record, ours = self._namespace_check.record(), []
         for row in rows:
             writer = _writer(row.start)
             if writer is None or self._is_ours(writer, record):

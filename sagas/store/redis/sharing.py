@@ -4,7 +4,7 @@ Any keeper of a namespace sends any run's calls and alerts, by its own app's bro
 all of its runs share start keys and locks. That is right for the processes and releases of one app,
 and for services that use each other's steps. Any other two apps would run each other's calls.
 
-The rules come first, and do no I/O. `Admission` applies them to the namespace's record.
+The rules come first, and do no I/O. `NamespaceCheck` applies them to the namespace's record.
 Nothing that is stored for a run depends on them, so a wrong answer can't free a start key.
 """
 
@@ -171,7 +171,7 @@ def _newest(new: Mapping[str, T], old: Mapping[str, T]) -> dict[str, T]:
     return dict(islice(every.items(), MOST_STEPS))
 
 
-class Admission:
+class NamespaceCheck:
     """Checks that an app belongs in its namespace, before it changes a run or sends a message.
 
     `describe` must return the same object until the app gains a step, a saga or a handler.
@@ -354,7 +354,7 @@ class AppStore(RedisStore):
     Every message follows a commit or `take_due`, so checking those covers all sending.
     """
 
-    admission: Admission
+    namespace_check: NamespaceCheck
 
     @property
     def sql_namespace(self) -> str:
@@ -377,31 +377,31 @@ class AppStore(RedisStore):
 
     def commit(self, commit: Commit) -> CommitResult:
         if commit.new_run:
-            self.admission.require()
+            self.namespace_check.require()
         else:
-            self.admission.require_once()
+            self.namespace_check.require_once()
         return super().commit(commit)
 
     def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
-        self.admission.require()
+        self.namespace_check.require()
         return super().commit_all(commits)
 
     def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
-        self.admission.require()
+        self.namespace_check.require()
         return super().take_due(lease, runs=runs, messages=messages)
 
     def announce(self, note: bytes, lasts: int) -> None:
-        self.admission.require_once()
+        self.namespace_check.require_once()
         super().announce(note, lasts)
 
     def find(self, key: str) -> tuple[str, str] | None:
         if (found := super().find(key)) is None:
-            self.admission.require_no_runs_elsewhere()
+            self.namespace_check.require_no_runs_elsewhere()
         return found
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
     ) -> StoredRun | None:
         if (found := super().load(run_id, steps, payloads=payloads)) is None:
-            self.admission.require_no_runs_elsewhere()
+            self.namespace_check.require_no_runs_elsewhere()
         return found
