@@ -18,7 +18,6 @@ from sagas.authoring.menu import Offers
 from sagas.authoring.plan import Blueprint
 from sagas.authoring.tracing import Traced
 from sagas.core.errors import NotFound, StoreUnavailable
-from sagas.core.explanation import Line, explain
 from sagas.core.plan import RunPlan, steps_of
 from sagas.core.report import Report, Review
 from sagas.engine.keeper import Keeper
@@ -34,11 +33,6 @@ def attached_to(app: object) -> dict[str, Sagas]:
 def rehearsal(run: Run[Any]) -> Run[Any]:
     """A handle whose decisions return the report they would lead to, and record nothing."""
     return Run(run._backend, run.id, run.key, rehearse=True)
-
-
-def explanation(run: Run[Any]) -> list[Line]:
-    """`run.why()`, with its commands told apart from its prose."""
-    return explain(run._rehearsal())
 
 
 def _named(shop: Sagas, name: str, kind: type[T]) -> T:

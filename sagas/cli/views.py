@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from sagas.api import tools
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
+from sagas.core.explanation import explain
 from sagas.core.names import call_name
 from sagas.core.report import ApprovalRequest, ImpactStep, Report, Review, Summary
 
@@ -49,7 +49,7 @@ def title(summary: Summary) -> str:
 
 
 def explanation(target: Target, run: Run[Any]) -> None:
-    for line in tools.explanation(run):
+    for line in explain(run._rehearsal()):
         if isinstance(line, str):
             screen.prose(line)
         else:

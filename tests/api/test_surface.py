@@ -4,6 +4,7 @@ ERRORS = "Conflict InvalidInput InvalidPlan NotFound Refused SagaError StoreUnav
 ERRORS += " Pending StepFailed"
 AUTHORING = "Catalogue Ctx Landed NotLanded Plan Rejected RetryPolicy Saga Sagas Step Unavailable"
 RUNS = (
+    "Action "
     "Alert ApprovalRequest Client Event Report Run Summary Menu Planner Review Session UndoPreview"
 )
 WORDS = "EventType FindingCode Kind Operation ReasonCode Status StepState"

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from sagas import Conflict, NotFound, Plan
+from sagas import Conflict, NotFound, Plan, Refused
 from sagas.testing import Harness
 from tests.support.rig import WEEK, states
 
@@ -148,7 +148,8 @@ def test_what_is_no_list_fails_and_past_the_wall_parks(yard):
     run, report = yard.play(saga, "abc")
     assert (report.status, report.reason.code) == ("needs_human", "invalid_arguments")
     assert "takes a list, not a str" in report.reason.text
-    assert run.retry("plan.map").status == "needs_human"
+    with pytest.raises(Refused, match="would park again"):
+        run.retry("plan.map")
     assert (run.skip("plan.map").status, yard.effects) == ("completed", ["pay"])
 
 
