@@ -109,57 +109,15 @@ class AsyncRunFinder:
         self._finder = finder
 
     async def get(self, run_id: str) -> Run[Any]:
-        """Get a run by its id.
-
-        Args:
-            run_id: The run's `id`. For a start key, use `find`.
-
-        Returns:
-            A handle on the run.
-
-        Raises:
-            NotFound: There is no such run.
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Client.get`, for async code."""
         return await asyncio.to_thread(self._finder.get, run_id)
 
     async def find(self, *, key: str) -> Run[Any] | None:
-        """Find a run by its start key.
-
-        Args:
-            key: The key that the run was started with.
-
-        Returns:
-            A handle on the run, or `None` if no run has this key.
-
-        Raises:
-            InvalidInput: The key is not a line of up to 200 characters.
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Client.find`, for async code."""
         return await asyncio.to_thread(self._finder.find, key=key)
 
     async def runs(self, **filters: Unpack[Filters]) -> AsyncIterator[Run[Any]]:
-        """List the runs that match every filter given, in Redis and in the archive.
-
-        Args:
-            status: Only runs with this status.
-            saga: Only runs of the saga or planner with this name.
-            step: Only runs that have begun the step with this name. With `reason_code`, or the
-                status `needs_human`, it must be the step that is in trouble.
-            reason_code: Only runs whose reason has this code.
-            key_prefix: Only runs whose start key begins with this.
-            since: Only runs started at or after this time: a `datetime` with a time zone, or a
-                `timedelta` for that long ago.
-            until: Only runs started before this time.
-            before: Only runs older than the one with this id. Use it to fetch the next page.
-
-        Returns:
-            An iterator of runs, newest first, which fetches them as you go.
-
-        Raises:
-            InvalidInput: A filter is not valid.
-            StoreUnavailable: The store or the archive can't be reached.
-        """
+        """`Client.runs`, for async code."""
         runs = await asyncio.to_thread(self._finder.runs, **filters)
         while batch := await asyncio.to_thread(list, islice(runs, _ASYNC_BATCH)):
             for run in batch:

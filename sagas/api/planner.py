@@ -194,26 +194,7 @@ class AsyncPlanner(Generic[In, R]):
         by: str | None = None,
         reason: str | None = None,
     ) -> Run[R]:
-        """Review a proposal and, if it is accepted, start a run of it.
-
-        Args:
-            proposal: The agent's plan, as JSON values, text or bytes.
-            input: The run's input, of the type that the function declares.
-            key: Your name for the run, of up to 200 characters. The same key, plan and input give
-                the same run, so give one wherever the call may be repeated.
-            by: Who started it, for the journal.
-            reason: Why, for the journal.
-
-        Returns:
-            A handle on the run. Call its `wait` for the outcome.
-
-        Raises:
-            InvalidPlan: The proposal was refused. The error's `review` says why.
-            InvalidInput: An argument is not valid.
-            Conflict: The key has started a run with another plan or input.
-            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
-                so repeat the call with the same key.
-        """
+        """`Planner.start`, for async code."""
         start = self._planner.start
         return await asyncio.to_thread(start, proposal, input, key=key, by=by, reason=reason)
 

@@ -592,198 +592,56 @@ class AsyncRun(Generic[R]):
         self._run = run
 
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
-        """Wait until the run has ended or is waiting for a person.
-
-        Args:
-            timeout: How long to wait, in seconds or as a `timedelta`. By default there is no limit.
-            until: With `"ended"`, keep waiting while the run waits for a person.
-
-        Returns:
-            The run's report. A run that failed raises nothing, so check the report's `status`.
-
-        Raises:
-            WaitTimeout: The timeout passed. The run is not stopped.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store was unreachable for 30 s, or when the timeout passed.
-        """
+        """`Run.wait`, for async code."""
         flow = self._run._waiting(timeout, until)
         return await waiting.run_async(self._run._backend.engine.host, flow)
 
     async def report(self) -> Report[R]:
-        """Read the run as it is now, without waiting.
-
-        Returns:
-            Its status, its result, each step's state and what is still in effect.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.report`, for async code."""
         return await asyncio.to_thread(self._run.report)
 
     async def summary(self) -> Summary:
-        """Read the run's status, at a cost that does not grow with the run.
-
-        Returns:
-            The first fields of the report, without the steps.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.summary`, for async code."""
         return await asyncio.to_thread(self._run.summary)
 
     async def why(self) -> list[str]:
-        """Explain the run's status, and give the commands that would move it on.
-
-        Returns:
-            The lines that `sagas why` prints.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.why`, for async code."""
         return await asyncio.to_thread(self._run.why)
 
     async def actions(self) -> list[Action]:
-        """List the decisions that the run would accept now. Nothing is recorded.
-
-        Returns:
-            The actions. Each has the name of a method of `Run`, and its arguments.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.actions`, for async code."""
         return await asyncio.to_thread(self._run.actions)
 
     async def journal(self) -> list[Event]:
-        """Read the run's history.
-
-        Returns:
-            Every event, oldest first.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.journal`, for async code."""
         return await asyncio.to_thread(self._run.journal)
 
     async def verify(self) -> list[str]:
-        """Check that the journal is undamaged, and that replaying it gives the stored state.
-
-        Returns:
-            A line for each problem, or an empty list.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.verify`, for async code."""
         return await asyncio.to_thread(self._run.verify)
 
     async def export(self) -> dict[str, Any]:
-        """Read everything about the run, at one version.
-
-        Returns:
-            Its plan, input, report and journal, as JSON values.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.export`, for async code."""
         return await asyncio.to_thread(self._run.export)
 
     async def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Approve a step that is waiting for approval, so that it runs.
-
-        Args:
-            request_id: The `id` of a request in the report's `approvals`.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such request.
-            Conflict: The request was already answered or is over, or the run is not at
-                `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.approve`, for async code."""
         return await asyncio.to_thread(self._run.approve, request_id, **options)
 
     async def deny(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Deny a step that is waiting for approval, so that it fails.
-
-        Args:
-            request_id: The `id` of a request in the report's `approvals`.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such request.
-            Conflict: The request was already answered or is over, or the run is not at
-                `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.deny`, for async code."""
         return await asyncio.to_thread(self._run.deny, request_id, **options)
 
     async def cancel(self, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Stop the run, and undo its steps, newest first.
-
-        Args:
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has ended or is already unwinding, or its pivot (or else its first
-                retriable step) may have taken effect.
-            Conflict: The session was already cancelled, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.cancel`, for async code."""
         return await asyncio.to_thread(self._run.cancel, **options)
 
     async def pause(self, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Begin no new call until `resume`. Calls under way finish, and timers keep running.
-
-        Args:
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has ended.
-            Conflict: It is already paused, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.pause`, for async code."""
         return await asyncio.to_thread(self._run.pause, **options)
 
     async def resume(self, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Continue a run that was paused, or held because Redis may have lost writes.
-
-        Args:
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has ended.
-            Conflict: It is not paused, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.resume`, for async code."""
         return await asyncio.to_thread(self._run.resume, **options)
 
     async def signal(
@@ -794,127 +652,27 @@ class AsyncRun(Generic[R]):
         key: str | None = None,
         **options: Unpack[DecisionOptions],
     ) -> Report[R]:
-        """Send the value that a `plan.wait_for` waits for. An early signal is kept.
-
-        Args:
-            name: The signal's name in the plan.
-            value: Its value, of the type that the plan declares.
-            key: Your name for this signal. A repeat with the same key does nothing.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has ended, is unwinding or has had too many signals, or only the app's
-                code can validate the value.
-            Conflict: The run is not at `if_version`.
-            InvalidInput: The plan has no such signal, or an argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.signal`, for async code."""
         return await asyncio.to_thread(self._run.signal, name, value, key=key, **options)
 
     async def abandon(self, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """End the run as it is. Nothing is undone.
-
-        Args:
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has ended, or it holds locks and a call may still take effect.
-            Conflict: It was already abandoned, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.abandon`, for async code."""
         return await asyncio.to_thread(self._run.abandon, **options)
 
     async def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Erase an ended run's values for good, in Redis and the archive. Its events stay.
-
-        Args:
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            Refused: The run has not ended.
-            Conflict: The run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.redact`, for async code."""
         return await asyncio.to_thread(self._run.redact, **options)
 
     async def retry(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Give fresh attempts to a step that is waiting for a person.
-
-        Args:
-            step_id: The step's id, as the report gives it.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such step.
-            Refused: A retry could repeat an effect, or would change nothing.
-            Conflict: The step is not waiting for a retry, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.retry`, for async code."""
         return await asyncio.to_thread(self._run.retry, step_id, **options)
 
     async def probe(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Run the step's probe, to learn whether a call with an unknown outcome took effect.
-
-        Args:
-            step_id: The step's id, as the report gives it.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such step.
-            Refused: The step has no probe, has not begun or is still running.
-            Conflict: The outcome is known, a probe is under way, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.probe`, for async code."""
         return await asyncio.to_thread(self._run.probe, step_id, **options)
 
     async def skip(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
-        """Go on without a call that failed.
-
-        Args:
-            step_id: The step's id, as the report gives it.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such step.
-            Refused: The call may have taken effect or has not failed, or the plan uses its output.
-            Conflict: The step is not waiting for a decision, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.skip`, for async code."""
         return await asyncio.to_thread(self._run.skip, step_id, **options)
 
     async def resolve(
@@ -925,27 +683,7 @@ class AsyncRun(Generic[R]):
         output: object = _NO_OUTPUT,
         **options: Unpack[DecisionOptions],
     ) -> Report[R]:
-        """Record what a call with an unknown outcome did, after you have checked at the provider.
-
-        Args:
-            step_id: The step's id, as the report gives it.
-            landed: Whether the call took effect.
-            output: What the call would have returned. It is required if the call took effect and
-                the plan uses its output.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no such step.
-            Refused: The call is still running or may yet arrive, or `output` is required.
-            Conflict: The outcome is already known, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.resolve`, for async code."""
         resolve = self._run.resolve
         return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **options)
 
@@ -958,50 +696,14 @@ class AsyncRun(Generic[R]):
         force: bool = False,
         **options: Unpack[DecisionOptions],
     ) -> Report[R]:
-        """Undo steps that are still in effect, newest first, even past the pivot.
-
-        With neither `last` nor `to`, it undoes all of them.
-
-        Args:
-            last: Undo only this many of the newest steps that are still in effect.
-            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
-            key: Your name for this undo. A repeat with the same key does nothing.
-            force: Go past a step that has no undo or remedy, and leave it in effect.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The run's report, once the decision is recorded.
-
-        Raises:
-            NotFound: The run has no step with the id in `to`.
-            Refused: The undo is not possible now. `preview_undo` says why.
-            Conflict: The key was used for a different undo, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached. The decision may have been recorded.
-        """
+        """`Run.undo`, for async code."""
         undo = self._run.undo
         return await asyncio.to_thread(undo, last=last, to=to, key=key, force=force, **options)
 
     async def preview_undo(
         self, *, last: int | None = None, to: str | None = None, force: bool = False
     ) -> UndoPreview:
-        """Show what `undo` would do with these arguments. Nothing is recorded.
-
-        Args:
-            last: Undo only this many of the newest steps that are still in effect.
-            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
-            force: Go past a step that has no undo or remedy, and leave it in effect.
-
-        Returns:
-            What would happen to each step, or why the undo would be refused.
-
-        Raises:
-            NotFound: The run has no step with the id in `to`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Run.preview_undo`, for async code."""
         return await asyncio.to_thread(self._run.preview_undo, last=last, to=to, force=force)
 
 

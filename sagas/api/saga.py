@@ -153,47 +153,13 @@ class AsyncSaga(Generic[In, R]):
     async def start(
         self, input: In, *, key: str | None = None, by: str | None = None, reason: str | None = None
     ) -> Run[R]:
-        """Start a run, and return once it is stored. Workers then run its steps.
-
-        Args:
-            input: The run's input, of the type that the function declares.
-            key: Your name for the run, of up to 200 characters. The same key and input give the
-                same run, so give one wherever the call may be repeated.
-            by: Who started it, for the journal.
-            reason: Why, for the journal.
-
-        Returns:
-            A handle on the run. Call its `wait` for the outcome.
-
-        Raises:
-            InvalidInput: An argument is not valid.
-            Conflict: The key has started a run with another saga or input.
-            StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
-                so repeat the call with the same key.
-            InvalidPlan: The app has `task_always_eager` on.
-        """
+        """`Saga.start`, for async code."""
         return await asyncio.to_thread(self._saga.start, input, key=key, by=by, reason=reason)
 
     async def start_many(
         self, inputs: Mapping[str, In], *, by: str | None = None, reason: str | None = None
     ) -> dict[str, Run[R]]:
-        """Start a run for each key, in batches. It is safe to repeat.
-
-        Args:
-            inputs: The input of each run, by its start key.
-            by: Who started them, for the journal.
-            reason: Why, for the journal.
-
-        Returns:
-            A handle on each run, by its key.
-
-        Raises:
-            InvalidInput: A key or an input is not valid. No run was started.
-            Conflict: Some keys had started a run with another saga or input. The error's `keys`
-                lists them, and every other run was started.
-            StoreUnavailable: The store can't be reached, or can't take the runs. Some may have
-                started, so repeat the whole call.
-        """
+        """`Saga.start_many`, for async code."""
         return await asyncio.to_thread(self._saga.start_many, inputs, by=by, reason=reason)
 
     async def start_on_commit(

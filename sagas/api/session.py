@@ -188,12 +188,12 @@ class AsyncSession:
 
     @property
     def run(self) -> Run[None]:
-        """The session's run, for reading its report and making decisions on it."""
+        """`Session.run`, for async code."""
         return self._driver.join()
 
     @property
     def aio(self) -> Self:
-        """The same methods as coroutines, which don't block the event loop."""
+        """`Session.aio`, for async code."""
         return self
 
     @overload
@@ -205,64 +205,15 @@ class AsyncSession:
     async def do(self, step: Step[P, R], /, *a: P.args, **k: P.kwargs) -> R: ...
 
     async def do(self, step: Step[..., Any], /, *a: Any, **k: Any) -> Any:
-        """Run a step on a worker, and wait for its output.
-
-        Args:
-            step: The step. In a rejoined session, give it an id with `step.named("...")` unless it
-                is readonly, so that a repeated request can't run it twice.
-            *a: The step's positional arguments, without `ctx`.
-            **k: The step's keyword arguments.
-
-        Returns:
-            What the step returned.
-
-        Raises:
-            StepFailed: The step is certainly not in effect. The session stays open.
-            Pending: There is no outcome yet: it is unknown, the step awaits approval, or the
-                session's `timeout` passed.
-            Refused: The session has ended or is waiting for a person, or the step needs an id.
-            Conflict: The id was used with another step or other arguments.
-            InvalidInput: The step is not this app's, or its arguments are not valid.
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Session.do`, for async code."""
         return await run_async(self._driver.host, self._driver.do(step, a, k))
 
     async def undo(self, **options: Unpack[UndoDecisionOptions]) -> Report[None]:
-        """Undo steps that are still in effect, newest first, and wait for that to finish.
-
-        With neither `last` nor `to`, it undoes all of them.
-
-        Args:
-            last: Undo only this many of the newest steps that are still in effect.
-            to: Undo back to and including the step with this id. Give `last` or `to`, not both.
-            key: Your name for this undo. A repeat with the same key does nothing.
-            force: Go past a step that has no undo or remedy, and leave it in effect.
-            by: Who decided. The default is the login name.
-            reason: Why, for the journal.
-            if_version: Decide only if the run is still at this version, taken from a report.
-
-        Returns:
-            The session's report, once the undo is over or needs a person.
-
-        Raises:
-            Pending: The session's `timeout` passed first.
-            Refused: The undo is not possible now. `session.run.preview_undo` says why.
-            NotFound: The session has no step with the id in `to`.
-            Conflict: The key was used for a different undo, or the run is not at `if_version`.
-            InvalidInput: An argument is not valid.
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Session.undo`, for async code."""
         return await run_async(self._driver.host, self._driver.undo(**options))
 
     async def close(self) -> Report[None]:
-        """End the session, and leave its steps in effect. Closing it twice is harmless.
-
-        Returns:
-            The session's report.
-
-        Raises:
-            StoreUnavailable: The store can't be reached.
-        """
+        """`Session.close`, for async code."""
         return await asyncio.to_thread(self._driver.close)
 
     def __await__(self) -> Generator[Any, None, Self]:

@@ -44,18 +44,19 @@ def undocumented(function: Any, doc: str | None) -> list[str]:
 
 
 @pytest.mark.parametrize("handle", HANDLES)
-def test_a_handle_and_its_twin_document_every_parameter(handle: type) -> None:
+def test_a_handle_documents_every_parameter(handle: type) -> None:
     assert undocumented(handle.__init__, inspect.getdoc(handle)) == []
-    for cls in (handle, twin_of(handle)):
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            if not name.startswith("_") and not hasattr(sagas.Catalogue, name):
-                assert "Returns:" in (method.__doc__ or ""), method
-                assert undocumented(method, inspect.getdoc(method)) == [], method
+    for name, method in inspect.getmembers(handle, inspect.isfunction):
+        if not name.startswith("_") and not hasattr(sagas.Catalogue, name):
+            assert "Returns:" in (method.__doc__ or ""), method
+            assert undocumented(method, inspect.getdoc(method)) == [], method
 
 
 @pytest.mark.parametrize("handle", HANDLES)
-def test_a_twin_says_what_the_blocking_method_says(handle: type) -> None:
+def test_a_twin_names_its_blocking_method_or_documents_its_own_parameters(handle: type) -> None:
     for name, method in inspect.getmembers(twin_of(handle), inspect.isfunction):
-        # These two take or give something else in async code.
-        if not name.startswith("_") and name not in ("start_on_commit", "session"):
-            assert method.__doc__ == getattr(handle, name).__doc__
+        if name in ("start_on_commit", "session"):
+            # These two take or give something else in async code.
+            assert undocumented(method, inspect.getdoc(method)) == [], method
+        elif not name.startswith("_"):
+            assert method.__doc__.endswith(f".{name}`, for async code."), method

@@ -10,7 +10,8 @@ import sagas
 from sagas.authoring.options import StepOptions, UndoOptions
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 
 
 def quoted(page):
@@ -73,3 +74,10 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
             assert anchor in slugs, (path, anchor)
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_paths_that_contributors_are_given_exist(page):
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / page).read_text())
+    assert len(paths) > 5
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "sagas" / p).exists())] == []
