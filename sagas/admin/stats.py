@@ -31,7 +31,7 @@ class Totals(Struct, frozen=True):
     failed_compensations: dict[str, int]
 
 
-class OldestParked(Struct, frozen=True):
+class Parked(Struct, frozen=True):
     run_id: str
     seconds: float
 
@@ -55,7 +55,7 @@ class Stats(Struct, frozen=True):
     runs: dict[str, int]
     """Those in Redis, by status."""
     pending_approvals: int
-    oldest_parked: OldestParked | None
+    oldest_parked: Parked | None
     totals: Totals
     queues: dict[str, Queue]
     unsent: Queue
@@ -86,7 +86,7 @@ def stats(backend: Backend) -> Stats:
         namespace=backend.engine.namespace,
         runs={status.value: count for status, count in seen.runs.items()},
         pending_approvals=seen.runs[Status.AWAITING_APPROVAL],
-        oldest_parked=OldestParked(parked.run_id, age(parked.since)) if parked else None,
+        oldest_parked=Parked(parked.run_id, age(parked.since)) if parked else None,
         totals=_totals(Counter(seen.counts)),
         queues={name: queue(waiting) for name, waiting in seen.queues.items()},
         unsent=queue(seen.unsent),

@@ -53,6 +53,8 @@ log = logging.getLogger("sagas")
 # Before its claim a worker holds nothing, so it may give up: the message is sent again.
 _PATIENCE_BEFORE_CLAIM = 30.0
 _CLAIMS = (Claimed, ProbeClaimed)
+# After these the process lives on, long enough to give back a claim whose call it has not made.
+_INTERRUPTS = (Exception, SystemExit, KeyboardInterrupt)
 
 
 class Executor:
@@ -200,7 +202,7 @@ class Executor:
 
         try:
             chain.relay.run(call.message, call.task, work)
-        except (Exception, SystemExit, KeyboardInterrupt):
+        except _INTERRUPTS:
             # Reported as a death, a call that was never made would be left in doubt.
             if unmade:
                 self._give_back(unmade, "its worker was interrupted")
@@ -215,25 +217,31 @@ class Executor:
     ) -> tuple[CallResult, ClaimedCall | None]:
         """Make the call and report it. Returns the result, and any call claimed with the report."""
         message, slot, header = call.message, call.slot, call.snapshot.state.header
-        with (
-            telemetry.About(message.run_id, slot),
-            self._heartbeat.holding(message.run_id, lease_name(slot), header.lease),
-        ):
-            with telemetry.calling(header, slot, message.task) as span:
-                result = _with_arguments(make(self.engine, call, self._invoke), call)
-                span.finish(word := result.word, result.note)
-            op = call.snapshot.state.op(slot.step, slot.operation)
-            # Where there is doubt, much hangs on when the call ended, so the store is asked.
-            sure = isinstance(result.command, ReportCall) and not result.command.leaves_doubt
-            plain = sure and word in ("landed", "rejected") and not op.doubts
-            known = call.snapshot.at(self.engine.host.monotonic()) if plain else None
-            following = self._report(message, result, known, chain if plain else None)
-            if word in ("unknown", "error"):
-                said = f"The {'probe of' if slot.probe else 'call to'} {message.step} raised."
-                log_error(logging.WARNING, said, result.note, result.traceback)
-        if isinstance(result.error, (SystemExit, KeyboardInterrupt)):
-            raise result.error
-        return result, following
+        following = None
+        try:
+            with (
+                telemetry.About(message.run_id, slot),
+                self._heartbeat.holding(message.run_id, lease_name(slot), header.lease),
+            ):
+                with telemetry.calling(header, slot, message.task) as span:
+                    result = _with_arguments(make(self.engine, call, self._invoke), call)
+                    span.finish(word := result.word, result.note)
+                op = call.snapshot.state.op(slot.step, slot.operation)
+                # Where there is doubt, much hangs on when the call ended, so the store is asked.
+                sure = isinstance(result.command, ReportCall) and not result.command.leaves_doubt
+                plain = sure and word in ("landed", "rejected") and not op.doubts
+                known = call.snapshot.at(self.engine.host.monotonic()) if plain else None
+                following = self._report(message, result, known, chain if plain else None)
+                if word in ("unknown", "error"):
+                    said = f"The {'probe of' if slot.probe else 'call to'} {message.step} raised."
+                    log_error(logging.WARNING, said, result.note, result.traceback)
+            if isinstance(result.error, (SystemExit, KeyboardInterrupt)):
+                raise result.error
+            return result, following
+        except _INTERRUPTS:
+            if following:
+                self._give_back(following, "its worker was interrupted")
+            raise
 
     def _report(
         self,

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import contextmanager
 from typing import Annotated
 
 import pytest
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, SecretStr
 
 from sagas import Ctx, Plan
 from sagas.engine import handoff
+from sagas.engine.heartbeat import Heartbeat
 from sagas.store.redis import client as store_client
 from sagas.transport.handoff import STATE_HEADER
 from sagas.transport.publish import Publisher
@@ -19,7 +21,7 @@ from tests.dispatch.line import Line
 
 @pytest.fixture
 def line(server, monkeypatch):
-    # So that the time a test takes is not what ends a stint.
+    # So that the time a test takes is not what ends a chain of hand-offs.
     monkeypatch.setattr(handoff, "FRESH_SECONDS", 600)
     monkeypatch.setattr(handoff, "LONGEST_SECONDS", 600)
     made = Line(server.url)
@@ -68,6 +70,19 @@ def test_a_claim_that_no_replica_confirms_makes_no_call(line, monkeypatch):
     serve_one(line)
     assert (line.ledger(run), outcomes(run)) == (["a"], [("a", "landed"), ("b", "unavailable")])
     assert (run.report().unknown, run.verify()) == ([], [])
+
+
+def test_an_interrupt_just_after_a_report_gives_the_next_claim_back(line, monkeypatch):
+    @contextmanager
+    def interrupted(*_):
+        yield
+        raise SystemExit
+
+    monkeypatch.setattr(Heartbeat, "holding", interrupted)
+    run = line.plain.start({})
+    with pytest.raises(SystemExit):
+        serve_one(line)
+    assert (line.ledger(run), outcomes(run)) == (["a"], [("a", "landed"), ("b", "unavailable")])
 
 
 def test_a_task_that_does_not_start_gives_its_claim_back(line):
