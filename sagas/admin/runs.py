@@ -10,8 +10,10 @@ from sagas.api.backend import Backend
 from sagas.api.client import RunFinder
 from sagas.api.decisions import DecisionOptions
 from sagas.api.run import Run
+from sagas.core.decide.operator import target_of_resolve
 from sagas.core.errors import NotFound
 from sagas.core.filters import Filter
+from sagas.core.ids import call_name
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.explain import Line, explain
 from sagas.reports.models import Report, Summary
@@ -93,3 +95,10 @@ def send_signal(
 ) -> Report[Any]:
     """As `run.signal`, but `value` is JSON, and is converted to the signal's type."""
     return run._signal(name, value, key, signed, from_json=True)
+
+
+def call_to_resolve(run: Run[Any], step_id: str) -> str:
+    """The name of the call that a `resolve` of this step speaks of. It may be the step's undo."""
+    engine = run._backend.engine
+    state = engine.insist(lambda: engine.load(run.id, [step_id])).state
+    return call_name(step_id, target_of_resolve(state, step_id)[0])

@@ -11,7 +11,7 @@ from sagas import (
 from sagas.admin import runs
 from sagas.admin.bulk import STEP_VERBS, Verb
 from sagas.admin.formatting import escape
-from sagas.admin.runs import RunFilters
+from sagas.admin.runs import RunFilters, call_to_resolve
 from sagas.api.decisions import DecisionOptions
 from sagas.api.run import Run
 from sagas.cli import bulk, files, options, screen, views
@@ -199,6 +199,8 @@ def resolve(
 
     Use it when a call's outcome is unknown, after you have looked in the provider's own records.
     The run acts on your word, so a wrong --not-landed can cause a duplicate.
+
+    If the unknown call is the step's undo or remedy, --landed means that this worked.
     """
     # Two flags and not one switch, or the last of a contradictory pair would silently win.
     if landed == not_landed:
@@ -206,11 +208,12 @@ def resolve(
     if not_landed and output is not None:
         raise click.UsageError("a call that did not land has no --output.")
     run = _open_run(target, name, dry_run)
+    call = call_to_resolve(run, step)
     if output is None:
         report = run.resolve(step, landed=landed, **signed)
     else:
         report = run.resolve(step, landed=True, output=files.read_json(output), **signed)
-    _print_decision(report, f"{step} {'landed' if landed else 'did not land'}", dry_run, as_json)
+    _print_decision(report, f"{call} {'landed' if landed else 'did not land'}", dry_run, as_json)
 
 
 @options.command
@@ -309,7 +312,9 @@ def undo(
     else:
         if dry_run:
             _print_preview(preview)
-        _print_decision(report, f"undo {views.count(len(preview.steps), 'effect')}", dry_run, False)
+        kept = len(set(preview.standing) & {step.id for step in preview.steps})
+        what = f"undo {views.count(len(preview.steps) - kept, 'effect')}"
+        _print_decision(report, f"{what}, and leave {kept}" if kept else what, dry_run, False)
         if carrier and not report.status.settled:
             screen.say(carrier.sentence)
 
@@ -400,7 +405,7 @@ def _ask(target: Target, run: Run[Any], verb: str, as_json: bool, signed: Decisi
 
 
 def _print_preview(preview: UndoPreview) -> None:
-    views.impact("To be taken back, in this order:", preview.steps)
+    views.impact("The undo goes through these steps, in this order:", preview.steps)
     if preview.standing:
         screen.say(f"Still in effect afterwards: {', '.join(preview.standing)}")
     if preview.unconfirmed:

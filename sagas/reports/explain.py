@@ -256,6 +256,10 @@ def _call_advice(
     elif op.in_doubt:
         yield from _search_advice(reading, step_id, operation, op)
         choices = _resolutions(step_id)
+        if operation is not Operation.DO:
+            # The command names only the step, whose own call has certainly landed.
+            worked, failed = f"if the {operation} worked", f"if {step_id} is still in effect"
+            choices = _resolutions(step_id, worked, failed)
         if state.policy(step_id, operation).probe:
             choices.append(_choice("probe", "or ask its probe again", step_id=step_id))
         choices.append(_choice("retry", "or call again with the same key", step_id=step_id))
@@ -267,13 +271,13 @@ def _call_advice(
         if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
             yield from _corrections(rehearsal, step_id)
         choices = _choices_after_failure(reading, step_id, operation, op)
-        yield from _suggest(rehearsal, "Fix the cause, then:", choices)
+        yield from _suggest(rehearsal, "Choose one:", choices)
 
 
 def _choices_after_failure(
     reading: ReportBuilder, step_id: str, operation: Operation, op: Op
 ) -> list[_Choice]:
-    retry = _choice("retry", step_id=step_id)
+    retry = _choice("retry", "once you have fixed the cause", step_id=step_id)
     if operation is Operation.DO:
         return [
             retry,
@@ -384,7 +388,10 @@ def _suggest_once_quiet(rehearsal: Rehearsal, op: Op, choices: list[_Choice]) ->
 
 
 def _too_soon_to_look(reading: ReportBuilder, until: int) -> str:
-    return f"A request may still reach the provider until {_time(reading, until)}, so check later."
+    return (
+        f"A request may still reach the provider until {_time(reading, until)}. "
+        "If you find nothing, look again after that."
+    )
 
 
 def _held_advice(rehearsal: Rehearsal) -> Iterator[Line]:

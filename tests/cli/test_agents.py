@@ -26,6 +26,7 @@ def test_an_undo_is_previewed_forced_and_made_once(desk: Desk) -> None:
         r"email.confirm +IRREVERSIBLE\n.*\n +payment.capture +IRREVERSIBLE, has", rehearsal
     )
     assert "Still in effect afterwards: stock.reserve, email.confirm" in rehearsal
+    assert "Dry run, not recorded: undo 1 effect, and leave 1." in rehearsal
     assert desk.actions(key) == FORWARD
     words = ("undo", key, "--last", "3", "--force", "--key", "ticket-1", "--by", "ada")
     assert [step["reversal"] for step in data(*words)["preview"]["steps"]] == [

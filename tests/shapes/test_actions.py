@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sagas import Action, Refused
+from sagas.admin.runs import call_to_resolve
 from sagas.core.commands import HoldRun
 from tests.support.rig import WEEK
 
@@ -197,3 +198,18 @@ def test_a_redacted_run_is_not_offered_another_redaction(yard):
     assert names(run) == ["undo", "redact"]
     run.redact()
     assert (run.actions(), run.why()[0]) == ([], "completed.")
+
+
+def test_advice_on_an_undo_in_doubt_says_what_each_answer_means(yard):
+    def saga(plan, _):
+        plan.do(yard.hold, 1)
+        plan.do(yard.pay, 2)
+
+    yard.script("pay", "reject")
+    yard.script("hold.undo", "land error")
+    run, report = yard.play(saga)
+    assert (report.reason.code, call_to_resolve(run, "hold")) == ("unknown_outcome", "hold.undo")
+    assert [line.partition(" hold ")[2] for line in run.why() if "sagas resolve" in line] == [
+        "--landed    # if the undo worked",
+        "--not-landed    # if hold is still in effect",
+    ]

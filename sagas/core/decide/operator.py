@@ -76,7 +76,7 @@ def cancel(draft: Draft, command: Cancel) -> None:
         verb = "has landed" if header.wall is Wall.PASSED else "may have landed"
         raise Refused(
             f"{draft.state.plan.wall or 'a pivot'} {verb}, and it is the point of no return, so "
-            "the run can't be cancelled. Let the run finish, or abandon it."
+            "the run can't be cancelled. `sagas why` says what can be done."
         )
     draft.emit(e.Cancelled(draft.now, command.by, command.reason))
     start_unwinding(draft, Cause(ReasonCode.CANCELLED, note=command.reason))
