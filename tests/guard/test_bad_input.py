@@ -144,7 +144,7 @@ def test_a_wrong_call_is_explained(post, words, cause):
 
 
 def test_no_step_can_take_a_guards_queue():
-    with pytest.raises(InvalidPlan, match="a guard's"):
+    with pytest.raises(InvalidPlan, match="reserved for the MCP guard"):
 
         @Catalogue().readonly("peek", queue="@guard")
         def peek(ctx: Ctx) -> None: ...

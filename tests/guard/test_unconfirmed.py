@@ -25,7 +25,7 @@ async def test_it_is_listed_everywhere_and_nothing_says_that_nothing_stands(post
     assert "unconfirmed" in post.sagas("show", run.key)
     assert json.loads(post.sagas("export", run.key))["report"]["unconfirmed"] == ["put"]
     assert "Nothing stands" not in said + why + post.said()
-    with pytest.raises(Refused, match="If put landed, resolve it first"):
+    with pytest.raises(Refused, match="unless put took effect.*resolve it as landed"):
         run.undo()
 
     def settled():
@@ -45,7 +45,9 @@ async def test_the_session_goes_on_and_a_call_found_to_have_landed_can_be_undone
         await client.call_tool("create")
         assert "Unconfirmed" in asked.shown[1] and "standing: nothing" not in asked.shown[1]
         (run,) = post.runs()
-        assert "may stand afterwards: create\n" in post.sagas("undo", run.key, "--all", "--dry-run")
+        assert "may be in effect afterwards: create\n" in post.sagas(
+            "undo", run.key, "--all", "--dry-run"
+        )
         (found := post.folder / "found.json").write_text('{"structuredContent": {"id": "r-1"}}')
         post.sagas("resolve", run.key, "create", "--landed", "--output", str(found))
         post.sagas("undo", run.key, "--all")

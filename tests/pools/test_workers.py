@@ -104,8 +104,9 @@ def test_a_terminated_step_costs_its_process(inn, step, signal):
 @on("prefork", "solo", "threads", "gevent")
 def test_a_timed_out_attempt_lasts_until_its_thread_ends(inn):
     [run] = inn.start("abandoned")
-    eventually(lambda: (reason := run.report().reason) and reason.code == "unknown_outcome")
-    assert inn.ledger(run.id) == ["greet", "charge"]
+    eventually(lambda: "paged by sagas:alert" in inn.ledger(run.id))
+    assert run.report().reason.code == "unknown_outcome"
+    assert inn.ledger(run.id) == ["greet", "charge", "paged by sagas:alert"]
 
 
 @on("spawn")

@@ -42,8 +42,8 @@ class Offers:
         if report.reason.code == "lock_timeout":
             return
         run, step = self._run(rehearse=True), self.history.state().steps.get(report.reason.step_id)
-        # With two of a step's calls unknown, resolving the newer leaves the run's reason as it was.
-        twice = step and sum(op.unknown for _, op in step.ops()) > 1
+        # If two of a step's calls need a resolve, the first leaves the run's reason as it was.
+        twice = step and sum(bool(op.unknown or op.bad_output) for _, op in step.ops()) > 1
         for action in run.actions():
             if action.name not in NO_REPAIR:
                 value = {action.needs: 1} if action.needs else {}
