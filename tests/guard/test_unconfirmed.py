@@ -25,7 +25,7 @@ async def test_it_is_listed_everywhere_and_nothing_says_that_nothing_stands(post
     assert "unconfirmed" in post.sagas("show", run.key)
     assert json.loads(post.sagas("export", run.key))["report"]["unconfirmed"] == ["put"]
     assert "Nothing stands" not in said + why + post.said()
-    with pytest.raises(Refused, match="unless put took effect.*resolve it as landed"):
+    with pytest.raises(Refused, match=r"unless put took effect.*resolve it as landed"):
         run.undo()
 
     def settled():
