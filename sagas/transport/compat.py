@@ -5,7 +5,9 @@ Any release of theirs may change these names. So each function and class here ha
 """
 
 import logging
+import selectors
 import sys
+import time
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -95,3 +97,33 @@ class RefusesWhenClosed(Mixin):  # type: ignore[misc]
         if self.connection is None or self.connection.client is None:
             raise redis.ConnectionError("the channel is closed")
         return super()._connparams(asynchronous)
+
+
+class WatchesBrpop(Mixin):  # type: ignore[misc]
+    """Lets a Redis channel notice that its BRPOP will never be answered.
+
+    The worker only waits for that socket to be readable, so no socket timeout applies.
+    """
+
+    _brpop_began = 0.0
+
+    def _brpop_start(self, *args: Any, **options: Any) -> None:
+        self._brpop_began = time.monotonic()
+        super()._brpop_start(*args, **options)
+
+    def require_brpop_answered(self) -> None:
+        """Raise a connection error if the answer is more than `health_check_interval` late."""
+        waits, connection = getattr(self, "brpop_timeout", 1), self._in_poll
+        if not (connection and connection._sock and waits and self.health_check_interval):
+            return
+        if time.monotonic() - self._brpop_began < waits + self.health_check_interval:
+            return
+        # A busy worker leaves the answer unread. `can_read` would take it out of the socket.
+        with selectors.DefaultSelector() as selector:
+            selector.register(connection._sock, selectors.EVENT_READ)
+            if selector.select(0):
+                return
+        # Or closing the channel would wait for the answer too.
+        self._in_poll = None
+        connection.disconnect()
+        raise redis.ConnectionError("the broker has not answered a BRPOP")

@@ -271,3 +271,33 @@ def test_a_closed_redis_channel_raises_a_connection_error(server: LocalRedis) ->
         channel.close()
         with pytest.raises(redis.ConnectionError, match="the channel is closed"):
             channel.queue_declare("q", passive=True)
+
+
+def test_a_consumer_with_no_event_loop_notices_that_its_link_is_silent(server: LocalRedis) -> None:
+    options, received = {"health_check_interval": 1, "socket_timeout": 1}, []
+    with Link(server.port) as link:
+        app: Any = Celery(
+            broker=url(link.port), broker_transport_options=options, set_as_current=False
+        )
+        channels.protect(app)
+        connection, queue = app.connection_for_read(), kombu.Queue("silent", no_ack=True)
+        kombu.Consumer(connection, [queue], on_message=received.append).consume()
+        with pytest.raises(TimeoutError):
+            connection.drain_events(timeout=0.1)
+        link.silence()
+        link.mend()
+
+        def gave_up_or_was_served() -> bool:
+            try:
+                connection.drain_events(timeout=0.2)
+            except TimeoutError:
+                with kombu.Connection(server.url) as direct:
+                    direct.Producer().publish("hello", routing_key="silent")
+                return False
+            except redis.ConnectionError as error:
+                # The worker then connects again. A newer kombu does that itself.
+                return "has not answered" in str(error)
+            return bool(received)
+
+        eventually(gave_up_or_was_served)
+        connection.collect()
