@@ -105,6 +105,7 @@ class WatchesBrpop(Mixin):  # type: ignore[misc]
     The worker only waits for that socket to be readable, so no socket timeout applies.
     """
 
+    _in_poll: Any
     _brpop_began = 0.0
 
     def _brpop_start(self, *args: Any, **options: Any) -> None:
