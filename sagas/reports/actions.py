@@ -52,7 +52,10 @@ class Rehearsal:
 
     def actions(self) -> list[Action]:
         """Every decision that the run would accept now."""
-        offered = (self.offer(verb, **args) for verb, args in _candidates(self.reading.state))
+        reading = self.reading
+        # A timer that is due counts before any decision, though no keeper has acted on it yet.
+        due = decide(reading.state, c.Recheck(), reading.now, reading.leases, self._lookups).state
+        offered = (self.offer(verb, **args) for verb, args in _candidates(due))
         return [action for action in offered if action]
 
     def offer(self, verb: str, /, **args: Any) -> Action | None:

@@ -34,6 +34,18 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     assert totals["late landings"] > 100
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(7740, id="a disputed step whose undo lacks its output"),
+        pytest.param(31325, id="a retry of an approval that no keeper has expired"),
+        pytest.param(49455, id="a retry of a wait that no keeper has timed out"),
+    ],
+)
+def test_a_rare_history_keeps_every_promise(seed):
+    assert check(seed)[1] is None
+
+
 def test_a_seed_gives_the_same_history_in_another_process(pytestconfig):
     command = [sys.executable, "-m", "tests.simulation", "--replay", "7"]
     said = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
