@@ -59,10 +59,11 @@ def order_and_die(counter, library, when):
     die()
 
 
-def relay_and_die(counter, point):
-    """Just before one of its writes or commits, in SQL, Redis or the broker.
+def relay_and_die(counter, server, point):
+    """Just before one of its writes or commits, in "sql" or in "redis", which is the broker too.
 
-    A kill anywhere else leaves the same behind as one of these.
+    A kill anywhere else leaves the same behind as one of these. Each server's are counted apart:
+    how many go to Redis varies with timing, which could otherwise skip a point in SQL.
     """
     points, send = count(), redis.connection.AbstractConnection.send_packed_command
 
@@ -80,8 +81,10 @@ def relay_and_die(counter, point):
             passing()
         send(self, packed, *args, **options)
 
-    sa.event.listen(counter.outbox.database.engine, "before_execute", executing)
-    redis.connection.AbstractConnection.send_packed_command = sending
+    if server == "sql":
+        sa.event.listen(counter.outbox.database.engine, "before_execute", executing)
+    else:
+        redis.connection.AbstractConnection.send_packed_command = sending
     counter.outbox.tick(counter.engine)
 
 
