@@ -54,6 +54,10 @@ class Servers:
     def replica_of(self, master: int) -> int:
         port = self.start(*SAFE, "repl-diskless-sync-delay 0", f"replicaof {LOOPBACK} {master}")
         self.processes.until("a replica to be online", lambda: port in online_replicas(master))
+        # For up to a second an online replica gets no writes, and Sentinel may promote it even so.
+        client(master).set("streaming", port)
+        self.processes.until("it to get writes", lambda: client(port).get("streaming") == str(port))
+        client(master).delete("streaming")
         return port
 
     def kill(self, port: int) -> None:
