@@ -211,6 +211,8 @@ class AddNode(Decision, frozen=True):
     """A session's caller asks for a wait or a `keep`. If the id is taken, nothing happens."""
 
     node: Node
+    at_once: bool = False
+    """A `keep` does not wait for other operations. A step that is claimed later comes after it."""
 
 
 class ReportTurn(Struct, frozen=True):

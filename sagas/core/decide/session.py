@@ -28,7 +28,8 @@ def add(draft: Draft, command: Add | AddNode) -> None:
             f"now {status}. Open one with a new key."
         )
     if isinstance(command, AddNode):
-        waits = isinstance(command.node, Keep)
+        undoing = bool(header.unwinding or header.undoing)
+        waits = isinstance(command.node, Keep) and (undoing or not command.at_once)
     elif command.declaration.kind is Kind.READONLY:
         waits = not command.at_once
     else:
