@@ -149,8 +149,13 @@ async def _ignoring_errors(work: ClientTask, client: Client) -> None:
         await work(client)
 
 
-def over_http(url: str, headers: Mapping[str, str], timeout: float | httpx2.Timeout) -> Transport:
-    """Reach a server by Streamable HTTP."""
+def over_http(
+    url: str,
+    headers: Mapping[str, str],
+    timeout: float | httpx2.Timeout,
+    first_hooks: Mapping[str, Any] | None = None,
+) -> Transport:
+    """Reach a server by Streamable HTTP. `first_hooks` are event hooks of the HTTP client."""
 
     @asynccontextmanager
     async def transport(connection: Connection) -> AsyncIterator[Any]:
@@ -158,7 +163,8 @@ def over_http(url: str, headers: Mapping[str, str], timeout: float | httpx2.Time
             if response.request.method == "POST":
                 connection.http_status = response.status_code
 
-        hooks = {"response": [note_status, note_reply]}
+        hooks = dict(first_hooks or {})
+        hooks["response"] = [*hooks.get("response", ()), note_status, note_reply]
         async with (
             httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as http,
             streamable_http_client(
