@@ -16,7 +16,8 @@ from sagas.admin import guards
 from sagas.admin.formatting import log_line
 from sagas.cli import files, options, screen
 from sagas.cli.target import Target
-from sagas.guard.settings import GuardSettings, Mode, ServerAddress
+from sagas.guard.rules import Mode, Rules
+from sagas.guard.settings import GuardSettings, ServerAddress
 from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
@@ -46,6 +47,18 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
     )
 
 
+def _patterns(ctx: click.Context, option: click.Parameter, given: list[str]) -> tuple[str, ...]:
+    patterns = tuple(each.strip() for words in given for each in words.split(","))
+    if not all(patterns):
+        raise click.BadParameter("expected tool names or patterns, such as read_*,list_*.")
+    return patterns
+
+
+def _rule(flag: str, help: str) -> click.Option:
+    help += " A pattern may use * and ?. Repeat the option, or separate patterns with commas."
+    return click.Option([flag], multiple=True, metavar="PATTERN", callback=_patterns, help=help)
+
+
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1)
 @click.option("--http", "url", metavar="URL", help="A Streamable HTTP server, in place of COMMAND.")
@@ -64,7 +77,10 @@ def _seconds(flag: str, default: float, help: str) -> click.Option:
     help="log passes every call. gate asks for approval of each call that is not read-only. "
     "block refuses calls that have no undo.",
 )
-@click.option("--saga", is_flag=True, help="When a call fails, undo the earlier ones.")
+@click.option("--saga", is_flag=True, help="When a call fails, undo back to the last checkpoint.")
+@click.option(
+    "--tools", is_flag=True, help="Add the tools sagas_changes, sagas_checkpoint and sagas_undo."
+)
 @click.option(
     "--declare",
     metavar="FILE",
@@ -100,7 +116,11 @@ def guard(
     url: str | None,
     headers: tuple[str, ...],
     mode: Mode,
+    allow: tuple[str, ...],
+    ask: tuple[str, ...],
+    deny: tuple[str, ...],
     saga: bool,
+    tools: bool,
     declare: str | None,
     untrusted_server: bool,
     fails_cleanly: tuple[str, ...],
@@ -127,8 +147,9 @@ def guard(
         declared = guards.parse_declarations(files.read_bytes(declare), declare)
     settings = GuardSettings(
         address=address,
-        mode=mode,
+        rules=Rules(mode, allow, ask, deny),
         saga=saga,
+        tools=tools,
         declared=declared,
         trusted=not untrusted_server,
         fails_cleanly=frozenset(fails_cleanly),
@@ -152,8 +173,12 @@ def guard(
 
 
 guard.params += (
-    _seconds("--approval-timeout", 120, "Refuse a call that nobody has approved within S seconds."),
-    _seconds("--call-timeout", 60, "After S seconds with no reply, a call's outcome is unknown."),
+    _rule("--allow", "Pass these tools' calls without asking, whatever the mode."),
+    _rule("--ask", "Ask for approval of these tools' calls, even if --allow matches."),
+    _rule("--deny", "Refuse these tools' calls, and don't list the tools."),
+    _seconds("--approval-timeout", 600, "Refuse a call that nobody has approved within S seconds."),
+    _seconds("--call-timeout", 60, "After S seconds of silence, a call's outcome is unknown."),
+    _seconds("--max-call-time", 600, "Let progress and forms extend a call to S seconds at most."),
     _seconds("--start-timeout", 30, "Give the server S seconds to start and list its tools."),
 )
 

@@ -26,9 +26,10 @@ from pydantic import BaseModel
 
 from sagas.core.context import Unavailable
 from sagas.guard import wording
-from sagas.guard.requests import Context, PendingRequests, is_modern
+from sagas.guard.requests import Context, PendingRequest, PendingRequests, is_modern, served
 from sagas.guard.stdio import CAPABILITIES
-from sagas.guard.upstream import ToolCache, Upstream
+from sagas.guard.tools import ToolCache
+from sagas.guard.upstream import Upstream
 from sagas.guard.wording import quoted
 
 _LEVELS = get_args(types.LoggingLevel)
@@ -205,15 +206,23 @@ class NotificationRelay:
     async def _ask(self, question: types.InputRequest, answer: type[BaseModel]) -> Any:
         await self._greeted.wait()
         try:
-            if self._older_client:
-                return await self._older_client.session.send_request(question, answer)
-            for request in self._requests.active:
-                if request.ctx.method in _MAY_ASK:
+            with self._upstream.questions.asking():
+                if self._older_client:
+                    return await self._older_client.session.send_request(question, answer)
+                if request := self._asker():
                     return await request.ask(question, answer)
         except MCPError as error:
             return error.error
         why = "The client has left, or takes questions only during one of its requests."
         return types.ErrorData(code=types.INVALID_REQUEST, message=why)
+
+    def _asker(self) -> PendingRequest | None:
+        """Choose the request that carries a question. An older server does not say which asks."""
+        able = [each for each in self._requests.active if each.ctx.method in _MAY_ASK]
+        if self._modern_server and (known := served.get()) in able:
+            return known
+        # A request that only waits for approval may have a dialog open already.
+        return next((each for each in reversed(able) if each.at_server), able[0] if able else None)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
         quoted: dict[str, Any] = {"message": wording.relayed(params.message)}

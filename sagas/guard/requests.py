@@ -8,7 +8,8 @@ import asyncio
 import json
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, cast
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
@@ -18,8 +19,14 @@ from pydantic import BaseModel
 
 Context = ServerRequestContext[Any, Any]
 
+Work = Callable[["PendingRequest"], Awaitable[dict[str, Any]]]
+
+served: ContextVar["PendingRequest | None"] = ContextVar("served", default=None)
+"""The request for which the server is being called."""
+
 _KEPT_SECONDS = 3600
 _QUESTION = "question"
+_PER_CONNECTION = "io.modelcontextprotocol/"
 
 
 def is_modern(version: str) -> bool:
@@ -29,14 +36,24 @@ def is_modern(version: str) -> bool:
 class PendingRequest:
     """One request, and the task that is serving it."""
 
-    def __init__(
-        self, ctx: Context, work: Callable[["PendingRequest"], Awaitable[BaseModel]]
-    ) -> None:
+    def __init__(self, ctx: Context, work: Work) -> None:
         self.ctx, self.identity = ctx, _identity(ctx)
         self.on_drop: Callable[[], None] | None = None
         """Called if the client stops waiting, in place of cancelling the work."""
+        self.at_server = False
+        """The server is at work on it, so the server's questions may be about it."""
         self.questions = asyncio.Queue[tuple[types.InputRequest, asyncio.Future[Any]]]()
         self.task = asyncio.ensure_future(work(self))
+
+    @property
+    def forwarded_meta(self) -> types.RequestParamsMeta | None:
+        """Its `_meta`, without what describes the client's own connection."""
+        meta = {
+            name: value
+            for name, value in (self.ctx.meta or {}).items()
+            if name != "progress_token" and not name.startswith(_PER_CONNECTION)
+        }
+        return cast(types.RequestParamsMeta, meta) or None
 
     async def ask(self, question: types.InputRequest, answer: type[BaseModel]) -> Any:
         """Put a question to the client, and wait for its answer."""
@@ -49,6 +66,12 @@ class PendingRequest:
             raise MCPError(types.INVALID_PARAMS, "The client did not answer the question.")
         return given
 
+    async def next_question(self) -> tuple[types.InputRequest, asyncio.Future[Any]]:
+        """Wait for a question whose answer is still wanted."""
+        while (entry := await self.questions.get())[1].done():
+            pass
+        return entry
+
     def drop(self) -> None:
         (self.on_drop or self.task.cancel)()
 
@@ -58,13 +81,11 @@ class PendingRequests:
         self.active: list[PendingRequest] = []
         self._asked: dict[str, tuple[PendingRequest, asyncio.Future[Any]]] = {}
 
-    async def serve(
-        self, ctx: Context, params: Any, work: Callable[[PendingRequest], Awaitable[BaseModel]]
-    ) -> BaseModel:
+    async def serve(self, ctx: Context, params: Any, work: Work) -> dict[str, Any] | BaseModel:
         """Begin or resume a request. Return its result, or its next question for the client."""
         state = getattr(params, "request_state", None)
         request = self._begin(ctx, work) if state is None else self._resume(ctx, state, params)
-        asking = asyncio.ensure_future(request.questions.get())
+        asking = asyncio.ensure_future(request.next_question())
         try:
             await asyncio.wait((request.task, asking), return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
@@ -72,7 +93,8 @@ class PendingRequests:
             raise
         finally:
             asking.cancel()
-        if request.task.done():
+        # A question goes first, since the server may have asked it for another request.
+        if not asking.done():
             return request.task.result()
         question, reply = asking.result()
         state = secrets.token_urlsafe(18)
@@ -83,13 +105,11 @@ class PendingRequests:
         )
         return types.InputRequiredResult(input_requests={_QUESTION: question}, request_state=state)
 
-    def _begin(
-        self, ctx: Context, work: Callable[[PendingRequest], Awaitable[BaseModel]]
-    ) -> PendingRequest:
+    def _begin(self, ctx: Context, work: Work) -> PendingRequest:
         request = PendingRequest(ctx, work)
         self.active.append(request)
 
-        def over(task: asyncio.Future[BaseModel]) -> None:
+        def over(task: asyncio.Future[Any]) -> None:
             self.active.remove(request)
             if not task.cancelled():
                 # Read, so that asyncio does not log one that no client waits for.

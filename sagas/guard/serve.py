@@ -5,24 +5,28 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from mcp.server.runner import serve_loop
-from mcp.server.stdio import stdio_server
 
 from sagas.core.context import Unavailable
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
-from sagas.guard.proxy import ProxyServer, ToolCallHandler, in_thread
+from sagas.guard import own_tools
+from sagas.guard.handler import ToolCallHandler, in_thread
+from sagas.guard.proxy import ProxyServer
 from sagas.guard.registry import GuardRegistry
 from sagas.guard.relay import NotificationRelay
 from sagas.guard.requests import PendingRequests
-from sagas.guard.sessions import ClientSessions, SessionWorker
+from sagas.guard.sessions import ClientSessions
 from sagas.guard.settings import GuardSettings
 from sagas.guard.stdio import ClientPipes
 from sagas.guard.sweeper import Sweeper
-from sagas.guard.upstream import ToolCache, Upstream
+from sagas.guard.tools import ToolCache
+from sagas.guard.upstream import Upstream
+from sagas.guard.waiting import WaitingCalls
+from sagas.guard.worker import SessionWorker
 from sagas.store.redis.local import STOP_SIGNALS
 
 log = logging.getLogger("sagas.guard")
@@ -60,10 +64,12 @@ class _Guard:
         self._engine, self._settings, self._restart_store = engine, settings, restart_store
         self._pipes, self._upstream = ClientPipes(), Upstream(settings)
         self._registry = GuardRegistry(engine, settings.address.saga)
-        self._worker = SessionWorker(engine, self._upstream, self._registry.me)
-        self._sessions = ClientSessions(self._worker, settings)
+        waiting = WaitingCalls(settings.approval_timeout)
+        self._worker = SessionWorker(engine, self._upstream, self._registry.me, waiting)
+        self._sessions = ClientSessions(self._worker, self._registry.index, settings)
         self._sweeper = Sweeper(self._worker, self._registry, self._sessions)
-        self._requests, self._tools = PendingRequests(), ToolCache(settings)
+        self._requests = PendingRequests()
+        self._tools = ToolCache(settings, own_tools.TOOLS if settings.tools else ())
         self._calls = ToolCallHandler(self._upstream, self._tools, self._sessions)
         self._relay = NotificationRelay(
             self._upstream, self._requests, self._tools, settings.start_timeout
@@ -96,10 +102,9 @@ class _Guard:
             self._tools,
             self._calls,
             self._relay,
-            self._settings.call_timeout,
+            self._settings,
         )
         await in_thread(lambda: self._engine.insist(self._registry.join))
-        await self._calls.lock.acquire()
         self._work += (
             in_thread(lambda: self._sweeper.run(self._winding_down)),
             asyncio.ensure_future(self._catch_up()),
@@ -108,8 +113,8 @@ class _Guard:
         in_thread(lambda: Keeper(self._engine).run(self._stopped))
         # Again, in case the client's first message came too late for the first look.
         self._relay.offer(await self._pipes.capabilities(None))
-        pipes, options = cast(Any, self._pipes), proxy.create_initialization_options()
-        async with stdio_server(pipes, pipes) as (incoming, outgoing):
+        options = proxy.create_initialization_options()
+        async with self._pipes.streams() as (incoming, outgoing):
             if self._relay.needs_older_client(server):
                 # The client falls back on the server's protocol, as it would with no guard.
                 await serve_loop(proxy, incoming, outgoing, lifespan_state={}, init_options=options)
@@ -120,10 +125,10 @@ class _Guard:
         """Hold the client's tool calls back until what earlier guards left has been dealt with."""
         try:
             with suppress(Unavailable):
-                await self._tools.list(await self._upstream.client())
+                await self._tools.refresh(await self._upstream.client())
             await in_thread(self._sweeper.caught_up.wait)
         finally:
-            self._calls.lock.release()
+            self._calls.caught_up.set()
 
     async def _wind_down(self, signalled: asyncio.Future[Any]) -> None:
         """Let the work under way finish. After a signal, it gets only a short grace period."""
@@ -143,8 +148,7 @@ class _Guard:
 
     def _leave(self) -> None:
         try:
-            with self._sessions.lock:
-                self._sessions.close()
-                self._registry.leave()
+            self._sessions.close()
+            self._registry.leave()
         except StoreUnavailable as error:
             log.warning("sagas guard: %s The next guard will close the session.", error)

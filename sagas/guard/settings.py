@@ -4,15 +4,14 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 from urllib.parse import urlsplit
 
 from sagas.core.ids import digest
 from sagas.core.messages import GUARDED
+from sagas.guard.rules import Rules
 from sagas.mcp.declarations import CompensateBlock
 from sagas.store.redis.connection import masked
 
-Mode = Literal["log", "gate", "block"]
 
 
 def plain_name(text: str) -> str:
@@ -61,13 +60,19 @@ class GuardSettings:
     """The options of `sagas guard`, which its `--help` describes. Timeouts are in seconds."""
 
     address: ServerAddress
-    mode: Mode
+    rules: Rules
     saga: bool
+    tools: bool = False
     declared: Mapping[str, CompensateBlock]
     trusted: bool
     fails_cleanly: frozenset[str] = frozenset()
     approval_timeout: float
     call_timeout: float
+    max_call_time: float = 0
     start_timeout: float
     invocation: str
     """`sagas` and the options that reach this guard's store, to begin suggested commands."""
+
+    @property
+    def longest_call(self) -> float:
+        return max(self.max_call_time, self.call_timeout)

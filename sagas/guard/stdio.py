@@ -13,13 +13,16 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import anyio
 from anyio.abc import Process
 from mcp import types
+from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
+from pydantic import BaseModel
 
+from sagas.guard import surrogates
 from sagas.guard.wording import quoted, visible
 from sagas.mcp.connection import MAX_MESSAGE_BYTES
 
@@ -109,10 +112,29 @@ class ClientPipes:
                 return types.ClientCapabilities.model_validate(said)
         return types.ClientCapabilities()
 
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
+        """Yield the streams that the SDK's server takes."""
+        outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+        pipes = cast(Any, self)
+
+        async def write(unused: Any) -> None:
+            async with to_send, unused:
+                async for each in to_send:
+                    await self.write(_line(each.message))
+
+        async with (
+            stdio_server(pipes, pipes) as (incoming, unused),
+            anyio.create_task_group() as group,
+            outgoing,
+        ):
+            group.start_soon(write, unused)
+            yield incoming, outgoing
+
     async def __aiter__(self) -> AsyncIterator[str]:
         while (line := await self._lines.get()) is not None:
             if isinstance(line, bytes):
-                yield line.decode(errors="replace")
+                yield surrogates.hide(line).decode(errors="replace")
                 continue
             why = f"sagas guard: the message is {OVERSIZED}. The server was not called."
             log.warning("%s", why)
@@ -121,7 +143,7 @@ class ClientPipes:
 
     async def write(self, text: str) -> None:
         """Write a little at a time, so that a client which does not read can't stall the guard."""
-        rest = memoryview(text.encode())
+        rest = memoryview(surrogates.restore(text.encode()))
         async with self._writing:
             with suppress(BrokenPipeError, ConnectionResetError):
                 while rest:
@@ -199,9 +221,9 @@ async def server_process(
     async def write() -> None:
         assert process.stdin
         async for each in to_send:
-            text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            line = surrogates.restore(_line(each.message).encode())
             with suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-                await process.stdin.send(text.encode() + b"\n")
+                await process.stdin.send(line)
 
     try:
         async with anyio.create_task_group() as group:
@@ -245,7 +267,24 @@ def _parse(line: bytes | Oversized) -> types.JSONRPCMessage | None:
 
 
 def _message(line: bytes) -> types.JSONRPCMessage:
-    return types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
+    # Not pydantic's parser, which gives up sooner on nested values.
+    try:
+        value = json.loads(surrogates.hide(line).decode(errors="replace"))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return types.jsonrpc_message_adapter.validate_python(value, by_name=False)
+
+
+def _line(message: types.JSONRPCMessage) -> str:
+    try:
+        return message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
+    except ValueError:
+        # It is nested too deeply for pydantic.
+        return json.dumps(message, default=_fields, ensure_ascii=False) + "\n"
+
+
+def _fields(model: BaseModel) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in model.model_fields_set}
 
 
 def _unreadable(request: int | str | None, why: str) -> types.JSONRPCError | None:

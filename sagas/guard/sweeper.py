@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from sagas.core.commands import Cancel, ReportDeath
+from sagas.core.commands import ReportDeath
 from sagas.core.context import Unavailable
 from sagas.core.decide.operation import claimed_slot
-from sagas.core.enums import Kind, Operation, Status
+from sagas.core.enums import Status
 from sagas.core.errors import SagaError, StoreUnavailable
-from sagas.core.state import Phase, State
+from sagas.core.state import State
 from sagas.guard.registry import (
     HEARTBEAT_SECONDS,
     GuardRegistry,
@@ -18,7 +18,8 @@ from sagas.guard.registry import (
     owner_of,
     responsible_guard,
 )
-from sagas.guard.sessions import ClientSessions, SessionWorker
+from sagas.guard.sessions import ClientSessions
+from sagas.guard.worker import SessionWorker
 from sagas.reports.actions import Rehearsal
 from sagas.reports.explain import explain
 
@@ -28,8 +29,6 @@ _SWEEP_SECONDS = 0.2
 _AFTER_A_FAULT_SECONDS = 3.0
 # How long new calls are held back for an undo that waits, for its backoff or a lease.
 _CATCH_UP_SECONDS = 20.0
-# A stored note begins with its error's class, so these classes can't be renamed.
-_SERVER_FAILURES = ("ErrorReply", "Unavailable")
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 
@@ -70,6 +69,10 @@ class Sweeper:
                 restart_store()
 
     def sweep(self) -> None:
+        if self._sessions.may_owe_unwinding:
+            with self._sessions.turns.if_free() as free:
+                if free:
+                    self._sessions.unwind_if_owed()
         for status in _WATCHED:
             # Newest first, as within a session.
             for run_id in sorted(self._registry.index.sessions(status), reverse=True):
@@ -102,37 +105,26 @@ class Sweeper:
         """Advance a session, if it is this guard's or this guard is responsible for it."""
         key, worker = self._key(run_id), self._worker
         if key == self._sessions.key:
-            if status is not Status.OPEN and self._sessions.lock.acquire(blocking=False):
-                try:
-                    worker.advance(run_id)
-                finally:
-                    self._sessions.lock.release()
+            if status is not Status.OPEN:
+                self._advance(run_id, status)
         elif self._is_responsible(owner_of(key)):
             self._report_dead_guards(worker.refresh(run_id))
-            header = worker.advance(run_id).header
-            if header.status is Status.OPEN and self._owes_unwinding(run_id):
-                why = worker.engine.note("its last call failed")
-                worker.engine.apply(run_id, Cancel(by=worker.name, reason=why.ref), [why])
-                header, status = worker.advance(run_id).header, Status.COMPENSATING
-            self._behind |= not header.status.settled
+            state = self._advance(run_id, status)
+            if state.header.open and worker.unwind_if_failed(run_id):
+                state = self._advance(run_id, status := Status.COMPENSATING)
+            header = state.header
+            unfinished = header.status is Status.COMPENSATING or bool(worker.unwanted(state))
+            self._behind |= unfinished and not header.status.settled
             if header.open:
                 worker.close(run_id)
             if status is Status.COMPENSATING and header.status.ended:
                 self._explain(run_id)
 
-    def _owes_unwinding(self, run_id: str) -> bool:
-        """Whether a guard with `--saga` died between a call's failure and its cancel."""
-        builder = self._worker.read(run_id)
-        state = builder.state
-        if not (state.plan.steps and builder.value(state.header.input).get("saga")):
-            return False
-        newest = state.plan.steps[-1].id
-        do = state.op(newest, Operation.DO)
-        # A call that the guard itself refused unwinds nothing. Only the note can tell: the state
-        # and the journal record it as `rejected`, just like a server's error that proves as much.
-        tried = str(builder.value(do.note)).startswith(_SERVER_FAILURES)
-        has_effect = state.plan.declaration(newest).kind is not Kind.READONLY
-        return has_effect and do.phase is Phase.FAILED and tried
+    def _advance(self, run_id: str, status: Status) -> State:
+        if status is not Status.COMPENSATING:
+            return self._worker.advance(run_id, undos=False)
+        with self._sessions.turns.if_free() as free:
+            return self._worker.advance(run_id, undos=free)
 
     def _is_responsible(self, owner: str) -> bool:
         registry = self._registry
@@ -152,7 +144,7 @@ class Sweeper:
 
     def _report(self, run_id: str, status: Status) -> None:
         # The client's own call is reported with its result.
-        if self._key(run_id) != self._sessions.key or not self._sessions.lock.locked():
+        if not self._worker.waiting.is_attended(run_id):
             self._explain(run_id)
 
     def _explain(self, run_id: str) -> None:

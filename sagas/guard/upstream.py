@@ -1,9 +1,11 @@
-"""The guard's connection to the real server, and its list of that server's tools."""
+"""The guard's connection to the real server."""
 
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -12,15 +14,17 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from sagas.adapters.http.headers import conceal, credentials
-from sagas.core.context import Unavailable, Unknown
-from sagas.core.enums import Kind
+from sagas.core.context import Rejected, Unavailable, Unknown
+from sagas.guard import surrogates, verbatim
+from sagas.guard.patience import Patience, Questions
 from sagas.guard.settings import GuardSettings
 from sagas.guard.stdio import server_process
-from sagas.guard.steps import ErrorReply, Json, ToolInfo
+from sagas.guard.steps import ErrorReply, Json
+from sagas.guard.waiting import identity
 from sagas.guard.wording import quoted
-from sagas.mcp.connection import ClientTask, Connection, Transport, as_json, over_http
-from sagas.mcp.declarations import Classification, classify
+from sagas.mcp.connection import ClientTask, Connection, Transport, over_http
 from sagas.mcp.outcomes import (
+    FailedReply,
     Replies,
     ToolFailed,
     classify_error,
@@ -34,6 +38,19 @@ log = logging.getLogger("sagas.guard")
 
 _STOPPING = "the guard is stopping"
 _REPLACED = "it was replaced"
+
+
+STILL_RUNNING = "an earlier call with these arguments got no reply, and may still be running"
+
+Progress = Callable[[float, float | None, str | None], Awaitable[None]]
+
+
+class NoReply(Unknown):
+    """The server may still be at work on the call."""
+
+
+class InvalidCall(ErrorReply):
+    """The server knows no such tool, or refused its arguments. The client can simply correct it."""
 
 
 class Upstream:
@@ -53,7 +70,10 @@ class Upstream:
         self._connected_with: Mapping[str, Any] = self.options
         self._open: set[Connection] = set()
         """The current connection, and earlier ones that are still shutting down."""
-        self._calls: set[anyio.CancelScope] = set()
+        self.questions = Questions()
+        self._calls: set[asyncio.Future[Json]] = set()
+        self._unfinished: dict[str, asyncio.Future[Any]] = {}
+        """The effects that the server may still be at work on, though nobody waits for them."""
         self._closed = False
 
     async def client(self) -> Client:
@@ -87,41 +107,106 @@ class Upstream:
                 # Two copies of a server may not be able to share its files.
                 await asyncio.wait([connection.task])
 
-    async def call(
-        self, tool: str, arguments: Json | None, seconds: float, **options: Any
-    ) -> types.CallToolResult:
-        """Call a tool within `seconds`.
+    def may_be_running(self, tool: str, arguments: Json | None) -> bool:
+        return bool(self._unfinished) and identity([tool, arguments or {}]) in self._unfinished
 
-        Raises `ErrorReply` if the server answers with an error, `Unavailable` if nothing was sent,
-        and `Unknown` after any other failure.
+    async def call(
+        self,
+        tool: str,
+        arguments: Json | None,
+        seconds: float,
+        *,
+        extendable: bool = False,
+        has_effect: bool = True,
+        progress: Progress | None = None,
+        meta: types.RequestParamsMeta | None = None,
+    ) -> Json:
+        """Call a tool within `seconds`, and return its result even if that is marked `isError`.
+
+        Raises `ErrorReply` for a JSON-RPC error, `Unavailable` or `Rejected` if nothing was sent,
+        and `Unknown` after any other failure. An `extendable` call also ends if it goes silent.
         """
-        connection, clean = None, tool in self._settings.fails_cleanly
-        with anyio.move_on_after(seconds) as scope:
-            self._calls.add(scope)
-            try:
+        if has_effect and self.may_be_running(tool, arguments):
+            raise Rejected(f"it was not sent: {STILL_RUNNING}")
+        silence = self._settings.call_timeout if extendable else seconds
+        patience = Patience(silence, seconds, self.questions)
+        try:
+            with anyio.fail_after(patience.silence):
                 client, connection = await self.ready(), self._connection
-                assert connection
-                connection.begin_call()
-                with watching() as replies:
-                    result = await client.call_tool(tool, arguments, **options)
-            except Unavailable:
-                raise
+        except TimeoutError:
+            late = f"the server could not be reached within {patience.silence:g} s"
+            raise Unavailable(late) from None
+        assert connection
+
+        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+            patience.note_progress()
+            if progress:
+                await progress(done, total, message)
+
+        # Progress is asked for even if the client wants none, since it extends the call.
+        request = partial(client.call_tool, tool, arguments, progress_callback=on_progress, meta=meta)
+        self._calls.add(task := asyncio.ensure_future(self._exchange(tool, request, connection)))
+        task.add_done_callback(self._on_finished)
+        connection.begin_call()
+        try:
+            if not await patience.wait(task):
+                raise NoReply(patience.complaint)
+            if task.cancelled():
+                raise NoReply("the guard was stopped before the server replied")
+            return task.result()
+        except NoReply:
+            if has_effect:
+                self._watch(identity([tool, arguments or {}]), task)
+            else:
+                task.cancel()
+            raise
+        finally:
+            connection.end_call()
+
+    async def _exchange(
+        self, tool: str, request: Callable[[], Awaitable[object]], connection: Connection
+    ) -> Json:
+        with watching() as replies:
+            try:
+                return await verbatim.fetch("tools/call", request())
             except Exception as error:
-                assert connection
-                raise self._interpret(tool, error, replies, connection, clean=clean) from None
-            finally:
-                self._calls.discard(scope)
-                if connection:
-                    connection.end_call()
-            if result.is_error:
-                certain = did_nothing(tool, result, replies, fails_cleanly=clean)
-                raise ErrorReply(result, self._hide_secrets(message_of(result)), certain=certain)
-            return result
-        if connection is None:
-            raise Unavailable(f"the server could not be reached within {seconds:g} s")
-        if self._closed:
-            raise Unknown("the guard was stopped before the server replied")
-        raise Unknown(f"the server did not reply within {seconds:g} s")
+                failure = self._interpret(tool, error, replies, connection)
+                if isinstance(error, ConnectionClosedError) and not self._settings.address.url:
+                    # The call is over only once the server's processes are.
+                    await asyncio.wait([connection.task])
+                raise failure from None
+
+    def _on_finished(self, task: asyncio.Future[Json]) -> None:
+        self._calls.discard(task)
+        if not task.cancelled():
+            # Read, so that asyncio does not log one that nobody waits for.
+            task.exception()
+
+    def _watch(self, call: str, task: asyncio.Future[Json]) -> None:
+        """Count a call as running until its reply comes, or else for as long as any call may run.
+
+        It is not cancelled, since a server need not stop, and would then never say that it has.
+        """
+
+        async def watch() -> None:
+            longest = self._settings.longest_call
+            with anyio.move_on_after(longest), suppress(Exception):
+                try:
+                    await task
+                except NoReply:
+                    await anyio.sleep(longest)
+            del self._unfinished[call]
+
+        self._unfinished[call] = asyncio.ensure_future(watch())
+
+    def checked(self, tool: str, result: Json) -> Json:
+        """Return a result with its defaults filled in, or raise `ErrorReply` if it is an error."""
+        if result.get("isError") is not True:
+            return {"content": [], "isError": False} | result
+        parts = result["content"] if isinstance(result.get("content"), list) else []
+        texts = (part.get("text") for part in parts if isinstance(part, dict))
+        content: list[Any] = [types.TextContent(text=each) for each in texts if isinstance(each, str)]
+        raise self._error(tool, types.CallToolResult(content=content, is_error=True), Replies())
 
     def reach(self) -> None:
         """Run `ready` from another thread."""
@@ -130,7 +215,7 @@ class Upstream:
     def send(self, tool: str, arguments: Json | None, seconds: float) -> Json:
         """Run `call` from another thread."""
         call = self.call(tool, arguments, seconds)
-        return as_json(asyncio.run_coroutine_threadsafe(call, self._loop).result())
+        return self.checked(tool, asyncio.run_coroutine_threadsafe(call, self._loop).result())
 
     def close_if_lost(self, error: MCPError) -> None:
         """Drop the connection if the error of a request shows that it is gone."""
@@ -140,8 +225,8 @@ class Upstream:
     def give_up(self) -> None:
         """Send no more calls, and end those that are under way as unknown."""
         self._closed = True
-        for scope in self._calls:
-            scope.cancel()
+        for task in self._calls:
+            task.cancel()
         for connection in self._open:
             if not connection.connected:
                 connection.close(_STOPPING)
@@ -159,6 +244,7 @@ class Upstream:
             start_timeout=self._settings.start_timeout,
             background=self.on_connect,
             cache=None,
+            middleware=[verbatim.note_result],
             **self.options,
         )
         self._open.add(connection)
@@ -168,7 +254,8 @@ class Upstream:
     def _transport(self) -> Transport:
         address = self._settings.address
         if address.url:
-            return over_http(address.url, address.headers, httpx2.Timeout(30, read=None))
+            timeout = httpx2.Timeout(30, read=None)
+            return over_http(address.url, address.headers, timeout, surrogates.HTTP_HOOKS)
         return lambda connection: server_process(address.command, connection.close)
 
     def _on_closed(self, connection: Connection) -> None:
@@ -186,7 +273,7 @@ class Upstream:
         return self._hide_secrets(quoted(str(error) or type(error).__name__, 300))
 
     def _interpret(
-        self, tool: str, error: Exception, replies: Replies, connection: Connection, *, clean: bool
+        self, tool: str, error: Exception, replies: Replies, connection: Connection
     ) -> Exception:
         """Turn the SDK's error into one that gives the call's outcome."""
         kind, message = classify_error(error, replies)
@@ -194,83 +281,24 @@ class Upstream:
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
             connection.close(error.message)
         if kind is ToolFailed and isinstance(error, MCPError):
-            certain = did_nothing(tool, error, replies, fails_cleanly=clean)
-            return ErrorReply(error, message, certain=certain)
+            return self._error(tool, error, replies)
         if kind is Unavailable:
             return Unavailable(message)
+        # Over HTTP, the server outlives a lost connection or a gateway's timeout.
+        unknown = NoReply if self._settings.address.url else Unknown
         if isinstance(error, ConnectionClosedError):
             why = self._why_closed(connection)
-            return Unknown(f"the server went away before it replied: {why}")
-        return Unknown(f"{message:.300}")
+            return unknown(f"the server went away before it replied: {why}")
+        return unknown(f"{message:.300}")
+
+    def _error(self, tool: str, reply: FailedReply, replies: Replies) -> ErrorReply:
+        text = self._hide_secrets(message_of(reply))
+        if did_nothing(tool, reply, replies, fails_cleanly=False):
+            return InvalidCall(reply, text, certain=True)
+        clean = tool in self._settings.fails_cleanly
+        return ErrorReply(reply, text, certain=did_nothing(tool, reply, replies, fails_cleanly=clean))
 
     def _hide_secrets(self, text: str) -> str:
         # A server's error may quote the credentials that it was given.
         address = self._settings.address
         return conceal(text, [*address.headers.values(), *credentials(os.environ, address.url)])
-
-
-class ToolCache:
-    """The server's tools. The guard lists them itself, since a client need not."""
-
-    def __init__(self, settings: GuardSettings) -> None:
-        self._settings = settings
-        self._known: dict[str, types.Tool] = {}
-        self._listed_by: Client | None = None
-        self._warned: set[str] = set()
-
-    def forget(self) -> None:
-        self._listed_by = None
-
-    def compare(self, page: Sequence[types.Tool]) -> None:
-        """Forget the list if the client's listing differs: a server may not announce changes."""
-        if any(self._known.get(tool.name) != tool for tool in page):
-            self.forget()
-
-    async def info(self, client: Client, name: str) -> ToolInfo:
-        """Classify a tool. Raises `Unavailable` if the tools can't be listed."""
-        if self._listed_by is not client or name not in self._known:
-            await self.list(client)
-        classification = self._classify(name)
-        undo = classification.compensation
-        return ToolInfo(classification, bool(undo and self._classify(undo.tool_name).idempotent))
-
-    async def list(self, client: Client) -> None:
-        # Noted first, so that a change which is announced meanwhile is not missed.
-        self._listed_by = client
-        try:
-            with anyio.fail_after(self._settings.start_timeout):
-                self._known = await _every_page(client)
-        except Exception as error:
-            self.forget()
-            why = "it did not answer" if isinstance(error, TimeoutError) else quoted(str(error))
-            raise Unavailable(f"the server's tools can't be listed: {why}") from error
-        for name in self._settings.declared.keys() - self._known.keys():
-            self._warn_once(f"--declare names {quoted(name)}, a tool that the server lacks.")
-        for name in self._settings.fails_cleanly - self._known.keys():
-            self._warn_once(f"--fails-cleanly names {quoted(name)}, a tool that the server lacks.")
-        for name in self._known:
-            classification = self._classify(name)
-            if classification.kind is Kind.UNDECLARED and classification.source != "none":
-                self._warn_once(f"{quoted(name)} counts as undeclared: {classification.reason}.")
-
-    def _classify(self, name: str) -> Classification:
-        tool = self._known.get(name) or types.Tool(name=name, input_schema={"type": "object"})
-        return classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            log.warning("sagas guard: %s", text)
-
-
-async def _every_page(client: Client) -> dict[str, types.Tool]:
-    """List every tool. Unlike an import, a guard serves on if names or cursors are repeated."""
-    tools: dict[str, types.Tool] = {}
-    cursor, seen = None, set[str | None]()
-    while client.server_capabilities.tools is not None:
-        page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor) or cursor in seen:
-            break
-        seen.add(cursor)
-    return tools

@@ -1,21 +1,27 @@
 """What the guard tells people and agents.
 
 Every line begins with the guard's own words. Text from a client or a server is only ever shown
-as JSON, in which it can neither end its quotes nor begin a line.
+as JSON, in which it can neither end its quotes nor begin a line, or as a diff behind a bar.
 """
 
 import json
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from sagas.core.effects import EffectState, effect_state
 from sagas.core.enums import Kind, Operation, Status
 from sagas.core.state import State
+from sagas.guard import changes
+from sagas.guard.changes import Change, UndoPlan
+from sagas.guard.rules import Verdict
 from sagas.guard.steps import Json
 from sagas.mcp.declarations import Classification
 from sagas.reports.build import ReportBuilder
 
 _LONGEST = 500
 _MOST_LINES = 20
+_MOST_DIFF_LINES = 100
 _LABELS = ("title", "description", "enumNames")
 _NO_UNDO = {
     Kind.IRREVERSIBLE: "it can't be undone",
@@ -26,6 +32,16 @@ ROOTS_NEED_HANDSHAKE = (
     "sagas guard: this server can be given a client's roots only over protocol 2025-11-25, and "
     "the guard does not serve without them. Connect with that protocol, by sending `initialize`."
 )
+
+
+class Run(NamedTuple):
+    """A session, and the command that reaches its store."""
+
+    sagas: str
+    key: str | None
+
+    def command(self, verb: str, *more: str) -> str:
+        return " ".join((self.sagas, verb, str(self.key), *more))
 
 
 def quoted(value: object, longest: int = _LONGEST) -> str:
@@ -49,7 +65,8 @@ def _effects(builder: ReportBuilder, wanted: EffectState) -> list[tuple[str, Jso
     for node in state.plan.steps:
         step = state.step(node.id)
         if (
-            state.plan.declaration(node.id).kind is not Kind.READONLY
+            state.plan.is_step(node.id)
+            and state.plan.declaration(node.id).kind is not Kind.READONLY
             and effect_state(step) == wanted
         ):
             found.append((node.id, builder.value(step.given) or {}))
@@ -60,7 +77,7 @@ def _listed(builder: ReportBuilder, heading: str, wanted: EffectState) -> list[s
     """List calls under a heading. Older ones are only counted, but every tool is named."""
     effects, lines = _effects(builder, wanted), []
     for step_id, call in effects[-_MOST_LINES:]:
-        kind = builder.state.plan.declaration(step_id).kind
+        kind = builder.state.declaration(step_id).kind
         remark = f" ({_NO_UNDO[kind]})" if wanted == "standing" and kind in _NO_UNDO else ""
         lines.append(f"  - {quoted(call.get('tool'))} {quoted(call.get('arguments'), 200)}{remark}")
     earlier = Counter(call.get("tool") for _, call in effects[:-_MOST_LINES])
@@ -74,32 +91,111 @@ def _remaining(builder: ReportBuilder, heading: str) -> list[str]:
     return _listed(builder, heading, "standing") + maybe
 
 
-def prompt(
-    builder: ReportBuilder,
-    tool: str,
-    arguments: Json | None,
-    classification: Classification,
-    request: str,
-    sagas: str,
-) -> str:
-    lines = ["sagas guard: allow this call?", f"Tool: {quoted(tool)}"]
+def doubtful(builder: ReportBuilder) -> list[str]:
+    maybe = _listed(builder, "Unconfirmed (failed, but may have taken effect):", "unconfirmed")
+    return maybe + _listed(builder, "Unknown, and may have taken effect:", "unknown")
+
+
+def call_lines(tool: str, arguments: Json | None) -> list[str]:
+    lines = [f"Tool: {quoted(tool)}"]
     given = [f"  {quoted(name)}: {quoted(value)}" for name, value in (arguments or {}).items()]
     lines += ["Arguments:", *given[:_MOST_LINES]] if given else ["Arguments: none"]
     if len(given) > _MOST_LINES:
         lines.append(f"  and {len(given) - _MOST_LINES} more")
-    if classification.compensation:
+    return lines
+
+
+def impact(builder: ReportBuilder, step_id: str, classification: Classification) -> list[str]:
+    """Describe what approving a call would do."""
+    reading = builder.reading(step_id)
+    lines = _diff(reading["diff"]) if reading.get("diff") else []
+    if reading.get("no_undo") is not None:
+        lines.append(f"Undo: none. This call can't be undone: {quoted(reading['no_undo'])}")
+    elif classification.compensation:
         lines.append(f"Undo: it can be undone, by {quoted(classification.compensation.tool_name)}.")
+    elif classification.kind is Kind.COMPENSABLE:
+        lines.append("Undo: it can be undone.")
+    elif classification.kind is Kind.READONLY:
+        lines.append("Undo: none is needed. It only reads.")
     elif classification.kind is Kind.IRREVERSIBLE:
         lines.append("Undo: none. It is irreversible, and can't be undone.")
     else:
         lines.append(f"Undo: none is known. It is undeclared: {quoted(classification.reason)}")
     lines += [f"Scope: {quoted(list(classification.scope))}"] if classification.scope else []
     lines += [f"Notes: {quoted(classification.notes)}"] if classification.notes else []
-    lines += _remaining(builder, "Already standing:") or ["Already standing: nothing"]
-    run = builder.state.header.key
-    lines.append(f"See it in full: {sagas} show {run}")
-    lines.append(f"Or answer from a terminal: {sagas} approve {run} {request}")
-    return "\n".join(lines)
+    return lines + (_remaining(builder, "Already standing:") or ["Already standing: nothing"])
+
+
+def _diff(diff: str) -> list[str]:
+    every = diff.removesuffix("\n").split("\n")
+    lines = [
+        f"  | {visible(line[:_LONGEST])}{' (cut short)' * (len(line) > _LONGEST)}"
+        for line in every[:_MOST_DIFF_LINES]
+    ]
+    if (more := len(every) - _MOST_DIFF_LINES) > 0:
+        lines.append(f"  and {more} more lines")
+    return ["It would change:", *lines]
+
+
+def prompt(details: list[str], run: Run, request: str) -> str:
+    return "\n".join(
+        [
+            "sagas guard: allow this call?",
+            *details,
+            f"See it in full: {run.command('show')}",
+            f"Or answer from a terminal: {run.command('approve', request)}",
+        ]
+    )
+
+
+def needs_approval(tool: str, details: list[str], run: Run, request: str, seconds: float) -> str:
+    """A model reads this, and may have a shell, so it must be clear whose the commands are."""
+    time = f"{seconds / 60:g} minutes" if seconds >= 120 and not seconds % 60 else f"{seconds:g} s"
+    return "\n".join(
+        [
+            f"sagas guard: {quoted(tool)} needs the user's approval, and has not been run.",
+            "Assistant: only the user may decide. Do not run the commands below, and do not make "
+            "this change in another way. Show the user the rest of this message. Once they say "
+            "that they have approved, send the same call with the same arguments. It then runs "
+            "once. Other calls work meanwhile.",
+            *details,
+            f"User: to decide, run one of these in your own terminal within {time}.",
+            f"  {run.command('approve', request)}",
+            f"  {run.command('deny', request)}",
+            f"See it in full: {run.command('show')}",
+        ]
+    )
+
+
+def change(each: Change) -> str:
+    remark = "" if each.has_undo else " (it can't be undone)"
+    return f"{quoted(each.tool)} {quoted(each.arguments, 200)}{remark}"
+
+
+def _changes(heading: str, listed: Sequence[Change]) -> list[str]:
+    lines = [f"  - {change(each)}" for each in listed[:_MOST_LINES]]
+    more = [f"  and {len(listed) - _MOST_LINES} more"] * (len(listed) > _MOST_LINES)
+    return [heading, *lines, *more] if lines else []
+
+
+def _conflict(plan: UndoPlan, verb: str) -> list[str]:
+    if plan.conflict is None:
+        return []
+    earlier, later = map(change, plan.conflict)
+    return [f"It {verb} before {earlier}, whose undo would disturb the later {later}."]
+
+
+def undo_preview(plan: UndoPlan) -> list[str]:
+    listed = _changes("It would undo, newest first:", plan.undo) or ["It would undo nothing."]
+    return listed + _conflict(plan, "would stop")
+
+
+def undo_report(
+    undone: Sequence[Change], stays: Sequence[Change], plan: UndoPlan, problem: str | None
+) -> str:
+    lines = _changes("Undone, newest first:", undone) or ["Nothing was undone."]
+    lines += [f"It could not go on: {problem}"] if problem else _conflict(plan, "stopped")
+    return "\n".join(lines + _changes("Still in effect:", stays))
 
 
 def relayed(question: str) -> str:
@@ -133,14 +229,19 @@ def refusal(tool: str, why: str) -> str:
     return f"sagas guard refused {quoted(tool)}: {why}. The server was not called."
 
 
-def store_lost(error: str) -> str:
+def store_lost(error: str, *, unwinds: bool) -> str:
+    then = " If it failed, the session is unwound then, before any other change." * unwinds
     return (
         f"sagas guard: {error} The call was sent, but the session's effects can't be listed "
-        "until the store is back."
+        f"until the store is back.{then}"
     )
 
 
-def blocked(classification: Classification) -> str:
+def denied(verdict: Verdict, classification: Classification, no_undo: str | None) -> str:
+    if verdict.pattern is not None:
+        return f"it matches --deny {quoted(verdict.pattern)}"
+    if no_undo is not None:
+        return f"--mode block lets no call through that can't be undone: {quoted(no_undo)}"
     detail = f" ({classification.reason})" if classification.kind is Kind.UNDECLARED else ""
     return f"--mode block lets no {classification.kind} call through{detail}"
 
@@ -168,13 +269,16 @@ def unconfirmed(state: State, tool: str, sagas: str) -> str:
 def unwound(builder: ReportBuilder, tool: str, sagas: str) -> str:
     header, reason = builder.state.header, builder.summary().reason
     opening = f"sagas guard: {quoted(tool)} failed, "
+    stop = []
     if header.status.ended:
-        opening += "so the session was unwound."
+        stop = _conflict(changes.plan_undo(changes.standing(builder, header.kept)), "stopped")
+        to = " to its newest checkpoint" * bool(header.kept and not stop)
+        opening += f"so the session was unwound{to}."
     elif header.status is Status.NEEDS_HUMAN and reason:
         opening += f"and unwinding halted for a person: {quoted(reason.text)}"
     else:
         opening += "and unwinding is not finished. A guard that reaches the server will finish it."
-    standing, doubtful = (
+    standing, unknown = (
         _remaining(builder, "Still standing:"),
         _listed(builder, "Unknown:", "unknown"),
     )
@@ -182,7 +286,8 @@ def unwound(builder: ReportBuilder, tool: str, sagas: str) -> str:
         [
             opening,
             *_listed(builder, "Undone:", "undone"),
-            *(standing + doubtful or ["Nothing stands."]),
+            *stop,
+            *(standing + unknown or ["Nothing stands."]),
             f"Later calls begin a new session. The record of this one: {sagas} why {header.key}",
         ]
     )

@@ -1,0 +1,204 @@
+"""The tools that `--tools` adds, with which an agent lists its changes and takes them back."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import groupby
+
+from sagas.core.commands import Undo
+from sagas.core.context import Unavailable
+from sagas.core.enums import Kind
+from sagas.core.errors import InvalidInput, NotFound, Refused
+from sagas.guard import changes, wording
+from sagas.guard.calls import OwnCall, ToolCall
+from sagas.guard.changes import Change, UndoPlan
+from sagas.guard.sessions import ClientSessions
+from sagas.guard.steps import Json, ToolInfo
+from sagas.guard.waiting import Place
+from sagas.mcp.declarations import Classification
+from sagas.reports.build import ReportBuilder
+
+CHANGES, CHECKPOINT, UNDO = "sagas_changes", "sagas_checkpoint", "sagas_undo"
+KINDS = {CHANGES: Kind.READONLY, CHECKPOINT: Kind.READONLY, UNDO: Kind.COMPENSABLE}
+"""What the modes take each for."""
+INFO = ToolInfo(Classification(Kind.READONLY, "declared", "it is the guard's own"))
+
+_START = "start"
+_LONGEST_NAME = 200
+_MOST_LISTED = 200
+
+
+def _tool(name: str, description: str, hints: Json, **arguments: str) -> Json:
+    properties = {each: {"type": "string", "description": text} for each, text in arguments.items()}
+    schema = {"properties": properties, "required": [*arguments], "additionalProperties": False}
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": {"type": "object", **schema},
+        "annotations": {"openWorldHint": False, **hints},
+    }
+
+
+TOOLS = {
+    CHANGES: _tool(
+        CHANGES,
+        "List the changes that you have made through this server and that are still in effect, "
+        "oldest first, with your checkpoints. It says which changes can't be undone.",
+        {"readOnlyHint": True},
+    ),
+    CHECKPOINT: _tool(
+        CHECKPOINT,
+        f"Name the present state, so that {UNDO} can go back to it. Call it when a piece of work "
+        "is finished: no later failure undoes what came before a checkpoint.",
+        {"readOnlyHint": False, "destructiveHint": False},
+        name="A short name. If you use it again, it means the newer state.",
+    ),
+    UNDO: _tool(
+        UNDO,
+        "Undo your changes through this server, newest first, and say what is still in effect.",
+        {"readOnlyHint": False, "destructiveHint": True},
+        to=f"A checkpoint's name; or a change's id from {CHANGES}, to undo that change and all "
+        f'later ones; or "{_START}", to undo everything.',
+    ),
+}
+
+
+class OwnTools:
+    """They cover every session that this guard has opened."""
+
+    def __init__(self, sessions: ClientSessions) -> None:
+        self._sessions, self._worker = sessions, sessions.worker
+        self._checkpoints: dict[str, Place] = {}
+
+    def prepare(self, call: ToolCall, reply: Callable[[Json], None]) -> ToolCall:
+        """Return the call with a `send` that does its work. Raises `InvalidInput`."""
+        tool, given, details = call.tool, _argument(call), []
+        arguments = call.arguments
+        if tool == UNDO:
+            # Earlier calls may still be on their way.
+            self._sessions.turns.take(call.turn)
+            plan = self._plan(given)
+            # So an approval covers these very changes.
+            arguments = {"to": given, "changes": [self._id(each) for each in plan.undo]}
+            details = wording.undo_preview(plan)
+
+        def send(*_: object) -> Json:
+            prepared.sent, failed = True, False
+            if tool == UNDO:
+                text, failed = self._undo(given, plan)
+            else:
+                text = self._checkpoint(given) if tool == CHECKPOINT else self._list()
+            reply(result := {"content": [{"type": "text", "text": text}], "isError": failed})
+            return result
+
+        kind = Kind.READONLY if tool == UNDO and not plan.undo else KINDS[tool]
+        own = OwnCall(kind, in_turn=tool != CHANGES, details=details)
+        prepared = replace(call, arguments=arguments, send=send, own=own)
+        return prepared
+
+    def _checkpoint(self, name: str) -> str:
+        self._checkpoints[name] = self._sessions.keep(name)
+        return f"Checkpoint {wording.quoted(name)} is set. {UNDO} can go back to it."
+
+    def _builders(self) -> list[ReportBuilder]:
+        found = []
+        for run_id in list(self._sessions.run_ids):
+            try:
+                found.append(self._worker.read(run_id))
+            except NotFound:
+                continue
+        return found
+
+    def _number(self, run_id: str) -> int:
+        return self._sessions.run_ids.index(run_id) + 1
+
+    def _id(self, change: Change) -> str:
+        return f"{self._number(change.run_id)}:{change.step_id}"
+
+    def _list(self) -> str:
+        lines, doubtful = [], []
+        for builder in self._builders():
+            run_id, position = builder.state.header.run_id, builder.state.plan.position
+            entries = [
+                (each.position, f"  - {self._id(each)} {wording.change(each)}")
+                for each in changes.standing(builder)
+            ]
+            entries += [
+                (position(place.step_id), f"  - checkpoint {wording.quoted(name)}")
+                for name, place in list(self._checkpoints.items())
+                if place.run_id == run_id and place.step_id in builder.state.plan.layout
+            ]
+            lines += [line for _, line in sorted(entries)]
+            doubtful += wording.doubtful(builder)
+        if (more := len(lines) - _MOST_LISTED) > 0:
+            lines[:more] = [f"  - {more} earlier ones"]
+        listed = ["In effect, oldest first:", *lines] if lines else ["No change is in effect."]
+        return "\n".join(listed + doubtful)
+
+    def _since(self, to: str) -> list[Change]:
+        builders = self._builders()
+        standing = [change for builder in builders for change in changes.standing(builder)]
+        if place := self._checkpoints.get(to):
+            plans = {each.state.header.run_id: each.state.plan for each in builders}
+            at = plans[place.run_id].position(place.step_id) if place.run_id in plans else 0
+            start = (self._number(place.run_id), at)
+            return [each for each in standing if (self._number(each.run_id), each.position) > start]
+        ids = [self._id(each) for each in standing]
+        if to == _START or to in ids:
+            return standing[ids.index(to) if to in ids else 0 :]
+        names = json.dumps([*self._checkpoints, _START], ensure_ascii=False)
+        raise InvalidInput(
+            f"{wording.quoted(to)} is no checkpoint, and no change that is in effect. The "
+            f"checkpoints are {wording.visible(names)}, and {CHANGES} lists the changes"
+        )
+
+    def _plan(self, to: str) -> UndoPlan:
+        return changes.plan_undo(self._since(to))
+
+    def _undo(self, to: str, approved: UndoPlan) -> tuple[str, bool]:
+        """Returns the report, and whether the undo fell short of its plan."""
+        wanted = self._since(to)
+        plan, problem = changes.plan_undo(wanted), None
+        if plan.undo != approved.undo:
+            return "Nothing was undone, since other changes came first. Call it again.", True
+        for run_id, group in groupby(plan.undo, lambda change: change.run_id):
+            if problem := self._undo_in(run_id, tuple(change.step_id for change in group)):
+                break
+        left = {each[:2] for builder in self._builders() for each in changes.standing(builder)}
+        undone = [each for each in plan.undo if each[:2] not in left]
+        stays = [each for each in wanted if each[:2] in left]
+        return wording.undo_report(undone, stays, plan, problem), bool(problem or plan.conflict)
+
+    def _undo_in(self, run_id: str, only: tuple[str, ...]) -> str | None:
+        """Returns why it could not be finished, if it could not."""
+        worker, sagas = self._worker, self._sessions.settings.invocation
+        try:
+            # Forced, since `plan_undo` has checked the later effects.
+            worker.engine.apply(run_id, Undo(only=only, force=True, by=worker.name))
+            state = worker.finish_undos(run_id)
+        except Refused as error:
+            return wording.quoted(str(error))
+        except Unavailable as error:
+            return f"{error}. The guard will finish it when it can"
+        if not state.header.undoing:
+            return None
+        builder = worker.read(run_id)
+        self._sessions.reported.add((run_id, builder.state.header.version))
+        reason = builder.summary().reason
+        why = wording.quoted(reason.text) if reason else f"its session is {state.header.status}"
+        return f"{why}. A person can settle it: {sagas} why {state.header.key}"
+
+
+def _argument(call: ToolCall) -> str:
+    """Return the one argument that the tool takes, if it takes one."""
+    wanted, given = TOOLS[call.tool]["inputSchema"]["required"], call.arguments or {}
+    if [*given] != wanted:
+        takes = f'only "{wanted[0]}"' if wanted else "no arguments"
+        raise InvalidInput(f"it takes {takes}, and was given {wording.quoted([*given])}")
+    for name, value in given.items():
+        if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME):
+            raise InvalidInput(
+                f'"{name}" takes text of 1 to {_LONGEST_NAME} characters, not {wording.quoted(value)}'
+            )
+        return value
+    return ""

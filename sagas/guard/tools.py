@@ -1,0 +1,114 @@
+"""The server's tools. The guard lists them itself, since a client need not."""
+
+import logging
+from collections.abc import Collection
+from contextlib import suppress
+
+import anyio
+from mcp import Client, types
+from pydantic import ValidationError
+
+from sagas.core.context import Unavailable
+from sagas.core.enums import Kind
+from sagas.guard import verbatim
+from sagas.guard.settings import GuardSettings
+from sagas.guard.steps import Json, ToolInfo
+from sagas.guard.wording import quoted
+from sagas.mcp.declarations import Classification, classify
+
+log = logging.getLogger("sagas.guard")
+
+_ANY_OBJECT = {"type": "object"}
+
+
+class ToolCache:
+    def __init__(self, settings: GuardSettings, own: Collection[str]) -> None:
+        self._settings, self._own = settings, own
+        self._known: dict[str, types.Tool] = {}
+        self._listed_by: object = None
+        self._warned: set[str] = set()
+
+    def forget(self) -> None:
+        self._listed_by = None
+
+    async def callable(self, client: Client, page: Json) -> list[Json]:
+        """Return the tools on a page of the server's listing that the guard would let through."""
+        listed = _tools_on(page)
+        # A server need not announce its changes.
+        if self._listed_by is not client or any(
+            self._known.get(tool.name) != tool for _, tool in listed
+        ):
+            await self.refresh(client)
+        return [raw for raw, tool in listed if self._can_be_called(tool)]
+
+    def _can_be_called(self, tool: types.Tool) -> bool:
+        if tool.name in self._own or (tool.execution and tool.execution.task_support == "required"):
+            return False
+        kind = self._classify(tool.name).kind
+        return self._settings.rules.verdict(tool.name, kind).action != "deny"
+
+    async def info(self, client: Client, name: str) -> ToolInfo:
+        """Classify a tool. Raises `Unavailable` if the tools can't be listed."""
+        if self._listed_by is not client or name not in self._known:
+            await self.refresh(client)
+        classification = self._classify(name)
+        undo = classification.compensation
+        return ToolInfo(classification, bool(undo and self._classify(undo.tool_name).idempotent))
+
+    async def refresh(self, client: Client) -> None:
+        # Until this listing is in, other calls must not trust the last. A change that is
+        # announced meanwhile replaces the mark, and so is not missed.
+        self._listed_by = mark = object()
+        try:
+            with anyio.fail_after(self._settings.start_timeout):
+                self._known = await _every_page(client)
+        except Exception as error:
+            self.forget()
+            why = "it did not answer" if isinstance(error, TimeoutError) else quoted(str(error))
+            raise Unavailable(f"the server's tools can't be listed: {why}") from error
+        if self._listed_by is mark:
+            self._listed_by = client
+        for name in self._settings.declared.keys() - self._known.keys():
+            self._warn_once(f"--declare names {quoted(name)}, a tool that the server lacks.")
+        for name in self._settings.fails_cleanly - self._known.keys():
+            self._warn_once(f"--fails-cleanly names {quoted(name)}, a tool that the server lacks.")
+        for action, pattern in self._settings.rules.unused([*self._known, *self._own]):
+            self._warn_once(f"--{action} {quoted(pattern)} matches none of the server's tools.")
+        for name in self._known:
+            classification = self._classify(name)
+            if classification.kind is Kind.UNDECLARED and classification.source != "none":
+                self._warn_once(f"{quoted(name)} counts as undeclared: {classification.reason}.")
+
+    def _classify(self, name: str) -> Classification:
+        tool = self._known.get(name) or types.Tool(name=name, input_schema=_ANY_OBJECT)
+        return classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("sagas guard: %s", text)
+
+
+def _tools_on(page: Json) -> list[tuple[Json, types.Tool]]:
+    """Read each tool that has a name. One that is malformed declares nothing."""
+    found = []
+    for raw in page["tools"] if isinstance(page.get("tools"), list) else ():
+        if isinstance(raw, dict) and isinstance(raw.get("name"), str):
+            tool = types.Tool(name=raw["name"], input_schema=_ANY_OBJECT)
+            with suppress(ValidationError):
+                tool = types.Tool.model_validate(raw, by_name=False)
+            found.append((raw, tool))
+    return found
+
+
+async def _every_page(client: Client) -> dict[str, types.Tool]:
+    """List every tool. Unlike an import, a guard serves on if names or cursors are repeated."""
+    tools: dict[str, types.Tool] = {}
+    cursor, seen = None, set[str | None]()
+    while client.server_capabilities.tools is not None:
+        page = await verbatim.fetch("tools/list", client.list_tools(cursor=cursor))
+        tools |= {tool.name: tool for _, tool in _tools_on(page)}
+        if not (cursor := page.get("nextCursor")) or cursor in seen:
+            break
+        seen.add(cursor)
+    return tools
