@@ -6,7 +6,16 @@ The names below are the public interface. Every module under this package is pri
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sagas.core.context import Accepted, Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
+from sagas.core.context import (
+    Accepted,
+    Before,
+    Ctx,
+    Landed,
+    NotLanded,
+    Rejected,
+    RetryPolicy,
+    Unavailable,
+)
 from sagas.core.enums import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.errors import (
     Conflict,
@@ -78,6 +87,7 @@ __all__ = [
     "Action",
     "Alert",
     "ApprovalRequest",
+    "Before",
     "Catalogue",
     "Client",
     "Conflict",

@@ -76,7 +76,7 @@ class Catalogue:
                 it.
             **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
                 `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`, `scope`
-                and `approval` (only "never"). `accepts` and `marks_call` are refused.
+                and `approval` (only "never"). `once_per`, `accepts` and `marks_call` are refused.
                 `StepOptions` explains each.
         """
         return self._decorator(Kind.READONLY, name, options)
@@ -89,8 +89,8 @@ class Catalogue:
                 it.
             **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
                 `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`,
-                `scope`, `accepts`, `marks_call` and `approval` ("never"). `StepOptions` explains
-                each.
+                `scope`, `once_per`, `accepts`, `marks_call` and `approval` ("never"). `StepOptions`
+                explains each.
         """
         return self._decorator(Kind.COMPENSABLE, name, options)
 
@@ -105,8 +105,8 @@ class Catalogue:
                 it.
             **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
                 `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`,
-                `scope`, `accepts`, `marks_call` and `approval` (required, unless the step has an
-                `@step.approval()` rule). `StepOptions` explains each.
+                `scope`, `once_per`, `accepts`, `marks_call` and `approval` (required, unless the
+                step has an `@step.approval()` rule). `StepOptions` explains each.
         """
         return self._decorator(Kind.IRREVERSIBLE, name, options)
 
@@ -121,8 +121,8 @@ class Catalogue:
                 it.
             **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
                 `retry` (3 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`,
-                `scope`, `accepts`, `marks_call` and `approval` (required, unless the step has an
-                `@step.approval()` rule). `StepOptions` explains each.
+                `scope`, `once_per`, `accepts`, `marks_call` and `approval` (required, unless the
+                step has an `@step.approval()` rule). `StepOptions` explains each.
         """
         return self._decorator(Kind.PIVOT, name, options)
 
@@ -137,8 +137,8 @@ class Catalogue:
                 it.
             **options: `idempotent` (False), `key_ttl` (24 h), `timeout` (30 s), `settle` (5 s),
                 `retry` (10 times), `rejects`, `unavailable`, `queue`, `rate_limit`, `title`,
-                `scope`, `accepts`, `marks_call` and `approval` ("never"). `StepOptions` explains
-                each.
+                `scope`, `once_per`, `accepts`, `marks_call` and `approval` ("never"). `StepOptions`
+                explains each.
         """
         return self._decorator(Kind.RETRIABLE, name, options)
 
@@ -242,6 +242,8 @@ class Catalogue:
             do = OperationCode(Function(function, signature), settings, output)
             definition = Definition(name, declaration, do)
             definition.approval_declared = "approval" in options
+            if "once_per" in options:
+                definition.set_once_per(options["once_per"])
             self._add(definition)
             return Step(definition)
 

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from sagas.core.ids import call_name
 from sagas.core.nodes import Expression, PlanStep, Reference, references, swapped
 from sagas.core.notes import OUTSIDE, Picked, all_set
 from sagas.core.plan import Declaration
+from sagas.core.readings import Reader
 from sagas.core.secrets import same_start
 from sagas.core.titles import paths_in
 
@@ -45,6 +46,13 @@ class OperationCode:
     settings: CallSettings
     output: Codec
     probe: Function | None = None
+
+
+class BeforeCode(NamedTuple):
+    """A step's `before` function, and the type of the state that it reads."""
+
+    function: Function
+    state: Codec
 
 
 def output_codec(signature: Signature, settings: CallSettings, label: str) -> Codec:
@@ -81,6 +89,8 @@ class Definition:
         self._require_valid_defaults()
         self.require_title(do.settings.policy.title, f'step "{name}"')
         self.rule: Function | None = None
+        self.before: BeforeCode | None = None
+        self.once_per: tuple[str, ...] = ()
         self.approval_declared = False
         self.listeners: list[Callable[[Definition], None]] = []
         self._outside: dict[tuple[str, str, str], dict[Reference, Reference]] = {}
@@ -99,6 +109,10 @@ class Definition:
             )
             if action.output.secret:
                 changes["secret_output"] = True
+        if self.before:
+            changes["before"] = True
+            if self.before.state.secret:
+                changes["secret_output"] = True
         self.declaration = replace(self.declaration, **changes, **self._answer_schemas())
         for listener in self.listeners:
             listener(self)
@@ -114,26 +128,38 @@ class Definition:
 
     def require_title(self, title: str | None, label: str) -> None:
         """Check that the braces in a title name the step's arguments, and fields that they have."""
-        for name, *path in paths_in(title or ""):
-            named = ".".join((name, *path))
-            if name not in self.parameters:
-                raise InvalidPlan(
-                    f"the title of {label} has {{{named}}}, and the step has no such argument. "
-                    f"It may name: {', '.join(self.parameters) or 'nothing'}. "
-                    "For a plain brace, write two."
-                )
-            annotation = self.parameters[name].annotation
-            for part in path:
-                known = fields(only_type(annotation))
-                if known is not None and part not in known:
-                    raise InvalidPlan(
-                        f"the title of {label} has {{{named}}}, but {show(annotation)} has no "
-                        f'field "{part}".'
-                    )
-                annotation = known[part] if known else Any
+        for path in paths_in(title or ""):
+            said = f"the title of {label} has {{{'.'.join(path)}}}"
+            self._require_path(path, said, " For a plain brace, write two.")
+
+    def set_once_per(self, names: object) -> None:
+        """Check and keep the arguments, or their fields, that tell one effect from another."""
+        label = f'once_per of step "{self.name}"'
+        if not (isinstance(names, list | tuple) and names and all(type(n) is str for n in names)):
+            raise InvalidPlan(f'{label} takes a list such as ["order_id"], not {names!r:.80}.')
+        if self.declaration.kind is Kind.READONLY:
+            raise InvalidPlan(f"{label} has no use, since a readonly step is always made again.")
+        for name in names:
+            self._require_path(name.split("."), f'{label} has "{name}"')
+        self.once_per = tuple(names)
+
+    def _require_path(self, path: Sequence[str], said: str, hint: str = "") -> None:
+        name, *parts = path
+        if name not in self.parameters:
+            raise InvalidPlan(
+                f"{said}, and the step has no such argument. "
+                f"It may name: {', '.join(self.parameters) or 'nothing'}.{hint}"
+            )
+        annotation = self.parameters[name].annotation
+        for part in parts:
+            known = fields(only_type(annotation))
+            if known is not None and part not in known:
+                raise InvalidPlan(f'{said}, but {show(annotation)} has no field "{part}".')
+            annotation = known[part] if known else Any
 
     def every_codec(self) -> list[Codec]:
-        return [*self.codecs.values(), *(action.output for action in self.actions.values())]
+        outputs = [action.output for action in self.actions.values()]
+        return [*self.codecs.values(), *outputs, *([self.before.state] if self.before else [])]
 
     def require_complete(self) -> None:
         """Raise if the step still lacks an undo or an approval setting that its kind needs."""
@@ -224,17 +250,33 @@ class Definition:
             recorded[name] = msgspec.Raw(text)
         return msgspec.json.encode(recorded)
 
-    def needs_approval(self, args: bytes) -> bool:
+    def needs_approval(self, args: bytes, before: bytes | None = None) -> bool:
         assert self.rule
-        verdict = self.rule.call(**self._arguments(self.rule, args))
+        arguments = self._arguments(self.rule, args) | self._state(self.rule, before)
+        verdict = self.rule.call(**arguments)
         if inspect.iscoroutine(verdict):
             verdict.close()
             raise TypeError("it returned a coroutine. An approval rule is a plain function.")
         # A rule that forgot to return has not said no.
         return verdict is None or bool(verdict)
 
+    def reader(self, args: bytes) -> Reader:
+        assert self.before
+        function, codec = self.before
+        return Reader(
+            _bound(function, self._arguments(function, args), marks_call=False),
+            function.signature.is_async,
+            lambda state: codec.to_json(codec.from_python(state)),
+            asks=not self.approval_declared,
+        )
+
     def bind(
-        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+        self,
+        operation: Operation,
+        probe: bool,
+        args: bytes,
+        result: bytes | None,
+        before: bytes | None = None,
     ) -> Callable[[Ctx], Any]:
         function = self._function(operation, probe)
         if operation is DO and not probe:
@@ -242,28 +284,10 @@ class Definition:
         arguments = self._arguments(function, args)
         if operation is not DO and "result" in function.signature.parameters:
             arguments["result"] = self._result(operation, result)
-
-        provided = function.signature.provided
+        if self.before:
+            arguments |= self._state(function, before)
         marks_call = self.actions[operation].settings.marks_call and not probe
-
-        def call(ctx: Ctx) -> Any:
-            # A factory that raises has made no call, whether or not the step marks its own.
-            ctx._call.began = not (provided or marks_call)
-            if provided and function.signature.is_async:
-                return call_async(ctx)
-            return begin(ctx, supplied(provided, ctx) if provided else {})
-
-        async def call_async(ctx: Ctx) -> Any:
-            return await begin(ctx, await supplied_async(provided, ctx))
-
-        def begin(ctx: Ctx, values: dict[str, Any]) -> Any:
-            if provided and not marks_call:
-                ctx._call.begin()
-            return function.call(ctx, **arguments, **values)
-
-        # The engine uses this to tell the step's own coroutines from a library's.
-        vars(call)["__wrapped__"] = function.call
-        return call
+        return _bound(function, arguments, marks_call=marks_call)
 
     def is_async(self, operation: Operation, probe: bool) -> bool:
         return self._function(operation, probe).signature.is_async
@@ -344,12 +368,45 @@ class Definition:
             if name in self.codecs
         }
 
+    def _state(self, function: Function, before: bytes | None) -> dict[str, Any]:
+        if not (self.before and "before" in function.signature.parameters):
+            return {}
+        if before is None:
+            # Never `None` in its place, which an undo could take for "there was nothing".
+            raise InvalidInput(f'the state before step "{self.name}" was never recorded.')
+        return {"before": self.before.state.from_json(before)}
+
     def _result(self, operation: Operation, result: bytes | None) -> Any:
         if result is not None:
             return self.actions[DO].output.from_json(result)
         if not self.declaration.policy(operation).when_unknown:
             raise InvalidInput(f'the output of step "{self.name}" was never recorded.')
         return None
+
+
+def _bound(
+    function: Function, arguments: Mapping[str, Any], *, marks_call: bool
+) -> Callable[[Ctx], Any]:
+    provided = function.signature.provided
+
+    def call(ctx: Ctx) -> Any:
+        # A factory that raises has made no call, whether or not the step marks its own.
+        ctx._call.began = not (provided or marks_call)
+        if provided and function.signature.is_async:
+            return call_async(ctx)
+        return begin(ctx, supplied(provided, ctx) if provided else {})
+
+    async def call_async(ctx: Ctx) -> Any:
+        return await begin(ctx, await supplied_async(provided, ctx))
+
+    def begin(ctx: Ctx, values: dict[str, Any]) -> Any:
+        if provided and not marks_call:
+            ctx._call.begin()
+        return function.call(ctx, **arguments, **values)
+
+    # The engine uses this to tell the step's own coroutines from a library's.
+    vars(call)["__wrapped__"] = function.call
+    return call
 
 
 def _secrets_in_clear(secrets: bytes) -> str:

@@ -78,6 +78,9 @@ class StepOptions(CallOptions, total=False):
     approval: Literal["always", "never"]
     """Whether a person must approve each call. A pivot or an irreversible step must set this, or
     have an `@step.approval()` rule. For other steps the default is "never"."""
+    once_per: Sequence[str]
+    """The arguments, or fields such as "order.id", by which a toolkit knows a repeated effect.
+    Default: all of them."""
 
 
 class UndoOptions(CallOptions, total=False):

@@ -14,6 +14,7 @@ from typing import (
     ParamSpec,
     Self,
     TypeVar,
+    Union,
     Unpack,
     cast,
     get_args,
@@ -21,11 +22,12 @@ from typing import (
 )
 
 from sagas.authoring.annotations import accepts, members, show, without_accepted
-from sagas.authoring.definition import Definition, Function, OperationCode, output_codec
+from sagas.authoring.definition import BeforeCode, Definition, Function, OperationCode, output_codec
 from sagas.authoring.options import CallOptions, UndoOptions, read_options
 from sagas.authoring.provide import supplied
 from sagas.authoring.signatures import name_of, read_signature, require_marked_call
-from sagas.core.context import Accepted, Ctx, Duration, Landed, NotLanded, to_milliseconds
+from sagas.authoring.values.codec import Codec
+from sagas.core.context import Accepted, Before, Ctx, Duration, Landed, NotLanded, to_milliseconds
 from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
@@ -81,9 +83,10 @@ def _require_parentheses(method: F) -> F:
                 f'the {method.__name__} of step "{self._definition.name}" takes only named '
                 f"options. Write @{name_of(self._function)}.{method.__name__}(), with parentheses."
             )
-        if options and method.__name__ == "probe":
+        if options and method.__name__ in ("probe", "before"):
+            name = "probe" if method.__name__ == "probe" else "before function"
             raise TypeError(
-                f"the probe of {self._label} takes no options, but is given {', '.join(options)}. "
+                f"the {name} of {self._label} takes no options, but is given {', '.join(options)}. "
                 "It uses the queue and timeout of the call that it checks."
             )
         return method(self, **options)
@@ -195,6 +198,36 @@ class Step(StepFunction[P, R]):
         twin = copy.copy(self)
         twin._id, twin._named = require_step_id(step_id), True
         return twin
+
+    @_require_parentheses
+    def before(self) -> Callable[[F], F]:
+        """Declare a function that reads what the step is about to change. It must change nothing.
+
+        It takes `ctx`, then any of the step's arguments by name. What it returns is recorded before
+        the call is made. The step's undo, remedy, probes and approval rule may then take that as
+        `before`, so declare this first. Return `Before(state, diff=, no_undo=)` to tell an approver
+        what would change, or that this call can't be undone.
+        """
+        definition, label = self._definition, f"the before function of {self._label}"
+
+        def attach(function: F) -> F:
+            if definition.declaration.kind is Kind.READONLY:
+                raise InvalidPlan(
+                    f"{label} has no use: a readonly step changes nothing. Remove the function."
+                )
+            if "before" in definition.parameters:
+                raise InvalidPlan(
+                    f'{self._label} has an argument "before", which is the name that the result of '
+                    "its before function goes by. Rename the argument."
+                )
+            _require_first(definition.before, label)
+            read = _read_companion(definition, function, label)
+            state = Codec(_state_type(read.signature.returns), f"the state before {self._label}")
+            definition.before = BeforeCode(read, state)
+            definition.redeclare()
+            return function
+
+        return attach
 
     @_require_parentheses
     def undo(
@@ -316,6 +349,15 @@ class Step(StepFunction[P, R]):
         return attach
 
 
+def _state_type(returns: Any) -> Any:
+    """The annotation of a before function, with each `Before[T]` in it as `T`."""
+    parts = list(members(returns))
+    if not any(each is Before or get_origin(each) is Before for each in parts):
+        return returns
+    inner = (get_args(each)[0] if get_origin(each) is Before else each for each in parts)
+    return Union[tuple(Any if each is Before else each for each in inner)]  # noqa: UP007
+
+
 def _require_first(existing: object, label: str) -> None:
     if existing is not None:
         raise InvalidPlan(f"{label} is declared twice. Remove one.")
@@ -339,7 +381,15 @@ def _read_companion(
                 "that name. Rename the step's argument."
             )
         offered["result"] = result[0]
+    if definition.before:
+        offered["before"] = definition.before.state.annotation
     for name, parameter in signature.parameters.items():
+        if name == "before" and name not in offered:
+            step = name_of(definition.actions[Operation.DO].function.call)
+            raise InvalidPlan(
+                f'{label} takes "before", but nothing reads the state before the step.\n'
+                f"Declare a function with @{step}.before(), above this one."
+            )
         if name not in offered:
             nearest = difflib.get_close_matches(name, offered, n=1)
             hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""

@@ -53,6 +53,7 @@ means any phase but `running`. Events that leave the phase as it is are not list
     queued              approval_requested  awaiting_approval   a worker finds it needs approval
     queued              step_missing        pending             the worker lacks its code
     queued              arguments_refused   pending             its arguments are not valid
+    queued              read_failed         pending             its `before` function raised
     queued              recalled            pending             a pause or other trouble came first
     queued              parked              parked              its stored values no longer fit
     queued              withdrawn           withdrawn           the run no longer wants it

@@ -38,6 +38,17 @@ class NeedsApproval(Struct, frozen=True):
     expires: int
 
 
+class Reading(Struct, frozen=True):
+    """What a worker read of the provider's state, just before its claim."""
+
+    ref: Ref
+    no_undo: bool
+    previous: Ref | None
+    """The reading that was on record at the time."""
+    changed: bool
+    """An approver would be shown something other than that one showed."""
+
+
 class ClaimCall(Struct, frozen=True):
     """A worker wants to make the queued call; `ask` says that it needs approval."""
 
@@ -46,6 +57,17 @@ class ClaimCall(Struct, frozen=True):
     task: str
     args: Ref | None = None
     ask: NeedsApproval | None = None
+    reading: Reading | None = None
+
+
+class ReportFailedRead(Struct, frozen=True):
+    """A worker could not read the state before a call, so it has not claimed the call."""
+
+    slot: Slot
+    note: Ref
+    final: bool
+    """Another try would do no better."""
+    retry_after: int = 0
 
 
 class ReportMissingStep(Struct, frozen=True):
@@ -97,6 +119,8 @@ class ReportCall(Struct, frozen=True):
     broken: bool = False
     """The step raised before it made its call, in a way that no retry is expected to mend."""
     child: ReportChild | None = None
+    reading: Reading | None = None
+    """What its claim recorded, for the same reason as `args`."""
 
     @property
     def leaves_doubt(self) -> bool:
@@ -274,6 +298,7 @@ Command: TypeAlias = (
     | ClaimCall
     | ReportMissingStep
     | RefuseArguments
+    | ReportFailedRead
     | ReportCall
     | ReportProbe
     | ReportTurn

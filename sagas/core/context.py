@@ -129,6 +129,18 @@ class Accepted(Generic[Later_co]):
 
 
 @dataclass(frozen=True)
+class Before(Generic[R_co]):
+    """What a `@step.before()` function returns if it has more to say than the state itself."""
+
+    state: R_co
+    """What the step's undo, remedy, probes and approval rule are given as `before`."""
+    diff: str | None = None
+    """What the call would change, for whoever approves it."""
+    no_undo: str | None = None
+    """Why this one call can't be undone, if it can't. It then counts as irreversible."""
+
+
+@dataclass(frozen=True)
 class Landed(Generic[R_co]):
     """A probe's answer: the call landed, with this output."""
 

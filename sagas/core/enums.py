@@ -163,6 +163,7 @@ class EventType(StrEnum):
     PROBE_ANSWERED = "probe_answered"
     STEP_MISSING = "step_missing"
     ARGUMENTS_REFUSED = "arguments_refused"
+    READ_FAILED = "read_failed"
     FAILED = "failed"
     PRESUMED_FAILED = "presumed_failed"
     WITHDRAWN = "withdrawn"

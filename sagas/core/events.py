@@ -85,6 +85,8 @@ class ApprovalRequested(OpEvent, frozen=True, tag=Type.APPROVAL_REQUESTED.value)
     args: Ref
     role: str | None
     expires_at: int
+    before: Ref | None = None
+    no_undo: bool = False
 
 
 class ApprovalExpired(OpEvent, frozen=True, tag=Type.APPROVAL_EXPIRED.value):
@@ -98,6 +100,8 @@ class Claimed(OpEvent, frozen=True, tag=Type.CLAIMED.value):
     worker: str
     task: str
     args: Ref | None = None
+    before: Ref | None = None
+    no_undo: bool = False
 
 
 class Reported(OpEvent, frozen=True, tag=Type.REPORTED.value):
@@ -150,6 +154,8 @@ class Unclaimed(OpEvent, frozen=True, tag=Type.UNCLAIMED.value):
     note: Ref | None
     args: Ref | None = None
     """What it was called with, if that was lost with the claim."""
+    before: Ref | None = None
+    no_undo: bool = False
 
 
 class KeyExpired(OpEvent, frozen=True, tag=Type.KEY_EXPIRED.value):
@@ -231,6 +237,14 @@ class ArgumentsRefused(OpEvent, frozen=True, tag=Type.ARGUMENTS_REFUSED.value):
     """The step's arguments are not valid, so it will fail without being called."""
 
     note: Ref
+
+
+class ReadFailed(OpEvent, frozen=True, tag=Type.READ_FAILED.value):
+    """The state before the call could not be read, so the call was not made."""
+
+    note: Ref
+    retry_at: int
+    gave_up: bool = False
 
 
 class Failed(OpEvent, frozen=True, tag=Type.FAILED.value):
@@ -514,6 +528,7 @@ Event: TypeAlias = (
     | ProbeAnswered
     | StepMissing
     | ArgumentsRefused
+    | ReadFailed
     | Failed
     | PresumedFailed
     | Withdrawn
@@ -563,4 +578,4 @@ Event: TypeAlias = (
     | ParentAsked
 )
 
-PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason", "review", "value")
+PAYLOAD_FIELDS = ("input", "args", "output", "note", "reason", "review", "value", "before")

@@ -130,7 +130,7 @@ def _apply(plan: RunPlan, state: State, event: e.Event) -> tuple[Header, dict[st
             return header, {event.step: replace(step, awaited=False, delivery=delivery)}
         case e.Added():
             header = replace(header, added=header.added + 1, growth=plan.growth)
-            if event.at_once or plan.declaration(event.step).accepts:
+            if event.at_once or plan.declaration(event.step).needs_newest_format:
                 header = replace(header, format=NEWEST_FORMAT)
             return header, {event.step: StepRecord(given=event.args, awaited=plan.workflow)}
         case e.NodeAdded():
@@ -251,8 +251,11 @@ def _evolve_step(plan: RunPlan, step: StepRecord, event: e.OpEvent, version: int
     before = step.op(event.operation) or _NOT_BEGUN
     op = evolve_op(before, event, version, readonly=readonly)
     step = _with_op(step, event.operation, op)
-    if step.args is None and isinstance(event, _WITH_ARGS):
-        step = replace(step, args=event.args)
+    if isinstance(event, _WITH_ARGS):
+        if step.args is None:
+            step = replace(step, args=event.args)
+        if event.before:
+            step = replace(step, before=event.before, no_undo=event.no_undo)
     if op.landed and step.do and step.do.in_doubt and event.operation is Operation.UNDO:
         step = replace(step, do=write_off(step.do))
     if (
@@ -303,7 +306,9 @@ def _update_totals(
         header = replace(header, cursor=max(header.cursor, plan.position(step_id)))
     if type(event) is e.Retried and event.waives_deadline:
         header = replace(header, deadline=None)
-    if type(event) is e.Parked and event.code is ReasonCode.STEP_ERROR:
+    broke = type(event) is e.Parked and event.code is ReasonCode.STEP_ERROR
+    # A step may have gained its `before` since the run began.
+    if broke or after.before or type(event) is e.ReadFailed:
         header = replace(header, format=NEWEST_FORMAT)
     if header.abandoned and _disputes(after) - _disputes(before):
         header = replace(header, reopened=True)
@@ -436,6 +441,10 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
             return _idle(replace(op, refusal=ReasonCode.APPROVAL_EXPIRED, note=None))
         case e.ArgumentsRefused():
             return _idle(replace(op, refusal=ReasonCode.INVALID_ARGUMENTS, note=event.note))
+        case e.ReadFailed():
+            op = replace(op, failed_reads=op.failed_reads + 1, not_before=event.retry_at)
+            refusal = ReasonCode.STEP_FAILED if event.gave_up else op.refusal
+            return _idle(replace(op, refusal=refusal, note=event.note))
         case e.StepMissing():
             return _missed(op, event)
         case e.Recalled():
@@ -461,6 +470,7 @@ def evolve_op(op: Op, event: e.OpEvent, version: int, *, readonly: bool) -> Op:
                 not_before=0,
                 misses=0,
                 failed_replays=0,
+                failed_reads=0,
             )
         case e.ProbeRequested():
             return replace(

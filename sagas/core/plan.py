@@ -74,6 +74,14 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """The JSON Schema of each output that may come as a late answer."""
     child: str | UnsetType = UNSET
     """The step starts a run of the saga with this name, and its undo unwinds that run."""
+    before: bool | UnsetType = UNSET
+    """The worker reads the provider's state before it claims the call."""
+    undoes: tuple[str, ...] | UnsetType = UNSET
+    """The step has no code. It asks for approval to undo these steps of its session."""
+
+    @property
+    def needs_newest_format(self) -> bool:
+        return bool(self.accepts or self.before or self.undoes)
 
     @property
     def accepts(self) -> bool:
@@ -141,7 +149,7 @@ class RunPlan:
     """
 
     def __init__(self, document: PlanDocument, text: bytes | None = None) -> None:
-        if text is None and any(each.accepts for each in document.catalogue.values()):
+        if text is None and any(each.needs_newest_format for each in document.catalogue.values()):
             document = msgspec.structs.replace(document, format=NEWEST_FORMAT)
         self.document = document
         self.text = text or msgspec.json.encode(document, order="deterministic")

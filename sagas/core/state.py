@@ -9,11 +9,12 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sagas.core.enums import DO, READONLY, Operation, ReasonCode, Status
+from sagas.core.enums import DO, READONLY, Kind, Operation, ReasonCode, Status
 from sagas.core.limits import FORMAT
 from sagas.core.nodes import UndoSet
-from sagas.core.plan import Policy, RunPlan
+from sagas.core.plan import Declaration, Policy, RunPlan
 
 Ref: TypeAlias = str
 
@@ -218,6 +219,8 @@ class Op(_Record, frozen=True):
     """The generation of each late answer that it has had, and whether that said it landed."""
     revoked: bool = False
     """It was recorded as landed, and a person has since confirmed that it is not in effect."""
+    failed_reads: int = 0
+    """How many times the state before its call could not be read."""
 
     @property
     def in_doubt(self) -> bool:
@@ -406,6 +409,10 @@ class StepRecord(_Record, frozen=True):
     """The runs that it has started."""
     cleared: tuple[int, ...] = ()
     """The generation of each half-done child of which, by a person's word, nothing remains."""
+    before: Ref | None = None
+    """The newest reading of the provider's state. It is fixed once a call may have landed."""
+    no_undo: bool = False
+    """That reading says that this call can't be undone."""
 
     def child(self, generation: int | None = None) -> Child | None:
         """The child of one generation. By default, the one that the step stands or falls with."""
@@ -640,6 +647,13 @@ class State(Struct, frozen=True):
         if op is None:
             raise KeyError((step_id, operation))
         return op
+
+    def declaration(self, step_id: str) -> Declaration:
+        """The plan's, unless the reading before this call found that its undo would not work."""
+        declared = self.plan.declaration(step_id)
+        if declared.undo and self.step(step_id).no_undo:
+            return replace(declared, kind=Kind.IRREVERSIBLE, undo=None)
+        return declared
 
     def policy(self, step_id: str, operation: Operation) -> Policy:
         declared = self.plan.declaration(step_id)

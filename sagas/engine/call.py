@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sagas.core.commands import ClaimCall, NeedsApproval, ReportCall, ReportProbe, ReportTurn, Slot
+from sagas.core.commands import (
+    ClaimCall,
+    NeedsApproval,
+    Reading,
+    ReportCall,
+    ReportProbe,
+    ReportTurn,
+    Slot,
+)
 from sagas.core.context import (
     Accepted,
     CallState,
@@ -24,7 +32,7 @@ from sagas.core.context import (
     Unreadable,
     to_milliseconds,
 )
-from sagas.core.enums import READONLY, Answer, Kind, Operation, Outcome
+from sagas.core.enums import DO, READONLY, Answer, Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput, InvalidPlan, SagaError
 from sagas.core.ids import idempotency_key
 from sagas.core.journal import Payload, payload_text
@@ -33,9 +41,10 @@ from sagas.core.nodes import PROPOSAL, references
 from sagas.core.notes import Picked, plain
 from sagas.core.plan import Declaration, Policy, RunPlan
 from sagas.core.positions import split
+from sagas.core.readings import decode_reading
 from sagas.core.references import Sources
 from sagas.core.secrets import OPEN, contents, masked, may_hold_secret
-from sagas.core.state import NotLoaded, Ref
+from sagas.core.state import NotLoaded, Ref, State
 from sagas.engine.background_work import BackgroundWork, collecting
 from sagas.engine.engine import Engine
 from sagas.engine.masking import Masking, masking_for
@@ -57,6 +66,15 @@ Invoke = Callable[[Callable[[], Any], float, bool], Any]
 """Calls a function, given its timeout in seconds and whether it is async."""
 
 
+class TakenReading(NamedTuple):
+    """The provider's state as this worker has just read it."""
+
+    reading: Reading
+    payload: Payload
+    at: float
+    """When the read ended, by the monotonic clock."""
+
+
 class PreparedCall(NamedTuple):
     """A step's function, bound to its arguments."""
 
@@ -68,6 +86,9 @@ class PreparedCall(NamedTuple):
     """The secrets that the function is given, to be masked in its errors."""
     shown: str | None
     """An undo's or remedy's arguments, if the debug log wants them."""
+    unread: bytes | None = None
+    """The arguments, if the state before the call is to be read before it is claimed."""
+    read: TakenReading | None = None
 
 
 NOTHING_TO_BIND = PreparedCall(lambda _: None, None, None, [], None)
@@ -83,9 +104,13 @@ class WantedCall(NamedTuple):
     prepared: PreparedCall
 
     def claim(self, worker: str) -> tuple[ClaimCall, list[Payload]]:
-        args, ask = self.prepared.new_args, self.prepared.ask
+        args, ask, read = self.prepared.new_args, self.prepared.ask, self.prepared.read
+        assert read or not self.prepared.unread
         claim = ClaimCall(self.message.slot, worker, self.task, args.ref if args else None, ask)
-        return claim, [args] if args else []
+        payloads = [args] if args else []
+        if read:
+            return replace(claim, reading=read.reading), [*payloads, read.payload]
+        return claim, payloads
 
 
 class ClaimedCall(NamedTuple):
@@ -140,6 +165,8 @@ def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | N
             return f"declares its {operation} idempotent=False, unlike the plan"
     if actual.policy(slot.operation).accepts and not planned.policy(slot.operation).accepts:
         return f"declares its {slot.operation} with accepts=, unlike the plan"
+    if planned.before and not (actual.before or slot.probe) and slot.operation is Operation.DO:
+        return "has no before function for it"
     if slot.probe and not actual.policy(slot.operation).probe:
         return "has no probe for it"
     return None
@@ -169,14 +196,24 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
         args, result = engine.text(snapshot, [record.args, result_ref])
     else:
         [args] = engine.text(snapshot, [record.args])
-    function = code.bind(slot.operation, slot.probe, args, result)
-    marked = (text for text in (args, result) if text and may_hold_secret(text))
-    secrets = [secret for text in marked for secret in contents(msgspec.json.decode(text), OPEN)]
+    is_step, before = slot.operation is Operation.DO and not slot.probe, None
+    if record.before and not is_step:
+        before = bytes(decode_reading(engine.text(snapshot, [record.before])[0]).state)
+    function = code.bind(slot.operation, slot.probe, args, result, before)
+    secrets = secrets_in(args, result, before)
+    # Once a call may have landed, a reading could show its own effect.
+    if is_step and code.declaration.before and not op.doubts:
+        return PreparedCall(function, new_args, None, secrets, None, unread=args)
     ask = None
-    if slot.operation is Operation.DO and not slot.probe and not op.attempts:
-        ask = _ask(state.plan.declaration(slot.step), code, args, slot, secrets)
+    if is_step and not op.attempts:
+        ask = approval_for(state.plan.declaration(slot.step), code, args, slot, secrets)
     shown = _shown(args, result) if wants_result else None
     return PreparedCall(function, new_args, ask, secrets, shown)
+
+
+def secrets_in(*texts: bytes | None) -> list[Any]:
+    marked = (text for text in texts if text and may_hold_secret(text))
+    return [secret for text in marked for secret in contents(msgspec.json.decode(text), OPEN)]
 
 
 def _shown(args: bytes, result: bytes | None) -> str | None:
@@ -216,8 +253,13 @@ def _direct_sources(plan: RunPlan, step_id: str) -> set[str]:
     return {plan.layout.within(name, indices) for name in found if name and name != PROPOSAL}
 
 
-def _ask(
-    planned: Declaration, code: StepCode, args: bytes, slot: Slot, secrets: list[Any]
+def approval_for(
+    planned: Declaration,
+    code: StepCode,
+    args: bytes,
+    slot: Slot,
+    secrets: list[Any],
+    before: bytes | None = None,
 ) -> NeedsApproval | None:
     """The approval that the call needs, by the plan or the code, whichever is stricter."""
     actual = code.declaration
@@ -228,7 +270,7 @@ def _ask(
             else NeedsApproval(planned.role, planned.approval_expires)
         )
     try:
-        needed = actual.approval == "always" or code.needs_approval(args)
+        needed = actual.approval == "always" or code.needs_approval(args, before)
     except Exception as error:
         said = f"The approval rule of {slot.step} raised, so approval is asked for."
         masking = Masking(error, secrets)
@@ -247,17 +289,10 @@ def make(engine: Engine, call: ClaimedCall, invoke: Invoke, live: CallState) -> 
     elapsed = engine.host.monotonic() - call.snapshot.asked_at
     if elapsed >= min(timeout, state.header.lease / 1000):
         return not_made(engine, slot, call.task, op.generation, "its claim had run out")
-    ctx = Ctx(
-        key=_key(engine, call, slot.operation),
-        run_id=state.header.run_id,
-        step_id=slot.step,
-        attempt=op.attempts,
-        deadline=datetime.now(UTC) + timedelta(seconds=timeout - elapsed),
-        do_key=None if slot.operation is Operation.DO else _key(engine, call, Operation.DO),
-        start_key=state.header.key,
-        meta=dict(state.header.meta),
-        _call=live,
-    )
+    read = call.prepared.read
+    if read and engine.host.monotonic() - read.at >= state.header.lease / 1000:
+        return not_made(engine, slot, call.task, op.generation, "its reading had grown old")
+    ctx = context(engine, state, slot, op.attempts, timeout - elapsed, live)
     if (shown := call.prepared.shown) is not None:
         where = f"run {ctx.run_id}, step {ctx.step_id}, attempt {ctx.attempt}, key {ctx.key}"
         log.debug("compensation dispatched: %s %s (%s)", call.message.task, shown, where)
@@ -314,8 +349,23 @@ def not_made(engine: Engine, slot: Slot, task: str, generation: int, why: str) -
     )
 
 
-def _key(engine: Engine, call: ClaimedCall, operation: Operation) -> str:
-    state, step_id = call.snapshot.state, call.slot.step
+def context(
+    engine: Engine, state: State, slot: Slot, attempt: int, seconds: float, live: CallState
+) -> Ctx:
+    return Ctx(
+        key=_key(engine, state, slot.step, slot.operation),
+        run_id=state.header.run_id,
+        step_id=slot.step,
+        attempt=attempt,
+        deadline=datetime.now(UTC) + timedelta(seconds=seconds),
+        do_key=None if slot.operation is DO else _key(engine, state, slot.step, DO),
+        start_key=state.header.key,
+        meta=dict(state.header.meta),
+        _call=live,
+    )
+
+
+def _key(engine: Engine, state: State, step_id: str, operation: Operation) -> str:
     generation = state.op(step_id, operation).generation
     return idempotency_key(engine.namespace, state.header.run_id, step_id, operation, generation)
 
@@ -364,7 +414,7 @@ def raised(
         answer = Answer.REJECTED if refuses else Answer.ERROR
         reply = ReportProbe(call.slot, generation, answer, note=note)
         return CallResult(reply, payloads, error, text, trace)
-    outcome, wait = Outcome.UNKNOWN, _retry_after(error)
+    outcome, wait = Outcome.UNKNOWN, retry_after(error)
     if not (outlived or isinstance(error, NeverAwaited)):
         outcome = call.code.classify(call.slot.operation, error)
     unproven = outcome is not Outcome.UNKNOWN and not early and _needs_proof(call, error)
@@ -417,7 +467,7 @@ def _members(group: BaseExceptionGroup[BaseException]) -> Iterator[BaseException
             yield member
 
 
-def _retry_after(error: BaseException) -> int:
+def retry_after(error: BaseException) -> int:
     wait = error.retry_after if isinstance(error, Unavailable | Unknown) else None
     try:
         return 0 if wait is None else to_milliseconds(wait, "retry_after", allow_zero=True)

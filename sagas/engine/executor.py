@@ -24,6 +24,7 @@ from sagas.core.messages import CallMessage
 from sagas.core.nodes import Unresolved
 from sagas.core.state import NotLoaded
 from sagas.engine import children, lost_calls, misses, telemetry
+from sagas.engine.before import read_before
 from sagas.engine.call import (
     CallResult,
     ClaimedCall,
@@ -156,7 +157,11 @@ class Executor:
             )
             engine.apply(message.run_id, refusal, [note], patience=_PATIENCE_BEFORE_CLAIM)
             return None
-        wanted = WantedCall(message, task, code, prepared)
+        wanted: WantedCall | None = WantedCall(message, task, code, prepared)
+        if wanted and prepared.unread:
+            wanted = read_before(engine, snapshot, wanted, self._invoke, _PATIENCE_BEFORE_CLAIM)
+        if wanted is None:
+            return None
         try:
             change = engine.change(
                 message.run_id,
@@ -386,9 +391,15 @@ def _wins(draft: Draft, slot: Slot) -> bool:
 
 
 def _with_arguments(result: CallResult, call: ClaimedCall) -> CallResult:
-    """Add the call's arguments to its report. If the store lost the claim, the undo needs them."""
-    args = call.prepared.new_args
-    if args is None or not isinstance(result.command, ReportCall):
+    """Add what the claim recorded to its report. If the store lost the claim, the undo needs it."""
+    args, read, report = call.prepared.new_args, call.prepared.read, result.command
+    if not ((args or read) and isinstance(report, ReportCall)):
         return result
-    report = replace(result.command, args=args.ref)
-    return result._replace(command=report, payloads=[*result.payloads, args])
+    payloads = [*result.payloads]
+    if args:
+        report = replace(report, args=args.ref)
+        payloads.append(args)
+    if read:
+        report = replace(report, reading=read.reading)
+        payloads.append(read.payload)
+    return result._replace(command=report, payloads=payloads)

@@ -87,8 +87,10 @@ class HandOff(NamedTuple):
         if not (message and code):
             return None
         planned, slot = state.plan.declaration(message.step), message.slot
-        # An approval rule is the user's code, and must not hold up the report of another call.
-        if difference(planned, code.declaration, slot) or code.declaration.approval == "rule":
+        # A rule or a read is the user's code, and must not hold up the report of another call.
+        actual = code.declaration
+        reads = actual.before and slot.operation is DO
+        if difference(planned, actual, slot) or actual.approval == "rule" or reads:
             return None
         try:
             prepared = prepare(self.engine, as_if_committed(before, report, payloads), slot, code)

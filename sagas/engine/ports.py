@@ -19,6 +19,7 @@ from sagas.core.limits import FORMAT
 from sagas.core.messages import Message
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan
+from sagas.core.readings import Reader
 
 # A run this small is loaded whole: one round trip beats several.
 WHOLE_RUN_BYTES = 8_192
@@ -303,10 +304,18 @@ class StepCode(Protocol):
     def record_args(self, values: Mapping[str, Any]) -> bytes:
         """Validate the plan's values and fill in the defaults."""
 
-    def needs_approval(self, args: bytes) -> bool: ...
+    def needs_approval(self, args: bytes, before: bytes | None = None) -> bool: ...
+
+    def reader(self, args: bytes) -> Reader:
+        """It is asked for only if the declaration has `before`."""
 
     def bind(
-        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+        self,
+        operation: Operation,
+        probe: bool,
+        args: bytes,
+        result: bytes | None,
+        before: bytes | None = None,
     ) -> Callable[[Ctx], Any]: ...
 
     def is_async(self, operation: Operation, probe: bool) -> bool: ...

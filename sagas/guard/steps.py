@@ -15,6 +15,7 @@ from sagas.core.errors import InvalidInput
 from sagas.core.messages import PULLED
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, Policy
+from sagas.core.readings import Reader
 from sagas.guard.settings import GuardSettings
 from sagas.mcp import outcomes
 from sagas.mcp.declarations import Classification, Unmapped, map_arguments
@@ -101,11 +102,19 @@ class ToolCode:
     def record_args(self, values: Mapping[str, Any]) -> bytes:
         return msgspec.json.encode(values)
 
-    def needs_approval(self, args: bytes) -> bool:
+    def reader(self, args: bytes) -> Reader:
+        raise AssertionError("no tool is declared with a read before it")
+
+    def needs_approval(self, args: bytes, before: bytes | None = None) -> bool:
         return self.declaration.approval != "never"
 
     def bind(
-        self, operation: Operation, probe: bool, args: bytes, result: bytes | None
+        self,
+        operation: Operation,
+        probe: bool,
+        args: bytes,
+        result: bytes | None,
+        before: bytes | None = None,
     ) -> Callable[[Ctx], Any]:
         call = msgspec.json.decode(args)
         tool, arguments, undo = call["tool"], call["arguments"], call.get("undo")

@@ -112,7 +112,7 @@ _REVERSALS: dict[Operation | None, Reversal] = {
     None: "none",
 }
 _UNSHOWN = ("at", "step", "operation", "skew", "merges", "overflows")
-_SHOWN_IF_SET = ("at_once", "only", "goes_on")
+_SHOWN_IF_SET = ("at_once", "only", "goes_on", "no_undo")
 _BLOCKS = (
     ReasonCode.STEP_MISSING,
     ReasonCode.INVALID_RECORD,
@@ -148,6 +148,10 @@ class ReportBuilder:
             return None if ref is None else plain(self.lookups.value(ref))
         except Unresolved:
             return None
+
+    def reading(self, step_id: str) -> Mapping[str, Any]:
+        """The `state`, `diff` and `no_undo` that were read before the step, if any were."""
+        return self.value(self.state.step(step_id).before) or {}
 
     def traceback(self, note: Ref | None) -> str | None:
         """Where the error in this note was raised, if that was kept."""
@@ -229,7 +233,7 @@ class ReportBuilder:
         steps, statement = [], []
         ids: dict[EffectState, list[str]] = {each: [] for each in get_args(EffectState)}
         for step_id, _ in outline(state):
-            record, declared = state.step(step_id), plan.declaration(step_id)
+            record, declared = state.step(step_id), state.declaration(step_id)
             steps.append(
                 StepReport(
                     id=step_id,
@@ -354,6 +358,8 @@ class ReportBuilder:
                     [*({step_id: to_come[step_id]} | to_come).values()],
                     open_ended=bool(plan.session),
                 ),
+                diff=self.reading(step_id).get("diff"),
+                no_undo=self.reading(step_id).get("no_undo"),
             )
             for step_id, approval in asking.items()
         ]
@@ -377,6 +383,7 @@ class ReportBuilder:
     def _impact_step(self, step_id: str, approval: Asking | None) -> ImpactStep:
         planned, declared = self.state.plan.step(step_id), self.state.plan.declaration(step_id)
         record = StepRecord() if "*" in step_id else self.state.step(step_id)
+        declared = self.state.declaration(step_id) if record.no_undo else declared
         args, later = self.value(record.args or record.given), dict[str, str]()
         if args is None:
             value_of = partial(self._sources.evaluate, indices=split(step_id)[1])

@@ -143,6 +143,10 @@ class ApprovalRequest:
     """When the request expires, which fails the step."""
     impact: Impact
     """What approving it lets happen."""
+    diff: str | None = None
+    """What the call would change, if the step's `before` function says."""
+    no_undo: str | None = None
+    """Why this call can't be undone, if that function says so."""
 
 
 @dataclass(frozen=True, kw_only=True)

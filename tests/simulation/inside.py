@@ -15,7 +15,7 @@ class BusyStep(ModelStep):
         self._marks_call = history.rng.random() < 0.3 and self.declaration.kind is not Kind.READONLY
         self._works = history.rng.random() < 0.3
 
-    def bind(self, operation, probe, args, result):
+    def bind(self, operation, probe, args, result, before=None):
         history, call = self.history, super().bind(operation, probe, args, result)
 
         def step(ctx):

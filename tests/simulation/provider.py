@@ -37,10 +37,10 @@ class ModelStep:
         # A default that differs each time shows up any attempt that does not use the record.
         return json.dumps({**values, "nonce": self.history.rng.randrange(10**6)}).encode()
 
-    def needs_approval(self, args):
+    def needs_approval(self, args, before=None):
         return json.loads(args)["amount"] > THRESHOLD
 
-    def bind(self, operation, probe, args, result):
+    def bind(self, operation, probe, args, result, before=None):
         provider, policy = self.history.provider, self.declaration.policy(operation)
         if probe:
             return lambda ctx: provider.probe(ctx.step_id, ctx.key)

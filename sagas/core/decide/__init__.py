@@ -82,6 +82,8 @@ def _record(draft: Draft, command: c.Command) -> None:
             workers.report_missing_step(draft, command)
         case c.RefuseArguments():
             workers.refuse_arguments(draft, command)
+        case c.ReportFailedRead():
+            workers.report_failed_read(draft, command)
         case c.ReportDeath():
             workers.report_death(draft, command)
         case c.ReportChild():
@@ -93,7 +95,11 @@ def _record(draft: Draft, command: c.Command) -> None:
         case c.HoldRun():
             draft.emit(Held(draft.now, command.why))
         case c.Approve() | c.Deny():
-            operator.answer_request(draft, command)
+            step_id = operator.answer_request(draft, command)
+            if isinstance(command, c.Approve) and draft.state.plan.declaration(step_id).undoes:
+                session.land_at_once(draft, step_id, command.by)
+                _advance(draft, None)
+                unwind.undo_approved(draft, step_id, command)
         case c.Cancel():
             operator.cancel(draft, command)
         case c.Abandon():

@@ -214,7 +214,7 @@ def _probe_move(op: Op, policy: Policy) -> Move | None:
 
 
 def _presume_move(draft: Draft, step_id: str, operation: Operation) -> Move | None:
-    undo = draft.state.plan.declaration(step_id).undo
+    undo = draft.state.declaration(step_id).undo
     before_wall = draft.header.wall is Wall.AHEAD
     if operation is DO and undo and undo.when_unknown and before_wall:
         return Move(MoveKind.PRESUME, draft.state.op(step_id, DO).answer_by)

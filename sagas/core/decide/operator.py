@@ -32,7 +32,8 @@ _REFUSED_BY_PROVIDER = (ReasonCode.STEP_FAILED, ReasonCode.COMPENSATION_FAILED)
 # Decisions about a whole run.
 
 
-def answer_request(draft: Draft, command: Approve | Deny) -> None:
+def answer_request(draft: Draft, command: Approve | Deny) -> str:
+    """Returns the id of the step that asked."""
     plan, request = draft.state.plan, command.request
     step_id = step_of_request(plan, request)
     op = draft.state.step(step_id).do if step_id else None
@@ -55,6 +56,7 @@ def answer_request(draft: Draft, command: Approve | Deny) -> None:
         raise Conflict(f"request {request} for {step_id} {fate}.")
     event = e.Approved if isinstance(command, Approve) else e.Denied
     draft.emit(event(draft.now, step_id, Operation.DO, command.by, command.reason, request))
+    return step_id
 
 
 def cancel(draft: Draft, command: Cancel) -> None:

@@ -4,7 +4,7 @@ from sagas.core import events as e
 from sagas.core.commands import Add, AddNode, Close
 from sagas.core.decide import flows
 from sagas.core.decide.draft import Draft
-from sagas.core.enums import Kind, Operation, ReasonCode, Status
+from sagas.core.enums import Kind, Operation, Outcome, ReasonCode, Status
 from sagas.core.errors import Refused
 from sagas.core.limits import MAX_STEPS
 from sagas.core.nodes import Keep, UndoSet
@@ -54,11 +54,22 @@ def grow(draft: Draft, command: Add | AddNode) -> None:
         at_once = command.at_once and declared.kind is not Kind.READONLY
         draft.emit(e.Added(draft.now, step_id, command.name, command.args, new, at_once))
         draft.emit(e.Intent(draft.now, step_id, Operation.DO, 1))
+        if declared.undoes:
+            terms = (command.args, declared.role, draft.now + declared.approval_expires)
+            draft.emit(e.ApprovalRequested(draft.now, step_id, Operation.DO, *terms))
     elif isinstance(node := command.node, UndoSet):
         draft.undo_steps(node.steps, node.why, node.id)
     else:
         draft.emit(e.NodeAdded(draft.now, node.id, node))
         flows.enter(draft, node.id)
+
+
+def land_at_once(draft: Draft, step_id: str, by: str) -> None:
+    """A step that `undoes` has no code, so its approver takes the place of a worker."""
+    where = (draft.now, step_id, Operation.DO)
+    draft.emit(e.Intent(*where, 1))
+    draft.emit(e.Claimed(*where, 1, by, ""))
+    draft.emit(e.Reported(*where, 1, Outcome.LANDED))
 
 
 def close(draft: Draft, command: Close) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from sagas.core import events as e
-from sagas.core.commands import Undo
+from sagas.core.commands import Approve, Undo
 from sagas.core.decide import locks
 from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import park_if_presumed
@@ -84,7 +84,7 @@ def _next_compensation(draft: Draft, step_id: str, step: StepRecord) -> Operatio
     assert step.do
     if not (step.do.landed or step.do.in_doubt) or draft.state.wall_for(step_id) is Wall.PASSED:
         return None
-    declared = draft.state.plan.declaration(step_id)
+    declared = draft.state.declaration(step_id)
     if declared.undo and _untried(step.undo):
         return Operation.UNDO
     no_inverse = step.undo is None or step.undo.phase is Phase.FAILED
@@ -135,6 +135,16 @@ def request_undo(draft: Draft, command: Undo) -> None:
             draft.emit(e.Skipped(draft.now, step_id, operation, *signed))
 
 
+def undo_approved(draft: Draft, step_id: str, approval: Approve) -> None:
+    """Undo the steps that this one asked to, unless someone has done so meanwhile."""
+    asked = draft.state.plan.declaration(step_id).undoes or ()
+    draft.state.require_loaded(asked)
+    left = [at for at in asked if draft.state.step(at).stands and not draft.state.undo_set(at)]
+    if left:
+        undo = Undo(only=tuple(left), force=True, by=approval.by, reason=approval.reason)
+        request_undo(draft, undo)
+
+
 def _goes_on(state: State, chosen: list[StepToUndo]) -> bool:
     """Whether the run may still go forward after an undo of only these steps."""
     header = state.header
@@ -160,7 +170,7 @@ def reversals(
 
 
 def _compensation_of(state: State, step_id: str) -> Operation | None:
-    step, declared = state.step(step_id), state.plan.declaration(step_id)
+    step, declared = state.step(step_id), state.declaration(step_id)
     if step.outlived:
         # Its undo has already run, and the provider would ignore a repeat with that key.
         return None

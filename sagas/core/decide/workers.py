@@ -5,9 +5,11 @@ from sagas.core.commands import (
     ClaimCall,
     GiveAnswer,
     NeedsApproval,
+    Reading,
     RefuseArguments,
     ReportCall,
     ReportDeath,
+    ReportFailedRead,
     ReportMissingStep,
     ReportProbe,
     Slot,
@@ -18,7 +20,7 @@ from sagas.core.decide.operation import backoff, check_key, next_poll, quiet_aft
 from sagas.core.enums import DO, Answer, Kind, Operation, Outcome, ReasonCode
 from sagas.core.evolve import RECENT_DOUBTS, is_first_effect
 from sagas.core.late_answers import is_polled, poll_name
-from sagas.core.state import Doubt, Op, Phase, State
+from sagas.core.state import Doubt, Op, Phase, Ref, State
 
 # At the default lease these span three and a half minutes: time for a rolling deploy.
 MAX_MISSES = 12
@@ -51,15 +53,15 @@ def claim_call(draft: Draft, command: ClaimCall) -> None:
     if slot.probe:
         draft.emit(e.ProbeClaimed(*where, slot.number, command.worker, command.task))
         return
-    recorded = draft.state.step(slot.step).args
+    recorded, read = draft.state.step(slot.step).args, _recorded(command.reading)
     if ask := _approval_needed(draft, command):
         args = recorded or command.args
         assert args
-        draft.emit(e.ApprovalRequested(*where, args, ask.role, draft.now + ask.expires))
+        draft.emit(e.ApprovalRequested(*where, args, ask.role, draft.now + ask.expires, *read))
     else:
         args = None if recorded else command.args
         claim, plan = (
-            e.Claimed(*where, slot.number, command.worker, command.task, args),
+            e.Claimed(*where, slot.number, command.worker, command.task, args, *read),
             draft.state.plan,
         )
         if draft.header.frontier > plan.position(slot.step) and is_first_effect(plan, claim):
@@ -67,11 +69,18 @@ def claim_call(draft: Draft, command: ClaimCall) -> None:
         draft.emit(claim)
 
 
+def _recorded(reading: Reading | None) -> tuple[Ref | None, bool]:
+    return (reading.ref, reading.no_undo) if reading else (None, False)
+
+
 def _approval_needed(draft: Draft, command: ClaimCall) -> NeedsApproval | None:
     op = draft.state.op(command.slot.step, command.slot.operation)
-    if command.slot.operation is not DO or op.attempts:
+    reading = command.reading
+    if command.slot.operation is not DO or (op.attempts and not reading):
         return None
-    if op.approval and op.approval.granted:
+    on_record = draft.state.step(command.slot.step).before
+    outdated = reading and (reading.changed or reading.previous != on_record)
+    if op.approval and op.approval.granted and not outdated:
         return None
     declared = draft.state.plan.declaration(command.slot.step)
     # A step that has asked once asks again, or a changed rule could bypass a denial.
@@ -115,6 +124,18 @@ def refuse_arguments(draft: Draft, command: RefuseArguments) -> None:
         draft.emit(e.ArgumentsRefused(*where, command.note))
 
 
+def report_failed_read(draft: Draft, command: ReportFailedRead) -> None:
+    slot = command.slot
+    if not is_queued(draft.state, slot):
+        return
+    failures = draft.state.op(slot.step, DO).failed_reads + 1
+    policy = draft.state.policy(slot.step, DO)
+    gave_up = command.final or failures > policy.retries
+    wait = max(backoff(draft.header, slot.step, policy, failures), command.retry_after)
+    retry_at = 0 if gave_up else draft.now + wait
+    draft.emit(e.ReadFailed(*_where(draft, slot), command.note, retry_at, gave_up))
+
+
 def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
     slot, outcome = command.slot, command.outcome
     op = draft.state.op(slot.step, slot.operation)
@@ -149,7 +170,9 @@ def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
         disputed = disputed and not _is_answered(draft, command, op, doubt)
         draft.emit(e.LateReport(*report, quiet_at, disputed))
     elif may_have_landed and _claim_was_lost(draft, slot, op, command.task):
-        draft.emit(e.Unclaimed(*report, None if draft.state.step(slot.step).args else command.args))
+        args = None if draft.state.step(slot.step).args else command.args
+        # Any later reading may have seen this call's effect.
+        draft.emit(e.Unclaimed(*report, args, *_recorded(command.reading)))
     if command.child:
         answers.hear_child(draft, command.child)
 
