@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from sagas.api.saga import Saga
     from sagas.api.session import Session
     from sagas.api.session_driver import Submitted
+    from sagas.api.toolkit.kit import Toolkit
+    from sagas.api.toolkit.results import ToolResult
     from sagas.authoring.catalogue import Catalogue
     from sagas.authoring.flow import Flow
     from sagas.authoring.plan import Plan
@@ -64,6 +66,8 @@ else:
         "Sagas": "sagas.api.app",
         "Session": "sagas.api.session",
         "Submitted": "sagas.api.session_driver",
+        "Toolkit": "sagas.api.toolkit.kit",
+        "ToolResult": "sagas.api.toolkit.results",
         "Catalogue": "sagas.authoring.catalogue",
         "Flow": "sagas.authoring.flow",
         "Menu": "sagas.authoring.planner.menu",
@@ -126,6 +130,8 @@ __all__ = [
     "StoreUnavailable",
     "Submitted",
     "Summary",
+    "ToolResult",
+    "Toolkit",
     "Unavailable",
     "UndoPreview",
     "WaitTimeout",

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, cast
 
@@ -25,13 +26,14 @@ from sagas.api.saga import Saga
 from sagas.api.session import AsyncSession, Session
 from sagas.api.session_driver import SessionOptions, make_driver
 from sagas.api.store_location import queue_check, store_is_broker, store_location
+from sagas.api.toolkit.kit import Toolkit
 from sagas.authoring.children import SUFFIX, ChildDefinition, child_definition
 from sagas.authoring.definition import Definition
 from sagas.authoring.flow import Flow
 from sagas.authoring.options import choice
 from sagas.authoring.plan import Blueprint, Plan
 from sagas.authoring.planner.menu import Menu, Offers
-from sagas.authoring.step import STOP_WORKFLOW
+from sagas.authoring.step import STOP_WORKFLOW, Step
 from sagas.authoring.tracing import Declared, Startable
 from sagas.authoring.values.codec import Codec
 from sagas.authoring.workflow import WorkflowVersion
@@ -315,6 +317,43 @@ class Sagas(AdapterMethods, RunFinder):
         if not _in_event_loop():
             driver.join()
         return Session(driver)
+
+    def toolkit(
+        self,
+        steps: Iterable[Step[..., Any]] | Mapping[str, Step[..., Any]],
+        *,
+        undo: bool = False,
+        timeout: Duration | None = 60,
+        idle: Duration | None = timedelta(days=7),
+        on_idle: Literal["close", "unwind"] = "close",
+    ) -> Toolkit:
+        """Offer steps to an agent as its tools. Each conversation is recorded as a session.
+
+        Args:
+            steps: This app's steps, as a list or as `mcp` returns them. `step.named("...")` gives a
+                tool another name.
+            undo: Also give the model tools that list its changes, set a checkpoint and undo.
+            timeout: How long a call waits for its outcome. The model is then told that it is
+                unknown, and the call goes on.
+            idle: How long a conversation's session waits for its next call. A later call opens a
+                new session, and the model can't undo what the old one did.
+            on_idle: `"close"` keeps an idle session's effects, and `"unwind"` undoes them.
+
+        Returns:
+            The toolkit.
+
+        Raises:
+            InvalidPlan: A step is not this app's or is incomplete, or an option is not valid.
+        """
+        return Toolkit(
+            self._backend,
+            self._definitions,
+            steps,
+            undo=undo,
+            timeout=timeout,
+            idle=idle,
+            on_idle=on_idle,
+        )
 
     @property
     def aio(self) -> "AsyncSagas":

@@ -308,7 +308,7 @@ class SessionDriver:
 
         def finished(_: str | None) -> Snapshot | None:
             found = unread.pop() if unread else self.backend.engine.load(run.id, [step_id])
-            over = final_outcome(found.state, step_id) or _waits_for_person(found.state, step_id)
+            over = final_outcome(found.state, step_id) or waits_for_person(found.state, step_id)
             return found if over else None
 
         left = self._timeout - (0 if started is None else self.host.monotonic() - started)
@@ -477,7 +477,7 @@ class SessionDriver:
         return read(self._text(snapshot, outcome.output) if outcome.output else b"null")
 
 
-def _waits_for_person(state: State, step_id: str) -> bool:
+def waits_for_person(state: State, step_id: str) -> bool:
     """Another step's request for approval holds up nothing."""
     status, do = state.header.status, state.step(step_id).do
     asks = do is not None and do.phase is Phase.AWAITING_APPROVAL

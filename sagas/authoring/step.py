@@ -4,6 +4,7 @@ import copy
 import difflib
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import (
@@ -14,7 +15,6 @@ from typing import (
     ParamSpec,
     Self,
     TypeVar,
-    Union,
     Unpack,
     cast,
     get_args,
@@ -354,8 +354,8 @@ def _state_type(returns: Any) -> Any:
     parts = list(members(returns))
     if not any(each is Before or get_origin(each) is Before for each in parts):
         return returns
-    inner = (get_args(each)[0] if get_origin(each) is Before else each for each in parts)
-    return Union[tuple(Any if each is Before else each for each in inner)]  # noqa: UP007
+    inner = [get_args(each)[0] if get_origin(each) is Before else each for each in parts]
+    return Any if Before in inner else functools.reduce(operator.or_, inner)
 
 
 def _require_first(existing: object, label: str) -> None:

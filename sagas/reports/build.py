@@ -337,6 +337,12 @@ class ReportBuilder:
             for _, step_id, operation, op, record in landed
         ]
 
+    def request_of(self, step_id: str) -> ApprovalRequest | None:
+        """The step's request for approval, if it is waiting for an answer."""
+        if self.state.op(step_id, Operation.DO).phase is not Phase.AWAITING_APPROVAL:
+            return None
+        return next(each for each in self.report().approvals if each.step_id == step_id)
+
     def _approvals(self, standing: list[str]) -> list[ApprovalRequest]:
         plan, run_id = self.state.plan, self.state.header.run_id
         asking = {

@@ -14,7 +14,7 @@ AUTHORING = "Catalogue Ctx Landed NotLanded Plan Rejected RetryPolicy Saga Sagas
 RUNS = (
     "Alert ApprovalRequest Client Event Report Run Summary Menu Planner Review Session UndoPreview"
 )
-RUNS += " Action Before Flow Submitted"
+RUNS += " Action Before Flow Submitted ToolResult Toolkit"
 AUTHORING += " Accepted Provide"
 WORDS = "EventType FindingCode Kind Operation ReasonCode Status StepState"
 

@@ -4,6 +4,7 @@ import asyncio
 from datetime import datetime
 
 import pytest
+from celery import Celery
 from cryptography.fernet import Fernet
 from pydantic import SecretStr
 
@@ -17,10 +18,11 @@ from sagas import (
     Provide,
     Rejected,
     RetryPolicy,
+    Sagas,
     StepFailed,
     Unavailable,
 )
-from sagas.engine.encryption import Vault
+from sagas.testing import Harness
 from tests.support.rig import WEEK, Rig, types
 
 
@@ -274,9 +276,8 @@ def test_the_function_may_be_async_take_a_factory_and_return_a_plain_value(rig):
 
 
 def test_a_secret_state_is_stored_encrypted_and_its_diff_is_not_shown():
-    rig, restored = Rig(), []
-    rig.world.engine.vault = Vault([Fernet.generate_key()])
-    step = rig.shop.compensable("rotate", approval="always")(lambda ctx: None)
+    shop, restored = Sagas(Celery(set_as_current=False), secret_keys=[Fernet.generate_key()]), []
+    step = shop.compensable("rotate", approval="always")(lambda ctx: None)
 
     @step.before()
     def read(ctx: Ctx) -> Before[SecretStr]:
@@ -287,15 +288,16 @@ def test_a_secret_state_is_stored_encrypted_and_its_diff_is_not_shown():
         restored.append(before.get_secret_value())
         raise Rejected(f"no such token: {restored[0]}")
 
-    session = rig.shop.session("s")
-    request = asked(session, step.named("r"))
-    assert "not shown" in request.diff
-    session.run.approve(request.id)
-    session.do(step.named("r"))
-    session.undo()
-    assert restored == ["hunter2-hunter2"]
-    stored = rig.backend.load(session.run.id, whole=True).stored.payloads
-    assert not [text for text in stored.values() if b"hunter2" in text]
+    with Harness(shop):
+        session = shop.session("s")
+        request = asked(session, step.named("r"))
+        assert "not shown" in request.diff
+        session.run.approve(request.id)
+        session.do(step.named("r"))
+        session.undo()
+        assert restored == ["hunter2-hunter2"]
+        stored = shop._backend().load(session.run.id, whole=True).stored.payloads
+        assert not [text for text in stored.values() if b"hunter2" in text]
 
 
 def test_wrong_declarations_are_refused():

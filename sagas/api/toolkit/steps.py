@@ -1,0 +1,183 @@
+"""A step as a tool: its schema, and making a call of it unless that would repeat an effect."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+from pydantic import PydanticInvalidForJsonSchema
+from pydantic_core import to_jsonable_python
+
+from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place
+from sagas.api.toolkit.repeats import is_live, is_same
+from sagas.api.toolkit.results import ToolResult, as_json, result_of, told
+from sagas.api.toolkit.tools import Schema, Tool, id_for, object_schema
+from sagas.api.waiting import Flow
+from sagas.authoring.definition import Definition
+from sagas.authoring.signatures import body_of
+from sagas.authoring.values.codec import Codec
+from sagas.core.commands import Add
+from sagas.core.enums import DO, Kind
+from sagas.core.errors import InvalidInput, InvalidPlan
+
+AGAIN = "in_addition_to"
+_AGAIN_SCHEMA = {
+    "type": "string",
+    "description": (
+        "Leave this out. Only if you were told that the call would repeat an earlier one, and the "
+        "user really wants both, give the id of that earlier call."
+    ),
+}
+_DEFINITIONS = "#/$defs/"
+
+
+class StepTool:
+    def __init__(self, name: str, definition: Definition) -> None:
+        self._definition, declared = definition, definition.declaration
+        self._reads = declared.kind is Kind.READONLY
+        if AGAIN in definition.parameters and not self._reads:
+            raise InvalidPlan(
+                f'step "{definition.name}" has an argument "{AGAIN}", by which a model asks for a '
+                "second effect. Rename the argument."
+            )
+        said = inspect.getdoc(body_of(definition.actions[DO].function.call))
+        lasting = not (self._reads or declared.undo)
+        notes = (said or definition.name, "Its effect can't be undone." if lasting else "")
+        self.tool = Tool(name, "\n\n".join(filter(None, notes)), self._schema(), self._reads)
+
+    def _schema(self) -> Schema:
+        properties, shared = dict[str, Schema](), dict[str, Schema]()
+        parameters = self._definition.parameters
+        for name, codec in self._definition.codecs.items():
+            properties[name] = _schema_of(codec, shared)
+            if (default := _shown_default(self._definition, name)) is not None:
+                properties[name].setdefault("default", default)
+        if not self._reads:
+            properties[AGAIN] = dict(_AGAIN_SCHEMA)
+        schema = object_schema(properties, [name for name, p in parameters.items() if p.required])
+        return schema | ({"$defs": shared} if shared else {})
+
+    def _read(self, given: dict[str, Any]) -> tuple[bytes, str]:
+        """The step's arguments as they are stored, and the earlier call that this one adds to."""
+        values = dict(given)
+        after = "" if self._reads else values.pop(AGAIN, None) or ""
+        if not isinstance(after, str):
+            raise InvalidInput(f"{AGAIN} takes the id of an earlier call")
+        codecs = self._definition.codecs
+        valid = {name: codecs[name].from_given(value) for name, value in values.items()}
+        return self._definition.given_args(valid), after
+
+    def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
+        return None if self._reads else self._own(talk, call_id, *self._read(given))[1]
+
+    def _own(
+        self, talk: Conversation, call_id: str, args: bytes, after: str
+    ) -> tuple[str, Place | None]:
+        """The call's id in the conversation. Some models use one call id for several calls."""
+        stem = id_for(self._definition.name, call_id, after)
+        for number in count(1):
+            place = talk.find(own_id := stem if number == 1 else f"{stem}#{number}")
+            if place is None or self._has_args(talk, place, args):
+                return own_id, place
+        raise AssertionError
+
+    def _has_args(
+        self, talk: Conversation, place: Place, args: bytes, paths: tuple[str, ...] = ()
+    ) -> bool:
+        engine, state = talk.backend.engine, place.session.state
+        if state.header.redacted or not (ref := state.step(place.step_id).given):
+            return False
+        [recorded] = engine.insist(partial(engine.text, place.session, [ref]))
+        return is_same(self._definition, recorded, args, paths)
+
+    def _twins(self, talk: Conversation, args: bytes) -> Iterator[Place]:
+        """The calls that this one would repeat, newest first."""
+        engine = talk.backend.engine
+        live = [each for each in talk.steps_named(self._definition.name) if is_live(*each)]
+        for session in talk.sessions:
+            refs = (session.state.step(at).given for of, at in live if of is session)
+            engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))
+        once_per = self._definition.once_per
+        return (each for each in reversed(live) if self._has_args(talk, each, args, once_per))
+
+    def call(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Flow[ToolResult]:
+        args, after = self._read(given)
+        engine, definition = talk.backend.engine, self._definition
+        own_id = id_for(definition.name, engine.host.token(8))
+
+        def decide() -> Place:
+            nonlocal own_id
+            if self._reads:
+                # Each read is made afresh, so its id must be one that no other has.
+                while talk.find(own_id):
+                    own_id = id_for(definition.name, engine.host.token(8))
+            else:
+                own_id, place = self._own(talk, call_id, args, after)
+                twin = None if place else next(self._twins(talk, args), None)
+                if twin and twin.step_id != after:
+                    if self._has_args(talk, twin, args):
+                        talk.note_same(own_id, twin)
+                    place = twin
+                if place:
+                    return place
+            payload = engine.seal(args)
+            terms = (definition.name, payload.ref, definition.declaration, True)
+            talk.commit(Add(own_id, *terms, by=BY_AGENT), [payload], exact=not self._reads)
+            return Place(talk.newest, own_id)
+
+        place = yield from talk.change(decide)
+        assert place
+        if place.step_id != own_id and not self._has_args(talk, place, args):
+            return self._has_same_key(talk, place)
+        result = result_of((yield from talk.wait_for_step(place)), place.step_id)
+        if place.step_id == own_id or result.outcome == "refused":
+            return result
+        repeat = f"This call was not made, since it repeats {place.step_id}."
+        more = f" {_for_another(place)}" if result.outcome == "done" else ""
+        return replace(result, text=f"{repeat}{more}\nThat earlier call: {result.text}")
+
+    def _has_same_key(self, talk: Conversation, twin: Place) -> ToolResult:
+        run = talk.backend.read(twin.session)
+        earlier = run.value(run.state.step(twin.step_id).given)
+        return told(
+            "refused",
+            f"this call was not made, since {twin.step_id} has the same "
+            f"{' and '.join(self._definition.once_per)}: {as_json(earlier)}. {_for_another(twin)}"
+            f"\nThat earlier call: {result_of(run, twin.step_id).text}",
+        )
+
+
+def _for_another(twin: Place) -> str:
+    return f'If the user really wants another, call again with {AGAIN}="{twin.step_id}".'
+
+
+def _schema_of(codec: Codec, shared: dict[str, Schema]) -> Schema:
+    """An argument's schema. Its definitions go to `shared`, since references start at the root."""
+    try:
+        schema = codec.json_schema()
+    except PydanticInvalidForJsonSchema as error:
+        raise InvalidPlan(f"{codec.label} can't be described to a model: {error.message}") from None
+    own = schema.pop("$defs", {})
+    clashes = any(shared.get(name, each) != each for name, each in own.items())
+    suffix = f"_{len(shared)}" if clashes else ""
+    shared.update({name + suffix: _renamed(each, suffix) for name, each in own.items()})
+    return dict(_renamed(schema, suffix))
+
+
+def _renamed(part: Any, suffix: str) -> Any:
+    if isinstance(part, Mapping):
+        return {name: _renamed(each, suffix) for name, each in part.items()}
+    if isinstance(part, list):
+        return [_renamed(each, suffix) for each in part]
+    return part + suffix if isinstance(part, str) and part.startswith(_DEFINITIONS) else part
+
+
+def _shown_default(definition: Definition, name: str) -> Any:
+    parameter = definition.parameters[name]
+    varies = getattr(parameter.default, "default_factory", None)
+    if parameter.required or varies or definition.codecs[name].secret:
+        return None
+    value = definition.default(name)
+    return to_jsonable_python(value) if isinstance(value, str | int | float) else None

@@ -1,0 +1,151 @@
+"""A model lists its changes, and takes some back."""
+
+import pytest
+
+
+def reserve(desk, *skus):
+    return [desk.call("stock_reserve", sku=sku).step_id for sku in skus]
+
+
+def test_cancel_the_mug_and_keep_the_kettle(desk):
+    mug, kettle = reserve(desk, "mug", "kettle")
+    for _ in "12":
+        result = desk.call("sagas_undo", steps=[mug])
+        assert result.text.endswith(f'- {mug} {{"sku": "mug", "qty": 1}}: undone')
+    assert desk.ledger == ["reserve mug", "reserve kettle", "release mug"]
+    assert desk.session_run.report().standing == [kettle]
+
+
+def test_the_list_has_what_stands_or_is_to_come_in_order(desk):
+    assert desk.call("sagas_changes").text == "Done: nothing stands."
+    reserve(desk, "mug", "unicorn")
+    desk.call("sagas_checkpoint", name="before paying")
+    desk.call("stock_look")
+    desk.call("charge", amount=5)
+    desk.call("refund", order_id="o1", amount=1)
+    desk.call("refund", order_id="o2", amount=500)
+    lines = desk.call("sagas_changes").text.splitlines()[1:]
+    assert [line.rpartition("}: ")[2] for line in lines] == [
+        "in effect; it can be undone",
+        '- checkpoint "before-paying"',
+        "in effect; it can't be undone, but sagas_undo would make up for it",
+        "in effect; it can't be undone",
+        "waiting for approval",
+    ]
+
+
+@pytest.mark.parametrize("name", ["start", "avant le café ☕", "x" * 500])
+def test_going_back_to_a_checkpoint_names_what_must_stand(desk, name):
+    reserve(desk, "a")
+    desk.call("sagas_checkpoint", name=name)
+    reserve(desk, "b")
+    desk.call("refund", order_id="o1", amount=1)
+    reserve(desk, "c")
+    assert desk.call("sagas_checkpoint", name=name).outcome == "refused"
+    lines = desk.call("sagas_undo", to=name).text.splitlines()[1:]
+    assert [line.rpartition(": ")[2] for line in lines] == ["undone", "STILL IN EFFECT", "undone"]
+    assert desk.ledger[4:] == ["release c", "release b"]
+
+
+def test_an_undo_that_is_sent_again_leaves_later_calls_alone(desk):
+    desk.call("sagas_checkpoint", name="start")
+    desk.call("sagas_undo", "first", to="start")
+    reserve(desk, "a")
+    desk.call("sagas_undo", "first", to="start")
+    assert desk.ledger == ["reserve a"]
+
+
+def test_a_call_that_was_approved_after_a_checkpoint_counts_as_later(desk):
+    request = desk.call("charge", amount=500).request
+    desk.call("sagas_checkpoint", name="start")
+    desk.advance(1)
+    desk.session_run.approve(request.id)
+    desk.advance(1)
+    desk.session_run.approve(desk.call("sagas_undo", to="start").request.id)
+    desk.advance(1)
+    assert desk.ledger == ["charge 500", "repay 500"]
+
+
+def test_a_checkpoint_does_not_stop_the_apps_own_cancel(desk):
+    reserve(desk, "a")
+    desk.call("sagas_checkpoint", name="safe")
+    run = desk.session_run
+    run.cancel()
+    assert (run.wait(60).status, desk.ledger) == ("compensated", ["reserve a", "release a"])
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_undo_through_a_wall_needs_approval(desk, approved):
+    desk.call("sagas_checkpoint", name="start")
+    [mug] = reserve(desk, "mug")
+    charge = desk.call("charge", amount=5).step_id
+    asking = desk.call("sagas_undo", "u", to="start")
+    assert (asking.outcome, asking.request.role) == ("waiting", "finance")
+    assert [*asking.request.args["undo"]] == [charge, mug]
+    assert desk.call("sagas_undo", "v", steps=[mug, charge]).request.id == asking.request.id
+    reserve(desk, "later")
+    result = desk.kit.answer(
+        "chat", "u", "sagas_undo", {"to": "start"}, approved=approved, by="ada"
+    )
+    assert result.outcome == ("done" if approved else "refused")
+    assert desk.ledger[3:] == (["repay 5", "release mug"] if approved else [])
+    asked = [
+        each.data["by"] for each in desk.session_run.journal() if each.type == "undo_requested"
+    ]
+    assert asked == ["ada"] * approved
+
+
+def test_what_a_wall_rests_on_or_the_app_has_kept_needs_approval_too(desk):
+    [kept] = reserve(desk, "kept")
+    desk.kit.session("chat").keep(id="keep")
+    assert desk.call("sagas_undo", steps=[kept]).outcome == "waiting"
+    [mug] = reserve(desk, "mug")
+    desk.call("charge", amount=500)
+    assert desk.call("sagas_undo", steps=[mug]).outcome == "waiting"
+    assert desk.call("sagas_undo", steps=reserve(desk, "after")).outcome == "done"
+    assert desk.ledger == ["reserve kept", "reserve mug", "reserve after", "release after"]
+
+
+def test_an_approved_undo_needs_no_agent_and_no_open_session(desk):
+    charge = desk.call("charge", amount=5).step_id
+    request, run = desk.call("sagas_undo", steps=[charge]).request, desk.session_run
+    desk.kit.session("chat").close()
+    run.approve(request.id)
+    assert (run.wait(60).remedied, desk.ledger) == ([charge], ["charge 5", "repay 5"])
+
+
+def test_an_approved_undo_does_not_repeat_a_persons_own(desk):
+    charge = desk.call("charge", amount=5).step_id
+    request = desk.call("sagas_undo", steps=[charge]).request
+    desk.kit.session("chat").undo(only=[charge])
+    desk.session_run.approve(request.id)
+    desk.advance(60)
+    assert desk.ledger == ["charge 5", "repay 5"]
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("reject", "waiting"), ("die", "unknown")])
+def test_an_undo_that_does_not_work_is_not_called_done(desk, fault, outcome):
+    desk.faults["release mug"] = fault
+    result = desk.call("sagas_undo", steps=reserve(desk, "mug"))
+    assert (result.outcome, "A person has to look" in result.text) == (outcome, True)
+
+
+def test_an_undo_that_cannot_be_made_undoes_nothing(desk):
+    desk.call("sagas_checkpoint", name="start")
+    mug, failed = reserve(desk, "mug", "unicorn")
+    lasting = desk.call("refund", order_id="o1", amount=1).step_id
+    asking = desk.call("refund", order_id="o2", amount=500).step_id
+    for arguments, said in [
+        ({}, "either steps or to"),
+        ({"steps": [mug], "to": "start"}, "either steps or to"),
+        ({"steps": mug}, "a list of ids"),
+        ({"steps": [mug, "mug[0]"]}, "no change has the id 'mug[0]'"),
+        ({"steps": [mug, failed]}, "never took effect"),
+        ({"steps": [mug, lasting]}, "can't be undone"),
+        ({"steps": [mug, asking]}, "waiting for approval"),
+        ({"to": "start"}, "waiting for approval"),
+        ({"to": "end"}, "no such checkpoint"),
+    ]:
+        result = desk.call("sagas_undo", **arguments)
+        assert (result.outcome, said in result.text) == ("refused", True), result.text
+    assert desk.ledger == ["reserve mug", "refund o1 1"]
