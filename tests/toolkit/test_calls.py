@@ -190,7 +190,7 @@ def test_a_full_session_is_followed_by_another(desk, monkeypatch):
     for sku in "abca":
         desk.call("stock_reserve", sku=sku)
     assert desk.ledger == ["reserve a", "reserve b", "reserve c"]
-    assert desk.shop.find("chat").summary().status == "completed"
+    assert desk.shop.find(key="chat").summary().status == "completed"
 
 
 def test_conversations_never_share_a_session(desk):
