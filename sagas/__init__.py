@@ -6,7 +6,16 @@ The names below are the public interface. Every module under this package is pri
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sagas.core.context import Accepted, Ctx, Landed, NotLanded, Rejected, RetryPolicy, Unavailable
+from sagas.core.context import (
+    Accepted,
+    Before,
+    Ctx,
+    Landed,
+    NotLanded,
+    Rejected,
+    RetryPolicy,
+    Unavailable,
+)
 from sagas.core.enums import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.errors import (
     Conflict,
@@ -39,6 +48,8 @@ if TYPE_CHECKING:
     from sagas.api.saga import Saga
     from sagas.api.session import Session
     from sagas.api.session_driver import Submitted
+    from sagas.api.toolkit.kit import Toolkit
+    from sagas.api.toolkit.results import ToolResult
     from sagas.authoring.catalogue import Catalogue
     from sagas.authoring.flow import Flow
     from sagas.authoring.plan import Plan
@@ -55,6 +66,8 @@ else:
         "Sagas": "sagas.api.app",
         "Session": "sagas.api.session",
         "Submitted": "sagas.api.session_driver",
+        "Toolkit": "sagas.api.toolkit.kit",
+        "ToolResult": "sagas.api.toolkit.results",
         "Catalogue": "sagas.authoring.catalogue",
         "Flow": "sagas.authoring.flow",
         "Menu": "sagas.authoring.planner.menu",
@@ -78,6 +91,7 @@ __all__ = [
     "Action",
     "Alert",
     "ApprovalRequest",
+    "Before",
     "Catalogue",
     "Client",
     "Conflict",
@@ -116,6 +130,8 @@ __all__ = [
     "StoreUnavailable",
     "Submitted",
     "Summary",
+    "ToolResult",
+    "Toolkit",
     "Unavailable",
     "UndoPreview",
     "WaitTimeout",
