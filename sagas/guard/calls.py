@@ -106,6 +106,8 @@ class _RecordedCall:
         self._recorded = steps.record(call.tool, call.arguments, call.info.classification)
         self._sent_again = False
         self._dialogs: dict[str, Future[bool | None]] = {}
+        self._details: list[str] = []
+        """What the newest request for approval shows."""
 
     def run(self) -> CallEnding | None:
         """Returns `None` if the call was not sent, and must be recorded afresh."""
@@ -137,7 +139,7 @@ class _RecordedCall:
         return identity(msgspec.json.decode(self._recorded))
 
     def _find_held(self) -> State | None:
-        """Take up a call like this one that was left to wait for approval: an answered one first."""
+        """Take up a call like this that was left to wait for approval, an answered one first."""
         worker, found = self._worker, []
         for place in self._sessions.held(self._identity):
             state = worker.refresh(*place)
@@ -201,7 +203,12 @@ class _RecordedCall:
             if status is Status.PAUSED and not call.sent:
                 raise Paused(self._settings.invocation, state.header.key)
             if status in (Status.PAUSED, Status.NEEDS_HUMAN):
-                return self._conclude(state) if call.sent else self._move(state)
+                if call.sent:
+                    return self._conclude(state)
+                # The session makes no call until a person has acted, but a new one will.
+                worker.waiting.release(self._place)
+                worker.refuse(state, step_id, "it was moved to a new session")
+                return None
             if call.dropped.is_set() and not self._is_still_held(do):
                 if not worker.refuse(state, step_id, NOBODY_WAITS):
                     time.sleep(POLL_SECONDS)
@@ -218,11 +225,6 @@ class _RecordedCall:
     def _is_still_held(self, do: Op) -> bool:
         """Giving up on a call that was sent again does not withdraw the request for approval."""
         return self._sent_again and do.phase is Phase.AWAITING_APPROVAL
-
-    def _move(self, state: State) -> None:
-        """Give up the step, since its session can make no call until a person has acted."""
-        self._worker.waiting.release(self._place)
-        self._worker.refuse(state, self._place.step_id, "it was moved to a new session")
 
     def _execute(self, state: State) -> bool:
         """Take the queued call one step further. Returns whether it landed."""
@@ -253,7 +255,10 @@ class _RecordedCall:
     def _seek_approval(self, state: State) -> CallEnding | None:
         """Answer the open request, or wait a little for its answer. Returns what ends the wait."""
         worker, call, step_id = self._worker, self._call, self._place.step_id
-        verdict, approval = self._verdict(state.declaration(step_id).kind), state.op(step_id, DO).approval
+        verdict, approval = (
+            self._verdict(state.declaration(step_id).kind),
+            state.op(step_id, DO).approval,
+        )
         assert approval
         if verdict.action == "deny":
             no_undo = worker.read(self._place.run_id).reading(step_id).get("no_undo")

@@ -57,7 +57,14 @@ def standing(builder: ReportBuilder, since: int = 0) -> list[Change]:
         where = (state.header.run_id, step_id, position)
         things, scope = frozenset(_things(touched)), state.plan.declaration(step_id).scope
         found.append(
-            Change(*where, call.get("tool"), arguments, bool(compensation), things, frozenset(scope))
+            Change(
+                *where,
+                call.get("tool", ""),
+                arguments,
+                bool(compensation),
+                things,
+                frozenset(scope),
+            )
         )
     return found
 

@@ -1,4 +1,4 @@
-"""Turns a `tools/call` request into a call with a thread of its own, and its ending into a result."""
+"""Turns a `tools/call` request into a call in a thread, and its ending into a result."""
 
 import asyncio
 import threading
@@ -61,7 +61,9 @@ class ToolCallHandler:
         info = own_tools.INFO
         if not is_own:
             info = await self._tools.info(await self._upstream.ready(), tool)
-        sender = _Sender(self._upstream, request, params, info, self._sessions.settings.call_timeout)
+        sender = _Sender(
+            self._upstream, request, params, info, self._sessions.settings.call_timeout
+        )
         client = request.ctx.session.client_params
         call = sender.call = ToolCall(
             tool=tool,
@@ -138,7 +140,7 @@ class _Sender:
                 seconds,
                 extendable=True,
                 has_effect=self._has_effect,
-                progress=progress,
+                report=progress,
                 meta=request.forwarded_meta,
             )
         finally:

@@ -28,7 +28,7 @@ _LONGEST_NAME = 200
 _MOST_LISTED = 200
 
 
-def _tool(name: str, description: str, hints: Json, **arguments: str) -> Json:
+def _tool(name: str, description: str, hints: Json, /, **arguments: str) -> Json:
     properties = {each: {"type": "string", "description": text} for each, text in arguments.items()}
     schema = {"properties": properties, "required": [*arguments], "additionalProperties": False}
     return {
@@ -70,7 +70,7 @@ class OwnTools:
         self._sessions, self._worker = sessions, sessions.worker
         self._checkpoints: dict[str, Place] = {}
 
-    def prepare(self, call: ToolCall, reply: Callable[[Json], None]) -> ToolCall:
+    def prepare(self, call: ToolCall, reply: Callable[[Json | Exception], None]) -> ToolCall:
         """Return the call with a `send` that does its work. Raises `InvalidInput`."""
         tool, given, details = call.tool, _argument(call), []
         arguments = call.arguments
@@ -82,12 +82,18 @@ class OwnTools:
             arguments = {"to": given, "changes": [self._id(each) for each in plan.undo]}
             details = wording.undo_preview(plan)
 
-        def send(*_: object) -> Json:
-            prepared.sent, failed = True, False
+        def work() -> tuple[str, bool]:
             if tool == UNDO:
-                text, failed = self._undo(given, plan)
-            else:
-                text = self._checkpoint(given) if tool == CHECKPOINT else self._list()
+                return self._undo(given, plan)
+            return self._checkpoint(given) if tool == CHECKPOINT else self._list(), False
+
+        def send(*_: object) -> Json:
+            prepared.sent = True
+            try:
+                text, failed = work()
+            except Exception as error:
+                reply(error)
+                raise
             reply(result := {"content": [{"type": "text", "text": text}], "isError": failed})
             return result
 
@@ -197,8 +203,7 @@ def _argument(call: ToolCall) -> str:
         raise InvalidInput(f"it takes {takes}, and was given {wording.quoted([*given])}")
     for name, value in given.items():
         if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME):
-            raise InvalidInput(
-                f'"{name}" takes text of 1 to {_LONGEST_NAME} characters, not {wording.quoted(value)}'
-            )
+            shown = wording.quoted(value)
+            raise InvalidInput(f'"{name}" takes 1 to {_LONGEST_NAME} characters, not {shown}')
         return value
     return ""

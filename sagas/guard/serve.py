@@ -148,7 +148,9 @@ class _Guard:
 
     def _leave(self) -> None:
         try:
-            self._sessions.close()
+            # A call may still be waiting to record its failure, which the next guard must see.
+            if not self._requests.active:
+                self._sessions.close()
             self._registry.leave()
         except StoreUnavailable as error:
             log.warning("sagas guard: %s The next guard will close the session.", error)

@@ -123,9 +123,17 @@ class ClientSessions:
             self.key = f"{self.worker.name}-{len(self.run_ids) + 1}"
             terms = SessionTerms(idle=None, on_idle="close")
             plan = RunPlan(PlanDocument(saga=address.saga, steps=(), catalogue={}, session=terms))
-            about = {"server": address.described, "mode": settings.rules.mode, "saga": settings.saga}
+            about = {
+                "server": address.described,
+                "mode": settings.rules.mode,
+                "saga": settings.saga,
+            }
             self._run_id = self._engine.start(
-                plan, msgspec.json.encode(about), key=self.key, fingerprint="guard", by=self.worker.name
+                plan,
+                msgspec.json.encode(about),
+                key=self.key,
+                fingerprint="guard",
+                by=self.worker.name,
             ).run_id
             self.run_ids.append(self._run_id)
         return self._run_id

@@ -13,7 +13,6 @@ from sagas.mcp.declarations import CompensateBlock
 from sagas.store.redis.connection import masked
 
 
-
 def plain_name(text: str) -> str:
     """Turn any text into a valid step name. One that had to be changed gets a digest added."""
     name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", text)[:60]

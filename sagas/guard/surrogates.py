@@ -6,7 +6,7 @@ out it is put back. Unicode keeps U+FDD0 for such use, and one that comes in is 
 """
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any
 
 import httpx2
@@ -44,7 +44,7 @@ async def _restore_request(request: httpx2.Request) -> None:
 async def _hide_in_response(response: httpx2.Response) -> None:
     decoded = response.aiter_bytes
 
-    async def hidden(*args: Any, **options: Any) -> AsyncIterator[bytes]:
+    async def hidden(*args: Any, **options: Any) -> AsyncGenerator[bytes, None]:
         # An escape may span two chunks, but never two lines.
         rest = bytearray()
         async for chunk in decoded(*args, **options):

@@ -118,7 +118,7 @@ class Upstream:
         *,
         extendable: bool = False,
         has_effect: bool = True,
-        progress: Progress | None = None,
+        report: Progress | None = None,
         meta: types.RequestParamsMeta | None = None,
     ) -> Json:
         """Call a tool within `seconds`, and return its result even if that is marked `isError`.
@@ -138,13 +138,15 @@ class Upstream:
             raise Unavailable(late) from None
         assert connection
 
-        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             patience.note_progress()
-            if progress:
-                await progress(done, total, message)
+            if report:
+                await report(progress, total, message)
 
         # Progress is asked for even if the client wants none, since it extends the call.
-        request = partial(client.call_tool, tool, arguments, progress_callback=on_progress, meta=meta)
+        request = partial(
+            client.call_tool, tool, arguments, progress_callback=on_progress, meta=meta
+        )
         self._calls.add(task := asyncio.ensure_future(self._exchange(tool, request, connection)))
         task.add_done_callback(self._on_finished)
         connection.begin_call()
@@ -205,7 +207,9 @@ class Upstream:
             return {"content": [], "isError": False} | result
         parts = result["content"] if isinstance(result.get("content"), list) else []
         texts = (part.get("text") for part in parts if isinstance(part, dict))
-        content: list[Any] = [types.TextContent(text=each) for each in texts if isinstance(each, str)]
+        content: list[Any] = [
+            types.TextContent(text=each) for each in texts if isinstance(each, str)
+        ]
         raise self._error(tool, types.CallToolResult(content=content, is_error=True), Replies())
 
     def reach(self) -> None:
@@ -296,7 +300,9 @@ class Upstream:
         if did_nothing(tool, reply, replies, fails_cleanly=False):
             return InvalidCall(reply, text, certain=True)
         clean = tool in self._settings.fails_cleanly
-        return ErrorReply(reply, text, certain=did_nothing(tool, reply, replies, fails_cleanly=clean))
+        return ErrorReply(
+            reply, text, certain=did_nothing(tool, reply, replies, fails_cleanly=clean)
+        )
 
     def _hide_secrets(self, text: str) -> str:
         # A server's error may quote the credentials that it was given.

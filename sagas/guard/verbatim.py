@@ -85,6 +85,8 @@ async def send_result(ctx: Context, call_next: CallNext) -> HandlerResult:
         return envelope | result | {"_meta": meta | envelope.get("_meta", {})}
     if "resultType" not in result:
         return result
-    older = {name: value for name, value in result.items() if name not in (*_MODERN_FIELDS, "_meta")}
+    older = {
+        name: value for name, value in result.items() if name not in (*_MODERN_FIELDS, "_meta")
+    }
     meta = {name: value for name, value in meta.items() if name != _SERVER_INFO}
     return older | ({"_meta": meta} if meta else {})

@@ -194,10 +194,10 @@ def _failed_effect(builder: ReportBuilder) -> str | None:
     for step_id in (node.id for node in plan.steps if plan.is_step(node.id)):
         do = state.op(step_id, DO)
         has_effect = plan.declaration(step_id).kind is not Kind.READONLY
-        if has_effect and do.attempts and do.phase is Phase.FAILED:
-            # Only the note can tell: the guard's refusal is `rejected`, as a server's may be.
-            if str(builder.value(do.note)).startswith(_SERVER_FAILURES):
-                return step_id
+        failed = has_effect and do.attempts and do.phase is Phase.FAILED
+        # Only the note can tell: the guard's refusal is `rejected`, as a server's may be.
+        if failed and str(builder.value(do.note)).startswith(_SERVER_FAILURES):
+            return step_id
     return None
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.console.test_deciding import buttons, send, words
-from tests.guard.post import Post, until
+from tests.guard.post import Post
 
 
 def test_it_is_shown_on_each_page_and_can_be_resolved(market, http, tmp_path_factory):
@@ -34,22 +34,14 @@ def test_a_later_approval_does_not_say_that_nothing_stands(market, http, tmp_pat
     post = Post(tmp_path_factory.mktemp("post"), market.url)
     caller = http(runs=post.store)
 
-    async def asked():
-        return await until(lambda: [run for run in post.runs() if run.report().approvals])
-
     async def converse():
         async with post.guard() as client:
-            call = asyncio.create_task(client.call_tool("send", {"then": "error"}))
-            await asked()
-            (run,) = post.runs()
-            run.approve(run.report().approvals[0].id)
-            await call
-            call = asyncio.create_task(client.call_tool("send"))
-            await asked()
-            request = run.report().approvals[0].id
-            page = words(caller.get(f"/runs/{run.id}/approve", params={"request": request}))
-            run.deny(request)
-            await call
+            post.decide("approve", await client.call_tool("send", {"then": "error"}))
+            await client.call_tool("send", {"then": "error"})
+            await client.call_tool("send")
+            run, request = await post.pending()
+            page = words(caller.get(f"/runs/{run.id}/approve", params={"request": request.id}))
+            run.deny(request.id)
             return page
 
     with post.log:

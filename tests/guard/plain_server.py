@@ -6,20 +6,39 @@ Its arguments are a ledger and a JSON file of tools. A call's `then` says what f
 import json
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
 LEDGER, TOOLS = map(Path, sys.argv[1:3])
 ROOTS = os.environ.get("ROOTS")
 """When it asks for roots: `once`, or `always` that they change."""
-seen = {}
+BESIDE = ("meet", "gate", "progress", "form")
+"""These calls run beside others."""
+seen, answered, meeting = {}, threading.Event(), threading.Barrier(4)
 
 
 def say(**message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    sys.stdout.write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
+    sys.stdout.flush()
 
 
-def call(request, name, arguments):
+def beside(request, then, arguments, token):
+    if then == "meet":
+        meeting.wait()
+    elif then == "form":
+        form = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
+        say(id="form", method="elicitation/create", params=form)
+        answered.wait()
+    while "until" in arguments and not Path(arguments["until"]).exists():
+        if then == "progress":
+            news = {"progressToken": token, "progress": time.monotonic()}
+            say(method="notifications/progress", params=news)
+        time.sleep(0.05)
+    say(id=request, result={"content": [{"type": "text", "text": "done"}]})
+
+
+def call(request, name, arguments, token):
     earlier = [json.loads(line)["tool"] for line in LEDGER.read_text().splitlines()]
     then = arguments.get("then", "")
     if then.endswith(" once"):
@@ -28,7 +47,17 @@ def call(request, name, arguments):
         entry = {"tool": name, "arguments": arguments, "pid": os.getpid()}
         ledger.write(json.dumps(entry) + "\n")
     data = {"id": f"r-{len(earlier) + 1}"}
-    if then == "die":
+    if then in BESIDE:
+        work = (request, then, arguments, token)
+        return threading.Thread(target=beside, args=work, daemon=True).start()
+    if then == "raw":
+        return say(id=request, result=json.loads(arguments["result"]))
+    if then == "typo":
+        refusal = {"type": "text", "text": f"Unknown tool: {name}"}
+        return say(id=request, result={"content": [refusal], "isError": True})
+    if then == "echo":
+        data |= arguments
+    elif then == "die":
         os._exit(3)
     elif then == "hang":
         return None
@@ -68,6 +97,8 @@ for line in sys.stdin:
         say(id="roots", method="roots/list")
     elif request == "roots" and "result" in message:
         seen["roots"] = [root["uri"] for root in message["result"]["roots"]]
+    elif request == "form":
+        answered.set()
     elif method == "initialize":
         seen["able"] = sorted(params["capabilities"])
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "plain", "version": "1"}}
@@ -75,6 +106,7 @@ for line in sys.stdin:
     elif method == "tools/list":
         say(id=request, result={"tools": json.loads(TOOLS.read_text())})
     elif method == "tools/call":
-        call(request, params["name"], params.get("arguments") or {})
+        token = params.get("_meta", {}).get("progressToken")
+        call(request, params["name"], params.get("arguments") or {}, token)
     elif method and request is not None:
         say(id=request, error={"code": -32601, "message": "Method not found"})

@@ -1,8 +1,11 @@
 """A guard as its users meet it: through the official client, and the command line."""
 
 import json
+import re
+import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
@@ -58,6 +61,10 @@ def answering(*actions):
     return callback
 
 
+async def never_answers(context, params):
+    await anyio.sleep_forever()
+
+
 async def until(condition):
     give_up = time.monotonic() + 90
     while not (found := condition()):
@@ -91,6 +98,27 @@ class Post:
         words = ["guard", *flags, *(server or self.server)]
         launch = StdioServerParameters(command=SAGAS, args=words, env=self.env, cwd=self.folder)
         return Client(stdio_client(launch, self.log), mode=protocol, cache=None, **options)
+
+    @contextmanager
+    def by_hand(self, *words):
+        """Yields a function that makes a request with no SDK, and returns the reply."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
+        with subprocess.Popen(words, env=self.env, cwd=self.folder, text=True, **pipes) as peer:
+
+            def request(method, **params):
+                message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+                print(json.dumps(message), file=peer.stdin, flush=True)
+                return json.loads(peer.stdout.readline())
+
+            about = {"name": "by hand", "version": "1"}
+            request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=about)
+            print('{"jsonrpc": "2.0", "method": "notifications/initialized"}', file=peer.stdin)
+            yield request
+
+    def decide(self, verb, result, *more):
+        """Run the command that a result gives the user."""
+        [words] = re.findall(rf"^  sagas ({verb} .*)$", text(result), re.MULTILINE)
+        self.sagas(*words.split(), *more)
 
     def sagas(self, *words, status=0):
         unset = dict.fromkeys(("SAGAS_APP", "SAGAS_STORE", "SAGAS_NAMESPACE"))

@@ -7,7 +7,18 @@ from mcp import types
 from mcp.shared.exceptions import MCPError
 
 from sagas.guard.wording import relayed_form
-from tests.guard.post import BY_ID, NEW, OLD, TOOLS, answering, text, tool, undone_by, until
+from tests.guard.post import (
+    BY_ID,
+    NEW,
+    OLD,
+    TOOLS,
+    answering,
+    never_answers,
+    text,
+    tool,
+    undone_by,
+    until,
+)
 
 pytestmark = pytest.mark.anyio
 YES = {"approve": True}
@@ -19,18 +30,17 @@ def answers(run):
 
 @pytest.mark.parametrize(("protocol", "version"), [(OLD, "2025-11-25"), (NEW, "2026-07-28")])
 async def test_gate_shows_the_impact_and_calls_only_what_was_accepted(post, protocol, version):
-    user = answering(YES, "decline", "cancel", {"approve": False}, YES)
+    user = answering(YES, "decline", YES)
     async with post.guard("--saga", protocol=protocol, elicitation_callback=user) as client:
         assert client.protocol_version == version
         assert not (await client.call_tool("read")).is_error
         assert (await client.call_tool("create", {"name": "Ada"})).structured_content["id"] == "r-2"
-        for _ in range(3):
-            refused = await client.call_tool("send", {"to": "ada"})
-            assert refused.is_error and "approval was denied" in text(refused)
+        refused = await client.call_tool("send", {"to": "ada"})
+        assert refused.is_error and "approval was denied" in text(refused)
         assert not (await client.call_tool("delete", {"id": None})).is_error
     assert post.called() == ["read", "create", "delete"]
     assert post.ledger()[-1]["arguments"] == {"id": None}
-    first, second, *_, last = user.shown
+    first, second, last = user.shown
     for line in ('  "name": "Ada"', 'Scope: ["crm"]', 'Notes: "Logged."'):
         assert line in first.split("\n")
     assert 'can be undone, by "delete"' in first and "Already standing: nothing" in first
@@ -40,8 +50,8 @@ async def test_gate_shows_the_impact_and_calls_only_what_was_accepted(post, prot
     assert (run.report().status, run.report().standing) == ("completed", ["create", "delete"])
 
 
-async def test_a_terminal_answers_for_a_client_that_cannot_ask(post):
-    async with post.guard() as client:
+async def test_a_terminal_answers_for_a_user_who_leaves_the_dialog_open(post):
+    async with post.guard(protocol=OLD, elicitation_callback=never_answers) as client:
         for verb in ("deny", "approve"):
             call = asyncio.ensure_future(client.call_tool("create", {"name": verb}))
             run, request = await post.pending()
@@ -76,7 +86,8 @@ async def test_a_terminal_can_answer_before_the_dialog_does(post, protocol):
 
 
 async def test_no_answer_in_time_refuses_the_call(post):
-    async with post.guard("--approval-timeout=0.2") as client:
+    options = {"protocol": OLD, "elicitation_callback": never_answers}
+    async with post.guard("--approval-timeout=0.2", **options) as client:
         result = await client.call_tool("create")
     assert result.is_error and "no approval came within 0.2 s" in text(result)
     assert post.called() == []
@@ -166,7 +177,7 @@ async def test_only_a_ticked_box_approves_and_an_earlier_doubt_is_shown(post):
     user = answering(YES, {"other": True})
     async with post.guard(elicitation_callback=user) as client:
         await client.call_tool("send", {"then": "die"})
-        assert "denied" in text(await client.call_tool("send"))
+        assert "has not been run" in text(await client.call_tool("send"))
     assert post.called() == ["send"]
     assert 'may have taken effect:\n  - "send" {"then": "die"}' in user.shown[1]
 

@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 
-from tests.guard.post import SAGAS, TOOLS, tool, undone_by, until
+from tests.guard.post import OLD, SAGAS, TOOLS, never_answers, tool, undone_by, until
 
 pytestmark = pytest.mark.anyio
 
@@ -40,7 +40,7 @@ async def test_a_call_whose_guard_was_killed_is_reported_and_never_repeated(post
 
 
 async def test_a_call_approved_after_its_guard_died_never_runs(post):
-    async with post.guard() as client:
+    async with post.guard(protocol=OLD, elicitation_callback=never_answers) as client:
         await kill_during(post, client.call_tool("send"), lambda: "allow this" in post.said())
     run, request = await post.pending()
     post.sagas("approve", run.key, request.id)
@@ -90,10 +90,10 @@ DIES_BEFORE_UNWINDING = """
 import os
 from sagas import Unavailable
 from sagas.cli.main import main
-from sagas.guard.sessions import ClientSessions
 from sagas.guard.upstream import Upstream
+from sagas.guard.worker import SessionWorker
 
-ClientSessions._unwind = lambda *_: os.kill(os.getpid(), 9)
+SessionWorker.unwind_if_failed = lambda *_: os.kill(os.getpid(), 9)
 call = Upstream.call
 
 async def call_unless_away(self, tool, arguments, *rest, **options):
@@ -132,12 +132,10 @@ async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(
 
 
 async def test_a_call_that_no_guard_sent_unwinds_nothing(post):
-    async with post.guard("--saga") as client:
-        create = asyncio.ensure_future(client.call_tool("create"))
-        run, request = await post.pending()
-        post.sagas("approve", run.key, request.id)
-        await create
-        await kill_during(post, client.call_tool("send"), lambda: run.report().approvals)
+    async with post.guard("--saga", "--allow=create") as client:
+        await client.call_tool("create")
+        await client.call_tool("send")
+        os.kill(post.guard_pid(), signal.SIGKILL)
     run, request = await post.pending()
     post.sagas("approve", run.key, request.id)
     async with post.guard():

@@ -7,10 +7,14 @@ import pytest
 from sagas.core.decide import session
 from sagas.core.enums import Kind
 from sagas.guard import registry
+from sagas.guard.calls import ToolCall, perform
 from sagas.guard.registry import GuardRegistry, Liveness
-from sagas.guard.sessions import ClientSessions, SessionWorker, ToolCall
+from sagas.guard.rules import Rules
+from sagas.guard.sessions import ClientSessions
 from sagas.guard.settings import GuardSettings, ServerAddress, plain_name
 from sagas.guard.steps import ToolInfo
+from sagas.guard.waiting import WaitingCalls
+from sagas.guard.worker import SessionWorker
 from sagas.mcp.declarations import Classification
 
 ADDRESS = ServerAddress(command=("serve", "postgres://ada:secret@db"), folder="/srv")
@@ -21,17 +25,15 @@ def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
     timeouts = dict.fromkeys(("approval_timeout", "call_timeout", "start_timeout"), 60)
     settings = GuardSettings(
         address=ADDRESS,
-        mode="log",
+        rules=Rules("log"),
         saga=False,
         declared={},
         trusted=True,
         invocation="",
         **timeouts,
     )
-    sessions, sent = (
-        ClientSessions(SessionWorker(post.store._backend().engine, None, "guard-1"), settings),
-        [],
-    )
+    worker = SessionWorker(post.store._backend().engine, None, "guard-1", WaitingCalls(60))
+    sessions, sent = ClientSessions(worker, None, settings), []
 
     def send(tool, arguments, seconds):
         sent.append(arguments["n"])
@@ -40,7 +42,7 @@ def test_work_goes_on_in_a_new_session_when_one_is_full(post, monkeypatch):
     info = ToolInfo(Classification(Kind.IRREVERSIBLE, "block", ""))
     for n in range(3):
         call = ToolCall(tool="a", arguments={"n": n}, info=info, send=send, ask=Future, client="")
-        assert sessions.perform(call).kind == "replied"
+        assert perform(sessions, call).kind == "replied"
     assert sent == [0, 1, 2]
     reports = [run.report() for run in post.runs()]
     assert [(r.status, r.standing) for r in reports] == [
