@@ -7,6 +7,8 @@ DEBIAN_RABBITMQ=/usr/lib/rabbitmq/bin
 DEBIAN_POSTGRES=/usr/lib/postgresql
 DEBIAN_PGBOUNCER=/usr/sbin/pgbouncer
 FILESYSTEM_SERVER=2026.8.31
+EVERYTHING_SERVER=2026.8.31
+TYPESCRIPT_SDK=1.32.3
 PYRIGHT=1.1.414
 
 say() { printf '%s\n' "$*" >&2; }
@@ -111,6 +113,12 @@ from_npm() {
 # The reference MCP filesystem server, which the guard's tests run.
 use_filesystem_server() {
   from_npm mcp-filesystem @modelcontextprotocol/server-filesystem "$FILESYSTEM_SERVER"
+}
+
+# The MCP server that has every feature, and the client that the guard's test calls it with.
+use_everything_server() {
+  from_npm mcp-everything @modelcontextprotocol/server-everything "$EVERYTHING_SERVER" &&
+    from_npm mcp-sdk @modelcontextprotocol/sdk "$TYPESCRIPT_SDK"
 }
 
 use_pyright() { from_npm pyright pyright "$PYRIGHT"; }

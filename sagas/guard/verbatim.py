@@ -12,7 +12,7 @@ from typing import Any
 from mcp import types
 from mcp.client import MCPMessage, SendNext
 from mcp.server.context import CallNext, HandlerResult
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from sagas.guard.requests import Context, is_modern
 from sagas.guard.steps import Json
@@ -46,7 +46,7 @@ async def fetch(method: str, request: Awaitable[object]) -> Json:
     token = _heard.set(result := _Result(method))
     try:
         await request
-    except ValidationError:
+    except Exception:
         if result.value is None or result.value.get("resultType", "complete") != "complete":
             raise
     finally:

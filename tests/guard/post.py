@@ -94,9 +94,11 @@ class Post:
         (self.folder / "declare.json").write_text(json.dumps(blocks))
         return f"--declare={self.folder / 'declare.json'}"
 
-    def guard(self, *flags, server=None, protocol=NEW, **options):
-        words = ["guard", *flags, *(server or self.server)]
-        launch = StdioServerParameters(command=SAGAS, args=words, env=self.env, cwd=self.folder)
+    def guard(self, *flags, server=None, protocol=NEW, code=None, **options):
+        """`code` is a program that runs the command line with a fault planted."""
+        command, *words = [sys.executable, "-c", code] if code else [SAGAS]
+        words += ["guard", *flags, *(server or self.server)]
+        launch = StdioServerParameters(command=command, args=words, env=self.env, cwd=self.folder)
         return Client(stdio_client(launch, self.log), mode=protocol, cache=None, **options)
 
     @contextmanager

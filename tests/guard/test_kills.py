@@ -4,11 +4,8 @@ import asyncio
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
-from mcp.client.stdio import stdio_client
 from mcp.shared.exceptions import MCPError
 
 from tests.guard.post import OLD, SAGAS, TOOLS, never_answers, tool, undone_by, until
@@ -117,11 +114,7 @@ main()
 async def test_the_next_guard_unwinds_if_the_last_died_just_after_a_failure(
     post, then, flags, sent, status
 ):
-    words = ["-c", DIES_BEFORE_UNWINDING, "guard", "--mode=log", "--saga", *flags, *post.server]
-    launch = StdioServerParameters(
-        command=sys.executable, args=words, env=post.env, cwd=post.folder
-    )
-    async with Client(stdio_client(launch, post.log), cache=None) as client:
+    async with post.guard("--mode=log", "--saga", *flags, code=DIES_BEFORE_UNWINDING) as client:
         await client.call_tool("create")
         with pytest.raises(MCPError):
             await client.call_tool("send", {"then": then})

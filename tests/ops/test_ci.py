@@ -11,6 +11,7 @@ STUBS = """
 use_venv() { echo "venv $*"; }
 use_compose() { :; }
 use_filesystem_server() { :; }
+use_everything_server() { :; }
 use_pyright() { :; }
 DEBIAN_POSTGRES=debian
 DEBIAN_PGBOUNCER=debian/pgbouncer

@@ -18,7 +18,8 @@ from tests.demo.watch import STATUSES, output
 CONDA = '#!/bin/sh\necho "$*"; mkdir -p "$5/bin"; cp "$0" "$5/bin/valkey-server"\n'
 LEFT_OUT = "--without=chromium|--without=promtool|--without=pgbouncer|--without=postgres|"
 LEFT_OUT += "--ignore|tests/ops/test_compose.py|--ignore|tests/matrix/test_rabbitmq.py|"
-LEFT_OUT += "--without=pyright|--ignore|tests/guard/test_filesystem.py|"
+LEFT_OUT += "--without=pyright|--ignore|tests/guard/test_everything.py|"
+LEFT_OUT += "--ignore|tests/guard/test_filesystem.py|"
 
 
 def shell(checkout, path, script, **env):
