@@ -236,7 +236,7 @@ class _RecordedCall:
                 self._take_turn()
                 return False
             if state.header.undoing:
-                self._worker.finish_undos(run_id)
+                self._worker.finish_undos(run_id, only_sets=True)
                 return False
             sessions.has_acted |= self._has_effect
         message = queued_call(state, step_id)

@@ -56,11 +56,12 @@ class ToolCallHandler:
     ) -> Json:
         tool, loop = params.name, asyncio.get_running_loop()
         is_own = self._sessions.settings.tools and tool in own_tools.TOOLS
-        if self._upstream.may_be_running(tool, params.arguments):
-            raise Unavailable(STILL_RUNNING)
         info = own_tools.INFO
         if not is_own:
             info = await self._tools.info(await self._upstream.ready(), tool)
+        has_effect = info.classification.kind is not Kind.READONLY
+        if has_effect and self._upstream.may_be_running(tool, params.arguments):
+            raise Unavailable(STILL_RUNNING)
         sender = _Sender(
             self._upstream, request, params, info, self._sessions.settings.call_timeout
         )

@@ -181,7 +181,7 @@ class OwnTools:
         try:
             # Forced, since `plan_undo` has checked the later effects.
             worker.engine.apply(run_id, Undo(only=only, force=True, by=worker.name))
-            state = worker.finish_undos(run_id)
+            state = worker.finish_undos(run_id, only_sets=True)
         except Refused as error:
             return wording.quoted(str(error))
         except Unavailable as error:

@@ -183,7 +183,7 @@ class NotificationRelay:
         params = message.params.model_dump(by_alias=True) if message.params else None
         if event := event_from_wire(message.method, params):
             if not self._modern_server:
-                await self._changed(event)
+                await self._changed(event, message)
         elif isinstance(message, types.LoggingMessageNotification):
             active, said = self._requests.active, message.params
             ctx = active[0].ctx if active else self._older_client
@@ -192,11 +192,14 @@ class NotificationRelay:
         elif isinstance(message, types.ElicitCompleteNotification) and self._older_client:
             await self._older_client.session.send_notification(message)
 
-    async def _changed(self, event: ServerEvent) -> None:
+    async def _changed(
+        self, event: ServerEvent, sent: types.ServerNotification | None = None
+    ) -> None:
         if isinstance(event, ToolsListChanged):
             self._tools.forget()
         if self._older_client:
-            await self._older_client.session.send_notification(event_to_notification(event, {}))
+            message = sent or event_to_notification(event, {})
+            await self._older_client.session.send_notification(message)
         await self._bus.publish(event)
 
     @property

@@ -150,7 +150,7 @@ class _Guard:
         try:
             # A call may still be waiting to record its failure, which the next guard must see.
             if not self._requests.active:
-                self._sessions.close()
+                self._sessions.close(leaving=True)
             self._registry.leave()
         except StoreUnavailable as error:
             log.warning("sagas guard: %s The next guard will close the session.", error)

@@ -92,7 +92,10 @@ class ClientSessions:
             add = AddNode(Keep(id=node_id), at_once=True, by=self.worker.name)
             return self._engine.apply(run_id, add)[1].state
 
-        return self._grow(plain_name(f"checkpoint.{name}"), commit, self.worker.finish_undos)[1]
+        def give_up(run_id: str) -> None:
+            raise Unavailable("an undo is under way. Set the checkpoint once that is over")
+
+        return self._grow(plain_name(f"checkpoint.{name}"), commit, give_up)[1]
 
     def _grow(
         self, name: str, commit: Callable[[str, str], State], wait: Callable[[str], object]
@@ -138,14 +141,16 @@ class ClientSessions:
             self.run_ids.append(self._run_id)
         return self._run_id
 
-    def close(self) -> None:
+    def close(self, *, leaving: bool = False) -> None:
         """Close the current session. One that owes an unwinding begins that first."""
         with self._lock:
             if run_id := self._run_id:
                 with suppress(NotFound):
                     if run_id == self.may_owe_unwinding:
                         self.worker.unwind_if_failed(run_id)
-                    self.worker.close(run_id)
+                    self.worker.close(
+                        run_id, self.worker.waiting.held_in(run_id) if leaving else ()
+                    )
             self._run_id = self.key = None
 
     def unwind_if_owed(self) -> None:
@@ -169,10 +174,11 @@ class ClientSessions:
         """Search the sessions of guards that have left, since some clients start one per call."""
         for status in (Status.RUNNING, Status.AWAITING_APPROVAL):
             for run_id in self._engine.insist(partial(self._index.sessions, status)):
-                if (state := self.worker.refresh(run_id)).header.open:
+                if not (held := self.worker.left_held(self.worker.refresh(run_id))):
                     continue
-                builder, now = self.worker.read(run_id), self.worker.now(state)
-                for step_id in filter(state.plan.is_step, state.header.active):
+                builder = self.worker.read(run_id)
+                state, now = builder.state, self.worker.now(builder.state)
+                for step_id in held:
                     same = identity(builder.value(state.step(step_id).given)) == call
                     if same and can_be_sent_again(state, step_id, now):
                         yield Place(run_id, step_id)

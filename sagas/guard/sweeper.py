@@ -144,7 +144,7 @@ class Sweeper:
 
     def _report(self, run_id: str, status: Status) -> None:
         # The client's own call is reported with its result.
-        if not self._worker.waiting.is_attended(run_id):
+        if not self._worker.waiting.attended_in(run_id):
             self._explain(run_id)
 
     def _explain(self, run_id: str) -> None:

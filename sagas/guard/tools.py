@@ -25,19 +25,20 @@ class ToolCache:
     def __init__(self, settings: GuardSettings, own: Collection[str]) -> None:
         self._settings, self._own = settings, own
         self._known: dict[str, types.Tool] = {}
-        self._listed_by: object = None
+        self._listed_by: Client | None = None
+        self._changes = 0
         self._warned: set[str] = set()
 
     def forget(self) -> None:
-        self._listed_by = None
+        self._listed_by, self._changes = None, self._changes + 1
 
     async def callable(self, client: Client, page: Json) -> list[Json]:
         """Return the tools on a page of the server's listing that the guard would let through."""
         listed = _tools_on(page)
         # A server need not announce its changes.
-        if self._listed_by is not client or any(
-            self._known.get(tool.name) != tool for _, tool in listed
-        ):
+        if any(self._known.get(tool.name) != tool for _, tool in listed):
+            self.forget()
+        if self._listed_by is not client:
             await self.refresh(client)
         return [raw for raw, tool in listed if self._can_be_called(tool)]
 
@@ -56,9 +57,7 @@ class ToolCache:
         return ToolInfo(classification, bool(undo and self._classify(undo.tool_name).idempotent))
 
     async def refresh(self, client: Client) -> None:
-        # Until this listing is in, other calls must not trust the last. A change that is
-        # announced meanwhile replaces the mark, and so is not missed.
-        self._listed_by = mark = object()
+        changes = self._changes
         try:
             with anyio.fail_after(self._settings.start_timeout):
                 self._known = await _every_page(client)
@@ -66,7 +65,8 @@ class ToolCache:
             self.forget()
             why = "it did not answer" if isinstance(error, TimeoutError) else quoted(str(error))
             raise Unavailable(f"the server's tools can't be listed: {why}") from error
-        if self._listed_by is mark:
+        # A change that was announced meanwhile may be missing from it.
+        if self._changes == changes:
             self._listed_by = client
         for name in self._settings.declared.keys() - self._known.keys():
             self._warn_once(f"--declare names {quoted(name)}, a tool that the server lacks.")

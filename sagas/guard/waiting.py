@@ -58,9 +58,9 @@ class WaitingCalls:
         with self._lock:
             self._attended -= Counter([place])
 
-    def is_attended(self, run_id: str) -> bool:
+    def attended_in(self, run_id: str) -> list[str]:
         with self._lock:
-            return any(place.run_id == run_id for place in self._attended)
+            return [place.step_id for place in self._attended if place.run_id == run_id]
 
     def hold(self, place: Place, call: str) -> None:
         with self._lock:
@@ -77,11 +77,6 @@ class WaitingCalls:
         with self._lock:
             return [place for place, each in self._held.items() if each.identity == call]
 
-    def is_wanted(self, state: State, step_id: str, now: int) -> bool:
-        place = Place(state.header.run_id, step_id)
+    def held_in(self, run_id: str) -> list[str]:
         with self._lock:
-            if place in self._attended:
-                return True
-            # A guard closes its session with a call still waiting only if that call is held.
-            held = place in self._held or not state.header.open
-        return held and can_be_sent_again(state, step_id, now)
+            return [place.step_id for place in self._held if place.run_id == run_id]

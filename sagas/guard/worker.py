@@ -1,7 +1,7 @@
 """Executes the calls that a session has queued, as a Celery worker would for a saga."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ from sagas.core.commands import Approve, Cancel, Close, Deny, Recheck, Undo
 from sagas.core.context import Rejected
 from sagas.core.enums import DO, Kind, Status
 from sagas.core.errors import Conflict, Refused
+from sagas.core.events import Closed
 from sagas.core.ids import request_id
 from sagas.core.messages import CallMessage, pulled_calls
 from sagas.core.state import Phase, State
@@ -19,13 +20,14 @@ from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import SendReceipt
 from sagas.guard import changes
 from sagas.guard.steps import Json, Send, ToolCode
-from sagas.guard.waiting import WaitingCalls
+from sagas.guard.waiting import WaitingCalls, can_be_sent_again
 from sagas.reports.build import ReportBuilder
 
 POLL_SECONDS = 0.05
 NOBODY_WAITS = "the client that asked for it is no longer waiting"
 
 _STORE_WAIT_SECONDS = 15.0
+_LEFT_HELD = "its guard left, and these calls may be sent again: "
 # A stored note begins with its error's class, so these classes can't be renamed.
 _SERVER_FAILURES = ("ErrorReply", "Unavailable")
 
@@ -92,12 +94,16 @@ class SessionWorker:
             if self.halted.is_set() or not self._advance_once(state, undos):
                 return state
 
-    def finish_undos(self, run_id: str) -> State:
-        """`advance`, until the session has no more to undo or needs a person."""
-        while (state := self.advance(run_id, undos=True)).header.status is Status.COMPENSATING:
-            if self.halted.wait(POLL_SECONDS):
-                break
-        return state
+    def finish_undos(self, run_id: str, *, only_sets: bool = False) -> State:
+        """`advance`, until the session has no more to undo or needs a person.
+
+        A call that is itself running must give `only_sets`, since any other undo waits for it.
+        """
+        while True:
+            header = (state := self.advance(run_id, undos=True)).header
+            over = header.status is not Status.COMPENSATING or (only_sets and not header.undoing)
+            if over or self.halted.wait(POLL_SECONDS):
+                return state
 
     def _advance_once(self, state: State, undos: bool) -> bool:
         for step_id in self.unwanted(state):
@@ -114,8 +120,22 @@ class SessionWorker:
     def unwanted(self, state: State) -> list[str]:
         """Return the unfinished calls for which no client waits, or will come back."""
         calls = [at for at, operation, _ in state.active_ops() if operation is DO]
-        now = self.now(state) if calls else 0
-        return [at for at in calls if not self.waiting.is_wanted(state, at, now)]
+        # In this order, since a call is held before it stops being attended.
+        attended, run_id = self.waiting.attended_in(state.header.run_id), state.header.run_id
+        if not (calls := [at for at in calls if at not in attended]):
+            return []
+        held, now = [*self.waiting.held_in(run_id), *self.left_held(state)], self.now(state)
+        return [at for at in calls if not (at in held and can_be_sent_again(state, at, now))]
+
+    def left_held(self, state: State) -> list[str]:
+        """Return the calls that were held when the session's guard closed it and left."""
+        if state.header.open:
+            return []
+        snapshot = self.engine.insist(partial(self.engine.load, state.header.run_id))
+        events = self.engine.newest_first(snapshot)
+        reason = next((each.reason for each in events if isinstance(each, Closed)), None)
+        said = str(self.engine.lookups(snapshot).value(reason)) if reason else ""
+        return said.removeprefix(_LEFT_HELD).split() if said.startswith(_LEFT_HELD) else []
 
     def refuse(self, state: State, step_id: str, why: str) -> bool:
         """Make a waiting call fail unsent. Returns whether it was waiting."""
@@ -172,9 +192,11 @@ class SessionWorker:
                 apply(close)
         return True
 
-    def close(self, run_id: str) -> None:
-        """Close a session, keeping every effect."""
-        self.engine.apply(run_id, Close(by=self.name))
+    def close(self, run_id: str, held: Sequence[str] = ()) -> None:
+        """Close a session, keeping every effect. The next guard honours the `held` calls."""
+        notes = [self.engine.note(_LEFT_HELD + " ".join(held))] if held else []
+        reason = notes[0].ref if notes else None
+        self.engine.apply(run_id, Close(by=self.name, reason=reason), notes)
 
 
 def queued_call(state: State, step_id: str) -> CallMessage | None:

@@ -30,8 +30,10 @@ def test_the_demo_tells_its_story(tmp_path):
 
 def test_the_benchmark_times_calls_that_were_all_recorded():
     command = [sys.executable, "-m", "benchmarks.guard", "--calls=5", "--warmup=1", "--json"]
+    command.append("--rounds=1")
     data = json.loads(subprocess.check_output(command, cwd=ROOT))
-    assert data["recorded"] == 12
+    assert data["recorded"] == 17
+    assert data["milliseconds"].keys() >= {"one_read", "four_reads", "told_of_approval"}
     assert all(data["milliseconds"][tool]["direct"] > 0 for tool in ("read", "write"))
 
 
