@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import os
 import statistics
 import sys
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import click
 import mcp
@@ -60,7 +61,7 @@ async def _timed(client: mcp.Client, tool: str, number: int, at_once: int = 1) -
     results = await asyncio.gather(*calls)
     took = time.perf_counter() - began
     for result in results:
-        asks = "needs the user's approval" in str(result.content)
+        asks = "has not been run" in str(result.content)
         if not (asks if tool == "send" else result.structured_content == {"n": number}):
             raise click.ClickException(f"a call to {tool} went wrong: {result.content}")
     return took * 1000
@@ -75,7 +76,7 @@ async def _measure(
     times: Times = {tool: {"direct": [], "guarded": []} for tool in _QUICK}
     others: dict[str, list[float]] = {"one_read": [], "four_reads": [], "told_of_approval": []}
     async with AsyncExitStack() as stack:
-        clients, log = {}, stack.enter_context(TemporaryFile("w"))
+        clients, log = {}, stack.enter_context(Path(os.devnull).open("w"))
         for way, words in (("direct", direct), ("guarded", guarded)):
             env = {"SAGAS_STORE": store}
             launch = mcp.StdioServerParameters(command=sys.executable, args=words, env=env)
@@ -127,7 +128,7 @@ def main(calls: int, warmup: int, rounds: int, as_json: bool, serve: bool) -> No
         click.echo(f"{tool:6}" + "".join(f"{value:14.2f}" for value in row.values()))
     click.echo(
         f"A guarded read that takes the server {_SEARCH_SECONDS * 1000:g} ms, at the median: "
-        f"{others['one_read']:.0f} ms for one, and {others['four_reads']:.0f} ms for four at once.\n"
+        f"{others['one_read']:.0f} ms for one, and {others['four_reads']:.0f} ms for four.\n"
         f"A client with no dialog is told of an approval in {others['told_of_approval']:.0f} ms."
     )
 
