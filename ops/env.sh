@@ -7,6 +7,7 @@ DEBIAN_RABBITMQ=/usr/lib/rabbitmq/bin
 DEBIAN_POSTGRES=/usr/lib/postgresql
 DEBIAN_PGBOUNCER=/usr/sbin/pgbouncer
 FILESYSTEM_SERVER=2026.8.31
+MEMORY_SERVER=2026.8.31
 PYRIGHT=1.1.414
 
 say() { printf '%s\n' "$*" >&2; }
@@ -112,6 +113,9 @@ from_npm() {
 use_filesystem_server() {
   from_npm mcp-filesystem @modelcontextprotocol/server-filesystem "$FILESYSTEM_SERVER"
 }
+
+# The reference MCP memory server, which the tests of its preset run.
+use_memory_server() { from_npm mcp-memory @modelcontextprotocol/server-memory "$MEMORY_SERVER"; }
 
 use_pyright() { from_npm pyright pyright "$PYRIGHT"; }
 

@@ -3,7 +3,8 @@
 import difflib
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 from urllib.parse import urlsplit
@@ -14,7 +15,9 @@ from sagas.core.context import Duration, RetryPolicy, to_milliseconds
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.plan import Policy
 from sagas.core.validation import require_name
+from sagas.mcp import python_files
 from sagas.mcp.declarations import CompensateBlock, read_declarations
+from sagas.mcp.python_files import PythonDeclarations, are_names
 
 Approval = Literal["always", "never", "rule"]
 
@@ -60,12 +63,15 @@ class McpOptions(_CallOptions, total=False):
         env: For a command, its variables. It inherits only a few, such as `HOME` and `PATH`.
         cwd: For a command, the folder to run in.
         connect_timeout: The time to start or reach the server. 20 seconds by default.
-        declare: Your own mcp-compensate blocks by tool name, as a dict or a JSON file's path.
+        declare: Your own mcp-compensate blocks by tool name, as a dict or a JSON file's path. Or a
+            function `declare(tools)` that gives tools their undos, or a Python file that has one.
+        preset: Undos for a reference server: "filesystem" or "memory". `declare` comes first.
         untrusted: Believe only `declare`, and none of the server's blocks or annotations.
         fails_cleanly: The tools that have done nothing whenever they answer with an error.
         prefix: Put before each step's name.
         tools: The tools to import. All of them by default.
         approval: When irreversible tools need approval. A dict chooses for each tool.
+        once_per: By tool, the arguments that tell one of its effects from another.
         scope: Added to the scope in each tool's block.
         undo: Options for every undo.
     """
@@ -74,12 +80,14 @@ class McpOptions(_CallOptions, total=False):
     env: Mapping[str, str]
     cwd: str | os.PathLike[str]
     connect_timeout: Duration
-    declare: str | os.PathLike[str] | Mapping[str, Any]
+    declare: str | os.PathLike[str] | Mapping[str, Any] | Callable[[Any], object]
+    preset: Literal["filesystem", "memory"]
     untrusted: bool
     fails_cleanly: Collection[str]
     prefix: str
     tools: Collection[str]
     approval: Approval | Mapping[str, Approval]
+    once_per: Mapping[str, Sequence[str]]
     scope: Sequence[str]
     undo: McpUndoOptions
 
@@ -97,18 +105,48 @@ class ServerLocation(NamedTuple):
     connect_timeout: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """What the operator says of a server's tools, with what a preset adds to that."""
+
+    own_blocks: Mapping[str, CompensateBlock] = field(default_factory=dict)
+    own_clean: frozenset[str] = frozenset()
+    python: tuple[PythonDeclarations, ...] = ()
+    """The operator's own come first."""
+
+    @property
+    def blocks(self) -> dict[str, CompensateBlock]:
+        return {k: v for each in self.python for k, v in each.blocks.items()} | {**self.own_blocks}
+
+    @property
+    def fails_cleanly(self) -> frozenset[str]:
+        return self.own_clean.union(*(each.fails_cleanly for each in self.python))
+
+
+def gather(
+    given: Mapping[str, CompensateBlock] | PythonDeclarations,
+    preset: str | None,
+    fails_cleanly: Collection[str],
+) -> Declared:
+    presets = () if preset is None else (python_files.read_preset(preset),)
+    if isinstance(given, PythonDeclarations):
+        clean = given.fails_cleanly.union(fails_cleanly)
+        return Declared(own_blocks=given.blocks, own_clean=clean, python=(given, *presets))
+    return Declared(own_blocks=given, own_clean=frozenset(fails_cleanly), python=presets)
+
+
 class ImportOptions(NamedTuple):
     """Which tools to import, and how to declare their steps."""
 
-    declared: dict[str, CompensateBlock]
+    declared: Declared
     trusted: bool
-    fails_cleanly: tuple[str, ...]
-    prefix: str
-    tools: tuple[str, ...] | None
-    approval: str | dict[str, str]
-    scope: tuple[str, ...]
-    step: dict[str, Any]
-    undo: dict[str, Any]
+    step: Mapping[str, Any]
+    prefix: str = ""
+    tools: tuple[str, ...] | None = None
+    approval: str | Mapping[str, str] = {}
+    once_per: Mapping[str, Any] = {}
+    scope: tuple[str, ...] = ()
+    undo: Mapping[str, Any] = {}
 
 
 def read_location(server: object, options: Mapping[str, Any], settings: Settings) -> ServerLocation:
@@ -155,17 +193,22 @@ def read_import_options(options: Mapping[str, Any]) -> ImportOptions:
     prefix, tools = options.get("prefix", ""), options.get("tools")
     if prefix != "":
         require_name(prefix, "a prefix")
-    if not _are_names(clean := options.get("fails_cleanly", ())):
+    if not are_names(clean := options.get("fails_cleanly", ())):
         raise InvalidPlan(f"fails_cleanly takes a list of tools' names, not {clean!r:.80}.")
-    if tools is not None and not (_are_names(tools) and tools):
+    if tools is not None and not (are_names(tools) and tools):
         raise InvalidPlan(f"tools takes a list of one or more tools' names, not {tools!r:.80}.")
+    if not isinstance(once_per := options.get("once_per", {}), Mapping):
+        raise InvalidPlan(
+            f'once_per takes a dict by tool, such as {{"refund": ["order_id"]}}, not '
+            f"{once_per!r:.80}."
+        )
     return ImportOptions(
-        declared=_declarations(options.get("declare", {})),
+        declared=gather(_declarations(options.get("declare", {})), options.get("preset"), clean),
         trusted=not choice(options, "untrusted", False, True),
-        fails_cleanly=tuple(clean),
         prefix=prefix,
         tools=None if tools is None else tuple(dict.fromkeys(tools)),
         approval=_approval(options.get("approval", {})),
+        once_per=dict(once_per),
         scope=read_scope(options),
         step=step,
         undo=dict(undo),
@@ -176,12 +219,6 @@ def nearest(name: object, names: Collection[str], otherwise: str) -> str:
     """Suggest the closest name, or else list them all after `otherwise`."""
     found = difflib.get_close_matches(str(name), names, n=1)
     return f"Did you mean {found[0]!r}?" if found else f"{otherwise} {', '.join(sorted(names))}."
-
-
-def _are_names(value: object) -> bool:
-    if not isinstance(value, list | tuple | set | frozenset):
-        return False
-    return all(isinstance(name, str) for name in value)
 
 
 def _is_word(value: object) -> bool:
@@ -218,16 +255,23 @@ def _approval(given: object) -> str | dict[str, str]:
     return dict(given) if isinstance(given, Mapping) else str(given)
 
 
-def _declarations(given: object) -> dict[str, CompensateBlock]:
-    if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        try:
-            given = json.loads(path.read_bytes())
-        except OSError as error:
-            raise InvalidPlan(f"declare: {path} can't be read: {error.strerror}.") from None
-        except (ValueError, RecursionError) as error:
-            raise InvalidPlan(f"declare: {path} is not JSON: {error}.") from None
+def _declarations(given: object) -> dict[str, CompensateBlock] | PythonDeclarations:
     try:
-        return read_declarations(given)
+        if callable(given):
+            return python_files.read_function(given)
+        if not isinstance(given, str | os.PathLike):
+            return read_declarations(given)
+        if python_files.is_python(given):
+            return python_files.read_file(given)
+        return read_declarations(_read_json(Path(given)))
     except InvalidInput as error:
-        raise InvalidPlan(f"declare: {error}") from None
+        raise InvalidPlan(f"declare: {error}") from error.__cause__
+
+
+def _read_json(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InvalidInput(f"{path} can't be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not JSON: {error}.") from None

@@ -1,0 +1,1 @@
+"""Undos for the reference MCP servers. Each has the form of a user's own file of declarations."""
