@@ -44,6 +44,8 @@ class CallState:
         self.progress: bytes | None = None
         self.began = True
         """False while the step certainly has not made its call."""
+        self.effects: list[str] = []
+        """The imported tools that the attempt has called, and that may have taken effect."""
         self.factories: Mapping[Any, Callable[..., Any]] = {}
         """What a test has put in place of the factories of `Provide`."""
         self._first: dict[None, bool] = {}

@@ -311,8 +311,11 @@ def make(engine: Engine, call: ClaimedCall, invoke: Invoke, live: CallState) -> 
     except BaseException as error:
         outlived = has_effect and wait_out(background, error, ends_at)
         early = (has_effect or slot.probe) and not outlived and isinstance(error, Exception)
-        early = early and not live.close()
-        return raised(engine, call, op.generation, error, outlived=outlived, early=early)
+        partly = has_effect and bool(live.effects)
+        early = early and not live.close() and not partly
+        return raised(
+            engine, call, op.generation, error, outlived=outlived, early=early, partly=partly
+        )
     finally:
         background.close()
     if isinstance(value, Accepted):
@@ -395,13 +398,17 @@ def raised(
     *,
     outlived: bool = False,
     early: bool = False,
+    partly: bool = False,
 ) -> CallResult:
     """If the call's threads or tasks `outlived` the error, it says nothing of what they did. An
-    `early` one came before the step made its call."""
+    `early` one came before the step made its call. If the call was `partly` made, no error shows
+    that it did nothing."""
     masking = masking_for(engine, call.snapshot, call.slot, error, call.prepared.secrets)
     text, trace = masking.mask(describe_error(error)), masking.traceback()
     if outlived:
         text += " (a thread or task of the call was still at work)"
+    elif partly and isinstance(error, Rejected | Unavailable):
+        text += " (an earlier call of this attempt may have taken effect)"
     # A probe's error must not pass for the call's own.
     accepts = call.snapshot.state.policy(call.slot.step, call.slot.operation).accepts
     # What a probe's factory raises says nothing of the call, since the provider was never asked.
@@ -415,7 +422,7 @@ def raised(
         reply = ReportProbe(call.slot, generation, answer, note=note)
         return CallResult(reply, payloads, error, text, trace)
     outcome, wait = Outcome.UNKNOWN, retry_after(error)
-    if not (outlived or isinstance(error, NeverAwaited)):
+    if not (outlived or partly or isinstance(error, NeverAwaited)):
         outcome = call.code.classify(call.slot.operation, error)
     unproven = outcome is not Outcome.UNKNOWN and not early and _needs_proof(call, error)
     if broken := early and outcome is Outcome.UNKNOWN:

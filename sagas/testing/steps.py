@@ -56,7 +56,7 @@ class WatchedCall(CallState):
         renew: Callable[[], object],
     ) -> None:
         self._live, self._at_point, self._renew = live, at_point, renew
-        self.factories = factories
+        self.factories, self.effects = factories, live.effects
 
     @property
     def cancelled(self) -> bool:
