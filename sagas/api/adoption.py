@@ -135,11 +135,12 @@ class AdapterMethods(Catalogue):
 
         Args:
             server: The server's URL, or the command that starts it.
-            **options: The options in docs/mcp-steps.md, such as `tools`, `prefix`, `approval` and
-                `declare`.
+            **options: The options in docs/mcp-steps.md, such as `tools`, `prefix`, `approval`,
+                `declare` and `preset`.
 
         Returns:
-            The steps, by the names of their tools.
+            The steps, by the names of their tools. One that you give an undo, with
+            `@tools[name].undo()`, becomes compensable.
 
         Raises:
             InvalidPlan: The MCP SDK is not installed, or an option or a tool's declaration is not

@@ -94,7 +94,11 @@ def are_names(value: object) -> bool:
 
 
 def _require_one_argument(function: Callable[..., object], label: str) -> None:
-    deferred = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    deferred = (
+        inspect.iscoroutinefunction,
+        inspect.isgeneratorfunction,
+        inspect.isasyncgenfunction,
+    )
     if any(is_deferred(function) for is_deferred in deferred):
         raise InvalidInput(f"{label} must be a plain function, with no async or yield.")
     try:

@@ -34,6 +34,7 @@ from sagas.mcp.python_files import NoSuchTool
 
 Q = ParamSpec("Q")
 S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., Any])
 Result = dict[str, Any]
 
 
@@ -93,7 +94,7 @@ class ToolStep(Step[..., Any]):
         def attach(function: Callable[Concatenate[Ctx, Q], S]) -> StepFunction[Q, S]:
             if definition.actions.get(Operation.UNDO) is self._mapped_undo:
                 definition.actions.pop(Operation.UNDO, None)
-            undo = decorator(function)
+            undo: StepFunction[Q, S] = decorator(function)
             self._make_compensable()
             kind = "It is compensable: it has an undo in Python."
             self.__doc__ = "".join((self.__doc__ or "").rpartition("\n\n")[:2]) + kind
@@ -101,15 +102,34 @@ class ToolStep(Step[..., Any]):
 
         return attach
 
+    @_require_parentheses
+    def probe(self) -> Callable[[F], F]:
+        decorator = super().probe()
+
+        def attach(function: F) -> F:
+            decorator(function)
+            # A repeat would overwrite what someone else has written since. The probe can tell.
+            self._forbid_repeats()
+            return function
+
+        return attach
+
     def _make_compensable(self) -> None:
-        definition = self._definition
-        settings, undo = self._action.settings, definition.declaration.policy(Operation.UNDO)
-        if settings.policy.idempotent and undo.takes_result:
-            # A repeat may return another result. A key that expires at once rules repeats out. The
-            # step stays idempotent, since a worker refuses a call whose plan differs in that.
-            self._action.settings = settings._replace(policy=replace(settings.policy, key_ttl=0))
-        definition.redeclare(kind=Kind.COMPENSABLE)
+        self._definition.redeclare(kind=Kind.COMPENSABLE)
+        if self._definition.declaration.policy(Operation.UNDO).takes_result:
+            # `idempotentHint` does not promise that a repeat returns the same result.
+            self._forbid_repeats()
         self._set_approval()
+
+    def _forbid_repeats(self) -> None:
+        """Stop the engine from repeating a call that is in doubt, by making its key expire at once.
+
+        It stays declared idempotent, since a worker refuses a call whose plan differs in that.
+        """
+        settings = self._action.settings
+        if settings.policy.idempotent:
+            self._action.settings = settings._replace(policy=replace(settings.policy, key_ttl=0))
+            self._definition.redeclare()
 
     def _set_approval(self) -> None:
         definition = self._definition
@@ -160,7 +180,7 @@ class ToolSteps:
         self._send, self._connect_timeout = call, connect_timeout
         self.steps = _Lazy(tools, lambda name: self._step(name, self._blocks))
         self.sources: dict[str, str] = {}
-        """For each tool that has functions in Python, the name of the declarations that gave them."""
+        """For each tool that has functions in Python, the declarations that gave them."""
         for source in options.declared.python:
             source.apply(self._seen_by(source.blocks))
             coded = (name for name, step in self.steps.made.items() if step._has_code)
@@ -217,7 +237,7 @@ class ToolSteps:
 
     def _add_mapped_undo(self, step: ToolStep, undo: Compensation) -> None:
         declared = {"timeout": undo.timeout_ms / 1000, "retry": RetryPolicy(times=undo.max_retries)}
-        options, seconds = self._timed(declared | self._options.undo)
+        options, seconds = self._timed({**declared, **self._options.undo})
         inputs, other = step._inputs, self._classify(undo.tool_name, self._blocks)
         options["idempotent"] = other.idempotent
 
@@ -239,12 +259,12 @@ class ToolSteps:
         if kind is Kind.READONLY:
             return await self._send(tool, arguments, seconds, fails_cleanly=True)
         clean = tool in self._clean
-        # Counted, so that a later call's refusal can't pass for "the whole attempt did nothing".
-        ctx._call.effects += 1
+        # Noted, so that a later call's refusal can't pass for "the whole attempt did nothing".
+        ctx._call.effects.append(tool)
         try:
             return await self._send(tool, arguments, seconds, fails_cleanly=clean)
         except (Rejected, Unavailable):
-            ctx._call.effects -= 1
+            ctx._call.effects.remove(tool)
             raise
 
     def _classify(self, tool: str, blocks: Mapping[str, CompensateBlock]) -> Classification:

@@ -111,7 +111,7 @@ def test_an_approval_rule_can_be_promised_and_then_attached(site, hosted, direct
         (NO_SERVER, {"untrusted": "yes"}, "untrusted takes"),
         (NO_SERVER, {"approval": {"act": True}}, "approval takes"),
         (NO_SERVER, {"declare": "absent.json"}, "absent.json can't be read"),
-        (NO_SERVER, {"declare": __file__}, "is not JSON"),
+        (NO_SERVER, {"declare": sys.executable}, "is not JSON"),
         (NO_SERVER, {"declare": {"act": {}}}, "'act' is invalid: reversibility is missing"),
         (NO_SERVER, {}, "there is no program 'no-such-mcp-server'"),
     ],

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from saga_catalogue import mcp_server
+from sagas import Ctx
 from sagas.mcp.declarations import read_declarations
 from sagas.mcp.options import McpOptions
 from sagas.store.redis.local import LocalRedis
@@ -66,6 +67,13 @@ def test_the_example_server_serves_http_and_can_die_after_an_effect(site, tmp_pa
 def test_the_example_server_names_a_wrong_flag(tmp_path, words, message):
     done = CliRunner().invoke(mcp_server.main, ["--ledger", str(tmp_path / "no/ledger"), *words])
     assert done.exit_code and message in done.output
+
+
+def test_the_pages_undo_in_python_replaces_the_blocks(site, hosted, directory):
+    tools = directory()
+    exec(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], {"tools": tools, "Ctx": Ctx})
+    assert site.run(tools["create_user"], name="Ada", then_fail=True).status == "compensated"
+    assert hosted.effects() == ["create_user", "delete_user"]
 
 
 def test_the_pages_declaration_is_valid():

@@ -71,4 +71,6 @@ def _range(start: int, end: int, skipped: int) -> str:
 
 
 def _marked(mark: str, lines: list[str]) -> Iterator[str]:
-    return (mark + line if line.endswith("\n") else f"{mark}{line}\n{_NO_NEWLINE}" for line in lines)
+    return (
+        mark + line if line.endswith("\n") else f"{mark}{line}\n{_NO_NEWLINE}" for line in lines
+    )

@@ -56,6 +56,17 @@ class Rewrite:
     """The same after the call, if that can be known."""
     text: str | None = None
     """What it held, unless that can't be written back."""
+    loose: bool = False
+    """`new` is of the file with LF for each CRLF, since the server's diff did not show them."""
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.old == self.new and not self.loose
+
+    def made(self, entry: "Entry") -> bool:
+        if self.loose and entry.kind == "file":
+            return _fingerprint(entry.data.replace(b"\r\n", b"\n")) == self.new
+        return entry.fingerprint == self.new
 
 
 @dataclass
@@ -121,7 +132,9 @@ class Files:
 
     async def preview(self, ctx: Ctx, path: str, edits: list[Any]) -> tuple[str, str]:
         """Return a file's real path, and the hunks of the diff that these edits would make."""
-        found = _PREVIEW.fullmatch(_text(await self._edit(ctx, path=path, edits=edits, dryRun=True)))
+        found = _PREVIEW.fullmatch(
+            _text(await self._edit(ctx, path=path, edits=edits, dryRun=True))
+        )
         if not found:
             raise Rejected("this server's edit_file does not answer as the preset expects")
         return found["path"], found["hunks"]
@@ -161,23 +174,27 @@ def _declare_rewrites(write: Step[..., Any], edit: Step[..., Any], files: Files)
         old = entry.data.decode(errors="replace")
         if "\r\n" in old:
             diff = f"Every CRLF in the file becomes LF.\n{diff}"
-        return _rewrite(entry, diffs.applied(hunks, old.replace("\r\n", "\n")), diff)
+        # The server makes each CRLF an LF before it edits, and again in both sides of its diff. So
+        # the diff hides a lone CR that comes to stand before an LF.
+        texts = [_with_lf(each) for each in (old, *(edit["newText"] for edit in edits))]
+        new = diffs.applied(hunks, _with_lf(texts[0]))
+        return _rewrite(entry, new, diff, loose=any("\r" in each for each in texts))
 
     async def restore(ctx: Ctx, before: Rewrite) -> None:
-        if before.old == before.new:
+        if before.changes_nothing:
             return
         now = await files.look(ctx, before.path)
         if now.fingerprint == before.old:
             return
-        if now.fingerprint != before.new or before.text is None:
+        if not before.made(now) or before.text is None:
             raise _changed(before.path, now)
         await write(ctx, path=before.path, content=before.text)
 
     async def probe(ctx: Ctx, before: Rewrite) -> Landed[Result] | NotLanded:
-        if before.old == before.new:
+        if before.changes_nothing:
             return NotLanded()
         now = await files.look(ctx, before.path)
-        if now.fingerprint == before.new:
+        if before.made(now):
             return _landed(f"Successfully wrote to {before.path}")
         # A time in whole seconds does not show that nothing was written.
         if now.fingerprint == before.old and now.kind != "unread":
@@ -189,10 +206,10 @@ def _declare_rewrites(write: Step[..., Any], edit: Step[..., Any], files: Files)
         step.probe()(probe)
 
 
-def _rewrite(entry: Entry, content: str | None, diff: str) -> Before[Rewrite]:
+def _rewrite(entry: Entry, content: str | None, diff: str, loose: bool = False) -> Before[Rewrite]:
     new = None if content is None else _fingerprint(content.encode())
-    state = Rewrite(entry.path, entry.fingerprint, new)
-    if state.old == state.new:
+    state = Rewrite(entry.path, entry.fingerprint, new, loose=loose)
+    if state.changes_nothing:
         return Before(state, diff=_NOTHING)
     problem = _NO_DELETE.format("file") if entry.kind == "missing" else entry.problem
     if not problem:
@@ -275,6 +292,10 @@ def _changed(path: str, now: Entry) -> Rejected:
 
 def _fingerprint(data: bytes) -> str:
     return f"{len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()}"
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
 
 
 def _text(result: Result) -> str:

@@ -1,8 +1,8 @@
 """The memory server's graph as values: what a call changes, and how to take that back.
 
 The graph is three kinds of list: the entities, each one's observations, and the relations. The
-server appends to a list, and deletes from it by name or by value. So an item goes back in the middle
-only if all that follow it are deleted and added again.
+server appends to a list, and deletes from it by name or by value. So an item goes back in the
+middle only if all that follow it are deleted and added again.
 """
 
 import hashlib
@@ -132,7 +132,9 @@ class Change:
         needs |= {name for _, each in relations.removed for name in (each.source, each.target)}
         created = {entity.name for entity in entities.added}
         loose = [each for each in old.relations if each.touches(created)]
-        return cls(entities, relations, observations, sorted(needs & now.keys()), loose, new.digest())
+        return cls(
+            entities, relations, observations, sorted(needs & now.keys()), loose, new.digest()
+        )
 
     def diff(self) -> str:
         lines = [
@@ -147,13 +149,16 @@ class Change:
         """For each part of the change, whether the graph shows it."""
         named = graph.by_name()
         found = {each.name in named for each in self.entities.added}
-        found |= {*self.entities.in_effect(graph.entities), *self.relations.in_effect(graph.relations)}
+        found |= {
+            *self.entities.in_effect(graph.entities),
+            *self.relations.in_effect(graph.relations),
+        }
         for name, edit in self.observations:
             found |= {*edit.in_effect(named[name].observations)} if name in named else {True, False}
         return found
 
     def reverted(self, graph: Graph) -> Graph:
-        """Return the graph without this change, or raise `Rejected` if that would undo another's."""
+        """Return the graph without this change, or refuse if that would lose someone's work."""
         self._require_untouched(graph)
         # If someone else is at work, the file won't have its old bytes anyway. So nothing of theirs
         # is moved for the sake of order.

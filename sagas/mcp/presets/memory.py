@@ -41,7 +41,9 @@ class Memory:
     async def read(self, ctx: Ctx) -> Graph:
         result = await self._tools["read_graph"](ctx)
         found = result.get("structuredContent") or json.loads(result["content"][0]["text"])
-        return Graph([*map(Entity.read, found["entities"])], [*map(Relation.read, found["relations"])])
+        return Graph(
+            [*map(Entity.read, found["entities"])], [*map(Relation.read, found["relations"])]
+        )
 
     async def foresee(self, ctx: Ctx, call: Callable[[Graph], Graph]) -> Before[Change | None]:
         graph = await self.read(ctx)
