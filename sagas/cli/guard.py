@@ -84,12 +84,16 @@ def _rule(flag: str, help: str) -> click.Option:
 @click.option(
     "--declare",
     metavar="FILE",
-    help="A JSON file that says how to undo tools: an mcp-compensate block for each tool's name.",
+    help="A file that says how to undo tools: JSON with an mcp-compensate block for each tool's "
+    "name, or Python with a function declare(tools).",
+)
+@click.option(
+    "--preset", type=click.Choice(guards.PRESETS), help="Use the undos for this reference server."
 )
 @click.option(
     "--untrusted-server",
     is_flag=True,
-    help="Ignore what the server declares about its tools, and use only --declare.",
+    help="Ignore what the server declares about its tools, and use only --declare and --preset.",
 )
 @click.option(
     "--fails-cleanly",
@@ -122,6 +126,7 @@ def guard(
     saga: bool,
     tools: bool,
     declare: str | None,
+    preset: str | None,
     untrusted_server: bool,
     fails_cleanly: tuple[str, ...],
     name: str | None,
@@ -142,17 +147,16 @@ def guard(
     address = _address(command, url, headers, name)
     if declare == "-":
         raise click.BadParameter("standard input is the client's.", param_hint="--declare")
-    declared = {}
-    if declare is not None:
-        declared = guards.parse_declarations(files.read_bytes(declare), declare)
+    declared = guards.read_declared(declare, files.read_bytes, preset, fails_cleanly)
     settings = GuardSettings(
         address=address,
         rules=Rules(mode, allow, ask, deny),
         saga=saga,
         tools=tools,
-        declared=declared,
+        declared=declared.blocks,
+        python=declared.python,
         trusted=not untrusted_server,
-        fails_cleanly=frozenset(fails_cleanly),
+        fails_cleanly=declared.fails_cleanly,
         invocation=target.invocation,
         **timeouts,
     )

@@ -75,6 +75,8 @@ class CallEnding(NamedTuple):
 
     kind: Literal["replied", "own"]
     text: str = ""
+    found: Json | None = None
+    """The result that a probe gave, in place of the reply that was lost."""
 
 
 def perform(sessions: ClientSessions, call: ToolCall) -> CallEnding:
@@ -322,7 +324,8 @@ class _RecordedCall:
                 return None
             return CallEnding("own", _logged(wording.refusal(call.tool, self._why_not(do))))
         if do.landed:
-            return CallEnding("replied")
+            found = self._worker.read(run_id).value(do.output) if do.probes else None
+            return CallEnding("replied", found=found)
         if do.unknown:
             builder = self._worker.read(run_id)
             sessions.reported.add((run_id, builder.state.header.version))

@@ -84,7 +84,7 @@ class ToolCallHandler:
         ending = await in_thread(perform)
         if ending.kind == "own":
             return _failure(ending.text)
-        return _result(tool, sender.replies[-1], ending)
+        return _result(tool, ending.found or sender.replies[-1], ending)
 
 
 class _Sender:

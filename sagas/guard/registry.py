@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,12 +12,14 @@ from typing import NamedTuple
 import msgspec
 
 from sagas.api.backend import Backend
-from sagas.core.messages import GUARDED
+from sagas.core.messages import GUARDED, PULLED
+from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
 from sagas.store.redis.guard_index import GuardIndex
 from sagas.store.redis.store import RedisStore
 
 HEARTBEAT_SECONDS = 2.0
+_QUEUE = f"{PULLED}guard"
 _STALE_AFTER_MS = 10_000
 _FORGET_AFTER_MS = 3_600_000
 
@@ -37,6 +40,8 @@ class GuardRecord(msgspec.Struct, frozen=True):
     pid: int
     pid_space: str
     at: int
+    python: frozenset[str] = frozenset()
+    """The names of its file of declarations in Python, and of its preset."""
 
 
 class UndoingGuard(NamedTuple):
@@ -54,6 +59,23 @@ class UndoingGuard(NamedTuple):
         return f"The running guard for {self.server} ({where}) will carry it out."
 
 
+def queue_for(source: str | None) -> str:
+    """The queue of the calls that need these declarations in Python, or that need none."""
+    return f"{_QUEUE}:{source}" if source else _QUEUE
+
+
+def source_of(queue: str | None) -> str | None:
+    return (queue or "").partition(":")[2] or None
+
+
+def sources_needed(plan: RunPlan) -> set[str]:
+    """The declarations in Python that a session's undos and probes come from."""
+    policies = (
+        policy for each in plan.catalogue.values() for policy in (each.do, each.undo, each.remedy)
+    )
+    return {source for each in policies if each and (source := source_of(each.queue))}
+
+
 def owner_of(key: str | None) -> str:
     """Return the guard that opened a session. The key is that guard's name and a number."""
     return (key or "").rpartition("-")[0]
@@ -69,11 +91,12 @@ def _pid_space() -> str:
 class GuardRegistry:
     """One guard's view of all the guards of its server, itself included."""
 
-    def __init__(self, engine: Engine, saga: str) -> None:
+    def __init__(self, engine: Engine, saga: str, python: Collection[str] = ()) -> None:
         assert isinstance(engine.store, RedisStore)
         self.index, self._store = GuardIndex(engine.store, saga), engine.store
         self.me = f"guard-{secrets.token_hex(4)}"
         self._host, self._pid_space = socket.gethostname(), _pid_space()
+        self._python = frozenset(python)
         self._stale_since: dict[GuardRecord, float] = {}
 
     def join(self) -> None:
@@ -82,7 +105,8 @@ class GuardRegistry:
         self.index.erase([record.guard for record in self._records() if record.at < long_ago])
 
     def heartbeat(self) -> None:
-        record = GuardRecord(self.me, self._host, os.getpid(), self._pid_space, self._store.now())
+        where = (self._host, os.getpid(), self._pid_space)
+        record = GuardRecord(self.me, *where, self._store.now(), self._python)
         self.index.write(self.me, msgspec.json.encode(record))
 
     def leave(self) -> None:
@@ -133,17 +157,24 @@ def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
         return None
     server = backend.read(snapshot).value(header.input)["server"]
     running = backend.engine.insist(GuardRegistry(backend.engine, header.saga).running)
-    chosen = responsible_guard(running, owner_of(header.key))
-    return (
-        UndoingGuard(server, chosen.pid, chosen.host)
-        if chosen
-        else UndoingGuard(server, None, None)
-    )
+    needed = sources_needed(snapshot.state.plan)
+    chosen = responsible_guard(running, owner_of(header.key), needed)
+    if chosen and needed <= chosen.python:
+        return UndoingGuard(server, chosen.pid, chosen.host)
+    having = f" with {' and '.join(sorted(needed))}" if needed else ""
+    return UndoingGuard(server + having, None, None)
 
 
-def responsible_guard(running: list[GuardRecord], owner: str) -> GuardRecord | None:
+def responsible_guard(
+    running: list[GuardRecord], owner: str, needed: set[str]
+) -> GuardRecord | None:
     """Choose which running guard looks after a session.
 
-    The one that opened it comes first, since its server may hold the effects in memory.
+    The one that opened it comes first, since its server may hold the effects in memory. Next comes
+    one that has the declarations in Python that are `needed`.
     """
-    return min(running, key=lambda record: (record.guard != owner, record.guard), default=None)
+    return min(
+        running,
+        key=lambda record: (record.guard != owner, len(needed - record.python), record.guard),
+        default=None,
+    )

@@ -63,13 +63,17 @@ class _Guard:
     ) -> None:
         self._engine, self._settings, self._restart_store = engine, settings, restart_store
         self._pipes, self._upstream = ClientPipes(), Upstream(settings)
-        self._registry = GuardRegistry(engine, settings.address.saga)
+        sources = [each.name for each in settings.python]
+        self._registry = GuardRegistry(engine, settings.address.saga, sources)
+        own = own_tools.TOOLS if settings.tools else ()
+        self._tools = ToolCache(settings, own, self._upstream)
         waiting = WaitingCalls(settings.approval_timeout)
-        self._worker = SessionWorker(engine, self._upstream, self._registry.me, waiting)
+        self._worker = SessionWorker(
+            engine, self._upstream, self._registry.me, waiting, sources, self._tools.python_step
+        )
         self._sessions = ClientSessions(self._worker, self._registry.index, settings)
         self._sweeper = Sweeper(self._worker, self._registry, self._sessions)
         self._requests = PendingRequests()
-        self._tools = ToolCache(settings, own_tools.TOOLS if settings.tools else ())
         self._calls = ToolCallHandler(self._upstream, self._tools, self._sessions)
         self._relay = NotificationRelay(
             self._upstream, self._requests, self._tools, settings.start_timeout

@@ -10,6 +10,7 @@ from sagas.core.ids import digest
 from sagas.core.messages import GUARDED
 from sagas.guard.rules import Rules
 from sagas.mcp.declarations import CompensateBlock
+from sagas.mcp.python_files import PythonDeclarations
 from sagas.store.redis.connection import masked
 
 
@@ -63,6 +64,7 @@ class GuardSettings:
     saga: bool
     tools: bool = False
     declared: Mapping[str, CompensateBlock]
+    python: tuple[PythonDeclarations, ...] = ()
     trusted: bool
     fails_cleanly: frozenset[str] = frozenset()
     approval_timeout: float

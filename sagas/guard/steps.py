@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -12,23 +13,26 @@ from sagas.authoring.values.codec import untyped_json
 from sagas.core.context import Ctx, Rejected, Unavailable
 from sagas.core.enums import Kind, Operation, Outcome
 from sagas.core.errors import InvalidInput
-from sagas.core.messages import PULLED
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, Policy
 from sagas.core.readings import Reader
+from sagas.guard.registry import queue_for
 from sagas.guard.settings import GuardSettings
 from sagas.mcp import outcomes
 from sagas.mcp.declarations import Classification, Unmapped, map_arguments
+
+if TYPE_CHECKING:
+    from sagas.mcp.tool_steps import ToolStep
 
 Json = dict[str, Any]
 Send = Callable[[str, Json | None, float], Json]
 """Calls a tool within so many seconds. An error reply raises `ErrorReply`."""
 
-_QUEUE = f"{PULLED}guard"
 _REPEATS = 2
 _LONGEST_UNDO = 86_400_000
 # Nothing is ever undone from what a read returned, and an agent reads a great deal.
 _KEPT_OF_A_READ = 64 * 1024
+OMITTED = "the rest of this result is too large, or can't be stored"
 
 
 class ErrorReply(Exception):
@@ -42,19 +46,30 @@ class ErrorReply(Exception):
         self.reply, self.certain = reply, certain
 
 
+class PythonStep(NamedTuple):
+    """A tool that has functions in Python."""
+
+    source: str
+    """The name of the file or the preset that gave them."""
+    step: "ToolStep"
+    may_be_running: Callable[[str, Json | None], bool]
+    """Whether the server may still be at work on a call that it never answered."""
+
+
 @dataclass(frozen=True)
 class ToolInfo:
     """What the guard needs to know of a tool to declare its step."""
 
     classification: Classification
     undo_is_idempotent: bool = False
+    python: PythonStep | None = None
 
 
 def declare(info: ToolInfo, settings: GuardSettings) -> Declaration:
     classification, undo = info.classification, info.classification.compensation
-    common = Policy(queue=_QUEUE, backoff=100, cap=2_000)
+    common = Policy(queue=queue_for(None), backoff=100, cap=2_000)
     repeatable = classification.idempotent and not classification.needs_first_result
-    return Declaration(
+    declaration = Declaration(
         kind=classification.kind,
         do=msgspec.structs.replace(
             common,
@@ -74,6 +89,24 @@ def declare(info: ToolInfo, settings: GuardSettings) -> Declaration:
         scope=classification.scope,
         approval="never" if classification.kind is Kind.READONLY else "always",
         approval_expires=math.ceil(settings.approval_timeout * 1000),
+    )
+    return _with_python(declaration, info.python) if info.python else declaration
+
+
+def _with_python(declaration: Declaration, python: PythonStep) -> Declaration:
+    """Put each call that needs the functions on a queue that only a guard which has them takes."""
+    coded, do = python.step._definition.declaration, declaration.do
+    on_queue = partial(msgspec.structs.replace, queue=queue_for(python.source))
+    if not coded.do.key_ttl:
+        do = msgspec.structs.replace(do, idempotent=False, retries=0)
+    # A guard takes no late answers, and a title's paths don't fit what it records.
+    own = partial(on_queue, accepts=msgspec.UNSET, title=None, when_unknown=False)
+    return msgspec.structs.replace(
+        declaration,
+        before=coded.before,
+        do=on_queue(do, probe=coded.do.probe) if coded.before or coded.do.probe else do,
+        undo=own(coded.undo) if python.step._undoes_in_python else declaration.undo,
+        remedy=coded.remedy and own(coded.remedy),
     )
 
 
@@ -103,7 +136,8 @@ class ToolCode:
         return msgspec.json.encode(values)
 
     def reader(self, args: bytes) -> Reader:
-        raise AssertionError("no tool is declared with a read before it")
+        """Without the tool's functions, a call that needs a read can only be refused."""
+        return Reader(lambda _: self._send("", None, 0), False, msgspec.json.encode, asks=False)
 
     def needs_approval(self, args: bytes, before: bytes | None = None) -> bool:
         return self.declaration.approval != "never"
@@ -134,12 +168,13 @@ class ToolCode:
 
     def record_output(self, operation: Operation, value: object) -> bytes:
         """Encode a result. Of one that is too large to store, keep only what the undo will need."""
-        assert isinstance(value, dict)
+        if not isinstance(value, dict):
+            raise InvalidInput(f"a tool's result is a dict, not a {type(value).__name__}.")
         with suppress(InvalidInput):
             whole = untyped_json(value, "the result")
             if self.declaration.kind is not Kind.READONLY or len(whole) <= _KEPT_OF_A_READ:
                 return whole
-        omitted = {"omitted": "the rest of this result is too large, or can't be stored"}
+        omitted = {"omitted": OMITTED}
         with suppress(InvalidInput):
             return untyped_json(_needed(value, self._paths) | omitted, "the result")
         return msgspec.json.encode(omitted)

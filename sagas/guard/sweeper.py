@@ -17,6 +17,7 @@ from sagas.guard.registry import (
     Liveness,
     owner_of,
     responsible_guard,
+    sources_needed,
 )
 from sagas.guard.sessions import ClientSessions
 from sagas.guard.worker import SessionWorker
@@ -41,6 +42,8 @@ class Sweeper:
         """Set once what earlier guards left has been dealt with. New calls wait for that."""
         self._keys: dict[str, str | None] = {}
         self._parked: set[str] = set()
+        self._left: set[str] = set()
+        """The sessions that need declarations in Python which this guard lacks."""
         self._last_warning = ""
         self._behind = False
 
@@ -107,14 +110,17 @@ class Sweeper:
         if key == self._sessions.key:
             if status is not Status.OPEN:
                 self._advance(run_id, status)
-        elif self._is_responsible(owner_of(key)):
+        elif self._is_responsible(owner_of(key), run_id):
             self._report_dead_guards(worker.refresh(run_id))
             state = self._advance(run_id, status)
             if state.header.open and worker.unwind_if_failed(run_id):
                 state = self._advance(run_id, status := Status.COMPENSATING)
             header = state.header
             unfinished = header.status is Status.COMPENSATING or bool(worker.unwanted(state))
-            self._behind |= unfinished and not header.status.settled
+            if (source := worker.lacked(state)) and run_id not in self._left:
+                self._left.add(run_id)
+                log.warning("sagas guard: session %s waits for a guard with %s.", key, source)
+            self._behind |= unfinished and not (header.status.settled or source)
             if header.open:
                 worker.close(run_id)
             if status is Status.COMPENSATING and header.status.ended:
@@ -126,11 +132,12 @@ class Sweeper:
         with self._sessions.turns.if_free() as free:
             return self._worker.advance(run_id, undos=free)
 
-    def _is_responsible(self, owner: str) -> bool:
+    def _is_responsible(self, owner: str, run_id: str) -> bool:
         registry = self._registry
         if registry.liveness(owner) is Liveness.RUNNING:
             return owner == registry.me
-        chosen = responsible_guard(registry.running(), owner)
+        needed = sources_needed(self._worker.engine.load(run_id).state.plan)
+        chosen = responsible_guard(registry.running(), owner, needed)
         return chosen is not None and chosen.guard == registry.me
 
     def _report_dead_guards(self, state: State) -> None:

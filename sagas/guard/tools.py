@@ -1,8 +1,10 @@
 """The server's tools. The guard lists them itself, since a client need not."""
 
+import asyncio
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import anyio
 from mcp import Client, types
@@ -11,8 +13,10 @@ from pydantic import ValidationError
 from sagas.core.context import Unavailable
 from sagas.core.enums import Kind
 from sagas.guard import verbatim
-from sagas.guard.settings import GuardSettings
-from sagas.guard.steps import Json, ToolInfo
+from sagas.guard.python_steps import PythonSteps
+from sagas.guard.settings import GuardSettings, plain_name
+from sagas.guard.steps import Json, PythonStep, ToolInfo
+from sagas.guard.upstream import Upstream
 from sagas.guard.wording import quoted
 from sagas.mcp.declarations import Classification, classify
 
@@ -22,8 +26,9 @@ _ANY_OBJECT = {"type": "object"}
 
 
 class ToolCache:
-    def __init__(self, settings: GuardSettings, own: Collection[str]) -> None:
-        self._settings, self._own = settings, own
+    def __init__(self, settings: GuardSettings, own: Collection[str], upstream: Upstream) -> None:
+        self._settings, self._own, self._upstream = settings, own, upstream
+        self._python, self._loop = PythonSteps(settings, upstream), asyncio.get_running_loop()
         self._known: dict[str, types.Tool] = {}
         self._listed_by: object = None
         self._warned: set[str] = set()
@@ -48,12 +53,30 @@ class ToolCache:
         return self._settings.rules.verdict(tool.name, kind).action != "deny"
 
     async def info(self, client: Client, name: str) -> ToolInfo:
-        """Classify a tool. Raises `Unavailable` if the tools can't be listed."""
+        """Classify a tool. Raises `Unavailable` if the tools can't be listed or declared."""
         if self._listed_by is not client or name not in self._known:
             await self.refresh(client)
+        self._require_declared()
         classification = self._classify(name)
         undo = classification.compensation
-        return ToolInfo(classification, bool(undo and self._classify(undo.tool_name).idempotent))
+        repeats = bool(undo and self._classify(undo.tool_name).idempotent)
+        return ToolInfo(classification, repeats, self._python.by_name.get(plain_name(name)))
+
+    def python_step(self, step: str) -> PythonStep | None:
+        """Find a step's functions, from another thread. Raises `Unavailable` as `info` does."""
+
+        async def find() -> PythonStep | None:
+            if self._listed_by is not (client := await self._upstream.ready()):
+                await self.refresh(client)
+            self._require_declared()
+            return self._python.by_name.get(step)
+
+        return asyncio.run_coroutine_threadsafe(find(), self._loop).result()
+
+    def _require_declared(self) -> None:
+        # Going on would pass calls with no undo, where the user has asked for one.
+        if self._python.mistake:
+            raise Unavailable(self._python.mistake)
 
     async def refresh(self, client: Client) -> None:
         # Until this listing is in, other calls must not trust the last. A change that is
@@ -68,6 +91,10 @@ class ToolCache:
             raise Unavailable(f"the server's tools can't be listed: {why}") from error
         if self._listed_by is mark:
             self._listed_by = client
+        self._python.declare(self._known)
+        if self._python.mistake:
+            self._warn_once(f"every call is refused, because of {self._python.mistake}.")
+            return
         for name in self._settings.declared.keys() - self._known.keys():
             self._warn_once(f"--declare names {quoted(name)}, a tool that the server lacks.")
         for name in self._settings.fails_cleanly - self._known.keys():
@@ -81,7 +108,12 @@ class ToolCache:
 
     def _classify(self, name: str) -> Classification:
         tool = self._known.get(name) or types.Tool(name=name, input_schema=_ANY_OBJECT)
-        return classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
+        found = classify(tool, self._known, self._settings.declared, trusted=self._settings.trusted)
+        python = self._python.by_name.get(plain_name(name))
+        if python and python.step._undoes_in_python:
+            reason = f"{python.source} gives it an undo"
+            return replace(found, kind=Kind.COMPENSABLE, reason=reason, compensation=None)
+        return found
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:

@@ -1,13 +1,13 @@
 """Executes the calls that a session has queued, as a Celery worker would for a saga."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
 from sagas.core.commands import Approve, Cancel, Close, Deny, Recheck, Undo
-from sagas.core.context import Rejected
+from sagas.core.context import Rejected, Unavailable
 from sagas.core.enums import DO, Kind, Status
 from sagas.core.errors import Conflict, Refused
 from sagas.core.ids import request_id
@@ -17,8 +17,11 @@ from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
 from sagas.engine.heartbeat import Heartbeat
 from sagas.engine.ports import SendReceipt
+from sagas.engine.timeouts import call_within
 from sagas.guard import changes
-from sagas.guard.steps import Json, Send, ToolCode
+from sagas.guard.python_code import PythonCode
+from sagas.guard.registry import source_of
+from sagas.guard.steps import Json, PythonStep, Send, ToolCode
 from sagas.guard.waiting import WaitingCalls
 from sagas.reports.build import ReportBuilder
 
@@ -43,8 +46,16 @@ class SessionWorker:
     """All of it blocks, so it runs in threads."""
 
     def __init__(
-        self, engine: Engine, server: ToolCaller, name: str, waiting: WaitingCalls
+        self,
+        engine: Engine,
+        server: ToolCaller,
+        name: str,
+        waiting: WaitingCalls,
+        sources: Collection[str] = (),
+        find_python: Callable[[str], PythonStep | None] = lambda _: None,
     ) -> None:
+        """`sources` names the declarations in Python in which `find_python` looks a step up."""
+        self._sources, self._find_python = sources, find_python
         self.engine, self.name, self.waiting, self._server = engine, name, waiting, server
         self.halted = threading.Event()
         """Once set, no undo is begun. The next guard finds it queued."""
@@ -75,8 +86,25 @@ class SessionWorker:
 
     def execute(self, state: State, message: CallMessage, send: Send) -> bool:
         """Make one queued call. Returns whether it landed and was recorded."""
-        code = ToolCode(state.plan.declaration(message.step), send)
-        executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=_invoke)
+        declaration, source = state.plan.declaration(message.step), source_of(message.queue)
+        if source is None:
+            return self._handle(message, ToolCode(declaration, send))
+        python = self._find_python(state.plan.step(message.step).step)
+        same = python if python and python.source == source else None
+        return self._handle(message, PythonCode(declaration, send, same))
+
+    def lacked(self, state: State) -> str | None:
+        """Name the declarations that a queued undo or probe needs, if this guard lacks them."""
+        calls = (each for each in pulled_calls(state) if each.probe or each.operation is not DO)
+        return next(filter(None, map(self._lacks, calls)), None)
+
+    def _lacks(self, message: CallMessage) -> str | None:
+        source = source_of(message.queue)
+        return None if source in self._sources else source
+
+    def _handle(self, message: CallMessage, code: ToolCode) -> bool:
+        invoke = call_within if isinstance(code, PythonCode) else _invoke
+        executor = Executor(self.engine, lambda _: code, heartbeat=self._heartbeat, invoke=invoke)
         finding = executor.handle(
             message, SendReceipt("", 0), self.name, self.engine.host.token(8).hex()
         )
@@ -95,6 +123,8 @@ class SessionWorker:
     def finish_undos(self, run_id: str) -> State:
         """`advance`, until the session has no more to undo or needs a person."""
         while (state := self.advance(run_id, undos=True)).header.status is Status.COMPENSATING:
+            if source := self.lacked(state):
+                raise Unavailable(f"an undo waits for a guard with {source}")
             if self.halted.wait(POLL_SECONDS):
                 break
         return state
@@ -103,8 +133,9 @@ class SessionWorker:
         for step_id in self.unwanted(state):
             if self.refuse(state, step_id, NOBODY_WAITS):
                 return True
-        for message in pulled_calls(state) if undos else ():
-            if message.operation is not DO:
+        for message in pulled_calls(state):
+            due = undos if message.operation is not DO else message.probe
+            if due and not self._lacks(message):
                 # Before the claim, so that a server which is away uses up no attempt.
                 self._server.reach()
                 self.execute(state, message, self._server.send)
@@ -124,7 +155,7 @@ class SessionWorker:
             raise Rejected(f"it was not sent: {why}")
 
         if message := queued_call(state, step_id):
-            self.execute(state, message, send)
+            self._handle(message, ToolCode(state.plan.declaration(step_id), send))
         elif state.op(step_id, DO).phase is Phase.AWAITING_APPROVAL:
             self.answer(state, step_id, Deny, self.name, why)
         else:
@@ -178,7 +209,7 @@ class SessionWorker:
 
 
 def queued_call(state: State, step_id: str) -> CallMessage | None:
-    calls = (each for each in pulled_calls(state) if each.operation is DO)
+    calls = (each for each in pulled_calls(state) if each.operation is DO and not each.probe)
     return next((each for each in calls if each.step == step_id), None)
 
 

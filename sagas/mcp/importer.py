@@ -48,7 +48,12 @@ def _chosen_steps(options: ImportOptions, server: McpServer) -> dict[str, ToolSt
     _require_tools("once_per", options.once_per, chosen, "is not imported")
     if isinstance(options.approval, Mapping):
         _require_tools("approval", options.approval, chosen, "is not imported")
-    every = ToolSteps(tools, options, server.call, server.location.connect_timeout).steps
+    clean = options.declared.fails_cleanly
+
+    async def call(tool: str, arguments: Mapping[str, Any], seconds: float, *, reads: bool) -> Any:
+        return await server.call(tool, arguments, seconds, fails_cleanly=reads or tool in clean)
+
+    every = ToolSteps(tools, options, call, server.location.connect_timeout).steps
     for tool in chosen:
         if problem := _approval_problem(every[tool]):
             raise InvalidPlan(f"tool {tool!r:.80}: {problem}")

@@ -66,6 +66,10 @@ class ToolInputs:
                 arguments[wire_name] = value
         return arguments
 
+    def off_the_wire(self, sent: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a client's arguments under their Python names, without any that the tool lacks."""
+        return {name: sent[wire] for name, (wire, _) in self._inputs.items() if wire in sent}
+
     def _add(self, name: str, wire_name: str, schema: Schema | bool, required: bool) -> None:
         validator = self._validator.evolve(schema=schema)
 

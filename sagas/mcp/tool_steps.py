@@ -17,7 +17,7 @@ from sagas.authoring.options import UndoOptions
 from sagas.authoring.signatures import REQUIRED, Parameter
 from sagas.authoring.step import Step, StepFunction, _require_parentheses
 from sagas.core.context import Ctx, Rejected, RetryPolicy, Unavailable, to_milliseconds
-from sagas.core.enums import DO, Kind, Operation
+from sagas.core.enums import Kind, Operation
 from sagas.core.errors import InvalidPlan
 from sagas.core.plan import Policy
 from sagas.mcp.declarations import (
@@ -40,7 +40,7 @@ Result = dict[str, Any]
 
 class CallTool(Protocol):
     async def __call__(
-        self, tool: str, arguments: Mapping[str, Any], seconds: float, *, fails_cleanly: bool
+        self, tool: str, arguments: Mapping[str, Any], seconds: float, *, reads: bool
     ) -> Result:
         """Raises `Rejected` or `Unavailable` only if the call certainly did nothing."""
 
@@ -65,11 +65,15 @@ class ToolStep(Step[..., Any]):
         self._set_approval()
 
     @property
+    def _undoes_in_python(self) -> bool:
+        return self._definition.actions.get(Operation.UNDO) is not self._mapped_undo
+
+    @property
     def _has_code(self) -> bool:
         """Whether it has been given any function in Python."""
         definition = self._definition
-        own = {op for op, each in definition.actions.items() if each is not self._mapped_undo}
-        return bool(own - {DO} or definition.before or definition.rule or self._action.probe)
+        others = (definition.before, definition.rule, definition.declaration.remedy)
+        return self._undoes_in_python or any(others) or bool(self._action.probe)
 
     @property
     def _approval(self) -> str | None:
@@ -92,7 +96,7 @@ class ToolStep(Step[..., Any]):
         decorator = self._compensation_decorator(Operation.UNDO, given, UndoOptions)
 
         def attach(function: Callable[Concatenate[Ctx, Q], S]) -> StepFunction[Q, S]:
-            if definition.actions.get(Operation.UNDO) is self._mapped_undo:
+            if not self._undoes_in_python:
                 definition.actions.pop(Operation.UNDO, None)
             undo: StepFunction[Q, S] = decorator(function)
             self._make_compensable()
@@ -176,7 +180,7 @@ class ToolSteps:
         connect_timeout: float,
     ) -> None:
         self._tools, self._options = tools, options
-        self._blocks, self._clean = options.declared.blocks, options.declared.fails_cleanly
+        self._blocks = options.declared.blocks
         self._send, self._connect_timeout = call, connect_timeout
         self.steps = _Lazy(tools, lambda name: self._step(name, self._blocks))
         self.sources: dict[str, str] = {}
@@ -257,12 +261,11 @@ class ToolSteps:
         self, ctx: Ctx, tool: str, kind: Kind, arguments: Mapping[str, Any], seconds: float
     ) -> Result:
         if kind is Kind.READONLY:
-            return await self._send(tool, arguments, seconds, fails_cleanly=True)
-        clean = tool in self._clean
+            return await self._send(tool, arguments, seconds, reads=True)
         # Noted, so that a later call's refusal can't pass for "the whole attempt did nothing".
         ctx._call.effects.append(tool)
         try:
-            return await self._send(tool, arguments, seconds, fails_cleanly=clean)
+            return await self._send(tool, arguments, seconds, reads=False)
         except (Rejected, Unavailable):
             ctx._call.effects.remove(tool)
             raise

@@ -4,7 +4,7 @@ from celery import Celery
 from sagas import Pending, Sagas
 from sagas.authoring.step import StepFunction
 from sagas.core.enums import Operation
-from sagas.mcp.server import McpServer
+from sagas.mcp import importer
 from sagas.testing import Harness
 
 
@@ -15,16 +15,17 @@ class Imported:
         self.shop = Sagas(Celery(set_as_current=False))
         self.after_call = []
         """Each is given a tool's name once the server has answered. It may raise, as a crash."""
-        send = McpServer.call
+        hooks = self.after_call
 
-        async def call(server, tool, *given, **named):
-            result = await send(server, tool, *given, **named)
-            for hook in self.after_call:
-                hook(tool)
-            return result
+        class Watched(importer.McpServer):
+            async def call(self, tool, *given, **named):
+                result = await super().call(tool, *given, **named)
+                for hook in hooks:
+                    hook(tool)
+                return result
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(McpServer, "call", call)
+            patch.setattr(importer, "McpServer", Watched)
             self.tools = self.shop.mcp(command, connect_timeout=120, **options)
 
     def begin(self):

@@ -41,6 +41,8 @@ _PREVIEW = re.compile(
     r"\+\+\+ (?P=path)\tmodified\n(?P<hunks>.*)\1\n\n",
     re.DOTALL,
 )
+# The guard passes half an emoji on as this, so such text may not reach the file as it is seen here.
+_STAND_IN = "\ufdd0"
 _NOTHING = "Nothing changes."
 _NO_DELETE = "the {} is new, and the server has no tool that deletes one"
 
@@ -220,6 +222,8 @@ def _rewrite(entry: Entry, content: str | None, diff: str, loose: bool = False) 
         else:
             if len(json.dumps(text, ensure_ascii=False).encode()) > _MOST_RECORDED:
                 problem = "the file is too large to record"
+            elif _STAND_IN in text or _STAND_IN in (content or ""):
+                problem = "the text has half a surrogate pair, or U+FDD0"
             else:
                 state.text = text
     if entry.kind == "file" and (problem or len(diff) > MAX_DIFF_LENGTH):
