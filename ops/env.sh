@@ -8,6 +8,8 @@ DEBIAN_POSTGRES=/usr/lib/postgresql
 DEBIAN_PGBOUNCER=/usr/sbin/pgbouncer
 FILESYSTEM_SERVER=2026.8.31
 MEMORY_SERVER=2026.8.31
+EVERYTHING_SERVER=2026.8.31
+TYPESCRIPT_SDK=1.32.3
 PYRIGHT=1.1.414
 
 say() { printf '%s\n' "$*" >&2; }
@@ -116,6 +118,12 @@ use_filesystem_server() {
 
 # The reference MCP memory server, which the tests of its preset run.
 use_memory_server() { from_npm mcp-memory @modelcontextprotocol/server-memory "$MEMORY_SERVER"; }
+
+# The MCP server that has every feature, and the client that the guard's test calls it with.
+use_everything_server() {
+  from_npm mcp-everything @modelcontextprotocol/server-everything "$EVERYTHING_SERVER" &&
+    from_npm mcp-sdk @modelcontextprotocol/sdk "$TYPESCRIPT_SDK"
+}
 
 use_pyright() { from_npm pyright pyright "$PYRIGHT"; }
 
