@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import os
 import statistics
 import sys
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TextIO
 
 import click
 import mcp
@@ -68,7 +68,7 @@ async def _timed(client: mcp.Client, tool: str, number: int, at_once: int = 1) -
 
 
 async def _measure(
-    store: str, calls: int, warmup: int, rounds: int
+    store: str, calls: int, warmup: int, rounds: int, log: TextIO
 ) -> tuple[Times, dict[str, float]]:
     direct = ["-m", "benchmarks.guard", "--serve"]
     flags = ["--mode=log", "--saga", "--ask=send"]
@@ -76,7 +76,7 @@ async def _measure(
     times: Times = {tool: {"direct": [], "guarded": []} for tool in _QUICK}
     others: dict[str, list[float]] = {"one_read": [], "four_reads": [], "told_of_approval": []}
     async with AsyncExitStack() as stack:
-        clients, log = {}, stack.enter_context(Path(os.devnull).open("w"))
+        clients = {}
         for way, words in (("direct", direct), ("guarded", guarded)):
             env = {"SAGAS_STORE": store}
             launch = mcp.StdioServerParameters(command=sys.executable, args=words, env=env)
@@ -114,7 +114,8 @@ def main(calls: int, warmup: int, rounds: int, as_json: bool, serve: bool) -> No
         asyncio.run(_serve())
         return
     with TemporaryDirectory(prefix="sagas-bench-") as folder, LocalRedis(Path(folder)) as redis:
-        times, others = asyncio.run(_measure(redis.url, calls, warmup, rounds))
+        with (Path(folder) / "guard.log").open("w") as log:
+            times, others = asyncio.run(_measure(redis.url, calls, warmup, rounds, log))
         steps = (step for run in Client(redis.url).runs() for step in run.report().steps)
         recorded = sum(step.state == "landed" for step in steps)
     if recorded != (made := len(_QUICK) * (calls + warmup) + 5 * rounds):
