@@ -266,6 +266,8 @@ def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op
             f"{name} has been {doing} on {op.claim.worker} since {_time(reading, op.claim.at)}, "
             f"with key {reading.key(step_id, operation)}."
         )
+    elif op.queued_at and is_pulled(policy.queue) and op.approval and not op.attempts:
+        yield f"{name} is approved, and runs if its MCP client sends it again before that lapses."
     elif op.queued_at and is_pulled(policy.queue):
         yield (
             f"{name} has waited since {_time(reading, op.queued_at)} for a `sagas guard` "
