@@ -31,6 +31,7 @@ async def test_it_is_told_how_and_the_same_call_then_goes_through_once(post):
             assert not (await client.call_tool(name)).is_error
 
         post.decide("approve", asked, "--by", "grace")
+        assert "if its MCP client sends it again" in post.sagas("why", post.runs()[0].key)
         other = await client.call_tool("send", {"to": "ada", "n": True})
         assert waits(other) and post.called() == ["read", "put"]
         again = [client.call_tool("send", {"to": "ada", "n": 1}) for _ in range(3)]
