@@ -211,7 +211,10 @@ class _RecordedCall:
                 worker.waiting.release(self._place)
                 worker.refuse(state, step_id, "it was moved to a new session")
                 return None
-            if call.dropped.is_set() and not self._is_still_held(do):
+            if do.phase is Phase.PROBE_QUEUED:
+                if not self._probe():
+                    return self._conclude(state)
+            elif call.dropped.is_set() and not self._is_still_held(do):
                 if not worker.refuse(state, step_id, NOBODY_WAITS):
                     time.sleep(POLL_SECONDS)
             elif do.phase is Phase.AWAITING_APPROVAL:
@@ -223,6 +226,13 @@ class _RecordedCall:
                 worker.waiting.release(self._place)
                 return CallEnding("replied")
             state = worker.refresh(run_id, step_id)
+
+    def _probe(self) -> bool:
+        """Ask the tool's probe. Returns `False` if that must be left for later."""
+        with suppress(Unavailable):
+            self._worker.advance(self._place.run_id, undos=False)
+            return not self._worker.halted.is_set()
+        return False
 
     def _is_still_held(self, do: Op) -> bool:
         """Giving up on a call that was sent again does not withdraw the request for approval."""

@@ -1,6 +1,5 @@
 """`--tools`, and where an unwinding stops."""
 
-
 import pytest
 
 from sagas.guard.changes import Change, _things, plan_undo
