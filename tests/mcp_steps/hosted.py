@@ -46,7 +46,7 @@ class Hosted:
     def reset(self):
         self.ledger.path.write_text("")
         self.faults.clear()
-        self.tools, self.cursor, self.error = [], None, None
+        self.tools, self.cursor, self.error, self.texts = [], None, None, {}
         self.calls, self.headers, self.replies, self.legacy = [], [], {}, False
 
     def effects(self):
@@ -65,6 +65,8 @@ class Hosted:
         return types.ListToolsResult(tools=self.tools, next_cursor=self.cursor)
 
     async def _call(self, _, params):
+        if params.name in self.texts:
+            return types.CallToolResult(content=[types.TextContent(text=self.texts[params.name])])
         if self.error:
             raise MCPError(*self.error)
         return types.CallToolResult(content=[], structured_content={"id": 7})

@@ -246,3 +246,19 @@ def test_the_pages_example_takes_back_a_git_commit(site, tmp_path):
     run.undo()
     assert "has moved on since the commit" in run.wait().reason.text
     assert git(repo, "log", "--format=%s").split() == ["Hers", "Ours", "First"]
+
+
+def test_the_filesystem_preset_refuses_a_server_that_can_not_give_it_bytes(site, hosted, own):
+    names = ("path", "content", "edits", "dryRun", "source", "destination")
+    schema = {"properties": {name: {} for name in names}}
+    listed = ("get_file_info", "read_media_file", "edit_file", "move_file", "create_directory")
+    tools = own(
+        *(tool(each, schema=schema) for each in (*listed, "write_file")), preset="filesystem"
+    )
+    # The replies of its version 2026.1.14.
+    info = "size: 3\nmodified: today\nisDirectory: false\nisFile: true"
+    hosted.texts = {"get_file_info": info}
+    hosted.error = (-32602, "MCP error -32602: Invalid tools/call result: []")
+    report = site.run(tools["write_file"], path="a", content="new")
+    assert "does not answer as the preset expects" in report.reason.text
+    assert [name for name, _ in hosted.calls] == list(listed[:2])

@@ -43,6 +43,7 @@ _PREVIEW = re.compile(
 )
 # The guard passes half an emoji on as this, so such text may not reach the file as it is seen here.
 _STAND_IN = "\ufdd0"
+_TOO_OLD = "the server does not answer as the preset expects. Use its version 2026.8.31"
 _NOTHING = "Nothing changes."
 _NO_DELETE = "the {} is new, and the server has no tool that deletes one"
 
@@ -115,6 +116,8 @@ class Files:
             # The tool for text would put U+FFFD for bytes that are not UTF-8, and not say so.
             [part] = (await self._read(ctx, path=path))["content"]
         except Rejected as error:
+            if "Invalid tools/call result" in str(error):
+                raise Rejected(_TOO_OLD) from None
             if not str(error).startswith(("EACCES", "EPERM")):
                 raise
             return Entry(path, "unread", stamp, problem="the server may not read the file")
@@ -138,7 +141,7 @@ class Files:
             _text(await self._edit(ctx, path=path, edits=edits, dryRun=True))
         )
         if not found:
-            raise Rejected("this server's edit_file does not answer as the preset expects")
+            raise Rejected(_TOO_OLD)
         return found["path"], found["hunks"]
 
 
