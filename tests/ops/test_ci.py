@@ -73,7 +73,7 @@ def test_only_what_is_missing_is_installed_or_left_out(
     assert newest == "venv dev -r ops/requirements.txt"
     assert every.endswith(f"--no-loadscope-reorder {left_out}--durations 10")
     assert lowest == "venv lowest -r ops/requirements-lowest.txt"
-    paths = some.partition(f"--no-loadscope-reorder {left_out}")[2].split()
+    paths = some.partition(f"--no-loadscope-reorder {left_out}--ignore tests/agents ")[2].split()
     assert paths and all((pytestconfig.rootpath / path).exists() for path in paths)
 
 

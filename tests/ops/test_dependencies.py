@@ -33,7 +33,12 @@ EXTRA_OF = {
     "sagas/guard/": "mcp",
     "catalogue/saga_catalogue/mcp_server.py": "mcp",
     "workers/saga_workers/demo/guarded.py": "mcp",
+    "sagas/api/toolkit/langchain.py": "langchain",
+    "sagas/api/toolkit/openai_agents.py": "openai-agents",
+    "sagas/api/toolkit/pydantic_ai.py": "pydantic-ai",
 }
+# These rule out other floors, so CI runs their own floors with the newest of everything else.
+FRAMEWORKS = ("langchain", "openai-agents", "pydantic-ai")
 # Only its host loads this, so the application has that already.
 PLUGINS = {("sagas/testing/plugin.py", "pytest")}
 NEEDED_BUT_NOT_IMPORTED = {
@@ -57,6 +62,8 @@ def imports():
     """Each as its file, that file's extra, and the package."""
     # Several packages share that name, and the API's is the one that a library uses.
     packages, found = packages_distributions() | {"opentelemetry": ["opentelemetry-api"]}, set()
+    # The lowest set lacks these.
+    packages |= {"agents": ["openai-agents"], "pydantic_ai": ["pydantic-ai-slim"]}
     known = sys.stdlib_module_names | {folder.name for folder in FOLDERS}
     for path in (path for folder in FOLDERS for path in folder.rglob("*.py")):
         file = path.relative_to(ROOT).as_posix()
@@ -82,10 +89,12 @@ def test_whatever_is_declared_is_needed_there(imports):
     assert {(extra, name) for extra in DECLARED for name in names(extra)} - needed == set()
 
 
-def test_the_lowest_pins_are_the_floors():
-    text = (ROOT / "ops/requirements-lowest.txt").read_text()
+@pytest.mark.parametrize("extra", DECLARED)
+def test_the_lowest_pins_are_the_floors(extra):
+    file = "requirements.txt" if extra in FRAMEWORKS else "requirements-lowest.txt"
+    text = (ROOT / "ops" / file).read_text()
     pins = dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
-    for wanted in (wanted for group in DECLARED.values() for wanted in group):
+    for wanted in DECLARED[extra]:
         (floor,) = (each.version for each in wanted.specifier if each.operator == ">=")
         assert Version(pins[wanted.name]) == Version(floor), f"{wanted}: run ./ops/pin"
     assert "://" not in text
