@@ -134,6 +134,14 @@ class Conversation:
                     return self.find(other) if other else Place(session, at)
         return None
 
+    def marks(self) -> Iterator[tuple[str, str]]:
+        """Each mark that stands for something, and what it stands for. Oldest first."""
+        for session in self.sessions:
+            for addition in session.state.plan.additions:
+                at, _, other = addition.id.partition(_SAME_AS)
+                if other and not addition.step:
+                    yield at, other
+
     def steps_named(self, name: str) -> Iterator[Place]:
         """Oldest first. A redacted session has no arguments left to compare."""
         for session in self.sessions:

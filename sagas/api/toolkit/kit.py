@@ -2,17 +2,18 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, TypedDict, Unpack
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from sagas.api.backend import BackendSource
 from sagas.api.run import Run
 from sagas.api.session import Session
 from sagas.api.session_driver import SessionOptions
 from sagas.api.toolkit.conversation import Conversation, Place
-from sagas.api.toolkit.results import ToolResult, refused, told
+from sagas.api.toolkit.results import ToolResult, refused, result_of, told
 from sagas.api.toolkit.steps import StepTool
 from sagas.api.toolkit.tools import Arguments, Tool, ToolCode, read_arguments
 from sagas.api.toolkit.undoing import Changes, Checkpoint, UndoSteps
@@ -26,6 +27,11 @@ from sagas.core.errors import Conflict, InvalidInput, InvalidPlan, Refused, Stor
 from sagas.core.ids import request_id as make_id
 from sagas.core.ids import step_of_request
 from sagas.reports.models import ApprovalRequest
+
+if TYPE_CHECKING:
+    from agents import FunctionTool, RunContextWrapper
+    from langchain_core.tools import BaseTool
+    from pydantic_ai.capabilities import AbstractCapability
 
 _LONGEST_NAME = 64
 _EDITED = "the approver changed its arguments"
@@ -95,6 +101,54 @@ class Toolkit:
     def aio(self) -> "AsyncToolkit":
         """The same methods as coroutines, which don't block the event loop."""
         return AsyncToolkit(self)
+
+    def pydantic_ai(self) -> "AbstractCapability[Any]":
+        """Give the tools to a Pydantic AI agent. Each run must have a `conversation_id`.
+
+        Returns:
+            A capability, for `Agent(capabilities=[...])`.
+
+        Raises:
+            ImportError: The `pydantic-ai` extra is not installed.
+        """
+        _require_extra("pydantic-ai", "pydantic_ai")
+        from sagas.api.toolkit.pydantic_ai import SagaTools
+
+        return SagaTools(self)
+
+    def langchain(self) -> "list[BaseTool]":
+        """Give the tools to a LangChain agent. Each run must have a `thread_id`.
+
+        Returns:
+            Tools, for `create_agent` or a LangGraph `ToolNode`.
+
+        Raises:
+            ImportError: The `langchain` extra is not installed.
+        """
+        _require_extra("langchain", "langgraph")
+        from sagas.api.toolkit.langchain import make_tool
+
+        return [make_tool(self, each) for each in self.tools]
+
+    def openai_agents(
+        self, *, conversation: "Callable[[RunContextWrapper[Any]], object] | None" = None
+    ) -> "list[FunctionTool]":
+        """Give the tools to an agent of the OpenAI Agents SDK.
+
+        Args:
+            conversation: Gives a run's conversation id. By default, that is the key or attribute
+                `conversation_id` of the run's `context`.
+
+        Returns:
+            Function tools, for `Agent(tools=[...])`.
+
+        Raises:
+            ImportError: The `openai-agents` extra is not installed.
+        """
+        _require_extra("openai-agents", "agents")
+        from sagas.api.toolkit.openai_agents import make_tools
+
+        return make_tools(self, conversation)
 
     def session(self, conversation: str, *, meta: Mapping[str, str] | None = None) -> Session:
         """Return the session that takes a conversation's next call, and open it if need be.
@@ -204,20 +258,21 @@ class Toolkit:
         talk.load()
         place = self._find(talk, call_id, tool, arguments)
         seen = answer.get("request")
-        if place is None and seen and (asked := _place_of(talk, seen)):
+        asked = _place_of(talk, seen) if seen else None
+        if seen and asked and (place is None or (asked != place and _request_at(talk, asked))):
             # The approver has edited the call. What was asked for is denied, and theirs is made.
             denial = Answer(
                 by=answer.get("by"), reason=_EDITED if approved else answer.get("reason")
             )
-            if not _decide(talk, asked, seen, False, denial):
-                return refused("the call was already decided with its first arguments")
-            if approved:
-                made = yield from self._call(talk, call_id, tool, arguments)
-                talk.load()
-                # Nobody has seen what these arguments would change, or that they can't be undone.
-                if not made.request or made.request.diff or made.request.no_undo:
-                    return made
-                place, seen = self._find(talk, call_id, tool, arguments), made.request.id
+            if not (_decide(talk, asked, seen, False, denial) and approved):
+                first = result_of((yield from talk.wait_for_step(asked)), asked.step_id)
+                return _too_late("change" if approved else "denial", first)
+            made = yield from self._call(talk, call_id, tool, arguments)
+            talk.load()
+            # Nobody has seen what these arguments would change, or that they can't be undone.
+            if not made.request or made.request.diff or made.request.no_undo:
+                return made
+            place, seen = self._find(talk, call_id, tool, arguments), made.request.id
         if place is None and not approved:
             return refused("approval was denied")
         if place and (request := _request_at(talk, place)) and seen in (None, request.id):
@@ -227,10 +282,7 @@ class Toolkit:
                 why = Answer(by=answer.get("by"), reason=f"it could not be approved: {error}")
                 _decide(talk, place, request.id, False, why)
         result = yield from self._call(talk, call_id, tool, arguments)
-        if not approved and result.outcome in ("done", "unknown"):
-            late = "The denial came too late, since the call had already been approved."
-            return replace(result, text=f"{late}\n{result.text}")
-        return result
+        return result if approved else _too_late("denial", result)
 
     def _find(
         self, talk: Conversation, call_id: str, tool: str, arguments: Arguments
@@ -289,6 +341,18 @@ def _step_tool(step: object, definitions: Mapping[str, Definition]) -> StepTool:
             'characters. Give it a shorter one with step.named("...").'
         )
     return StepTool(name, step._definition)
+
+
+def _too_late(what: str, result: ToolResult) -> ToolResult:
+    if result.outcome not in ("done", "unknown"):
+        return result
+    late = f"The {what} came too late, since the call had already been approved as it was."
+    return replace(result, text=f"{late}\n{result.text}")
+
+
+def _require_extra(extra: str, package: str) -> None:
+    if not find_spec(package):
+        raise ImportError(f"this needs an extra: pip install 'celery-sagas[{extra}]'", name=package)
 
 
 def _place_of(talk: Conversation, request_id: str) -> Place | None:

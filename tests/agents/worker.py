@@ -1,0 +1,3 @@
+from tests.agents.support import desk_from_environment
+
+app = desk_from_environment(mcp=True).app
