@@ -10,6 +10,7 @@ import pytest
 SLOWEST = (
     *("simulation", "chaos", "matrix", "ops", "faults", "experiments", "shop", "docs", "archive"),
     *(
+        "agents",
         "long_running",
         "console",
         "shapes",

@@ -14,6 +14,7 @@ from sagas import Before, Ctx, Rejected, Sagas
 KETTLE, MUG = ("stock_reserve", {"sku": "kettle"}), ("stock_reserve", {"sku": "mug"})
 LARGE = ("payment_refund", {"order_id": "4471", "amount": 90})
 OTHER = ("payment_refund", {"order_id": "4472", "amount": 60})
+WRITE = ("note_write", {"text": "new"})
 
 
 def ledger(folder, conversation):

@@ -10,7 +10,7 @@ import pytest
 
 from sagas import InvalidInput
 from tests.agents.scripted import FRAMEWORKS, agent_of
-from tests.agents.support import KETTLE, LARGE, MUG, OTHER
+from tests.agents.support import KETTLE, LARGE, MUG, OTHER, WRITE
 
 
 @pytest.fixture(params=FRAMEWORKS)
@@ -123,15 +123,25 @@ def test_a_denial_also_wins_over_the_approval_of_a_re_run(chat):
     assert "a known fraud" in told["second"]
 
 
-def test_an_approval_does_not_cover_a_diff_that_the_framework_never_showed(chat):
-    write = ("note_write", {"text": "new"})
+def pause_and_ask_again_with_another_diff(chat):
     chat.file("note").write_text("old")
-    chat.say([("a", *write)])
+    chat.say([("a", *WRITE)])
     chat.file("note").write_text("someone else's")
     chat.run.approve(chat.requests[0].id)
     chat.until("a new request", lambda: chat.requests)
 
-    _, paused = chat.resume({"a": True}, *[[("b", *write)]] * (chat.framework == "openai_agents"))
+
+def test_a_denial_covers_a_newer_request(chat):
+    pause_and_ask_again_with_another_diff(chat)
+    assert chat.resume({"a": "no"}).paused == []
+    assert (chat.requests, chat.ledger) == ([], [])
+
+
+def test_an_approval_does_not_cover_a_diff_that_the_framework_never_showed(chat):
+    pause_and_ask_again_with_another_diff(chat)
+    # That SDK pauses a call only once, so there the model has to send it again.
+    again = [[("b", *WRITE)]] if chat.framework == "openai_agents" else []
+    _, paused = chat.resume({"a": True}, *again)
     assert (len(paused), chat.ledger) == (1, [])
     assert [request.diff for request in chat.requests] == ["-someone else's\n+new"]
     assert chat.resume({paused[0]: True}).paused == []
@@ -175,6 +185,17 @@ def test_a_provider_may_use_one_id_in_every_turn(chat):
     assert chat.ledger == ["refund 4471 90"]
 
 
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langchain"])
+def test_a_provider_may_use_one_id_in_every_turn_of_one_run(chat_on, framework):
+    chat = chat_on(framework)
+
+    def undo(told):
+        return [("call_0", "sagas_undo", {"steps": chat.run.report().standing})]
+
+    chat.say([("call_0", *MUG)], undo, [("call_0", *MUG)])
+    assert chat.ledger == ["reserve mug", "release mug", "reserve mug"]
+
+
 def test_a_refusal_and_bad_arguments_are_text_and_the_run_goes_on(chat):
     turn = [("a", "stock_reserve", {"sku": "unicorn"}), ("b", "stock_reserve", {"qty": 1})]
     told, _ = chat.say([*turn, ("c", *MUG)])
@@ -216,8 +237,9 @@ def test_an_edit_comes_too_late_after_another_decision(chat_on, framework, first
     chat = chat_on(framework)
     chat.say([("a", *LARGE)])
     getattr(chat.run, first)(chat.requests[0].id)
-    assert chat.resume({"a": {"order_id": "4471", "amount": 70}}).paused == []
-    assert (chat.requests, chat.ledger) == ([], ledger)
+    told, paused = chat.resume({"a": {"order_id": "4471", "amount": 70}})
+    assert (paused, chat.requests, chat.ledger) == ([], [], ledger)
+    assert ("refunded-90" if ledger else "denied") in told["a"]
 
 
 @pytest.mark.parametrize(("decision", "undone"), [(True, ["release mug"]), ("it has left", [])])

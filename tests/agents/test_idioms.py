@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from sagas import InvalidInput
 from tests.agents.scripted import Script
-from tests.agents.support import KETTLE, LARGE, MUG, OTHER
+from tests.agents.support import KETTLE, LARGE, MUG, OTHER, WRITE
 
 
 def assert_shows_the_request(shown, chat):
@@ -28,7 +28,7 @@ class TestPydanticAI:
 
     def test_a_pause_shows_the_request_and_the_journal_names_who_answered(self, chat):
         chat.file("note").write_text("old")
-        chat.say([("a", "note_write", {"text": "new"})])
+        chat.say([("a", *WRITE)])
         assert_shows_the_request(chat.agent.output.metadata["a"], chat)
         chat.resume({"a": True}, [("b", *LARGE)])
         chat.resume({"b": "no"})
@@ -97,7 +97,7 @@ class TestLangChain:
 
     def test_a_pause_shows_the_request_and_takes_only_a_decision(self, chat):
         chat.file("note").write_text("old")
-        chat.say([("a", "note_write", {"text": "new"})])
+        chat.say([("a", *WRITE)])
         assert_shows_the_request(chat.agent.pauses[0].value, chat)
         for unclear in ("no", 1, {"type": "respond", "message": "done"}):
             with pytest.raises(ValidationError):
@@ -185,17 +185,14 @@ class TestOpenAIAgents:
         assert chat.resume({"a": decision}, [("b", *OTHER)], always=True).paused == []
         assert (chat.requests, chat.ledger) == ([], ledger)
 
-    def test_a_decision_made_elsewhere_needs_no_answer(self, chat):
+    def test_two_pauses_may_be_answered_one_at_a_time(self, chat):
         chat.say([("earlier", *MUG)])
         chat.say([("a", *LARGE), ("b", *OTHER)])
-        assert chat.resume({}).paused == ["a", "b"]
-        first, second = chat.requests
-        chat.run.deny(first.id, reason="a known fraud")
-        chat.run.approve(second.id)
-        told, paused = chat.resume({})
+        assert chat.resume({"a": "a known fraud"}).paused == ["b"]
+        assert [request.args for request in chat.requests] == [OTHER[1]]
+        told, paused = chat.resume({"b": True})
         assert (paused, chat.requests, chat.ledger[1:]) == ([], [], ["refund 4472 60"])
-        assert "a known fraud" in told["a"] and "refunded-60" in told["b"]
-        assert "repeats" not in told["b"]
+        assert told["a"].startswith("Refused") and "refunded-60" in told["b"]
 
     def test_a_rejection_reaches_the_engine_after_a_handoff(self, chat):
         from agents import Agent

@@ -25,7 +25,7 @@ def indexed(section):
     return {
         name: re.findall(r"\]\(([\w-]+\.md)", rest)
         for names, rest in rows
-        for name in re.findall(r"\w+", names)
+        for name in re.findall(r"[\w-]+", names)
     }
 
 

@@ -41,6 +41,11 @@ EXTRA_OF = {
 FRAMEWORKS = ("langchain", "openai-agents", "pydantic-ai")
 # Only its host loads this, so the application has that already.
 PLUGINS = {("sagas/testing/plugin.py", "pytest")}
+# These are imported only by a type checker.
+ANNOTATIONS = {
+    ("sagas/api/toolkit/kit.py", name)
+    for name in ("langchain-core", "openai-agents", "pydantic-ai-slim")
+}
 NEEDED_BUT_NOT_IMPORTED = {
     ("", "packaging"),  # kombu imports it.
     ("", "flower"),  # `sagas demo --serve` runs it.
@@ -62,8 +67,9 @@ def imports():
     """Each as its file, that file's extra, and the package."""
     # Several packages share that name, and the API's is the one that a library uses.
     packages, found = packages_distributions() | {"opentelemetry": ["opentelemetry-api"]}, set()
-    # The lowest set lacks these.
+    # The lowest set lacks these, and several packages that langgraph installs share its name.
     packages |= {"agents": ["openai-agents"], "pydantic_ai": ["pydantic-ai-slim"]}
+    packages |= {"langgraph": ["langgraph"]}
     known = sys.stdlib_module_names | {folder.name for folder in FOLDERS}
     for path in (path for folder in FOLDERS for path in folder.rglob("*.py")):
         file = path.relative_to(ROOT).as_posix()
@@ -81,7 +87,7 @@ def test_whatever_is_imported_is_a_dependency_or_in_that_codes_extra(imports):
     undeclared = {
         (file, name) for file, extra, name in imports if name not in names("") | names(extra)
     }
-    assert undeclared == PLUGINS
+    assert undeclared == PLUGINS | ANNOTATIONS
 
 
 def test_whatever_is_declared_is_needed_there(imports):

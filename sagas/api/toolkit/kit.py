@@ -206,7 +206,7 @@ class Toolkit:
             approved: Whether the call may be made.
             by: Who decided. The default is the login name.
             reason: Why, for the journal and the model.
-            request: The id of the request that the approver saw. A newer one is left waiting.
+            request: The id of the request that the approver saw. An approval covers no newer one.
 
         Returns:
             The call's outcome, whoever decided it.
@@ -259,6 +259,8 @@ class Toolkit:
         place = self._find(talk, call_id, tool, arguments)
         seen = answer.get("request")
         asked = _place_of(talk, seen) if seen else None
+        if asked and not approved and (newer := _request_at(talk, asked)):
+            seen = newer.id
         if seen and asked and (place is None or (asked != place and _request_at(talk, asked))):
             # The approver has edited the call. What was asked for is denied, and theirs is made.
             denial = Answer(

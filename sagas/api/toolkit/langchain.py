@@ -51,11 +51,11 @@ _turns: dict[int, Turn] = {}
 class SagaTool(StructuredTool):
     """A `StructuredTool` would take a step's argument called `config` for its own."""
 
-    def _run(self, /, **arguments: Any) -> Any:
+    def _run(self, /, **arguments: Any) -> Any:  # type: ignore[override]
         assert self.func
         return self.func(**arguments)
 
-    async def _arun(self, /, **arguments: Any) -> Any:
+    async def _arun(self, /, **arguments: Any) -> Any:  # type: ignore[override]
         assert self.coroutine
         return await self.coroutine(**arguments)
 
