@@ -4,16 +4,16 @@ import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from sagas.api.backend import BackendSource
-from sagas.api.run import Run
 from sagas.api.session import Session
 from sagas.api.session_driver import SessionOptions
+from sagas.api.toolkit.answers import Answer, apply_answer
 from sagas.api.toolkit.conversation import Conversation, Place
-from sagas.api.toolkit.results import ToolResult, refused, result_of, told
+from sagas.api.toolkit.results import ToolResult, refused, told
 from sagas.api.toolkit.steps import StepTool
 from sagas.api.toolkit.tools import Arguments, Tool, ToolCode, read_arguments
 from sagas.api.toolkit.undoing import Changes, Checkpoint, UndoSteps
@@ -23,10 +23,7 @@ from sagas.authoring.options import choice
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import require_step
 from sagas.core.context import Duration, to_milliseconds
-from sagas.core.errors import Conflict, InvalidInput, InvalidPlan, Refused, StoreUnavailable
-from sagas.core.ids import request_id as make_id
-from sagas.core.ids import step_of_request
-from sagas.reports.models import ApprovalRequest
+from sagas.core.errors import InvalidInput, InvalidPlan, Refused, StoreUnavailable
 
 if TYPE_CHECKING:
     from agents import FunctionTool, RunContextWrapper
@@ -34,15 +31,6 @@ if TYPE_CHECKING:
     from pydantic_ai.capabilities import AbstractCapability
 
 _LONGEST_NAME = 64
-_EDITED = "the approver changed its arguments"
-
-
-class Answer(TypedDict, total=False):
-    """The keyword arguments of `Toolkit.answer`, which describes them."""
-
-    by: str | None
-    reason: str | None
-    request: str | None
 
 
 class Toolkit:
@@ -251,40 +239,9 @@ class Toolkit:
         approved: bool,
         answer: Answer,
     ) -> Flow[ToolResult]:
-        for name in answer.keys() - Answer.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {name!r}")
-        if not isinstance(approved, bool):
-            raise InvalidInput(f"approved takes True or False, not {approved!r:.80}.")
-        talk.load()
-        place = self._find(talk, call_id, tool, arguments)
-        seen = answer.get("request")
-        asked = _place_of(talk, seen) if seen else None
-        if asked and not approved and (newer := _request_at(talk, asked)):
-            seen = newer.id
-        if seen and asked and (place is None or (asked != place and _request_at(talk, asked))):
-            # The approver has edited the call. What was asked for is denied, and theirs is made.
-            denial = Answer(
-                by=answer.get("by"), reason=_EDITED if approved else answer.get("reason")
-            )
-            if not (_decide(talk, asked, seen, False, denial) and approved):
-                first = result_of((yield from talk.wait_for_step(asked)), asked.step_id)
-                return _too_late("change" if approved else "denial", first)
-            made = yield from self._call(talk, call_id, tool, arguments)
-            talk.load()
-            # Nobody has seen what these arguments would change, or that they can't be undone.
-            if not made.request or made.request.diff or made.request.no_undo:
-                return made
-            place, seen = self._find(talk, call_id, tool, arguments), made.request.id
-        if place is None and not approved:
-            return refused("approval was denied")
-        if place and (request := _request_at(talk, place)) and seen in (None, request.id):
-            try:
-                _decide(talk, place, request.id, approved, answer)
-            except Refused as error:
-                why = Answer(by=answer.get("by"), reason=f"it could not be approved: {error}")
-                _decide(talk, place, request.id, False, why)
-        result = yield from self._call(talk, call_id, tool, arguments)
-        return result if approved else _too_late("denial", result)
+        call = partial(self._call, talk, call_id, tool, arguments)
+        find = partial(self._find, talk, call_id, tool, arguments)
+        return apply_answer(talk, call, find, approved, answer)
 
     def _find(
         self, talk: Conversation, call_id: str, tool: str, arguments: Arguments
@@ -345,41 +302,6 @@ def _step_tool(step: object, definitions: Mapping[str, Definition]) -> StepTool:
     return StepTool(name, step._definition)
 
 
-def _too_late(what: str, result: ToolResult) -> ToolResult:
-    if result.outcome not in ("done", "unknown"):
-        return result
-    late = f"The {what} came too late, since the call had already been approved as it was."
-    return replace(result, text=f"{late}\n{result.text}")
-
-
 def _require_extra(extra: str, package: str) -> None:
     if not find_spec(package):
         raise ImportError(f"this needs an extra: pip install 'celery-sagas[{extra}]'", name=package)
-
-
-def _place_of(talk: Conversation, request_id: str) -> Place | None:
-    for session in talk.sessions:
-        state = session.state
-        at = step_of_request(state.plan, request_id)
-        do = state.step(at).do if at else None
-        numbers = range(1, do.approval.number + 1) if do and do.approval else ()
-        if at and request_id in (make_id(state.plan, state.header.run_id, at, n) for n in numbers):
-            return Place(session, at)
-    return None
-
-
-def _request_at(talk: Conversation, place: Place) -> ApprovalRequest | None:
-    return talk.backend.read(place.session).request_of(place.step_id)
-
-
-def _decide(
-    talk: Conversation, place: Place, request_id: str, approved: bool, answer: Answer
-) -> bool:
-    """Returns whether this was the first decision."""
-    run: Run[None] = Run(talk.backend, place.run_id, place.session.state.header.key)
-    try:
-        verb = run.approve if approved else run.deny
-        verb(request_id, by=answer.get("by"), reason=answer.get("reason"))
-    except Conflict:
-        return False
-    return True
