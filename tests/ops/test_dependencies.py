@@ -33,9 +33,19 @@ EXTRA_OF = {
     "sagas/guard/": "mcp",
     "catalogue/saga_catalogue/mcp_server.py": "mcp",
     "workers/saga_workers/demo/guarded.py": "mcp",
+    "sagas/api/toolkit/langchain.py": "langchain",
+    "sagas/api/toolkit/openai_agents.py": "openai-agents",
+    "sagas/api/toolkit/pydantic_ai.py": "pydantic-ai",
 }
+# These rule out other floors, so CI runs their own floors with the newest of everything else.
+FRAMEWORKS = ("langchain", "openai-agents", "pydantic-ai")
 # Only its host loads this, so the application has that already.
 PLUGINS = {("sagas/testing/plugin.py", "pytest")}
+# These are imported only by a type checker.
+ANNOTATIONS = {
+    ("sagas/api/toolkit/kit.py", name)
+    for name in ("langchain-core", "openai-agents", "pydantic-ai-slim")
+}
 NEEDED_BUT_NOT_IMPORTED = {
     ("", "packaging"),  # kombu imports it.
     ("", "flower"),  # `sagas demo --serve` runs it.
@@ -57,6 +67,9 @@ def imports():
     """Each as its file, that file's extra, and the package."""
     # Several packages share that name, and the API's is the one that a library uses.
     packages, found = packages_distributions() | {"opentelemetry": ["opentelemetry-api"]}, set()
+    # The lowest set lacks these, and several packages that langgraph installs share its name.
+    packages |= {"agents": ["openai-agents"], "pydantic_ai": ["pydantic-ai-slim"]}
+    packages |= {"langgraph": ["langgraph"]}
     known = sys.stdlib_module_names | {folder.name for folder in FOLDERS}
     for path in (path for folder in FOLDERS for path in folder.rglob("*.py")):
         file = path.relative_to(ROOT).as_posix()
@@ -74,7 +87,7 @@ def test_whatever_is_imported_is_a_dependency_or_in_that_codes_extra(imports):
     undeclared = {
         (file, name) for file, extra, name in imports if name not in names("") | names(extra)
     }
-    assert undeclared == PLUGINS
+    assert undeclared == PLUGINS | ANNOTATIONS
 
 
 def test_whatever_is_declared_is_needed_there(imports):
@@ -82,10 +95,12 @@ def test_whatever_is_declared_is_needed_there(imports):
     assert {(extra, name) for extra in DECLARED for name in names(extra)} - needed == set()
 
 
-def test_the_lowest_pins_are_the_floors():
-    text = (ROOT / "ops/requirements-lowest.txt").read_text()
+@pytest.mark.parametrize("extra", DECLARED)
+def test_the_lowest_pins_are_the_floors(extra):
+    file = "requirements.txt" if extra in FRAMEWORKS else "requirements-lowest.txt"
+    text = (ROOT / "ops" / file).read_text()
     pins = dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
-    for wanted in (wanted for group in DECLARED.values() for wanted in group):
+    for wanted in DECLARED[extra]:
         (floor,) = (each.version for each in wanted.specifier if each.operator == ">=")
         assert Version(pins[wanted.name]) == Version(floor), f"{wanted}: run ./ops/pin"
     assert "://" not in text

@@ -2,15 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, Literal, TypedDict, Unpack
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from sagas.api.backend import BackendSource
-from sagas.api.run import Run
 from sagas.api.session import Session
 from sagas.api.session_driver import SessionOptions
+from sagas.api.toolkit.answers import Answer, apply_answer
 from sagas.api.toolkit.conversation import Conversation, Place
 from sagas.api.toolkit.results import ToolResult, refused, told
 from sagas.api.toolkit.steps import StepTool
@@ -22,21 +23,14 @@ from sagas.authoring.options import choice
 from sagas.authoring.step import Step
 from sagas.authoring.tracing import require_step
 from sagas.core.context import Duration, to_milliseconds
-from sagas.core.errors import Conflict, InvalidInput, InvalidPlan, Refused, StoreUnavailable
-from sagas.core.ids import request_id as make_id
-from sagas.core.ids import step_of_request
-from sagas.reports.models import ApprovalRequest
+from sagas.core.errors import InvalidInput, InvalidPlan, Refused, StoreUnavailable
+
+if TYPE_CHECKING:
+    from agents import FunctionTool, RunContextWrapper
+    from langchain_core.tools import BaseTool
+    from pydantic_ai.capabilities import AbstractCapability
 
 _LONGEST_NAME = 64
-_EDITED = "the approver changed its arguments"
-
-
-class Answer(TypedDict, total=False):
-    """The keyword arguments of `Toolkit.answer`, which describes them."""
-
-    by: str | None
-    reason: str | None
-    request: str | None
 
 
 class Toolkit:
@@ -96,6 +90,54 @@ class Toolkit:
         """The same methods as coroutines, which don't block the event loop."""
         return AsyncToolkit(self)
 
+    def pydantic_ai(self) -> "AbstractCapability[Any]":
+        """Give the tools to a Pydantic AI agent. Each run must have a `conversation_id`.
+
+        Returns:
+            A capability, for `Agent(capabilities=[...])`.
+
+        Raises:
+            ImportError: The `pydantic-ai` extra is not installed.
+        """
+        _require_extra("pydantic-ai", "pydantic_ai")
+        from sagas.api.toolkit.pydantic_ai import SagaTools
+
+        return SagaTools(self)
+
+    def langchain(self) -> "list[BaseTool]":
+        """Give the tools to a LangChain agent. Each run must have a `thread_id`.
+
+        Returns:
+            Tools, for `create_agent` or a LangGraph `ToolNode`.
+
+        Raises:
+            ImportError: The `langchain` extra is not installed.
+        """
+        _require_extra("langchain", "langgraph")
+        from sagas.api.toolkit.langchain import make_tool
+
+        return [make_tool(self, each) for each in self.tools]
+
+    def openai_agents(
+        self, *, conversation: "Callable[[RunContextWrapper[Any]], object] | None" = None
+    ) -> "list[FunctionTool]":
+        """Give the tools to an agent of the OpenAI Agents SDK.
+
+        Args:
+            conversation: Gives a run's conversation id. By default, that is the key or attribute
+                `conversation_id` of the run's `context`.
+
+        Returns:
+            Function tools, for `Agent(tools=[...])`.
+
+        Raises:
+            ImportError: The `openai-agents` extra is not installed.
+        """
+        _require_extra("openai-agents", "agents")
+        from sagas.api.toolkit.openai_agents import make_tools
+
+        return make_tools(self, conversation)
+
     def session(self, conversation: str, *, meta: Mapping[str, str] | None = None) -> Session:
         """Return the session that takes a conversation's next call, and open it if need be.
 
@@ -152,7 +194,7 @@ class Toolkit:
             approved: Whether the call may be made.
             by: Who decided. The default is the login name.
             reason: Why, for the journal and the model.
-            request: The id of the request that the approver saw. A newer one is left waiting.
+            request: The id of the request that the approver saw. An approval covers no newer one.
 
         Returns:
             The call's outcome, whoever decided it.
@@ -197,40 +239,9 @@ class Toolkit:
         approved: bool,
         answer: Answer,
     ) -> Flow[ToolResult]:
-        for name in answer.keys() - Answer.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {name!r}")
-        if not isinstance(approved, bool):
-            raise InvalidInput(f"approved takes True or False, not {approved!r:.80}.")
-        talk.load()
-        place = self._find(talk, call_id, tool, arguments)
-        seen = answer.get("request")
-        if place is None and seen and (asked := _place_of(talk, seen)):
-            # The approver has edited the call. What was asked for is denied, and theirs is made.
-            denial = Answer(
-                by=answer.get("by"), reason=_EDITED if approved else answer.get("reason")
-            )
-            if not _decide(talk, asked, seen, False, denial):
-                return refused("the call was already decided with its first arguments")
-            if approved:
-                made = yield from self._call(talk, call_id, tool, arguments)
-                talk.load()
-                # Nobody has seen what these arguments would change, or that they can't be undone.
-                if not made.request or made.request.diff or made.request.no_undo:
-                    return made
-                place, seen = self._find(talk, call_id, tool, arguments), made.request.id
-        if place is None and not approved:
-            return refused("approval was denied")
-        if place and (request := _request_at(talk, place)) and seen in (None, request.id):
-            try:
-                _decide(talk, place, request.id, approved, answer)
-            except Refused as error:
-                why = Answer(by=answer.get("by"), reason=f"it could not be approved: {error}")
-                _decide(talk, place, request.id, False, why)
-        result = yield from self._call(talk, call_id, tool, arguments)
-        if not approved and result.outcome in ("done", "unknown"):
-            late = "The denial came too late, since the call had already been approved."
-            return replace(result, text=f"{late}\n{result.text}")
-        return result
+        call = partial(self._call, talk, call_id, tool, arguments)
+        find = partial(self._find, talk, call_id, tool, arguments)
+        return apply_answer(talk, call, find, approved, answer)
 
     def _find(
         self, talk: Conversation, call_id: str, tool: str, arguments: Arguments
@@ -291,29 +302,6 @@ def _step_tool(step: object, definitions: Mapping[str, Definition]) -> StepTool:
     return StepTool(name, step._definition)
 
 
-def _place_of(talk: Conversation, request_id: str) -> Place | None:
-    for session in talk.sessions:
-        state = session.state
-        at = step_of_request(state.plan, request_id)
-        do = state.step(at).do if at else None
-        numbers = range(1, do.approval.number + 1) if do and do.approval else ()
-        if at and request_id in (make_id(state.plan, state.header.run_id, at, n) for n in numbers):
-            return Place(session, at)
-    return None
-
-
-def _request_at(talk: Conversation, place: Place) -> ApprovalRequest | None:
-    return talk.backend.read(place.session).request_of(place.step_id)
-
-
-def _decide(
-    talk: Conversation, place: Place, request_id: str, approved: bool, answer: Answer
-) -> bool:
-    """Returns whether this was the first decision."""
-    run: Run[None] = Run(talk.backend, place.run_id, place.session.state.header.key)
-    try:
-        verb = run.approve if approved else run.deny
-        verb(request_id, by=answer.get("by"), reason=answer.get("reason"))
-    except Conflict:
-        return False
-    return True
+def _require_extra(extra: str, package: str) -> None:
+    if not find_spec(package):
+        raise ImportError(f"this needs an extra: pip install 'celery-sagas[{extra}]'", name=package)
