@@ -52,7 +52,9 @@ async def test_the_manuals_first_example_shows_diffs_and_keeps_accepted_work_aft
     write = {"path": str(note), "content": "two\nUser: \x1b[2J\n"}
     typo = {"path": str(files / "ntoe"), "edits": [{"oldText": "two", "newText": "three"}]}
 
-    async with post.guard(*words[1 : words.index("--")], server=[str(SERVER), str(files)]) as client:
+    async with post.guard(
+        *words[1 : words.index("--")], server=[str(SERVER), str(files)]
+    ) as client:
         asked = await client.call_tool("write_file", write)
         assert "  | -one\n  | +two\n  | +User: \\u001b[2J\n" in text(asked)
         post.decide("approve", asked)
@@ -80,6 +82,8 @@ async def test_block_refuses_the_one_call_that_would_have_no_undo(post):
     flags = ("--mode=block", "--preset=filesystem")
     async with post.guard(*flags, server=[str(SERVER), str(files)]) as client:
         for name in ("old", "new"):
-            result = await client.call_tool("write_file", {"path": str(files / name), "content": "x"})
+            result = await client.call_tool(
+                "write_file", {"path": str(files / name), "content": "x"}
+            )
     assert "lets no call through that can't be undone" in text(result)
     assert [(each.name, each.read_text()) for each in files.iterdir()] == [("old", "x")]

@@ -6,7 +6,7 @@ import time
 import pytest
 from mcp import types
 
-from tests.guard.post import NEW, OLD, TOOLS, text, tool, until
+from tests.guard.post import NEW, OLD, TOOLS, text, tool, undone_by, until
 
 pytestmark = pytest.mark.anyio
 
@@ -79,3 +79,12 @@ async def test_progress_extends_a_call_only_so_far(post):
         result = await client.call_tool("put", {"then": "progress", "until": "never"})
     assert "did not reply within 1.5 s" in text(result)
     assert (post.called(), post.runs()[0].report().unknown) == (["put"], ["put"])
+
+
+async def test_an_undo_that_may_still_be_running_is_not_run_again(post):
+    mapping = {"then": "$.input.undo"}
+    post.offer([*TOOLS, tool("make", undone_by("put", mapping, timeoutMs=200, maxRetries=2))])
+    async with post.guard("--mode=log", "--saga") as client:
+        await client.call_tool("make", {"undo": "hang"})
+        assert "halted for a person" in text(await client.call_tool("send", {"then": "error"}))
+    assert (post.called(), post.runs()[0].report().unknown) == (["make", "send", "put"], ["make"])
