@@ -6,6 +6,7 @@ passes through references like any other value, so only the code that uses a sec
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Any, get_args
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
@@ -54,19 +55,38 @@ def scrub(text: str, secrets: Sequence[Any]) -> str:
 
     Code that has a secret may quote it in an error, and so may the service that it calls.
     """
+    return scrubber(secrets)(text)
+
+
+def scrubber(secrets: Sequence[Any]) -> Callable[[str], str]:
+    """`scrub`, for many texts."""
     try:
         parts = set(_parts(list(secrets)))
     except Exception:
         # Such as a value that holds itself. Nothing says which part of the text is safe.
-        return MASK
-    if not parts:
-        return text
-    quotations = Quotations(parts)
+        return lambda _: MASK
+    return partial(_mask_quotations, Quotations(parts)) if parts else str
+
+
+def _mask_quotations(quotations: Quotations, text: str) -> str:
     if len(text) <= 2 * _KEPT:
         return quotations.replace(text, MASK)
     # What is next to a cut may be a piece of a secret that is too short to be found.
     cut = _KEPT - _MARGIN, _KEPT + _MARGIN
     return quotations.replace(text[:_KEPT] + text[-_KEPT:], MASK, cut)
+
+
+def scrub_value(value: Any, mask: Callable[[str], str]) -> Any:
+    """Mask each text, key and number of a JSON value."""
+    if isinstance(value, list):
+        return [scrub_value(item, mask) for item in value]
+    if isinstance(value, dict):
+        return {mask(name): scrub_value(item, mask) for name, item in value.items()}
+    if isinstance(value, str):
+        return mask(value)
+    # In brackets, or a count of 492 would pass for a card's number that was cut short.
+    is_number = value is not None and not isinstance(value, bool)
+    return MASK if is_number and MASK in mask(f"[{value}]") else value
 
 
 def quotes_input(problem: Mapping[str, Any]) -> bool:

@@ -18,8 +18,10 @@ from sagas.core.late_answers import poll_name
 from sagas.core.limits import MAX_CHILD_DEPTH
 from sagas.core.nodes import Unresolved
 from sagas.core.references import Sources
+from sagas.core.secrets import scrub
 from sagas.core.state import Child, Header, NotLoaded, Parent, Recall, State
 from sagas.core.validation import require_meta
+from sagas.engine import run_secrets
 from sagas.engine.call import CallResult, ClaimedCall, keep_output, raised
 from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
@@ -126,7 +128,7 @@ def look(
     if header.status is Status.COMPLETED and awaited:
         call = call._replace(code=cast(ChildCode, call.code).of_version(child.state.plan.document))
         output, note, payloads = keep_output(engine, call, _typed(engine, call, result))
-    elif said := _why_refused(engine, child):
+    elif said := _why_refused(engine, call.snapshot, child):
         payloads.append(engine.note(said))
         note = payloads[0].ref
     news = Child(run_id, generation, header.version, header.status, header.recall)
@@ -171,7 +173,7 @@ def _typed(engine: Engine, call: ClaimedCall, result: Any) -> Any:
         return Unreadable(f"the child's result can't be read: {error}")
 
 
-def _why_refused(engine: Engine, child: Snapshot) -> str | None:
+def _why_refused(engine: Engine, parent: Snapshot, child: Snapshot) -> str | None:
     """Why the step has failed, or its undo has, if either waits for this child."""
     header = child.state.header
     if header.status is Status.COMPLETED and header.recall is Recall.UNDO:
@@ -181,4 +183,6 @@ def _why_refused(engine: Engine, child: Snapshot) -> str | None:
     refs = [cause.note] if cause.note else []
     stored = engine.insist(partial(engine.payloads, child, refs)).get(cause.note or "")
     reason = describe(cause, stored and shown_value(stored)).text
+    # It may be a person's words, or those of a worker that lacked a key.
+    reason = scrub(reason, run_secrets.openable(engine, parent))
     return f"child run {header.run_id} was compensated: {reason}"

@@ -47,6 +47,7 @@ from sagas.engine.ports import (
     SendReceipt,
     StepCode,
 )
+from sagas.engine.progress import ProgressMask
 from sagas.engine.snapshot import FRESH_SECONDS, Snapshot
 from sagas.engine.telemetry import log_error
 from sagas.engine.timeouts import call_within, has_alarm
@@ -228,7 +229,8 @@ class Executor:
     ) -> tuple[CallResult, ClaimedCall | None]:
         """Make the call and report it. Returns the result, and any call claimed with the report."""
         message, slot, header = call.message, call.slot, call.snapshot.state.header
-        following, lease = None, Lease(call.snapshot, slot)
+        mask = ProgressMask(self.engine, call.snapshot, call.prepared.secrets)
+        following, lease = None, Lease(call.snapshot, slot, mask)
         try:
             with (
                 telemetry.About(message.run_id, slot),

@@ -18,6 +18,7 @@ from sagas.core.state import State
 from sagas.engine.engine import Engine
 from sagas.engine.forks import PerProcess
 from sagas.engine.ports import Store
+from sagas.engine.progress import ProgressMask
 from sagas.engine.snapshot import Snapshot, decode_header, decode_step
 
 log = logging.getLogger("sagas")
@@ -29,13 +30,14 @@ _PROGRESS_SECONDS = 1.0
 class Lease:
     """A worker's lease on one call."""
 
-    def __init__(self, claimed: Snapshot, slot: Slot) -> None:
+    def __init__(self, claimed: Snapshot, slot: Slot, mask: ProgressMask) -> None:
         state = claimed.state
         self.run_id, self.name = state.header.run_id, lease_name(slot)
         self.length = state.header.lease
         self._plan, self._step, self._head = state.plan, slot.step, claimed.stored.head
         self._cancellable = slot.operation is DO and not slot.probe
         self.call = CallState(cancelled=self._cancellable and state.is_given_up(slot.step))
+        self.mask = mask
         self._shown: bytes | None = None
         self._lock = threading.Lock()
 
@@ -47,9 +49,10 @@ class Lease:
         """Returns whether the lease is still held."""
         # Or an older progress could overtake a newer.
         with self._lock:
-            progress = self.call.progress
-            new = None if progress == self._shown else progress
-            head, self._shown = store.renew(self.run_id, self.name, self.length, new), progress
+            progress = self.call.progress if self.has_progress and self.mask.is_ready else None
+            new = progress and self.mask.apply(progress)
+            head = store.renew(self.run_id, self.name, self.length, new)
+            self._shown = progress or self._shown
         if head and head != self._head and self._cancellable and not self.call.cancelled:
             self._look_for_cancel(store)
         return head is not None
@@ -57,6 +60,7 @@ class Lease:
     def show_progress(self, store: Store) -> None:
         """Store the last of it, when the call has ended. The report matters more."""
         if self.has_progress:
+            self.mask.find_secrets()
             with suppress(SagaError):
                 self.renew(store)
 
@@ -79,6 +83,7 @@ class _Hold:
     context: Context
     """The call's, so that what is logged of its lease names it."""
     progress_due: float = 0
+    searching: bool = False
 
 
 class Heartbeat:
@@ -106,9 +111,21 @@ class Heartbeat:
         while True:
             time.sleep(_POLL_SECONDS)
             for hold in list(self._holds):
-                due = min(hold.due, hold.progress_due) if hold.lease.has_progress else hold.due
+                shows = hold.lease.has_progress and self._can_mask(hold)
+                due = min(hold.due, hold.progress_due) if shows else hold.due
                 if due <= time.monotonic():
                     hold.context.run(self._renew, hold)
+
+    def _can_mask(self, hold: _Hold) -> bool:
+        """The search for secrets gets a thread, since no lease may wait for it."""
+        mask = hold.lease.mask
+        if not (ready := mask.is_ready) and not hold.searching:
+            search = threading.Thread(target=mask.find_secrets, name="sagas-secrets", daemon=True)
+            # With no thread to be had, it is tried again at the next beat.
+            with suppress(RuntimeError):
+                search.start()
+                hold.searching = True
+        return ready
 
     def _renew(self, hold: _Hold) -> None:
         asked_at, lease = time.monotonic(), hold.lease

@@ -1,6 +1,5 @@
 """Making an error fit to be stored and logged: which secrets it might quote, and masking those."""
 
-import math
 import re
 import traceback
 from collections.abc import Iterator, Sequence
@@ -11,29 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from sagas.core import events as e
 from sagas.core.commands import Slot
-from sagas.core.errors import SagaError
-from sagas.core.journal import payload_refs, payload_value, read_events
-from sagas.core.secrets import (
-    MASK,
-    OPEN,
-    SEALED,
-    SECRET_CLASSES,
-    contents,
-    may_hold_secret,
-    quotes_input,
-    scrub,
-)
-from sagas.core.state import Ref
+from sagas.core.secrets import MASK, SECRET_CLASSES, quotes_input, scrub
+from sagas.engine import run_secrets
 from sagas.engine.background_work import errors_behind
 from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
 from sagas.engine.snapshot import Snapshot
 
-# These keep the cost of an error from growing with its run, or with the step's data.
-_NEWEST_COMMITS = 500
-_MOST_SEALED_BYTES = 2 * 1024 * 1024
+# These keep the cost of an error from growing with the step's data.
 _MOST_ERRORS = _MOST_FRAMES = 100
 _MOST_VALUES = 500
 _CALLERS = (
@@ -88,56 +73,16 @@ def masking_for(
 ) -> Masking:
     """For an error of a call. `given` are the secrets in its arguments."""
     secret_output = bool(snapshot.state.plan.declaration(slot.step).secret_output)
-    return Masking(error, [*given, *_secrets_of_run(engine, snapshot)], secret_output=secret_output)
+    secrets = [*given, *run_secrets.openable(engine, snapshot)]
+    return Masking(error, secrets, secret_output=secret_output)
 
 
 def mask_outside_text(engine: Engine, snapshot: Snapshot, text: str) -> str | None:
     """Mask the run's secrets in a provider's words. `None` if this process can't open them all."""
-    tokens = engine.insist(lambda: list(_sealed(engine, snapshot)))
     try:
-        return scrub(text, [engine.vault.unlock_value({SEALED: each})[OPEN] for each in tokens])
+        return scrub(text, run_secrets.every(engine, snapshot))
     except MissingKey:
         return None
-
-
-def _secrets_of_run(engine: Engine, snapshot: Snapshot) -> list[Any]:
-    """The run's other secrets, since a provider may quote a card that an earlier step sent it."""
-    if not engine.vault.has_keys:
-        return []
-    tokens: list[Any] = []
-    # The report will meet the same trouble, and knows what to say of it.
-    with suppress(SagaError):
-        tokens = engine.insist(lambda: list(_sealed(engine, snapshot)), math.inf)
-    secrets = []
-    for token in tokens:
-        with suppress(MissingKey):
-            secrets.append(engine.vault.unlock_value({SEALED: token})[OPEN])
-    return secrets
-
-
-def _sealed(engine: Engine, snapshot: Snapshot) -> Iterator[Any]:
-    refs, size = _sources(engine, snapshot), 0
-    for first in range(0, len(refs), 20):
-        found = engine.store.payloads(snapshot.state.header.run_id, refs[first : first + 20])
-        for stored in filter(may_hold_secret, found.values()):
-            yield from contents(payload_value(stored), SEALED)
-            if (size := size + len(stored)) > _MOST_SEALED_BYTES:
-                return
-
-
-def _sources(engine: Engine, snapshot: Snapshot) -> list[Ref]:
-    """The values by which a secret can enter a run: its input, and then the newest first."""
-    state, entries = snapshot.state, snapshot.stored.entries
-    newest = engine.store.journal(state.header.run_id, entries, max(entries - _NEWEST_COMMITS, 0))
-    refs = [state.header.input]
-    for event in reversed(read_events(newest)):
-        if isinstance(event, e.Added | e.Signalled) or (
-            getattr(event, "output", None)
-            and isinstance(event, e.OpEvent)
-            and state.plan.declaration(event.step).secret_output
-        ):
-            refs += payload_refs(event)
-    return refs
 
 
 def _held_by(frame: FrameType) -> Iterator[Any]:

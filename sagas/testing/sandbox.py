@@ -16,6 +16,7 @@ from sagas.core.errors import Conflict, Refused
 from sagas.core.messages import CallMessage
 from sagas.core.requests import Request, WorkflowCode
 from sagas.core.state import State, Wall
+from sagas.engine.heartbeat import Lease
 from sagas.engine.ports import ChildCode, StepCode
 from sagas.reports.history import describe_event
 from sagas.testing.faults import (
@@ -195,8 +196,13 @@ class Sandbox:
     def _on_call(self, ctx: Ctx) -> CallState:
         process = self._process()
         process.key = ctx.key
-        renew = partial(process.lease.renew, self.world.memory) if process.lease else lambda: None
+        renew = partial(self._renew, process.lease) if process.lease else lambda: None
         return WatchedCall(ctx._call, self._factories, partial(self._in_call, process), renew)
+
+    def _renew(self, lease: Lease) -> None:
+        if lease.has_progress:
+            lease.mask.find_secrets()
+        lease.renew(self.world.memory)
 
     def _in_call(self, process: Process, point: str) -> None:
         # A step may leave a thread behind, or its `ctx`.

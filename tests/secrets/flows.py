@@ -5,6 +5,7 @@ import logging
 from pydantic import BaseModel, SecretStr
 
 from sagas import Ctx, Flow, Rejected
+from tests.api.processes import eventually
 
 ENDINGS = ("returns", "gives up", "crashes", "changes")
 
@@ -22,6 +23,8 @@ def add_workflow(shop, app, note, folder):
     @shop.readonly("vault")
     def vault(ctx: Ctx, secret: SecretStr) -> SecretStr:
         note(f"vault {secret.get_secret_value()}")
+        ctx.progress(f"asking for {secret.get_secret_value()}")
+        eventually(lambda: shop.get(ctx.run_id).summary().progress == "asking for **********")
         return SecretStr("planted-token")
 
     @shop.workflow("renew", signals={"code": SecretStr})
