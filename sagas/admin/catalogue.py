@@ -142,6 +142,12 @@ def planner(shop: Sagas, name: str) -> Planner[Any, Any]:
     return Planner(_named(shop, name, Offers), shop._backend)
 
 
+def schema(shop: Sagas, name: str, value: Any = ...) -> dict[str, Any]:
+    """The schema of a planner's proposals. `value` is an input, as JSON values."""
+    named = planner(shop, name)
+    return named._schema(value if value is ... else named._offers.input.from_given(value))
+
+
 def review(shop: Sagas, name: str, proposal: bytes, value: Any) -> Review:
     """Review an agent's proposal. `value` is the planner's input, as JSON values."""
     named = planner(shop, name)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from functools import cached_property, partial
+from types import EllipsisType
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -52,13 +53,20 @@ class Planner(Lockable[In], Generic[In, R]):
     def __repr__(self) -> str:
         return f"<planner {self.name}>"
 
-    def schema(self) -> dict[str, Any]:
+    def schema(self, input: In | EllipsisType = ...) -> dict[str, Any]:
         """Describe the proposals that the menu allows.
+
+        Args:
+            input: The input that the proposal is for. With it, a bound that comes from the input
+                is given as its value, and not by name. No secret of the input is shown.
 
         Returns:
             A JSON Schema, to give to a model as a tool's parameters.
+
+        Raises:
+            InvalidInput: The input is not valid.
         """
-        return proposal_schema(self._offers)
+        return self._schema(input if input is ... else self._offers.input.from_caller(input))
 
     def review(self, proposal: object, input: In) -> Review:
         """Check a proposal as `start` would, without starting it or using the store.
@@ -164,9 +172,14 @@ class Planner(Lockable[In], Generic[In, R]):
         value = self._offers.input.from_caller(input)
         return self._prepare(proposal, value, key=key, by=by, reason=reason, meta=meta)
 
+    def _schema(self, value: Any) -> dict[str, Any]:
+        return proposal_schema(self._offers, value if value is ... else self._as_json(value))
+
     def _review(self, proposal: object, value: Any) -> Review:
-        text = self._offers.input.to_json(value, self._picked)
-        return _shown(review(self._offers, proposal, msgspec.json.decode(text))[0])
+        return _shown(review(self._offers, proposal, self._as_json(value))[0])
+
+    def _as_json(self, value: Any) -> Any:
+        return msgspec.json.decode(self._offers.input.to_json(value, self._picked))
 
     @cached_property
     def _picked(self) -> frozenset[str]:

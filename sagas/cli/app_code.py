@@ -147,9 +147,16 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
 
 @options.command
 @click.argument("planner")
-def schema(target: Target, planner: str, as_json: bool) -> None:
+@click.option(
+    "--input",
+    "path",
+    metavar="FILE",
+    help="A JSON file with the input that the proposal is for, or - for standard input.",
+)
+def schema(target: Target, planner: str, path: str | None, as_json: bool) -> None:
     """Print the JSON Schema that a proposal must fit."""
-    screen.emit(definitions.planner(target.shop, planner).schema())
+    value = ... if path is None else files.read_json(path)
+    screen.emit(definitions.schema(target.shop, planner, value))
 
 
 plan.add_command(check)

@@ -103,3 +103,8 @@ def test_a_proposal_is_started_and_its_text_stays_text(desk: Desk, tmp_path: Pat
 def test_planners_are_listed_and_give_their_schema(desk: Desk) -> None:
     assert "payment.capture, email.confirm (optional)" in sagas("catalogue").stdout
     assert data("plan", "schema", "fulfilment")["required"] == ["steps"]
+
+    order = '{"ref": "a", "longest_note": 12}'
+    schema = sagas("plan", "schema", "fulfilment", "--input", "-", stdin=order).stdout
+    assert "A length of at most 12." in schema
+    assert "ref" in error("plan", "schema", "fulfilment", "--input", "-", stdin="{}", status=1)

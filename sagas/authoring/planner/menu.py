@@ -19,6 +19,7 @@ from sagas.core.errors import InvalidPlan
 from sagas.core.limits import MAX_PROPOSED_STEPS
 from sagas.core.nodes import PROPOSAL, Expression, PlanStep, Reference, references
 from sagas.core.plan import steps_of
+from sagas.core.secrets import masked
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -184,13 +185,17 @@ class Offers(Traced):
             )
 
 
-def proposal_schema(offers: Offers) -> Schema:
-    """The JSON Schema of a proposal, with the menu's rules in its descriptions."""
+def proposal_schema(offers: Offers, input: Any = ...) -> Schema:
+    """The JSON Schema of a proposal, with the menu's rules in its descriptions.
+
+    Given an `input`, as a JSON value, it has the bounds that hold for that.
+    """
+    input = masked(input)
     plain = [step_id for step_id, questions in offers.questions.items() if not questions]
     forms = [closed_object({"step": {"type": "string", "enum": plain}})] if plain else []
     for step_id, questions in offers.questions.items():
         if questions:
-            args = closed_object({name: question.schema() for name, question in questions.items()})
+            args = closed_object({name: each.schema(input) for name, each in questions.items()})
             forms.append(
                 closed_object({"step": {"type": "string", "enum": [step_id]}, "args": args})
             )

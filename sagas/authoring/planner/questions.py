@@ -18,6 +18,7 @@ from sagas.authoring.values.codec import Codec
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.nodes import Constant, Expression, Unresolved, evaluate, references
 from sagas.core.notes import plain, untyped
+from sagas.core.secrets import MASK
 
 _WORDS = {
     "max_length": "a length of at most",
@@ -100,24 +101,41 @@ class Question:
     def takes_null(self) -> bool:
         return any(form.get("type") == "null" for form in self._schema.get("anyOf", [self._schema]))
 
-    def schema(self) -> dict[str, Any]:
-        """Its JSON Schema. Bounds go in the description, since some model APIs refuse them."""
+    def schema(self, input: object = ...) -> dict[str, Any]:
+        """Its JSON Schema. Bounds go in the description, since some model APIs refuse them.
+
+        `input` is a JSON value with its secrets masked. Without it, a bound from it is only named.
+        """
         schema = dict(self._schema)
         notes = [schema.pop("description")] if "description" in schema else []
         for bound, expression in self._bounds.items():
-            if isinstance(expression, Constant):
-                limit = plain(expression.value)
-                limit = json.dumps(limit) if bound == "choices" else limit
-            else:
+            if input is ... and not isinstance(expression, Constant):
                 limit = "the " + " and the ".join(map(str, references(expression)))
+            elif (limit := self._limit(bound, input)) is None:
+                notes.append(f"No value is accepted, since the input gives no usable {bound}.")
+                continue
+            elif bound == "choices":
+                if schema.get("type") in ("string", "integer"):
+                    schema["enum"] = limit
+                limit = json.dumps(limit)
             notes.append(f"{_WORDS[bound].capitalize()} {limit}.")
-        choices = self._bounds.get("choices")
-        if isinstance(choices, Constant) and schema.get("type") in ("string", "integer"):
-            schema["enum"] = plain(choices.value)
-        if not self.required and not self.takes_null:
+        required = self.required or (input is not ... and self.default(input).problems)
+        if not required and not self.takes_null:
             schema = {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]}
             notes.append("Null takes the default.")
         return schema | ({"description": " ".join(notes)} if notes else {})
+
+    def _limit(self, bound: str, input: object) -> Any:
+        """A bound's value for this input, or `None` if no answer could meet it."""
+        try:
+            exact = evaluate(self._bounds[bound], lambda _: input)
+            if bound != "choices":
+                return plain(exact) if Decimal(str(plain(exact))).is_finite() else None
+            valid = self._valid(choice for choice in untyped(exact) if choice != MASK)
+            stored = (msgspec.json.decode(self._codec.to_json(choice)) for choice in valid)
+            return list({json.dumps(each): each for each in map(plain, stored)}.values()) or None
+        except (Unresolved, ArithmeticError, TypeError):
+            return None
 
     def answer(self, given: object, input: object) -> GivenArgument:
         """The value as it will be stored, or all that is wrong with it."""
