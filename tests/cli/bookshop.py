@@ -23,6 +23,7 @@ class Order(BaseModel):
     ref: str
     total: Decimal
     note: str = ""
+    longest_note: int = 40
 
 
 class Charge(BaseModel):
@@ -122,7 +123,7 @@ def signing(plan: Plan, o: Order) -> None:
 
 @shop.planner("fulfilment", unknown_steps="drop")
 def fulfilment(menu: Menu, o: Order) -> None:
-    menu.offer(reserve, ref=o.ref, note=menu.ask(max_length=40))
+    menu.offer(reserve, ref=o.ref, note=menu.ask(max_length=o.longest_note))
     charge = menu.offer(capture, ref=o.ref, amount=o.total, note=o.note)
     with menu.optional():
         menu.offer(confirm, ref=o.ref, charge=charge.id)

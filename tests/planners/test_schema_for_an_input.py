@@ -12,6 +12,8 @@ from tests.planners.store import Order, plan
 from tests.planners.test_menus import assert_strict
 from tests.secrets.till import CARD, Till
 
+NO_VALUE = "No value is accepted, since the input gives no usable"
+
 
 class Claim(BaseModel):
     card: SecretStr = SecretStr(CARD)
@@ -74,18 +76,14 @@ def test_a_secret_among_the_choices_is_left_out():
     def wallet(menu: Menu, w: Wallet) -> None:
         menu.offer(pay, menu.ask(choices=w.cards))
 
-    assert arguments(wallet, Wallet(cards=[SecretStr(CARD), "cash"]))["card"] == {
-        "type": "string",
-        "enum": ["cash"],
-        "description": 'One of ["cash"].',
-    }
+    asked = arguments(wallet, Wallet(cards=[SecretStr(CARD)]))["card"]
+    assert asked == {"type": "string", "description": f"{NO_VALUE} choices."}
 
 
 def test_a_bound_that_nothing_can_meet_is_said_so(planner):
-    said = "No value is accepted, since the input gives no usable"
     assert arguments(planner, Claim(most=None, skus=[])) == {
-        "sku": {"type": "string", "description": f"{said} choices."},
-        "qty": {"type": "integer", "description": f"{said} le."},
+        "sku": {"type": "string", "description": f"{NO_VALUE} choices."},
+        "qty": {"type": "integer", "description": f"{NO_VALUE} le."},
     }
 
 
