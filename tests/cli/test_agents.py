@@ -104,7 +104,7 @@ def test_planners_are_listed_and_give_their_schema(desk: Desk) -> None:
     assert "payment.capture, email.confirm (optional)" in sagas("catalogue").stdout
     assert data("plan", "schema", "fulfilment")["required"] == ["steps"]
 
-    order = '{"ref": "a", "longest_note": 12}'
+    order = '{"ref": "a", "total": 1, "longest_note": 12}'
     schema = sagas("plan", "schema", "fulfilment", "--input", "-", stdin=order).stdout
     assert "A length of at most 12." in schema
     assert "ref" in error("plan", "schema", "fulfilment", "--input", "-", stdin="{}", status=1)
