@@ -10,8 +10,9 @@ from sagas.core.ids import call_name, request_id
 from sagas.core.needs import Need, needs
 from sagas.core.state import Cause, Phase
 from sagas.reports.build import ReportBuilder, describe
-from sagas.reports.explain import call_window, unrecorded_calls
+from sagas.reports.explain.searching import call_window
 from sagas.reports.models import PauseRecord
+from sagas.reports.unrecorded import unrecorded_calls
 
 
 @dataclass(frozen=True, kw_only=True)

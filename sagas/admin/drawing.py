@@ -18,7 +18,7 @@ from sagas.core.context import to_datetime
 from sagas.core.nodes import Constant, Expression, references
 from sagas.core.plan import FUNCTION
 from sagas.core.state import Phase, State
-from sagas.reports.explain import to_take_back
+from sagas.reports.explain.evidence import to_take_back
 from sagas.reports.models import Report
 
 BOX_WIDTH, _LINE_HEIGHT, _PADDING = 216, 17, 8

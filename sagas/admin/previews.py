@@ -23,9 +23,10 @@ from sagas.core.state import Child, Op, Phase, Wall
 from sagas.core.titles import filled
 from sagas.reports.actions import Rehearsal, sources_of, troubles
 from sagas.reports.build import ReportBuilder, describe
-from sagas.reports.explain import UnrecordedCall, call_window, key_warning, unrecorded_calls
+from sagas.reports.explain.searching import call_window, key_warning
 from sagas.reports.history import is_routine
 from sagas.reports.models import Action, ApprovalRequest, Event, ImpactStep, Report, UndoPreview
+from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
 
 MOST_EVENTS = 40
 _ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)

@@ -20,7 +20,7 @@ from sagas.core.messages import encode_message, news_for_parent
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.engine.ports import RunCopy
 from sagas.engine.snapshot import Snapshot, decode_header
-from sagas.reports.explain import UnrecordedCall, unrecorded_calls
+from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
 from sagas.store.redis.retention import Retention
 
 PAGE = 1000

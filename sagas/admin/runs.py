@@ -15,7 +15,8 @@ from sagas.core.errors import NotFound
 from sagas.core.filters import Filter
 from sagas.core.ids import call_name
 from sagas.engine.snapshot import Snapshot
-from sagas.reports.explain import Line, explain
+from sagas.reports.explain import explain
+from sagas.reports.explain.suggestions import Line
 from sagas.reports.models import Action, Report, Summary
 
 

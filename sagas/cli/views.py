@@ -13,7 +13,8 @@ from sagas.admin.outstanding import notes
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
-from sagas.reports.explain import HELD_BY_CHILD, Verbatim, is_held_by_child, must_end
+from sagas.reports.explain.evidence import HELD_BY_CHILD, is_held_by_child, must_end
+from sagas.reports.explain.suggestions import Verbatim
 from sagas.reports.models import (
     Action,
     ApprovalRequest,

@@ -14,7 +14,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from sagas.admin.formatting import duration, moment, span
 from sagas.api.backend import DEFAULT_NAMESPACE
-from sagas.reports.explain import HELD_BY_CHILD, incomplete_child, is_held_by_child, must_end
+from sagas.reports.explain.advice import incomplete_child
+from sagas.reports.explain.evidence import HELD_BY_CHILD, is_held_by_child, must_end
 from sagas.reports.models import json_values
 
 T = TypeVar("T")
