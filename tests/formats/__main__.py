@@ -30,7 +30,7 @@ def git(*words):
     return done.stdout
 
 
-def record(commit, database, fixture):
+def record(commit, database, fixture, new_scenes=False):
     """With no commit, it records the working tree."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
@@ -41,6 +41,9 @@ def record(commit, database, fixture):
                 archive.extractall(copy, filter="data")
         for name in () if commit else ("sagas", "tests"):
             shutil.copytree(ROOT / name, copy / name)
+        if new_scenes:
+            unwanted = shutil.ignore_patterns("stored", "__pycache__")
+            shutil.copytree(HERE, copy / "tests" / "formats", ignore=unwanted, dirs_exist_ok=True)
         back = round((time.time() - MADE_AT.timestamp()) * 1000)
         env = clean_env() | {"DEPOT_BACK_MS": str(back), "PYTHONPATH": os.fspath(copy)}
         command = [sys.executable, "-m", "tests.formats.record", database]
@@ -51,14 +54,15 @@ def record(commit, database, fixture):
 
 @click.command(help=__doc__)
 @click.argument("commit", default="HEAD")
-def main(commit):
+@click.option("--new-scenes", is_flag=True, help="Play the working tree's scenes, not COMMIT's.")
+def main(commit, new_scenes):
     name = git("rev-parse", "--short=7", "--verify", f"{commit}^{{commit}}").decode().strip()
     for database in ("sqlite", "postgresql"):
         fixture = HERE / "stored" / f"{name}-{database}"
         if fixture.exists():
             click.echo(f"{fixture} exists, and a fixture never changes.")
         else:
-            record(name, database, fixture)
+            record(name, database, fixture, new_scenes)
             click.echo(fixture)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from celery import Celery
 from pydantic import BaseModel, SecretStr
 
-from sagas import Ctx, Flow, Landed, Menu, NotLanded, Plan, Rejected, Sagas, StepFailed
+from sagas import Accepted, Ctx, Flow, Landed, Menu, NotLanded, Plan, Rejected, Sagas, StepFailed
 
 # No deadline, key or request of a fixture may run out as the date moves.
 AGES = timedelta(days=99 * 365)
@@ -30,6 +30,11 @@ class CardOrder(BaseModel):
     card: SecretStr
 
 
+class BoxedSet(BaseModel):
+    ref: str
+    part: str
+
+
 class Receipt(BaseModel):
     id: str
 
@@ -45,6 +50,7 @@ class Depot:
         self._declare_steps()
         self._declare_plans()
         self._declare_workflow()
+        self._declare_long_running()
         if options.get("secret_keys"):
             self._declare_secrets()
 
@@ -164,6 +170,42 @@ class Depot:
             return flow.do(reserve, ref=o.ref, sku=printed.id).id
 
         self.club = club
+
+    def _declare_long_running(self):
+        shop, reserve = self.shop, self.reserve
+
+        @shop.irreversible("book.print", approval="never", accepts=AGES)
+        def print_book(ctx: Ctx, ref: str) -> Accepted[Receipt]:
+            self._call(ctx.key, f"print for {ctx.meta.get('tenant')}", ref)
+            return Accepted()
+
+        @shop.saga("edition")
+        def edition(plan: Plan, o: Order) -> None:
+            plan.do(reserve, ref=o.ref, sku=plan.do(print_book, ref=o.ref).id)
+
+        @edition.limit(1)
+        def press(o: Order) -> str | None:
+            return "press" if o.ref.endswith("place") else None
+
+        @shop.saga("part")
+        def part(plan: Plan, ref: str) -> Receipt:
+            held = plan.do(reserve, ref=ref)
+            plan.wait_for("printed", Receipt, timeout=AGES)
+            return held
+
+        @shop.saga("set")
+        def boxed_set(plan: Plan, o: BoxedSet) -> None:
+            plan.child(part, o.part)
+            plan.do(reserve, ref=o.ref, sku="box")
+
+        # The fixtures are made in this hour. While its first run waits, later ticks are skipped.
+        self.preorder.schedule(
+            "new-year",
+            cron="*/2 * 0 1 1 *",
+            input=lambda at: Order(ref=f"schedule:new-year:{at:%Y-%m-%dT%H:%M:%SZ}", skus=["year"]),
+            meta={"tenant": "acme"},
+        )
+        self.edition, self.boxed_set = edition, boxed_set
 
     def _declare_secrets(self):
         @self.shop.pivot("card.verify", approval="never")

@@ -41,5 +41,6 @@ def messages(broker):
 
 def write(path, document):
     """A line for each entry, so that a search finds a key or a run, and the file stays small."""
-    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in document.items())
+    tight = json.JSONEncoder(separators=(",", ":")).encode
+    lines = (f"{tight(name)}: {tight(value)}" for name, value in document.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

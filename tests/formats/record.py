@@ -15,7 +15,7 @@ from sagas.store.redis.local import LocalRedis
 from tests.api.processes import eventually, worker
 from tests.formats import dumps, tables
 from tests.formats.depot import CARD, OLD_KEY, CardOrder, Depot, Order
-from tests.formats.scenes import INTERRUPTED, NOT_BEGUN, SCENES, WORKED_ON
+from tests.formats.scenes import INTERRUPTED, NOT_BEGUN, SCENES, WORKED_ON, scene_of
 from tests.support.postgres import Postgres
 
 FIXTURE = Path("fixture")
@@ -80,11 +80,16 @@ def record(sql):
         runs = play_all(depot, redis)
         fill_tables(depot, sql)
         (FIXTURE / "tables.sql").write_text(tables.dump(sql), encoding="utf-8")
-        exports = {name: run.export() for name, run in runs.items()}
+        exports = {run.key: run.export() for run in runs.values()}
         keys = dumps.dump(redis)
+    plans = set()
     for name, export in exports.items():
+        # Runs share a plan, and one copy is enough to compare.
+        if export["plan_hash"] in plans:
+            del export["plan"]
+        plans.add(export["plan_hash"])
         report = export["report"]
-        assert (report["status"], report["started_at"][:4]) == (SCENES[name].left, "2020"), report
+        assert (report["status"], report["started_at"][:4]) == (scene_of(name).left, "2020"), report
     store = {key: held for key, held in keys.items() if key.startswith("sagas:")}
     dumps.write(FIXTURE / "store.json", store)
     dumps.write(FIXTURE / "broker.json", {key: keys[key] for key in keys if key not in store})

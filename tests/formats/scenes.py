@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tests.api.processes import eventually
-from tests.formats.depot import AGES, CARD, CardOrder, Order, Receipt
+from tests.formats.depot import AGES, CARD, BoxedSet, CardOrder, Order, Receipt
 
 SIGNED = {"by": "operator", "reason": "as agreed"}
 RESERVE, RELEASE, CHARGE = "reserve kettle", "release kettle", "charge 19.90"
@@ -78,6 +78,44 @@ def general_session(depot, ref):
     return opened.run
 
 
+def edition(depot, ref):
+    """It returns once the provider has accepted the call, or the run waits for its place."""
+    run = depot.edition.start(Order(ref=ref), key=ref, meta={"tenant": "acme"})
+    eventually(lambda: run.report().waits)
+    return run
+
+
+def answered_edition(depot, ref):
+    answer(depot, run := edition(depot, ref))
+    return run
+
+
+def boxed_set(depot, ref):
+    return depot.boxed_set.start(BoxedSet(ref=ref, part=f"{ref}/child.part"), key=ref)
+
+
+def child(depot, key):
+    run = eventually(lambda: depot.shop.find(key=key))
+    eventually(lambda: run.report().standing)
+    return run
+
+
+def finished_set(depot, ref):
+    run = boxed_set(depot, ref)
+    signal(depot, child(depot, f"{ref}/child.part"))
+    return run
+
+
+def scheduled(depot, _):
+    [run] = eventually(lambda: list(depot.shop.runs(saga="preorder", meta={"tenant": "acme"})))
+    return run
+
+
+def answer(depot, run):
+    [call] = eventually(lambda: depot.calls(run.key))
+    depot.shop.complete(call["key"], Receipt(id="book"))
+
+
 def aimed_signal(depot, run):
     run.signal("printed", Receipt(id="book"), about="volume 1", **SIGNED)
 
@@ -118,6 +156,7 @@ TAKEN_BACK = [*ORDERED, "refund 19.90", RELEASE]
 NO_GIFT = {"reserve gift": "reject"}
 JOINED = [CHARGE, RESERVE, RELEASE, "reserve tea ☕"]
 CLUB = [*JOINED, "reserve book"]
+PRINTED = ["print for acme", "reserve book"]
 
 WORKED_ON = {
     "completed": Scene(order, "completed", "partly_compensated", TAKEN_BACK, after=undo),
@@ -193,6 +232,16 @@ WORKED_ON = {
         before=does("undo", only=["mug"]),
         after=does("cancel"),
     ),
+    "long-holds-place": Scene(edition, "running", "completed", PRINTED, after=answer),
+    "long-awaits-place": Scene(edition, "running", "completed", PRINTED, after=answer),
+    "long-answered": Scene(answered_edition, "completed", "completed", PRINTED),
+    "long-parent": Scene(boxed_set, "running", "completed", ["reserve box"]),
+    "long-parent/child.part": Scene(child, "running", "completed", [RESERVE], after=signal),
+    "long-ended": Scene(
+        finished_set, "completed", "compensated", ["reserve box", "release box"], after=undo
+    ),
+    "long-ended/child.part": Scene(child, "completed", "compensated", [RESERVE, RELEASE]),
+    "schedule": Scene(scheduled, "running", "completed", ["reserve book"], after=signal),
 }
 
 # For these, `before` comes when the worker is gone, so their messages stay in the broker.
@@ -222,3 +271,8 @@ NOT_BEGUN = {
 }
 
 SCENES = WORKED_ON | INTERRUPTED | NOT_BEGUN
+
+
+def scene_of(key):
+    """A schedule's run has the time of its tick in its key."""
+    return SCENES[key.partition(":")[0]]

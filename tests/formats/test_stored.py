@@ -10,12 +10,13 @@ import pytest
 from redis import Redis
 
 from sagas import Client, Conflict, Rejected
+from sagas.admin.schedules import list_schedules
 from sagas.store.redis.local import LocalRedis
 from tests.api.processes import eventually, worker
 from tests.formats import dumps, tables
 from tests.formats.__main__ import record
 from tests.formats.depot import CARD, NEW_KEY, OLD_KEY, Depot, Order
-from tests.formats.scenes import ORDERED, SCENES, VERIFIED
+from tests.formats.scenes import ORDERED, SCENES, VERIFIED, scene_of
 
 FIXTURES = sorted(Path(__file__).with_name("stored").iterdir())
 NEXT = Path("unreleased-sqlite")
@@ -90,7 +91,7 @@ def finished(fixture, tmp_path_factory, request):
             runs = {name: depot.shop.find(key=name) for name in loaded.exports}
             eventually(lambda: depot.calls("pager of alerting"))
             for name, run in runs.items():
-                if after := SCENES[name].after:
+                if after := scene_of(name).after:
                     after(depot, run)
             for run in runs.values():
                 run.wait(timeout=60, until="ended")
@@ -156,7 +157,7 @@ def test_every_run_verifies_and_is_listed_under_its_status_and_saga(opened):
 
 def test_only_runs_that_use_something_new_have_a_newer_format(opened):
     for name, export in opened.exports.items():
-        new = name.startswith(("workflow-", "general-"))
+        new = name.startswith(("workflow-", "general-", "long-", "schedule:"))
         assert (name, export["format"]) == (name, 2 if new else 1)
 
 
@@ -170,13 +171,25 @@ def test_start_keys_still_name_their_runs(opened):
 
 def test_every_run_goes_on_to_its_end_with_no_effect_lost_or_repeated(finished):
     for name, export in finished.exports.items():
-        run, scene, calls = finished.client.find(key=name), SCENES[name], finished.depot.calls(name)
+        run, scene, calls = (
+            finished.client.find(key=name),
+            scene_of(name),
+            finished.depot.calls(name),
+        )
         assert (name, run.summary().status, run.verify()) == (name, scene.ends, [])
         assert [call["action"] for call in calls] == scene.calls
         # A call that was made again had its first key, so the provider applied it once.
         assert len({call["key"] for call in calls}) == len(set(scene.calls))
         journal = [event.as_dict() for event in run.journal()]
         assert list(differences(export["journal"], journal[: len(export["journal"])], name)) == []
+
+
+def test_a_schedule_goes_on_from_its_record(finished):
+    """The ticks of the years since count as missed. With no record, there would be none."""
+    started = [key for key in finished.exports if key.startswith("schedule:")]
+    [schedule] = list_schedules(finished.depot.shop._backend())
+    assert (schedule.missed > 0, schedule.failed) == (bool(started), 0)
+    assert schedule.started >= len(started)
 
 
 def test_the_stored_messages_themselves_are_taken(finished):
