@@ -37,6 +37,9 @@ class Case:
     """The id of its pending request for approval."""
     role: str | None = None
     expires_at: datetime | None = None
+    diff: str | None = None
+    no_undo: str | None = None
+    """What that request says that the call would change, and why it can't be undone."""
     child: str | None = None
     """The id of the run that the step started. Such a step has no key or window to search by."""
 
@@ -74,6 +77,8 @@ def case(reading: ReportBuilder, step_id: str | None) -> Case:
             request=request_id(state.plan, header.run_id, step_id, op.approval.number),
             role=op.approval.role,
             expires_at=to_datetime(op.approval.expires_at),
+            diff=reading.reading(step_id).get("diff"),
+            no_undo=reading.reading(step_id).get("no_undo"),
         )
     doubted = {doubt.generation for doubt in op.doubts if op.in_doubt and not doubt.written_off}
     generations = {op.dispute.generation} if op.dispute else doubted or {op.generation}

@@ -35,6 +35,7 @@ from sagas.core.notes import PARTS, TYPE, UNSET
 from sagas.core.outline import outline
 from sagas.core.plan import FUNCTION, PlanDocument, RunPlan, every_reference
 from sagas.core.positions import split
+from sagas.core.readings import decode_reading
 from sagas.core.references import Sources
 from sagas.core.state import AT_REST, Header, Op, Phase, Ref, State
 from sagas.engine.call import difference, probe_is_blind
@@ -305,16 +306,18 @@ class RunCheck:
                 yield Gap("invalid_value", code.name, str(error))
 
     def _bind(self, slot: Slot, code: Definition, args: Ref) -> None:
-        do = self._state.op(slot.step, Operation.DO)
+        record, do = self._state.step(slot.step), self._state.op(slot.step, Operation.DO)
         function = code._function(slot.operation, slot.probe)
+        code._arguments(function, self._text(args))
         reads = slot.operation is not Operation.DO and "result" in function.signature.parameters
         expected = self._state.policy(slot.step, slot.operation).takes_result
-        if reads and not do.output and (expected or not do.landed):
-            # The output is yet to come, from the step or from a person.
-            code._arguments(function, self._text(args))
-        else:
-            result = self._text(do.output) if reads and do.output else None
-            code.bind(slot.operation, slot.probe, self._text(args), result)
+        # Otherwise the output is yet to come, from the step or from a person.
+        if reads and (do.output or (do.landed and not expected)):
+            code._result(slot.operation, self._text(do.output) if do.output else None)
+        # Otherwise the new code is yet to read the state.
+        if record.was_called and (slot.probe or slot.operation is not Operation.DO):
+            read = decode_reading(self._text(record.before)) if record.before else None
+            code._state(function, bytes(read.state) if read else None)
 
     def _require_arguments(self, step_id: str, code: Definition) -> None:
         """Validate the arguments that are known by now, and judge the rest by their types."""
@@ -449,7 +452,9 @@ def calls(state: State, sources: Sources) -> Iterator[tuple[str, list[Slot]]]:
     """Each step with the calls that may yet be made for it, by the run or by a person's undo."""
     forward = goes_forward(state)
     for step_id, _ in outline(state, sources if forward else None):
-        yield step_id, list(_slots(state, step_id, forward))
+        # A request to undo is only approved or denied, and has no code.
+        if not state.plan.declaration(step_id).undoes:
+            yield step_id, list(_slots(state, step_id, forward))
 
 
 def signals(state: State) -> set[str]:
@@ -461,6 +466,8 @@ def signals(state: State) -> set[str]:
 
 def _slots(state: State, step_id: str, forward: bool) -> Iterator[Slot]:
     record, declared = state.step(step_id), state.plan.declaration(step_id)
+    if record.was_called:
+        declared = state.declaration(step_id)
     to_do = _unsettled(record.do) if record.do else forward
     for operation in Operation:
         policy, op = getattr(declared, operation), record.op(operation)

@@ -236,7 +236,8 @@ def why_not(rehearsed: Rehearsal, verb: str) -> str | None:
 def way_back(shown: RunSnapshot, step: ImpactStep) -> str:
     """The call that is to take this step back, and what follows if its provider refuses."""
     if step.reversal not in ("undo", "remedy"):
-        return "It stays in effect."
+        why = shown.reading.reading(step.id).get("no_undo")
+        return f"It stays in effect: {why}" if why else "It stays in effect."
     declared = shown.state.plan.declaration(step.id)
     if child := shown.state.step(step.id).child():
         return (

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sagas.core.context import Before
 from sagas.core.effects import EffectState
 from sagas.core.enums import Operation
 from sagas.core.ids import digest
@@ -37,6 +38,7 @@ class StepRow(NamedTuple):
     values: dict[str, Any]
     """Its `args` and `output`, as far as they are recorded."""
     calls: list[CallRow]
+    before: Before[Any] | None
 
 
 class EffectGroup(NamedTuple):
@@ -94,9 +96,8 @@ def step_row(reading: ReportBuilder, step: StepReport) -> StepRow:
         )
         for operation, op in reading.state.step(step.id).ops()
     ]
-    return StepRow(
-        step, is_marked_wall(reading.state, step.id), step_values(reading, step.id), calls
-    )
+    is_wall = is_marked_wall(reading.state, step.id)
+    return StepRow(step, is_wall, step_values(reading, step.id), calls, reading.before(step.id))
 
 
 def effect_groups(reading: ReportBuilder, report: Report[Any]) -> list[EffectGroup]:

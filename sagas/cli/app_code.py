@@ -236,6 +236,7 @@ def _print_step(step: dict[str, Any]) -> None:
         *((operation, _policy(step[operation])) for operation in ("do", "undo", "remedy")),
         ("approval", approval + (f", from {step['role']}" if step["role"] else "")),
     ]
+    rows += [("before", "reads the state before each call")] if step.get("before") else []
     rows += [("scope", ", ".join(step["scope"]))] if step["scope"] else []
     rows += [("runs in", "another service")] if step.get("remote") else []
     for call in step["recovery"]:

@@ -99,4 +99,5 @@ def print_case(case: Case) -> None:
         "paused": pause and f"by {pause.by} at {moment(pause.at)}: {pause.reason or 'no reason'}",
     }
     if given := [(label, text) for label, text in rows.items() if text]:
-        screen.fields(given, "    ")
+        screen.fields([*given, *views.no_undo(case.no_undo)], "    ")
+    views.diff(case.diff, "    ")

@@ -41,6 +41,7 @@ _REVERSALS: dict[str, screen.Cell] = {
     "remedy": ("IRREVERSIBLE, has a remedy", "bold red"),
     "none": ("IRREVERSIBLE", "bold red"),
 }
+_DIFF_STYLES = {"+": "green", "-": "red"}
 _APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
 _WAITS = {
     "sleep": "for the sleep {name} to end, at {until}",
@@ -181,7 +182,10 @@ def report(report: Report[Any]) -> None:
         args, output = screen.value(effect.args), screen.value(effect.output)
         child = children.get(effect.step_id)
         where = ("child", child) if child else ("key", effect.key)
-        screen.fields([where, ("args", args), ("output", output)], "  ")
+        rows: list[tuple[str, screen.Cell]] = [where, ("args", args), ("output", output)]
+        if before := effect.before:
+            rows += [("before", screen.value(before.state)), *no_undo(before.no_undo)]
+        screen.fields(rows, "  ")
     for pending in report.approvals:
         screen.say()
         request(pending)
@@ -192,11 +196,25 @@ def request(pending: ApprovalRequest) -> None:
     rows: list[tuple[str, screen.Cell]] = [("request", pending.id)]
     rows += [("role", pending.role)] if pending.role else []
     rows += [("expires", moment(pending.expires_at)), ("args", screen.value(pending.args))]
-    screen.fields(rows, "  ")
+    screen.fields(rows + no_undo(pending.no_undo), "  ")
+    diff(pending.diff)
     impact("Already in effect:", pending.impact.standing)
     impact("Will run if you approve:", pending.impact.follows)
     if pending.impact.open_ended:
         screen.prose("What follows is not known in advance, and may be irreversible.")
+
+
+def no_undo(why: str | None) -> list[tuple[str, screen.Cell]]:
+    return [] if why is None else [("no undo", (why, "bold red"))]
+
+
+def diff(text: str | None, indent: str = "") -> None:
+    if not text:
+        return
+    screen.say(indent, "What it would change:")
+    for line in text.removesuffix("\n").split("\n"):
+        # The bar keeps a provider's text from passing for a line of ours.
+        screen.say(indent, ("  | ", "dim"), (line, _DIFF_STYLES.get(line[:1], "")))
 
 
 def answering(run: Run[Any], pending: ApprovalRequest) -> None:

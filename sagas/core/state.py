@@ -414,6 +414,11 @@ class StepRecord(_Record, frozen=True):
     no_undo: bool = False
     """That reading says that this call can't be undone."""
 
+    @property
+    def was_called(self) -> bool:
+        """Whether its call may have landed, so that `before` will not be read again."""
+        return bool(self.do and (self.do.landed or self.do.doubts or self.do.claim))
+
     def child(self, generation: int | None = None) -> Child | None:
         """The child of one generation. By default, the one that the step stands or falls with."""
         wanted = self.do.generation if generation is None and self.do else generation

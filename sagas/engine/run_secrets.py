@@ -113,7 +113,7 @@ def _sources(run: Snapshot, events: list[e.Event]) -> list[Ref]:
     refs = [run.state.header.input]
     for event in events:
         if isinstance(event, e.Added | e.Signalled) or (
-            getattr(event, "output", None)
+            (getattr(event, "output", None) or getattr(event, "before", None))
             and isinstance(event, e.OpEvent)
             and run.state.plan.declaration(event.step).secret_output
         ):

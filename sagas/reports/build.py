@@ -10,7 +10,7 @@ import msgspec
 
 from sagas.core import events as e
 from sagas.core.commands import Undo
-from sagas.core.context import to_datetime
+from sagas.core.context import Before, to_datetime
 from sagas.core.decide.draft import Draft, Lookups
 from sagas.core.decide.locks import gives_up_at
 from sagas.core.decide.unwind import reversals, undo_obstacle
@@ -152,6 +152,11 @@ class ReportBuilder:
     def reading(self, step_id: str) -> Mapping[str, Any]:
         """The `state`, `diff` and `no_undo` that were read before the step, if any were."""
         return self.value(self.state.step(step_id).before) or {}
+
+    def before(self, step_id: str) -> Before[Any] | None:
+        """The reading that the step's undo is given. There is none until a call may have landed."""
+        found = self.reading(step_id) if self.state.step(step_id).was_called else None
+        return Before(**found) if found else None
 
     def traceback(self, note: Ref | None) -> str | None:
         """Where the error in this note was raised, if that was kept."""
@@ -333,6 +338,7 @@ class ReportBuilder:
                 key=self.key(step_id, operation, op.generation),
                 args=self.value(record.args),
                 output=self.value(op.output),
+                before=self.before(step_id) if operation is Operation.DO else None,
             )
             for _, step_id, operation, op, record in landed
         ]
@@ -504,7 +510,7 @@ def step_state(step: StepRecord, header: Header) -> StepState:
         return StepState.ACCEPTED
     if step.do.parked in _BLOCKS:
         return StepState.BLOCKED
-    if step.do.phase is Phase.PENDING and not step.do.attempts:
+    if step.do.phase is Phase.PENDING and not (step.do.attempts or step.do.failed_reads):
         return StepState.PENDING
     return _STATE_OF_PHASE[step.do.phase]
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from sagas.core.context import Before
 from sagas.core.enums import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 R_co = TypeVar("R_co", covariant=True)
@@ -81,6 +82,8 @@ class Effect:
     """The step's arguments, as JSON values."""
     output: Any
     """What the call returned, as JSON values."""
+    before: Before[Any] | None = None
+    """For the step's own call, what its `before` function read. The state is in JSON values."""
 
 
 @dataclass(frozen=True, kw_only=True)

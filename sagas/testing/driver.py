@@ -29,6 +29,9 @@ _REPLAYED = (
 )
 
 
+_MOST_REQUESTS = 20
+
+
 class Denial(NamedTuple):
     path: Path
     step_id: str
@@ -160,6 +163,12 @@ class Driver(Listener):
             run = self.sandbox.run(state.header.run_id)
             for request in run.report().approvals:
                 self.asked.append(Denial(self.sandbox.lineage(run.id).path, request.step_id))
+                if self.asked.count(self.asked[-1]) > _MOST_REQUESTS:
+                    raise AssertionError(
+                        f"{request.step_id} asks for approval again after each of "
+                        f"{_MOST_REQUESTS} approvals, since its diff or no_undo keeps changing. "
+                        "Keep times and counters out of both."
+                    )
                 decide = run.deny if self.asked[-1] in self._scenario else run.approve
                 decide(request.id, by="harness")
                 return True

@@ -95,7 +95,8 @@ class Explorer:
         sandbox, message = self._driver.sandbox, call.message
         for when in get_args(CrashPoint):
             yield InjectedFault(target, when)
-        if sandbox.state(message.run_id).plan.declaration(message.step).child:
+        declared = sandbox.state(message.run_id).plan.declaration(message.step)
+        if declared.child:
             # The engine makes these calls itself, and only a start can be refused.
             if message.operation is DO and not message.probe:
                 yield _rejection(target)
@@ -105,6 +106,9 @@ class Explorer:
             # Whatever a probe raises, it has given no answer.
             yield InjectedFault(target, "before_effect", UnexpectedError, times=None)
             return
+        if declared.before and message.operation is DO:
+            yield InjectedFault(target, "reading", UnexpectedError)
+            yield InjectedFault(target, "reading", UnexpectedError, times=None)
         if target in sandbox.marked:
             yield InjectedFault(target, "before_calling", UnexpectedError)
         yield InjectedFault(target, "after_effect", UnexpectedError)

@@ -11,7 +11,7 @@ from sagas.core.messages import CallMessage
 from sagas.core.positions import split
 
 CrashPoint = Literal["before_claim", "before_effect", "after_effect"]
-FailPoint = Literal["before_calling", "before_effect", "after_effect"]
+FailPoint = Literal["reading", "before_calling", "before_effect", "after_effect"]
 Path = tuple[str, ...]
 """Which run of a family: the ids of the steps that lead down to it from the topmost parent."""
 
@@ -63,6 +63,7 @@ class InjectedFault:
 
     def __str__(self) -> str:
         when = self.when.replace("_", " its ").replace("its calling", "ctx.calling()")
+        when = when.replace("reading", "in its before function")
         when += {"turn": " in every turn", "pass": " from then on", None: ""}[self.each]
         if self.error is None:
             return f"{self.target.label} crashes {when}"

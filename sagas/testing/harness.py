@@ -136,6 +136,7 @@ class Harness(RunFinder):
             times: How many calls fail. `None` means all of them.
             when: "before_effect" raises instead of running the function, and "after_effect" raises
                 after it has run. "before_calling" raises where it enters `ctx.calling()`.
+                "reading" raises instead of running the step's `before` function.
         """
         kind = exception if isinstance(exception, type) else type(exception)
         if not issubclass(kind, Exception):
@@ -153,6 +154,8 @@ class Harness(RunFinder):
                 raise InvalidInput(
                     "a child can fail as a whole only before it starts. Fail one of its steps."
                 )
+        elif when == "reading" and not (isinstance(step, Step) and step._definition.before):
+            raise InvalidInput(f'"reading" needs a before function, which {step!r} lacks.')
         elif when == "before_calling" and not (
             step._action.settings.marks_call or step._action.function.signature.provided
         ):
@@ -180,8 +183,10 @@ class Harness(RunFinder):
             factory: The function that was given to `Provide`.
             replacement: A function of `ctx`, or of nothing, such as `lambda: fake`.
         """
-        actions = (at for each in self._shop._definitions.values() for at in each.actions.values())
-        functions = (each for action in actions for each in (action.function, action.probe) if each)
+        steps = self._shop._definitions.values()
+        actions = (action for step in steps for action in step.actions.values())
+        functions = [each for action in actions for each in (action.function, action.probe) if each]
+        functions += (step.before.function for step in steps if step.before)
         users = [
             function.signature
             for function in functions

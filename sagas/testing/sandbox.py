@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from sagas.sql.outbox.relay import Outbox
     from sagas.testing.outbox import MemoryOutbox
 
-_POINTS = get_args(CrashPoint)
+_POINTS = (*get_args(CrashPoint), "reading")
 _COMMITTED = ("after_commit", "after_commit_all")
 
 
@@ -179,7 +179,7 @@ class Sandbox:
             return cast(StepCode, Watched(code, self._on_request))
         if code and code.declaration.child:
             return cast(StepCode, WatchedChild(cast(ChildCode, code), self._before_child))
-        return code and cast(StepCode, WatchedStep(code, self._on_call))
+        return code and cast(StepCode, WatchedStep(code, self._on_call, self._factories))
 
     def _message(self) -> CallMessage | None:
         process = self.world.clock.current

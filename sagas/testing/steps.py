@@ -6,6 +6,7 @@ from typing import Any
 
 from sagas.core.context import CallState, Ctx
 from sagas.core.enums import Operation
+from sagas.core.readings import Reader
 from sagas.engine.ports import ChildCode, StepCode
 
 Factories = Mapping[Any, Callable[..., Any]]
@@ -14,20 +15,34 @@ Factories = Mapping[Any, Callable[..., Any]]
 class WatchedStep:
     """A step's code, whose function gets the `ctx` that `on_call` gives for the engine's own."""
 
-    def __init__(self, code: StepCode, on_call: Callable[[Ctx], CallState]) -> None:
-        self._code, self._on_call = code, on_call
+    def __init__(
+        self, code: StepCode, on_call: Callable[[Ctx], CallState], factories: Factories
+    ) -> None:
+        self._code, self._on_call, self._factories = code, on_call, factories
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._code, name)
 
     def bind(self, operation: Operation, probe: bool, *values: Any) -> Callable[[Ctx], Any]:
-        function = self._code.bind(operation, probe, *values)
+        return _with_state(self._code.bind(operation, probe, *values), self._on_call)
 
-        def call(ctx: Ctx) -> Any:
-            return function(replace(ctx, _call=self._on_call(ctx)))
+    def reader(self, args: bytes) -> Reader:
+        def on_read(ctx: Ctx) -> CallState:
+            ctx._call.factories = self._factories
+            return ctx._call
 
-        vars(call)["__wrapped__"] = function
-        return call
+        reader = self._code.reader(args)
+        return reader._replace(function=_with_state(reader.function, on_read))
+
+
+def _with_state(
+    function: Callable[[Ctx], Any], state_for: Callable[[Ctx], CallState]
+) -> Callable[[Ctx], Any]:
+    def call(ctx: Ctx) -> Any:
+        return function(replace(ctx, _call=state_for(ctx)))
+
+    vars(call)["__wrapped__"] = function
+    return call
 
 
 class WatchedChild:

@@ -136,14 +136,17 @@ class World:
         process = self.clock.current
         assert process
         process.deadline, process.returned = self.clock.now + round(seconds * 1000), None
-        self.point("before_effect")
+        # Only a poll and a step's `before` function are called with no claim.
+        polls = isinstance(process.message, CallMessage) and process.message.probe
+        is_read = not (process.claimed or polls)
+        self.point("reading" if is_read else "before_effect")
         try:
             value = run_async(function, seconds) if is_async else function()
             done = run_async(lambda: value, seconds) if inspect.iscoroutine(value) else value
             process.returned = done
             return done
         finally:
-            self.point("after_effect")
+            self.point("after_reading" if is_read else "after_effect")
 
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:

@@ -30,14 +30,22 @@ class Explanation(NamedTuple):
     effects: list[str]
     failures: list[Failure]
     advice: list[Line]
+    diffs: dict[str, str]
+    """What each call that needs approval would change, by its step's id."""
 
     def lines(self) -> list[Line]:
         lines: list[Line] = [self.headline, *(f"  {each}" for each in self.evidence + self.effects)]
         for call, traceback in self.failures:
             lines.append(f"The last error of {call}:")
-            # The bar keeps a provider's text from passing for a line of ours.
-            lines += (Verbatim(f"  | {line}") for line in traceback.split("\n"))
+            lines += _quoted(traceback)
+        for step_id, diff in self.diffs.items():
+            lines += (f"What {step_id} would change:", *_quoted(diff.removesuffix("\n")))
         return lines + self.advice
+
+
+def _quoted(text: str) -> list[Line]:
+    """The bar keeps a provider's text from passing for a line of ours."""
+    return [Verbatim(f"  | {line}") for line in text.split("\n")]
 
 
 def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> Explanation:
@@ -50,6 +58,7 @@ def explain(rehearsal: Rehearsal, report: Report[Any] | None = None) -> Explanat
         list(_effects(report)),
         _failures(reading),
         advice_for(rehearsal, report),
+        {request.step_id: request.diff for request in report.approvals if request.diff},
     )
 
 

@@ -12,7 +12,12 @@ from sagas.core.state import Cause, Op, Wall
 from sagas.reports.actions import Rehearsal, sources_of, troubles
 from sagas.reports.build import ReportBuilder
 from sagas.reports.explain.evidence import is_held_by_child, newest_keep, stopped_at_a_wall
-from sagas.reports.explain.searching import held_advice, search_advice, suggest_once_quiet
+from sagas.reports.explain.searching import (
+    held_advice,
+    search_advice,
+    state_before,
+    suggest_once_quiet,
+)
 from sagas.reports.explain.suggestions import Choice, Line, Suggestion, choice, essential, suggest
 from sagas.reports.explain.wording import MOST_TROUBLES, brief
 from sagas.reports.models import Report
@@ -175,6 +180,8 @@ def _call_advice(
     else:
         if operation is Operation.DO and op.trouble is ReasonCode.INVALID_ARGUMENTS:
             yield from _corrections(rehearsal, step_id)
+        if operation is not Operation.DO:
+            yield from state_before(reading, step_id)
         if op.trouble is ReasonCode.STEP_ERROR:
             yield "That attempt never reached the provider, so a retry is safe."
         choices = _choices_after_failure(reading, step_id, operation, op)

@@ -39,6 +39,7 @@ def evidence_for(reading: ReportBuilder, report: Report[Any]) -> list[str]:
             evidence += _evidence(reading, step_id, operation, op)
     evidence += _undo_sets(state)
     evidence += _kept(state, report)
+    evidence += _lasting(reading, report)
     for wait in report.waits:
         evidence.append(_waiting(reading, wait))
         evidence += _places(reading) if wait.kind == "limit" else ()
@@ -226,6 +227,15 @@ def _kept(state: State, report: Report[Any]) -> Iterator[str]:
     kept = [each for each in report.standing if state.plan.position(each) < header.kept]
     if kept and report.status is not Status.COMPLETED and header.permit is None:
         yield f"Unwinding stops at {keep}, so only an explicit undo takes back {named(kept)}."
+
+
+def _lasting(reading: ReportBuilder, report: Report[Any]) -> Iterator[str]:
+    """Why some calls of steps that have an undo can't be undone."""
+    asking = [request.step_id for request in report.approvals]
+    standing = [each for each in report.standing if reading.state.step(each).no_undo]
+    for step_id in (*asking, *standing[-MOST_NAMED:]):
+        if (why := reading.reading(step_id).get("no_undo")) is not None:
+            yield f"This call of {step_id} can't be undone: {why}"
 
 
 def newest_keep(state: State) -> str | None:

@@ -27,7 +27,13 @@ def search_advice(
     output = reading.value(step.do.output) if step.do and operation is not Operation.DO else None
     if output is not None:
         yield f"  to reverse the call that returned {brief(output)}"
+    yield from state_before(reading, step_id)
     yield key_warning(reading.state.policy(step_id, operation), op)
+
+
+def state_before(reading: ReportBuilder, step_id: str) -> Iterator[str]:
+    if before := reading.before(step_id):
+        yield f"The state before {step_id} was {brief(before.state)}"
 
 
 def call_window(state: State, op: Op) -> tuple[int, int]:
