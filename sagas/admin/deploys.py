@@ -308,6 +308,9 @@ class RunCheck:
     def _bind(self, slot: Slot, code: Definition, args: Ref) -> None:
         record, do = self._state.step(slot.step), self._state.op(slot.step, Operation.DO)
         function = code._function(slot.operation, slot.probe)
+        if slot.operation is Operation.DO and not slot.probe:
+            code.bind(slot.operation, False, self._text(args), None)
+            return
         code._arguments(function, self._text(args))
         reads = slot.operation is not Operation.DO and "result" in function.signature.parameters
         expected = self._state.policy(slot.step, slot.operation).takes_result
@@ -315,7 +318,7 @@ class RunCheck:
         if reads and (do.output or (do.landed and not expected)):
             code._result(slot.operation, self._text(do.output) if do.output else None)
         # Otherwise the new code is yet to read the state.
-        if record.was_called and (slot.probe or slot.operation is not Operation.DO):
+        if record.was_called:
             read = decode_reading(self._text(record.before)) if record.before else None
             code._state(function, bytes(read.state) if read else None)
 

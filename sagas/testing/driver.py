@@ -20,6 +20,7 @@ from sagas.testing.signals import Sender, Withheld
 _PATIENCE = 3_600_000
 """For how long other work goes on, polls included, beside a call that the test has not answered."""
 _EXACT_POLLS, _EXACT_POLLS_AT_FIRST = 30, 300
+_MOST_REQUESTS = 20
 _UNDER_WAY = (Phase.QUEUED, Phase.RUNNING, Phase.PROBE_QUEUED, Phase.PROBING)
 _TIMERS = ("sleep", "signal", "retry", "probe", "quiet")
 _REPLAYED = (
@@ -27,9 +28,6 @@ _REPLAYED = (
     "must ask for the same each time. Use flow.now() for the time, and get random numbers, new ids "
     "and anything else that can change from a step."
 )
-
-
-_MOST_REQUESTS = 20
 
 
 class Denial(NamedTuple):
