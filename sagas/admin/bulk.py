@@ -73,6 +73,8 @@ class BulkResult:
     """The steps with no undo that may follow an approval, or that unwinding would leave."""
     remedies: tuple[str, ...] = ()
     """The steps whose remedies would run, since the decision unwinds the run."""
+    takes_back: tuple[str, ...] = ()
+    """The steps that would be undone or remedied, since it approves an agent's undo."""
     kept: tuple[str, ...] = ()
     """The steps that unwinding would leave in effect, since they come before a `keep`."""
     open_ended: bool = False
@@ -248,13 +250,16 @@ class BulkDecision:
             unwinds = after.wall is Wall.AHEAD
         steps, kept = rehearsal.reading.preview_unwinding() if unwinds else ([], [])
         waits = rehearsal.reading.waits() if self.verb in ("cancel", "abandon") else []
+        approved = step_id if self.verb == "approve" else None
+        undone = rehearsal.reading.takes_back(approved) if approved else []
         return replace(
             result,
             children=sum(wait.kind == "child" for wait in waits),
             accepted=sum(wait.kind == "answer" for wait in waits),
             kept=tuple(step.step for step in kept),
+            takes_back=tuple(step.step for step in undone),
             open_ended=self.verb in ANSWERS and bool(state.plan.session),
-            remedies=tuple(step.step for step in steps if step.reversal == "remedy"),
+            remedies=tuple(step.step for step in (*steps, *undone) if step.reversal == "remedy"),
             irreversible=tuple(step.step for step in steps if step.reversal == "none"),
             verdict="done",
             ticket=self._ticket(state, step_id),
@@ -391,6 +396,8 @@ def warnings(verb: Verb, results: Sequence[BulkResult]) -> list[str]:
         found.append(f"Approving lets steps run that can't be undone: {', '.join(lasting)}.")
     elif lasting:
         found.append(f"These steps have no undo or remedy, and stay in effect: {_tally(lasting)}.")
+    if undone := Counter(name for result in done for name in result.takes_back):
+        found.append(f"Approving an agent's undo takes back these steps: {_tally(undone)}.")
     if remedies := Counter(name for result in done for name in result.remedies):
         found.append(f"These steps get their remedy, such as a refund: {_tally(remedies)}.")
     if kept := Counter(name for result in done for name in result.kept):

@@ -211,6 +211,7 @@ class _Drawing:
             declared = self._plan.declaration(node.id)
             asks = _ASKS["always" if declared.always_asks else declared.approval]
             kind = f"a child run of {declared.child}" if declared.child else declared.kind
+            kind = "an agent's undo" if declared.undoes else kind
             box = self._box("step", node, [f"{kind}{asks}"], absent)
             return walled(box) if self._is_wall(node) else box
         if self._plan.workflow and isinstance(node, nodes.Parallel):

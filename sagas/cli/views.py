@@ -41,6 +41,11 @@ _REVERSALS: dict[str, screen.Cell] = {
     "remedy": ("IRREVERSIBLE, has a remedy", "bold red"),
     "none": ("IRREVERSIBLE", "bold red"),
 }
+_TAKEN_BACK: dict[str, screen.Cell] = {
+    "undo": "by its undo",
+    "remedy": ("by its remedy, which does not reverse it", "bold red"),
+    "none": ("STAYS: it has no undo or remedy", "bold red"),
+}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
 _WAITS = {
@@ -199,6 +204,11 @@ def request(pending: ApprovalRequest) -> None:
     screen.fields(rows + no_undo(pending.no_undo), "  ")
     diff(pending.diff)
     impact("Already in effect:", pending.impact.standing)
+    if steps := pending.impact.takes_back:
+        screen.say("Will be taken back if you approve, in this order:")
+        for step in steps:
+            screen.say(f"  {step.id}  ", _TAKEN_BACK[step.reversal])
+        return
     impact("Will run if you approve:", pending.impact.follows)
     if pending.impact.open_ended:
         screen.prose("What follows is not known in advance, and may be irreversible.")

@@ -55,7 +55,7 @@ class Buttons:
     def _reviews(self) -> Iterator[Button]:
         for asked in self._report.approvals:
             may = self._user.has(APPROVER) and self._user.has(asked.role or APPROVER)
-            if may and self._rehearsal.offer("approve", request_id=asked.id):
+            if may and self._rehearsal.offer("deny", request_id=asked.id):
                 yield Button(f"Review {asked.step_id}", "approve", {"request": asked.id}, True)
 
     def _repair(self) -> Button | None:

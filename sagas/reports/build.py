@@ -13,7 +13,7 @@ from sagas.core.commands import Undo
 from sagas.core.context import Before, to_datetime
 from sagas.core.decide.draft import Draft, Lookups
 from sagas.core.decide.locks import gives_up_at
-from sagas.core.decide.unwind import reversals, undo_obstacle
+from sagas.core.decide.unwind import StepToUndo, reversals, undo_obstacle
 from sagas.core.effects import EffectState, effect_state, in_doubt, sentence, titles_use_args
 from sagas.core.enums import EventType, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.ids import call_name, idempotency_key, request_id
@@ -369,11 +369,24 @@ class ReportBuilder:
                     stands,
                     [*({step_id: to_come[step_id]} | to_come).values()],
                     open_ended=bool(plan.session),
+                    takes_back=self.takes_back(step_id),
                 ),
                 diff=self.reading(step_id).get("diff"),
                 no_undo=self.reading(step_id).get("no_undo"),
             )
             for step_id, approval in asking.items()
+        ]
+
+    def takes_back(self, step_id: str) -> list[ImpactStep]:
+        """The steps that approving this one would undo, if it is a request to undo some."""
+        asked = self.state.plan.declaration(step_id).undoes or ()
+        left = [each for each in asked if not self.state.undo_set(each)]
+        return self._ways_back(reversals(self.state, None, None, left)) if left else []
+
+    def _ways_back(self, chosen: list[StepToUndo]) -> list[ImpactStep]:
+        return [
+            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[compensation])
+            for step_id, compensation in chosen
         ]
 
     def _to_come(self, asking: Collection[str]) -> dict[str, ImpactStep]:
@@ -404,15 +417,11 @@ class ReportBuilder:
 
     def preview_undo(self, command: Undo) -> UndoPreview:
         chosen = reversals(self.state, command.last, command.to, command.only)
-        steps = [
-            replace(self._impact_step(step_id, "no"), reversal=_REVERSALS[compensation])
-            for step_id, compensation in chosen
-        ]
         taken = {step_id for step_id, compensation in chosen if compensation}
         report = self.report()
         return UndoPreview(
             version=self.state.header.version,
-            steps=steps,
+            steps=self._ways_back(chosen),
             standing=[step_id for step_id in report.standing if step_id not in taken],
             unconfirmed=report.unconfirmed,
             refusal=undo_obstacle(self.state, command, chosen),
@@ -569,7 +578,17 @@ def _title(policy: Policy | None, args: Any) -> str | None:
 
 
 def impact(
-    standing: list[ImpactStep], follows: list[ImpactStep], *, open_ended: bool = False
+    standing: list[ImpactStep],
+    follows: list[ImpactStep],
+    *,
+    open_ended: bool = False,
+    takes_back: Sequence[ImpactStep] = (),
 ) -> Impact:
     lasting = [step.id for step in standing + follows if step.reversal in ("remedy", "none")]
-    return Impact(standing=standing, follows=follows, irreversible=lasting, open_ended=open_ended)
+    return Impact(
+        standing=standing,
+        follows=follows,
+        irreversible=lasting,
+        open_ended=open_ended,
+        takes_back=[*takes_back],
+    )

@@ -128,6 +128,8 @@ class Impact:
     """The ids, from both lists, that have an effect and no undo."""
     open_ended: bool = False
     """It is a workflow or a session, so what else follows is not known in advance."""
+    takes_back: list[ImpactStep] = field(default_factory=list)
+    """If an agent asks to undo some steps: those that approving would undo, in that order."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Response
 from sagas import (
     Conflict,
     InvalidInput,
+    Refused,
 )
 from sagas.admin import outstanding, previews
 from sagas.admin.previews import RunSnapshot, UndoScope
@@ -53,11 +54,16 @@ def _approval_view(page: FormPage) -> Response:
     shown, pending = page.shown, page.shown.report.approvals
     request_id = page.given.get("request") or (pending[0].id if pending else None)
     refusal = None if request_id else f"no approval is pending: the run is {shown.report.status}."
+    obstacle = None
     try:
         if request_id:
             shown.rehearsal.outcome("approve", request_id=request_id)
     except Conflict as error:
         refusal = str(error)
+    except Refused as error:
+        # An agent's undo may have to wait for a call in doubt, and can be denied meanwhile.
+        shown.rehearsal.outcome("deny", request_id=request_id)
+        obstacle = str(error)
     asked = shown.request(request_id) if request_id else None
     if refusal or not asked:
         return page.render("answered", refusal=refusal or "this request has yet to be made.")
@@ -68,6 +74,8 @@ def _approval_view(page: FormPage) -> Response:
         denial=denial,
         denied=impact_page(page, "denied", denial.steps, request=asked.id),
         asked=asked,
+        obstacle=obstacle,
+        taken_back=impact_page(page, "taken-back", impact.takes_back, request=asked.id),
         lasting=count_steps(step for step in impact.follows if step.id in lasting),
         follows=impact_page(page, "follows", impact.follows, request=asked.id),
         standing=impact_page(page, "standing", impact.standing, request=asked.id),

@@ -75,7 +75,10 @@ def advice_for(rehearsal: Rehearsal, report: Report[Any]) -> list[Line]:
             rehearsal, "Undo its steps, or abandon it and keep their effects:", choices
         )
     for request in report.approvals:
-        choices = [choice(verb, request_id=request.id) for verb in ("approve", "deny")]
+        choices = [
+            essential("approve", request_id=request.id),
+            choice("deny", request_id=request.id),
+        ]
         advice += suggest(rehearsal, f"To decide on {request.step_id}:", choices)
     if report.status is not Status.ABANDONED and not report.redacted:
         for step_id in report.unconfirmed[-_MOST_UNCONFIRMED:]:

@@ -118,6 +118,9 @@ def _evidence(reading: ReportBuilder, step_id: str, operation: Operation, op: Op
     elif op.approval and op.phase is Phase.AWAITING_APPROVAL:
         role = f" from {op.approval.role}" if op.approval.role else ""
         yield f"{name} needs approval{role} by {time_of(reading, op.approval.expires_at)}."
+        if steps := reading.takes_back(step_id):
+            ways = (each.id + " (by its remedy)" * (each.reversal == "remedy") for each in steps)
+            yield f"Approving it takes back {named([*ways])}."
     elif awaited:
         yield f"{name} was accepted by its provider, and holds no worker."
         if op.probe_failures and op.note:
