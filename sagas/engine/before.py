@@ -14,6 +14,7 @@ from sagas.core.commands import NeedsApproval, Reading, ReportFailedRead
 from sagas.core.context import Before, CallState
 from sagas.core.enums import DO, Outcome
 from sagas.core.errors import InvalidInput
+from sagas.core.journal import payload_text
 from sagas.core.limits import MAX_DIFF_LENGTH, MAX_TEXT_LENGTH
 from sagas.core.readings import Reader, StoredReading, decode_reading
 from sagas.core.secrets import scrub
@@ -59,9 +60,9 @@ def read_before(
         return None
     shown = StoredReading(msgspec.Raw(b"null"))
     if previous:
-        shown = decode_reading(
-            engine.insist(partial(engine.text, snapshot, [previous]), patience)[0]
-        )
+        # Its state is left sealed, since this worker may lack that key and has no use for it.
+        found = engine.insist(partial(engine.payloads, snapshot, [previous]), patience)
+        shown = decode_reading(payload_text(found[previous])) if previous in found else shown
     changed = (shown.diff, shown.no_undo) != (stored.diff, stored.no_undo)
     reading = Reading(payload.ref, stored.no_undo is not None, previous, changed)
     ask = approval_for(planned, code, prepared.unread, slot, secrets, bytes(stored.state))

@@ -22,6 +22,7 @@ from sagas import (
     StepFailed,
     Unavailable,
 )
+from sagas.engine.encryption import Vault
 from sagas.testing import Harness
 from tests.support.rig import WEEK, Rig, types
 
@@ -325,3 +326,25 @@ def test_wrong_declarations_are_refused():
         shop.readonly("b")(lambda ctx: None).before()(read)
     with pytest.raises(InvalidPlan, match="Rename the argument"):
         shop.compensable("c")(lambda ctx, before: None).before()(read)
+
+
+def test_a_request_whose_reading_has_a_retired_key_does_not_hold_up_the_call():
+    rig, (old, new) = Rig(), (Fernet.generate_key() for _ in range(2))
+    rig.world.engine.vault, restored = Vault([old]), []
+    step = rig.shop.compensable("rotate", approval="always")(lambda ctx: None)
+
+    @step.before()
+    def read(ctx: Ctx) -> SecretStr:
+        return SecretStr("hunter2")
+
+    @step.undo()
+    def undo(ctx: Ctx, before: SecretStr) -> None:
+        restored.append(before.get_secret_value())
+
+    session = rig.shop.session("s")
+    request = asked(session, step.named("r"))
+    rig.world.engine.vault = Vault([new])
+    session.run.approve(request.id)
+    session.do(step.named("r"))
+    session.undo()
+    assert restored == ["hunter2"]
