@@ -10,7 +10,19 @@ from pathlib import Path
 from celery import Celery
 from pydantic import BaseModel, SecretStr
 
-from sagas import Accepted, Ctx, Flow, Landed, Menu, NotLanded, Plan, Rejected, Sagas, StepFailed
+from sagas import (
+    Accepted,
+    Before,
+    Ctx,
+    Flow,
+    Landed,
+    Menu,
+    NotLanded,
+    Plan,
+    Rejected,
+    Sagas,
+    StepFailed,
+)
 
 # No deadline, key or request of a fixture may run out as the date moves.
 AGES = timedelta(days=99 * 365)
@@ -51,6 +63,7 @@ class Depot:
         self._declare_plans()
         self._declare_workflow()
         self._declare_long_running()
+        self._declare_reading()
         if options.get("secret_keys"):
             self._declare_secrets()
 
@@ -206,6 +219,25 @@ class Depot:
             meta={"tenant": "acme"},
         )
         self.edition, self.boxed_set = edition, boxed_set
+
+    def _declare_reading(self):
+        @self.shop.compensable("price.set", approval="always")
+        def set_price(ctx: Ctx, ref: str) -> None:
+            self._call(ctx.key, "set the price", ref)
+
+        @set_price.before()
+        def old_price(ctx: Ctx, ref: str) -> Before[Decimal]:
+            return Before(Decimal("19.90") - len(self.calls(ref)), diff="it falls")
+
+        @set_price.undo()
+        def restore(ctx: Ctx, ref: str, before: Decimal) -> None:
+            self._call(ctx.key, f"restore {before}", ref)
+
+        @self.shop.saga("sale")
+        def sale(plan: Plan, ref: str) -> None:
+            plan.do(set_price, ref=ref)
+
+        self.sale = sale
 
     def _declare_secrets(self):
         @self.shop.pivot("card.verify", approval="never")

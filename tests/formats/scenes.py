@@ -106,6 +106,10 @@ def finished_set(depot, ref):
     return run
 
 
+def sale(depot, ref):
+    return depot.sale.start(ref, key=ref)
+
+
 def scheduled(depot, _):
     [run] = eventually(lambda: list(depot.shop.runs(saga="preorder", meta={"tenant": "acme"})))
     return run
@@ -241,6 +245,14 @@ WORKED_ON = {
         finished_set, "completed", "compensated", ["reserve box", "release box"], after=undo
     ),
     "long-ended/child.part": Scene(child, "completed", "compensated", [RESERVE, RELEASE]),
+    "reading": Scene(
+        sale,
+        "completed",
+        "compensated",
+        ["set the price", "restore 19.90"],
+        before=approve,
+        after=undo,
+    ),
     "schedule": Scene(scheduled, "running", "completed", ["reserve book"], after=signal),
 }
 

@@ -157,7 +157,7 @@ def test_every_run_verifies_and_is_listed_under_its_status_and_saga(opened):
 
 def test_only_runs_that_use_something_new_have_a_newer_format(opened):
     for name, export in opened.exports.items():
-        new = name.startswith(("workflow-", "general-", "long-", "schedule:"))
+        new = name.startswith(("workflow-", "general-", "long-", "reading", "schedule:"))
         assert (name, export["format"]) == (name, 2 if new else 1)
 
 
