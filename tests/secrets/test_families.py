@@ -137,3 +137,23 @@ def test_a_run_with_no_secrets_reads_nothing_more_for_progress_or_an_error(shop,
     reads, world = [], harness._sandbox.world
     assert harness.run(nested(shop.saga, work, 0), 0).progress == "half"
     assert not {"load", "journal", "payloads"} & {*reads[: reads.index("commit")]}
+
+
+def test_a_later_step_quotes_a_secret_that_was_read_before_another(shop, harness):
+    rotate = shop.irreversible("rotate", **ONCE)(lambda ctx: None)
+
+    @rotate.before()
+    def read(ctx: Ctx) -> SecretStr:
+        return SecretStr(KEY)
+
+    @shop.irreversible("capture", **ONCE)
+    def capture(ctx: Ctx) -> None:
+        raise Rejected(f"{KEY} is no longer valid")
+
+    @shop.saga("it")
+    def pay(plan: Plan, _: int) -> None:
+        plan.do(rotate)
+        plan.do(capture)
+
+    assert "********** is no longer valid" in harness.run(pay, 0).reason.text
+    assert parts_in(all_that_is_kept(harness)) == []

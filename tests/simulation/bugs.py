@@ -21,12 +21,13 @@ from sagas.guard.steps import ErrorReply, ToolCode
 from sagas.mcp import outcomes
 from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
-from tests.simulation import growth_bugs, long_bugs
+from tests.simulation import growth_bugs, long_bugs, reading_bugs
 from tests.simulation.planting import Bugs, doctored
 
 BUGS = Bugs()
 BUGS.update(growth_bugs.BUGS)
 BUGS.update(long_bugs.BUGS)
+BUGS.update(reading_bugs.BUGS)
 bug, stub, planted = BUGS.wrap, BUGS.stub, BUGS.planted
 FOREVER = 10**15
 

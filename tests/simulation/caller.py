@@ -31,7 +31,10 @@ class Caller:
         added, steps = history.state().header.added, history.plan.steps
         with suppress(Refused, Conflict, StoreUnavailable):
             if added and rng.random() < 0.15:
-                self._add(rng.choice(steps[:added]).id)
+                # `added` also counts the engine's own nodes, so some of these were passed over.
+                again = rng.choice(steps[:added]).id
+                if again in history.state().plan.layout:
+                    self._add(again)
             if added and rng.random() < 0.25 and history.person.try_undo():
                 return
             if added < len(steps):

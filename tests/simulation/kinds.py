@@ -5,7 +5,7 @@ from heapq import merge
 from itertools import count, islice
 from typing import NamedTuple
 
-from tests.simulation import long_checks, long_person, long_scripts
+from tests.simulation import long_checks, long_person, long_scripts, readings
 from tests.simulation.caller import BusyCaller, Caller
 from tests.simulation.family import step_or_child
 from tests.simulation.growing import random_busy_session, random_workflow
@@ -61,17 +61,20 @@ def _long_running(number, share, script):
 
 
 KINDS = {
-    "plain": HistoryKind(0, 0.24, _plan_or_session),
+    "plain": HistoryKind(0, 0.22, _plan_or_session),
     "workflow": HistoryKind(
-        RANGE, 0.24, random_workflow, WorkflowChecks, GrowthPerson, late=("late effect",) * 4
+        RANGE, 0.22, random_workflow, WorkflowChecks, GrowthPerson, late=("late effect",) * 4
     ),
     "busy-session": HistoryKind(
         2 * RANGE, 0.09, random_busy_session, GrowthChecks, GrowthPerson, BusyCaller
     ),
     "partial-undo": HistoryKind(3 * RANGE, 0.03, _plan, person=ChoosyPerson),
-    "accepted": _long_running(4, 0.22, long_scripts.with_answers),
+    "accepted": _long_running(4, 0.18, long_scripts.with_answers),
     "children": _long_running(5, 0.12, long_scripts.with_children),
     "limits": _long_running(6, 0.06, long_scripts.with_limit),
+    "before": _long_running(7, 0.08, readings.with_readings)._replace(
+        checks=readings.checks_for, step=readings.ReadingStep
+    ),
 }
 
 

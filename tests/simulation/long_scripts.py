@@ -36,9 +36,9 @@ def _accepting(rng, script, share):
     return script
 
 
-def with_answers(rng, theme):
+def with_answers(rng, theme, shares=(0.4, 0.9)):
     make = rng.choice([_plan] * 3 + [random_workflow] * 3 + [_session, random_busy_session])
-    return _accepting(rng, make(rng, theme), rng.choice([0.4, 0.9]))
+    return _accepting(rng, make(rng, theme), rng.choice(shares))
 
 
 def with_limit(rng, theme):

@@ -18,6 +18,7 @@ def describe_plan(plan):
 def describe_step(plan, step):
     declared = plan.declaration(step.id)
     parts = [f"{step.id} {declared.kind} after {list(step.after)}"]
+    parts += ["reads before"] * bool(declared.before)
     for name in () if declared.child else ("do", "undo", "remedy"):
         if policy := getattr(declared, name):
             flags = [f for f in ("idempotent", "probe", "when_unknown") if getattr(policy, f)]

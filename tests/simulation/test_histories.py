@@ -16,7 +16,7 @@ from tests.simulation.history import simulate
 from tests.simulation.hunt import hunt
 from tests.simulation.kinds import KINDS, RANGE, kind_of, seeds
 
-LONG_RUNNING = ("accepted", "children", "limits")
+LONG_RUNNING = ("accepted", "children", "limits", "before")
 # The simulator's values are always valid, and the others take more histories than these.
 RARE_ROWS = {
     ("queued", "arguments_refused", "pending"),
@@ -29,7 +29,7 @@ RARE_ROWS = {
 @pytest.mark.timeout(600)
 def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     totals = Counter()
-    for seed in chain(seeds(2500, KINDS.keys() - LONG_RUNNING), seeds(500, LONG_RUNNING)):
+    for seed in chain(seeds(2500, KINDS.keys() - LONG_RUNNING), seeds(620, LONG_RUNNING)):
         _, story, tally = check(seed)
         assert story is None, story
         totals += tally
