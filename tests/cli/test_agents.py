@@ -107,4 +107,4 @@ def test_planners_are_listed_and_give_their_schema(desk: Desk) -> None:
     order = '{"ref": "a", "total": 1, "longest_note": 12}'
     schema = sagas("plan", "schema", "fulfilment", "--input", "-", stdin=order).stdout
     assert "A length of at most 12." in schema
-    assert "ref" in error("plan", "schema", "fulfilment", "--input", "-", stdin="{}", status=1)
+    assert "ref" in error("plan", "schema", "fulfilment", "--input", "-", stdin="{}", status=2)

@@ -330,7 +330,8 @@ def test_wrong_declarations_are_refused():
 
 def test_a_request_whose_reading_has_a_retired_key_does_not_hold_up_the_call():
     rig, (old, new) = Rig(), (Fernet.generate_key() for _ in range(2))
-    rig.world.engine.vault, restored = Vault([old]), []
+    rig.shop._vault = rig.world.engine.vault = Vault([old])
+    restored = []
     step = rig.shop.compensable("rotate", approval="always")(lambda ctx: None)
 
     @step.before()

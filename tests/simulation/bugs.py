@@ -158,10 +158,10 @@ stub("repeat a key past key_ttl", operation.key_outlasts, True)
 
 
 @bug("a new key for each attempt", call._key)
-def _(real, engine, claimed, kind):
-    op = claimed.snapshot.state.op(claimed.slot.step, kind)
+def _(real, engine, state, step_id, kind):
+    op = state.op(step_id, kind)
     op = replace(op, generation=op.attempts)
-    return real(engine, doctored(claimed, "snapshot.state.op", lambda *_: op), kind)
+    return real(engine, doctored(state, "op", lambda *_: op), step_id, kind)
 
 
 @bug("one key for a step and its undo", ids.idempotency_key)

@@ -134,8 +134,8 @@ stub("never tell a running step of a cancel", Lease._look_for_cancel, None)
 
 
 @bug("cancel an undo", Lease.__init__)
-def _(real, lease, claimed, slot):
-    real(lease, claimed, slot)
+def _(real, lease, claimed, slot, mask):
+    real(lease, claimed, slot, mask)
     lease.call.cancelled = claimed.state.is_given_up(slot.step)
 
 

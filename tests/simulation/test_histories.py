@@ -22,7 +22,6 @@ RARE_ROWS = {
     ("queued", "arguments_refused", "pending"),
     ("queued", "parked", "parked"),
     ("probe_queued", "parked", "parked"),
-    ("presumed_failed", "parked", "parked"),
 }
 
 
