@@ -21,6 +21,8 @@ class LongChecks(Promises):
         self.early = set()
         """The attempts that raised before they made their call."""
         self._answers, self._given_up_at, self._may_give_up = set(), {}, False
+        self._claimed_before_close, self._claimed = set(), set()
+        """A call that a cancel has reached stays cancelled, even if its session is then closed."""
         self._polled_from, self._bad_outputs = EPOCH + STORM, set()
 
     def children(self, step=None):
@@ -61,7 +63,11 @@ class LongChecks(Promises):
                 type(each) is e.Unwinding and not each.only for each in self.events
             ):
                 # A session that was left behind its wall wants its steps again.
-                self._given_up_at.pop(None, None)
+                if self._given_up_at.pop(None, None):
+                    self._claimed_before_close = set(self._claimed)
+            case e.Claimed():
+                self._claimed.add(event.step)
+                self._claimed_before_close.discard(event.step)
             case e.Unwanted():
                 self._given_up_at[event.step] = now
             case e.Unwinding() | e.UndoRequested():
@@ -83,7 +89,8 @@ class LongChecks(Promises):
         history, since = self.history, self._given_up(step)
         if cancelled:
             self.require(cancellable, 4, f"an undo, remedy or probe of {step} is cancelled")
-            self.require(since or self._may_give_up, 4, f"{step} is cancelled, though wanted")
+            unwanted = since or self._may_give_up or step in self._claimed_before_close
+            self.require(unwanted, 4, f"{step} is cancelled, though wanted")
         elif cancellable and since and history.holds_lease(history.clock.current.message):
             late = history.clock.now > max(since, history.calm_from) + history.world.engine.lease
             self.require(not late, 8, f"{step} was not told of the cancel within a lease")

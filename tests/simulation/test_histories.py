@@ -50,6 +50,7 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
         pytest.param(31325, id="a retry of an approval that no keeper has expired"),
         pytest.param(49455, id="a retry of a wait that no keeper has timed out"),
         pytest.param(4004505, id="a late report on a call whose landing is denied"),
+        pytest.param(7003900, id="a session that is closed after a cancel has reached its step"),
     ],
 )
 def test_a_rare_history_keeps_every_promise(seed):
