@@ -14,6 +14,7 @@ from sagas import (
     InvalidPlan,
     Landed,
     NotLanded,
+    Operation,
     Pending,
     Provide,
     Rejected,
@@ -22,6 +23,7 @@ from sagas import (
     StepFailed,
     Unavailable,
 )
+from sagas.core.commands import ReportDeath, Slot
 from sagas.engine.encryption import Vault
 from sagas.testing import Harness
 from tests.support.rig import WEEK, Rig, types
@@ -216,6 +218,16 @@ def test_with_no_reading_there_is_no_call_and_nobody_is_asked(rig, error, reads)
         session.do(disk.write, path="a", text="new")
     assert (disk.reads, disk.writes) == (reads, [])
     assert "approval_requested" not in types(session.run)
+
+
+def test_a_read_that_kills_its_pool_process_uses_up_a_try(rig):
+    disk, session = Disk(rig, retry=RetryPolicy(times=0)), rig.shop.session("s")
+    begun, note = session.submit(disk.write, path="a", text="new"), rig.world.engine.note("died")
+    death = ReportDeath(Slot(begun.id, Operation.DO, 1), "task", note.ref)
+    rig.world.engine.apply(session.run.id, death, [note])
+    with pytest.raises(StepFailed, match="died"):
+        begun.result()
+    assert disk.writes == []
 
 
 def test_a_state_that_is_too_large_to_record_stops_the_call(rig):

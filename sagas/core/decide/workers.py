@@ -177,6 +177,10 @@ def report_call(draft: Draft, command: ReportCall, ended_at: int) -> None:
         answers.hear_child(draft, command.child)
 
 
+def _reads_first(draft: Draft, slot: Slot) -> bool:
+    return bool(draft.state.plan.declaration(slot.step).before)
+
+
 def _is_read(draft: Draft, slot: Slot) -> bool:
     return draft.state.plan.declaration(slot.step).kind is Kind.READONLY
 
@@ -281,6 +285,8 @@ def report_death(draft: Draft, command: ReportDeath) -> None:
     elif not slot.probe and (doubt := _silent_attempt(op, slot, command.task)):
         claimed_at = doubt.claimed_at
     else:
+        if slot.operation is DO and not (slot.probe or op.doubts) and _reads_first(draft, slot):
+            report_failed_read(draft, ReportFailedRead(slot, command.note, final=False))
         return
     if slot.probe:
         report_probe(draft, ReportProbe(slot, op.generation, Answer.ERROR, note=command.note))
