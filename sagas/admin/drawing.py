@@ -18,7 +18,7 @@ from sagas.core.context import to_datetime
 from sagas.core.nodes import Constant, Expression, references
 from sagas.core.plan import FUNCTION
 from sagas.core.state import Phase, State
-from sagas.reports.explain import to_take_back
+from sagas.reports.explain.evidence import to_take_back
 from sagas.reports.models import Report
 
 BOX_WIDTH, _LINE_HEIGHT, _PADDING = 216, 17, 8
@@ -211,6 +211,7 @@ class _Drawing:
             declared = self._plan.declaration(node.id)
             asks = _ASKS["always" if declared.always_asks else declared.approval]
             kind = f"a child run of {declared.child}" if declared.child else declared.kind
+            kind = "an agent's undo" if declared.undoes else kind
             box = self._box("step", node, [f"{kind}{asks}"], absent)
             return walled(box) if self._is_wall(node) else box
         if self._plan.workflow and isinstance(node, nodes.Parallel):

@@ -23,9 +23,10 @@ from sagas.core.state import Child, Op, Phase, Wall
 from sagas.core.titles import filled
 from sagas.reports.actions import Rehearsal, sources_of, troubles
 from sagas.reports.build import ReportBuilder, describe
-from sagas.reports.explain import UnrecordedCall, call_window, key_warning, unrecorded_calls
+from sagas.reports.explain.searching import call_window, key_warning
 from sagas.reports.history import is_routine
 from sagas.reports.models import Action, ApprovalRequest, Event, ImpactStep, Report, UndoPreview
+from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
 
 MOST_EVENTS = 40
 _ROUTINE = (EventType.INTENT, EventType.PROBE_INTENT, EventType.RECALLED, EventType.UNWOUND)
@@ -235,7 +236,8 @@ def why_not(rehearsed: Rehearsal, verb: str) -> str | None:
 def way_back(shown: RunSnapshot, step: ImpactStep) -> str:
     """The call that is to take this step back, and what follows if its provider refuses."""
     if step.reversal not in ("undo", "remedy"):
-        return "It stays in effect."
+        why = shown.reading.reading(step.id).get("no_undo")
+        return f"It stays in effect: {why}" if why else "It stays in effect."
     declared = shown.state.plan.declaration(step.id)
     if child := shown.state.step(step.id).child():
         return (

@@ -147,9 +147,16 @@ def check(target: Target, planner: str, proposal: str, path: str, as_json: bool)
 
 @options.command
 @click.argument("planner")
-def schema(target: Target, planner: str, as_json: bool) -> None:
+@click.option(
+    "--input",
+    "path",
+    metavar="FILE",
+    help="A JSON file with the input that the proposal is for, or - for standard input.",
+)
+def schema(target: Target, planner: str, path: str | None, as_json: bool) -> None:
     """Print the JSON Schema that a proposal must fit."""
-    screen.emit(definitions.planner(target.shop, planner).schema())
+    value = ... if path is None else files.read_json(path)
+    screen.emit(definitions.schema(target.shop, planner, value))
 
 
 plan.add_command(check)
@@ -229,6 +236,7 @@ def _print_step(step: dict[str, Any]) -> None:
         *((operation, _policy(step[operation])) for operation in ("do", "undo", "remedy")),
         ("approval", approval + (f", from {step['role']}" if step["role"] else "")),
     ]
+    rows += [("before", "reads the state before each call")] if step.get("before") else []
     rows += [("scope", ", ".join(step["scope"]))] if step["scope"] else []
     rows += [("runs in", "another service")] if step.get("remote") else []
     for call in step["recovery"]:

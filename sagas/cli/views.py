@@ -13,7 +13,8 @@ from sagas.admin.outstanding import notes
 from sagas.api.run import Run
 from sagas.cli import screen
 from sagas.cli.target import Target
-from sagas.reports.explain import HELD_BY_CHILD, Verbatim, is_held_by_child, must_end
+from sagas.reports.explain.evidence import HELD_BY_CHILD, is_held_by_child, must_end
+from sagas.reports.explain.suggestions import Verbatim
 from sagas.reports.models import (
     Action,
     ApprovalRequest,
@@ -40,6 +41,12 @@ _REVERSALS: dict[str, screen.Cell] = {
     "remedy": ("IRREVERSIBLE, has a remedy", "bold red"),
     "none": ("IRREVERSIBLE", "bold red"),
 }
+_TAKEN_BACK: dict[str, screen.Cell] = {
+    "undo": "by its undo",
+    "remedy": ("by its remedy, which does not reverse it", "bold red"),
+    "none": ("STAYS: it has no undo or remedy", "bold red"),
+}
+_DIFF_STYLES = {"+": "green", "-": "red"}
 _APPROVALS = {"no": "", "yes": "; needs approval", "maybe": "; may need approval"}
 _WAITS = {
     "sleep": "for the sleep {name} to end, at {until}",
@@ -180,7 +187,10 @@ def report(report: Report[Any]) -> None:
         args, output = screen.value(effect.args), screen.value(effect.output)
         child = children.get(effect.step_id)
         where = ("child", child) if child else ("key", effect.key)
-        screen.fields([where, ("args", args), ("output", output)], "  ")
+        rows: list[tuple[str, screen.Cell]] = [where, ("args", args), ("output", output)]
+        if before := effect.before:
+            rows += [("before", screen.value(before.state)), *no_undo(before.no_undo)]
+        screen.fields(rows, "  ")
     for pending in report.approvals:
         screen.say()
         request(pending)
@@ -191,11 +201,30 @@ def request(pending: ApprovalRequest) -> None:
     rows: list[tuple[str, screen.Cell]] = [("request", pending.id)]
     rows += [("role", pending.role)] if pending.role else []
     rows += [("expires", moment(pending.expires_at)), ("args", screen.value(pending.args))]
-    screen.fields(rows, "  ")
+    screen.fields(rows + no_undo(pending.no_undo), "  ")
+    diff(pending.diff)
     impact("Already in effect:", pending.impact.standing)
+    if steps := pending.impact.takes_back:
+        screen.say("Will be taken back if you approve, in this order:")
+        for step in steps:
+            screen.say(f"  {step.id}  ", _TAKEN_BACK[step.reversal])
+        return
     impact("Will run if you approve:", pending.impact.follows)
     if pending.impact.open_ended:
         screen.prose("What follows is not known in advance, and may be irreversible.")
+
+
+def no_undo(why: str | None) -> list[tuple[str, screen.Cell]]:
+    return [] if why is None else [("no undo", (why, "bold red"))]
+
+
+def diff(text: str | None, indent: str = "") -> None:
+    if not text:
+        return
+    screen.say(indent, "What it would change:")
+    for line in text.removesuffix("\n").split("\n"):
+        # The bar keeps a provider's text from passing for a line of ours.
+        screen.say(indent, ("  | ", "dim"), (line, _DIFF_STYLES.get(line[:1], "")))
 
 
 def answering(run: Run[Any], pending: ApprovalRequest) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from sagas.core.context import Before
 from sagas.core.enums import EventType, FindingCode, Kind, Operation, ReasonCode, Status, StepState
 
 R_co = TypeVar("R_co", covariant=True)
@@ -81,6 +82,8 @@ class Effect:
     """The step's arguments, as JSON values."""
     output: Any
     """What the call returned, as JSON values."""
+    before: Before[Any] | None = None
+    """For the step's own call, what its `before` function read. The state is in JSON values."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +128,8 @@ class Impact:
     """The ids, from both lists, that have an effect and no undo."""
     open_ended: bool = False
     """It is a workflow or a session, so what else follows is not known in advance."""
+    takes_back: list[ImpactStep] = field(default_factory=list)
+    """If an agent asks to undo some steps: those that approving would undo, in that order."""
 
 
 @dataclass(frozen=True, kw_only=True)

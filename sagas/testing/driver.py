@@ -20,6 +20,7 @@ from sagas.testing.signals import Sender, Withheld
 _PATIENCE = 3_600_000
 """For how long other work goes on, polls included, beside a call that the test has not answered."""
 _EXACT_POLLS, _EXACT_POLLS_AT_FIRST = 30, 300
+_MOST_REQUESTS = 20
 _UNDER_WAY = (Phase.QUEUED, Phase.RUNNING, Phase.PROBE_QUEUED, Phase.PROBING)
 _TIMERS = ("sleep", "signal", "retry", "probe", "quiet")
 _REPLAYED = (
@@ -160,6 +161,12 @@ class Driver(Listener):
             run = self.sandbox.run(state.header.run_id)
             for request in run.report().approvals:
                 self.asked.append(Denial(self.sandbox.lineage(run.id).path, request.step_id))
+                if self.asked.count(self.asked[-1]) > _MOST_REQUESTS:
+                    raise AssertionError(
+                        f"{request.step_id} asks for approval again after each of "
+                        f"{_MOST_REQUESTS} approvals, since its diff or no_undo keeps changing. "
+                        "Keep times and counters out of both."
+                    )
                 decide = run.deny if self.asked[-1] in self._scenario else run.approve
                 decide(request.id, by="harness")
                 return True

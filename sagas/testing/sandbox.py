@@ -16,6 +16,7 @@ from sagas.core.errors import Conflict, Refused
 from sagas.core.messages import CallMessage
 from sagas.core.requests import Request, WorkflowCode
 from sagas.core.state import State, Wall
+from sagas.engine.heartbeat import Lease
 from sagas.engine.ports import ChildCode, StepCode
 from sagas.reports.history import describe_event
 from sagas.testing.faults import (
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from sagas.sql.outbox.relay import Outbox
     from sagas.testing.outbox import MemoryOutbox
 
-_POINTS = get_args(CrashPoint)
+_POINTS = (*get_args(CrashPoint), "reading")
 _EFFECT_POINTS = ("before_effect", "after_effect")
 _COMMITTED = ("after_commit", "after_commit_all")
 
@@ -179,7 +180,7 @@ class Sandbox:
             return cast(StepCode, Watched(code, self._on_request))
         if code and code.declaration.child:
             return cast(StepCode, WatchedChild(cast(ChildCode, code), self._before_child))
-        return code and cast(StepCode, WatchedStep(code, self._on_call))
+        return code and cast(StepCode, WatchedStep(code, self._on_call, self._factories))
 
     def _message(self) -> CallMessage | None:
         process = self.world.clock.current
@@ -196,8 +197,13 @@ class Sandbox:
     def _on_call(self, ctx: Ctx) -> CallState:
         process = self._process()
         process.key = ctx.key
-        renew = partial(process.lease.renew, self.world.memory) if process.lease else lambda: None
+        renew = partial(self._renew, process.lease) if process.lease else lambda: None
         return WatchedCall(ctx._call, self._factories, partial(self._in_call, process), renew)
+
+    def _renew(self, lease: Lease) -> None:
+        if lease.has_progress:
+            lease.mask.find_secrets()
+        lease.renew(self.world.memory)
 
     def _in_call(self, process: Process, point: str) -> None:
         # A step may leave a thread behind, or its `ctx`.

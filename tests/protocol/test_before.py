@@ -14,6 +14,7 @@ from sagas import (
     InvalidPlan,
     Landed,
     NotLanded,
+    Operation,
     Pending,
     Provide,
     Rejected,
@@ -22,6 +23,8 @@ from sagas import (
     StepFailed,
     Unavailable,
 )
+from sagas.core.commands import ReportDeath, Slot
+from sagas.engine.encryption import Vault
 from sagas.testing import Harness
 from tests.support.rig import WEEK, Rig, types
 
@@ -217,6 +220,16 @@ def test_with_no_reading_there_is_no_call_and_nobody_is_asked(rig, error, reads)
     assert "approval_requested" not in types(session.run)
 
 
+def test_a_read_that_kills_its_pool_process_uses_up_a_try(rig):
+    disk, session = Disk(rig, retry=RetryPolicy(times=0)), rig.shop.session("s")
+    begun, note = session.submit(disk.write, path="a", text="new"), rig.world.engine.note("died")
+    death = ReportDeath(Slot(begun.id, Operation.DO, 1), "task", note.ref)
+    rig.world.engine.apply(session.run.id, death, [note])
+    with pytest.raises(StepFailed, match="died"):
+        begun.result()
+    assert disk.writes == []
+
+
 def test_a_state_that_is_too_large_to_record_stops_the_call(rig):
     disk = Disk(rig)
     disk.files["a"] = "x" * 2_000_000
@@ -325,3 +338,26 @@ def test_wrong_declarations_are_refused():
         shop.readonly("b")(lambda ctx: None).before()(read)
     with pytest.raises(InvalidPlan, match="Rename the argument"):
         shop.compensable("c")(lambda ctx, before: None).before()(read)
+
+
+def test_a_request_whose_reading_has_a_retired_key_does_not_hold_up_the_call():
+    rig, (old, new) = Rig(), (Fernet.generate_key() for _ in range(2))
+    rig.shop._vault = rig.world.engine.vault = Vault([old])
+    restored = []
+    step = rig.shop.compensable("rotate", approval="always")(lambda ctx: None)
+
+    @step.before()
+    def read(ctx: Ctx) -> SecretStr:
+        return SecretStr("hunter2")
+
+    @step.undo()
+    def undo(ctx: Ctx, before: SecretStr) -> None:
+        restored.append(before.get_secret_value())
+
+    session = rig.shop.session("s")
+    request = asked(session, step.named("r"))
+    rig.world.engine.vault = Vault([new])
+    session.run.approve(request.id)
+    session.do(step.named("r"))
+    session.undo()
+    assert restored == ["hunter2"]

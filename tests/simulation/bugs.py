@@ -21,12 +21,13 @@ from sagas.guard.steps import ErrorReply, ToolCode
 from sagas.mcp import outcomes
 from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
-from tests.simulation import growth_bugs, long_bugs
+from tests.simulation import growth_bugs, long_bugs, reading_bugs
 from tests.simulation.planting import Bugs, doctored
 
 BUGS = Bugs()
 BUGS.update(growth_bugs.BUGS)
 BUGS.update(long_bugs.BUGS)
+BUGS.update(reading_bugs.BUGS)
 bug, stub, planted = BUGS.wrap, BUGS.stub, BUGS.planted
 FOREVER = 10**15
 
@@ -157,10 +158,10 @@ stub("repeat a key past key_ttl", operation.key_outlasts, True)
 
 
 @bug("a new key for each attempt", call._key)
-def _(real, engine, claimed, kind):
-    op = claimed.snapshot.state.op(claimed.slot.step, kind)
+def _(real, engine, state, step_id, kind):
+    op = state.op(step_id, kind)
     op = replace(op, generation=op.attempts)
-    return real(engine, doctored(claimed, "snapshot.state.op", lambda *_: op), kind)
+    return real(engine, doctored(state, "op", lambda *_: op), step_id, kind)
 
 
 @bug("one key for a step and its undo", ids.idempotency_key)

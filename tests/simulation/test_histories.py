@@ -16,20 +16,19 @@ from tests.simulation.history import simulate
 from tests.simulation.hunt import hunt
 from tests.simulation.kinds import KINDS, RANGE, kind_of, seeds
 
-LONG_RUNNING = ("accepted", "children", "limits")
+LONG_RUNNING = ("accepted", "children", "limits", "before")
 # The simulator's values are always valid, and the others take more histories than these.
 RARE_ROWS = {
     ("queued", "arguments_refused", "pending"),
     ("queued", "parked", "parked"),
     ("probe_queued", "parked", "parked"),
-    ("presumed_failed", "parked", "parked"),
 }
 
 
 @pytest.mark.timeout(600)
 def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     totals = Counter()
-    for seed in chain(seeds(2500, KINDS.keys() - LONG_RUNNING), seeds(500, LONG_RUNNING)):
+    for seed in chain(seeds(2500, KINDS.keys() - LONG_RUNNING), seeds(620, LONG_RUNNING)):
         _, story, tally = check(seed)
         assert story is None, story
         totals += tally
@@ -51,6 +50,7 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
         pytest.param(31325, id="a retry of an approval that no keeper has expired"),
         pytest.param(49455, id="a retry of a wait that no keeper has timed out"),
         pytest.param(4004505, id="a late report on a call whose landing is denied"),
+        pytest.param(7003900, id="a session that is closed after a cancel has reached its step"),
     ],
 )
 def test_a_rare_history_keeps_every_promise(seed):
