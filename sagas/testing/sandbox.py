@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from sagas.testing.outbox import MemoryOutbox
 
 _POINTS = (*get_args(CrashPoint), "reading")
-_EFFECT_POINTS = ("before_effect", "after_effect")
 _COMMITTED = ("after_commit", "after_commit_all")
 
 
@@ -216,9 +215,6 @@ class Sandbox:
 
     def _hook(self, point: str) -> None:
         if not (message := self._message()):
-            return
-        if point in _EFFECT_POINTS and message.number > 0 and not self._process().claimed:
-            # It is the read before a call, which has no effect for a fault to come before or after.
             return
         if point in _POINTS:
             self._at_point(point)
