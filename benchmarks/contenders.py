@@ -1,5 +1,6 @@
 """The contenders that run on Celery: the bare chain, and this engine in each of its ways."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -54,25 +55,45 @@ class Chain:
         return self.app.AsyncResult(task_id).get(timeout=PATIENCE)
 
 
+def _act(state: State, index: int, pause: float) -> State:
+    try:
+        workload.act(state.saga, index, pause=pause)
+    except workload.Declined as declined:
+        raise Rejected(str(declined)) from None
+    return State(saga=state.saga, done=[*state.done, index])
+
+
+def _step(ctx: Ctx, state: State, index: int) -> State:
+    return _act(state, index, workload.PAUSE)
+
+
+def _undo(ctx: Ctx, state: State, index: int) -> None:
+    workload.undo(state.saga, index)
+
+
+async def _async_step(ctx: Ctx, state: State, index: int) -> State:
+    if workload.PAUSE:
+        await asyncio.sleep(workload.PAUSE)
+    return _act(state, index, 0)
+
+
+async def _async_undo(ctx: Ctx, state: State, index: int) -> None:
+    workload.undo(state.saga, index)
+
+
 class Saga:
     """Five compensable steps. `options` are those of `Sagas`."""
 
-    def __init__(self, url: str, *, as_workflow: bool = False, **options: Any) -> None:
+    def __init__(
+        self, url: str, *, as_workflow: bool = False, awaits: bool = False, **options: Any
+    ) -> None:
         self.app = _app(url)
         # What is not timed goes without fsync. The server is checked just as often as by default.
         self.engine = engine = Sagas(self.app, durability="trust", **options)
 
-        @engine.compensable("step", idempotent=True)
-        def step(ctx: Ctx, state: State, index: int) -> State:
-            try:
-                workload.act(state.saga, index)
-            except workload.Declined as declined:
-                raise Rejected(str(declined)) from None
-            return State(saga=state.saga, done=[*state.done, index])
-
-        @step.undo(idempotent=True)
-        def undo(ctx: Ctx, state: State, index: int) -> None:
-            workload.undo(state.saga, index)
+        functions: Any = (_async_step, _async_undo) if awaits else (_step, _undo)
+        step: Any = engine.compensable("step", idempotent=True)(functions[0])
+        step.undo(idempotent=True)(functions[1])
 
         @engine.saga("five", version=1)
         def five(plan: Plan, state: State) -> State:
@@ -132,5 +153,9 @@ OURS: dict[str, Callable[[str], Contender]] = {
     "workflow-handoff": partial(Saga, as_workflow=True, **PATHS["handoff"]),
     "message-gevent": partial(Saga, **PATHS["message"]),
     "handoff-gevent": partial(Saga, **PATHS["handoff"]),
+    "message-async": partial(Saga, awaits=True, **PATHS["message"]),
+    "handoff-async": partial(Saga, awaits=True, **PATHS["handoff"]),
+    "message-threads": partial(Saga, **PATHS["message"]),
+    "handoff-threads": partial(Saga, **PATHS["handoff"]),
 }
 ON_CELERY = CHAINS | OURS

@@ -12,6 +12,8 @@ from saga_workers.processes import Processes, clean_env
 from sagas.store.redis.local import LocalRedis
 
 ROOT = Path(__file__).parents[1]
+OWN_POOL = "sagas"
+"""In place of a pool's name, for that of `sagas worker`."""
 
 
 class Lab:

@@ -15,13 +15,14 @@ import psutil
 
 from benchmarks.contenders import ON_CELERY
 from benchmarks.cpu import Figures
-from benchmarks.lab import ROOT, Lab
+from benchmarks.lab import OWN_POOL, ROOT, Lab
 from benchmarks.load import FIGURES, ORDERS, PATIENCE, Load, post
 from benchmarks.peers import stands
 from benchmarks.peers.install import OFFLINE
 from saga_workers.processes import ProcessError
 
-_GREENLETS = 16
+# By the end of a contender's name. Plain steps get the pool's 32 threads, which is what DBOS has.
+_POOLS = {"gevent": ("gevent", 16), "async": (OWN_POOL, 500), "threads": (OWN_POOL, 500)}
 
 
 def prepare() -> None:
@@ -50,8 +51,7 @@ def _round(name: str, workload: str, load: Load) -> Figures:
         if name in ON_CELERY:
             url = lab.start_redis()
             lab.spawn("client", sys.executable, "-m", "benchmarks.client", name, url)
-            green = name.endswith("-gevent")
-            pool = ("gevent", _GREENLETS) if green else (load.pool, load.concurrency)
+            pool = _POOLS.get(name.rpartition("-")[2], (load.pool, load.concurrency))
             lab.start_celery(name, url, load.workers, *pool)
         else:
             stands.PEERS[name](lab)

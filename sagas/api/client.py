@@ -2,10 +2,10 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from sagas.api import answers
 from sagas.api.backend import (
@@ -26,6 +26,8 @@ from sagas.store.redis.store import RedisStore
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
+
+T = TypeVar("T")
 
 _ASYNC_BATCH = 50
 
@@ -157,21 +159,24 @@ class AsyncRunFinder:
     def __init__(self, finder: RunFinder) -> None:
         self._finder = finder
 
+    async def _call(self, function: Callable[[], T]) -> T:
+        return await self._finder._backend().engine.host.call_async(function)
+
     async def get(self, run_id: str) -> Run[Any]:
         """`Client.get`, for async code."""
-        return await asyncio.to_thread(self._finder.get, run_id)
+        return await self._call(partial(self._finder.get, run_id))
 
     async def find(self, *, key: str) -> Run[Any] | None:
         """`Client.find`, for async code."""
-        return await asyncio.to_thread(self._finder.find, key=key)
+        return await self._call(partial(self._finder.find, key=key))
 
     async def complete(self, key: str, output: object = None, *, by: str | None = None) -> Run[Any]:
         """`Client.complete`, for async code."""
-        return await asyncio.to_thread(self._finder.complete, key, output, by=by)
+        return await self._call(partial(self._finder.complete, key, output, by=by))
 
     async def reject(self, key: str, reason: str = "", *, by: str | None = None) -> Run[Any]:
         """`Client.reject`, for async code."""
-        return await asyncio.to_thread(self._finder.reject, key, reason, by=by)
+        return await self._call(partial(self._finder.reject, key, reason, by=by))
 
     async def runs(self, **filters: Unpack[Filters]) -> AsyncIterator[Run[Any]]:
         """`Client.runs`, for async code."""

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 import msgspec
 
@@ -30,6 +30,8 @@ from sagas.reports.build import ReportBuilder
 from sagas.reports.explain import explain
 from sagas.reports.models import Action, Event, Report, Summary, UndoPreview, report_on_demand
 
+P = ParamSpec("P")
+T = TypeVar("T")
 R = TypeVar("R")
 
 _NO_OUTPUT: Any = object()
@@ -621,6 +623,10 @@ class AsyncRun(Generic[R]):
     def __init__(self, run: Run[R]) -> None:
         self._run = run
 
+    async def _call(self, method: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
+        """For what mostly waits. What reads a whole history mostly computes, and gets a thread."""
+        return await self._run._backend.engine.host.call_async(partial(method, *args, **named))
+
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
         """`Run.wait`, for async code."""
         flow = self._run._waiting(timeout, until)
@@ -628,11 +634,11 @@ class AsyncRun(Generic[R]):
 
     async def report(self) -> Report[R]:
         """`Run.report`, for async code."""
-        return await asyncio.to_thread(self._run.report)
+        return await self._call(self._run.report)
 
     async def summary(self) -> Summary:
         """`Run.summary`, for async code."""
-        return await asyncio.to_thread(self._run.summary)
+        return await self._call(self._run.summary)
 
     async def why(self) -> list[str]:
         """`Run.why`, for async code."""
@@ -656,23 +662,23 @@ class AsyncRun(Generic[R]):
 
     async def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.approve`, for async code."""
-        return await asyncio.to_thread(self._run.approve, request_id, **options)
+        return await self._call(self._run.approve, request_id, **options)
 
     async def deny(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.deny`, for async code."""
-        return await asyncio.to_thread(self._run.deny, request_id, **options)
+        return await self._call(self._run.deny, request_id, **options)
 
     async def cancel(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.cancel`, for async code."""
-        return await asyncio.to_thread(self._run.cancel, **options)
+        return await self._call(self._run.cancel, **options)
 
     async def pause(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.pause`, for async code."""
-        return await asyncio.to_thread(self._run.pause, **options)
+        return await self._call(self._run.pause, **options)
 
     async def resume(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.resume`, for async code."""
-        return await asyncio.to_thread(self._run.resume, **options)
+        return await self._call(self._run.resume, **options)
 
     async def signal(
         self,
@@ -684,13 +690,11 @@ class AsyncRun(Generic[R]):
         **options: Unpack[DecisionOptions],
     ) -> Report[R]:
         """`Run.signal`, for async code."""
-        return await asyncio.to_thread(
-            self._run.signal, name, value, key=key, about=about, **options
-        )
+        return await self._call(self._run.signal, name, value, key=key, about=about, **options)
 
     async def abandon(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.abandon`, for async code."""
-        return await asyncio.to_thread(self._run.abandon, **options)
+        return await self._call(self._run.abandon, **options)
 
     async def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.redact`, for async code."""
@@ -698,15 +702,15 @@ class AsyncRun(Generic[R]):
 
     async def retry(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.retry`, for async code."""
-        return await asyncio.to_thread(self._run.retry, step_id, **options)
+        return await self._call(self._run.retry, step_id, **options)
 
     async def probe(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.probe`, for async code."""
-        return await asyncio.to_thread(self._run.probe, step_id, **options)
+        return await self._call(self._run.probe, step_id, **options)
 
     async def skip(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.skip`, for async code."""
-        return await asyncio.to_thread(self._run.skip, step_id, **options)
+        return await self._call(self._run.skip, step_id, **options)
 
     async def resolve(
         self,
@@ -718,7 +722,7 @@ class AsyncRun(Generic[R]):
     ) -> Report[R]:
         """`Run.resolve`, for async code."""
         resolve = self._run.resolve
-        return await asyncio.to_thread(resolve, step_id, landed=landed, output=output, **options)
+        return await self._call(resolve, step_id, landed=landed, output=output, **options)
 
     async def undo(
         self,
@@ -732,9 +736,7 @@ class AsyncRun(Generic[R]):
     ) -> Report[R]:
         """`Run.undo`, for async code."""
         undo = self._run.undo
-        return await asyncio.to_thread(
-            undo, last=last, to=to, only=only, key=key, force=force, **options
-        )
+        return await self._call(undo, last=last, to=to, only=only, key=key, force=force, **options)
 
     async def preview_undo(
         self,

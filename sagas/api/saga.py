@@ -191,9 +191,8 @@ class AsyncSaga(Generic[In, R]):
         meta: Meta | None = None,
     ) -> Run[R]:
         """`Saga.start`, for async code."""
-        return await asyncio.to_thread(
-            self._saga.start, input, key=key, by=by, reason=reason, meta=meta
-        )
+        start = partial(self._saga.start, input, key=key, by=by, reason=reason, meta=meta)
+        return await self._saga._backend().engine.host.call_async(start)
 
     async def start_many(
         self,

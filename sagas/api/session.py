@@ -3,7 +3,6 @@
 `Session` and `AsyncSession` are thin wrappers. The logic is in `session_driver.py`.
 """
 
-import asyncio
 from collections.abc import Coroutine, Generator
 from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
@@ -287,13 +286,13 @@ class AsyncSession:
 
     async def close(self) -> Report[None]:
         """`Session.close`, for async code."""
-        return await asyncio.to_thread(self._driver.close)
+        return await self._driver.host.call_async(self._driver.close)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._driver.join)
+        await self._driver.host.call_async(self._driver.join)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:

@@ -1,7 +1,6 @@
 """One caller's side of a session, written once as flows for callers with and without a loop."""
 
 import logging
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -38,6 +37,7 @@ from sagas.core.outcomes import final_outcome
 from sagas.core.plan import PlanDocument, RunPlan, SessionTerms
 from sagas.core.state import Phase, Ref, State
 from sagas.core.validation import require_label, require_meta, require_step_id
+from sagas.engine import yielding
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.build import describe
 from sagas.reports.models import Report
@@ -176,7 +176,7 @@ class SessionDriver:
         self._uses: Counter[str] = Counter()
         self._used: set[str] = set()
         self._refusals: list[SagaError] = []
-        self._lock = threading.Lock()
+        self._lock = yielding.Lock()
 
     def join(self) -> _SessionRun:
         """Start the session's run, or find the one that has its key."""

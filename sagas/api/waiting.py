@@ -4,7 +4,6 @@ A flow is a generator that makes blocking calls to the store, and yields when it
 `run_blocking` and `run_async` each drive a flow to its result.
 """
 
-import asyncio
 import math
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -52,11 +51,11 @@ def run_blocking(host: Host, flow: Flow[T]) -> T:
 
 
 async def run_async(host: Host, flow: Flow[T]) -> T:
-    """Drive a flow with its store calls in a thread, and its pauses on the event loop."""
+    """Drive a flow on the event loop."""
     over = False
 
     def close_if_over() -> None:
-        # A flow can't be closed while it runs. If cancelled then, it is closed by its thread.
+        # A flow can't be closed while it runs. If cancelled then, it is closed once it next pauses.
         if over:
             with suppress(ValueError):
                 flow.close()
@@ -68,7 +67,7 @@ async def run_async(host: Host, flow: Flow[T]) -> T:
             close_if_over()
 
     try:
-        while not isinstance(pause := await asyncio.to_thread(resume), StopIteration):
+        while not isinstance(pause := await host.call_async(resume), StopIteration):
             if pause.watch:
                 await pause.watch.sleep_async(pause.seconds)
             else:

@@ -69,6 +69,8 @@ class TaskSpec(NamedTuple):
     name: str
     timeout: float
     rate_limit: str | float | None
+    on_loop: bool | None = False
+    """Whether the async pool runs it on its event loop, or in a thread. `None` is either."""
 
 
 class Definition:
@@ -180,9 +182,13 @@ class Definition:
     def tasks(self) -> Iterator[TaskSpec]:
         for operation, action in self.actions.items():
             timeout = action.settings.policy.timeout / 1000
-            yield TaskSpec(call_name(self.name, operation), timeout, action.settings.rate_limit)
+            read = self.before.function if self.before and operation is DO else action.function
+            on_loop = action.function.signature.is_async and read.signature.is_async
+            name, rate = call_name(self.name, operation), action.settings.rate_limit
+            yield TaskSpec(name, timeout, rate, on_loop)
             if action.probe:
-                yield TaskSpec(call_name(self.name, operation, probe=True), timeout, None)
+                name = call_name(self.name, operation, probe=True)
+                yield TaskSpec(name, timeout, None, action.probe.signature.is_async)
 
     def note_use(self, saga: str, node: PlanStep) -> None:
         """Remember which arguments of this use are outside data, for `planned_args`."""

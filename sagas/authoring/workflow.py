@@ -101,7 +101,7 @@ class WorkflowVersion(Startable, WorkflowCode):
         return digest(self.task, source)
 
     def tasks(self) -> Iterator[TaskSpec]:
-        yield TaskSpec(self.task, self.declaration.do.timeout / 1000, None)
+        yield TaskSpec(self.task, self.declaration.do.timeout / 1000, None, on_loop=None)
 
     def execution(self) -> Execution:
         return Branches(self._bind)

@@ -33,6 +33,7 @@ _MODULES = {
     "server": "server keeper",
     "console": "console console-user",
     "guard": "guard",
+    "worker": "worker",
 }
 _OWN = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -44,7 +44,7 @@ class Target:
         return self._app is not None
 
     @cached_property
-    def shop(self) -> "Sagas":
+    def _shops(self) -> list["Sagas"]:
         if self._app is None:
             raise click.UsageError(
                 "this command needs the app's code. Give -A module:name before the command, "
@@ -53,7 +53,18 @@ class Target:
         # It brings in Celery, which a command on a bare store never needs.
         from sagas.cli import apps
 
-        shops = apps.load(self._app)
+        return apps.load(self._app)
+
+    @property
+    def celery_app(self) -> Any:
+        """A worker serves all the namespaces of its app."""
+        return (
+            self._shops[0]._app if len({shop._app for shop in self._shops}) == 1 else self.shop._app
+        )
+
+    @cached_property
+    def shop(self) -> "Sagas":
+        shops = self._shops
         flag_decides = self._flags["-A"] and self._flags["--namespace"] is None and len(shops) == 1
         if self._namespace is None or flag_decides:
             matching = shops

@@ -18,7 +18,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, wraps
-from typing import Any
+from typing import Any, TypeVar
+
+from sagas.engine import telemetry, yielding
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.02
 # The functions that wait for one thread, by module and name, and what each calls that thread.
@@ -83,11 +87,11 @@ class BackgroundWork:
             for task in self._gathered.copy() if time.monotonic() >= deadline else ():
                 self._gathered.discard(task)
                 task.get_loop().call_soon_threadsafe(task.cancel)
-            time.sleep(_POLL_SECONDS)
+            yielding.sleep(_POLL_SECONDS)
         # Or a client that polls in the background, with the call's context, would never let it end.
         self.close()
         while self.at_work and time.monotonic() < until:
-            time.sleep(_POLL_SECONDS)
+            yielding.sleep(_POLL_SECONDS)
 
 
 _current: ContextVar[BackgroundWork | None] = ContextVar("sagas_background_work", default=None)
@@ -115,6 +119,21 @@ def errors_behind(error: BaseException) -> Iterator[BaseException]:
             queue += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
 
 
+def as_job(function: Callable[[], T]) -> Callable[[], T]:
+    """Count a function as the call's work until it has run, as one given to a thread would be."""
+    if (work := _current.get()) is None:
+        return function
+    work.add_job(job := Future[None]())
+
+    def run() -> T:
+        try:
+            return function()
+        finally:
+            job.set_result(None)
+
+    return run
+
+
 def add_current_task() -> None:
     if (work := _current.get()) and (task := asyncio.current_task()):
         work.add_task(task)
@@ -124,7 +143,7 @@ class Task(asyncio.Task[Any]):
     """Counts as a call's background work once one of the call's own tasks gathers or shields it."""
 
     def __init__(self, *args: Any, **named: Any) -> None:
-        self._work = _current.get()
+        self._work, self.subject = _current.get(), telemetry.SUBJECT.get()
         super().__init__(*args, **named)
 
     def add_done_callback(

@@ -74,6 +74,7 @@ from sagas.engine.snapshot import (
     FRESH_SECONDS,
     Outgoing,
     Snapshot,
+    TimeReading,
     build_commit,
     decode_header,
     decode_step,
@@ -86,6 +87,7 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
+_REUSED_SECONDS = 0.01
 _COMMITS_AT_ONCE = 100
 _MISSES_BEFORE_LOADING_ALL = 7
 # A woken run may end at once and wake the next. One call must not work through a whole queue.
@@ -124,7 +126,7 @@ class Engine:
         self.namespace, self.lease = namespace, lease
         self.host, self.vault = host or Host(), vault or Vault()
         self._plans, self._parsed = PlanCache(store), Parsed()
-        self._time = Time(0, 0), -math.inf, -math.inf
+        self._time = TimeReading(Time(0, 0), -math.inf, -math.inf)
 
     def insist(self, call: Callable[[], T], patience: float = CALLER_PATIENCE) -> T:
         """Call the store, and retry while it is away. A refusal is raised at once."""
@@ -270,13 +272,42 @@ class Engine:
         return found
 
     def _now(self) -> Time:
-        """The store's time. In a burst of starts, a fresh reading saves a round trip."""
-        time, asked_at, heard_at = self._time
-        if (monotonic := self.host.monotonic()) - asked_at < FRESH_SECONDS:
-            return Time(time.now + max(int((monotonic - heard_at) * 1000), 0), time.skew)
-        time = self.insist(self.store.time)
-        self._time = time, monotonic, self.host.monotonic()
-        return time
+        time, _, heard_at = self._reading(CALLER_PATIENCE)
+        return Time(time.now + max(int((self.host.monotonic() - heard_at) * 1000), 0), time.skew)
+
+    def _reading(self, patience: float) -> TimeReading:
+        """A fresh reading of the store's clock. In a busy process it costs no round trip."""
+        if (before := self.host.monotonic()) - self._time.asked_at < _REUSED_SECONDS:
+            return self._time
+        carried = self.insist(self.store.carried_time, patience)
+        if carried and carried.asked_ago < FRESH_SECONDS:
+            # Each bound is taken from the side on which it can only be too wide.
+            heard_at = self.host.monotonic() - carried.heard_ago
+            reading = TimeReading(carried.time, before - carried.asked_ago, heard_at)
+        elif before - self._time.asked_at < FRESH_SECONDS:
+            return self._time
+        else:
+            time = self.insist(self.store.time, patience)
+            reading = TimeReading(time, before, self.host.monotonic())
+        self._time = reading
+        return reading
+
+    def moved_on(self, snapshot: Snapshot) -> Snapshot | None:
+        """A snapshot as of now, so that it need not be loaded again. `None` if that is better.
+
+        It is if other steps are under way, or a lease may have been renewed. The commit would fail.
+        """
+        monotonic, state = self.host.monotonic(), snapshot.state
+        if fresh := snapshot.at(monotonic):
+            return fresh
+        is_alone = len(state.header.active) <= 1 + state.plan.workflow
+        if not is_alone or monotonic - snapshot.asked_at >= state.header.lease / 3000:
+            return None
+        try:
+            later = snapshot.as_of(self._reading(patience=0))
+        except StoreUnavailable:
+            return None
+        return later.at(self.host.monotonic())
 
     def _first_commit(self, request: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace, *_ = request

@@ -8,17 +8,21 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context
 from functools import partial, wraps
 from typing import Any
 
 import greenlet
 
-from sagas.engine import background_work
+from sagas.engine import background_work, yielding
 from sagas.engine.forks import PerProcess
 
 log = logging.getLogger("sagas")
 
 Job = Callable[[], Any]
+
+# Hundreds of async steps may share them, which asyncio's few were not meant for.
+_THREADS = 32
 
 
 def gevent_has_patched(module: str) -> bool:
@@ -40,6 +44,8 @@ def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], An
     Django's async ORM is made of those. So it uses the task's own connections, which Celery
     closes between tasks, and on which the app's signal handlers may have set things up.
     """
+    if yielding.can_yield():
+        return _run_beside(coroutine, run_job)
     # Django refuses to work in a thread that has a loop running, as that of an async test has.
     asgiref = None if asyncio._get_running_loop() else sys.modules.get("asgiref.sync")
     caller = _CallingThread(run_job)
@@ -65,6 +71,24 @@ def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], An
             asgiref.SyncToAsync.threadlocal.task_context = None
 
 
+def _run_beside(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], Any]) -> Any:
+    """`run_on_loop`, from a greenlet of the loop. It borrows a thread if it comes to need one."""
+    asgiref = sys.modules.get("asgiref.sync")
+    borrowed = _BorrowedThread(run_job) if asgiref else None
+
+    async def main() -> Any:
+        background_work.add_current_task()
+        if asgiref:
+            asgiref.AsyncToSync.executors.current = borrowed
+        return await coroutine
+
+    try:
+        return yielding.wait_for_task(yielding.current_loop().create_task(main()))
+    finally:
+        if borrowed:
+            borrowed.give_back()
+
+
 class _CallingThread(Executor):
     def __init__(self, run_job: Callable[[Job], Any]) -> None:
         self._run_job = run_job
@@ -85,6 +109,9 @@ class _CallingThread(Executor):
 
     def serve_until(self, ending: Future[Any]) -> None:
         ending.add_done_callback(self._stop)
+        self._serve()
+
+    def _serve(self) -> None:
         while item := self._jobs.get():
             future, job = item
             if future.set_running_or_notify_cancel():
@@ -96,6 +123,24 @@ class _CallingThread(Executor):
     def _stop(self, _: object) -> None:
         self._serving = False
         self._jobs.put(None)
+
+
+class _BorrowedThread(_CallingThread):
+    """One thread, and so one database connection, from a call's first job to its end."""
+
+    _loan: Future[Any] | None = None
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
+        if self._serving and self._loan is None:
+            # With no context, or the loan itself would count as work that the call left running.
+            self._loan = Context().run(_for_loan.get().submit, self._serve)
+        return super().submit(function, *args, **named)
+
+    def give_back(self) -> None:
+        """Wait for any job that is under way, since it may yet have an effect."""
+        self._stop(None)
+        if self._loan and not self._loan.cancel():
+            yielding.wait_for_job(self._loan)
 
 
 class _Threads(ThreadPoolExecutor):
@@ -114,7 +159,7 @@ class _Threads(ThreadPoolExecutor):
 
 def _new_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+    loop.set_default_executor(_Threads(_THREADS, "asyncio"))
     loop.set_task_factory(
         lambda loop, work, **named: background_work.Task(work, loop=loop, **named)
     )
@@ -126,6 +171,11 @@ def _start_loop(loop: asyncio.AbstractEventLoop) -> None:
 
 
 _loop = PerProcess(_new_loop, _start_loop)
+_for_loan = PerProcess(lambda: _Threads(_THREADS, "sagas-orm"))
+
+
+def shared_loop() -> asyncio.AbstractEventLoop:
+    return _loop.get()
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -76,7 +76,8 @@ class Executor:
     ) -> None:
         self.code_digest = code_digest
         self.engine, self._find_code, self._invoke = engine, find_code, invoke
-        self._heartbeat = heartbeat or Heartbeat(engine)
+        self._own_heartbeat = Heartbeat(engine)
+        self._heartbeat = heartbeat or self._own_heartbeat
         self._turns = Turns(engine, invoke, code_digest, kept_workflows)
         self._polls = Polls(engine, find_code, invoke)
 
@@ -92,6 +93,19 @@ class Executor:
 
         With a relay, the worker goes on to make the run's next calls, for which no message is sent.
         """
+        try:
+            return self._handle(message, receipt, worker, task, relay)
+        finally:
+            self._own_heartbeat.expect_none()
+
+    def _handle(
+        self,
+        message: CallMessage,
+        receipt: SendReceipt,
+        worker: str,
+        task: str,
+        relay: Relay | None,
+    ) -> CallResult | None:
         with telemetry.About(message.run_id, message.slot):
             if message.number <= 0:
                 return self._polls.handle(
@@ -163,6 +177,7 @@ class Executor:
             wanted = read_before(engine, snapshot, wanted, self._invoke, _PATIENCE_BEFORE_CLAIM)
         if wanted is None:
             return None
+        self._own_heartbeat.expect(snapshot.state.header, slot)
         try:
             change = engine.change(
                 message.run_id,
@@ -170,7 +185,7 @@ class Executor:
                 # Giving up on a commit that may have been made would leave a needless doubt.
                 patience=math.inf,
                 # A claim dates from its snapshot, and slow validation must not eat the call's time.
-                snapshot=snapshot.at(engine.host.monotonic()),
+                snapshot=engine.moved_on(snapshot),
                 claimed=receipt,
             )
         except NotReplicated as error:
@@ -250,7 +265,7 @@ class Executor:
                 sure = isinstance(result.command, ReportCall) and not result.command.leaves_doubt
                 plain = sure and word in ("landed", "rejected") and not op.doubts
                 plain = plain or word in ("waiting", "returned")
-                known = call.snapshot.at(self.engine.host.monotonic()) if plain else None
+                known = self.engine.moved_on(call.snapshot) if plain else None
                 following = self._report(message, result, known, chain if plain else None)
                 if word in ("unknown", "error"):
                     said = f"The {'probe of' if slot.probe else 'call to'} {message.step} raised."
@@ -320,6 +335,7 @@ class Executor:
                     wanted = chain.next_call(before, draft, payloads)
                 if wanted:
                     claim, args = wanted.claim(chain.worker)
+                    self._own_heartbeat.expect(draft.header, claim.slot)
                     draft, payloads = and_then(draft, claim), payloads + args
             except NotLoaded:
                 break

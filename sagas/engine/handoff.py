@@ -29,6 +29,9 @@ LONGEST_SECONDS = 1.0
 class Relay(Protocol):
     """A worker's means of running a task for which there is no message."""
 
+    longest: float
+    """For how many seconds it may go from call to call."""
+
     def accepts(self, message: CallMessage) -> bool:
         """Whether a message for this call could have come here, and would have run at once."""
 
@@ -80,7 +83,7 @@ class HandOff(NamedTuple):
     ) -> WantedCall | None:
         """The call to claim together with a report that is decided, and not yet committed."""
         host, state = self.engine.host, report.state
-        if self.calls >= MOST_CALLS or host.monotonic() >= self.began_at + LONGEST_SECONDS:
+        if self.calls >= MOST_CALLS or host.monotonic() >= self.began_at + self.relay.longest:
             return None
         message = self._newly_queued(report)
         code = message and self.find_code(state.plan.step(message.step).step)

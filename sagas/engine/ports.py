@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +20,8 @@ from sagas.core.messages import Message
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan
 from sagas.core.readings import Reader
+from sagas.engine import background_work, yielding
+from sagas.engine.event_loop import gevent_has_patched
 
 # A run this small is loaded whole: one round trip beats several.
 WHOLE_RUN_BYTES = 8_192
@@ -171,12 +173,35 @@ class DueWork(NamedTuple):
     messages: list[bytes]
 
 
+T = TypeVar("T")
+
+
+class CarriedTime(NamedTuple):
+    """A reading of the store's clock that came with some round trip of this process."""
+
+    time: Time
+    asked_ago: float
+    """How many seconds ago that round trip began."""
+    heard_ago: float
+    """And ended."""
+
+
+class Renewal(NamedTuple):
+    run_id: str
+    lease: str
+    length: int
+    progress: bytes | None = None
+
+
 class Store(Protocol):
     """Every method raises `StoreUnavailable` when there is no answer, and may be called again."""
 
     def now(self) -> int: ...
 
     def time(self) -> Time: ...
+
+    def carried_time(self) -> CarriedTime | None:
+        """The newest such reading, if any. It needs no round trip."""
 
     def load(
         self, run_id: str, steps: Collection[str] | None = (), *, payloads: bool = True
@@ -217,10 +242,8 @@ class Store(Protocol):
     def ranks(self, run_id: str, queues: Sequence[str]) -> list[int | None]:
         """How many runs are ahead of this one in each queue, if it has joined that."""
 
-    def renew(
-        self, run_id: str, lease: str, length: int, progress: bytes | None = None
-    ) -> str | None:
-        """Extend a lease, and set the run's progress. Returns its head, if the lease is held."""
+    def renew(self, renewals: Sequence[Renewal]) -> list[str | None]:
+        """Extend leases, and set their runs' progress. Returns the head of each that is held."""
 
     def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         """At most so many due runs and unsent messages, which others won't get for a while.
@@ -279,7 +302,13 @@ class Host:
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+        yielding.sleep(seconds)
+
+    async def call_async(self, function: Callable[[], T]) -> T:
+        """Call the engine from async code. No thread is held while it waits for the store."""
+        if gevent_has_patched("threading"):
+            return await asyncio.to_thread(function)
+        return await yielding.in_greenlet(background_work.as_job(function))
 
     def idle(self, seconds: float, longest: float) -> None:
         """Sleep between two looks. A clock that knows nothing will happen may sleep longer."""

@@ -18,7 +18,7 @@ from sagas.core.late_answers import POLL, is_polled, poll_name
 from sagas.core.messages import Message, encode_message
 from sagas.core.state import Header, Hold, State, StepRecord
 from sagas.engine.plan_cache import addition_name
-from sagas.engine.ports import BrokerMessage, Commit, Locking, NewRun, SendReceipt, StoredRun
+from sagas.engine.ports import BrokerMessage, Commit, Locking, NewRun, SendReceipt, StoredRun, Time
 
 decode_header = msgspec.json.Decoder(Header).decode
 decode_step = msgspec.json.Decoder(StepRecord).decode
@@ -31,6 +31,14 @@ _encode = msgspec.json.Encoder().encode
 FRESH_SECONDS = 0.05
 _SMALL_PAYLOAD_BYTES = 2_048
 _MOST_RECENT = 8
+
+
+class TimeReading(NamedTuple):
+    """The store's time, as it was at some moment between two of this process's monotonic times."""
+
+    time: Time
+    asked_at: float
+    heard_at: float
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -62,6 +70,14 @@ class Snapshot(msgspec.Struct, frozen=True):
         stored, seconds = replace(self.stored, now=self.stored.now + passed), passed / 1000
         times = (self.asked_at + seconds, self.heard_at + seconds, self.carried + passed)
         return Snapshot(self.state, stored, *times)
+
+    def as_of(self, reading: "TimeReading") -> "Snapshot":
+        """This snapshot at a later reading of the clock. A commit shows if the run has changed."""
+        now, skew = reading.time
+        stored = replace(
+            self.stored, now=max(now + self.state.header.skew, self.stored.now), skew=skew
+        )
+        return Snapshot(self.state, stored, reading.asked_at, reading.heard_at)
 
     def after(self, commit: Commit, state: State) -> "Snapshot":
         """What a load would give now, unless someone else has committed too."""

@@ -14,7 +14,7 @@ from sagas.core.messages import CallMessage, Message
 from sagas.core.state import Header
 
 # Each thread and greenlet has its own, and an async step inherits its caller's.
-_subject: ContextVar[tuple[str, Slot | None] | None] = ContextVar("sagas_subject", default=None)
+SUBJECT: ContextVar[tuple[str, Slot | None] | None] = ContextVar("sagas_subject", default=None)
 _factory: Callable[..., logging.LogRecord] | None = None
 
 
@@ -29,10 +29,10 @@ class About:
     def __enter__(self) -> None:
         if logging.getLogRecordFactory() is not _factory:
             stamp_records()
-        self._token = _subject.set(self._subject)
+        self._token = SUBJECT.set(self._subject)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        _subject.reset(self._token)
+        SUBJECT.reset(self._token)
 
 
 def about_message(message: Message) -> About:
@@ -54,8 +54,8 @@ def _current_subject() -> tuple[str, Slot | None] | None:
     current = getcurrent()
     # A workflow's function has a context of its own. Its parent is the turn that is running it.
     if hasattr(current, "branches") and current.parent and current.parent.gr_context:
-        return current.parent.gr_context.get(_subject)
-    return _subject.get()
+        return current.parent.gr_context.get(SUBJECT)
+    return SUBJECT.get()
 
 
 def stamp_records() -> None:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +23,7 @@ import greenlet
 
 from sagas.engine.background_work import BackgroundWork, errors_behind
 from sagas.engine.event_loop import Job, gevent_has_patched, run_on_loop
+from sagas.engine.stopping import STOPPER, Stopper, TaskStopped
 
 
 class StepTimeout(BaseException):
@@ -64,7 +66,7 @@ def noting_interruption(
     *kinds: type[BaseException], own_process: bool = False
 ) -> Iterator[Interruption]:
     """Note whether any call that is made inside the block is interrupted."""
-    token = _interruption.set(noted := Interruption((*_STOPS, *kinds), own_process))
+    token = _interruption.set(noted := Interruption((*_STOPS, TaskStopped, *kinds), own_process))
     try:
         yield noted
     finally:
@@ -80,7 +82,11 @@ def call_within(function: Job, seconds: float, is_async: bool) -> Any:
         value = deadline.call(function)
         return _run_async(lambda: value, deadline) if inspect.iscoroutine(value) else value
     except BaseException as error:
-        if (stop := _stop_behind(error)) and (noted := _interruption.get()):
+        stop, stopper = _stop_behind(error), deadline.stopper
+        if stopper and stopper.stopped and not stop:
+            # A coroutine is stopped by cancelling it.
+            stop = stopper.stopped()
+        if stop and (noted := _interruption.get()):
             noted.happened = True
         if isinstance(error, (StepTimeout, *_STOPS)):
             raise
@@ -194,6 +200,7 @@ class _Deadline:
     def __init__(self, seconds: float | None) -> None:
         self._at = None if seconds is None else time.monotonic() + seconds
         self.struck = False
+        self.stopper = STOPPER.get()
 
     def left(self) -> float | None:
         return None if self._at is None else self._at - time.monotonic()
@@ -208,12 +215,22 @@ class _Deadline:
             return self._call_in_greenlet(function, left)
         if has_alarm():
             return self._call_with_alarm(function, left)
-        # A thread can't be interrupted. Its lease is renewed, and the run parks if it hangs.
+        if self.stopper:
+            return self._call_with_stopper(function, self.stopper, left)
+        # The threads pool interrupts nothing. The lease is renewed, and the run parks if it hangs.
         return function()
 
     def _strike(self, *_: object) -> None:
         self.struck = True
         raise StepTimeout
+
+    def _call_with_stopper(self, function: Job, stopper: Stopper, seconds: float) -> Any:
+        def strike() -> None:
+            self.struck = True
+            stopper.raise_inside(StepTimeout)
+
+        stopper.on_deadline, stopper.deadline = strike, time.monotonic() + seconds
+        return stopper.call(function)
 
     def _call_in_greenlet(self, function: Job, seconds: float) -> Any:
         caller = greenlet.getcurrent()
@@ -244,9 +261,15 @@ def _run_async(function: Job, deadline: _Deadline) -> Any:
         left = deadline.left()
         if left is not None and left <= 0:
             return None, StepTimeout()
-        limit = asyncio.timeout(left)
+        limit, stopper = asyncio.timeout(left), deadline.stopper
         try:
             async with limit:
+                if stopper and (task := asyncio.current_task()):
+                    stopper.cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
+                    # A step that this one calls on, or a thread of its, is not the pool's to stop.
+                    STOPPER.set(None)
+                    if stopper.stopped:
+                        raise stopper.stopped
                 return await function(), None
         except BaseException as error:
             # Handed over as a value, so that SystemExit is raised in the caller's thread.
@@ -257,6 +280,8 @@ def _run_async(function: Job, deadline: _Deadline) -> Any:
             return None, timeout
         finally:
             deadline.struck |= limit.expired()
+            if stopper:
+                stopper.cancel = None
 
     def run_job(job: Job) -> Any:
         # What the step asks for once it is cancelled is clean-up, which may finish.

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import cast
@@ -27,13 +28,16 @@ from sagas.engine import misses
 from sagas.engine.call import CallResult, ClaimedCall, Invoke, describe_error
 from sagas.engine.encryption import MissingKey
 from sagas.engine.engine import Engine
+from sagas.engine.forks import PerProcess
 from sagas.engine.masking import masking_for
 from sagas.engine.replay import Diverged, Replay
 from sagas.engine.snapshot import FRESH_SECONDS
 from sagas.engine.timeouts import StepTimeout, interrupting_spins, unswallowable_stops
+from sagas.engine.yielding import can_yield, in_thread
 
 KEPT = 256
 """How many suspended functions a process keeps. Any other is replayed from the top."""
+_lanes = PerProcess(lambda: [ThreadPoolExecutor(1, "sagas-workflows") for _ in range(4)])
 
 
 class Turns:
@@ -54,6 +58,12 @@ class Turns:
 
     def take(self, call: ClaimedCall, seconds: float = math.inf) -> CallResult:
         """Run the function as far as the run's outcomes take it, for at most `seconds`."""
+        if can_yield():
+            # A function that spins must not stop an event loop. A run keeps to one thread, where
+            # its function is suspended.
+            lanes = _lanes.get()
+            lane = lanes[hash(call.message.run_id) % len(lanes)]
+            return in_thread(partial(self.take, call, seconds), lane)
         key, slot = _key(call.message.run_id), call.slot
         timeout = min(call.snapshot.state.policy(slot.step, slot.operation).timeout / 1000, seconds)
         with self._lock:

@@ -12,9 +12,11 @@ from sagas.engine.ports import (
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
     BrokerMessage,
+    CarriedTime,
     Commit,
     CommitResult,
     DueWork,
+    Renewal,
     StoredRun,
     Time,
 )
@@ -53,6 +55,7 @@ class MemoryStore:
             lambda: clock() / 1000,
         )
         self._lock = threading.RLock()
+        self._carried: tuple[Time, float] | None = None
         self._runs: dict[str, _Run] = {}
         self._plans: dict[str, bytes] = {}
         self._starts: dict[str, tuple[str, str]] = {}
@@ -74,7 +77,15 @@ class MemoryStore:
 
     def time(self) -> Time:
         with self._lock:
-            return self._clock.read()
+            time = self._clock.read()
+            self._carried = time, self._clock.monotonic()
+            return time
+
+    def carried_time(self) -> CarriedTime | None:
+        if self._carried is None:
+            return None
+        ago = self._clock.monotonic() - self._carried[1]
+        return CarriedTime(self._carried[0], ago, ago)
 
     def _set_skew(self, old: int, new: int) -> bool:
         self._skew = new
@@ -224,7 +235,10 @@ class MemoryStore:
         for push in commit.pushes:
             self.push(push)
 
-    def renew(
+    def renew(self, renewals: Sequence[Renewal]) -> list[str | None]:
+        return [self._renew(*each) for each in renewals]
+
+    def _renew(
         self, run_id: str, lease: str, length: int, progress: bytes | None = None
     ) -> str | None:
         with self._lock:

@@ -4,6 +4,7 @@
 process, let time pass, or raise `StoreUnavailable`.
 """
 
+import asyncio
 import inspect
 import itertools
 import json
@@ -13,19 +14,22 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from sagas.core.errors import StoreUnavailable, WaitTimeout
 from sagas.core.messages import CallMessage, Message, decode_message, encode_message
 from sagas.engine import alerts
 from sagas.engine.engine import Engine
 from sagas.engine.executor import Executor
+from sagas.engine.handoff import LONGEST_SECONDS
 from sagas.engine.heartbeat import Lease
 from sagas.engine.keeper import Keeper
 from sagas.engine.ports import WHOLE_RUN_BYTES, BrokerMessage, Host, SendReceipt, StepCode, Store
 from sagas.engine.timeouts import run_async
 from sagas.store.memory import MemoryStore
 from sagas.testing.scheduler import Killed, Process, Scheduler
+
+T = TypeVar("T")
 
 _MOVES_TIMERS = ("commit", "commit_all", "take_due", "take_lost", "put_back")
 
@@ -203,6 +207,7 @@ def _pack(message: Message, receipt: SendReceipt) -> BrokerMessage:
 class _SimulatedRelay:
     def __init__(self, world: World, process: Process, queue: str) -> None:
         self._world, self._process, self._queue = world, process, queue
+        self.longest = LONGEST_SECONDS
 
     def accepts(self, message: CallMessage) -> bool:
         return self._world.route(message) == self._queue
@@ -245,6 +250,10 @@ class _SimulatedHost(Host):
 
     def sleep(self, seconds: float) -> None:
         self._clock.sleep(math.ceil(seconds * 1000))
+
+    async def call_async(self, function: Callable[[], T]) -> T:
+        # The virtual clock has greenlets of its own.
+        return await asyncio.to_thread(function)
 
     def idle(self, seconds: float, longest: float) -> None:
         next_at = self._clock.next_at

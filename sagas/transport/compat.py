@@ -13,6 +13,7 @@ from typing import Any
 
 import redis
 from celery import _state
+from kombu.utils import json
 
 log = logging.getLogger("sagas")
 
@@ -85,6 +86,29 @@ def release_channel(channel: Any) -> None:
     if transport is not None:
         transport.cycle.discard(channel)
         transport.close_channel(channel)
+
+
+def take_more(channel: Any, most: int) -> None:
+    """Deliver up to so many messages from the list that the channel's next BRPOP would take from.
+
+    The queues are not rotated. That BRPOP does it, so each queue in turn gets one such share.
+    """
+    queues, prefix = (
+        channel._queue_cycle.consume(len(channel.active_queues)),
+        channel.global_keyprefix,
+    )
+    lists = {
+        (prefix + channel._q_for_pri(queue, priority)).encode(): queue
+        for priority in channel.priority_steps
+        for queue in queues
+    }
+    if not lists:
+        return
+    connection = channel.client.connection
+    connection.send_command("LMPOP", len(lists), *lists, "RIGHT", "COUNT", most)
+    name, items = connection.read_response() or (b"", ())
+    for item in items:
+        channel.connection._deliver(json.loads(item.decode()), lists[name])
 
 
 class RefusesWhenClosed(Mixin):  # type: ignore[misc]

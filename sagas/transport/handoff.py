@@ -9,7 +9,10 @@ from celery.app import trace
 
 from sagas.core.messages import CallMessage
 from sagas.engine.call import CallResult
+from sagas.engine.handoff import LONGEST_SECONDS
+from sagas.engine.stopping import STOPPER
 from sagas.engine.timeouts import Interruption
+from sagas.engine.yielding import can_yield
 from sagas.transport.messages import describe, identify, task_name
 from sagas.transport.publish import Publisher
 
@@ -19,6 +22,8 @@ STATE_HEADER = "sagas_terms"
 HANDED_OFF_CALL = "sagas_work"
 # Handed-off calls run under the first task's hard time limit. Their own may be this much longer.
 _SPARE_SECONDS = 120
+# A chain on the event loop holds one slot of hundreds, and at full load it waits for the CPU.
+_LONGEST_ON_LOOP = 10.0
 
 
 class WorkerState(NamedTuple):
@@ -71,6 +76,8 @@ class TaskRelay:
         self._namespace, self._publisher, self._stopping = namespace, publisher, stopping
         self._worker = WorkerState(*getattr(self._request, STATE_HEADER))
         self._parent, self._broker_is_away = self._request.id, False
+        self._stopper, self._on_loop = STOPPER.get(), can_yield()
+        self.longest = _LONGEST_ON_LOOP if self._on_loop else LONGEST_SECONDS
 
     def accepts(self, message: CallMessage) -> bool:
         name = task_name(self._namespace, message.task)
@@ -78,6 +85,8 @@ class TaskRelay:
         if task is None or self._stopping or self._broker_is_away:
             return False
         if name in self._worker.rate_limited or self._interruption.happened:
+            return False
+        if self._stopper and (self._stopper.stopped or task.runs_on_loop() is (not self._on_loop)):
             return False
         # `task_annotations` can remove a task's time limit, and then the pool's applies.
         limit, first_limit = task.time_limit, self._first.time_limit

@@ -14,6 +14,7 @@ from sagas.core.messages import CallMessage, Message
 from sagas.engine.forks import PerProcess
 from sagas.engine.lost_calls import LostCall
 from sagas.engine.ports import SendReceipt
+from sagas.engine.yielding import off_loop
 from sagas.transport.messages import describe, identify, name_of, new_task_id, write_body
 
 T = TypeVar("T")
@@ -149,6 +150,7 @@ class Publisher:
         except Exception as error:
             log.debug("The broker could not be looked at: %s", type(error).__name__)
 
+    @off_loop
     def _with_producer(self, use: Callable[[Any], T]) -> T:
         idle = self._idle.get()
         # One more try replaces a connection that has gone stale. After that, a keeper resends.

@@ -50,6 +50,7 @@ class Tasks:
         self.stopping = StopFlag()
         self._registered: dict[str, Callable[..., object]] = {}
         """For each task's name, what puts it on an app."""
+        self._on_loop: dict[str, bool | None] = {}
         self._reporter = Reporter()
         self._sagas_id = prefork.register(self, app, namespace)
         self._in_prefork = False
@@ -91,8 +92,11 @@ class Tasks:
     def register_calls(self, specs: Iterable[TaskSpec]) -> None:
         for spec in specs:
             limit = 2 * spec.timeout + _KILL_GRACE_SECONDS
+            name = task_name(self._namespace, spec.name)
+            # A step may gain a plain `before` function after its task was registered.
+            self._on_loop[name] = spec.on_loop
             self._register(
-                task_name(self._namespace, spec.name),
+                name,
                 self._run_call,
                 rate_limit=spec.rate_limit or 0,
                 # The app's own limits are meant for its own tasks.
@@ -102,6 +106,7 @@ class Tasks:
                 Strategy=staticmethod(receive),
                 reporter=self._reporter,
                 hands_off=self._handoff,
+                runs_on_loop=staticmethod(partial(self._on_loop.get, name)),
                 report_death=staticmethod(self._report_death),
                 report_missing=staticmethod(self._report_missing),
             )
@@ -128,10 +133,11 @@ class Tasks:
             self._reporter.submit(partial(self._report_unknown_task, message, hostname))
 
     def held_back(self, consumer: Any) -> list[tuple[Message, SendReceipt]]:
-        """Return the messages that wait here for a rate limit, so they aren't resent as lost."""
+        """Return the messages that wait here for their turn, so they aren't resent as lost."""
         buckets = dict(getattr(consumer, "task_buckets", {}))
-        ours = (bucket for name, bucket in buckets.items() if bucket and name in self._registered)
-        return [read_body(request.args) for bucket in ours for request, _ in bucket.contents.copy()]
+        held = [each for bucket in buckets.values() if bucket for each, _ in bucket.contents.copy()]
+        held += getattr(getattr(consumer, "pool", None), "waiting_requests", list)()
+        return [read_body(request.args) for request in held if request.type in self._registered]
 
     def _register(self, name: str, run: Callable[[Any, Any], Any], **options: Any) -> None:
         prefork.note_importer()

@@ -24,11 +24,10 @@ _SOCKET_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_che
 def tune(app: Any) -> None:
     """Fill in what the app has left unset."""
     conf = app.conf
-    if not _is_set(conf, "broker_channel_error_retry"):
-        _set(conf, "broker_channel_error_retry", True)
+    set_default(conf, "broker_channel_error_retry", True)
     if _broker_is_redis(app):
         # The keeper replaces a step's lost message, so the broker need not keep a copy.
-        _set(conf, _OPTIONS, {**_SOCKET_OPTIONS, "ack_emulation": False, **conf[_OPTIONS]})
+        set_setting(conf, _OPTIONS, {**_SOCKET_OPTIONS, "ack_emulation": False, **conf[_OPTIONS]})
 
 
 def risky_settings(app: Any) -> list[RiskySetting]:
@@ -76,7 +75,12 @@ def _is_set(conf: Any, name: str) -> bool:
     return any(map(conf.value_set_for, (name, name.upper(), _prefixed(conf, name))))
 
 
-def _set(conf: Any, name: str, value: object) -> None:
+def set_default(conf: Any, name: str, value: object) -> None:
+    if not _is_set(conf, name):
+        set_setting(conf, name, value)
+
+
+def set_setting(conf: Any, name: str, value: object) -> None:
     for spelling in {name, _prefixed(conf, name)}:
         conf[spelling] = value
 

@@ -12,6 +12,7 @@ import pytest
 
 from saga_workers.processes import clean_env
 from sagas import Client, InvalidInput, InvalidPlan, Run, StoreUnavailable
+from sagas.engine.ports import Renewal
 from sagas.store.redis.local import LOOPBACK, LocalRedis, free_port
 from sagas.store.redis.store import RedisStore
 from tests.matrix.servers import SLOTS, Cluster, Servers, client, open_servers, order, slot_of, url
@@ -109,13 +110,13 @@ def test_nothing_is_written_while_the_slot_moves_and_then_all_goes_to_its_new_ma
     for _ in cluster.move(name, old, new):
         # At the first pause, every key that this names is still there.
         with pytest.raises(StoreUnavailable, match="its slot is being moved"):
-            writer.renew("r", "l", 10)
+            writer.renew([Renewal("r", "l", 10)])[0]
     # Their connections are still to the old master, which would answer these gladly.
     for ask in (lambda: asker.ask("INFO"), clock.now):
         with pytest.raises(StoreUnavailable, match="its slot has a new master"):
             ask()
     assert asker.ask("INFO")["tcp_port"] == new
-    assert writer.renew("r", "l", 10)
+    assert writer.renew([Renewal("r", "l", 10)])[0]
 
 
 def test_a_cluster_that_is_down_is_an_outage_and_not_a_server_that_hides_its_settings(

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagas.core.limits import FORMAT
-from sagas.engine.ports import WHOLE_RUN_BYTES, CommitResult, SendReceipt, Store
+from sagas.engine.ports import WHOLE_RUN_BYTES, CommitResult, Renewal, SendReceipt, Store
 from tests.store.commits import draft, eventually, load, put
 
 # So long that nothing falls due, and no gap opens, while a test runs.
@@ -16,7 +16,7 @@ def test_what_was_never_stored_is_absent(store: Store) -> None:
     assert (store.load("r"), store.status("r"), store.plan("h"), store.find("k")) == (None,) * 4
     assert (store.journal("r", 5), store.page(None, None, None)) == ([], [])
     assert (store.payloads("r", ["p"]), store.waiting_queues()) == ({}, {})
-    assert not store.renew("r", "lease", 1)
+    assert not store.renew([Renewal("r", "lease", 1)])[0]
 
 
 def test_commits_append_and_their_bytes_come_back_unchanged(store: Store) -> None:
@@ -115,11 +115,11 @@ def test_one_commit_may_write_every_step_of_the_longest_run(store: Store) -> Non
 def test_a_lease_is_renewed_until_it_is_ended(store: Store) -> None:
     born = put(store, leases={"a": 5, "b": 6})
     expiry = draft(store, ended_leases=["a"])
-    assert store.renew("r", "a", HOUR)
+    assert store.renew([Renewal("r", "a", HOUR)])[0]
     assert born.now <= load(store).leases["a"] - HOUR <= store.now()
     assert store.commit(expiry) is CommitResult.STALE
     put(store, ended_leases=["a"])
-    assert not store.renew("r", "a", HOUR)
+    assert not store.renew([Renewal("r", "a", HOUR)])[0]
     assert (load(store).leases, load(store).entries) == ({"b": 6}, 2)
 
 
@@ -277,8 +277,12 @@ def test_a_poll_changes_a_run_and_owes_a_message_with_no_entry(store: Store) -> 
 
 def test_progress_is_set_under_a_lease_and_erased_with_the_payloads(store: Store) -> None:
     born = put(store, leases={"a": 5}, payloads={"big": b"x" * WHOLE_RUN_BYTES * 2})
-    assert store.renew("r", "a", HOUR, b"1") == store.renew("r", "a", HOUR) == born.head
-    assert store.renew("r", "lost", HOUR, b"2") is None
+    assert (
+        store.renew([Renewal("r", "a", HOUR, b"1")])[0]
+        == store.renew([Renewal("r", "a", HOUR)])[0]
+        == born.head
+    )
+    assert store.renew([Renewal("r", "lost", HOUR, b"2")])[0] is None
     assert load(store).progress == load(store, None).progress == b"1"
     put(store, erase=True)
     assert load(store).progress is None

@@ -13,7 +13,7 @@ import pytest
 import redis
 
 from sagas import InvalidInput, StoreUnavailable
-from sagas.engine.ports import CommitResult, NotReplicated
+from sagas.engine.ports import CommitResult, NotReplicated, Renewal
 from sagas.store.redis.connection import connect, masked
 from sagas.store.redis.local import LocalRedis, find_server, free_port
 from sagas.store.redis.store import RedisStore
@@ -79,7 +79,7 @@ def test_a_full_redis_refuses_before_any_write_and_is_still_read(on_redis: Redis
 def test_every_key_is_in_its_namespace_and_none_expires(server: LocalRedis) -> None:
     store = RedisStore(server.url[:-1] + "1", "mine")
     put(store, key="k", wake_at=1, leases={"l": 1}, messages={b"m": "q"}, claimed=("q", 1))
-    store.renew("r", "l", 10)
+    store.renew([Renewal("r", "l", 10)])[0]
     store.take_due(10, runs=1, messages=1)
     store.take_lost("q", store.now() + 1, 10, 1)
     keys = store.client.keys()

@@ -3,80 +3,20 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
 import redis
-from hiredis import pack_command
 
 from sagas.core.errors import StoreUnavailable
-from sagas.engine.forks import PerProcess
 from sagas.engine.ports import NotReplicated
+from sagas.engine.yielding import off_loop
 from sagas.store.redis.cluster import Redirected, Shard
-from sagas.store.redis.connection import locate, open_client, take_connection
+from sagas.store.redis.connection import locate, open_client
 from sagas.store.redis.keys import Keys
-from sagas.store.redis.scripts import Script
-
-# Any longer idle, a connection goes through the pool, which checks that it is still open.
-_TRUSTED_SECONDS = 0.05
-
-
-class FastPath:
-    """Sends commands on redis-py's connections, without its client.
-
-    The client's bookkeeping around a command costs more than Redis takes to run it.
-    """
-
-    def __init__(self, pool: Any) -> None:
-        self._pool = pool
-        self._idle = PerProcess(list[tuple[Any, float]])
-
-    def send(self, words: tuple[Any, ...]) -> Any:
-        [reply] = self.send_all([words])
-        if isinstance(reply, redis.ResponseError):
-            raise reply
-        return reply
-
-    def send_all(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """In one round trip. A command that Redis refuses has its error as its reply."""
-        request = b"".join(map(pack_command, commands))
-        idle = self._idle.get()
-        connection = self._take(idle)
-        try:
-            connection.send_packed_command((request,), check_health=False)
-            replies = [_read(connection) for _ in commands]
-        except BaseException:
-            connection.disconnect()
-            self._pool.release(connection)
-            self.let_go()
-            raise
-        idle.append((connection, time.monotonic()))
-        return replies
-
-    def let_go(self) -> None:
-        """Give the idle connections back to the pool."""
-        idle = self._idle.get()
-        with suppress(IndexError):
-            while True:
-                self._pool.release(idle.pop()[0])
-
-    def _take(self, idle: list[tuple[Any, float]]) -> Any:
-        try:
-            connection, used_at = idle.pop()
-        except IndexError:
-            return take_connection(self._pool)
-        if time.monotonic() - used_at < _TRUSTED_SECONDS:
-            return connection
-        self._pool.release(connection)
-        return take_connection(self._pool)
-
-
-def _read(connection: Any) -> Any:
-    try:
-        return connection.read_response()
-    except redis.ResponseError as error:
-        return error
-
+from sagas.store.redis.round_trips import Command, Rider, RoundTrips, Trip
+from sagas.store.redis.scripts import READ_CLOCK, Script
 
 # A Sentinel that is down would otherwise cost every claim a timeout.
 _SHUN_SECONDS = 10
@@ -131,6 +71,17 @@ _ASK_AGAIN_SECONDS = 60
 _KEYLESS = ("TIME", "INFO", "CONFIG GET")
 
 
+_WRITTEN = (b"committed", b"key_taken")
+
+
+class ClockTrip(NamedTuple):
+    """What Redis said of its clock, between two moments of `time.monotonic`."""
+
+    reply: list[int]
+    asked_at: float
+    heard_at: float
+
+
 class StoreClient:
     """Runs commands and scripts. Whatever goes wrong is raised as `StoreUnavailable`."""
 
@@ -154,7 +105,14 @@ class StoreClient:
             self._shard.steer(self.client.connection_pool)
         self._sentinel_check = SentinelCheck(self.client.connection_pool) if watched else None
         # Under Sentinel, the pool has to see each connection, to drop those to an old master.
-        self._fast_path = None if watched else FastPath(self.client.connection_pool)
+        trips = partial(RoundTrips, self.client.connection_pool, keeps_connections=not watched)
+        clock = Rider(
+            lambda: self._by_hash(READ_CLOCK, [self.keys.server]), self._note_clock, False
+        )
+        # WAIT speaks only for the writes of its own connection, so the two travel together.
+        wait = Rider(lambda: ("WAIT", self.min_replicas, _REPLICA_WAIT_MS), self._confirm, True)
+        self._plain, self._replicated = trips(clock), trips(wait)
+        self._carried: ClockTrip | None = None
 
     def _on_connect(self, connection: Any) -> None:
         connection.on_connect()
@@ -175,8 +133,7 @@ class StoreClient:
             self._pushes.clear()
         if isinstance(error, redis.TimeoutError | redis.ReadOnlyError | Redirected):
             # The idle connections lead the same way: into silence, or to a demoted master.
-            if self._fast_path:
-                self._fast_path.let_go()
+            self._let_go()
             self.client.connection_pool.disconnect(inuse_connections=False)
         return StoreUnavailable(
             f"the store at {self.address} is unavailable: {str(error).rstrip('.')}."
@@ -186,6 +143,12 @@ class StoreClient:
         with self._reaching():
             return self._execute(words)
 
+    def read(self, *words: Any) -> Any:
+        """`command`, for one that names a key and whose reply needs no parsing."""
+        with self._reaching():
+            return self._send(words)
+
+    @off_loop
     def _execute(self, words: tuple[Any, ...]) -> Any:
         if not (self._shard.in_cluster and words[0] in _KEYLESS):
             return self.client.execute_command(*words)
@@ -194,6 +157,10 @@ class StoreClient:
 
     def script(self, script: Script, keys: Sequence[str], *args: Any) -> Any:
         return self._run(script, keys, *args)
+
+    def _by_hash(self, script: Script, keys: Sequence[str], *args: Any) -> Command:
+        script, keys = self._shard.prepare(script, keys)
+        return ("EVALSHA", script.sha, len(keys), *keys, *args)
 
     def _run(self, script: Script, keys: Sequence[str], *args: Any, wait: bool = False) -> Any:
         send = self._send_and_wait if wait else self._send
@@ -206,28 +173,37 @@ class StoreClient:
         except (redis.RedisError, OSError) as error:
             raise self._unavailable(error) from error
 
-    def _send(self, words: tuple[Any, ...]) -> Any:
-        if self._fast_path and not (self._shard.in_cluster and words[0] in _KEYLESS):
-            return self._fast_path.send(words)
-        return self._execute(words)
+    def _send(self, words: Command) -> Any:
+        if self._shard.in_cluster and words[0] in _KEYLESS:
+            return self._execute(words)
+        [reply] = self._plain.send_all([words])
+        if isinstance(reply, redis.ResponseError):
+            raise reply
+        return reply
 
-    def _send_and_wait(self, words: tuple[Any, ...]) -> Any:
-        # WAIT speaks only for the writes of its own connection, so the two travel together.
-        with self.client.pipeline(transaction=False) as pipeline:
-            if self._sentinel_check:
-                pipeline.connection = take_connection(self.client.connection_pool)
-                address = (pipeline.connection.host, pipeline.connection.port)
-            pipeline.execute_command(*words)
-            pipeline.execute_command("WAIT", self.min_replicas, _REPLICA_WAIT_MS)
-            reply, replicas = pipeline.execute(raise_on_error=False)
+    def _note_clock(self, trip: Trip) -> None:
+        # If Redis lacks the script, whoever next needs the time asks for it, which loads that.
+        if isinstance(trip.reply, list):
+            self._carried = ClockTrip(trip.reply, trip.asked_at, time.monotonic())
+
+    def _confirm(self, trip: Trip) -> int | Exception:
+        """How many replicas have the trip's writes, or why they can't be relied on."""
+        if self._sentinel_check and any(reply in _WRITTEN for reply in trip.replies):
+            try:
+                self._sentinel_check.require_master((trip.connection.host, trip.connection.port))
+            except redis.ConnectionError as error:
+                return error
+        return trip.reply if isinstance(trip.reply, int) else 0
+
+    def _send_and_wait(self, words: Command) -> Any:
+        reply, confirmed = self._replicated.send_all([words])
         if isinstance(reply, Exception):
             raise reply
-        if reply not in (b"committed", b"key_taken"):
+        if reply not in _WRITTEN:
             return reply
-        if self._sentinel_check:
+        if isinstance(confirmed, Exception):
             # As after a lost reply, the engine sends this commit again, to whoever is master then.
-            self._sentinel_check.require_master(address)
-        confirmed = replicas if isinstance(replicas, int) else 0
+            raise confirmed
         if confirmed < self.min_replicas:
             raise NotReplicated(
                 f"the store at {self.address} took the change, but only {confirmed} of "
@@ -259,6 +235,9 @@ class StoreClient:
         return allowed
 
     def close(self) -> None:
-        if self._fast_path:
-            self._fast_path.let_go()
+        self._let_go()
         self.client.close()
+
+    def _let_go(self) -> None:
+        self._plain.let_go()
+        self._replicated.let_go()

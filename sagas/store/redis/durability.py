@@ -169,6 +169,7 @@ class ServerWatch:
         self.refusal: str | None = None
         self._room = self._allowance = math.inf
         self._checked_at, self._connects = -math.inf, 0
+        self._began_at = -math.inf
         self._claims = self._sweeping = self._complained = self._has_no_log = False
 
     def require_durable(self) -> None:
@@ -227,6 +228,7 @@ class ServerWatch:
         store = self._store
         while True:
             began, connects, claims = time.monotonic(), store.connects, self._claims
+            self._began_at = began
             seen = self._read()
             refused = refusal(store.address, seen.settings, self.mode, known=bool(seen.server))
             lapsed = claims and bool(unsafe(seen.settings, self.mode))
@@ -260,7 +262,11 @@ class ServerWatch:
 
     def _is_stale(self) -> bool:
         reconnected = self._connects != self._store.connects
-        return reconnected or time.monotonic() - self._checked_at >= FRESH_SECONDS
+        now = time.monotonic()
+        # Hundreds of calls need not all make a routine check that one of them has just begun.
+        routine = now - self._checked_at < 2 * FRESH_SECONDS
+        newest = max(self._checked_at, self._began_at) if routine else self._checked_at
+        return reconnected or now - newest >= FRESH_SECONDS
 
     def _read(self) -> _Reading:
         """The id comes first. If the server changes after that, the commit script says so."""

@@ -1,8 +1,12 @@
 """The Redis store. Python decides, Lua commits: nothing here holds any policy."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
+
+import redis
 
 from sagas.core.enums import Status
 from sagas.core.errors import NotDurable, StoreFull, StoreUnavailable
@@ -11,17 +15,21 @@ from sagas.engine.ports import (
     PAGE_ITEMS,
     TOPIC_MEMORY,
     WHOLE_RUN_BYTES,
+    CarriedTime,
     Commit,
     CommitResult,
     DueWork,
     Durability,
     MustHold,
+    Renewal,
     StoredRun,
     Time,
 )
+from sagas.engine.snapshot import FRESH_SECONDS
+from sagas.engine.yielding import in_thread, off_loop
 from sagas.store.clock import ClockReading, SteadyClock
 from sagas.store.redis import scripts
-from sagas.store.redis.client import StoreClient
+from sagas.store.redis.client import ClockTrip, StoreClient
 from sagas.store.redis.durability import ServerWatch
 from sagas.store.redis.keys import Keys
 from sagas.store.redis.tombstones import Tombstones
@@ -46,12 +54,23 @@ class RedisStore(StoreClient):
         self.watch = ServerWatch(self, durability)
         self.tombstones = Tombstones(self)
         self._clock = SteadyClock(self._read_clock, self._set_skew)
+        self._checked: tuple[ClockTrip, Time] | None = None
 
     def now(self) -> int:
         return self.time().now
 
     def time(self) -> Time:
         return self._clock.read()
+
+    def carried_time(self) -> CarriedTime | None:
+        trip, checked = self._carried, self._checked
+        if trip is None or time.monotonic() - trip.asked_at >= FRESH_SECONDS:
+            return None
+        if checked is None or checked[0] is not trip:
+            asked = self._clock.monotonic() - (time.monotonic() - trip.asked_at)
+            checked = self._checked = trip, self._clock.check(ClockReading(*trip.reply), asked)
+        now = time.monotonic()
+        return CarriedTime(checked[1], now - trip.asked_at, now - trip.heard_at)
 
     def wall_clock(self) -> int:
         """The server's own time, read with no script."""
@@ -146,36 +165,40 @@ class RedisStore(StoreClient):
         key, found = self.keys.journal(run_id), list[bytes]()
         while (first := skip + len(found)) < entries:
             last = min(first + PAGE_ITEMS, entries) - 1
-            if page := self.command("LRANGE", key, first, last):
+            if page := self.read("LRANGE", key, first, last):
                 found += page
                 continue
-            with self._reaching(), self.client.pipeline() as pipeline:
-                pipeline.hexists(self.keys.run(run_id), "digest").lindex(key, first)
-                if not any(pipeline.execute()):
-                    break
+            if not self._has_entry(run_id, first):
+                break
             if tombstone := self.tombstones.at(run_id):
                 return self.tombstones.copy(tombstone).journal[skip:entries]
         return found
 
+    @off_loop
+    def _has_entry(self, run_id: str, number: int) -> bool:
+        """Whether the journal has it, here or in the archive."""
+        with self._reaching(), self.client.pipeline() as pipeline:
+            pipeline.hexists(self.keys.run(run_id), "digest")
+            return any(pipeline.lindex(self.keys.journal(run_id), number).execute())
+
     def plan(self, plan_hash: str) -> bytes | None:
-        text: bytes | None = self.command("HGET", self.keys.plans, plan_hash)
+        text: bytes | None = self.read("HGET", self.keys.plans, plan_hash)
         archive = self.tombstones.archive
-        return archive.plan(plan_hash) if text is None and archive else text
+        return in_thread(partial(archive.plan, plan_hash)) if text is None and archive else text
 
     def status(self, run_id: str) -> str | None:
-        with self._reaching():
-            status = self._send(("HGET", self.keys.run(run_id), "status"))
+        status = self.read("HGET", self.keys.run(run_id), "status")
         return status.decode() if status else None
 
     def find(self, key: str) -> tuple[str, str] | None:
-        found = self.command("HGET", self.keys.starts, key)
+        found = self.read("HGET", self.keys.starts, key)
         if found is None:
             return None
         run_id, fingerprint = found.decode().split()
         return run_id, fingerprint
 
     def find_call(self, key: str) -> str | None:
-        found: bytes | None = self.command("HGET", self.keys.calls, key)
+        found: bytes | None = self.read("HGET", self.keys.calls, key)
         return found.decode() if found else None
 
     def page(self, status: str | None, saga: str | None, before: str | None) -> list[str]:
@@ -199,17 +222,16 @@ class RedisStore(StoreClient):
 
     def commit_all(self, commits: Sequence[Commit]) -> list[CommitResult]:
         self._admit(commits)
-        if not self._fast_path or self.min_replicas or len(commits) < 2:
+        if self.min_replicas or len(commits) < 2:
             return [self._commit(commit) for commit in commits]
         # The first sees to it that Redis has the script and the plan.
         first, rest, commands = self._commit(commits[0]), commits[1:], []
         server = self._server_for(rest)
         for commit in rest:
             keys, args = commit_keys(self.keys, commit), commit_args(commit, server, b"")
-            script, named = self._shard.prepare(scripts.COMMIT, keys)
-            commands.append(("EVALSHA", script.sha, len(named), *named, *args))
+            commands.append(self._by_hash(scripts.COMMIT, keys, *args))
         with self._reaching():
-            replies = zip(rest, self._fast_path.send_all(commands), strict=True)
+            replies = zip(rest, self._plain.send_all(commands), strict=True)
         return [first, *(_RESULTS.get(reply) or self._commit(commit) for commit, reply in replies)]
 
     def _commit(self, commit: Commit) -> CommitResult:
@@ -270,13 +292,26 @@ class RedisStore(StoreClient):
         ranks = self._run(scripts.RANKS, [self.keys.lock(name) for name in queues], run_id)
         return [None if rank < 0 else rank for rank in ranks]
 
-    def renew(
-        self, run_id: str, lease: str, length: int, progress: bytes | None = None
-    ) -> str | None:
-        keys = (self.keys.run(run_id), self.keys.leases(run_id), self.keys.server)
-        now, shown = self.now(), [progress] if progress else []
-        head: bytes | None = self._run(scripts.RENEW, keys, lease, now + length, now, *shown)
-        return head.decode() if head else None
+    def renew(self, renewals: Sequence[Renewal]) -> list[str | None]:
+        k, now, calls = self.keys, self.now(), []
+        for run_id, lease, length, progress in renewals:
+            keys, shown = (
+                (k.run(run_id), k.leases(run_id), k.server),
+                [progress] if progress else [],
+            )
+            calls.append((keys, (lease, now + length, now, *shown)))
+        with self._reaching():
+            replies = self._plain.send_all(
+                [self._by_hash(scripts.RENEW, c[0], *c[1]) for c in calls]
+            )
+        for number, (keys, args) in enumerate(calls):
+            if isinstance(replies[number], redis.exceptions.NoScriptError):
+                replies[number] = self._run(scripts.RENEW, keys, *args)
+        refusals = [reply for reply in replies if isinstance(reply, Exception)]
+        if refusals and len(refusals) == len(replies):
+            raise self._unavailable(refusals[0]) from refusals[0]
+        # One that alone was refused is not known to be lost, so it is tried again in its turn.
+        return [head.decode() if isinstance(head, bytes) else head and "" for head in replies]
 
     def take_due(self, lease: int, *, runs: int, messages: int) -> DueWork:
         if runs:
@@ -294,6 +329,7 @@ class RedisStore(StoreClient):
         keys = (self.keys.messages, self.keys.queues)
         self._run(scripts.MARK_SENT, keys, now, *chain.from_iterable(messages.items()))
 
+    @off_loop
     def drop_messages(self, messages: Collection[bytes]) -> None:
         if not messages:
             return

@@ -14,6 +14,7 @@ from sagas.engine.ports import (
     RunCopy,
     StoredRun,
 )
+from sagas.engine.yielding import off_loop
 from sagas.store.redis import scripts
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Tombstones:
             return None
         return Tombstone(run_id, int(revision), head.decode(), int(commits), digest.decode())
 
+    @off_loop
     def copy(self, tombstone: Tombstone) -> RunCopy:
         """The archive's copy of the run, which may be newer than the tombstone."""
         run_id = tombstone.run_id

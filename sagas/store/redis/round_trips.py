@@ -1,0 +1,189 @@
+"""Group commit: the commands that a process has ready go to Redis in one round trip.
+
+Redis syncs its log once for all that it reads together. A caller who is alone sends its own
+command. The others queue theirs for one thread, so no caller's interruption can fail another's.
+"""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import redis
+from hiredis import pack_command
+
+from sagas.engine.forks import PerProcess
+from sagas.engine.yielding import Pause, can_yield, wake
+from sagas.store.redis.connection import take_connection
+
+Command = tuple[Any, ...]
+
+# Any longer idle, a connection goes through the pool, which checks that it is still open.
+_TRUSTED_SECONDS = 0.05
+_LINGER_SECONDS = 5.0
+# Redis serves nobody else while it runs a group, and must answer before the socket times out.
+_MOST_COMMANDS, _MOST_BYTES = 250, 1_000_000
+
+
+class Trip(NamedTuple):
+    """What a rider is told of the round trip that it was on."""
+
+    reply: Any
+    replies: list[Any]
+    """Those to all the other commands."""
+    connection: Any
+    asked_at: float
+    """By `time.monotonic`."""
+
+
+class Rider(NamedTuple):
+    """A command that goes last in a round trip, and speaks for all of it."""
+
+    command: Callable[[], Command]
+    heard: Callable[[Trip], Any]
+    """What it returns is given to each caller of that trip, after the caller's own replies."""
+    always: bool
+    """It also goes with a caller who is alone."""
+
+
+class _Request:
+    __slots__ = ("count", "error", "packed", "pause", "replies")
+    pause: Pause
+
+    def __init__(self, commands: Sequence[Command]) -> None:
+        self.packed, self.count = b"".join(map(pack_command, commands)), len(commands)
+        self.replies: list[Any] = []
+        self.error: Exception | None = None
+
+
+class _Line:
+    """One process's connections, and the requests that wait for the next round trip."""
+
+    def __init__(self) -> None:
+        self.idle: list[tuple[Any, float]] = []
+        self.waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
+        self.under_way: set[_Request] = set()
+        """Only a hint. If it is wrong, a request just goes the other way."""
+        self.served, self.lock = False, threading.Lock()
+
+
+class RoundTrips:
+    """Sends commands on redis-py's connections, without its client.
+
+    The client's bookkeeping around a command costs more than Redis takes to run it.
+    """
+
+    def __init__(self, pool: Any, rider: Rider, *, keeps_connections: bool) -> None:
+        self._pool, self._rider, self._keeps = pool, rider, keeps_connections
+        self._line = PerProcess(_Line)
+
+    def send_all(self, commands: Sequence[Command]) -> list[Any]:
+        """A command that Redis refuses has its error as its reply."""
+        request, line = _Request(commands), self._line.get()
+        if (line.under_way or can_yield()) and self._has_thread(line):
+            request.pause = Pause()
+            line.under_way.add(request)
+            line.waiting.put(request)
+            # The thread may have just found nothing to do.
+            self._has_thread(line)
+            request.pause.wait()
+            if request.error:
+                raise request.error
+        else:
+            try:
+                line.under_way.add(request)
+                self._exchange(line, [request], self._rider.always)
+            finally:
+                line.under_way.discard(request)
+        return request.replies
+
+    def let_go(self) -> None:
+        """Give the idle connections back to the pool."""
+        idle = self._line.get().idle
+        with suppress(IndexError):
+            while True:
+                self._pool.release(idle.pop()[0])
+
+    def _has_thread(self, line: _Line) -> bool:
+        if not line.served:
+            # There is no thread to be had while Python is exiting.
+            with line.lock, suppress(RuntimeError):
+                if not line.served:
+                    serve = threading.Thread(
+                        target=self._serve, args=(line,), name="sagas-redis", daemon=True
+                    )
+                    serve.start()
+                    line.served = True
+        return line.served
+
+    def _serve(self, line: _Line) -> None:
+        while group := self._next_group(line):
+            try:
+                self._exchange(line, group, with_rider=True)
+            except Exception as error:
+                # A commit may be sent again, so each caller deals with this as with its own.
+                for request in group:
+                    request.error = error
+            line.under_way.difference_update(group)
+            wake([request.pause for request in group])
+            del group
+
+    def _next_group(self, line: _Line) -> list[_Request]:
+        """It is empty if the thread is to end."""
+        try:
+            group = [line.waiting.get(timeout=_LINGER_SECONDS)]
+        except queue.Empty:
+            with line.lock:
+                line.served = False
+                if line.waiting.empty():
+                    return []
+                line.served = True
+            group = [line.waiting.get()]
+        count, size = group[0].count, len(group[0].packed)
+        while count < _MOST_COMMANDS and size < _MOST_BYTES and not line.waiting.empty():
+            group.append(request := line.waiting.get())
+            count, size = count + request.count, size + len(request.packed)
+        return group
+
+    def _exchange(self, line: _Line, group: list[_Request], with_rider: bool) -> None:
+        connection, packed = self._take(line.idle), [request.packed for request in group]
+        try:
+            if with_rider:
+                packed.append(pack_command(self._rider.command()))
+            asked_at = time.monotonic()
+            connection.send_packed_command((b"".join(packed),), check_health=False)
+            for request in group:
+                request.replies = [_read(connection) for _ in range(request.count)]
+            if with_rider:
+                replies = [reply for request in group for reply in request.replies]
+                said = self._rider.heard(Trip(_read(connection), replies, connection, asked_at))
+                for request in group if self._rider.always else ():
+                    request.replies.append(said)
+        except BaseException:
+            connection.disconnect()
+            self._pool.release(connection)
+            self.let_go()
+            raise
+        if self._keeps:
+            line.idle.append((connection, time.monotonic()))
+        else:
+            self._pool.release(connection)
+
+    def _take(self, idle: list[tuple[Any, float]]) -> Any:
+        try:
+            connection, used_at = idle.pop()
+        except IndexError:
+            return take_connection(self._pool)
+        if time.monotonic() - used_at < _TRUSTED_SECONDS:
+            return connection
+        self._pool.release(connection)
+        return take_connection(self._pool)
+
+
+def _read(connection: Any) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return error
