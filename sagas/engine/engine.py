@@ -3,7 +3,6 @@
 Workers, keepers and people all come through here.
 """
 
-import base64
 import logging
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -71,6 +70,7 @@ from sagas.engine.ports import (
     Transport,
 )
 from sagas.engine.snapshot import (
+    CARRIED_SECONDS,
     FRESH_SECONDS,
     Outgoing,
     Snapshot,
@@ -87,7 +87,7 @@ log = logging.getLogger("sagas")
 
 CALLER_PATIENCE = 2.0
 _NEIGHBOURS = 16
-_REUSED_SECONDS = 0.01
+_REUSED_SECONDS = 0.1
 _COMMITS_AT_ONCE = 100
 _MISSES_BEFORE_LOADING_ALL = 7
 # A woken run may end at once and wake the next. One call must not work through a whole queue.
@@ -272,25 +272,31 @@ class Engine:
         return found
 
     def _now(self) -> Time:
-        time, _, heard_at = self._reading(CALLER_PATIENCE)
-        return Time(time.now + max(int((self.host.monotonic() - heard_at) * 1000), 0), time.skew)
+        """In a burst of starts, a fresh reading saves a round trip."""
+        return self._reading(FRESH_SECONDS, CALLER_PATIENCE).time
 
-    def _reading(self, patience: float) -> TimeReading:
-        """A fresh reading of the store's clock. In a busy process it costs no round trip."""
-        if (before := self.host.monotonic()) - self._time.asked_at < _REUSED_SECONDS:
-            return self._time
-        carried = self.insist(self.store.carried_time, patience)
-        if carried and carried.asked_ago < FRESH_SECONDS:
-            # Each bound is taken from the side on which it can only be too wide.
-            heard_at = self.host.monotonic() - carried.heard_ago
-            reading = TimeReading(carried.time, before - carried.asked_ago, heard_at)
-        elif before - self._time.asked_at < FRESH_SECONDS:
-            return self._time
-        else:
+    def _reading(self, oldest: float, patience: float) -> TimeReading:
+        """The store's time now, carried on from any reading under `oldest` seconds old."""
+        if self.host.monotonic() - self._time.asked_at >= min(oldest, _REUSED_SECONDS):
+            self._take_carried_time(patience)
+        if (asked_at := self.host.monotonic()) - self._time.asked_at >= oldest:
             time = self.insist(self.store.time, patience)
-            reading = TimeReading(time, before, self.host.monotonic())
-        self._time = reading
-        return reading
+            asked = TimeReading(time, asked_at, self.host.monotonic())
+            # On a busy loop the answer is heard late, and what came with it is more exact.
+            self._take_carried_time(patience)
+            if self._time.asked_at < asked_at:
+                if asked.heard_at - asked_at >= FRESH_SECONDS:
+                    return asked
+                self._time = asked
+        return self._time.at(self.host.monotonic())
+
+    def _take_carried_time(self, patience: float) -> None:
+        before, carried = self.host.monotonic(), self.insist(self.store.carried_time, patience)
+        if carried:
+            # Each bound is taken from the side on which it can only be too wide.
+            bounds = before - carried.asked_ago, self.host.monotonic() - carried.heard_ago
+            if bounds[1] - bounds[0] < FRESH_SECONDS and bounds[0] > self._time.asked_at:
+                self._time = TimeReading(carried.time, *bounds)
 
     def moved_on(self, snapshot: Snapshot) -> Snapshot | None:
         """A snapshot as of now, so that it need not be loaded again. `None` if that is better.
@@ -304,10 +310,11 @@ class Engine:
         if not is_alone or monotonic - snapshot.asked_at >= state.header.lease / 3000:
             return None
         try:
-            later = snapshot.as_of(self._reading(patience=0))
+            reading = self._reading(CARRIED_SECONDS, patience=0)
         except StoreUnavailable:
             return None
-        return later.at(self.host.monotonic())
+        is_fresh = self.host.monotonic() - reading.asked_at < FRESH_SECONDS
+        return snapshot.as_of(reading) if is_fresh else None
 
     def _first_commit(self, request: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace, *_ = request
@@ -530,7 +537,7 @@ class Engine:
         return list(filter(None, dict.fromkeys(found)))
 
     def _random(self, length: int) -> str:
-        return base64.urlsafe_b64encode(self.host.token(length)).decode()[:length]
+        return self.host.letters(length)
 
 
 def _storable(text: str) -> str:

@@ -20,7 +20,7 @@ from sagas.core.messages import Message
 from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan
 from sagas.core.readings import Reader
-from sagas.engine import background_work, yielding
+from sagas.engine import background_work, chance, yielding
 from sagas.engine.event_loop import gevent_has_patched
 
 # A run this small is loaded whole: one round trip beats several.
@@ -319,6 +319,10 @@ class Host:
 
     def token(self, size: int) -> bytes:
         return os.urandom(size)
+
+    def letters(self, length: int) -> str:
+        """Up to 16 random characters, for a salt or the id of a commit."""
+        return chance.letters()[:length]
 
 
 class StepCode(Protocol):

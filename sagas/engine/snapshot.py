@@ -29,6 +29,10 @@ _encode = msgspec.json.Encoder().encode
 
 # Deciding on a reading this old is no different from being slow to commit.
 FRESH_SECONDS = 0.05
+CARRIED_SECONDS = 1.0
+"""For how long a quick reading of the store's clock may be carried on by this process's own."""
+# Two clocks may drift apart by a thousandth, and a carried time must never be ahead.
+_SLOWED = 0.999
 _SMALL_PAYLOAD_BYTES = 2_048
 _MOST_RECENT = 8
 
@@ -39,6 +43,12 @@ class TimeReading(NamedTuple):
     time: Time
     asked_at: float
     heard_at: float
+
+    def at(self, monotonic: float) -> "TimeReading":
+        """The same reading, as if it had been made that much later."""
+        passed = max(int((monotonic - self.heard_at) * 1000 * _SLOWED), 0)
+        time, seconds = Time(self.time.now + passed, self.time.skew), passed / 1000
+        return TimeReading(time, self.asked_at + seconds, self.heard_at + seconds)
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -85,6 +85,12 @@ class SteadyClock:
         self._last = _Seen(wall, now, asked * 1000, heard * 1000)
         return Time(now, wall - now)
 
+    def plain(self, reading: ClockReading, asked: float, heard: float) -> Time | None:
+        """The time of an earlier reading, unless it shows a jump, which is for `check` to mend."""
+        now = reading.wall - reading.skew
+        steady = self._last and self._expected(reading, asked * 1000, heard * 1000) == now
+        return Time(now, reading.skew) if steady and now >= reading.latest - _TOLERANCE else None
+
     def _expected(self, reading: ClockReading, asked: float, heard: float) -> int:
         """The reading's own time, unless this process has seen a jump that the skew leaves out."""
         now, last = reading.wall - reading.skew, self._last

@@ -5,6 +5,7 @@ process, let time pass, or raise `StoreUnavailable`.
 """
 
 import asyncio
+import base64
 import inspect
 import itertools
 import json
@@ -250,6 +251,9 @@ class _SimulatedHost(Host):
 
     def sleep(self, seconds: float) -> None:
         self._clock.sleep(math.ceil(seconds * 1000))
+
+    def letters(self, length: int) -> str:
+        return base64.urlsafe_b64encode(self.token(length)).decode()[:length]
 
     async def call_async(self, function: Callable[[], T]) -> T:
         # The virtual clock has greenlets of its own.

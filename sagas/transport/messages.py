@@ -1,11 +1,12 @@
 """The task name, body and displayed arguments of a Celery message."""
 
-import os
+import base64
 from collections.abc import Sequence
 from typing import Any
 
 from sagas.core.limits import FORMAT, require_known_format
 from sagas.core.messages import CallMessage, Message, decode_message, encode_message
+from sagas.engine import chance
 from sagas.engine.ports import SendReceipt
 
 
@@ -27,7 +28,7 @@ def name_of(namespace: str, message: Message) -> str:
 
 def new_task_id() -> str:
     """Make an id for one sending of a message. Workers discard a revoked id for hours."""
-    return os.urandom(10).hex()
+    return base64.urlsafe_b64decode(chance.letters())[:10].hex()
 
 
 def write_body(message: Message, receipt: SendReceipt) -> tuple[int, str, str, int]:

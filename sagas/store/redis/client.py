@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import redis
@@ -12,10 +11,11 @@ import redis
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.ports import NotReplicated
 from sagas.engine.yielding import off_loop
+from sagas.store.clock import elapsed
 from sagas.store.redis.cluster import Redirected, Shard
 from sagas.store.redis.connection import locate, open_client
 from sagas.store.redis.keys import Keys
-from sagas.store.redis.round_trips import Command, Rider, RoundTrips, Trip
+from sagas.store.redis.round_trips import Clock, Command, Confirmation, RoundTrips
 from sagas.store.redis.scripts import READ_CLOCK, Script
 
 # A Sentinel that is down would otherwise cost every claim a timeout.
@@ -71,15 +71,17 @@ _ASK_AGAIN_SECONDS = 60
 _KEYLESS = ("TIME", "INFO", "CONFIG GET")
 
 
+# A slower reading says too little of when it was made.
+_QUICK_SECONDS = 0.03
 _WRITTEN = (b"committed", b"key_taken")
 
 
 class ClockTrip(NamedTuple):
-    """What Redis said of its clock, between two moments of `time.monotonic`."""
+    """What Redis said of its clock, between two moments of `elapsed`."""
 
     reply: list[int]
-    asked_at: float
-    heard_at: float
+    asked: float
+    heard: float
 
 
 class StoreClient:
@@ -105,13 +107,12 @@ class StoreClient:
             self._shard.steer(self.client.connection_pool)
         self._sentinel_check = SentinelCheck(self.client.connection_pool) if watched else None
         # Under Sentinel, the pool has to see each connection, to drop those to an old master.
-        trips = partial(RoundTrips, self.client.connection_pool, keeps_connections=not watched)
-        clock = Rider(
-            lambda: self._by_hash(READ_CLOCK, [self.keys.server]), self._note_clock, False
-        )
+        pool, keeps = self.client.connection_pool, not watched
+        clock = Clock(lambda: self._by_hash(READ_CLOCK, [self.keys.server]), self._note_clock)
+        self._plain = RoundTrips(pool, clock, keeps_connections=keeps)
         # WAIT speaks only for the writes of its own connection, so the two travel together.
-        wait = Rider(lambda: ("WAIT", self.min_replicas, _REPLICA_WAIT_MS), self._confirm, True)
-        self._plain, self._replicated = trips(clock), trips(wait)
+        wait = Confirmation(lambda: ("WAIT", self.min_replicas, _REPLICA_WAIT_MS), self._confirm)
+        self._replicated = RoundTrips(pool, clock, wait, keeps_connections=keeps)
         self._carried: ClockTrip | None = None
 
     def _on_connect(self, connection: Any) -> None:
@@ -181,19 +182,19 @@ class StoreClient:
             raise reply
         return reply
 
-    def _note_clock(self, trip: Trip) -> None:
+    def _note_clock(self, reply: Any, asked: float) -> None:
         # If Redis lacks the script, whoever next needs the time asks for it, which loads that.
-        if isinstance(trip.reply, list):
-            self._carried = ClockTrip(trip.reply, trip.asked_at, time.monotonic())
+        if isinstance(reply, list) and (heard := elapsed()) - asked < _QUICK_SECONDS:
+            self._carried = ClockTrip(reply, asked, heard)
 
-    def _confirm(self, trip: Trip) -> int | Exception:
+    def _confirm(self, replicas: Any, replies: list[Any], connection: Any) -> int | Exception:
         """How many replicas have the trip's writes, or why they can't be relied on."""
-        if self._sentinel_check and any(reply in _WRITTEN for reply in trip.replies):
+        if self._sentinel_check and any(reply in _WRITTEN for reply in replies):
             try:
-                self._sentinel_check.require_master((trip.connection.host, trip.connection.port))
+                self._sentinel_check.require_master((connection.host, connection.port))
             except redis.ConnectionError as error:
                 return error
-        return trip.reply if isinstance(trip.reply, int) else 0
+        return replicas if isinstance(replicas, int) else 0
 
     def _send_and_wait(self, words: Command) -> Any:
         reply, confirmed = self._replicated.send_all([words])

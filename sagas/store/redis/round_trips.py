@@ -16,6 +16,7 @@ from hiredis import pack_command
 
 from sagas.engine.forks import PerProcess
 from sagas.engine.yielding import Pause, can_yield, wake
+from sagas.store.clock import elapsed
 from sagas.store.redis.connection import take_connection
 
 Command = tuple[Any, ...]
@@ -27,25 +28,20 @@ _LINGER_SECONDS = 5.0
 _MOST_COMMANDS, _MOST_BYTES = 250, 1_000_000
 
 
-class Trip(NamedTuple):
-    """What a rider is told of the round trip that it was on."""
-
-    reply: Any
-    replies: list[Any]
-    """Those to all the other commands."""
-    connection: Any
-    asked_at: float
-    """By `time.monotonic`."""
-
-
-class Rider(NamedTuple):
-    """A command that goes last in a round trip, and speaks for all of it."""
+class Clock(NamedTuple):
+    """A command that goes first with each group, so that its callers need not ask the time."""
 
     command: Callable[[], Command]
-    heard: Callable[[Trip], Any]
-    """What it returns is given to each caller of that trip, after the caller's own replies."""
-    always: bool
-    """It also goes with a caller who is alone."""
+    heard: Callable[[Any, float], None]
+    """Takes its reply, and when it was sent."""
+
+
+class Confirmation(NamedTuple):
+    """A command that goes last in every round trip, and speaks for all of it."""
+
+    command: Callable[[], Command]
+    heard: Callable[[Any, list[Any], Any], Any]
+    """Takes its reply, the others, and the connection. Each caller gets its result last."""
 
 
 class _Request:
@@ -75,8 +71,10 @@ class RoundTrips:
     The client's bookkeeping around a command costs more than Redis takes to run it.
     """
 
-    def __init__(self, pool: Any, rider: Rider, *, keeps_connections: bool) -> None:
-        self._pool, self._rider, self._keeps = pool, rider, keeps_connections
+    def __init__(
+        self, pool: Any, clock: Clock, last: Confirmation | None = None, *, keeps_connections: bool
+    ) -> None:
+        self._pool, self._clock, self._last, self._keeps = pool, clock, last, keeps_connections
         self._line = PerProcess(_Line)
 
     def send_all(self, commands: Sequence[Command]) -> list[Any]:
@@ -94,7 +92,7 @@ class RoundTrips:
         else:
             try:
                 line.under_way.add(request)
-                self._exchange(line, [request], self._rider.always)
+                self._exchange(line, [request], with_clock=False)
             finally:
                 line.under_way.discard(request)
         return request.replies
@@ -121,7 +119,7 @@ class RoundTrips:
     def _serve(self, line: _Line) -> None:
         while group := self._next_group(line):
             try:
-                self._exchange(line, group, with_rider=True)
+                self._exchange(line, group, with_clock=True)
             except Exception as error:
                 # A commit may be sent again, so each caller deals with this as with its own.
                 for request in group:
@@ -147,19 +145,23 @@ class RoundTrips:
             count, size = count + request.count, size + len(request.packed)
         return group
 
-    def _exchange(self, line: _Line, group: list[_Request], with_rider: bool) -> None:
+    def _exchange(self, line: _Line, group: list[_Request], *, with_clock: bool) -> None:
         connection, packed = self._take(line.idle), [request.packed for request in group]
         try:
-            if with_rider:
-                packed.append(pack_command(self._rider.command()))
-            asked_at = time.monotonic()
+            if with_clock:
+                packed.insert(0, pack_command(self._clock.command()))
+            if self._last:
+                packed.append(pack_command(self._last.command()))
+            asked = elapsed() if with_clock else 0
             connection.send_packed_command((b"".join(packed),), check_health=False)
+            if with_clock:
+                self._clock.heard(_read(connection), asked)
             for request in group:
                 request.replies = [_read(connection) for _ in range(request.count)]
-            if with_rider:
+            if self._last:
                 replies = [reply for request in group for reply in request.replies]
-                said = self._rider.heard(Trip(_read(connection), replies, connection, asked_at))
-                for request in group if self._rider.always else ():
+                said = self._last.heard(_read(connection), replies, connection)
+                for request in group:
                     request.replies.append(said)
         except BaseException:
             connection.disconnect()

@@ -1,6 +1,5 @@
 """The Redis store. Python decides, Lua commits: nothing here holds any policy."""
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -25,9 +24,9 @@ from sagas.engine.ports import (
     StoredRun,
     Time,
 )
-from sagas.engine.snapshot import FRESH_SECONDS
+from sagas.engine.snapshot import CARRIED_SECONDS
 from sagas.engine.yielding import in_thread, off_loop
-from sagas.store.clock import ClockReading, SteadyClock
+from sagas.store.clock import ClockReading, SteadyClock, elapsed
 from sagas.store.redis import scripts
 from sagas.store.redis.client import ClockTrip, StoreClient
 from sagas.store.redis.durability import ServerWatch
@@ -64,13 +63,15 @@ class RedisStore(StoreClient):
 
     def carried_time(self) -> CarriedTime | None:
         trip, checked = self._carried, self._checked
-        if trip is None or time.monotonic() - trip.asked_at >= FRESH_SECONDS:
+        if trip is None or elapsed() - trip.asked >= CARRIED_SECONDS:
             return None
         if checked is None or checked[0] is not trip:
-            asked = self._clock.monotonic() - (time.monotonic() - trip.asked_at)
-            checked = self._checked = trip, self._clock.check(ClockReading(*trip.reply), asked)
-        now = time.monotonic()
-        return CarriedTime(checked[1], now - trip.asked_at, now - trip.heard_at)
+            known = self._clock.plain(ClockReading(*trip.reply), trip.asked, trip.heard)
+            if known is None:
+                return None
+            checked = self._checked = trip, known
+        now = elapsed()
+        return CarriedTime(checked[1], now - trip.asked, now - trip.heard)
 
     def wall_clock(self) -> int:
         """The server's own time, read with no script."""
