@@ -73,9 +73,10 @@ class Status(StrEnum):
     @property
     def settled(self) -> bool:
         """Ended, or waiting for a person or for a session's caller."""
-        return self not in (Status.RUNNING, Status.COMPENSATING)
+        return self not in _AT_WORK
 
 
+_AT_WORK = {Status.RUNNING, Status.COMPENSATING}
 _ENDED = {Status.COMPLETED, Status.COMPENSATED, Status.PARTLY_COMPENSATED, Status.ABANDONED}
 
 

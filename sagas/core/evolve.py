@@ -37,6 +37,7 @@ Changed = dict[str, StepRecord]
 _NOT_BEGUN = Op(Phase.PENDING)
 _NOT_LANDED = (Phase.FAILED, Phase.WITHDRAWN, Phase.SKIPPED)
 _WITH_ARGS = (e.Claimed, e.ApprovalRequested, e.Unclaimed)
+_GROWING = frozenset({e.Added, e.NodeAdded, e.Reordered})
 
 
 def begin(plan: RunPlan, event: e.Started) -> State:
@@ -71,7 +72,7 @@ def begin(plan: RunPlan, event: e.Started) -> State:
 
 def evolve(state: State, event: e.Event) -> State:
     """The state after one more event. The old state is not changed."""
-    plan = _extend_plan(state.plan, event)
+    plan = _extend_plan(state.plan, event) if type(event) in _GROWING else state.plan
     header, changed = _apply(plan, state, event)
     steps = state.steps | changed if changed else state.steps
     return State(plan, header, steps, state.complete)

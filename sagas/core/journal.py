@@ -5,7 +5,7 @@ Events hold only a payload's digest, so a payload can be erased and the chain st
 
 import binascii
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import msgspec
@@ -64,10 +64,12 @@ def shown_value(stored: bytes) -> Any:
     return masked(payload_value(stored)) if may_hold_secret(stored) else payload_value(stored)
 
 
-def payload_refs(event: Event) -> Iterator[Ref]:
+def payload_refs(event: Event) -> list[Ref]:
+    refs = []
     for field in _PAYLOAD_FIELDS_OF[type(event)]:
         if ref := getattr(event, field):
-            yield ref
+            refs.append(ref)
+    return refs
 
 
 def link(previous: str, body: bytes) -> str:

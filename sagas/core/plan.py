@@ -215,7 +215,7 @@ class RunPlan:
         return self.layout.node(step_id).id in self._referenced
 
     def declaration(self, step_id: str) -> Declaration:
-        return self._declarations[step_id.partition("[")[0]]
+        return self._declarations.get(step_id) or self._declarations[step_id.partition("[")[0]]
 
     def is_wall(self, step_id: str) -> bool:
         """Whether the step is a wall. In a session, every pivot and retriable step is one."""

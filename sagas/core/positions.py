@@ -107,7 +107,7 @@ class Layout:
         return node_id in self.places and len(self.places[node_id].strides) == len(indices)
 
     def node(self, step_id: str) -> Node:
-        return self.places[step_id.partition("[")[0]].node
+        return (self.places.get(step_id) or self.places[step_id.partition("[")[0]]).node
 
     def position(self, step_id: str) -> int:
         if place := self.places.get(step_id):

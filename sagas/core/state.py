@@ -648,7 +648,8 @@ class State(Struct, frozen=True):
         raise NotLoaded(step_id)
 
     def op(self, step_id: str, operation: Operation) -> Op:
-        op = self.step(step_id).op(operation)
+        step = self.steps.get(step_id) or self.step(step_id)
+        op = step.do if operation is DO else step.op(operation)
         if op is None:
             raise KeyError((step_id, operation))
         return op

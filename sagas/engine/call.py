@@ -151,6 +151,8 @@ def difference(planned: Declaration, actual: Declaration, slot: Slot) -> str | N
 
     It may promise more. The run goes by its plan, so its calls keep the terms that they began with.
     """
+    if planned == actual and not slot.probe and getattr(actual, slot.operation):
+        return None
     if planned.kind not in (actual.kind, Kind.UNDECLARED) and (
         (planned.kind, actual.kind) != (Kind.IRREVERSIBLE, Kind.COMPENSABLE)
     ):
@@ -212,8 +214,11 @@ def prepare(engine: Engine, snapshot: Snapshot, slot: Slot, code: StepCode) -> P
 
 
 def secrets_in(*texts: bytes | None) -> list[Any]:
-    marked = (text for text in texts if text and may_hold_secret(text))
-    return [secret for text in marked for secret in contents(msgspec.json.decode(text), OPEN)]
+    secrets: list[Any] = []
+    for text in texts:
+        if text and may_hold_secret(text):
+            secrets += contents(msgspec.json.decode(text), OPEN)
+    return secrets
 
 
 def _shown(args: bytes, result: bytes | None) -> str | None:

@@ -38,7 +38,13 @@ from sagas.core.journal import (
     seal,
     split_entry,
 )
-from sagas.core.limits import MAX_STEPS, MAX_TEXT_LENGTH, MAX_TRACEBACK_LENGTH, require_known_format
+from sagas.core.limits import (
+    FORMAT,
+    MAX_STEPS,
+    MAX_TEXT_LENGTH,
+    MAX_TRACEBACK_LENGTH,
+    require_known_format,
+)
 from sagas.core.messages import (
     AlertMessage,
     CallMessage,
@@ -146,7 +152,7 @@ class Engine:
 
     def seal(self, text: bytes) -> Payload:
         """Make a payload of a JSON value, with its secrets encrypted."""
-        return seal(self.vault.lock(text), self._random(SALT_LENGTH))
+        return seal(self.vault.lock(text), self.host.letters(SALT_LENGTH))
 
     def note(self, text: str, traceback: str | None = None) -> Payload:
         """Make a payload of free text, so that personal data in it can be redacted."""
@@ -341,7 +347,7 @@ class Engine:
         commit = build_commit(
             None,
             draft,
-            self._random(8),
+            self.host.letters(8),
             payloads,
             outgoing,
             new_run=new_run,
@@ -467,7 +473,7 @@ class Engine:
         send: bool,
     ) -> Commit | None:
         """Commit a decision, and send its messages. Returns `None` if another commit came first."""
-        outgoing, commit_id = self._outgoing(snapshot, draft, send=send), self._random(8)
+        outgoing, commit_id = self._outgoing(snapshot, draft, send=send), self.host.letters(8)
         commit = build_commit(
             snapshot,
             draft,
@@ -481,22 +487,22 @@ class Engine:
         # The very same commit is repeated, so that the store knows it if only the reply was lost.
         if self.insist(partial(self.store.commit, commit), patience) is not CommitResult.COMMITTED:
             return None
-        if send:
+        if send and (outgoing.to_send or commit.locking):
             self._announce(commit, outgoing)
         return commit
 
     def _outgoing(self, snapshot: Snapshot | None, draft: Draft, *, send: bool) -> Outgoing:
         """The messages that a decision owes, and those that it no longer does."""
-        before, status = set[CallMessage](), Status.RUNNING
-        if snapshot:
-            before = queued_calls(snapshot.state) | queued_polls(snapshot.state, draft.leases)
-            status = snapshot.state.header.status
-        times = {**draft.leases, **draft.polls} if draft.polls else draft.leases
-        after = queued_calls(draft.state) | queued_polls(draft.state, times)
+        before: set[CallMessage] = queued_calls(snapshot.state) if snapshot else set()
+        after, header = queued_calls(draft.state), draft.header
+        status = snapshot.state.header.status if snapshot else Status.RUNNING
+        if header.format > FORMAT:
+            before |= queued_polls(snapshot.state, draft.leases) if snapshot else set()
+            after |= queued_polls(draft.state, {**draft.leases, **draft.polls})
         calls = after - before
         outgoing = Outgoing({}, [], [], before - after)
         owed = sorted(calls, key=repr) if len(calls) > 1 else calls
-        news = news_for_parent(status, draft.header)
+        news = news_for_parent(status, header) if header.parent else ()
         for message in (*owed, *news, *alerts(draft.state, draft.events)):
             queue = outgoing.owed[message] = self.route(message) if send else None
             if queue is not None:
@@ -536,9 +542,6 @@ class Engine:
             found += self.store.holders([commit.limit[0]], commit.limit[1] - 1)
         return list(filter(None, dict.fromkeys(found)))
 
-    def _random(self, length: int) -> str:
-        return self.host.letters(length)
-
 
 def _storable(text: str) -> str:
     return text.encode(errors="replace").decode()
@@ -546,7 +549,7 @@ def _storable(text: str) -> str:
 
 def and_then(draft: Draft, command: Command) -> Draft:
     """Decide a further command, to be committed together with `draft`."""
-    later = decide(draft.state, command, draft.now, draft.leases, draft.lookups)
+    later = decide(draft.state, command, draft.now, draft.leases, draft.lookups, up_to_date=True)
     later.events[:0] = draft.events
     later.polls = draft.polls | later.polls
     return later

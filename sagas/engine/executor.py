@@ -404,8 +404,13 @@ class Executor:
 
 def _wins(draft: Draft, slot: Slot) -> bool:
     """Whether this very call is claimed. The same commit may claim a workflow's turn."""
-    claims = (event for event in draft.events if isinstance(event, _CLAIMS))
-    return any((claim.step, claim.operation) == (slot.step, slot.operation) for claim in claims)
+    for event in reversed(draft.events):
+        if isinstance(event, _CLAIMS) and (event.step, event.operation) == (
+            slot.step,
+            slot.operation,
+        ):
+            return True
+    return False
 
 
 def _with_arguments(result: CallResult, call: ClaimedCall) -> CallResult:

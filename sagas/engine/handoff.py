@@ -106,7 +106,12 @@ class HandOff(NamedTuple):
 
     def _newly_queued(self, report: Draft) -> CallMessage | None:
         """A call that this very report has queued. Any other has a message on its way."""
-        new = [(event.step, event.operation) for event in report.events if type(event) is Intent]
-        calls = {(call.step, call.operation): call for call in queued_calls(report.state)}
-        found = (calls[each] for each in new if each in calls and not calls[each].probe)
-        return next(filter(self.relay.accepts, found), None)
+        calls = queued_calls(report.state)
+        for event in report.events:
+            if type(event) is not Intent:
+                continue
+            for call in calls:
+                is_new = (call.step, call.operation) == (event.step, event.operation)
+                if is_new and not call.probe and self.relay.accepts(call):
+                    return call
+        return None

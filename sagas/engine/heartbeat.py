@@ -3,10 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from contextvars import Context, copy_context
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from contextvars import copy_context
 from typing import Protocol
 
 from greenlet import getcurrent, greenlet
@@ -102,14 +101,23 @@ class Renewer(Protocol):
         """Keep a lease alive until the block ends."""
 
 
-@dataclass(eq=False)
 class _Hold:
-    lease: Lease
-    due: float
-    context: Context
-    """The call's, so that what is logged of its lease names it."""
-    progress_due: float = 0
-    searching: bool = False
+    """A lease that is renewed until the block ends. A class, since every step pays for it."""
+
+    __slots__ = ("_holds", "context", "due", "lease", "progress_due", "searching")
+
+    def __init__(self, lease: Lease, holds: dict["_Hold", None]) -> None:
+        self.lease, self._holds = lease, holds
+        self.due, self.progress_due = time.monotonic() + lease.length / 3000, 0.0
+        self.context = copy_context()
+        """The call's, so that what is logged of its lease names it."""
+        self.searching = False
+
+    def __enter__(self) -> None:
+        self._holds[self] = None
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        del self._holds[self]
 
 
 class Heartbeat:
@@ -131,29 +139,28 @@ class Heartbeat:
         On an event loop, another step may keep this one from hearing that it has its claim.
         """
         if can_yield():
-            self._thread.get()
+            if not self._expected:
+                self._thread.get()
             self._expected[getcurrent()] = header, slot, [time.monotonic() + header.lease / 3000]
 
     def expect_none(self) -> None:
         if self._expected:
             self._expected.pop(getcurrent(), None)
 
-    @contextmanager
-    def holding(self, lease: Lease) -> Iterator[None]:
+    def holding(self, lease: Lease) -> AbstractContextManager[None]:
         self._thread.get()
-        hold = _Hold(lease, time.monotonic() + lease.length / 3000, copy_context())
-        self._holds[hold] = None
         self.expect_none()
-        try:
-            yield
-        finally:
-            del self._holds[hold]
+        return _Hold(lease, self._holds)
 
     def _beat(self) -> None:
         while True:
             time.sleep(_POLL_SECONDS)
             now = time.monotonic()
-            holds = [hold for hold in list(self._holds) if self._due_at(hold) <= now]
+            holds = [
+                hold
+                for hold in list(self._holds)
+                if hold.due <= now or (hold.lease.call.progress and self._shows(hold, now))
+            ]
             expected = [each for each in list(self._expected.values()) if each[2][0] <= now]
             if not (holds or expected):
                 continue
@@ -171,9 +178,8 @@ class Heartbeat:
             for hold, head in zip(holds, heads, strict=True):
                 hold.context.run(self._renewed, hold, head, now)
 
-    def _due_at(self, hold: _Hold) -> float:
-        shows = hold.lease.has_progress and self._can_mask(hold)
-        return min(hold.due, hold.progress_due) if shows else hold.due
+    def _shows(self, hold: _Hold, now: float) -> bool:
+        return hold.lease.has_progress and self._can_mask(hold) and hold.progress_due <= now
 
     def _can_mask(self, hold: _Hold) -> bool:
         """The search for secrets gets a thread, since no lease may wait for it."""

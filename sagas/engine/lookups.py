@@ -1,6 +1,6 @@
 """What a decision may read beside the state: payloads, and who holds a lock."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sagas.core.journal import Payload, payload_value
@@ -40,7 +40,7 @@ class StoreLookups:
         store: Store,
         run_id: str,
         loaded: dict[Ref, bytes],
-        fresh: Iterable[Payload] = (),
+        fresh: Sequence[Payload] = (),
         insist: Callable[[Callable[[], Any]], Any] = lambda call: call(),
         parsed: Parsed | None = None,
         decode: Callable[[bytes], Any] = payload_value,
@@ -48,7 +48,7 @@ class StoreLookups:
     ) -> None:
         self.leap = leap
         self._store, self._run_id, self._loaded, self._insist = store, run_id, loaded, insist
-        self._fresh = {payload.ref: payload.stored for payload in fresh}
+        self._fresh = fresh
         self._parsed, self._decode = parsed, decode
 
     def value(self, ref: Ref) -> Any:
@@ -57,9 +57,12 @@ class StoreLookups:
         )
 
     def _fetch(self, ref: Ref) -> bytes:
-        if ref not in self._fresh and ref not in self._loaded:
+        for payload in self._fresh:
+            if payload.ref == ref:
+                return payload.stored
+        if ref not in self._loaded:
             self._loaded.update(self._insist(lambda: self._store.payloads(self._run_id, [ref])))
-        stored = self._fresh.get(ref) or self._loaded.get(ref)
+        stored = self._loaded.get(ref)
         if stored is None:
             raise Unresolved("a recorded value is gone from the store")
         return stored

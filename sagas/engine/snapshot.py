@@ -15,6 +15,7 @@ from sagas.core.events import Claimed, Held
 from sagas.core.ids import idempotency_key, lease_name
 from sagas.core.journal import Payload, payload_refs, write_entry
 from sagas.core.late_answers import POLL, is_polled, poll_name
+from sagas.core.limits import FORMAT
 from sagas.core.messages import Message, encode_message
 from sagas.core.state import Header, Hold, State, StepRecord
 from sagas.engine.plan_cache import addition_name
@@ -117,11 +118,13 @@ def on_own_clock(stored: StoredRun, header: Header) -> StoredRun:
 
 
 def _leases(state: State) -> dict[str, int]:
-    return {
-        lease_name(claimed_slot(step_id, operation, op)): op.claim.at + state.header.lease
-        for step_id, operation, op in state.active_ops()
-        if op.claim
-    }
+    found = {}
+    for step_id, operation, op in state.active_ops():
+        if op.claim:
+            found[lease_name(claimed_slot(step_id, operation, op))] = (
+                op.claim.at + state.header.lease
+            )
+    return found
 
 
 def _polls(snapshot: Snapshot | None, draft: Draft) -> tuple[dict[str, int], list[str]]:
@@ -198,7 +201,8 @@ def build_commit(
         if locking and header.limit and header.limit.queue not in header.locks
         else None
     )
-    polls, ended_polls = _polls(snapshot, draft)
+    is_plain = header.format == FORMAT
+    polls, ended_polls = ({}, []) if is_plain else _polls(snapshot, draft)
     commit = Commit(
         run_id=header.run_id,
         now=draft.now - header.skew,
@@ -220,7 +224,9 @@ def build_commit(
     if not events:
         return commit
     head, entry = write_entry(previous_head, commit_id, events)
-    used = {ref for event in events for ref in payload_refs(event)}
+    used: set[str] = set()
+    for event in events:
+        used.update(payload_refs(event))
     erase = before is not None and before.redacted != header.redacted
     if header.redacted and not erase:
         # A redacted run takes facts and no values. A commit that was decided before the
@@ -249,7 +255,7 @@ def build_commit(
         status=str(header.status),
         leases={name: until - header.skew for name, until in holds.items() if name not in held},
         ended_leases=[*ended_polls, *(name for name in held if name not in holds)],
-        calls=_answerable_calls(namespace, draft),
+        calls={} if is_plain else _answerable_calls(namespace, draft),
         new_run=new_run,
         replicate=replicate,
         counts=counts(after, events) + waits(snapshot.state if snapshot else None, after, changed),

@@ -41,13 +41,23 @@ def decide_start(
 
 
 def decide(
-    state: State, command: c.Command, now: int, leases: Mapping[str, int], lookups: Lookups
+    state: State,
+    command: c.Command,
+    now: int,
+    leases: Mapping[str, int],
+    lookups: Lookups,
+    *,
+    up_to_date: bool = False,
 ) -> Draft:
-    """The events that the command leads to. Raises a `SagaError` if it is turned down."""
+    """The events that the command leads to. Raises a `SagaError` if it is turned down.
+
+    A state is `up_to_date` if it comes from another decision that was made at this very time.
+    """
     draft = Draft(state, now, leases, lookups)
     if type(command) is c.ClaimCall:
         # A deadline that has passed must stop the claim, even if no keeper has noticed it yet.
-        _advance(draft, None)
+        if not up_to_date:
+            _advance(draft, None)
         workers.claim_call(draft, command)
     elif type(command) is c.ReportCall:
         workers.report_call(draft, command, now)
@@ -147,7 +157,7 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
     Each event makes a new state object, which is how it tells.
     """
     state, header, active = draft.state, draft.header, draft.active
-    if not header.held:
+    if not header.held and (header.deadline is not None or header.parent):
         flows.enforce_deadline(draft)
         flows.obey_parent(draft)
     for step_id, kind, op in active.ops:
@@ -167,6 +177,6 @@ def _apply_first_rule(draft: Draft, tick: c.Tick | None) -> bool:
         session.end_if_due(draft)
     if draft.state is state and state.plan.workflow:
         workflow.deliver(draft)
-    if draft.state is state:
+    if draft.state is state and (header.ready or header.unwinding):
         (unwind.unwind if header.unwinding else flows.go_forward)(draft)
     return draft.state is not state

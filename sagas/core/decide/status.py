@@ -30,7 +30,9 @@ class ActiveWork(Struct, frozen=True):
 
 
 def active_work(state: State) -> ActiveWork:
-    ops, flows, causes = state.active_ops(), state.active_flows(), []
+    ops, causes = state.active_ops(), []
+    # A step has operations or a flow, and most runs have one step under way.
+    flows = [] if len(ops) == len(state.header.active) == 1 else state.active_flows()
     for step_id, operation, op in ops:
         if (trouble := op.trouble) and not is_passed_over(state, step_id, operation, op):
             causes.append(Cause(trouble, step_id, operation, op.note))

@@ -258,7 +258,7 @@ class RedisStore(StoreClient):
 
     def _server_for(self, commits: Sequence[Commit]) -> str:
         """The id of the checked server. Only starts and claims need it to be durable."""
-        if any(commit.new_run or commit.leases for commit in commits):
+        if commits[0].leases or any(commit.new_run or commit.leases for commit in commits):
             try:
                 self.watch.require_durable()
             except NotDurable:
@@ -431,22 +431,25 @@ def commit_args(commit: Commit, server: str, plan: bytes) -> list[Any]:
         values += ("publish", commit.status)
     if commit.allows_for_loss:
         values += ("allows_for_loss", 1)
-    lists: dict[str, Sequence[Any]] = {
-        "fields": _fields(commit) if commit.entry else (),
-        "leases": [*chain.from_iterable((commit.leases | commit.polls).items())],
-        "calls": [*chain.from_iterable(commit.calls.items())],
-        "ended_leases": commit.ended_leases,
-        "messages": [
-            word for text, queue in commit.messages.items() for word in (text, queue or "")
-        ],
-        "ended_messages": commit.ended_messages,
-        "counters": commit.counts,
-        "pushes": [push.content for push in commit.pushes],
-    }
     args = [len(values), *values]
-    for name, items in lists.items():
-        if items:
-            args += (name, len(items), *items)
+    if commit.entry:
+        args += ("fields", len(fields := _fields(commit)), *fields)
+    if times := commit.leases | commit.polls:
+        args += ("leases", 2 * len(times), *chain.from_iterable(times.items()))
+    if calls := commit.calls:
+        args += ("calls", 2 * len(calls), *chain.from_iterable(calls.items()))
+    if commit.ended_leases:
+        args += ("ended_leases", len(commit.ended_leases), *commit.ended_leases)
+    if commit.messages:
+        args += ("messages", 2 * len(commit.messages))
+        for text, queue in commit.messages.items():
+            args += (text, queue or "")
+    if commit.ended_messages:
+        args += ("ended_messages", len(commit.ended_messages), *commit.ended_messages)
+    if commit.counts:
+        args += ("counters", len(commit.counts), *commit.counts)
+    if commit.pushes:
+        args += ("pushes", len(commit.pushes), *(push.content for push in commit.pushes))
     return args
 
 
