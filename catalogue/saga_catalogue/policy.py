@@ -20,3 +20,4 @@ class Policy(BaseModel):
     timeout: Seconds = 30
     settle: Seconds = 5
     void_failure: Literal["halt", "continue"] = "halt"
+    async_steps: bool = False

@@ -1,12 +1,25 @@
 """The shop's steps. They need no Celery app, only the providers and a policy."""
 
+import asyncio
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from saga_catalogue.policy import FULFILMENT, PAYMENTS, Policy
 from saga_catalogue.providers.client import Declined, Down, Providers
 from saga_catalogue.providers.wire import Payment, Receipt, Reservation
 from sagas import Catalogue, Ctx, Landed, NotLanded
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _as_async(function: F) -> F:
+    @wraps(function)
+    async def call(*args: Any, **named: Any) -> Any:
+        return await asyncio.to_thread(function, *args, **named)
+
+    return cast(F, call)
 
 
 class Steps:
@@ -14,6 +27,10 @@ class Steps:
 
     def __init__(self, providers: Providers, policy: Policy) -> None:
         self.catalogue = catalogue = Catalogue()
+
+        def calls(function: F) -> F:
+            return _as_async(function) if policy.async_steps else function
+
         errors: dict[str, Any] = {"rejects": Declined, "unavailable": Down}
         keyed: dict[str, Any] = {"idempotent": True, **errors}
         timing = {"timeout": policy.timeout, "settle": policy.settle}
@@ -29,10 +46,12 @@ class Steps:
         @catalogue.compensable(
             "stock.reserve", title="the reservation of {qty} x {sku}", **keyed, **inventory
         )
+        @calls
         def reserve(ctx: Ctx, order: str, sku: str, qty: int) -> Reservation:
             return providers.reserve(order, sku, qty, key=ctx.key)
 
         @reserve.undo(title="the release of {qty} x {sku}", **keyed)
+        @calls
         def release(ctx: Ctx, order: str, result: Reservation) -> None:
             try:
                 providers.release(order, result.id, key=ctx.key)
@@ -43,12 +62,14 @@ class Steps:
         @catalogue.compensable(
             "payment.authorise", title="the hold of {amount} on your card", **keyed, **payments
         )
+        @calls
         def authorise(ctx: Ctx, order: str, amount: Decimal) -> Payment:
             return providers.authorise(order, amount, key=ctx.key)
 
         @authorise.undo(
             title="the release of the hold of {amount}", on_failure=policy.void_failure, **keyed
         )
+        @calls
         def void(ctx: Ctx, order: str, result: Payment) -> None:
             try:
                 providers.void(order, result.id, key=ctx.key)
@@ -59,11 +80,13 @@ class Steps:
 
         # Not declared idempotent: a capture in doubt is looked up, never sent again on trust.
         @catalogue.pivot("payment.capture", **charging)
+        @calls
         def capture(ctx: Ctx, order: str, authorisation: str, amount: Decimal) -> Payment:
             return providers.capture(order, authorisation, amount, key=ctx.key)
 
         # A rule sees only its step's arguments, so an order's own threshold has to be one.
         @catalogue.pivot("payment.capture_limited", **charging)
+        @calls
         def capture_limited(
             ctx: Ctx, order: str, authorisation: str, amount: Decimal, threshold: Decimal | None
         ) -> Payment:
@@ -73,6 +96,7 @@ class Steps:
         def is_over(amount: Decimal, threshold: Decimal | None) -> bool:
             return amount > (policy.threshold if threshold is None else threshold)
 
+        @calls
         def find_charge(ctx: Ctx, order: str) -> Landed[Payment] | NotLanded:
             charge = providers.look_up("payment.capture", Payment, order=order, key=ctx.key)
             return Landed(charge) if charge else NotLanded()
@@ -88,6 +112,7 @@ class Steps:
 
         # For a provider that takes no key and can't be asked: only a person can settle a doubt.
         @catalogue.pivot("payment.capture_unkeyed", **charging)
+        @calls
         def capture_unkeyed(ctx: Ctx, order: str, authorisation: str, amount: Decimal) -> Payment:
             return providers.capture(order, authorisation, amount, key=None)
 
@@ -109,6 +134,7 @@ class Steps:
             **keyed,
             **fulfilment,
         )
+        @calls
         def ship(ctx: Ctx, order: str, reservation: str, item: str = "your order") -> Receipt:
             return providers.ship(order, reservation, key=ctx.key)
 
@@ -123,6 +149,7 @@ class Steps:
             **keyed,
             **fulfilment,
         )
+        @calls
         def confirm(ctx: Ctx, order: str, to: str) -> Receipt:
             return providers.confirm(order, to, key=ctx.key)
 

@@ -1,15 +1,14 @@
 """Running a Celery worker on the async pool."""
 
+import atexit
 import os
+import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
-from celery.platforms import detached
-
-from sagas.transport import tuning
+from sagas.transport import compat, tuning
 from sagas.transport.intake import IntakeStep
-from sagas.transport.pool import DEFAULT_THREADS, THREADS_SETTING, AsyncPool
+from sagas.transport.pool import DEFAULT_THREADS, THREADS_SETTING, AsyncPool, is_cold_shutdown
 
 DEFAULT_CONCURRENCY = 500
 _DETACH = ("-D", "--detach")
@@ -23,7 +22,10 @@ def run_worker(app: Any, flags: Sequence[str], threads: int = DEFAULT_THREADS) -
     # Celery's four messages for each slot would be thousands.
     tuning.set_default(app.conf, "worker_prefetch_multiplier", 1)
     app.steps["consumer"].add(IntakeStep)
-    rest = [flag for flag in flags if flag not in _DETACH]
-    # To detach, Celery would start `celery worker` afresh, on its own pool.
-    with detached(workdir=os.getcwd()) if len(rest) < len(flags) else nullcontext():
-        return int(app.start(["worker", *rest]) or 0)
+    again = [word for word in sys.orig_argv[1:] if word not in _DETACH]
+    status = compat.run_worker_command(app, flags, again)
+    if is_cold_shutdown():
+        # Python would wait for the threads in which async steps are blocked.
+        atexit._run_exitfuncs()
+        os._exit(status)
+    return status

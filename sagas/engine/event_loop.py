@@ -7,14 +7,14 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import Context
 from functools import partial, wraps
 from typing import Any
 
 import greenlet
 
-from sagas.engine import background_work, yielding
+from sagas.engine import background_work, django_connections, yielding
+from sagas.engine.django_connections import close_django_connections
 from sagas.engine.forks import PerProcess
 
 log = logging.getLogger("sagas")
@@ -28,14 +28,6 @@ _THREADS = 32
 def gevent_has_patched(module: str) -> bool:
     monkey = sys.modules.get("gevent.monkey")
     return bool(monkey and monkey.is_module_patched(module))
-
-
-def close_django_connections() -> None:
-    """Those of this thread. Django opens new ones when they are next needed."""
-    if db := sys.modules.get("django.db"):
-        # Django may be imported and have no settings.
-        with suppress(Exception):
-            db.connections.close_all()
 
 
 def run_on_loop(coroutine: Coroutine[Any, Any, Any], run_job: Callable[[Job], Any]) -> Any:
@@ -128,7 +120,14 @@ class _CallingThread(Executor):
 class _BorrowedThread(_CallingThread):
     """One thread, and so one database connection, from a call's first job to its end."""
 
-    _loan: Future[Any] | None = None
+    def __init__(self, run_job: Callable[[Job], Any]) -> None:
+        super().__init__(run_job)
+        self._loan: Future[Any] | None = None
+        self._connections = django_connections.of_this_task()
+
+    def _serve(self) -> None:
+        with django_connections.using(self._connections):
+            super()._serve()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Future[Any]:
         if self._serving and self._loan is None:

@@ -29,18 +29,25 @@ class Stopper:
         self.stopped: type[BaseException] | None = None
         """What it was told to raise, if anything."""
         self.deadline = math.inf
-        """When the pool is to call `on_deadline`, by `time.monotonic`."""
+        """When `on_deadline` is due, by `time.monotonic`."""
         self.on_deadline: Callable[[], object] = tuple
         self.cancel: Callable[[], object] | None = None
         """Cancels the task's coroutine, while it has one. Any thread may call it."""
         self._thread: int | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def stop(self, kind: type[BaseException]) -> None:
         self.stopped = kind
         if cancel := self.cancel:
             cancel()
         self.raise_inside(kind)
+
+    def enforce_deadline(self, now: float) -> None:
+        # Under the lock, or it could strike the next call that is handed to the same task.
+        with self._lock:
+            if now >= self.deadline and self._thread is not None:
+                self.deadline = math.inf
+                self.on_deadline()
 
     def raise_inside(self, kind: type[BaseException]) -> None:
         with self._lock:

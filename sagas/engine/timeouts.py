@@ -160,6 +160,8 @@ def unswallowable_stops() -> Iterator[None]:
                     _signal.signal(number, handler)
     if raised:
         raise raised[0]
+    if (stopper := STOPPER.get()) and stopper.stopped:
+        raise StepInterrupted(stopper.stopped())
 
 
 def run_async(function: Job, seconds: float | None = None) -> Any:

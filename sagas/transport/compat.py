@@ -8,7 +8,9 @@ import logging
 import selectors
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from importlib import import_module
 from typing import Any
 
 import redis
@@ -34,6 +36,29 @@ def unproxied(task: object) -> Any:
 def send_ack(request: Any) -> None:
     """Acknowledge a request's message, whatever its `acknowledged` flag says."""
     request._on_ack(log, request._connection_errors)
+
+
+def request_of(options: dict[str, Any]) -> Any:
+    """Return the request that is giving a pool its task, with these options."""
+    return options["accept_callback"].__self__
+
+
+def run_worker_command(app: Any, flags: Sequence[str], again: Sequence[str]) -> int:
+    """Run `celery worker` on this app. To detach, it starts Python afresh with `again`."""
+    command: Any = import_module("celery.bin.worker")
+    root: Any = import_module("celery.bin.celery").celery
+    detach = command.detach
+
+    def detach_again(python: str, _: object, **options: Any) -> Any:
+        if options["uid"] or options["gid"]:
+            # The new process changes its user, which then has to own these files.
+            options.update(uid=None, gid=None, logfile=None, pidfile=None)
+        return detach(python, list(again), **options)
+
+    command.detach = detach_again
+    # Or a variable named APP would replace the app.
+    root.params[0].envvar = None
+    return int(app.start(["worker", *flags]) or 0)
 
 
 def install_django_fixup(app: Any) -> None:
@@ -93,10 +118,8 @@ def take_more(channel: Any, most: int) -> None:
 
     The queues are not rotated. That BRPOP does it, so each queue in turn gets one such share.
     """
-    queues, prefix = (
-        channel._queue_cycle.consume(len(channel.active_queues)),
-        channel.global_keyprefix,
-    )
+    queues = channel._queue_cycle.consume(len(channel.active_queues))
+    prefix = channel.global_keyprefix or ""
     lists = {
         (prefix + channel._q_for_pri(queue, priority)).encode(): queue
         for priority in channel.priority_steps

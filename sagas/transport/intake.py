@@ -29,13 +29,12 @@ class IntakeStep(bootsteps.StartStopStep):
 
     def start(self, parent: Any) -> None:
         pool: AsyncPool = parent.pool
-        pool.consumer = parent
         if parent.hub:
-            # An older kombu would sleep for a second with acknowledgements to send.
-            parent.hub.add_reader(self._ear, self._hear)
-            pool.on_room = self._ring
+            parent.hub.add_reader(self._ear, self._hear, pool)
+            pool.wake_consumer = self._ring
         if parent.connection.transport.driver_type == "redis":
-            _Intake(parent.task_consumer.channel, pool)
+            in_bulk = not parent.app.conf.get("worker_disable_prefetch")
+            _Intake(parent.task_consumer.channel, pool, in_bulk=in_bulk)
 
     def _ring(self) -> None:
         if not self._has_rung:
@@ -43,21 +42,22 @@ class IntakeStep(bootsteps.StartStopStep):
             with suppress(OSError):
                 self._bell.send(b".")
 
-    def _hear(self) -> None:
+    def _hear(self, pool: AsyncPool) -> None:
         self._ear.recv(4_096)
         self._has_rung = False
+        pool.call_back()
 
 
 class _Intake:
     """Takes over a Redis channel's reading."""
 
-    def __init__(self, channel: Any, pool: AsyncPool) -> None:
+    def __init__(self, channel: Any, pool: AsyncPool, *, in_bulk: bool) -> None:
         self._channel, self._read_one = channel, channel.handlers["BRPOP"]
         has_room = channel.qos.can_consume
         # Plain steps wait for a thread, and more of them would only be kept from other workers.
         channel.qos.can_consume = lambda: pool.waiting < _AT_ONCE and has_room()
         # With ack emulation, a crash must lose no more of the app's own tasks than it would now.
-        if not channel.ack_emulation:
+        if in_bulk and not channel.ack_emulation:
             channel.handlers["BRPOP"] = self._read_many
 
     def _read_many(self, **options: Any) -> Any:

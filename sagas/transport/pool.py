@@ -14,13 +14,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from functools import partial
 from itertools import count
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
+from celery import signals
 from celery.concurrency.base import BasePool
 from celery.exceptions import SoftTimeLimitExceeded, WorkerLostError
 from celery.worker import state
@@ -28,6 +28,7 @@ from celery.worker import state
 from sagas.engine import yielding
 from sagas.engine.event_loop import shared_loop
 from sagas.engine.stopping import STOPPER, Stopper, TaskStopped
+from sagas.transport import compat
 from sagas.transport.loop_watch import LoopWatch
 
 log = logging.getLogger("sagas")
@@ -45,12 +46,17 @@ class Job:
 
     def __init__(self, run: Callable[[], Any], options: dict[str, Any], number: int) -> None:
         self.run, self.options, self.number = run, options, number
-        self.request = options["accept_callback"].__self__
+        self.request = compat.request_of(options)
         side = getattr(self.request.task, "runs_on_loop", None)
         self.is_call, self.on_loop = side is not None, bool(side and side() is not False)
         self.stopper = Stopper()
         self.soft_at = self.hard_at = math.inf
-        self.is_told_apart = self.has_ended = False
+        self.has_ended = False
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Prefork would have killed it by now, but its thread is still blocked."""
+        return not self.is_call and self.stopper.stopped is TaskStopped
 
     def terminate(self, signum: int | None) -> None:
         # As on prefork, where this signal is the soft time limit's.
@@ -67,9 +73,10 @@ class AsyncPool(BasePool):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._most_threads: int = self.app.conf.get(THREADS_SETTING, DEFAULT_THREADS)
-        self.consumer: Any = None
-        self.on_room: Callable[[], object] = tuple
-        """Wakes the consumer, when a task that had to wait has begun."""
+        self.wake_consumer: Callable[[], object] | None = None
+        """Has the consumer's thread call `call_back`. It is unset if that has no event loop."""
+        self._callbacks: deque[Callable[[], object]] = deque()
+        self._consumer_thread = threading.get_ident()
         self._lock, self._numbers = threading.Lock(), count()
         self._running: set[Job] = set()
         self._in_threads: set[Job] = set()
@@ -78,10 +85,13 @@ class AsyncPool(BasePool):
         self._for_loop: deque[Job] = deque()
         self._for_threads: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._threads, self._loop_is_woken, self._closed = 0, False, False
-        self._teller = ThreadPoolExecutor(1, "sagas-events")
 
     def on_start(self) -> None:
         self._loop = shared_loop()
+        if self.options.get("maxtasksperchild") or self.options.get("max_memory_per_child"):
+            log.warning("This worker has no child processes, so their limits do not apply.")
+        # As on the solo pool. Apps set up their clients and their tracing on this signal.
+        signals.worker_process_init.send(sender=self.options["initargs"][1])
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], _YOUNG_OBJECTS))
         threading.Thread(target=self._watch, name="sagas-limits", daemon=True).start()
@@ -99,7 +109,7 @@ class AsyncPool(BasePool):
         with self._lock:
             self._waiting[job.on_loop].append(job)
             ready = self._admit()
-        self._begin(ready, from_loop=False)
+        self._begin(ready)
         return job
 
     def _admit(self) -> list[Job]:
@@ -122,13 +132,13 @@ class AsyncPool(BasePool):
             threading.Thread(target=self._serve, name=name, daemon=True).start()
         return ready
 
-    def _begin(self, ready: list[Job], *, from_loop: bool) -> None:
+    def _begin(self, ready: list[Job]) -> None:
+        # The list grows, as jobs that are dropped make room for others.
         for job in ready:
-            # It may have been revoked, or have expired, while it waited.
-            if job.request.revoked():
-                self._finish(job, from_loop=from_loop)
+            if _is_revoked(job):
+                ready += self._release(job)
                 continue
-            self._tell(job, from_loop, "accept_callback", os.getpid(), time.monotonic())
+            self._tell(job, "accept_callback", os.getpid(), time.monotonic())
             if not job.on_loop:
                 self._for_threads.put(job)
                 continue
@@ -156,7 +166,7 @@ class AsyncPool(BasePool):
                 if not isinstance(error, TaskStopped):
                     self._report(job, "error_callback", ExceptionInfo())
         finally:
-            self._finish(job, from_loop=job.on_loop)
+            self._finish(job)
 
     def _call(self, job: Job) -> Any:
         if job.is_call:
@@ -174,25 +184,41 @@ class AsyncPool(BasePool):
         with self._lock:
             late, job.has_ended = job.has_ended, True
         if not late:
-            self._tell(job, job.on_loop, callback, outcome)
+            self._tell(job, callback, outcome)
 
-    def _finish(self, job: Job, *, from_loop: bool) -> None:
+    def _release(self, job: Job) -> list[Job]:
         with self._lock:
             self._running.discard(job)
             self._in_threads.discard(job)
-            ready = self._admit()
-        if ready:
-            self._begin(ready, from_loop=from_loop)
-            self.on_room()
+            return self._admit()
 
-    def _tell(self, job: Job, from_loop: bool, callback: str, *args: Any) -> None:
-        """Call one of Celery's callbacks. Sending an event may block, which the loop must not."""
-        events = self.consumer and self.consumer.event_dispatcher
-        if job.is_told_apart or (from_loop and events and "task" in (events.groups or ["task"])):
-            job.is_told_apart = True
-            self._teller.submit(_call_back, job.options[callback], args)
+    def _finish(self, job: Job) -> None:
+        was_full = len(self._running) >= self.limit
+        self._begin(ready := self._release(job))
+        # Otherwise the consumer has nothing to acknowledge or fetch, and `_watch` wakes it soon.
+        if ready or was_full or not job.is_call:
+            self._wake()
+
+    def _tell(self, job: Job, callback: str, *args: Any) -> None:
+        """Have the consumer's thread call one of Celery's callbacks, as it does on prefork.
+
+        Celery's buffer of events and its sets of requests are not safe for other threads.
+        """
+        call = partial(_call_safely, job.options[callback], *args)
+        if not self.wake_consumer or threading.get_ident() == self._consumer_thread:
+            yielding.in_thread(call)
         else:
-            _call_back(job.options[callback], args)
+            self._callbacks.append(call)
+
+    def _wake(self) -> None:
+        if self.wake_consumer:
+            self.wake_consumer()
+
+    def call_back(self) -> None:
+        for _ in range(len(self._callbacks)):
+            # A cold shutdown's signal handler may have come in between, and emptied it.
+            if self._callbacks:
+                self._callbacks.popleft()()
 
     def _watch(self) -> None:
         """Enforce the threads' time limits, and look out for a step that blocks the loop."""
@@ -204,22 +230,22 @@ class AsyncPool(BasePool):
             for job in self._running.copy():
                 if not job.on_loop or now >= job.stopper.deadline:
                     self._enforce_limits(job, now)
+            if self._callbacks:
+                self._wake()
 
     def _enforce_limits(self, job: Job, now: float) -> None:
         stopper = job.stopper
-        if now >= stopper.deadline:
-            stopper.deadline = math.inf
-            stopper.on_deadline()
+        stopper.enforce_deadline(now)
         if now >= job.soft_at:
             job.soft_at = math.inf
-            self._tell(job, False, "timeout_callback", True, job.options["soft_timeout"])
+            self._tell(job, "timeout_callback", True, job.options["soft_timeout"])
             stopper.raise_inside(SoftTimeLimitExceeded)
         if now >= job.hard_at:
             with self._lock:
                 late, job.has_ended, job.hard_at = job.has_ended, True, math.inf
             if not late:
                 stopper.stop(TaskStopped)
-                self._tell(job, False, "timeout_callback", False, job.options["timeout"])
+                self._tell(job, "timeout_callback", False, job.options["timeout"])
 
     def terminate_job(self, pid: int, signal: Any = None) -> None:
         """Celery goes on to call `Job.terminate`, which knows which task is meant."""
@@ -228,7 +254,7 @@ class AsyncPool(BasePool):
         with self._lock:
             self.limit += n
             ready = self._admit()
-        self._begin(ready, from_loop=False)
+        self._begin(ready)
 
     def shrink(self, n: int = 1) -> None:
         if n >= self.limit:
@@ -247,18 +273,21 @@ class AsyncPool(BasePool):
 
     def on_stop(self) -> None:
         self._closed = True
-        while self._running and (state.should_terminate is None or state.should_terminate is False):
-            time.sleep(_WATCH_SECONDS)
+        self._drain(lambda: not is_cold_shutdown())
         self.on_terminate()
-        self._teller.submit(tuple).result()
 
     def on_terminate(self) -> None:
         self._closed, give_up = True, time.monotonic() + _GRACE_SECONDS
         for job in self._running.copy():
             if not job.stopper.stopped:
                 job.terminate(None)
-        while self._running and time.monotonic() < give_up:
+        self._drain(lambda: time.monotonic() < give_up)
+
+    def _drain(self, is_patient: Callable[[], bool]) -> None:
+        while is_patient() and not all(job.is_abandoned for job in self._running.copy()):
+            self.call_back()
             time.sleep(_WATCH_SECONDS)
+        self.call_back()
 
     @property
     def info(self) -> dict[str, Any]:
@@ -266,7 +295,21 @@ class AsyncPool(BasePool):
         return {**super().info, "max-threads": self._most_threads, **counts}
 
 
-def _call_back(callback: Callable[..., object], args: tuple[Any, ...]) -> None:
+def is_cold_shutdown() -> bool:
+    # Celery keeps the exit status here, which may be 0.
+    return state.should_terminate is not None and state.should_terminate is not False
+
+
+def _is_revoked(job: Job) -> bool:
+    """A task may be revoked, or expire, while it waits for room."""
+    try:
+        return bool(job.request.revoked())
+    except Exception:
+        log.exception("Celery could not record that a task was revoked.")
+        return True
+
+
+def _call_safely(callback: Callable[..., object], *args: Any) -> None:
     try:
         callback(*args)
     except BaseException:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from tests.support.spawned import worker_command
+
 T = TypeVar("T")
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +19,7 @@ PATIENCE = 60
 
 @contextmanager
 def worker(log: Path, module: str, *options: str, **env: str) -> Iterator[subprocess.Popen[bytes]]:
-    command = [sys.executable, "-m", "celery", "-A", module, "worker", *options]
+    command = [sys.executable, "-m", *worker_command(module, *options)]
     command += ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     # Celery lets its own variables override an app's broker.
     own = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}

@@ -63,6 +63,7 @@ def test_a_short_run_strikes_every_blow_and_finds_no_violation(tmp_path):
     }
     flags = [f"--{name.replace('_', '-')}={count}" for name, count in blows.items()]
     with chaos(tmp_path, "--runs=80", "--patience=100", "--json", *flags) as process:
+        wait_for(lambda: any("sagas.cli" in each.cmdline() for each in workers(process)))
         said, complained = process.communicate()
     assert process.returncode == 0, said + complained
     summary = json.loads(said)

@@ -140,11 +140,14 @@ def test_a_long_run_yields_and_its_arguments_stay_right(line):
     assert 0 < max(map(len, stints)) <= handoff.MOST_CALLS
 
 
-@pytest.mark.parametrize("pool", ["prefork", "spawn", "solo", "threads", "gevent"])
+POOLS = ["prefork", "spawn", "solo", "threads", "gevent", "sagas"]
+
+
+@pytest.mark.parametrize("pool", POOLS)
 def test_a_warm_shutdown_finishes_its_call_and_hands_no_other_off(
     server, tmp_path, monkeypatch, pool
 ):
-    url = server.url.removesuffix("/0") + f"/{len(pool) + (pool == 'threads')}"
+    url = server.url.removesuffix("/0") + f"/{POOLS.index(pool) + 4}"
     line = Line(url)
     monkeypatch.setenv("LINE_PATIENT", "1")
     with served(url, tmp_path, *pool_flags(pool), "-c", "1") as process:

@@ -14,14 +14,14 @@ import redis
 from saga_workers.processes import Processes, clean_env
 from sagas.store.redis.local import LocalRedis
 from tests.faults.desk import AUTHORISE, CONFIRM, LONG, Desk, Job, Settings
-from tests.support.spawned import pool_flags
+from tests.support.spawned import pool_flags, worker_command
 
 FULL = os.environ.get("SAGAS_TEST_FULL") == "1"
 LEASE = 10 if FULL else 1
 PATIENCE = 150 if FULL else 90
 """Seconds after which a test has hung. It is no measure of speed."""
 
-POOLS = ("prefork", "spawn", "threads", "solo", "gevent")
+POOLS = ("prefork", "spawn", "threads", "solo", "gevent", "sagas")
 DONE = [AUTHORISE, CONFIRM]
 ROOT = Path(__file__).parents[2]
 
@@ -81,11 +81,11 @@ class Site:
             own = {
                 key: value for key, value in vars(worker).items() if key in Settings.model_fields
             }
+            program, *words = worker_command("tests.faults.served", *pool_flags(worker.pool))
             self._spawn(
                 name,
-                "tests.faults.skewed" if worker.skew else "celery",
-                *("-A", "tests.faults.served", "worker", f"--hostname={name}@desk"),
-                *pool_flags(worker.pool),
+                "tests.faults.skewed" if worker.skew else program,
+                *(*words, f"--hostname={name}@desk"),
                 *("-c", str(worker.concurrency), "-Q", worker.queue),
                 *("--loglevel=INFO", "--without-mingle", "--without-gossip"),
                 DESK=self._settings(**own).model_dump_json(),

@@ -67,7 +67,7 @@ def test_a_terminated_task_is_unknown_and_is_settled_as_such(site, pool, signal)
     assert unkeyed.applied() == [AUTHORISE]
 
 
-@pytest.mark.parametrize("pool", ["gevent", "threads"])
+@pytest.mark.parametrize("pool", ["gevent", "threads", "sagas"])
 def test_late_acknowledgement_with_prefetch_one_does_not_stall_steps(site, pool):
     conf = {"task_acks_late": True, "worker_prefetch_multiplier": 1}
     site.employ(one=Worker(pool, 1, lease=LONG, endless_polls=True, conf=conf))

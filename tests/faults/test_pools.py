@@ -33,7 +33,8 @@ def test_an_async_step_is_interrupted_at_its_timeout(site, pool):
 def test_a_plain_step_is_interrupted_at_its_timeout_or_its_run_parks(site, pool):
     site.employ(one=Worker(pool))
     case = site.start("brief", fault="hold", lease=3)
-    if pool == "threads":
+    # `sagas worker` interrupts it only once its read has returned.
+    if pool in ("threads", "sagas"):
         assert case.wait("settled").reason.code == "hung"
         assert case.outcomes() == ["applied"]
         case.release()

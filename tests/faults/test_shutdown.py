@@ -1,5 +1,7 @@
 """SIGTERM, on every pool."""
 
+import pytest
+
 from tests.faults.premises import FULL, KEEPER, Worker
 
 
@@ -24,13 +26,15 @@ def test_a_warm_shutdown_finishes_its_step_and_strands_nothing(site, pool):
         assert (case.outcomes(), case.doubts()) == (["applied"], [])
 
 
-def test_what_a_draining_worker_prefetched_does_not_wait_for_it(site):
-    site.employ(one=Worker(concurrency=1))
+@pytest.mark.parametrize("kind", ["prefork", "sagas"])
+def test_what_a_draining_worker_prefetched_does_not_wait_for_it(site, kind):
+    worker = Worker(kind, 1, conf={"worker_prefetch_multiplier": 4})
+    site.employ(one=worker)
     busy = site.start("unkeyed", fault="hold").until_called()
     waiting = [site.start("unkeyed") for _ in range(2)]
     site.until("a prefetch", lambda: not site.redis.llen("celery"))
     site.begin_shutdown("one")
-    site.employ(one=Worker(concurrency=1), heir=Worker("solo"))
+    site.employ(one=worker, heir=Worker("solo"))
     for case in waiting:
         case.assert_done_once()
     busy.release()

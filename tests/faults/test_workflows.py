@@ -76,6 +76,7 @@ def test_a_rolling_deploy_that_appends_a_step_parks_nothing(site):
         ("prefork", "kill-process", "workflow_error"),
         ("prefork", "spin", "workflow_error"),
         ("gevent", "spin", "workflow_error"),
+        ("sagas", "spin", "workflow_error"),
         ("threads", "spin", "hung"),
     ],
 )

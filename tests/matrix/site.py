@@ -12,6 +12,7 @@ from uuid import uuid4
 from saga_workers.processes import Processes, clean_env
 from sagas import Run, Saga, StoreUnavailable
 from tests.matrix.till import STEPS, Till
+from tests.support.spawned import worker_command
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 120
@@ -35,8 +36,8 @@ class Site:
 
     def spawn_worker(self, name: str = "w", *flags: str, **options: Any) -> None:
         """With Celery's default prefetch, and more than one slot: one of each hides a crash."""
-        command = [sys.executable, "-m", "celery", "-A", "tests.matrix.till:app", "worker"]
-        command += ["-c", "3", "-n", f"{name}@till", "-l", "INFO", "--without-mingle", *flags]
+        command = [sys.executable, "-m", *worker_command("tests.matrix.till:app", "-c", "3", *flags)]
+        command += ["-n", f"{name}@till", "-l", "INFO", "--without-mingle"]
         env = clean_env() | {"TILL": json.dumps(self.options | options), "PYTHONPATH": str(ROOT)}
         self.processes.spawn(name, command, env)
 

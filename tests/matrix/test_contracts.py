@@ -14,7 +14,7 @@ import pytest
 import redis
 from celery import Celery, current_task
 from celery.contrib.testing.mocks import TaskMessage
-from celery.worker.request import Request
+from celery.worker.request import Request, create_request_cls
 from kombu.transport import TRANSPORT_ALIASES
 
 from sagas.store.redis.connection import connect
@@ -207,6 +207,42 @@ def test_a_request_can_be_acknowledged_after_its_flag_is_set() -> None:
     compat.send_ack(request)
     [(_, errors)] = [call.args for call in ack.call_args_list]
     assert errors == (OSError,)
+
+
+def test_a_pool_can_tell_which_request_gives_it_a_task() -> None:
+    app: Any = Celery(set_as_current=False)
+
+    @app.task(name="contract.given", shared=False)
+    def task() -> None: ...
+
+    pool = Mock()
+    for kind in (Request, create_request_cls(Request, task, pool, "w", None, app=app)):
+        request = kind(TaskMessage(task.name), app=app, task=task)
+        request.execute_using_pool(pool)
+        assert compat.request_of(pool.apply_async.call_args.kwargs) is request
+
+
+def test_the_worker_command_keeps_its_app_and_detaches_into_the_command_given() -> None:
+    script = """
+import os
+from celery import Celery
+from sagas.transport import compat
+os.environ.update(APP="no_such_module", C_FAKEFORK="1")
+compat.run_worker_command(Celery(broker="memory://"), ["--detach"], ["-c", "print('again')"])
+"""
+    assert run_python(script) == "again"
+
+
+def test_more_messages_are_taken_from_the_list_that_is_next(server: LocalRedis) -> None:
+    received: list[str] = []
+    with kombu.Connection(server.url, transport_options={"global_keyprefix": "p:"}) as connection:
+        channel, queue = connection.default_channel, kombu.Queue("q", no_ack=True)
+        kombu.Consumer(channel, [queue], callbacks=[lambda body, _: received.append(body)]).consume()
+        for body, priority in [("low", 9), ("first", 0), ("a", 3), ("b", 3), ("c", 3)]:
+            kombu.Producer(channel).publish(body, routing_key="q", priority=priority)
+        connection.drain_events(timeout=60)
+        compat.take_more(channel, 2)
+    assert received == ["first", "a", "b"]
 
 
 def test_the_django_fixup_can_be_installed_without_a_worker() -> None:

@@ -68,11 +68,16 @@ def test_runs_end_though_their_queue_was_purged(site: Site) -> None:
 
 
 def test_workers_and_callers_outlive_the_broker(site: Site, rabbit: Rabbit) -> None:
+    site.start_worker("async", "-P", "sagas", "-E")
+    site.catch_mid_call()
     site.start_worker()
     site.catch_mid_call()
     site.sell(size(10, 200))
     rabbit.kill()
     site.sell(3)
     rabbit.start()
+    site.sell(3)
+    site.audit()
+    site.processes.kill("w")
     site.sell(3)
     site.audit()

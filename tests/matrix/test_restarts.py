@@ -10,7 +10,7 @@ from tests.support.spawned import pool_flags
 
 
 @pytest.mark.timeout(size(180, 900))
-@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent"])
+@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent", "sagas"])
 def test_workers_outlive_redis_and_finish_every_run(
     server: LocalRedis, tmp_path: Path, pool: str
 ) -> None:

@@ -70,7 +70,7 @@ class Till:
             ledger.wait_at_gate()
 
         @shop.retriable("notify", **policy)
-        def notify(ctx: Ctx) -> None:
+        async def notify(ctx: Ctx) -> None:
             ledger.write("notify", ctx)
 
         for step in (charge, slow_charge, notify):

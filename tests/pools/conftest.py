@@ -48,7 +48,8 @@ class Guest:
 
 @contextmanager
 def open_inn(pool, folder):
-    flags = (*pool_flags(pool), "-c", "4" if pool in ("threads", "gevent") else "1", "-l", "INFO")
+    slots = "4" if pool in ("threads", "gevent", "sagas") else "1"
+    flags = (*pool_flags(pool), "-c", slots, "-l", "INFO")
     with LocalRedis(folder / "redis") as server:
         env = {
             "DJANGO_SETTINGS_MODULE": "inn.settings",

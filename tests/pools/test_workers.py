@@ -12,7 +12,7 @@ def on(*pools):
     return pytest.mark.parametrize("inn", pools, indirect=True)
 
 
-everywhere = on("prefork", "spawn", "solo", "threads", "gevent")
+everywhere = on("prefork", "spawn", "solo", "threads", "gevent", "sagas")
 
 
 @everywhere
@@ -41,13 +41,18 @@ def test_an_async_step_has_fresh_connections_and_what_was_set_up_for_its_task(in
         assert inn.result("django_context") == ["Asia/Tokyo", "acme", True, True]
 
 
+@on("threads", "sagas")
+def test_async_steps_that_run_together_each_have_the_connection_of_their_own_task(inn):
+    assert [run.wait(PATIENCE).result for run in inn.start("own_connection", 3)] == [True] * 3
+
+
 @everywhere
 def test_the_loop_outlives_an_exit_in_a_child_task_or_a_callback(inn):
     assert [inn.result("unruly") for _ in range(2)] == [1, 1]
     assert inn.result("bridged") is False
 
 
-@on("prefork", "spawn", "solo", "gevent")
+@on("prefork", "spawn", "solo", "gevent", "sagas")
 def test_a_timeout_is_unknown_whatever_its_clean_up_raises_and_fails_no_other_task(inn):
     inn.redis.delete("failures")
     [run] = inn.start("slow")
@@ -67,7 +72,7 @@ def test_a_timeout_is_unknown_whatever_its_clean_up_raises_and_fails_no_other_ta
     assert "WorkerLostError" not in inn.log.read_text()
 
 
-@on("prefork", "gevent")
+@on("prefork", "gevent", "sagas")
 def test_an_async_step_is_interrupted_in_its_synchronous_part(inn):
     report = inn.run("slow_query")
     assert (report.status, report.unknown) == ("needs_human", ["slow_query"])
@@ -101,7 +106,7 @@ def test_a_terminated_step_costs_its_process(inn, step, signal):
     eventually(lambda: not psutil.pid_exists(int(pid)))
 
 
-@on("prefork", "solo", "threads", "gevent")
+@on("prefork", "solo", "threads", "gevent", "sagas")
 def test_a_timed_out_attempt_lasts_until_its_thread_ends(inn):
     [run] = inn.start("abandoned")
     eventually(lambda: "paged by sagas:alert" in inn.ledger(run.id))

@@ -26,6 +26,7 @@ def test_every_setting_comes_from_its_variable():
         "SHOP_DURABILITY": "lossy",
         "SHOP_HANDOFF": "True",
         "SHOP_SPAWN": "True",
+        "SHOP_ASYNC_STEPS": "True",
         "SHOP_LEASE": "1.5",
         "SHOP_TIMEOUT": "2.5",
         "SHOP_SETTLE": "3.5",

@@ -11,6 +11,14 @@ def pool_flags(pool):
     return ("-P", "prefork", "-I", __name__) if pool == "spawn" else ("-P", pool)
 
 
+def worker_command(module, *flags):
+    """What follows `python -m`. The pool "sagas" is that of `sagas worker`."""
+    if "sagas" not in flags:
+        return ["celery", "-A", module, "worker", *flags]
+    at = flags.index("sagas")
+    return ["sagas.cli", "-A", module, "worker", *flags[: at - 1], *flags[at + 1 :]]
+
+
 @signals.worker_init.connect
 def spawn(sender, **_):
     # A test process imports this too, and may run a worker of its own.

@@ -16,16 +16,18 @@ from saga_workers.shop import Shop
 from sagas.store.redis.local import LOOPBACK, LocalRedis, free_port
 
 _CELERY = ("celery", "-A", "saga_workers.app")
+_SAGAS_WORKER = ("sagas.cli", "-A", "saga_workers.app", "worker")
 
 
 @dataclass(frozen=True)
 class Pool:
-    """One `celery worker`."""
+    """One worker. Its `kind` is a pool of Celery's, or "sagas" for `sagas worker`."""
 
     queues: tuple[str, ...]
     kind: str = "prefork"
     concurrency: int = 2
     handoff: bool = False
+    async_steps: bool = False
 
 
 POOLS = {PAYMENTS: Pool((PAYMENTS,)), FULFILMENT: Pool((FULFILMENT,))}
@@ -89,13 +91,16 @@ class Cluster:
     def spawn_worker(self, name: str) -> None:
         """Start a pool, without waiting for it."""
         pool = self.pools[name]
+        stock = (*_CELERY, "worker", f"--pool={pool.kind}")
         self._spawn(
             name,
-            *(*_CELERY, "worker", f"--hostname={name}@%h", f"--queues={','.join(pool.queues)}"),
-            *(f"--pool={pool.kind}", f"--concurrency={pool.concurrency}", "--loglevel=INFO"),
+            *(_SAGAS_WORKER if pool.kind == "sagas" else stock),
+            *(f"--hostname={name}@%h", f"--queues={','.join(pool.queues)}"),
+            *(f"--concurrency={pool.concurrency}", "--loglevel=INFO"),
             *("--without-mingle", "--without-gossip"),
             *(["--task-events"] if self._flower else []),
             **({"SHOP_HANDOFF": "True"} if pool.handoff else {}),
+            **({"SHOP_ASYNC_STEPS": "True"} if pool.async_steps else {}),
         )
 
     def kill_worker(self, name: str) -> None:

@@ -30,9 +30,9 @@ def greet(ctx: Ctx) -> None:
 
 
 @signals.task_prerun.connect
-def choose_tenant(**_):
+def choose_tenant(task_id, **_):
     timezone.activate("Asia/Tokyo")
-    connection.tenant = "acme"
+    connection.tenant, connection.chosen_for = "acme", task_id
 
 
 @signals.task_failure.connect

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -81,6 +82,18 @@ async def django_context(ctx: Ctx) -> list:
     return [timezone.get_current_timezone_name(), tenant, *fresh]
 
 
+together = []
+
+
+@alone()
+async def own_connection(ctx: Ctx) -> bool:
+    together.append(ctx.run_id)
+    while len(together) < 3:
+        await asyncio.sleep(0.01)
+    await sync_to_async(query)()
+    return await sync_to_async(lambda: connection.chosen_for)() == current_task.request.id
+
+
 loops = set()
 
 
@@ -112,7 +125,10 @@ def process(ctx: Ctx) -> int:
 
 def stall(ctx):
     note(ctx.run_id, f"{os.getpid()} {current_task.request.id}")
-    time.sleep(600)
+    # Any thread but the main one is interrupted only between lines of Python.
+    naps = 6_000 if threading.current_thread().name.startswith("sagas-") else 1
+    for _ in range(naps):
+        time.sleep(600 / naps)
 
 
 @alone("pivot", approval="never", timeout=1, unavailable=ConnectionRefusedError)

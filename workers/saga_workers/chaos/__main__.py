@@ -52,7 +52,7 @@ def _number(flag: str, default: int, least: int, text: str) -> Callable[[_Comman
 @_number("--runs", _FULL_RUNS, 1, "Orders to start. A blow that misses its order adds one.")
 @_blow_options
 @_number("--seed", 1, 0, "Fixes the orders and the blows, though not their timing.")
-@_number("--workers", 3, 2, "Prefork workers, each of three processes.")
+@_number("--workers", 3, 2, "Every third is `sagas worker`, and the others prefork.")
 @_number("--window", 100, 1, "Runs under way at once.")
 @_number("--patience", 180, 1, "Seconds with no run ending before the rest count as stranded.")
 @click.option(

@@ -91,6 +91,9 @@ class FaultInjector:
             self._cluster.kill_worker(worker)
             self._cluster.spawn_worker(worker)
         elif blow.harm is Harm.CHILD_KILL:
+            if pid == processes.pid(worker):
+                # `sagas worker` has no pool process.
+                return
             os.kill(pid, signal.SIGKILL)
         elif blow.harm is Harm.REDIS_KILL:
             if not (server := self._cluster.redis.pid):

@@ -25,13 +25,18 @@ _CHILD_EXIT = re.compile(r"Process '\S+' pid:\d+ exited with '(?!signal 9 )[^']*
 
 
 def chaos_cluster(directory: Path, workers: int, *, lossy: bool = False) -> Cluster:
-    # Every other worker hands off, so that both paths are hit, and meet within a run.
-    pools = {
-        f"worker-{number}": Pool(QUEUES, concurrency=3, handoff=bool(number % 2))
-        for number in range(1, workers + 1)
-    }
+    pools = {f"worker-{number}": _pool(number) for number in range(1, workers + 1)}
     settings = SETTINGS.model_copy(update={"durability": "lossy" if lossy else "verify"})
     return Cluster(directory, settings, pools=pools)
+
+
+def _pool(number: int) -> Pool:
+    # Every other worker hands off, so that both paths are hit, and meet within a run.
+    handoff = bool(number % 2)
+    if number % 3:
+        return Pool(QUEUES, concurrency=3, handoff=handoff)
+    # With its usual 500 slots, it would leave the others no calls to be hit in.
+    return Pool(QUEUES, "sagas", concurrency=12, handoff=handoff, async_steps=True)
 
 
 def patient_providers(cluster: Cluster) -> Providers:

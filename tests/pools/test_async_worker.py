@@ -1,0 +1,169 @@
+"""`sagas worker` as a process: its flags, its intake, and its ends."""
+
+import os
+import signal
+import subprocess
+import time
+from itertools import groupby
+
+import psutil
+import pytest
+
+from tests.api.processes import PATIENCE
+from tests.pools.yard import COMMAND, QUIET, doubts, new_gate, open_yard, settled
+
+
+def test_a_kill_with_500_calls_in_flight_leaves_each_to_its_key_its_probe_or_a_person(tmp_path):
+    with open_yard(tmp_path, dedicated=True, handoff=True, lease=4) as yard:
+        counts = {"keyed": 300, "probed": 100, "blind": 100}
+        runs = {saga: [yard.start(saga, "gate") for _ in range(n)] for saga, n in counts.items()}
+        spare = yard.start("blind", "gate")
+        yard.employ()
+        # No call leaves the gate, so all of these are in flight at once.
+        yard.until(lambda: yard.until_at("gate", 500) and yard.pool()["waiting"] == 1)
+        assert spare.id not in yard.ledger()
+        yard.processes.kill("w")
+        yard.open("gate")
+        yard.employ()
+        reports = {saga: [settled(run) for run in runs[saga]] for saga in runs}
+        assert settled(spare).status == "completed"
+        ledger = yard.ledger()
+        for report in reports["keyed"]:
+            assert (report.status, ledger[report.run_id]) == (
+                "completed",
+                [report.effects[0].key] * 2,
+            )
+        for report in reports["probed"]:
+            assert (report.result, len(ledger[report.run_id])) == ("found", 1)
+        for report in reports["blind"]:
+            assert (report.status, report.unknown) == ("needs_human", ["blind"])
+            assert len(ledger[report.run_id]) == 1
+        assert [problem for each in runs.values() for run in each for problem in run.verify()] == []
+
+
+def test_calls_in_flight_outlast_a_restart_of_redis(tmp_path):
+    with open_yard(tmp_path, dedicated=True, handoff=True) as yard:
+        runs = [yard.start(saga, "gate") for saga in ("pair", "mixed") * 50]
+        yard.employ("-E")
+        yard.until_at("gate", 100)
+        yard.server.kill()
+        yard.open("gate")
+        yard.processes.until_logged("w", "Trying again in")
+        yard.server.start()
+        assert {settled(run).status for run in runs} == {"completed"}
+        ledger = yard.ledger()
+        assert all(len(ledger[run.id]) == 2 and not doubts(run) for run in runs)
+        yard.until(lambda: yard.ask("active") == [])
+
+
+def test_a_step_that_blocks_the_loop_is_named_and_costs_the_others_no_lease(tmp_path):
+    with open_yard(tmp_path, lease=2) as yard:
+        yard.employ()
+        others = [yard.start("blind", "gate") for _ in range(20)]
+        yard.until_at("gate", 20)
+        culprit = yard.start("blocking", "gate")
+        yard.processes.until_logged("w", f"Step blocking of run {culprit.id} has blocked the event")
+        others.append(yard.start("blind"))
+        assert settled(yard.start("plain")).status == "completed"
+        # Only time shows that no lease runs out.
+        leases_later = time.monotonic() + 4
+        yard.until(lambda: time.monotonic() > leases_later)
+        yard.open("gate")
+        for run in [culprit, *others]:
+            assert (settled(run).status, doubts(run)) == ("completed", [])
+        assert "in _wait" in yard.processes.log("w")
+
+
+@pytest.mark.parametrize("broker", ["prefixed", "without LMPOP"])
+def test_bulk_intake_keeps_priorities_and_gives_each_queue_its_turn(tmp_path, broker):
+    options = {"global_keyprefix": "ours:"} if broker == "prefixed" else {}
+    with open_yard(tmp_path, dedicated=True, conf={"broker_transport_options": options}) as yard:
+        if broker == "without LMPOP":
+            yard.redis.execute_command("ACL", "SETUSER", "default", "-lmpop")
+        for queue, priority, count in [("a", 9, 5), ("a", 3, 150), ("b", 3, 150), ("b", 0, 5)]:
+            for _ in range(count):
+                sending = {"queue": queue, "priority": priority, "ignore_result": True}
+                yard.send("mark", "order", f"{queue}{priority}", **sending)
+        yard.employ("--queues=a,b", "--threads=1")
+        yard.until(lambda: len(yard.ledger().get("order", ())) == 310)
+        order = yard.ledger()["order"]
+        assert (order[:5], order[-5:]) == (["b0"] * 5, ["a9"] * 5)
+        assert max(len(list(turn)) for _, turn in groupby(order)) <= 33
+        reads = yard.redis.info("commandstats")["cmdstat_brpop"]["calls"]
+        assert (reads < 310) == (broker == "prefixed")
+        assert ("one at a time" in yard.processes.log("w")) == (broker != "prefixed")
+
+
+def test_a_warm_shutdown_finishes_what_has_begun_and_gives_the_rest_back(tmp_path):
+    with open_yard(tmp_path) as yard:
+        yard.employ("--threads=3", "--autoscale=20,0")
+        # Its thread is still asleep, though to Celery it is over.
+        stuck = yard.send("stuck", time_limit=0.1)
+        yard.until(lambda: stuck.state == "FAILURE")
+        runs = [yard.start(saga, "gate") for saga in ("plain", *["blind"] * 10)]
+        begun, waiting = yard.send("errand", "gate"), yard.send("errand", "gate")
+        yard.until(lambda: yard.until_at("gate", 12) and yard.pool()["waiting"] == 1)
+        os.kill(yard.processes.pid("w"), signal.SIGTERM)
+        yard.processes.until_logged("w", "Warm shutdown")
+        yard.open("gate")
+        assert yard.until_exit() == 0
+        assert {(run.summary().status, *doubts(run)) for run in runs} == {("completed",)}
+        assert (begun.state, yard.redis.hlen("unacked")) == ("SUCCESS", 0)
+        queued = [waiting.id.encode() in each for each in yard.redis.lrange("celery", 0, -1)]
+        assert queued == ([] if waiting.state == "SUCCESS" else [True])
+
+
+def test_a_cold_shutdown_stops_the_calls_and_reports_them_in_doubt(tmp_path):
+    with open_yard(tmp_path) as yard:
+        yard.employ()
+        runs = [yard.start(saga, "gate") for saga in ("plain", *["blind"] * 20)]
+        # Nothing can stop its thread, which must not keep the worker alive.
+        yard.start("threaded", "gate")
+        errand = yard.send("errand", "gate")
+        yard.until_at("gate", 23)
+        os.kill(yard.processes.pid("w"), signal.SIGQUIT)
+        yard.until_exit()
+        assert [len(doubts(run)) for run in runs] == [1] * 21
+        assert any(errand.id.encode() in each for each in yard.redis.lrange("celery", 0, -1))
+
+
+def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
+    pidfile = tmp_path / "pid"
+    flags = ["--detach", f"--pidfile={pidfile}", f"--logfile={tmp_path}/w.log", "-n", "w@depot"]
+    with open_yard(tmp_path) as yard:
+        command = [*COMMAND, "worker", "--threads", "2", "-c", "7", *QUIET, *flags]
+        subprocess.run([*command, "--max-tasks-per-child=5"], env=yard.env, check=True)
+        pid = yard.until(lambda: pidfile.exists() and pidfile.read_text().strip())
+        worker = psutil.Process(int(pid))
+        try:
+            assert settled(yard.start("keyed")).result == "sagas-async"
+            assert (yard.pool()["max-concurrency"], yard.pool()["max-threads"]) == (7, 2)
+            assert "their limits do not apply" in (tmp_path / "w.log").read_text()
+            worker.terminate()
+            yard.until(lambda: not pidfile.exists())
+        finally:
+            if pidfile.exists():
+                worker.kill()
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--pool=gevent", "this worker has its own pool"),
+        ("-Psolo", "this worker has its own pool"),
+        ("--app=other", "give the app before the command"),
+        ("--threads=0", "--threads"),
+        ("--concurrency=many", "--concurrency"),
+        ("--no-such-flag", "--no-such-flag"),
+    ],
+)
+def test_a_bad_flag_is_refused_by_name(tmp_path, flag, cause):
+    env = {"DEPOT": f'{{"folder": "{tmp_path}", "broker": "redis+socket://{tmp_path}/none"}}'}
+    done = subprocess.run(
+        [*COMMAND, "worker", flag],
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
