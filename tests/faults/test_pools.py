@@ -14,6 +14,12 @@ def test_plain_and_async_steps_each_land_once(site, pool):
         assert (case.outcomes(), case.doubts()) == (["applied"], [])
 
 
+def test_sagas_worker_serves_a_broker_that_has_no_event_loop(site):
+    site.employ(one=Worker("sagas", event_loop=False, conf={"worker_send_task_events": True}))
+    for case in [site.start(saga) for saga in ("keyed", "awaited") * 3]:
+        case.assert_done_once()
+
+
 def test_the_loop_of_async_steps_is_not_seen_by_other_code(site, pool):
     site.employ(one=Worker(pool))
     site.start("awaited").assert_done_once()

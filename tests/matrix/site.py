@@ -36,7 +36,11 @@ class Site:
 
     def spawn_worker(self, name: str = "w", *flags: str, **options: Any) -> None:
         """With Celery's default prefetch, and more than one slot: one of each hides a crash."""
-        command = [sys.executable, "-m", *worker_command("tests.matrix.till:app", "-c", "3", *flags)]
+        command = [
+            sys.executable,
+            "-m",
+            *worker_command("tests.matrix.till:app", "-c", "3", *flags),
+        ]
         command += ["-n", f"{name}@till", "-l", "INFO", "--without-mingle"]
         env = clean_env() | {"TILL": json.dumps(self.options | options), "PYTHONPATH": str(ROOT)}
         self.processes.spawn(name, command, env)

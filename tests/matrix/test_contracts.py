@@ -237,7 +237,9 @@ def test_more_messages_are_taken_from_the_list_that_is_next(server: LocalRedis) 
     received: list[str] = []
     with kombu.Connection(server.url, transport_options={"global_keyprefix": "p:"}) as connection:
         channel, queue = connection.default_channel, kombu.Queue("q", no_ack=True)
-        kombu.Consumer(channel, [queue], callbacks=[lambda body, _: received.append(body)]).consume()
+        kombu.Consumer(
+            channel, [queue], callbacks=[lambda body, _: received.append(body)]
+        ).consume()
         for body, priority in [("low", 9), ("first", 0), ("a", 3), ("b", 3), ("c", 3)]:
             kombu.Producer(channel).publish(body, routing_key="q", priority=priority)
         connection.drain_events(timeout=60)

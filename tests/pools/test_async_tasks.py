@@ -176,13 +176,13 @@ def test_what_the_app_sets_up_for_each_pool_process_is_set_up_once(yard):
 
 
 def test_the_pool_grows_and_shrinks_on_command(yard):
-    yard.ask("pool_shrink", n=499)
+    yard.ask("pool_shrink", n=498)
     gate = new_gate()
-    runs = [yard.start("keyed", gate) for _ in range(2)]
+    runs = [yard.start("keyed", gate) for _ in range(3)]
     yard.until(lambda: yard.pool()["waiting"] == 1)
-    assert len(yard.until_at(gate)) == 1
-    yard.ask("pool_grow", n=499)
-    yard.until_at(gate, 2)
+    assert len(yard.until_at(gate, 2)) == 2
+    yard.ask("pool_grow", n=498)
+    yard.until_at(gate, 3)
     yard.open(gate)
     assert {settled(run).status for run in runs} == {"completed"}
 

@@ -1,5 +1,6 @@
 """`sagas worker` as a process: its flags, its intake, and its ends."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,9 +9,12 @@ from itertools import groupby
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
-from tests.api.processes import PATIENCE
-from tests.pools.yard import COMMAND, QUIET, doubts, new_gate, open_yard, settled
+from saga_workers.processes import clean_env
+from sagas.cli.main import main
+from tests.api.processes import PATIENCE, ROOT
+from tests.pools.yard import COMMAND, QUIET, doubts, open_yard, settled
 
 
 def test_a_kill_with_500_calls_in_flight_leaves_each_to_its_key_its_probe_or_a_person(tmp_path):
@@ -153,17 +157,16 @@ def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
         ("-Psolo", "this worker has its own pool"),
         ("--app=other", "give the app before the command"),
         ("--threads=0", "--threads"),
-        ("--concurrency=many", "--concurrency"),
-        ("--no-such-flag", "--no-such-flag"),
     ],
 )
-def test_a_bad_flag_is_refused_by_name(tmp_path, flag, cause):
-    env = {"DEPOT": f'{{"folder": "{tmp_path}", "broker": "redis+socket://{tmp_path}/none"}}'}
-    done = subprocess.run(
-        [*COMMAND, "worker", flag],
-        env=os.environ | env,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+def test_a_flag_that_does_not_fit_is_refused_by_name(flag, cause):
+    result = CliRunner().invoke(main, ["-A", "tests.pools.depot", "worker", flag])
+    assert (result.exit_code, cause in result.output) == (2, True), result.output
+
+
+def test_a_flag_that_celery_refuses_is_named_before_the_worker_detaches(tmp_path):
+    given = {"folder": str(tmp_path), "broker": f"redis+socket://{tmp_path}/none"}
+    command = [*COMMAND, "worker", "--detach", "--concurrency=many"]
+    env = clean_env() | {"DEPOT": json.dumps(given), "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, "--concurrency" in done.stderr) == (2, True), done.stderr

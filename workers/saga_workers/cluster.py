@@ -92,9 +92,11 @@ class Cluster:
         """Start a pool, without waiting for it."""
         pool = self.pools[name]
         stock = (*_CELERY, "worker", f"--pool={pool.kind}")
+        module, *words = _SAGAS_WORKER if pool.kind == "sagas" else stock
         self._spawn(
             name,
-            *(_SAGAS_WORKER if pool.kind == "sagas" else stock),
+            module,
+            *words,
             *(f"--hostname={name}@%h", f"--queues={','.join(pool.queues)}"),
             *(f"--concurrency={pool.concurrency}", "--loglevel=INFO"),
             *("--without-mingle", "--without-gossip"),
