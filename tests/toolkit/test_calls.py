@@ -1,10 +1,13 @@
 """What a model is told of its calls, and which of them are made."""
 
 import asyncio
+import dataclasses
 from decimal import Decimal
+from itertools import count
 from uuid import uuid4
 
 import jsonschema
+import pydantic.dataclasses
 import pytest
 from pydantic import BaseModel, Field, create_model
 
@@ -97,6 +100,36 @@ def test_values_are_compared_and_not_their_spelling(desk):
     for number, line in enumerate([*lines, {"price": 10, "notes": ["x"]}, {"price": 10.5}]):
         assert kit.call("chat", str(number), "add", {"line": line}).outcome == "done"
     assert desk.ledger == [10, 10, Decimal("10.5")]
+
+
+def record_of(kind, name, **fields):
+    """A field is a type, or a type and its default's factory."""
+    make = dataclasses.field if kind == "dataclass" else Field
+    made = {k: make(default_factory=v[1]) for k, v in fields.items() if isinstance(v, tuple)}
+    types = {k: v[0] if isinstance(v, tuple) else v for k, v in fields.items()}
+    cls = type(name, (BaseModel,) * (kind == "model"), {"__annotations__": types, **made})
+    if kind == "model":
+        return cls
+    return (dataclasses if kind == "dataclass" else pydantic.dataclasses).dataclass(cls)
+
+
+@pytest.mark.parametrize("kind", ["model", "dataclass", "pydantic dataclass"])
+def test_what_a_defaults_factory_makes_hides_no_repeat_and_makes_none(desk, kind):
+    new_id = (int, count(100).__next__)
+    stamp = record_of(kind, "Stamp", id=new_id)
+    tags = (list[str], lambda: ["web"])
+    line = record_of(kind, "Line", price=int, id=new_id, tags=tags, stamp=(stamp, stamp))
+
+    def pay(ctx, lines):
+        desk.ledger.append(lines[0].tags)
+
+    pay.__annotations__ = {"lines": list[line]}
+    kit = desk.shop.toolkit([desk.shop.irreversible("pay", approval="never")(pay)])
+    calls = [("a", {}), ("a", {}), ("b", {}), ("c", {"tags": ["web"]}), ("d", {"tags": []})]
+    calls += [("e", {"id": 1, "tags": ["own"]}), ("f", {"id": 2, "tags": ["own"]})]
+    for call_id, more in calls:
+        assert kit.call("chat", call_id, "pay", {"lines": [{"price": 5, **more}]}).outcome == "done"
+    assert desk.ledger == [["web"], [], ["own"], ["own"]]
 
 
 def test_once_per_knows_an_effect_by_its_business_key(desk):

@@ -1,9 +1,12 @@
 """Telling whether a call would repeat an earlier one's effect."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import MISSING, fields, is_dataclass
+from functools import reduce
+from typing import Any, NamedTuple
 
 import msgspec
+from pydantic import BaseModel
 
 from sagas.authoring.definition import Definition
 from sagas.core.effects import effect_state
@@ -16,6 +19,12 @@ _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _MADE_AFRESH = object()
 
 
+class CallArgs(NamedTuple):
+    stored: bytes
+    given: Mapping[str, Any]
+    """As the model wrote them."""
+
+
 def is_live(session: Snapshot, step_id: str) -> bool:
     """Whether the step is in effect, may be, or may yet come to be."""
     record = session.state.step(step_id)
@@ -23,19 +32,23 @@ def is_live(session: Snapshot, step_id: str) -> bool:
     return under_way or effect_state(record) in ("standing", "unknown", "unconfirmed")
 
 
-def is_same(definition: Definition, recorded: bytes, given: bytes, paths: tuple[str, ...]) -> bool:
+def is_same(
+    definition: Definition, recorded: bytes, args: CallArgs, paths: tuple[str, ...]
+) -> bool:
     """Compare two calls at these paths, or in all their arguments.
 
     It is by value, since a model that is run again may write 10 as "10.0", or spell out a default.
     """
-    old, new = _split(recorded), _split(given)
-    return all(_is_same_at(definition, old, new, each) for each in paths or definition.parameters)
+    old, new = _split(recorded), _split(args.stored)
+    places = paths or definition.parameters
+    return all(_is_same_at(definition, old, new, args.given, each) for each in places)
 
 
 def _is_same_at(
     definition: Definition,
     old: Mapping[str, msgspec.Raw],
     new: Mapping[str, msgspec.Raw],
+    given: Mapping[str, Any],
     path: str,
 ) -> bool:
     name, *parts = path.split(".")
@@ -46,8 +59,8 @@ def _is_same_at(
     except InvalidInput:
         # The step's types have changed since, so only the JSON is left to go by.
         values = [plain(msgspec.json.decode(each.get(name, b"null"))) for each in (old, new)]
-    first, second = (_comparable(_at(each, parts)) for each in values)
-    return bool(first == second)
+    first, second = (_at(each, parts) for each in values)
+    return _alike(first, second, reduce(_part, (name, *parts), given))
 
 
 def _value(definition: Definition, name: str, text: msgspec.Raw | None) -> Any:
@@ -66,13 +79,54 @@ def _at(value: Any, parts: list[str]) -> Any:
     return value
 
 
-def _comparable(value: Any) -> Any:
-    """A form in which `==` ignores which fields were set, and what a factory made for the rest."""
-    if fields := getattr(type(value), "model_fields", None):
-        made = {name for name, field in fields.items() if field.default_factory}
-        empty = {name for name in made if not getattr(value, name)}
-        left_out = (made - value.model_fields_set) | empty
-        return type(value), {name: _comparable(v) for name, v in value if name not in left_out}
-    if isinstance(value, Mapping):
-        return {name: _comparable(each) for name, each in value.items()}
-    return [*map(_comparable, value)] if isinstance(value, list | tuple) else value
+def _alike(old: Any, new: Any, given: Any) -> bool:
+    """`==`, but for the ids and times that a factory makes. `given` is `new` as it was written."""
+    if isinstance(new, BaseModel) and type(old) is type(new):
+        made = {name for name, field in type(new).model_fields.items() if field.default_factory}
+        return _alike_but(made - old.model_fields_set - new.model_fields_set, old, new, given)
+    if is_dataclass(new) and type(old) is type(new):
+        return _alike_but(_left_to_factories(new, given), old, new, given)
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return old.keys() == new.keys() and all(
+            _alike(old[name], each, _part(given, name)) for name, each in new.items()
+        )
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        return len(old) == len(new) and all(
+            _alike(old[at], each, _part(given, at)) for at, each in enumerate(new)
+        )
+    return bool(old == new)
+
+
+def _alike_but(ignored: set[str], old: Any, new: Any, given: Any) -> bool:
+    first, second = (
+        {name: value for name, value in _items(each) if name not in ignored} for each in (old, new)
+    )
+    return _alike(first, second, given)
+
+
+def _items(record: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(record, BaseModel):
+        return [*BaseModel.__iter__(record)]
+    return [(field.name, getattr(record, field.name)) for field in fields(record)]
+
+
+def _left_to_factories(record: Any, given: Any) -> set[str]:
+    """A dataclass does not say what its earlier caller left out, so only single values count."""
+    return {
+        field.name
+        for field in fields(record)
+        if field.default_factory is not MISSING or getattr(field.default, "default_factory", None)
+        if isinstance(given, Mapping) and field.name not in given
+        if not _has_parts(getattr(record, field.name))
+    }
+
+
+def _has_parts(value: Any) -> bool:
+    return is_dataclass(value) or isinstance(value, BaseModel | Mapping | Set | list | tuple)
+
+
+def _part(given: Any, key: Any) -> Any:
+    """Nothing was written of a part that was left out."""
+    if isinstance(given, Mapping):
+        return given.get(key, given.get(str(key), {}))
+    return given[key] if isinstance(given, list) and key in range(len(given)) else given

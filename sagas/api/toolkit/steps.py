@@ -11,7 +11,7 @@ from pydantic import PydanticInvalidForJsonSchema
 from pydantic_core import to_jsonable_python
 
 from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place
-from sagas.api.toolkit.repeats import is_live, is_same
+from sagas.api.toolkit.repeats import CallArgs, is_live, is_same
 from sagas.api.toolkit.results import ToolResult, as_json, result_of, told
 from sagas.api.toolkit.tools import Schema, Tool, id_for, object_schema
 from sagas.api.waiting import Flow
@@ -59,21 +59,21 @@ class StepTool:
         schema = object_schema(properties, [name for name, p in parameters.items() if p.required])
         return schema | ({"$defs": shared} if shared else {})
 
-    def _read(self, given: dict[str, Any]) -> tuple[bytes, str]:
-        """The step's arguments as they are stored, and the earlier call that this one adds to."""
+    def _read(self, given: dict[str, Any]) -> tuple[CallArgs, str]:
+        """The step's arguments, and the earlier call that this one adds to."""
         values = dict(given)
         after = "" if self._reads else values.pop(AGAIN, None) or ""
         if not isinstance(after, str):
             raise InvalidInput(f"{AGAIN} takes the id of an earlier call")
         codecs = self._definition.codecs
         valid = {name: codecs[name].from_given(value) for name, value in values.items()}
-        return self._definition.given_args(valid), after
+        return CallArgs(self._definition.given_args(valid), values), after
 
     def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
         return None if self._reads else self._own(talk, call_id, *self._read(given))[1]
 
     def _own(
-        self, talk: Conversation, call_id: str, args: bytes, after: str
+        self, talk: Conversation, call_id: str, args: CallArgs, after: str
     ) -> tuple[str, Place | None]:
         """The call's id in the conversation. Some models use one call id for several calls."""
         stem = id_for(self._definition.name, call_id, after)
@@ -84,7 +84,7 @@ class StepTool:
         raise AssertionError
 
     def _has_args(
-        self, talk: Conversation, place: Place, args: bytes, paths: tuple[str, ...] = ()
+        self, talk: Conversation, place: Place, args: CallArgs, paths: tuple[str, ...] = ()
     ) -> bool:
         engine, state = talk.backend.engine, place.session.state
         if state.header.redacted or not (ref := state.step(place.step_id).given):
@@ -92,7 +92,7 @@ class StepTool:
         [recorded] = engine.insist(partial(engine.text, place.session, [ref]))
         return is_same(self._definition, recorded, args, paths)
 
-    def _twins(self, talk: Conversation, args: bytes) -> Iterator[Place]:
+    def _twins(self, talk: Conversation, args: CallArgs) -> Iterator[Place]:
         """The calls that this one would repeat, newest first."""
         engine = talk.backend.engine
         live = [each for each in talk.steps_named(self._definition.name) if is_live(*each)]
@@ -122,7 +122,7 @@ class StepTool:
                     place = twin
                 if place:
                     return place
-            payload = engine.seal(args)
+            payload = engine.seal(args.stored)
             terms = (definition.name, payload.ref, definition.declaration, True)
             talk.commit(Add(own_id, *terms, by=BY_AGENT), [payload], exact=not self._reads)
             return Place(talk.newest, own_id)
