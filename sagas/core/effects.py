@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from sagas.core.plan import Declaration
-from sagas.core.state import StepRecord
+from sagas.core.state import AT_REST, StepRecord
 from sagas.core.titles import filled
 
 EffectState = Literal["standing", "remedied", "unknown", "unconfirmed", "undone"]
@@ -37,6 +37,12 @@ def effect_state(step: StepRecord) -> EffectState | None:
     if step.remedy and step.remedy.landed:
         return "remedied"
     return "undone" if step.do and step.do.landed else None
+
+
+def is_live(step: StepRecord) -> bool:
+    """Whether the step is in effect, may be, or may yet come to be."""
+    under_way = step.do is not None and step.do.phase not in AT_REST
+    return under_way or effect_state(step) in ("standing", "unknown", "unconfirmed")
 
 
 def sentence(step_id: str, declared: Declaration, found: EffectState, args: Any) -> str:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sagas import Refused
+
 
 def reserve(desk, *skus):
     return [desk.call("stock_reserve", sku=sku).step_id for sku in skus]
@@ -104,6 +106,33 @@ def test_what_a_wall_rests_on_or_the_app_has_kept_needs_approval_too(desk):
     assert desk.call("sagas_undo", steps=[mug]).outcome == "waiting"
     assert desk.call("sagas_undo", steps=reserve(desk, "after")).outcome == "done"
     assert desk.ledger == ["reserve kept", "reserve mug", "reserve after", "release after"]
+
+
+@pytest.mark.parametrize("amount", [5, 500])
+def test_an_approval_of_an_undo_covers_no_wall_that_came_later(desk, amount):
+    [mug] = reserve(desk, "mug")
+    desk.kit.session("chat").keep(id="keep")
+    request = desk.call("sagas_undo", "u", steps=[mug]).request
+    charge = desk.call("charge", amount=amount).step_id
+    with pytest.raises(Refused, match=f"{charge} is a point of no return"):
+        desk.session_run.approve(request.id)
+    result = desk.kit.answer("chat", "u", "sagas_undo", {"steps": [mug]}, approved=True)
+    assert (result.outcome, "release mug" in desk.ledger) == ("refused", False)
+
+    request = desk.call("sagas_undo", steps=[mug]).request
+    assert (request.role, request.args["past"]) == ("finance", [charge])
+    for each in reversed(desk.session_run.report().approvals):
+        desk.session_run.approve(each.id)
+        desk.advance(1)
+    assert "release mug" in desk.ledger
+
+
+def test_an_undo_that_is_asked_for_again_shows_the_walls_that_have_come_since(desk):
+    [mug] = reserve(desk, "mug")
+    desk.kit.session("chat").keep(id="keep")
+    desk.call("sagas_undo", steps=[mug])
+    charge = desk.call("charge", amount=5).step_id
+    assert desk.call("sagas_undo", steps=[mug]).request.args["past"] == [charge]
 
 
 def test_an_approved_undo_needs_no_agent_and_no_open_session(desk):

@@ -29,7 +29,7 @@ from sagas.core.journal import Payload
 from sagas.core.limits import MAX_STEPS
 from sagas.core.nodes import Constant, Sleep
 from sagas.core.outcomes import final_outcome
-from sagas.core.state import State
+from sagas.core.state import State, StepRecord
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.build import ReportBuilder
 
@@ -49,6 +49,10 @@ class Place(NamedTuple):
     @property
     def run_id(self) -> str:
         return self.session.state.header.run_id
+
+    @property
+    def record(self) -> StepRecord:
+        return self.session.state.step(self.step_id)
 
 
 class Outdated(Exception):

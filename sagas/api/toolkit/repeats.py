@@ -9,11 +9,8 @@ import msgspec
 from pydantic import BaseModel
 
 from sagas.authoring.definition import Definition
-from sagas.core.effects import effect_state
 from sagas.core.errors import InvalidInput
 from sagas.core.notes import plain
-from sagas.core.state import AT_REST
-from sagas.engine.snapshot import Snapshot
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _MADE_AFRESH = object()
@@ -23,13 +20,6 @@ class CallArgs(NamedTuple):
     stored: bytes
     given: Mapping[str, Any]
     """As the model wrote them."""
-
-
-def is_live(session: Snapshot, step_id: str) -> bool:
-    """Whether the step is in effect, may be, or may yet come to be."""
-    record = session.state.step(step_id)
-    under_way = record.do is not None and record.do.phase not in AT_REST
-    return under_way or effect_state(record) in ("standing", "unknown", "unconfirmed")
 
 
 def is_same(

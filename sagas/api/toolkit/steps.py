@@ -11,7 +11,7 @@ from pydantic import PydanticInvalidForJsonSchema
 from pydantic_core import to_jsonable_python
 
 from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place
-from sagas.api.toolkit.repeats import CallArgs, is_live, is_same
+from sagas.api.toolkit.repeats import CallArgs, is_same
 from sagas.api.toolkit.results import ToolResult, as_json, result_of, told
 from sagas.api.toolkit.tools import Schema, Tool, id_for, object_schema
 from sagas.api.waiting import Flow
@@ -19,6 +19,7 @@ from sagas.authoring.definition import Definition
 from sagas.authoring.signatures import body_of
 from sagas.authoring.values.codec import Codec
 from sagas.core.commands import Add
+from sagas.core.effects import is_live
 from sagas.core.enums import DO, Kind
 from sagas.core.errors import InvalidInput, InvalidPlan
 
@@ -95,7 +96,7 @@ class StepTool:
     def _twins(self, talk: Conversation, args: CallArgs) -> Iterator[Place]:
         """The calls that this one would repeat, newest first."""
         engine = talk.backend.engine
-        live = [each for each in talk.steps_named(self._definition.name) if is_live(*each)]
+        live = [each for each in talk.steps_named(self._definition.name) if is_live(each.record)]
         for session in talk.sessions:
             refs = (session.state.step(at).given for of, at in live if of is session)
             engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))

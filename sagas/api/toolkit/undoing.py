@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 
 from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place, mark
-from sagas.api.toolkit.repeats import is_live
 from sagas.api.toolkit.results import ToolOutcome, ToolResult, as_json, result_of, told
 from sagas.api.toolkit.tools import Tool, id_for, object_schema
 from sagas.api.waiting import Flow
 from sagas.core.commands import Add, Undo
-from sagas.core.decide.unwind import reversals, undo_obstacle
-from sagas.core.effects import effect_state
+from sagas.core.decide.unwind import reversals, undo_obstacle, wall_since
+from sagas.core.effects import effect_state, is_live
 from sagas.core.enums import DO, Kind, Operation, Status
 from sagas.core.errors import InvalidInput, Refused
 from sagas.core.ids import digest
@@ -55,7 +54,7 @@ class Changes(_NeverAsks):
             for node in run.state.plan.steps:
                 if node.id.startswith(_CHECKPOINT) and run.state.header.open:
                     lines.append(f"- checkpoint {as_json(node.id.removeprefix(_CHECKPOINT))}")
-                elif _is_effect(run.state, node.id) and is_live(session, node.id):
+                elif _is_effect(run.state, node.id) and is_live(run.state.step(node.id)):
                     lines.append(f"- {_named(run, node.id)}: {_fate(run, node.id, ways)}")
         return told("done", "\n".join(["the changes are", *lines]) if lines else "nothing stands.")
 
@@ -195,7 +194,7 @@ def _begin(talk: Conversation, own_id: str, named: list[str], to: str | None) ->
         talk.commit(mark(own_id), then=undo)
         return here
     for step_id, _, _ in state.active_ops():
-        if state.plan.declaration(step_id).undoes == undo.only:
+        if state.plan.declaration(step_id).undoes == undo.only and not wall_since(state, step_id):
             talk.note_same(own_id, other := Place(talk.newest, step_id))
             return other
     _ask(talk, own_id, chosen, walls)
@@ -212,11 +211,11 @@ def _chosen(talk: Conversation, named: list[str], to: str | None) -> list[str]:
             if talk.find(step_id) and step_id not in state.plan.layout:
                 raise Refused(f"{step_id} is from so long ago that only a person can undo it")
             raise Refused(f"no change has the id {step_id!a:.120}. sagas_changes lists them")
-        if effect_state(state.step(step_id)) is None and not is_live(talk.newest, step_id):
+        if effect_state(state.step(step_id)) is None and not is_live(state.step(step_id)):
             raise Refused(f"{step_id} never took effect")
     wanted = _since(state, to) if to else named
     for step_id in wanted:
-        if is_live(talk.newest, step_id) and effect_state(state.step(step_id)) != "standing":
+        if is_live(state.step(step_id)) and effect_state(state.step(step_id)) != "standing":
             fate = _fate(talk.backend.read(talk.newest), step_id, {})
             raise Refused(f"{step_id} can't be taken back until it has an outcome ({fate})")
     ways = dict(reversals(state, None, None, wanted))
@@ -229,7 +228,7 @@ def _chosen(talk: Conversation, named: list[str], to: str | None) -> list[str]:
 def _walls(talk: Conversation) -> Iterator[str]:
     """One that is still to come counts too, since it may rest on what is to be undone."""
     state = talk.newest.state
-    return (at for at, _ in outline(state) if state.plan.is_wall(at) and is_live(talk.newest, at))
+    return (at for at, _ in outline(state) if state.plan.is_wall(at) and is_live(state.step(at)))
 
 
 def _ask(talk: Conversation, own_id: str, chosen: list[str], walls: list[str]) -> None:

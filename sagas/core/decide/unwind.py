@@ -7,6 +7,7 @@ A set of steps is undone by a walk of its own, which touches nothing else in the
 """
 
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from sagas.core import events as e
@@ -16,7 +17,7 @@ from sagas.core.decide.draft import Draft
 from sagas.core.decide.operation import park_if_presumed
 from sagas.core.decide.operator import require_step
 from sagas.core.decide.status import is_passed_over
-from sagas.core.effects import effect_state
+from sagas.core.effects import effect_state, is_live
 from sagas.core.enums import Kind, Operation, ReasonCode, Status
 from sagas.core.errors import Conflict, Refused
 from sagas.core.events import Intent, Unwound
@@ -140,9 +141,22 @@ def undo_approved(draft: Draft, step_id: str, approval: Approve) -> None:
     asked = draft.state.plan.declaration(step_id).undoes or ()
     draft.state.require_loaded(asked)
     left = [at for at in asked if draft.state.step(at).stands and not draft.state.undo_set(at)]
+    if left and (wall := wall_since(draft.state, step_id)):
+        raise Refused(
+            f"{wall} is a point of no return, and came after this request. "
+            "Deny the request, and ask for the undo again."
+        )
     if left:
         undo = Undo(only=tuple(left), force=True, by=approval.by, reason=approval.reason)
         request_undo(draft, undo)
+
+
+def wall_since(state: State, step_id: str) -> str | None:
+    """A wall that was added after this step of a session, and that is or may come into effect."""
+    added = takewhile(lambda each: each.id != step_id, reversed(state.plan.additions))
+    walls = [each.id for each in added if each.step and state.plan.is_wall(each.id)]
+    state.require_loaded(walls)
+    return next((at for at in walls if is_live(state.step(at))), None)
 
 
 def _goes_on(state: State, chosen: list[StepToUndo]) -> bool:
