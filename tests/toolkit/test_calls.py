@@ -271,6 +271,22 @@ def test_the_first_decision_stands(desk, call_id):
     assert (late.outcome, "too late" in late.text, len(desk.ledger)) == ("done", True, 1)
 
 
+@pytest.mark.parametrize("names_request", [True, False])
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_answer_counts_for_a_repeat_that_came_while_the_session_was_paused(
+    desk, approved, names_request
+):
+    desk.call("refund", "a", **LARGE)
+    desk.session_run.pause()
+    request = desk.call("refund", "b", **LARGE).request.id if names_request else None
+    desk.session_run.resume()
+    result = desk.kit.answer("chat", "b", "refund", LARGE, approved=approved, request=request)
+    assert (result.outcome, len(desk.ledger)) == (("done", 1) if approved else ("refused", 0))
+    verdicts = [e.type for e in desk.session_run.journal() if e.type in ("approved", "denied")]
+    assert verdicts == ["approved" if approved else "denied"]
+    assert desk.session_run.report().approvals == []
+
+
 def test_an_answer_to_a_call_that_never_asked_approves_nothing(desk):
     assert (
         desk.kit.answer("chat", "a", "charge", {"amount": 5}, approved=False).outcome == "refused"

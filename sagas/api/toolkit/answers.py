@@ -62,6 +62,11 @@ def apply_answer(
         except Refused as error:
             why = Answer(by=answer.get("by"), reason=f"it could not be approved: {error}")
             _decide(talk, place, request.id, False, why)
+    if place and not approved:
+        # If nothing ties the call to this step, making it again would ask afresh.
+        result = result_of((yield from talk.wait_for_step(place)), place.step_id)
+        if result.outcome == "refused":
+            return result
     result = yield from call()
     return result if approved else _too_late("denial", result)
 

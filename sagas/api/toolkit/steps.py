@@ -71,7 +71,15 @@ class StepTool:
         return CallArgs(self._definition.given_args(valid), values), after
 
     def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
-        return None if self._reads else self._own(talk, call_id, *self._read(given))[1]
+        if self._reads:
+            return None
+        args, after = self._read(given)
+        if place := self._own(talk, call_id, args, after)[1]:
+            return place
+        # A session that was paused or parked has no record of a repeat.
+        twin = next(self._twins(talk, args), None)
+        repeats = twin and twin.step_id != after and self._has_args(talk, twin, args)
+        return twin if repeats else None
 
     def _own(
         self, talk: Conversation, call_id: str, args: CallArgs, after: str
