@@ -178,3 +178,23 @@ def test_an_undo_that_cannot_be_made_undoes_nothing(desk):
         result = desk.call("sagas_undo", **arguments)
         assert (result.outcome, said in result.text) == ("refused", True), result.text
     assert desk.ledger == ["reserve mug", "refund o1 1"]
+
+
+@pytest.mark.parametrize("call_id", ["first", "new"])
+@pytest.mark.parametrize("fault", ["die", "reject"])
+def test_a_call_whose_undo_has_stopped_half_way_is_not_called_done(desk, fault, call_id):
+    desk.faults["release mug"] = fault
+    desk.call("sagas_undo", steps=[desk.call("stock_reserve", "first", sku="mug").step_id])
+    assert desk.call("stock_reserve", call_id, sku="mug").outcome == "unknown"
+    assert desk.ledger.count("reserve mug") == 1
+    assert "it can be undone" not in desk.call("sagas_changes").text
+
+
+@pytest.mark.parametrize("sku", ["mug", "pot"])
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_call_that_comes_during_an_undo_is_in_effect_afterwards(desk, whole, sku):
+    [mug] = reserve(desk, "mug")
+    desk.session_run.cancel() if whole else desk.session_run.undo(only=[mug])
+    assert desk.call("stock_reserve", sku=sku).outcome == "done"
+    desk.advance(60)
+    assert desk.ledger == ["reserve mug", "release mug", f"reserve {sku}"]

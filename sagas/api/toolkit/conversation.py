@@ -195,6 +195,8 @@ class Conversation:
             now = self.backend.load(header.run_id, whole=False)
             if now.state.header.version != header.version or isinstance(error, Conflict):
                 raise Outdated from None
+            if header.status is Status.COMPENSATING:
+                raise Busy("once this session has ended, another takes the call") from None
             if now.state.header.status in (Status.NEEDS_HUMAN, Status.PAUSED):
                 reason = self.backend.read(now).summary().reason
                 why = reason.text if reason else "it is paused"

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sagas.core.decide.unwind import is_being_undone
 from sagas.core.effects import effect_state
 from sagas.core.enums import DO, Kind, Status
 from sagas.core.outcomes import final_outcome
@@ -67,6 +68,9 @@ def result_of(run: ReportBuilder, step_id: str) -> ToolResult:
             return told("done", as_json(output), step_id)
         if (found := effect_state(record)) in ("undone", "remedied"):
             return told("refused", f"{step_id} took effect, and has since been {found}.", step_id)
+        if found == "unknown" or is_being_undone(state, step_id):
+            text = f"{step_id} took effect, but an undo has begun and has not finished."
+            return told("unknown", f"{text} Do not rely on it.", step_id)
         return told("done", f"{step_id} took effect.{returned}", step_id)
     return _unfinished(run, step_id)
 

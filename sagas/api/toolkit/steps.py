@@ -19,6 +19,8 @@ from sagas.authoring.definition import Definition
 from sagas.authoring.signatures import body_of
 from sagas.authoring.values.codec import Codec
 from sagas.core.commands import Add
+from sagas.core.decide.session import Busy
+from sagas.core.decide.unwind import is_being_undone
 from sagas.core.effects import is_live
 from sagas.core.enums import DO, Kind
 from sagas.core.errors import InvalidInput, InvalidPlan
@@ -126,6 +128,9 @@ class StepTool:
                 own_id, place = self._own(talk, call_id, args, after)
                 twin = None if place else next(self._twins(talk, args), None)
                 if twin and twin.step_id != after:
+                    state = twin.session.state
+                    if is_being_undone(state, twin.step_id) and not state.header.status.settled:
+                        raise Busy("once the undo is over, this call is no repeat")
                     if self._has_args(talk, twin, args):
                         talk.note_same(own_id, twin)
                     place = twin

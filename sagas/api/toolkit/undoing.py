@@ -12,7 +12,7 @@ from sagas.api.toolkit.results import ToolOutcome, ToolResult, as_json, result_o
 from sagas.api.toolkit.tools import Tool, id_for, object_schema
 from sagas.api.waiting import Flow
 from sagas.core.commands import Add, Undo
-from sagas.core.decide.unwind import reversals, undo_obstacle, wall_since
+from sagas.core.decide.unwind import is_being_undone, reversals, undo_obstacle, wall_since
 from sagas.core.effects import effect_state, is_live
 from sagas.core.enums import DO, Kind, Operation, Status
 from sagas.core.errors import InvalidInput, Refused
@@ -71,6 +71,8 @@ def _named(run: ReportBuilder, step_id: str) -> str:
 
 def _fate(run: ReportBuilder, step_id: str, ways: dict[str, Operation | None]) -> str:
     found = effect_state(run.state.step(step_id))
+    if found == "standing" and is_being_undone(run.state, step_id):
+        return "being taken back"
     if found == "standing":
         ended = not run.state.header.open
         return (

@@ -274,21 +274,26 @@ def _obstacle_to_only(
 
 def _already_undoing_to(state: State, chosen: list[StepToUndo]) -> str | None:
     """The oldest step that an earlier cancel or undo is still to take back, if it is not chosen."""
-    header = state.header
-    leaving = header.leaving and header.wall is not Wall.PASSED
-    if header.abandoned or header.status.ended:
-        return None
-    floor = header.kept if leaving else header.floor if header.unwinding else None
     for step_id, compensation in reversed(reversals(state, None, None)):
-        op = state.step(step_id).op(compensation) if compensation else None
-        owed = compensation and not (op and op.phase is Phase.SKIPPED)
-        in_reach = state.undo_set(step_id) or (
-            floor is not None and state.plan.position(step_id) >= floor
-        )
-        left_out = owed and in_reach and (step_id, compensation) not in chosen
-        if left_out and state.wall_for(step_id) is not Wall.PASSED:
+        if is_being_undone(state, step_id) and (step_id, compensation) not in chosen:
             return step_id
     return None
+
+
+def is_being_undone(state: State, step_id: str) -> bool:
+    """Whether the step stands, and a cancel or an undo that has begun is still to take it back."""
+    header, step = state.header, state.step(step_id)
+    if header.abandoned or header.status.ended or not step.stands:
+        return False
+    leaving = header.leaving and header.wall is not Wall.PASSED
+    floor = header.kept if leaving else header.floor if header.unwinding else None
+    compensation = _compensation_of(state, step_id)
+    op = step.op(compensation) if compensation else None
+    owed = compensation and not (op and op.phase is Phase.SKIPPED)
+    in_reach = state.undo_set(step_id) or (
+        floor is not None and state.plan.position(step_id) >= floor
+    )
+    return bool(owed and in_reach and state.wall_for(step_id) is not Wall.PASSED)
 
 
 def _failed_compensations(
