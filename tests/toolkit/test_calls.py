@@ -141,6 +141,28 @@ def test_once_per_knows_an_effect_by_its_business_key(desk):
     assert desk.ledger == ["refund o1 10", "refund o2 10", "refund o1 12"]
 
 
+def test_a_re_run_is_told_of_its_own_effect_and_not_of_a_later_one_with_that_key(desk):
+    first = desk.call("refund", order_id="o1", amount=10).step_id
+    second = desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id
+    rerun = desk.call("refund", order_id="o1", amount=10)
+    assert (rerun.outcome, rerun.step_id) == ("done", first)
+    assert f'in_addition_to="{second}"' in rerun.text
+    desk.call("refund", order_id="o1", amount=10, in_addition_to=second)
+    assert desk.ledger == ["refund o1 10", "refund o1 12", "refund o1 10"]
+
+
+def test_redacting_a_session_lets_no_effect_be_repeated(desk):
+    first, run = desk.call("stock_reserve", "a", sku="mug").step_id, desk.session_run
+    desk.kit.session("chat").close()
+    run.redact()
+    for call_id in "ab":
+        result = desk.call("stock_reserve", call_id, sku="mug")
+        assert (result.outcome, f'in_addition_to="{first}"' in result.text) == ("refused", True)
+    for _ in "12":
+        desk.call("stock_reserve", sku="pot", in_addition_to=first)
+    assert desk.ledger == ["reserve mug", "reserve pot"]
+
+
 def test_once_per_may_name_a_field(desk):
     def pay(ctx, order):
         desk.ledger.append(order.id)

@@ -147,11 +147,10 @@ class Conversation:
                     yield at, other
 
     def steps_named(self, name: str) -> Iterator[Place]:
-        """Oldest first. A redacted session has no arguments left to compare."""
+        """Oldest first."""
         for session in self.sessions:
-            if not session.state.header.redacted:
-                added = session.state.plan.additions
-                yield from (Place(session, each.id) for each in added if each.step == name)
+            added = session.state.plan.additions
+            yield from (Place(session, each.id) for each in added if each.step == name)
 
     def change(self, decide: Callable[[], Place | None]) -> Flow[Place | None]:
         """Call `decide` on the conversation as it is now, until what it commits is not outdated."""

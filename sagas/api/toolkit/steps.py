@@ -79,9 +79,8 @@ class StepTool:
         if place := self._own(talk, call_id, args, after)[1]:
             return place
         # A session that was paused or parked has no record of a repeat.
-        twin = next(self._twins(talk, args), None)
-        repeats = twin and twin.step_id != after and self._has_args(talk, twin, args)
-        return twin if repeats else None
+        twin = self._repeated(talk, args, after)
+        return twin if twin and self._has_args(talk, twin, args) else None
 
     def _own(
         self, talk: Conversation, call_id: str, args: CallArgs, after: str
@@ -104,14 +103,23 @@ class StepTool:
         return is_same(self._definition, recorded, args, paths)
 
     def _twins(self, talk: Conversation, args: CallArgs) -> Iterator[Place]:
-        """The calls that this one would repeat, newest first."""
+        """The calls that this one would repeat, newest first. Any that was redacted may be one."""
         engine = talk.backend.engine
         live = [each for each in talk.steps_named(self._definition.name) if is_live(each.record)]
         for session in talk.sessions:
             refs = (session.state.step(at).given for of, at in live if of is session)
             engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))
         once_per = self._definition.once_per
-        return (each for each in reversed(live) if self._has_args(talk, each, args, once_per))
+        for each in reversed(live):
+            if each.session.state.header.redacted or self._has_args(talk, each, args, once_per):
+                yield each
+
+    def _repeated(self, talk: Conversation, args: CallArgs, after: str) -> Place | None:
+        """The call that stands in this one's way. One with the very same arguments comes first."""
+        twins = [*self._twins(talk, args)]
+        if not twins or twins[0].step_id == after:
+            return None
+        return next((each for each in twins if self._has_args(talk, each, args)), twins[0])
 
     def call(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Flow[ToolResult]:
         args, after = self._read(given)
@@ -126,8 +134,7 @@ class StepTool:
                     own_id = id_for(definition.name, engine.host.token(8))
             else:
                 own_id, place = self._own(talk, call_id, args, after)
-                twin = None if place else next(self._twins(talk, args), None)
-                if twin and twin.step_id != after:
+                if not place and (twin := self._repeated(talk, args, after)):
                     state = twin.session.state
                     if is_being_undone(state, twin.step_id) and not state.header.status.settled:
                         raise Busy("once the undo is over, this call is no repeat")
@@ -149,10 +156,14 @@ class StepTool:
         if place.step_id == own_id or result.outcome == "refused":
             return result
         repeat = f"This call was not made, since it repeats {place.step_id}."
-        more = f" {_for_another(place)}" if result.outcome == "done" else ""
+        newest = next(self._twins(talk, args), place)
+        more = f" {_for_another(newest)}" if result.outcome == "done" else ""
         return replace(result, text=f"{repeat}{more}\nThat earlier call: {result.text}")
 
     def _has_same_key(self, talk: Conversation, twin: Place) -> ToolResult:
+        if twin.session.state.header.redacted:
+            why = f"it may repeat {twin.step_id}, whose arguments have been erased"
+            return told("refused", f"this call was not made, since {why}. {_for_another(twin)}")
         run = talk.backend.read(twin.session)
         earlier = run.value(run.state.step(twin.step_id).given)
         return told(
