@@ -148,6 +148,22 @@ def test_an_approval_does_not_cover_a_diff_that_the_framework_never_showed(chat)
     assert chat.ledger == ["write new"]
 
 
+def test_an_approval_that_is_given_again_after_a_crash_covers_no_newer_diff(chat):
+    chat.file("note").write_text("old")
+    chat.say([("a", *WRITE)])
+    chat.file("note").write_text("someone else's")
+    saved = {
+        path: path.read_bytes() for path in map(chat.file, ("json", "sqlite")) if path.exists()
+    }
+    for _ in "12":
+        chat.resume({"a": True})
+        # The agent dies before it has saved anything more.
+        for path, content in saved.items():
+            path.write_bytes(content)
+    assert chat.ledger == []
+    assert [request.diff for request in chat.requests] == ["-someone else's\n+new"]
+
+
 def test_cancel_the_mug_and_keep_the_kettle(chat):
     def cancel_the_mug(told):
         (line,) = (line for line in told["c"].splitlines() if "mug" in line)

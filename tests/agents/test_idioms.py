@@ -46,6 +46,40 @@ class TestPydanticAI:
         assert [request.args for request in chat.requests] == [OTHER[1]] * len(paused)
         assert chat.ledger == ([] if paused else ["refund 4472 60"])
 
+    @pytest.mark.parametrize("proof", ["history", "metadata"])
+    def test_a_second_pause_is_approved_only_by_one_who_has_seen_it(self, chat, proof):
+        from pydantic_ai import Agent, DeferredToolRequests
+
+        from tests.agents.on_pydantic_ai import model_of
+
+        options = {"capabilities": [chat.desk.kit.pydantic_ai()]}
+        model = model_of(Script([[("a", *WRITE)]]))
+        agent = Agent(model, output_type=[str, DeferredToolRequests], **options)
+
+        async def approve(history, asked, **more):
+            answers = asked.build_results(approve_all=True, **more)
+            return await agent.run(message_history=history, deferred_tool_results=answers)
+
+        async def converse():
+            chat.file("note").write_text("old")
+            first = await agent.run("Help me.", conversation_id=chat.id)
+            history = first.all_messages()
+            chat.file("note").write_text("someone else's")
+            for _ in "12":
+                second = await approve(history, first.output)
+                assert chat.ledger == []
+            if proof == "history":
+                return await approve(second.all_messages(), second.output)
+            return await approve(history, second.output, metadata=second.output.metadata)
+
+        assert (asyncio.run(converse()).output, chat.ledger) == ("done", ["write new"])
+
+    def test_an_edit_that_paused_again_is_approved_by_giving_it_again(self, chat):
+        chat.file("note").write_text("old")
+        chat.say([("a", "note_write", {"text": "first"})])
+        assert [chat.resume({"a": {"text": "new"}}).paused for _ in "12"] == [["a"], []]
+        assert chat.ledger == ["write new"]
+
     def test_a_history_that_lost_its_times_still_resumes(self, chat):
         chat.say([("a", *LARGE), ("b", *OTHER)])
         chat.run.deny(chat.requests[0].id)

@@ -131,4 +131,4 @@ def _approve(call: ToolCall) -> Flow[ToolResult]:
         if not result.request:
             return result
         pause = Pause(call.turn, result.request.id)
-    return (yield from call.decide(pause, Decision(True)))
+    return (yield from call.decide(pause, Decision(True), last=True))

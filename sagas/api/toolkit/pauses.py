@@ -4,7 +4,7 @@ A framework resumes with little more than a call id and a yes or no. So each pau
 session, and a decision answers only the request in its mark, never a newer one that nobody saw.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -69,7 +69,8 @@ class ToolCall:
         result = yield from self._kit._call(talk, self._id(self.turn), self.tool, self.arguments)
         return (yield from self._marked(talk, self.turn, result))
 
-    def decide(self, pause: Pause, decision: Decision) -> Flow[ToolResult]:
+    def decide(self, pause: Pause, decision: Decision, *, last: bool = False) -> Flow[ToolResult]:
+        """If `last`, the framework won't pause this call again, so nobody sees a newer request."""
         talk, (tool, arguments) = self._talk(), decision.edited or (self.tool, self.arguments)
         result = yield from self._kit._answer(
             talk,
@@ -79,13 +80,13 @@ class ToolCall:
             decision.approved,
             {"by": decision.by, "reason": decision.reason, "request": pause.request},
         )
-        return (yield from self._marked(talk, pause.turn, result))
+        return result if last else (yield from self._marked(talk, pause.turn, result))
 
     def deny_by_id(self, decision: Decision) -> Flow[ToolResult | None]:
         """For a framework that keeps only the id of a call that it has denied."""
         if not (pauses := self.pauses()):
             return None
-        result = yield from self.decide(pauses[-1], decision)
+        result = yield from self.decide(pauses[-1], decision, last=True)
         # The id may be another turn's, whose outcome says nothing of this call.
         return result if pauses[-1].turn == self.turn else None
 
@@ -100,6 +101,13 @@ class ToolCall:
             if self._kit._find(talk, self._id(pause.turn), self.tool, self.arguments):
                 return pause
         return None
+
+    def pause_for(self, requests: Collection[object]) -> Pause | None:
+        """The last of the call's pauses that showed one of these requests, or else its first."""
+        if not (last := self.last_pause()):
+            return None
+        own = [pause for pause in self.pauses() if pause.turn == last.turn]
+        return next((pause for pause in reversed(own) if pause.request in requests), own[0])
 
     def shown(self, request: ApprovalRequest) -> dict[str, Any]:
         """What an approver needs to see. It is plain JSON, since frameworks store it."""

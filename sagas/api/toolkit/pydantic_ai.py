@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pydantic_ai
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from sagas.api.toolkit.kit import Toolkit
 
 _NO_ID = "no conversation_id was given"
+_SHOWN = "sagas_requests"
 
 
 class SagaTools(AbstractCapability[Any]):
@@ -79,15 +81,30 @@ class SagaTools(AbstractCapability[Any]):
             # The approver may have overridden the model's arguments.
             own = (each.args for each in response.tool_calls if each.tool_call_id == call.id)
             asked = ToolCall(*terms, tool, next(own, arguments))
-            if pause := await asyncio.to_thread(asked.last_pause):
+            seen = [
+                (response.metadata or {}).get(_SHOWN, {}).get(call.id),
+                (ctx.tool_call_metadata or {}).get("request_id"),
+            ]
+            if pause := await asyncio.to_thread(asked.pause_for, seen):
                 by = getattr(ctx, "_answered_by", None)
                 flow = call.decide(pause, Decision(True, by))
         result = await call.run_async(flow)
         if result.request:
+            if ctx.tool_call_approved and response:
+                _note_request(ctx, response, result.request.id)
             raise ApprovalRequired(await asyncio.to_thread(call.shown, result.request))
         if result.outcome == "refused":
             raise ToolFailed(result.text)
         return result.text
+
+
+def _note_request(ctx: RunContext[Any], response: ModelResponse, request: str) -> None:
+    """Put a call's second pause in the history, or a retry of its first resume would approve it."""
+    metadata = response.metadata or {}
+    shown = {**metadata.get(_SHOWN, {}), ctx.tool_call_id: request}
+    at = next(at for at, each in enumerate(ctx.messages) if each is response)
+    # A copy, since the caller still holds the earlier history.
+    ctx.messages[at] = replace(response, metadata={**metadata, _SHOWN: shown})
 
 
 def _conversation(ctx: RunContext[Any]) -> str:
