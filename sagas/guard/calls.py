@@ -250,7 +250,8 @@ class _RecordedCall:
             if state.header.undoing:
                 self._worker.finish_undos(run_id, only_sets=True)
                 return False
-            sessions.has_acted |= self._has_effect
+            if self._has_effect:
+                sessions.note_effect(self._place)
         message = queued_call(state, step_id)
         assert message
         landed = self._worker.execute(state, message, self._send)

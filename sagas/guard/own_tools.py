@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
+from typing import NamedTuple
 
 from sagas.core.commands import Undo
 from sagas.core.context import Unavailable
@@ -63,12 +64,19 @@ TOOLS = {
 }
 
 
+class _Checkpoint(NamedTuple):
+    run_id: str
+    node_id: str
+    taken_over: int
+    """How many calls this guard had by then taken over from others."""
+
+
 class OwnTools:
-    """They cover every session that this guard has opened."""
+    """They cover every call that this guard has passed."""
 
     def __init__(self, sessions: ClientSessions) -> None:
         self._sessions, self._worker = sessions, sessions.worker
-        self._checkpoints: dict[str, Place] = {}
+        self._checkpoints: dict[str, _Checkpoint] = {}
 
     def prepare(self, call: ToolCall, reply: Callable[[Json | Exception], None]) -> ToolCall:
         """Return the call with a `send` that does its work. Raises `InvalidInput`."""
@@ -103,12 +111,13 @@ class OwnTools:
         return prepared
 
     def _checkpoint(self, name: str) -> str:
-        self._checkpoints[name] = self._sessions.keep(name)
+        run_id, node_id = self._sessions.keep(name)
+        self._checkpoints[name] = _Checkpoint(run_id, node_id, len(self._sessions.taken_over))
         return f"Checkpoint {wording.quoted(name)} is set. {UNDO} can go back to it."
 
     def _builders(self) -> list[ReportBuilder]:
-        found = []
-        for run_id in list(self._sessions.run_ids):
+        found, others = [], [place.run_id for place in self._sessions.taken_over]
+        for run_id in dict.fromkeys([*others, *self._sessions.run_ids]):
             try:
                 found.append(self._worker.read(run_id))
             except NotFound:
@@ -116,39 +125,49 @@ class OwnTools:
         return found
 
     def _number(self, run_id: str) -> int:
-        return self._sessions.run_ids.index(run_id) + 1
+        own = self._sessions.run_ids
+        return own.index(run_id) + 1 if run_id in own else 0
 
     def _id(self, change: Change) -> str:
         return f"{self._number(change.run_id)}:{change.step_id}"
 
+    def _history(self, builders: list[ReportBuilder]) -> list[Change | str]:
+        """This guard's changes that stand, and the names of its checkpoints. Oldest first.
+
+        What it took over from another guard came before any effect in its own sessions.
+        """
+        taken, entries = [*self._sessions.taken_over], list[tuple[tuple[int, ...], Change | str]]()
+        for change in (change for each in builders for change in changes.standing(each)):
+            if number := self._number(change.run_id):
+                entries.append(((len(taken), number, change.position), change))
+            elif (place := Place(change.run_id, change.step_id)) in taken:
+                entries.append(((taken.index(place) + 1,), change))
+        plans = {each.state.header.run_id: each.state.plan for each in builders}
+        for name, (run_id, node_id, taken_before) in list(self._checkpoints.items()):
+            known = run_id in plans and node_id in plans[run_id].layout
+            position = plans[run_id].position(node_id) if known else 0
+            entries.append(((taken_before, self._number(run_id), position), name))
+        return [entry for _, entry in sorted(entries, key=lambda each: each[0])]
+
     def _list(self) -> str:
-        lines, doubtful = [], []
-        for builder in self._builders():
-            run_id, position = builder.state.header.run_id, builder.state.plan.position
-            entries = [
-                (each.position, f"  - {self._id(each)} {wording.change(each)}")
-                for each in changes.standing(builder)
-            ]
-            entries += [
-                (position(place.step_id), f"  - checkpoint {wording.quoted(name)}")
-                for name, place in list(self._checkpoints.items())
-                if place.run_id == run_id and place.step_id in builder.state.plan.layout
-            ]
-            lines += [line for _, line in sorted(entries)]
-            doubtful += wording.doubtful(builder)
+        builders = self._builders()
+        lines = [
+            f"  - checkpoint {wording.quoted(each)}"
+            if isinstance(each, str)
+            else f"  - {self._id(each)} {wording.change(each)}"
+            for each in self._history(builders)
+        ]
+        doubtful = [line for builder in builders for line in wording.doubtful(builder)]
         if (more := len(lines) - _MOST_LISTED) > 0:
             lines[:more] = [f"  - {more} earlier ones"]
         listed = ["In effect, oldest first:", *lines] if lines else ["No change is in effect."]
         return "\n".join(listed + doubtful)
 
     def _since(self, to: str) -> list[Change]:
-        builders = self._builders()
-        standing = [change for builder in builders for change in changes.standing(builder)]
-        if place := self._checkpoints.get(to):
-            plans = {each.state.header.run_id: each.state.plan for each in builders}
-            at = plans[place.run_id].position(place.step_id) if place.run_id in plans else 0
-            start = (self._number(place.run_id), at)
-            return [each for each in standing if (self._number(each.run_id), each.position) > start]
+        history = self._history(self._builders())
+        if to in history:
+            return [each for each in history[history.index(to) :] if not isinstance(each, str)]
+        standing = [each for each in history if not isinstance(each, str)]
         ids = [self._id(each) for each in standing]
         if to == _START or to in ids:
             return standing[ids.index(to) if to in ids else 0 :]

@@ -52,6 +52,8 @@ class ClientSessions:
         """The session in which a call may have failed. No effect is sent until that is settled."""
         self.has_acted = False
         """An effect has been sent."""
+        self.taken_over: list[Place] = []
+        """The effects that it has sent for the sessions of guards that have left."""
         self.unwound: list[str] = []
         """The sessions that were unwound with a call unconfirmed."""
         self._lock = threading.RLock()
@@ -168,7 +170,15 @@ class ClientSessions:
         """Return the places where this call waits to be sent again."""
         found = self.worker.waiting.held(call)
         # An effect in another guard's session must not come between this guard's own.
-        return found if found or self.has_acted else list(self._left_held(call))
+        if self.has_acted:
+            return [place for place in found if place.run_id in self.run_ids]
+        return found or list(self._left_held(call))
+
+    def note_effect(self, place: Place) -> None:
+        """It is about to be sent. The caller has the turn."""
+        self.has_acted = True
+        if place.run_id not in self.run_ids and place not in self.taken_over:
+            self.taken_over.append(place)
 
     def _left_held(self, call: str) -> Iterator[Place]:
         """Search the sessions of guards that have left, since some clients start one per call."""

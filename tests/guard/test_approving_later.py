@@ -68,6 +68,17 @@ async def test_the_next_guard_honours_an_approval_unless_the_last_was_killed(pos
     assert post.statuses() == ["completed", "completed", "awaiting_approval"]
 
 
+async def test_an_earlier_guards_call_never_comes_between_this_guards_effects(post):
+    async with post.guard() as client:
+        await client.call_tool("send")
+    async with post.guard("--allow=put") as client:
+        asked = await client.call_tool("send")
+        await client.call_tool("put")
+        post.decide("approve", asked)
+        assert waits(await client.call_tool("send"))
+    assert post.called() == ["put"]
+
+
 @pytest.mark.parametrize("protocol", [OLD, NEW])
 async def test_an_unticked_or_dismissed_form_is_no_refusal(post, protocol):
     user = answering({"approve": False}, "cancel", {"approve": True})

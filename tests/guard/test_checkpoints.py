@@ -48,6 +48,27 @@ async def test_an_agent_lists_its_changes_and_goes_back_with_approval(post):
     assert post.runs()[0].report().standing == ["create", "send"]
 
 
+async def test_the_tools_cover_a_call_that_an_earlier_guard_left_for_approval(post):
+    flags = ("--tools", "--allow=sagas_undo")
+    async with post.guard(*flags) as client:
+        post.decide("approve", await client.call_tool("create"))
+        await client.call_tool("create")
+        post.decide("approve", await client.call_tool("create", {"name": "Ada"}))
+    async with post.guard(*flags) as client:
+        call = client.call_tool
+        await call("sagas_checkpoint", {"name": "before"})
+        assert not (await call("create", {"name": "Ada"})).is_error
+        await call("sagas_checkpoint", {"name": "after"})
+        assert text(await call("sagas_changes")).split("\n")[1:] == [
+            '  - checkpoint "before"',
+            '  - 0:create#2 "create" {"name": "Ada"}',
+            '  - checkpoint "after"',
+        ]
+        assert text(await call("sagas_undo", {"to": "after"})) == "Nothing was undone."
+        assert not (await call("sagas_undo", {"to": "before"})).is_error
+        assert deleted(post) == ["r-2"]
+
+
 async def test_saga_stops_at_the_newest_checkpoint_and_the_tools_reach_further(post):
     async with post.guard("--tools", "--saga", "--mode=log") as client:
         call = client.call_tool
