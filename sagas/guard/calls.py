@@ -48,6 +48,8 @@ class ToolCall:
     ask: Callable[[str], "Future[bool | None]"]
     """Puts a question to the client's user. `None` is no answer."""
     client: str
+    may_see_diff: bool = True
+    """Whether its result may quote what was read before it. Its user always sees that."""
     turn: object = field(default_factory=object)
     """Stands for it in the queue of effects."""
     dropped: threading.Event = field(default_factory=threading.Event)
@@ -108,8 +110,6 @@ class _RecordedCall:
         self._recorded = steps.record(call.tool, call.arguments, call.info.classification)
         self._sent_again = False
         self._dialogs: dict[str, Future[bool | None]] = {}
-        self._details: list[str] = []
-        """What the newest request for approval shows."""
 
     def run(self) -> CallEnding | None:
         """Returns `None` if the call was not sent, and must be recorded afresh."""
@@ -286,8 +286,7 @@ class _RecordedCall:
             if request not in self._dialogs:
                 for outdated in self._dialogs.values():
                     outdated.cancel()
-                self._details = self._describe(request)
-                prompt = wording.prompt(self._details, self._run(state), request)
+                prompt = wording.prompt(self._describe(with_diff=True), self._run(state), request)
                 self._dialogs[request] = call.ask(_logged(prompt))
             return self._hear(state, request)
         return None
@@ -301,9 +300,8 @@ class _RecordedCall:
         if allowed is None:
             self._worker.waiting.hold(self._place, self._identity)
             seconds = self._settings.approval_timeout
-            text = wording.needs_approval(
-                call.tool, self._details, self._run(state), request, seconds
-            )
+            details = self._describe(with_diff=call.may_see_diff)
+            text = wording.needs_approval(call.tool, details, self._run(state), request, seconds)
             return CallEnding("own", text)
         verb, said = (Approve, "accepted") if allowed else (Deny, "declined")
         by = f"client:{plain_name(call.client)}"
@@ -313,12 +311,13 @@ class _RecordedCall:
     def _run(self, state: State) -> wording.Run:
         return wording.Run(self._settings.invocation, state.header.key)
 
-    def _describe(self, request: str) -> list[str]:
+    def _describe(self, *, with_diff: bool) -> list[str]:
         call, sessions, (run_id, step_id) = self._call, self._sessions, self._place
         lines = wording.call_lines(call.tool, call.arguments)
         if call.own:
             return lines + call.own.details
-        lines += wording.impact(self._worker.read(run_id), step_id, call.info.classification)
+        builder = self._worker.read(run_id)
+        lines += wording.impact(builder, step_id, call.info.classification, with_diff)
         return [*lines, *sessions.left_unconfirmed(), *sessions.left_parked(run_id)]
 
     def _denial(self, verdict: Verdict, no_undo: str | None = None) -> str:

@@ -74,6 +74,7 @@ class ToolCallHandler:
             ask=lambda text: asyncio.run_coroutine_threadsafe(_confirm(request, text), loop),
             client=client.client_info.name if client else "unnamed",
             turn=turn,
+            may_see_diff=not self._tools.restricts_reads(),
         )
 
         def perform() -> CallEnding:

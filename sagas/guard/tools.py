@@ -53,6 +53,14 @@ class ToolCache:
         kind = self._classify(tool.name).kind
         return self._settings.rules.verdict(tool.name, kind).action != "deny"
 
+    def restricts_reads(self) -> bool:
+        """Whether a pattern keeps the client from calling some readonly tool freely."""
+        rules = self._settings.rules
+        held = (
+            name for name in self._known if rules.verdict(name, Kind.READONLY).action != "allow"
+        )
+        return any(self._classify(name).kind is Kind.READONLY for name in held)
+
     async def info(self, client: Client, name: str) -> ToolInfo:
         """Classify a tool. Raises `Unavailable` if the tools can't be listed or declared."""
         if self._listed_by is not client or name not in self._known:

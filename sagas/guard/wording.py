@@ -105,10 +105,14 @@ def call_lines(tool: str, arguments: Json | None) -> list[str]:
     return lines
 
 
-def impact(builder: ReportBuilder, step_id: str, classification: Classification) -> list[str]:
+def impact(
+    builder: ReportBuilder, step_id: str, classification: Classification, with_diff: bool
+) -> list[str]:
     """Describe what approving a call would do."""
     reading = builder.reading(step_id)
     lines = _diff(reading["diff"]) if reading.get("diff") else []
+    if lines and not with_diff:
+        lines = ["What it would change is shown only to the user, by the last command below."]
     if reading.get("no_undo") is not None:
         lines.append(f"Undo: none. This call can't be undone: {quoted(reading['no_undo'])}")
     elif classification.compensation:

@@ -69,6 +69,15 @@ async def test_a_prompt_shows_the_diff_and_says_what_has_no_undo(post, folder):
     assert tree(folder) == start
 
 
+@pytest.mark.parametrize("rule", ["--deny=move_file", "--deny=read_*", "--ask=read_text_file"])
+async def test_a_model_that_may_not_read_freely_is_not_shown_a_diff(post, folder, rule):
+    (folder / "keys").write_text("hunter2\n")
+    async with guard(post, folder, rule) as client:
+        asked = text(await client.call_tool("write_file", {"path": "keys", "content": ""}))
+        assert ("hunter2" in asked) == (rule == "--deny=move_file")
+        assert "sagas approve" in asked and "hunter2" in post.sagas("show", post.runs()[0].key)
+
+
 async def test_a_later_guard_refuses_to_overwrite_what_someone_has_changed(post, folder):
     async with guard(post, folder, "--mode=log") as client:
         await client.call_tool("write_file", {"path": "bom.txt", "content": "ours"})
