@@ -189,10 +189,13 @@ class OwnTools:
         for run_id, group in groupby(plan.undo, lambda change: change.run_id):
             if problem := self._undo_in(run_id, tuple(change.step_id for change in group)):
                 break
-        left = {each[:2] for builder in self._builders() for each in changes.standing(builder)}
+        builders = self._builders()
+        left = {each[:2] for builder in builders for each in changes.standing(builder)}
         undone = [each for each in plan.undo if each[:2] not in left]
         stays = [each for each in wanted if each[:2] in left]
-        return wording.undo_report(undone, stays, plan, problem), bool(problem or plan.conflict)
+        doubtful = [line for builder in builders for line in wording.doubtful(builder)]
+        report = wording.undo_report(undone, stays, plan, problem)
+        return "\n".join([report, *doubtful]), bool(problem or plan.conflict)
 
     def _undo_in(self, run_id: str, only: tuple[str, ...]) -> str | None:
         """Returns why it could not be finished, if it could not."""

@@ -69,6 +69,19 @@ async def test_the_tools_cover_a_call_that_an_earlier_guard_left_for_approval(po
         assert deleted(post) == ["r-2"]
 
 
+async def test_an_undo_names_the_calls_that_may_still_be_in_effect(post):
+    async with post.guard("--tools", "--mode=log") as client:
+        for name, then in (
+            ("create", {}),
+            ("create", {"then": "error"}),
+            ("send", {"then": "die"}),
+        ):
+            await client.call_tool(name, then)
+        said = text(await client.call_tool("sagas_undo", {"to": "start"}))
+    assert 'but may have taken effect):\n  - "create"' in said
+    assert 'Unknown, and may have taken effect:\n  - "send"' in said
+
+
 async def test_saga_stops_at_the_newest_checkpoint_and_the_tools_reach_further(post):
     async with post.guard("--tools", "--saga", "--mode=log") as client:
         call = client.call_tool
