@@ -1,10 +1,13 @@
 """What a model is told of its calls, and which of them are made."""
 
 import asyncio
+import dataclasses
 from decimal import Decimal
+from itertools import count
 from uuid import uuid4
 
 import jsonschema
+import pydantic.dataclasses
 import pytest
 from pydantic import BaseModel, Field, create_model
 
@@ -99,6 +102,36 @@ def test_values_are_compared_and_not_their_spelling(desk):
     assert desk.ledger == [10, 10, Decimal("10.5")]
 
 
+def record_of(kind, name, **fields):
+    """A field is a type, or a type and its default's factory."""
+    make = dataclasses.field if kind == "dataclass" else Field
+    made = {k: make(default_factory=v[1]) for k, v in fields.items() if isinstance(v, tuple)}
+    types = {k: v[0] if isinstance(v, tuple) else v for k, v in fields.items()}
+    cls = type(name, (BaseModel,) * (kind == "model"), {"__annotations__": types, **made})
+    if kind == "model":
+        return cls
+    return (dataclasses if kind == "dataclass" else pydantic.dataclasses).dataclass(cls)
+
+
+@pytest.mark.parametrize("kind", ["model", "dataclass", "pydantic dataclass"])
+def test_what_a_defaults_factory_makes_hides_no_repeat_and_makes_none(desk, kind):
+    new_id = (int, count(100).__next__)
+    stamp = record_of(kind, "Stamp", id=new_id)
+    tags = (list[str], lambda: ["web"])
+    line = record_of(kind, "Line", price=int, id=new_id, tags=tags, stamp=(stamp, stamp))
+
+    def pay(ctx, lines):
+        desk.ledger.append(lines[0].tags)
+
+    pay.__annotations__ = {"lines": list[line]}
+    kit = desk.shop.toolkit([desk.shop.irreversible("pay", approval="never")(pay)])
+    calls = [("a", {}), ("a", {}), ("b", {}), ("c", {"tags": ["web"]}), ("d", {"tags": []})]
+    calls += [("e", {"id": 1, "tags": ["own"]}), ("f", {"id": 2, "tags": ["own"]})]
+    for call_id, more in calls:
+        assert kit.call("chat", call_id, "pay", {"lines": [{"price": 5, **more}]}).outcome == "done"
+    assert desk.ledger == [["web"], [], ["own"], ["own"]]
+
+
 def test_once_per_knows_an_effect_by_its_business_key(desk):
     first = desk.call("refund", order_id="o1", amount=10)
     other = desk.call("refund", order_id="o1", amount=12)
@@ -106,6 +139,28 @@ def test_once_per_knows_an_effect_by_its_business_key(desk):
     desk.call("refund", order_id="o2", amount=10)
     desk.call("refund", order_id="o1", amount=12, in_addition_to=first.step_id)
     assert desk.ledger == ["refund o1 10", "refund o2 10", "refund o1 12"]
+
+
+def test_a_re_run_is_told_of_its_own_effect_and_not_of_a_later_one_with_that_key(desk):
+    first = desk.call("refund", order_id="o1", amount=10).step_id
+    second = desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id
+    rerun = desk.call("refund", order_id="o1", amount=10)
+    assert (rerun.outcome, rerun.step_id) == ("done", first)
+    assert f'in_addition_to="{second}"' in rerun.text
+    desk.call("refund", order_id="o1", amount=10, in_addition_to=second)
+    assert desk.ledger == ["refund o1 10", "refund o1 12", "refund o1 10"]
+
+
+def test_redacting_a_session_lets_no_effect_be_repeated(desk):
+    first, run = desk.call("stock_reserve", "a", sku="mug").step_id, desk.session_run
+    desk.kit.session("chat").close()
+    run.redact()
+    for call_id in "ab":
+        result = desk.call("stock_reserve", call_id, sku="mug")
+        assert (result.outcome, f'in_addition_to="{first}"' in result.text) == ("refused", True)
+    for _ in "12":
+        desk.call("stock_reserve", sku="pot", in_addition_to=first)
+    assert desk.ledger == ["reserve mug", "reserve pot"]
 
 
 def test_once_per_may_name_a_field(desk):
@@ -236,6 +291,22 @@ def test_the_first_decision_stands(desk, call_id):
     desk.session_run.approve(desk.call("refund", "c", **LARGE).request.id)
     late = desk.kit.answer("chat", "c", "refund", LARGE, approved=False)
     assert (late.outcome, "too late" in late.text, len(desk.ledger)) == ("done", True, 1)
+
+
+@pytest.mark.parametrize("names_request", [True, False])
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_answer_counts_for_a_repeat_that_came_while_the_session_was_paused(
+    desk, approved, names_request
+):
+    desk.call("refund", "a", **LARGE)
+    desk.session_run.pause()
+    request = desk.call("refund", "b", **LARGE).request.id if names_request else None
+    desk.session_run.resume()
+    result = desk.kit.answer("chat", "b", "refund", LARGE, approved=approved, request=request)
+    assert (result.outcome, len(desk.ledger)) == (("done", 1) if approved else ("refused", 0))
+    verdicts = [e.type for e in desk.session_run.journal() if e.type in ("approved", "denied")]
+    assert verdicts == ["approved" if approved else "denied"]
+    assert desk.session_run.report().approvals == []
 
 
 def test_an_answer_to_a_call_that_never_asked_approves_nothing(desk):

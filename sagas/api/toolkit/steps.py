@@ -11,7 +11,7 @@ from pydantic import PydanticInvalidForJsonSchema
 from pydantic_core import to_jsonable_python
 
 from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place
-from sagas.api.toolkit.repeats import is_live, is_same
+from sagas.api.toolkit.repeats import CallArgs, is_same
 from sagas.api.toolkit.results import ToolResult, as_json, result_of, told
 from sagas.api.toolkit.tools import Schema, Tool, id_for, object_schema
 from sagas.api.waiting import Flow
@@ -19,6 +19,9 @@ from sagas.authoring.definition import Definition
 from sagas.authoring.signatures import body_of
 from sagas.authoring.values.codec import Codec
 from sagas.core.commands import Add
+from sagas.core.decide.session import Busy
+from sagas.core.decide.unwind import is_being_undone
+from sagas.core.effects import is_live
 from sagas.core.enums import DO, Kind
 from sagas.core.errors import InvalidInput, InvalidPlan
 
@@ -59,21 +62,28 @@ class StepTool:
         schema = object_schema(properties, [name for name, p in parameters.items() if p.required])
         return schema | ({"$defs": shared} if shared else {})
 
-    def _read(self, given: dict[str, Any]) -> tuple[bytes, str]:
-        """The step's arguments as they are stored, and the earlier call that this one adds to."""
+    def _read(self, given: dict[str, Any]) -> tuple[CallArgs, str]:
+        """The step's arguments, and the earlier call that this one adds to."""
         values = dict(given)
         after = "" if self._reads else values.pop(AGAIN, None) or ""
         if not isinstance(after, str):
             raise InvalidInput(f"{AGAIN} takes the id of an earlier call")
         codecs = self._definition.codecs
         valid = {name: codecs[name].from_given(value) for name, value in values.items()}
-        return self._definition.given_args(valid), after
+        return CallArgs(self._definition.given_args(valid), values), after
 
     def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
-        return None if self._reads else self._own(talk, call_id, *self._read(given))[1]
+        if self._reads:
+            return None
+        args, after = self._read(given)
+        if place := self._own(talk, call_id, args, after)[1]:
+            return place
+        # A session that was paused or parked has no record of a repeat.
+        twin = self._repeated(talk, args, after)
+        return twin if twin and self._has_args(talk, twin, args) else None
 
     def _own(
-        self, talk: Conversation, call_id: str, args: bytes, after: str
+        self, talk: Conversation, call_id: str, args: CallArgs, after: str
     ) -> tuple[str, Place | None]:
         """The call's id in the conversation. Some models use one call id for several calls."""
         stem = id_for(self._definition.name, call_id, after)
@@ -84,7 +94,7 @@ class StepTool:
         raise AssertionError
 
     def _has_args(
-        self, talk: Conversation, place: Place, args: bytes, paths: tuple[str, ...] = ()
+        self, talk: Conversation, place: Place, args: CallArgs, paths: tuple[str, ...] = ()
     ) -> bool:
         engine, state = talk.backend.engine, place.session.state
         if state.header.redacted or not (ref := state.step(place.step_id).given):
@@ -92,15 +102,24 @@ class StepTool:
         [recorded] = engine.insist(partial(engine.text, place.session, [ref]))
         return is_same(self._definition, recorded, args, paths)
 
-    def _twins(self, talk: Conversation, args: bytes) -> Iterator[Place]:
-        """The calls that this one would repeat, newest first."""
+    def _twins(self, talk: Conversation, args: CallArgs) -> Iterator[Place]:
+        """The calls that this one would repeat, newest first. Any that was redacted may be one."""
         engine = talk.backend.engine
-        live = [each for each in talk.steps_named(self._definition.name) if is_live(*each)]
+        live = [each for each in talk.steps_named(self._definition.name) if is_live(each.record)]
         for session in talk.sessions:
             refs = (session.state.step(at).given for of, at in live if of is session)
             engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))
         once_per = self._definition.once_per
-        return (each for each in reversed(live) if self._has_args(talk, each, args, once_per))
+        for each in reversed(live):
+            if each.session.state.header.redacted or self._has_args(talk, each, args, once_per):
+                yield each
+
+    def _repeated(self, talk: Conversation, args: CallArgs, after: str) -> Place | None:
+        """The call that stands in this one's way. One with the very same arguments comes first."""
+        twins = [*self._twins(talk, args)]
+        if not twins or twins[0].step_id == after:
+            return None
+        return next((each for each in twins if self._has_args(talk, each, args)), twins[0])
 
     def call(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Flow[ToolResult]:
         args, after = self._read(given)
@@ -115,14 +134,16 @@ class StepTool:
                     own_id = id_for(definition.name, engine.host.token(8))
             else:
                 own_id, place = self._own(talk, call_id, args, after)
-                twin = None if place else next(self._twins(talk, args), None)
-                if twin and twin.step_id != after:
+                if not place and (twin := self._repeated(talk, args, after)):
+                    state = twin.session.state
+                    if is_being_undone(state, twin.step_id) and not state.header.status.settled:
+                        raise Busy("once the undo is over, this call is no repeat")
                     if self._has_args(talk, twin, args):
                         talk.note_same(own_id, twin)
                     place = twin
                 if place:
                     return place
-            payload = engine.seal(args)
+            payload = engine.seal(args.stored)
             terms = (definition.name, payload.ref, definition.declaration, True)
             talk.commit(Add(own_id, *terms, by=BY_AGENT), [payload], exact=not self._reads)
             return Place(talk.newest, own_id)
@@ -135,10 +156,14 @@ class StepTool:
         if place.step_id == own_id or result.outcome == "refused":
             return result
         repeat = f"This call was not made, since it repeats {place.step_id}."
-        more = f" {_for_another(place)}" if result.outcome == "done" else ""
+        newest = next(self._twins(talk, args), place)
+        more = f" {_for_another(newest)}" if result.outcome == "done" else ""
         return replace(result, text=f"{repeat}{more}\nThat earlier call: {result.text}")
 
     def _has_same_key(self, talk: Conversation, twin: Place) -> ToolResult:
+        if twin.session.state.header.redacted:
+            why = f"it may repeat {twin.step_id}, whose arguments have been erased"
+            return told("refused", f"this call was not made, since {why}. {_for_another(twin)}")
         run = talk.backend.read(twin.session)
         earlier = run.value(run.state.step(twin.step_id).given)
         return told(
