@@ -2,7 +2,9 @@
 
 import asyncio
 import dataclasses
+import re
 from decimal import Decimal
+from functools import partial
 from itertools import count
 from uuid import uuid4
 
@@ -146,7 +148,8 @@ def test_a_re_run_is_told_of_its_own_effect_and_not_of_a_later_one_with_that_key
     second = desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id
     rerun = desk.call("refund", order_id="o1", amount=10)
     assert (rerun.outcome, rerun.step_id) == ("done", first)
-    assert f'in_addition_to="{second}"' in rerun.text
+    assert f'in_addition_to="{first}"' in rerun.text
+    assert desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id == second
     desk.call("refund", order_id="o1", amount=10, in_addition_to=second)
     assert desk.ledger == ["refund o1 10", "refund o1 12", "refund o1 10"]
 
@@ -371,3 +374,37 @@ def test_a_wrong_toolkit_is_refused(desk):
     ]:
         with pytest.raises(InvalidPlan, match=said):
             shop.toolkit(steps, **options)
+
+
+def test_a_re_run_that_asks_for_two_again_makes_no_third(desk):
+    for _ in "123":
+        first = desk.call("stock_reserve", sku="mug")
+        told = re.findall(r'in_addition_to="(.+?)"', first.text) or [first.step_id]
+        assert desk.call("stock_reserve", sku="mug", in_addition_to=told[0]).outcome == "done"
+    assert desk.ledger == ["reserve mug"] * 2
+
+
+@pytest.mark.parametrize("amount", [50, 200])
+def test_the_model_is_told_of_an_edit_and_a_re_run_does_not_ask_for_the_original(desk, amount):
+    request = desk.call("charge", "a", amount=500).request.id
+    answer = partial(desk.kit.answer, "chat", "a", "charge", approved=True, request=request)
+    with pytest.raises(InvalidInput, match='argument "amount"'):
+        answer({"amount": "5,0"})
+    for _ in "12":
+        assert answer({"amount": amount}).text.endswith(f'arguments to {{"amount": "{amount}"}}.')
+    for call_id in "ab":
+        again = desk.call("charge", call_id, amount=500)
+        assert (again.outcome, "an approver has changed it" in again.text) == ("refused", True)
+    assert (desk.ledger, desk.session_run.report().approvals) == ([f"charge {amount}"], [])
+
+
+def test_a_repeat_that_a_later_call_may_have_overwritten_is_not_called_done(desk):
+    step = desk.shop.compensable("plan")(lambda ctx, to: desk.ledger.append(to))
+    step.before()(lambda ctx: desk.ledger[-1:])
+    step.undo()(lambda ctx: None)
+    call = partial(desk.shop.toolkit([step]).call, "chat")
+    plans = enumerate(["basic", "pro", "basic"])
+    first, _, third = (call(str(number), "plan", {"to": to}) for number, to in plans)
+    assert (third.outcome, "may have overwritten" in third.text) == ("refused", True)
+    call("3", "plan", {"to": "basic", "in_addition_to": first.step_id})
+    assert desk.ledger == ["basic", "pro", "basic"]

@@ -171,8 +171,7 @@ def test_an_undo_that_cannot_be_made_undoes_nothing(desk):
         ({"steps": [mug, "mug[0]"]}, "no change has the id 'mug[0]'"),
         ({"steps": [mug, failed]}, "never took effect"),
         ({"steps": [mug, lasting]}, "can't be undone"),
-        ({"steps": [mug, asking]}, "waiting for approval"),
-        ({"to": "start"}, "waiting for approval"),
+        ({"steps": [asking, lasting]}, "can't be undone"),
         ({"to": "end"}, "no such checkpoint"),
     ]:
         result = desk.call("sagas_undo", **arguments)
@@ -198,3 +197,15 @@ def test_a_call_that_comes_during_an_undo_is_in_effect_afterwards(desk, whole, s
     assert desk.call("stock_reserve", sku=sku).outcome == "done"
     desk.advance(60)
     assert desk.ledger == ["reserve mug", "release mug", f"reserve {sku}"]
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_call_that_waits_for_approval_can_be_withdrawn_and_corrected(desk, by_name):
+    desk.call("sagas_checkpoint", name="start")
+    [mug], wrong = reserve(desk, "mug"), desk.call("refund", order_id="o1", amount=500)
+    extent = {"steps": [mug, wrong.step_id]} if by_name else {"to": "start"}
+    lines = desk.call("sagas_undo", **extent).text.splitlines()[1:]
+    assert [line.rpartition(": ")[2][:9] for line in lines] == ["withdrawn", "undone"]
+    assert desk.session_run.report().approvals == []
+    desk.call("refund", order_id="o1", amount=50)
+    assert desk.ledger == ["reserve mug", "release mug", "refund o1 50"]

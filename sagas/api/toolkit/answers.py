@@ -7,6 +7,7 @@ from typing import TypedDict
 from sagas.api.run import Run
 from sagas.api.toolkit.conversation import Conversation, Place
 from sagas.api.toolkit.results import ToolResult, refused, result_of
+from sagas.api.toolkit.tools import Edit
 from sagas.api.waiting import Flow
 from sagas.core.errors import Conflict, InvalidInput, Refused
 from sagas.core.ids import request_id as make_id
@@ -28,10 +29,14 @@ def apply_answer(
     talk: Conversation,
     call: Callable[[], Flow[ToolResult]],
     find: Callable[[], Place | None],
+    edit: Callable[[], Edit],
     approved: bool,
     answer: Answer,
 ) -> Flow[ToolResult]:
-    """`call` makes the call with the approver's arguments, and `find` looks for its step."""
+    """`call` makes the call with the approver's arguments, and `find` looks for its step.
+
+    `edit` raises `InvalidInput` if those arguments are not valid.
+    """
     for name in answer.keys() - Answer.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     if not isinstance(approved, bool):
@@ -42,17 +47,20 @@ def apply_answer(
     asked = _place_of(talk, seen) if seen else None
     if asked and not approved and (newer := _request_at(talk, asked)):
         seen = newer.id
+    edited = None
     if seen and asked and (place is None or (asked != place and _request_at(talk, asked))):
         # The approver has edited the call. What was asked for is denied, and theirs is made.
+        edited = edit() if approved else None
         denial = Answer(by=answer.get("by"), reason=_EDITED if approved else answer.get("reason"))
-        if not (_decide(talk, asked, seen, False, denial) and approved):
+        if not (_decide(talk, asked, seen, False, denial) and edited):
             first = result_of((yield from talk.wait_for_step(asked)), asked.step_id)
             return _too_late("change" if approved else "denial", first)
+        edited.record(asked)
         made = yield from call()
         talk.load()
         # Nobody has seen what these arguments would change, or that they can't be undone.
         if not made.request or made.request.diff or made.request.no_undo:
-            return made
+            return _changed(edited, made)
         place, seen = find(), made.request.id
     if place is None and not approved:
         return refused("approval was denied")
@@ -68,7 +76,22 @@ def apply_answer(
         if result.outcome == "refused":
             return result
     result = yield from call()
+    if approved and asked and asked.step_id != result.step_id and _was_edited(talk, asked):
+        return _changed(edited or edit(), result)
     return result if approved else _too_late("denial", result)
+
+
+def _was_edited(talk: Conversation, asked: Place) -> bool:
+    talk.load()
+    now = talk.find(asked.step_id)
+    note = now and now.record.do and now.record.do.note
+    return bool(now and note and talk.backend.read(now.session).value(note) == _EDITED)
+
+
+def _changed(edit: Edit, result: ToolResult) -> ToolResult:
+    """The model's history has only the arguments that it asked for."""
+    said = f"The approver changed this call's arguments to {edit.arguments}."
+    return replace(result, text=f"{result.text}\n{said}")
 
 
 def _too_late(what: str, result: ToolResult) -> ToolResult:

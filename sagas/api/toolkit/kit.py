@@ -15,7 +15,7 @@ from sagas.api.toolkit.answers import Answer, apply_answer
 from sagas.api.toolkit.conversation import Conversation, Place
 from sagas.api.toolkit.results import ToolResult, refused, told
 from sagas.api.toolkit.steps import StepTool
-from sagas.api.toolkit.tools import Arguments, Tool, ToolCode, read_arguments
+from sagas.api.toolkit.tools import Arguments, Edit, Tool, ToolCode, read_arguments
 from sagas.api.toolkit.undoing import Changes, Checkpoint, UndoSteps
 from sagas.api.waiting import Flow, run_async, run_blocking
 from sagas.authoring.definition import Definition
@@ -241,7 +241,12 @@ class Toolkit:
     ) -> Flow[ToolResult]:
         call = partial(self._call, talk, call_id, tool, arguments)
         find = partial(self._find, talk, call_id, tool, arguments)
-        return apply_answer(talk, call, find, approved, answer)
+
+        def edit() -> Edit:
+            code, given = self._read(tool, arguments)
+            return code.edit(talk, call_id, given)
+
+        return apply_answer(talk, call, find, edit, approved, answer)
 
     def _find(
         self, talk: Conversation, call_id: str, tool: str, arguments: Arguments

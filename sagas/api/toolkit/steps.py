@@ -2,18 +2,20 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
 
+import msgspec
 from pydantic import PydanticInvalidForJsonSchema
 from pydantic_core import to_jsonable_python
 
-from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place
+from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Outdated, Place, mark
 from sagas.api.toolkit.repeats import CallArgs, is_same
 from sagas.api.toolkit.results import ToolResult, as_json, result_of, told
-from sagas.api.toolkit.tools import Schema, Tool, id_for, object_schema
+from sagas.api.toolkit.tools import Edit, Schema, Tool, id_for, object_schema
 from sagas.api.waiting import Flow
 from sagas.authoring.definition import Definition
 from sagas.authoring.signatures import body_of
@@ -22,8 +24,10 @@ from sagas.core.commands import Add
 from sagas.core.decide.session import Busy
 from sagas.core.decide.unwind import is_being_undone
 from sagas.core.effects import is_live
-from sagas.core.enums import DO, Kind
-from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.enums import DO, Kind, ReasonCode
+from sagas.core.errors import InvalidInput, InvalidPlan, Refused
+from sagas.core.notes import plain
+from sagas.core.secrets import masked
 
 AGAIN = "in_addition_to"
 _AGAIN_SCHEMA = {
@@ -34,6 +38,7 @@ _AGAIN_SCHEMA = {
     ),
 }
 _DEFINITIONS = "#/$defs/"
+_EDITED = "edited:"
 
 
 class StepTool:
@@ -103,23 +108,48 @@ class StepTool:
         return is_same(self._definition, recorded, args, paths)
 
     def _twins(self, talk: Conversation, args: CallArgs) -> Iterator[Place]:
-        """The calls that this one would repeat, newest first. Any that was redacted may be one."""
-        engine = talk.backend.engine
-        live = [each for each in talk.steps_named(self._definition.name) if is_live(each.record)]
+        """The calls that this one would repeat, oldest first. Any that was redacted may be one.
+
+        A call that an approver edited is stood for by the one that was made in its place.
+        """
+        engine, steps = talk.backend.engine, talk.steps_named(self._definition.name)
+        made = ((each, (_was_denied(each) and _edit_of(talk, each)) or each) for each in steps)
+        live = [(asked, place) for asked, place in made if is_live(place.record)]
         for session in talk.sessions:
-            refs = (session.state.step(at).given for of, at in live if of is session)
+            refs = (asked.record.given for asked, _ in live if asked.session is session)
             engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))
-        once_per = self._definition.once_per
-        for each in reversed(live):
-            if each.session.state.header.redacted or self._has_args(talk, each, args, once_per):
-                yield each
+        once_per, seen = self._definition.once_per, set()
+        for asked, place in live:
+            erased = asked.session.state.header.redacted
+            if place.step_id not in seen and (
+                erased or self._has_args(talk, asked, args, once_per)
+            ):
+                seen.add(place.step_id)
+                yield place
 
     def _repeated(self, talk: Conversation, args: CallArgs, after: str) -> Place | None:
-        """The call that stands in this one's way. One with the very same arguments comes first."""
+        """The call that stands in this one's way. One with the very same arguments comes first.
+
+        It is the next after the one that the model names. So a model that is run again, and asks
+        for two again, is told of the first and then of the second, and makes no third.
+        """
         twins = [*self._twins(talk, args)]
-        if not twins or twins[0].step_id == after:
-            return None
-        return next((each for each in twins if self._has_args(talk, each, args)), twins[0])
+        ids = [each.step_id for each in twins]
+        later = twins[ids.index(after) + 1 :] if after in ids else twins
+        same = (each for each in later if self._has_args(talk, each, args))
+        return next(same, later[0]) if later else None
+
+    def edit(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Edit:
+        args, after = self._read(given)
+
+        def record(asked: Place) -> None:
+            own_id, earlier = self._own(talk, call_id, args, after)
+            # An edit back to an earlier call would make a circle.
+            if not earlier:
+                with suppress(Refused, Outdated):
+                    talk.commit(mark(_EDITED + asked.step_id, own_id), exact=False)
+
+        return Edit(as_json(plain(masked(msgspec.json.decode(args.stored)))), record)
 
     def call(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Flow[ToolResult]:
         args, after = self._read(given)
@@ -150,28 +180,49 @@ class StepTool:
 
         place = yield from talk.change(decide)
         assert place
+        place = _edit_of(talk, place) or place
         if place.step_id != own_id and not self._has_args(talk, place, args):
-            return self._has_same_key(talk, place)
+            return self._has_same_key(talk, place, args)
         result = result_of((yield from talk.wait_for_step(place)), place.step_id)
         if place.step_id == own_id or result.outcome == "refused":
             return result
         repeat = f"This call was not made, since it repeats {place.step_id}."
-        newest = next(self._twins(talk, args), place)
-        more = f" {_for_another(newest)}" if result.outcome == "done" else ""
+        more = f" {_for_another(place)}" if result.outcome == "done" else ""
+        if more and (later := self._overwriting(talk, place)):
+            since = f"{', '.join(later[-3:])} came after that, and may have overwritten it."
+            return told("refused", f"{repeat} But {since}{more}", place.step_id)
         return replace(result, text=f"{repeat}{more}\nThat earlier call: {result.text}")
 
-    def _has_same_key(self, talk: Conversation, twin: Place) -> ToolResult:
+    def _overwriting(self, talk: Conversation, twin: Place) -> list[str]:
+        """A step that reads the state before its call is one that replaces what was there."""
+        steps = talk.steps_named(self._definition.name) if self._definition.before else ()
+        ids = [each.step_id for each in steps if is_live(each.record)]
+        return ids[ids.index(twin.step_id) + 1 :] if twin.step_id in ids else []
+
+    def _has_same_key(self, talk: Conversation, twin: Place, args: CallArgs) -> ToolResult:
         if twin.session.state.header.redacted:
             why = f"it may repeat {twin.step_id}, whose arguments have been erased"
             return told("refused", f"this call was not made, since {why}. {_for_another(twin)}")
         run = talk.backend.read(twin.session)
         earlier = run.value(run.state.step(twin.step_id).given)
+        why, once_per = f"an approver has changed it to {twin.step_id}", self._definition.once_per
+        if once_per and self._has_args(talk, twin, args, once_per):
+            why = f"{twin.step_id} has the same {' and '.join(once_per)}"
         return told(
             "refused",
-            f"this call was not made, since {twin.step_id} has the same "
-            f"{' and '.join(self._definition.once_per)}: {as_json(earlier)}. {_for_another(twin)}"
+            f"this call was not made, since {why}: {as_json(earlier)}. {_for_another(twin)}"
             f"\nThat earlier call: {result_of(run, twin.step_id).text}",
         )
+
+
+def _was_denied(place: Place) -> bool:
+    return bool(place.record.do and place.record.do.refusal is ReasonCode.APPROVAL_DENIED)
+
+
+def _edit_of(talk: Conversation, place: Place) -> Place | None:
+    """The call that was made in this one's place, however many times that was edited in turn."""
+    edited = talk.find(_EDITED + place.step_id)
+    return edited and (_edit_of(talk, edited) or edited)
 
 
 def _for_another(twin: Place) -> str:

@@ -1,9 +1,9 @@
 """A tool as a model is shown it, and what each of a toolkit's tools can do."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sagas.api.toolkit.conversation import Conversation, Place
 from sagas.api.toolkit.results import ToolResult
@@ -29,6 +29,15 @@ class Tool:
     """It changes nothing."""
 
 
+class Edit(NamedTuple):
+    """An approver's own arguments for a call."""
+
+    arguments: str
+    """As the model is to be shown them."""
+    record: Callable[[Place], None]
+    """Notes that they take the place of this step's."""
+
+
 class ToolCode(Protocol):
     """`InvalidInput` and `Refused` mean that the call did nothing, and are for the model."""
 
@@ -39,6 +48,9 @@ class ToolCode(Protocol):
 
     def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
         """The step that this call has made, if it is of a kind that may need approval."""
+
+    def edit(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Edit:
+        """Check an approver's arguments."""
 
 
 def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:

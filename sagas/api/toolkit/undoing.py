@@ -3,15 +3,15 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
-from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Place, mark
+from sagas.api.toolkit.conversation import BY_AGENT, Conversation, Outdated, Place, mark
 from sagas.api.toolkit.results import ToolOutcome, ToolResult, as_json, result_of, told
-from sagas.api.toolkit.tools import Tool, id_for, object_schema
+from sagas.api.toolkit.tools import Edit, Tool, id_for, object_schema
 from sagas.api.waiting import Flow
-from sagas.core.commands import Add, Undo
+from sagas.core.commands import Add, Deny, Undo
 from sagas.core.decide.unwind import is_being_undone, reversals, undo_obstacle, wall_since
 from sagas.core.effects import effect_state, is_live
 from sagas.core.enums import DO, Kind, Operation, Status
@@ -23,6 +23,7 @@ from sagas.core.state import Phase, State
 from sagas.reports.build import ReportBuilder
 
 _UNDO, _CHECKPOINT = "sagas_undo", "checkpoint:"
+_WITHDRAWN = "the agent withdrew it"
 _WAYS_BACK: dict[Operation | None, str] = {
     Operation.UNDO: "it can be undone",
     Operation.REMEDY: "it can't be undone, but sagas_undo would make up for it",
@@ -33,6 +34,9 @@ _WAYS_BACK: dict[Operation | None, str] = {
 class _NeverAsks:
     def find(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Place | None:
         return None
+
+    def edit(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Edit:
+        return Edit(as_json(given), lambda _: None)
 
 
 class Changes(_NeverAsks):
@@ -80,8 +84,7 @@ def _fate(run: ReportBuilder, step_id: str, ways: dict[str, Operation | None]) -
         )
     if found:
         return "it may or may not be in effect"
-    asks = run.state.op(step_id, DO).phase is Phase.AWAITING_APPROVAL
-    return "waiting for approval" if asks else "under way"
+    return "waiting for approval" if _asks(run.state, step_id) else "under way"
 
 
 class Checkpoint(_NeverAsks):
@@ -132,7 +135,8 @@ def _since(state: State, node_id: str) -> list[str]:
 class UndoSteps:
     tool = Tool(
         _UNDO,
-        "Take back calls of this conversation, newest first. Give either steps or to. Calls that "
+        "Take back calls of this conversation, newest first, or withdraw ones that wait for "
+        "approval. Give either steps or to. Calls that "
         "you don't name stay in effect, so also name any that depend on these.",
         object_schema(
             {
@@ -152,6 +156,10 @@ class UndoSteps:
         place = talk.find(id_for(_UNDO, call_id, *_extent(given)))
         return place if place and place.session.state.plan.is_step(place.step_id) else None
 
+    def edit(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Edit:
+        _extent(given)
+        return Edit(as_json(given), lambda _: None)
+
     def call(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Flow[ToolResult]:
         named, to = _extent(given)
         own_id = id_for(_UNDO, call_id, named, to)
@@ -165,7 +173,9 @@ class UndoSteps:
         if to:
             later = set(_since(state, at))
             named = [each for each in _since(state, to) if each not in later]
-        return _undone(run, [each for each in named if effect_state(state.step(each))])
+        return _undone(
+            run, [at for at in named if effect_state(state.step(at)) or _was_withdrawn(run, at)]
+        )
 
 
 def _extent(given: dict[str, Any]) -> tuple[list[str], str | None]:
@@ -213,10 +223,13 @@ def _chosen(talk: Conversation, named: list[str], to: str | None) -> list[str]:
             if talk.find(step_id) and step_id not in state.plan.layout:
                 raise Refused(f"{step_id} is from so long ago that only a person can undo it")
             raise Refused(f"no change has the id {step_id!a:.120}. sagas_changes lists them")
-        if effect_state(state.step(step_id)) is None and not is_live(state.step(step_id)):
+        never = effect_state(state.step(step_id)) is None and not is_live(state.step(step_id))
+        if never and not _was_withdrawn(talk.backend.read(talk.newest), step_id):
             raise Refused(f"{step_id} never took effect")
     wanted = _since(state, to) if to else named
     for step_id in wanted:
+        if _asks(state, step_id):
+            continue
         if is_live(state.step(step_id)) and effect_state(state.step(step_id)) != "standing":
             fate = _fate(talk.backend.read(talk.newest), step_id, {})
             raise Refused(f"{step_id} can't be taken back until it has an outcome ({fate})")
@@ -224,7 +237,28 @@ def _chosen(talk: Conversation, named: list[str], to: str | None) -> list[str]:
     for step_id in named:
         if step_id in ways and ways[step_id] is None:
             raise Refused(f"{step_id} can't be undone")
+    if asking := next((at for at in wanted if _asks(state, at)), None):
+        _withdraw(talk, asking)
     return [at for at, way in ways.items() if way and not state.undo_set(at)]
+
+
+def _asks(state: State, step_id: str) -> bool:
+    return state.op(step_id, DO).phase is Phase.AWAITING_APPROVAL
+
+
+def _was_withdrawn(run: ReportBuilder, step_id: str) -> bool:
+    return bool(run.value(run.state.op(step_id, DO).note) == _WITHDRAWN)
+
+
+def _withdraw(talk: Conversation, step_id: str) -> NoReturn:
+    """Deny a call that waits for approval. Whatever else is to be undone is then chosen afresh."""
+    request, why = (
+        talk.backend.read(talk.newest).request_of(step_id),
+        talk.backend.engine.note(_WITHDRAWN),
+    )
+    assert request
+    talk.commit(Deny(request.id, by=BY_AGENT, reason=why.ref), [why])
+    raise Outdated
 
 
 def _walls(talk: Conversation) -> Iterator[str]:
@@ -256,7 +290,9 @@ def _undone(run: ReportBuilder, step_ids: list[str]) -> ToolResult:
     for step_id in sorted(step_ids, key=state.plan.position, reverse=True):
         record = state.step(step_id)
         found = effect_state(record)
-        if found == "undone":
+        if found is None:
+            said = "withdrawn before it was approved"
+        elif found == "undone":
             said = "undone"
         elif found == "remedied":
             said = "it could not be undone, so its remedy has made up for it"
