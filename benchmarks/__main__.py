@@ -97,8 +97,8 @@ def main(
 ) -> None:
     """Measure this engine beside a bare Celery chain, DBOS and Restate, and against its targets.
 
-    Every part but speed measures only message and handoff, on solo workers. docs/speed.md has
-    the method.
+    Every part but speed measures only message and handoff: on solo workers or, with -async, on
+    `sagas worker`. docs/speed.md has the method.
     """
     load, paths = Load(**sizes), [name for name in only if name in PATHS]
     if parts != ["speed"] and not paths:

@@ -136,6 +136,8 @@ def _publishing(url: str) -> Saga:
 PATHS: dict[str, dict[str, Any]] = {
     "message": {"dedicated": True},
     "handoff": {"dedicated": True, "handoff": True},
+    "message-async": {"dedicated": True, "awaits": True},
+    "handoff-async": {"dedicated": True, "handoff": True, "awaits": True},
 }
 CHAINS: dict[str, Callable[[str], Contender]] = {
     "chain": Chain,
@@ -153,8 +155,8 @@ OURS: dict[str, Callable[[str], Contender]] = {
     "workflow-handoff": partial(Saga, as_workflow=True, **PATHS["handoff"]),
     "message-gevent": partial(Saga, **PATHS["message"]),
     "handoff-gevent": partial(Saga, **PATHS["handoff"]),
-    "message-async": partial(Saga, awaits=True, **PATHS["message"]),
-    "handoff-async": partial(Saga, awaits=True, **PATHS["handoff"]),
+    "message-async": partial(Saga, **PATHS["message-async"]),
+    "handoff-async": partial(Saga, **PATHS["handoff-async"]),
     "message-threads": partial(Saga, **PATHS["message"]),
     "handoff-threads": partial(Saga, **PATHS["handoff"]),
 }

@@ -13,6 +13,14 @@ from sagas import Accepted, Ctx, Flow, Plan
 CONCURRENCY = 8
 
 
+def _count(ctx: Ctx, number: int) -> int:
+    return number + 1
+
+
+async def _count_on_loop(ctx: Ctx, number: int) -> int:
+    return number + 1
+
+
 class Shapes(Saga):
     def __init__(self, url: str, lines: Sequence[int] = (), **options: Any) -> None:
         super().__init__(url, **options)
@@ -21,9 +29,8 @@ class Shapes(Saga):
         def double(ctx: Ctx, number: int) -> int:
             return 2 * number
 
-        @self.engine.compensable("count", idempotent=True)
-        def count(ctx: Ctx, number: int) -> int:
-            return number + 1
+        counts: Any = _count_on_loop if options.get("awaits") else _count
+        count: Any = self.engine.compensable("count", idempotent=True)(counts)
 
         for step in (double, count):
 

@@ -11,7 +11,7 @@ from typing import Any
 from redis import Redis
 
 from benchmarks.cpu import Figures, timed
-from benchmarks.lab import Lab
+from benchmarks.lab import OWN_POOL, Lab
 from benchmarks.load import PATIENCE, Clients
 from benchmarks.shapes import Shapes
 from sagas.store.redis.local import DURABLE
@@ -32,7 +32,8 @@ class Site:
     @contextmanager
     def staffed(self, workers: int) -> Iterator[None]:
         try:
-            self.lab.start_celery(json.dumps(self._options), self.url, workers)
+            pool = (OWN_POOL, 500) if self._options.get("awaits") else ("solo", 1)
+            self.lab.start_celery(json.dumps(self._options), self.url, workers, *pool)
             yield
         finally:
             self.lab.stop_workers()

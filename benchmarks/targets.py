@@ -42,6 +42,9 @@ class Verdict:
 def verdicts(found: dict[str, Any]) -> Iterator[Verdict]:
     if noop := found.get("speed", {}).get("noop"):
         yield from _against_peers(noop["medians"])
+    for workload in ("noop", "wait"):
+        if speed := found.get("speed", {}).get(workload):
+            yield from _of_own_pool(workload, speed["medians"])
     for path, each in found.get("workers", {}).items():
         what = f"{path}, sagas/s of {MANY_WORKERS} workers against 1"
         yield Verdict(what, each["ratio"], "at least", 3.5)
@@ -88,11 +91,24 @@ def _against_peers(medians: dict[str, dict[str, float]]) -> Iterator[Verdict]:
         ("message", "dbos", "per_second", "sagas/s", "over", 1),
         ("handoff", "chain", "per_second", "sagas/s", "at least", 3),
         ("handoff", "restate", "p50_ms", "idle latency", "under", 1),
+        ("handoff-async", "restate", "p50_ms", "idle latency", "under", 1),
         ("workflow-handoff", "handoff", "per_second", "sagas/s", "at least", 0.7),
     ):
         if figure in medians.get(ours, {}) and peer in medians:
             ratio = medians[ours][figure] / medians[peer][figure]
             yield Verdict(f"{ours}, {label} against {peer}", ratio, relation, target)
+
+
+def _of_own_pool(workload: str, medians: dict[str, dict[str, float]]) -> Iterator[Verdict]:
+    for ours, peer, relation, target in (
+        ("handoff-async", "restate", "at least", 0.9),
+        ("message-async", "restate", "at least", 0.6),
+        ("handoff-threads", "dbos", "over", 1),
+        ("message-threads", "dbos", "over", 1),
+    ):
+        if ours in medians and peer in medians:
+            ratio = medians[ours]["per_second"] / medians[peer]["per_second"]
+            yield Verdict(f"{ours}, {workload}, sagas/s against {peer}", ratio, relation, target)
 
 
 def _costs(

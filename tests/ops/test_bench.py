@@ -44,6 +44,17 @@ def test_every_other_target_gets_a_verdict(bench, monkeypatch):
     assert "at 10 steps against 5" in "\n".join(tables.lines(found))
 
 
+def test_the_async_pool_gets_its_verdicts(bench):
+    flags = ("--only=handoff-async", "--backlog=5", "--runs=12", "--run-steps=2", "--json")
+    found = json.loads(bench("--parts=speed,growth", *flags).stdout)
+    assert found["growth"]["handoff-async"]["samples"][-1]["runs"] == 12
+    medians = found["speed"]["noop"]["medians"]
+    ours = medians["handoff-async"]
+    medians["restate"] = {"per_second": ours["per_second"] * 2, "p50_ms": ours["p50_ms"] * 2}
+    said = [(each.value, each.target, each.met) for each in targets.verdicts(found)]
+    assert said[:2] == [(0.5, 1, True), (0.5, 0.9, False)]
+
+
 def test_workflows_get_their_verdicts(bench):
     flags = ("--only=handoff,workflow-handoff", "--backlog=5", "--steps=20", "--runs=12", "--json")
     found = json.loads(bench("--parts=speed,replay,asleep", *flags).stdout)
