@@ -53,11 +53,6 @@ class Job:
         self.soft_at = self.hard_at = math.inf
         self.has_ended = False
 
-    @property
-    def is_abandoned(self) -> bool:
-        """Prefork would have killed it by now, but its thread is still blocked."""
-        return not self.is_call and self.stopper.stopped is TaskStopped
-
     def terminate(self, signum: int | None) -> None:
         # As on prefork, where this signal is the soft time limit's.
         soft = signum == getattr(signal, "SIGUSR1", -1)
@@ -76,7 +71,7 @@ class AsyncPool(BasePool):
         self.wake_consumer: Callable[[], object] | None = None
         """Has the consumer's thread call `call_back`. It is unset if that has no event loop."""
         self._callbacks: deque[Callable[[], object]] = deque()
-        self._consumer_thread = threading.get_ident()
+        self._consumer_thread, self._give_up = threading.get_ident(), math.inf
         self._lock, self._numbers = threading.Lock(), count()
         self._running: set[Job] = set()
         self._in_threads: set[Job] = set()
@@ -273,18 +268,22 @@ class AsyncPool(BasePool):
 
     def on_stop(self) -> None:
         self._closed = True
-        self._drain(lambda: not is_cold_shutdown())
+        # Celery 5.5 also calls this in a cold shutdown, having only terminated the tasks.
+        self._wait_for(
+            lambda job: job.stopper.stopped is not TaskStopped and not is_cold_shutdown()
+        )
         self.on_terminate()
 
     def on_terminate(self) -> None:
-        self._closed, give_up = True, time.monotonic() + _GRACE_SECONDS
+        self._closed = True
+        self._give_up = min(self._give_up, time.monotonic() + _GRACE_SECONDS)
         for job in self._running.copy():
-            if not job.stopper.stopped:
+            if job.stopper.stopped is not TaskStopped:
                 job.terminate(None)
-        self._drain(lambda: time.monotonic() < give_up)
+        self._wait_for(lambda _: time.monotonic() < self._give_up)
 
-    def _drain(self, is_patient: Callable[[], bool]) -> None:
-        while is_patient() and not all(job.is_abandoned for job in self._running.copy()):
+    def _wait_for(self, is_awaited: Callable[[Job], bool]) -> None:
+        while any(map(is_awaited, self._running.copy())):
             self.call_back()
             time.sleep(_WATCH_SECONDS)
         self.call_back()

@@ -22,7 +22,9 @@ class Depot:
 
     def __init__(self, folder, broker, conf=None, **options):
         self.folder, self.sagas, self._gates = Path(folder), {}, {}
-        self.app = Celery("depot", broker=broker, backend=broker, set_as_current=False)
+        (results := self.folder / "results").mkdir(exist_ok=True)
+        # A result in Redis would look for its server when it is collected, long after the test.
+        self.app = Celery("depot", broker=broker, backend=f"file://{results}", set_as_current=False)
         self.app.conf.update(conf or {})
         self.shop = Sagas(self.app, **{"lease": LONG} | options)
         (self.folder / "ledger").touch()
@@ -117,7 +119,16 @@ class Depot:
             names = ["pair", "mixed", "plain"]
             return flow.map(names, lambda name: flow.child(self.sagas[name], gate), concurrency=3)
 
-        self.sagas["family"] = family
+        @shop.workflow("careless", timeout=LONG)
+        def careless(flow: Flow, gate: str) -> str:
+            try:
+                self.write(f"at:{gate}", "workflow")
+                self._wait(gate)
+            except Exception:
+                return "a way that no replay would go"
+            return "done"
+
+        self.sagas |= {"family": family, "careless": careless}
 
     def _own_tasks(self):
         def task(**options):

@@ -119,6 +119,17 @@ def test_a_terminated_step_is_in_doubt_and_no_other_is_touched(yard, saga, signa
     assert len(yard.until_at(gate)) == 2
 
 
+def test_a_workflow_that_swallows_a_terminate_is_not_believed(yard):
+    gate = new_gate()
+    run = yard.start("careless", gate)
+    yard.until_at(gate)
+    [task] = [each["id"] for each in yard.ask("active") if "careless" in each["name"]]
+    yard.app.control.terminate(task, signal="SIGUSR1")
+    yard.until(lambda: run.summary().status.settled or len(yard.until_at(gate)) > 1)
+    yard.open(gate)
+    assert settled(run).result == "done"
+
+
 def test_a_task_that_is_revoked_while_it_waits_for_a_thread_never_runs(yard):
     gate = new_gate()
     busy = [yard.send("errand", gate) for _ in range(THREADS)]
@@ -126,14 +137,14 @@ def test_a_task_that_is_revoked_while_it_waits_for_a_thread_never_runs(yard):
     yard.until(lambda: yard.pool()["waiting"] == 1)
     yard.ask("revoke", task_id=revoked.id)
     yard.open(gate)
-    assert [each.get(PATIENCE) for each in busy] == ["done"] * THREADS
+    assert [each.get(PATIENCE, interval=0.02) for each in busy] == ["done"] * THREADS
     yard.until(lambda: yard.pool()["running"] == 0)
     assert revoked.state == "REVOKED"
     assert revoked.id not in yard.until_at(gate)
 
 
 def test_an_own_task_retries_has_a_result_and_is_acknowledged_late(yard):
-    assert yard.send("flaky").get(PATIENCE) == 2
+    assert yard.send("flaky").get(PATIENCE, interval=0.02) == 2
     gate = new_gate()
     errand = yard.send("errand", gate)
     yard.until_at(gate)
@@ -143,15 +154,18 @@ def test_an_own_task_retries_has_a_result_and_is_acknowledged_late(yard):
 
     assert is_unacknowledged()
     yard.open(gate)
-    assert errand.get(PATIENCE) == "done"
+    assert errand.get(PATIENCE, interval=0.02) == "done"
     yard.until(lambda: not is_unacknowledged())
 
 
 def test_an_own_task_is_stopped_at_its_time_limits(yard):
-    assert yard.send("errand", new_gate(), soft_time_limit=0.3).get(PATIENCE) == "hurried"
+    assert (
+        yard.send("errand", new_gate(), soft_time_limit=0.3).get(PATIENCE, interval=0.02)
+        == "hurried"
+    )
     gate = new_gate()
     with pytest.raises(TimeLimitExceeded):
-        yard.send("errand", gate, time_limit=0.3).get(PATIENCE)
+        yard.send("errand", gate, time_limit=0.3).get(PATIENCE, interval=0.02)
     yard.until(lambda: f"left:{gate}" in yard.ledger())
 
 
@@ -167,8 +181,8 @@ def test_an_own_task_is_terminated(yard):
 def test_an_own_task_that_exits_fails_and_costs_no_thread(yard):
     for _ in range(THREADS + 1):
         with pytest.raises(WorkerLostError, match="SystemExit"):
-            yard.send("leave").get(PATIENCE)
-    assert yard.send("flaky").get(PATIENCE) == 2
+            yard.send("leave").get(PATIENCE, interval=0.02)
+    assert yard.send("flaky").get(PATIENCE, interval=0.02) == 2
 
 
 def test_what_the_app_sets_up_for_each_pool_process_is_set_up_once(yard):
