@@ -7,7 +7,7 @@ from tests.http.users import Users
 from tests.support.spawned import pool_flags
 
 
-@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent", "solo"])
+@pytest.mark.parametrize("pool", ["prefork", "spawn", "threads", "gevent", "solo", "sagas"])
 def test_a_worker_restores_a_user_and_ends_a_reply_that_drips(service, tmp_path, pool):
     service.script("/audit", answer(422))
     service.script("/notify", endless(b"HTTP/1.1 200 OK\r\n\r\n"))

@@ -13,10 +13,10 @@ def pool_flags(pool):
 
 def worker_command(module, *flags):
     """What follows `python -m`. The pool "sagas" is that of `sagas worker`."""
-    if "sagas" not in flags:
-        return ["celery", "-A", module, "worker", *flags]
-    at = flags.index("sagas")
-    return ["sagas.cli", "-A", module, "worker", *flags[: at - 1], *flags[at + 1 :]]
+    for at in range(len(flags)):
+        if flags[at : at + 2] == ("-P", "sagas"):
+            return ["sagas.cli", "-A", module, "worker", *flags[:at], *flags[at + 2 :]]
+    return ["celery", "-A", module, "worker", *flags]
 
 
 @signals.worker_init.connect
