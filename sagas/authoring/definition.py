@@ -212,7 +212,7 @@ class Definition:
         texts = {}
         for name, value in values.items():
             codec = self.codecs[name]
-            texts[name] = msgspec.Raw(text := codec.to_json(codec.from_python(value)))
+            texts[name] = msgspec.Raw(text := codec.record(value))
             if not codec.secret and len(text) <= _MOST_REMEMBERED:
                 self._just_written[name] = text
         return msgspec.json.encode(texts)
@@ -252,7 +252,7 @@ class Definition:
             if name not in values:
                 text = codec.to_json(self.default(name))
             elif (text := msgspec.json.encode(values[name])) != self._just_written.get(name):
-                text = codec.to_json(codec.from_json(text))
+                text = codec.rewrite(text)
             recorded[name] = msgspec.Raw(text)
         return msgspec.json.encode(recorded)
 
@@ -272,7 +272,7 @@ class Definition:
         return Reader(
             _bound(function, self._arguments(function, args), marks_call=False),
             function.signature.is_async,
-            lambda state: codec.to_json(codec.from_python(state)),
+            codec.record,
             asks=not self.approval_declared,
         )
 
@@ -300,8 +300,7 @@ class Definition:
 
     def record_output(self, operation: Operation, value: object) -> bytes:
         codec = self.actions[operation].output
-        value, picked = value if isinstance(value, Picked) else (value, frozenset[str]())
-        return codec.to_json(codec.from_python(value), picked)
+        return codec.record(*value) if isinstance(value, Picked) else codec.record(value)
 
     def classify(self, operation: Operation, error: BaseException) -> Outcome:
         """Say what an exception proves. Predicates come first, then the nearest listed class."""

@@ -2,6 +2,9 @@
 
 A value is written as pydantic writes it, read back, and compared. If anything differs, it is
 written again with notes that say exactly what it is, and is refused if it still differs.
+
+A simple value (see shapes.py) can't differ, so it skips the comparison. That quick path never
+raises: it leaves whatever is in doubt to the full one, so both give the same bytes and errors.
 """
 
 import hashlib
@@ -12,7 +15,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
@@ -45,6 +48,7 @@ from sagas.authoring.values.fingerprint import CanonicalForm, unambiguous_classe
 from sagas.authoring.values.misspelling import TypoChecker
 from sagas.authoring.values.notes import Builder, Writer
 from sagas.authoring.values.restoring import DataLoss, Restorer, add_notes, require_digits
+from sagas.authoring.values.shapes import shape_of
 from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_DEPTH, MAX_VALUE_BYTES
 from sagas.core.notes import NOTES, OUTSIDE, TYPE, may_hold_notes, plain
@@ -64,6 +68,7 @@ _TYPED = f'"{TYPE}":'.encode()
 _FROM_OUTSIDE = f'"{TYPE}":"{OUTSIDE}"'.encode()
 _NOT_VALIDATION = ("serialization", "metadata", "default")
 _MOST_ERRORS = 5
+_DOUBT = object()
 
 
 class Codec:
@@ -86,6 +91,10 @@ class Codec:
         self._collects = any(is_a(each, Collection) for each in members(annotation))
         self._rounds = "float" in kinds and not self._converts
         self._checks_reading = bool(self._classes) or self._rounds
+        self._shape = None if self.secret else shape_of(self._adapter.core_schema)
+        if self._shape:
+            self._validate_json = self._adapter.validator.validate_json
+            self._serialize = self._adapter.serializer.to_json
 
     def from_given(self, value: object) -> Any:
         """Validate a value from a caller who may pass either JSON data or Python objects."""
@@ -116,9 +125,10 @@ class Codec:
 
     def from_python(self, value: object) -> Any:
         """Validate a Python value, such as a step's output."""
-        if self._collects:
-            value = consume_iterator(value, self.label)
-        require_storable(value, self.label, secrets=self.secret)
+        if not self._fits(value, []):
+            if self._collects:
+                value = consume_iterator(value, self.label)
+            require_storable(value, self.label, secrets=self.secret)
         try:
             valid = self._adapter.validator.validate_python(value, by_alias=True, by_name=True)
             if self._rounds:
@@ -136,9 +146,53 @@ class Codec:
 
         With `aliases` the text comes from outside: it may use aliases, and its notes are ignored.
         """
+        if self._checks_reading and not aliases and (value := self._read_simple(text)) is not _DOUBT:
+            return value
         if may_hold_secret(text):
             return self._from_marked(text, aliases)
         return self._validate(text, aliases)
+
+    def record(self, value: object, picked: Collection[str] = ()) -> bytes:
+        """Validate a Python value, and write it."""
+        return self._write_simple(value) or self.to_json(self.from_python(value), picked)
+
+    def rewrite(self, text: bytes) -> bytes:
+        """Validate stored JSON, and write it as this type does."""
+        return self.to_json(self.from_json(text)) if self._read_simple(text) is _DOUBT else text
+
+    def _fits(self, value: object, unset: list[BaseModel]) -> bool:
+        try:
+            return self._shape is not None and self._shape(value, unset) <= MAX_VALUE_BYTES
+        except Exception:
+            return False
+
+    def _read_simple(self, text: bytes) -> Any:
+        """The value, if writing it gives this very text. Then reading it has lost nothing."""
+        if not self._shape or len(text) > MAX_VALUE_BYTES or may_hold_notes(text):
+            return _DOUBT
+        try:
+            value = self._validate_json(text)
+            if self._serialize(value, warnings=False) != text:
+                return _DOUBT
+            msgspec.json.decode(text)
+        except Exception:
+            return _DOUBT
+        return value
+
+    def _write_simple(self, value: object) -> bytes | None:
+        unset: list[BaseModel] = []
+        if not self._fits(value, unset):
+            return None
+        try:
+            text = self._serialize(value, warnings=False)
+            if len(text) > MAX_VALUE_BYTES or may_hold_notes(text):
+                return None
+            # A model may have been changed since its constraints were checked.
+            self._validate_json(text)
+            node = msgspec.json.decode(text)
+        except Exception:
+            return None
+        return msgspec.json.encode(node) if unset and add_notes(node, value, Writer()) else text
 
     def _from_marked(self, text: bytes, aliases: bool) -> Any:
         try:
@@ -203,6 +257,9 @@ class Codec:
 
         `picked` names the fields with a serializer that the run's plan reads.
         """
+        return self._write_simple(value) or self._write(value, picked)
+
+    def _write(self, value: object, picked: Collection[str]) -> bytes:
         text = self._written(value, picked)
         problem = self._problem(value, text) if text else None
         if text and not problem:
