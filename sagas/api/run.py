@@ -12,7 +12,6 @@ from sagas.api import decisions, waiting
 from sagas.api.backend import Backend
 from sagas.api.decisions import DecisionOptions
 from sagas.api.waiting import Until
-from sagas.authoring.values.codec import Codec
 from sagas.core import commands
 from sagas.core.context import Duration
 from sagas.core.enums import Status
@@ -567,7 +566,8 @@ class Run(Generic[R]):
     def _waiting(self, timeout: Duration | None, until: Until) -> waiting.Flow[Report[R]]:
         limit = waiting.seconds(timeout)
         snapshot = yield from waiting.until(self._backend, self._id, limit, until, self._started_at)
-        return self._report(snapshot)
+        builder = self._backend.read(snapshot)
+        return builder.report_when_read(self._result(snapshot, builder))
 
     def _decide(
         self,
@@ -600,21 +600,23 @@ class Run(Generic[R]):
         return snapshot, entries
 
     def _report(self, snapshot: Snapshot) -> Report[R]:
-        state, builder = snapshot.state, self._backend.read(snapshot)
-        blueprint = self._backend.code_of(state.plan.document)
-        if blueprint and state.header.status is Status.COMPLETED:
-            return builder.report(partial(self._typed_result, snapshot, blueprint.result))
-        return builder.report()
+        builder = self._backend.read(snapshot)
+        return builder.report(self._result(snapshot, builder))
 
-    def _typed_result(self, snapshot: Snapshot, codec: Codec, shown: Any) -> Any:
-        """Convert a run's result to the type that its saga's function returns."""
+    def _result(self, snapshot: Snapshot, builder: ReportBuilder) -> Any:
+        """A run's result, in the type that its saga's function returns if that is known."""
+        state = snapshot.state
+        blueprint = self._backend.code_of(state.plan.document)
+        if not blueprint or state.header.status is not Status.COMPLETED:
+            return builder.result()
+        codec, vault = blueprint.result, self._backend.engine.vault
         try:
             node = self._backend.read(snapshot, payload_value).exact_result()
-            node = self._backend.engine.vault.unlock_value(node) if codec.secret else masked(node)
+            node = vault.unlock_value(node) if codec.secret else masked(node)
             return codec.from_json(msgspec.json.encode(plain(node) if codec.open else node))
         except (InvalidInput, MissingKey):
             # A run of an older plan may not fit today's type. Its result then stays JSON.
-            return shown
+            return builder.result()
 
 
 class AsyncRun(Generic[R]):

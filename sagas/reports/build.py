@@ -54,9 +54,11 @@ from sagas.reports.models import (
     Summary,
     UndoPreview,
     Wait,
+    report_on_demand,
 )
 
 STALLED_LEASES = 30
+_AS_JSON = object()
 _SENTENCES = {
     ReasonCode.STEP_FAILED: "{call} failed",
     ReasonCode.INVALID_ARGUMENTS: "the arguments of {call} are not valid",
@@ -232,8 +234,16 @@ class ReportBuilder:
             return "the run was redacted"
         return self.value(cause.note)
 
-    def report(self, typed: Callable[[Any], Any] | None = None) -> Report[Any]:
-        """The whole report. `typed` converts the result from JSON values to the saga's own type."""
+    def report_when_read(self, result: Any) -> Report[Any]:
+        """`report` of a run that was loaded with its payloads. Most callers read little of it."""
+        header = self.state.header
+        # The other reports ask the store for more, and its answers would change.
+        if not header.status.ended or header.paused or header.redacted or header.hold != Hold.NONE:
+            return self.report(result)
+        return report_on_demand(self.summary(), partial(self.report, result), result=result)
+
+    def report(self, result: Any = _AS_JSON) -> Report[Any]:
+        """The whole report. `result` is the run's result, if it is at hand in its own type."""
         state, plan = self.state, self.state.plan
         steps, statement = [], []
         ids: dict[EffectState, list[str]] = {each: [] for each in get_args(EffectState)}
@@ -252,10 +262,10 @@ class ReportBuilder:
             if declared.kind is not Kind.READONLY and (found := effect_state(record)):
                 ids[found].append(step_id)
                 statement.append(self.sentence(step_id, found))
-        review, result = self.value(state.header.review), self.result()
+        review = self.value(state.header.review)
         return Report(
             **self._head(),
-            result=typed(result) if typed else result,
+            result=self.result() if result is _AS_JSON else result,
             steps=steps,
             effects=self._effects(),
             standing=ids["standing"],

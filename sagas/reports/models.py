@@ -340,8 +340,11 @@ class Report(Summary, Generic[R_co]):
 class _LazyReport(Report[Any]):
     """A report that is so far only its summary. It becomes a plain one when more is asked for."""
 
+    # orjson looks for this in the class itself.
+    __dataclass_fields__ = Report.__dataclass_fields__
+
     def __getattribute__(self, name: str) -> Any:
-        if name in _READ_LATER:
+        if name in _READ_LATER and name not in object.__getattribute__(self, "__dict__"):
             _read_rest(self)
         return object.__getattribute__(self, name)
 
@@ -365,10 +368,15 @@ def _read_rest(report: Report[Any]) -> Report[Any]:
     return report
 
 
-def report_on_demand(summary: Summary, read: Callable[[], Report[R_co]]) -> Report[R_co]:
-    """`read` gives the whole report at the summary's version, and is called only if need be."""
+def report_on_demand(
+    summary: Summary, read: Callable[[], Report[R_co]], **known: Any
+) -> Report[R_co]:
+    """`read` gives the whole report at the summary's version, and is called only if need be.
+
+    `known` has the other fields that are at hand already.
+    """
     report = object.__new__(_LazyReport)
-    object.__getattribute__(report, "__dict__").update(vars(summary), _read=read)
+    object.__getattribute__(report, "__dict__").update(vars(summary), _read=read, **known)
     return report
 
 

@@ -27,7 +27,7 @@ from sagas.authoring.values.codec import Codec
 from tests.values.judge import observed
 
 Word, Level = StrEnum("Word", {"A": "a"}), IntEnum("Level", {"LOW": 1})
-TEXTS = ["", "a", "1", " é\0😀\"\\ ", "$sagas.unset", "$sagas.secret"]
+TEXTS = ["", "a", "1", ' é\0😀"\\ ', "$sagas.unset", "$sagas.secret"]
 LEAVES = {
     int: [0, 1, -(2**70), 2**53 + 1],
     str: TEXTS,

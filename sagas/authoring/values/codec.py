@@ -146,7 +146,11 @@ class Codec:
 
         With `aliases` the text comes from outside: it may use aliases, and its notes are ignored.
         """
-        if self._checks_reading and not aliases and (value := self._read_simple(text)) is not _DOUBT:
+        if (
+            self._checks_reading
+            and not aliases
+            and (value := self._read_simple(text)) is not _DOUBT
+        ):
             return value
         if may_hold_secret(text):
             return self._from_marked(text, aliases)

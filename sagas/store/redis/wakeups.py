@@ -211,22 +211,22 @@ class _Subscriber:
                     self._tidy()
                     self._connection = connection
                     self._send([("SUBSCRIBE", *self._watches)] if self._watches else [])
-                self._listen(connection)
+                with selectors.DefaultSelector() as selector:
+                    selector.register(connection._sock, selectors.EVENT_READ)
+                    self._listen(connection, selector)
         finally:
             if not self._was_forked():
                 with self._lock:
                     self._drop()
             connection.disconnect()
 
-    def _listen(self, connection: Any) -> None:
+    def _listen(self, connection: Any, selector: selectors.BaseSelector) -> None:
         heard_at = tended_at = time.monotonic()
         pinged_at, readable = None, False
         while self._connection is connection:
             if not readable:
                 # Not can_read(_TICK): an older redis-py reads there, unlocked and even in a fork.
-                with selectors.DefaultSelector() as selector:
-                    selector.register(connection._sock, selectors.EVENT_READ)
-                    selector.select(_TICK)
+                selector.select(_TICK)
             if self._was_forked():
                 return
             with self._lock:
