@@ -1,10 +1,15 @@
 """What a model is told of its calls, and which of them are made."""
 
 import asyncio
+import dataclasses
+import re
 from decimal import Decimal
+from functools import partial
+from itertools import count
 from uuid import uuid4
 
 import jsonschema
+import pydantic.dataclasses
 import pytest
 from pydantic import BaseModel, Field, create_model
 
@@ -99,6 +104,36 @@ def test_values_are_compared_and_not_their_spelling(desk):
     assert desk.ledger == [10, 10, Decimal("10.5")]
 
 
+def record_of(kind, name, **fields):
+    """A field is a type, or a type and its default's factory."""
+    make = dataclasses.field if kind == "dataclass" else Field
+    made = {k: make(default_factory=v[1]) for k, v in fields.items() if isinstance(v, tuple)}
+    types = {k: v[0] if isinstance(v, tuple) else v for k, v in fields.items()}
+    cls = type(name, (BaseModel,) * (kind == "model"), {"__annotations__": types, **made})
+    if kind == "model":
+        return cls
+    return (dataclasses if kind == "dataclass" else pydantic.dataclasses).dataclass(cls)
+
+
+@pytest.mark.parametrize("kind", ["model", "dataclass", "pydantic dataclass"])
+def test_what_a_defaults_factory_makes_hides_no_repeat_and_makes_none(desk, kind):
+    new_id = (int, count(100).__next__)
+    stamp = record_of(kind, "Stamp", id=new_id)
+    tags = (list[str], lambda: ["web"])
+    line = record_of(kind, "Line", price=int, id=new_id, tags=tags, stamp=(stamp, stamp))
+
+    def pay(ctx, lines):
+        desk.ledger.append(lines[0].tags)
+
+    pay.__annotations__ = {"lines": list[line]}
+    kit = desk.shop.toolkit([desk.shop.irreversible("pay", approval="never")(pay)])
+    calls = [("a", {}), ("a", {}), ("b", {}), ("c", {"tags": ["web"]}), ("d", {"tags": []})]
+    calls += [("e", {"id": 1, "tags": ["own"]}), ("f", {"id": 2, "tags": ["own"]})]
+    for call_id, more in calls:
+        assert kit.call("chat", call_id, "pay", {"lines": [{"price": 5, **more}]}).outcome == "done"
+    assert desk.ledger == [["web"], [], ["own"], ["own"]]
+
+
 def test_once_per_knows_an_effect_by_its_business_key(desk):
     first = desk.call("refund", order_id="o1", amount=10)
     other = desk.call("refund", order_id="o1", amount=12)
@@ -106,6 +141,29 @@ def test_once_per_knows_an_effect_by_its_business_key(desk):
     desk.call("refund", order_id="o2", amount=10)
     desk.call("refund", order_id="o1", amount=12, in_addition_to=first.step_id)
     assert desk.ledger == ["refund o1 10", "refund o2 10", "refund o1 12"]
+
+
+def test_a_re_run_is_told_of_its_own_effect_and_not_of_a_later_one_with_that_key(desk):
+    first = desk.call("refund", order_id="o1", amount=10).step_id
+    second = desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id
+    rerun = desk.call("refund", order_id="o1", amount=10)
+    assert (rerun.outcome, rerun.step_id) == ("done", first)
+    assert f'in_addition_to="{first}"' in rerun.text
+    assert desk.call("refund", order_id="o1", amount=12, in_addition_to=first).step_id == second
+    desk.call("refund", order_id="o1", amount=10, in_addition_to=second)
+    assert desk.ledger == ["refund o1 10", "refund o1 12", "refund o1 10"]
+
+
+def test_redacting_a_session_lets_no_effect_be_repeated(desk):
+    first, run = desk.call("stock_reserve", "a", sku="mug").step_id, desk.session_run
+    desk.kit.session("chat").close()
+    run.redact()
+    for call_id in "ab":
+        result = desk.call("stock_reserve", call_id, sku="mug")
+        assert (result.outcome, f'in_addition_to="{first}"' in result.text) == ("refused", True)
+    for _ in "12":
+        desk.call("stock_reserve", sku="pot", in_addition_to=first)
+    assert desk.ledger == ["reserve mug", "reserve pot"]
 
 
 def test_once_per_may_name_a_field(desk):
@@ -238,6 +296,22 @@ def test_the_first_decision_stands(desk, call_id):
     assert (late.outcome, "too late" in late.text, len(desk.ledger)) == ("done", True, 1)
 
 
+@pytest.mark.parametrize("names_request", [True, False])
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_answer_counts_for_a_repeat_that_came_while_the_session_was_paused(
+    desk, approved, names_request
+):
+    desk.call("refund", "a", **LARGE)
+    desk.session_run.pause()
+    request = desk.call("refund", "b", **LARGE).request.id if names_request else None
+    desk.session_run.resume()
+    result = desk.kit.answer("chat", "b", "refund", LARGE, approved=approved, request=request)
+    assert (result.outcome, len(desk.ledger)) == (("done", 1) if approved else ("refused", 0))
+    verdicts = [e.type for e in desk.session_run.journal() if e.type in ("approved", "denied")]
+    assert verdicts == ["approved" if approved else "denied"]
+    assert desk.session_run.report().approvals == []
+
+
 def test_an_answer_to_a_call_that_never_asked_approves_nothing(desk):
     assert (
         desk.kit.answer("chat", "a", "charge", {"amount": 5}, approved=False).outcome == "refused"
@@ -300,3 +374,37 @@ def test_a_wrong_toolkit_is_refused(desk):
     ]:
         with pytest.raises(InvalidPlan, match=said):
             shop.toolkit(steps, **options)
+
+
+def test_a_re_run_that_asks_for_two_again_makes_no_third(desk):
+    for _ in "123":
+        first = desk.call("stock_reserve", sku="mug")
+        told = re.findall(r'in_addition_to="(.+?)"', first.text) or [first.step_id]
+        assert desk.call("stock_reserve", sku="mug", in_addition_to=told[0]).outcome == "done"
+    assert desk.ledger == ["reserve mug"] * 2
+
+
+@pytest.mark.parametrize("amount", [50, 200])
+def test_the_model_is_told_of_an_edit_and_a_re_run_does_not_ask_for_the_original(desk, amount):
+    request = desk.call("charge", "a", amount=500).request.id
+    answer = partial(desk.kit.answer, "chat", "a", "charge", approved=True, request=request)
+    with pytest.raises(InvalidInput, match='argument "amount"'):
+        answer({"amount": "5,0"})
+    for _ in "12":
+        assert answer({"amount": amount}).text.endswith(f'arguments to {{"amount": "{amount}"}}.')
+    for call_id in "ab":
+        again = desk.call("charge", call_id, amount=500)
+        assert (again.outcome, "an approver has changed it" in again.text) == ("refused", True)
+    assert (desk.ledger, desk.session_run.report().approvals) == ([f"charge {amount}"], [])
+
+
+def test_a_repeat_that_a_later_call_may_have_overwritten_is_not_called_done(desk):
+    step = desk.shop.compensable("plan")(lambda ctx, to: desk.ledger.append(to))
+    step.before()(lambda ctx: desk.ledger[-1:])
+    step.undo()(lambda ctx: None)
+    call = partial(desk.shop.toolkit([step]).call, "chat")
+    plans = enumerate(["basic", "pro", "basic"])
+    first, _, third = (call(str(number), "plan", {"to": to}) for number, to in plans)
+    assert (third.outcome, "may have overwritten" in third.text) == ("refused", True)
+    call("3", "plan", {"to": "basic", "in_addition_to": first.step_id})
+    assert desk.ledger == ["basic", "pro", "basic"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sagas import Refused
+
 
 def reserve(desk, *skus):
     return [desk.call("stock_reserve", sku=sku).step_id for sku in skus]
@@ -106,6 +108,33 @@ def test_what_a_wall_rests_on_or_the_app_has_kept_needs_approval_too(desk):
     assert desk.ledger == ["reserve kept", "reserve mug", "reserve after", "release after"]
 
 
+@pytest.mark.parametrize("amount", [5, 500])
+def test_an_approval_of_an_undo_covers_no_wall_that_came_later(desk, amount):
+    [mug] = reserve(desk, "mug")
+    desk.kit.session("chat").keep(id="keep")
+    request = desk.call("sagas_undo", "u", steps=[mug]).request
+    charge = desk.call("charge", amount=amount).step_id
+    with pytest.raises(Refused, match=f"{charge} is a point of no return"):
+        desk.session_run.approve(request.id)
+    result = desk.kit.answer("chat", "u", "sagas_undo", {"steps": [mug]}, approved=True)
+    assert (result.outcome, "release mug" in desk.ledger) == ("refused", False)
+
+    request = desk.call("sagas_undo", steps=[mug]).request
+    assert (request.role, request.args["past"]) == ("finance", [charge])
+    for each in reversed(desk.session_run.report().approvals):
+        desk.session_run.approve(each.id)
+        desk.advance(1)
+    assert "release mug" in desk.ledger
+
+
+def test_an_undo_that_is_asked_for_again_shows_the_walls_that_have_come_since(desk):
+    [mug] = reserve(desk, "mug")
+    desk.kit.session("chat").keep(id="keep")
+    desk.call("sagas_undo", steps=[mug])
+    charge = desk.call("charge", amount=5).step_id
+    assert desk.call("sagas_undo", steps=[mug]).request.args["past"] == [charge]
+
+
 def test_an_approved_undo_needs_no_agent_and_no_open_session(desk):
     charge = desk.call("charge", amount=5).step_id
     request, run = desk.call("sagas_undo", steps=[charge]).request, desk.session_run
@@ -142,10 +171,41 @@ def test_an_undo_that_cannot_be_made_undoes_nothing(desk):
         ({"steps": [mug, "mug[0]"]}, "no change has the id 'mug[0]'"),
         ({"steps": [mug, failed]}, "never took effect"),
         ({"steps": [mug, lasting]}, "can't be undone"),
-        ({"steps": [mug, asking]}, "waiting for approval"),
-        ({"to": "start"}, "waiting for approval"),
+        ({"steps": [asking, lasting]}, "can't be undone"),
         ({"to": "end"}, "no such checkpoint"),
     ]:
         result = desk.call("sagas_undo", **arguments)
         assert (result.outcome, said in result.text) == ("refused", True), result.text
     assert desk.ledger == ["reserve mug", "refund o1 1"]
+
+
+@pytest.mark.parametrize("call_id", ["first", "new"])
+@pytest.mark.parametrize("fault", ["die", "reject"])
+def test_a_call_whose_undo_has_stopped_half_way_is_not_called_done(desk, fault, call_id):
+    desk.faults["release mug"] = fault
+    desk.call("sagas_undo", steps=[desk.call("stock_reserve", "first", sku="mug").step_id])
+    assert desk.call("stock_reserve", call_id, sku="mug").outcome == "unknown"
+    assert desk.ledger.count("reserve mug") == 1
+    assert "it can be undone" not in desk.call("sagas_changes").text
+
+
+@pytest.mark.parametrize("sku", ["mug", "pot"])
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_call_that_comes_during_an_undo_is_in_effect_afterwards(desk, whole, sku):
+    [mug] = reserve(desk, "mug")
+    desk.session_run.cancel() if whole else desk.session_run.undo(only=[mug])
+    assert desk.call("stock_reserve", sku=sku).outcome == "done"
+    desk.advance(60)
+    assert desk.ledger == ["reserve mug", "release mug", f"reserve {sku}"]
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_call_that_waits_for_approval_can_be_withdrawn_and_corrected(desk, by_name):
+    desk.call("sagas_checkpoint", name="start")
+    [mug], wrong = reserve(desk, "mug"), desk.call("refund", order_id="o1", amount=500)
+    extent = {"steps": [mug, wrong.step_id]} if by_name else {"to": "start"}
+    lines = desk.call("sagas_undo", **extent).text.splitlines()[1:]
+    assert [line.rpartition(": ")[2][:9] for line in lines] == ["withdrawn", "undone"]
+    assert desk.session_run.report().approvals == []
+    desk.call("refund", order_id="o1", amount=50)
+    assert desk.ledger == ["reserve mug", "release mug", "refund o1 50"]
