@@ -30,7 +30,7 @@ class Shapes(Saga):
             return 2 * number
 
         counts: Any = _count_on_loop if options.get("awaits") else _count
-        count: Any = self.engine.compensable("count", idempotent=True)(counts)
+        count: sagas.Step[[int], int] = self.engine.compensable("count", idempotent=True)(counts)
 
         for step in (double, count):
 

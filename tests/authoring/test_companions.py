@@ -54,7 +54,7 @@ def test_a_compensation_inherits_only_queue_timeout_and_settle(operation: Operat
     inherited = Policy(queue="q", timeout=2000, settle=1000, takes_result=True)
     assert definition.declaration.policy(operation) == inherited
     assert definition.classify(operation, KeyError()) == "unknown"
-    assert list(definition.tasks())[-1] == (f"stock.{operation}", 2, None)
+    assert list(definition.tasks())[-1] == (f"stock.{operation}", 2, None, False)
     assert definition.bind(operation, False, ARGS, RESULT)(Ctx()) == "h1:2"
     assert compensation(Ctx(), Hold(id="x"), 1) == "x:1"
 

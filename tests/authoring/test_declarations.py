@@ -53,7 +53,7 @@ def test_every_option_reaches_the_declaration() -> None:
         jitter=True,
     )
     assert (declared.scope, declared.approval) == (("billing",), "always")
-    assert list(step._definition.tasks()) == [("a", 0.25, "10/s")]
+    assert list(step._definition.tasks()) == [("a", 0.25, "10/s", False)]
 
 
 @pytest.mark.parametrize(
