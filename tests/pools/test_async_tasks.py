@@ -11,6 +11,8 @@ from tests.api.processes import PATIENCE
 from tests.pools.yard import COMMAND, doubts, new_gate, open_yard, settled
 
 THREADS = 3
+# Once any test has run a worker in this process, Celery takes all of it for a task.
+WAITING = {"timeout": PATIENCE, "interval": 0.02, "disable_sync_subtasks": False}
 
 
 @pytest.fixture(scope="module")
@@ -137,14 +139,14 @@ def test_a_task_that_is_revoked_while_it_waits_for_a_thread_never_runs(yard):
     yard.until(lambda: yard.pool()["waiting"] == 1)
     yard.ask("revoke", task_id=revoked.id)
     yard.open(gate)
-    assert [each.get(PATIENCE, interval=0.02) for each in busy] == ["done"] * THREADS
+    assert [each.get(**WAITING) for each in busy] == ["done"] * THREADS
     yard.until(lambda: yard.pool()["running"] == 0)
     assert revoked.state == "REVOKED"
     assert revoked.id not in yard.until_at(gate)
 
 
 def test_an_own_task_retries_has_a_result_and_is_acknowledged_late(yard):
-    assert yard.send("flaky").get(PATIENCE, interval=0.02) == 2
+    assert yard.send("flaky").get(**WAITING) == 2
     gate = new_gate()
     errand = yard.send("errand", gate)
     yard.until_at(gate)
@@ -154,18 +156,15 @@ def test_an_own_task_retries_has_a_result_and_is_acknowledged_late(yard):
 
     assert is_unacknowledged()
     yard.open(gate)
-    assert errand.get(PATIENCE, interval=0.02) == "done"
+    assert errand.get(**WAITING) == "done"
     yard.until(lambda: not is_unacknowledged())
 
 
 def test_an_own_task_is_stopped_at_its_time_limits(yard):
-    assert (
-        yard.send("errand", new_gate(), soft_time_limit=0.3).get(PATIENCE, interval=0.02)
-        == "hurried"
-    )
+    assert yard.send("errand", new_gate(), soft_time_limit=0.3).get(**WAITING) == "hurried"
     gate = new_gate()
     with pytest.raises(TimeLimitExceeded):
-        yard.send("errand", gate, time_limit=0.3).get(PATIENCE, interval=0.02)
+        yard.send("errand", gate, time_limit=0.3).get(**WAITING)
     yard.until(lambda: f"left:{gate}" in yard.ledger())
 
 
@@ -181,8 +180,8 @@ def test_an_own_task_is_terminated(yard):
 def test_an_own_task_that_exits_fails_and_costs_no_thread(yard):
     for _ in range(THREADS + 1):
         with pytest.raises(WorkerLostError, match="SystemExit"):
-            yard.send("leave").get(PATIENCE, interval=0.02)
-    assert yard.send("flaky").get(PATIENCE, interval=0.02) == 2
+            yard.send("leave").get(**WAITING)
+    assert yard.send("flaky").get(**WAITING) == 2
 
 
 def test_what_the_app_sets_up_for_each_pool_process_is_set_up_once(yard):
