@@ -320,7 +320,9 @@ class Engine:
         except StoreUnavailable:
             return None
         is_fresh = self.host.monotonic() - reading.asked_at < FRESH_SECONDS
-        return snapshot.as_of(reading) if is_fresh else None
+        # The reading may be older than the snapshot, and know nothing of a leap that it shows.
+        is_steady = reading.time.skew == snapshot.stored.skew
+        return snapshot.as_of(reading) if is_fresh and is_steady else None
 
     def _first_commit(self, request: StartRequest, time: Time) -> tuple[Commit, Outgoing]:
         plan, value, key, fingerprint, by, reason, review, locks, lock_timeout, trace, *_ = request

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -21,6 +20,7 @@ from sagas.core.nodes import Expression, PlanStep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan
 from sagas.core.readings import Reader
 from sagas.engine import background_work, chance, yielding
+from sagas.engine.elapsed import elapsed
 from sagas.engine.event_loop import gevent_has_patched
 
 # A run this small is loaded whole: one round trip beats several.
@@ -299,7 +299,8 @@ class Host:
     """This process's clock, sleep and random bytes. Tests replace it with virtual ones."""
 
     def monotonic(self) -> float:
-        return time.monotonic()
+        """The store's time is carried on by this, so it must not stop while the machine sleeps."""
+        return elapsed()
 
     def sleep(self, seconds: float) -> None:
         yielding.sleep(seconds)

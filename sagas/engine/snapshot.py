@@ -49,7 +49,10 @@ class TimeReading(NamedTuple):
         """The same reading, as if it had been made that much later."""
         passed = max(int((monotonic - self.heard_at) * 1000 * _SLOWED), 0)
         time, seconds = Time(self.time.now + passed, self.time.skew), passed / 1000
-        return TimeReading(time, self.asked_at + seconds, self.heard_at + seconds)
+        # The bounds part by what the clocks may have drifted, or a further carry would add it back.
+        return TimeReading(
+            time, self.asked_at + seconds * _SLOWED, self.heard_at + seconds / _SLOWED
+        )
 
 
 class Snapshot(msgspec.Struct, frozen=True):

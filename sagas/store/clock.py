@@ -9,11 +9,10 @@ The namespace also keeps `latest`, the newest time that anything was stored at, 
 """
 
 import logging
-import sys
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sagas.engine.elapsed import elapsed as elapsed
 from sagas.engine.ports import Time
 
 log = logging.getLogger("sagas")
@@ -24,15 +23,6 @@ _TOLERANCE = 100
 _DRIFT = 0.001
 # A reading that took longer, as one that had to reconnect may, could hide a jump.
 _SLOW = 500
-
-
-def elapsed() -> float:
-    """Seconds on a clock that can't be set. Unlike `time.monotonic`, it counts a laptop's sleep."""
-    if sys.platform == "linux":
-        return time.clock_gettime(time.CLOCK_BOOTTIME)
-    if sys.platform == "darwin":
-        return time.clock_gettime(time.CLOCK_MONOTONIC)
-    return time.monotonic()
 
 
 class ClockReading(NamedTuple):
@@ -104,4 +94,5 @@ class SteadyClock:
         watched = reading.latest > last.now + 2 * LATEST_LAG
         if watched and 0 <= now - reading.latest <= 2 * LATEST_LAG:
             return now
-        return last.now + round((least + most) / 2)
+        # Either reading may have been slow on one side only, and a guess could cut `settle` short.
+        return last.now + max(round(asked - last.heard), 0)
