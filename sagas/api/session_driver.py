@@ -180,6 +180,10 @@ class SessionDriver:
 
     def join(self) -> _SessionRun:
         """Start the session's run, or find the one that has its key."""
+        # `run` may be read on a loop, and must never wait for one of that loop's own greenlets.
+        return self._run or yielding.in_thread(self._open)
+
+    def _open(self) -> _SessionRun:
         with self._lock:
             if self._run is None:
                 run_id, self._opened_here = self.backend.engine.start(

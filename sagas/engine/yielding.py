@@ -7,7 +7,7 @@ time with `sleep`, and for anything else with `off_loop`. Outside such a greenle
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, copy_context
@@ -84,22 +84,48 @@ async def in_greenlet(function: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, with no thread. If this is cancelled, the function goes on."""
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[Callable[[], T]] = loop.create_future()
+    left: list[tuple[asyncio.Event, AsyncIterator[None]]] = []
+    is_over = False
 
     def run() -> None:
+        nonlocal is_over
         try:
             outcome: Callable[[], T] = partial(lambda value: value, function())
         except BaseException as error:
             outcome = partial(_raise, error)
         # A greenlet that is collected ends like this too, perhaps after its loop has closed.
-        if not (ended.done() or loop.is_closed()):
+        is_over = True
+        if loop.is_closed():
+            return
+        if not ended.done():
             ended.set_result(outcome)
+        for over, _ in left:
+            over.set()
 
     # Not a spare one, which would outlive this loop.
     worker = greenlet(lambda _: run())
     worker.gr_context = copy_context()
     loop.call_soon(_resume, loop, worker)
     del worker
-    return (await ended)()
+    try:
+        outcome = await ended
+    except asyncio.CancelledError:
+        if not is_over:
+            left.append((over := asyncio.Event(), holder := _hold_loop_open(over)))
+            await anext(holder)
+        raise
+    return outcome()
+
+
+async def _hold_loop_open(over: asyncio.Event) -> AsyncIterator[None]:
+    """`asyncio.run` finishes its async generators before it closes, as it does its threads.
+
+    Otherwise a cancelled call would be left halfway, perhaps holding a lock.
+    """
+    try:
+        yield
+    finally:
+        await over.wait()
 
 
 def _raise(error: BaseException) -> Any:
