@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from sagas.engine.ports import Commit, CommitResult, NewRun, Store, StoredRun
 
 T = TypeVar("T")
+DURABLE = ("appendonly yes", "appendfsync always")
+Start = Callable[..., int]
 
 
 def draft(

@@ -1,11 +1,7 @@
 """What only a real Redis can show."""
 
 import ssl
-import subprocess
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,31 +11,9 @@ import redis
 from sagas import InvalidInput, StoreUnavailable
 from sagas.engine.ports import CommitResult, NotReplicated, Renewal
 from sagas.store.redis.connection import connect, masked
-from sagas.store.redis.local import LocalRedis, find_server, free_port
+from sagas.store.redis.local import LocalRedis, free_port
 from sagas.store.redis.store import RedisStore
-from tests.store.commits import draft, eventually, load, put
-
-DURABLE = ("appendonly yes", "appendfsync always")
-Start = Callable[..., int]
-
-
-@pytest.fixture
-def start(tmp_path: Path) -> Iterator[Start]:
-    """A server with Redis's own defaults but for these lines. Gives its port."""
-
-    def started(*lines: str, sentinel: bool = False) -> int:
-        port = free_port()
-        config, log = tmp_path / f"{port}.conf", tmp_path / f"{port}.log"
-        config.write_text("\n".join((f"port {port}", "bind 127.0.0.1", 'save ""', *lines, "")))
-        command = [find_server(), config, *["--sentinel"] * sentinel]
-        with log.open("wb") as output:
-            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stdout=output))
-        stack.callback(process.kill)
-        eventually(lambda: ("+monitor" if sentinel else "to accept connections") in log.read_text())
-        return port
-
-    with ExitStack() as stack:
-        yield started
+from tests.store.commits import DURABLE, Start, draft, load, put
 
 
 def test_scripts_are_loaded_again_after_a_flush(on_redis: RedisStore) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import redis
 
 from sagas.core.errors import StoreUnavailable
+from sagas.engine.elapsed import elapsed
 from sagas.engine.ports import NotReplicated
 from sagas.engine.yielding import off_loop
-from sagas.store.clock import elapsed
 from sagas.store.redis.cluster import Redirected, Shard
 from sagas.store.redis.connection import locate, open_client
 from sagas.store.redis.keys import Keys

@@ -23,6 +23,7 @@ from sagas.core.enums import Status
 from sagas.core.errors import InvalidPlan, NotDurable, StoreFull, StoreUnavailable
 from sagas.core.ids import started_at
 from sagas.engine.ports import Durability
+from sagas.engine.shared_call import SharedCall
 from sagas.store.redis import scripts
 from sagas.store.redis.client import StoreClient
 
@@ -169,15 +170,15 @@ class ServerWatch:
         self.refusal: str | None = None
         self._room = self._allowance = math.inf
         self._checked_at, self._connects = -math.inf, 0
-        self._began_at = -math.inf
+        self._began_at, self._checks = -math.inf, SharedCall(self._check)
         self._claims = self._sweeping = self._complained = self._has_no_log = False
 
     def require_durable(self) -> None:
         if not self._claims:
             self._claims, self._checked_at = True, -math.inf
         # A refusal is never taken from memory, so that a fix counts at once.
-        if self.refusal or self._has_no_log or self._is_stale():
-            self.check()
+        if self._is_in_question():
+            self._checks.make_if(self._is_in_question)
         if self.refusal:
             raise NotDurable(self.refusal)
         if self._has_no_log:
@@ -201,7 +202,7 @@ class ServerWatch:
         # A run is soon twice the size of its input, which its steps' arguments repeat.
         needed = sum(2 * size + RUN_BYTES for size in sizes)
         if needed > self._allowance:
-            self.check()
+            self._checks.make_if(lambda: needed > self._allowance)
             if needed > self._room:
                 raise StoreFull(
                     f"the Redis at {self._store.address} is nearly full, so no new run starts. "
@@ -209,11 +210,12 @@ class ServerWatch:
                     "maxmemory, or give Sagas an archive= that ended runs can move to."
                 )
         self._allowance -= needed
+        # Many starts may share one check.
+        self._room -= needed
 
     def keep(self) -> None:
         """For each round of a keeper: check again if it is time, and go on holding runs."""
-        if self._is_stale():
-            self.check()
+        self._checks.make_if(self._is_stale)
         if self._claims and self._complained != bool(self.refusal):
             self._complained = bool(self.refusal)
             if self.refusal:
@@ -225,6 +227,9 @@ class ServerWatch:
             self._sweeping = bool(self._store.script(scripts.MAKE_DUE, keys, _SWEEP_PAGE))
 
     def check(self) -> None:
+        self._checks.make_if(lambda: True)
+
+    def _check(self) -> None:
         store = self._store
         while True:
             began, connects, claims = time.monotonic(), store.connects, self._claims
@@ -259,6 +264,9 @@ class ServerWatch:
         self.server = seen.server
         if claims == self._claims:
             self._checked_at, self._connects = began, connects
+
+    def _is_in_question(self) -> bool:
+        return bool(self.refusal) or self._has_no_log or self._is_stale()
 
     def _is_stale(self) -> bool:
         reconnected = self._connects != self._store.connects

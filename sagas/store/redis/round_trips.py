@@ -4,19 +4,21 @@ Redis syncs its log once for all that it reads together. A caller who is alone s
 command. The others queue theirs for one thread, so no caller's interruption can fail another's.
 """
 
+import math
+import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import redis
 from hiredis import pack_command
 
+from sagas.engine.elapsed import elapsed
 from sagas.engine.forks import PerProcess
 from sagas.engine.yielding import Pause, can_yield, wake
-from sagas.store.clock import elapsed
 from sagas.store.redis.connection import take_connection
 
 Command = tuple[Any, ...]
@@ -24,6 +26,8 @@ Command = tuple[Any, ...]
 # Any longer idle, a connection goes through the pool, which checks that it is still open.
 _TRUSTED_SECONDS = 0.05
 _LINGER_SECONDS = 5.0
+# A trip that is out for longer may be on a dead connection, and a lease must not wait for it.
+_STUCK_SECONDS = 0.25
 # Redis serves nobody else while it runs a group, and must answer before the socket times out.
 _MOST_COMMANDS, _MOST_BYTES = 250, 1_000_000
 
@@ -62,7 +66,13 @@ class _Line:
         self.waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self.under_way: set[_Request] = set()
         """Only a hint. If it is wrong, a request just goes the other way."""
-        self.served, self.lock = False, threading.Lock()
+        self.served, self.lock, self.pid = False, threading.Lock(), os.getpid()
+        self.left_at = math.inf
+        """When the thread's trip began, while it has one."""
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.under_way) and time.monotonic() - self.left_at < _STUCK_SECONDS
 
 
 class RoundTrips:
@@ -80,7 +90,7 @@ class RoundTrips:
     def send_all(self, commands: Sequence[Command]) -> list[Any]:
         """A command that Redis refuses has its error as its reply."""
         request, line = _Request(commands), self._line.get()
-        if (line.under_way or can_yield()) and self._has_thread(line):
+        if (can_yield() or line.is_busy) and self._has_thread(line):
             request.pause = Pause()
             line.under_way.add(request)
             line.waiting.put(request)
@@ -117,13 +127,23 @@ class RoundTrips:
         return line.served
 
     def _serve(self, line: _Line) -> None:
+        failures = 0
         while group := self._next_group(line):
+            line.left_at = time.monotonic()
             try:
+                # Under gevent this is a greenlet, and so lives on in a forked process.
+                if line.pid != os.getpid():
+                    raise redis.ConnectionError("the connection is the parent process's")
                 self._exchange(line, group, with_clock=True)
+                failures = 0
             except Exception as error:
+                if (failures := failures + 1) > 1:
+                    # It is not one bad connection, and a long queue must not time out in turns.
+                    group += _take_waiting(line)
                 # A commit may be sent again, so each caller deals with this as with its own.
                 for request in group:
                     request.error = error
+            line.left_at = math.inf
             line.under_way.difference_update(group)
             wake([request.pause for request in group])
             del group
@@ -138,10 +158,10 @@ class RoundTrips:
                 if line.waiting.empty():
                     return []
                 line.served = True
-            group = [line.waiting.get()]
-        count, size = group[0].count, len(group[0].packed)
-        while count < _MOST_COMMANDS and size < _MOST_BYTES and not line.waiting.empty():
-            group.append(request := line.waiting.get())
+            return self._next_group(line)
+        count, size, more = group[0].count, len(group[0].packed), _take_waiting(line)
+        while count < _MOST_COMMANDS and size < _MOST_BYTES and (request := next(more, None)):
+            group.append(request)
             count, size = count + request.count, size + len(request.packed)
         return group
 
@@ -182,6 +202,13 @@ class RoundTrips:
             return connection
         self._pool.release(connection)
         return take_connection(self._pool)
+
+
+def _take_waiting(line: _Line) -> Iterator[_Request]:
+    # It never blocks: a caller who is interrupted as it starts the thread may leave two of them.
+    with suppress(queue.Empty):
+        while True:
+            yield line.waiting.get_nowait()
 
 
 def _read(connection: Any) -> Any:

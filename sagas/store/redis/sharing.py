@@ -274,7 +274,7 @@ class NamespaceCheck:
         return not known or any(have_anything_in_common(app, each) for each in known)
 
     def _has_changed(self) -> bool:
-        return bool(self._store.command("HGET", self._keys.apps, "version") != self._version)
+        return bool(self._store.read("HGET", self._keys.apps, "version") != self._version)
 
     def _read(self) -> tuple[bytes, AppRecord]:
         version, record = apps.read(self._store, self._keys)

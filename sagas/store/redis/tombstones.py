@@ -36,7 +36,7 @@ class Tombstones:
 
     def at(self, run_id: str) -> Tombstone | None:
         fields = ("was", "head", "commits", "digest")
-        revision, head, commits, digest = self._store.command(
+        revision, head, commits, digest = self._store.read(
             "HMGET", self._store.keys.run(run_id), *fields
         )
         if digest is None:
