@@ -21,10 +21,11 @@ from sagas.guard.steps import ErrorReply, ToolCode
 from sagas.mcp import outcomes
 from sagas.store.clock import SteadyClock
 from sagas.store.memory import MemoryStore
-from tests.simulation import growth_bugs, long_bugs, reading_bugs
+from tests.simulation import clock_bugs, growth_bugs, long_bugs, reading_bugs
 from tests.simulation.planting import Bugs, doctored
 
 BUGS = Bugs()
+BUGS.update(clock_bugs.BUGS)
 BUGS.update(growth_bugs.BUGS)
 BUGS.update(long_bugs.BUGS)
 BUGS.update(reading_bugs.BUGS)

@@ -16,6 +16,7 @@ from sagas.engine.engine import Engine
 from sagas.engine.keeper import Keeper
 from sagas.testing.scheduler import EPOCH, Process
 from sagas.testing.world import World
+from tests.simulation.clocks import Clocks
 from tests.simulation.function import Deploys
 from tests.simulation.kinds import kind_of
 from tests.simulation.ledger import Ledger
@@ -81,6 +82,7 @@ class History(Subject):
         self.fate = random.Random(f"server/{seed}")
         # The checks read through their own engine, which no fault touches.
         self.reader = Engine(self.world.memory, None, namespace="sim", lease=1)
+        self.clocks = Clocks(self)
         self.cast(kind)
         self.rivals = kind.rivals(self)
         if self.plan.program:
@@ -138,14 +140,14 @@ class History(Subject):
         fate, start = self.fate, self.clock.now
         self.world.memory.now()
         if fate.random() < 0.2:
-            self._jump(fate.choice(JUMPS))
+            self.jump(fate.choice(JUMPS))
         for _ in range(fate.choice([0, 0, 1, 4])):
             at, by = start + int(STORM * fate.random() ** 3), fate.choice(JUMPS)
-            self.clock.at(at, partial(self._jump, by))
+            self.clock.at(at, partial(self.jump, by))
             if fate.random() < 0.5:
-                self.clock.at(at + fate.choice([50, 2_000, 40_000]), partial(self._jump, -by))
+                self.clock.at(at + fate.choice([50, 2_000, 40_000]), partial(self.jump, -by))
 
-    def _jump(self, by):
+    def jump(self, by):
         self.log(f"the server's clock jumps by {by / 1000:+g} s")
         self.world.memory.ahead += by
 
@@ -180,6 +182,7 @@ class History(Subject):
         process, rates = self.clock.current, self.rates
         if point == "after_commit":
             self._observe()
+        self.clocks.at_point(point)
         if process is None or process.name == "person":
             if point == "after_commit" and self.unlucky(rates.store):
                 raise StoreUnavailable("the reply was lost")

@@ -88,6 +88,7 @@ class Subject:
         stored, timed = memory._runs[run_id], run_id in memory.timers
         owed = any(text.startswith(b'["call","%b' % run_id.encode()) for text in memory.messages)
         for event in self.promises.on_commit(stored, stored.journal, timed, owed):
+            self.root.clocks.check_event(self, event)
             if isinstance(event, ApprovalRequested) and not self.unlucky(0.15):
                 self.clock.spawn(Process("person"), self.person.approve, self.rng.randint(0, 4_000))
             elif isinstance(event, StatusChanged) and event.status is Status.OPEN:
