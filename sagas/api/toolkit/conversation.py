@@ -29,7 +29,7 @@ from sagas.core.journal import Payload
 from sagas.core.limits import MAX_STEPS
 from sagas.core.nodes import Constant, Sleep
 from sagas.core.outcomes import final_outcome
-from sagas.core.state import State
+from sagas.core.state import State, StepRecord
 from sagas.engine.snapshot import Snapshot
 from sagas.reports.build import ReportBuilder
 
@@ -49,6 +49,10 @@ class Place(NamedTuple):
     @property
     def run_id(self) -> str:
         return self.session.state.header.run_id
+
+    @property
+    def record(self) -> StepRecord:
+        return self.session.state.step(self.step_id)
 
 
 class Outdated(Exception):
@@ -143,11 +147,10 @@ class Conversation:
                     yield at, other
 
     def steps_named(self, name: str) -> Iterator[Place]:
-        """Oldest first. A redacted session has no arguments left to compare."""
+        """Oldest first."""
         for session in self.sessions:
-            if not session.state.header.redacted:
-                added = session.state.plan.additions
-                yield from (Place(session, each.id) for each in added if each.step == name)
+            added = session.state.plan.additions
+            yield from (Place(session, each.id) for each in added if each.step == name)
 
     def change(self, decide: Callable[[], Place | None]) -> Flow[Place | None]:
         """Call `decide` on the conversation as it is now, until what it commits is not outdated."""
@@ -191,6 +194,8 @@ class Conversation:
             now = self.backend.load(header.run_id, whole=False)
             if now.state.header.version != header.version or isinstance(error, Conflict):
                 raise Outdated from None
+            if header.status is Status.COMPENSATING:
+                raise Busy("once this session has ended, another takes the call") from None
             if now.state.header.status in (Status.NEEDS_HUMAN, Status.PAUSED):
                 reason = self.backend.read(now).summary().reason
                 why = reason.text if reason else "it is paused"
