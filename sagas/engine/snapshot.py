@@ -91,7 +91,7 @@ class Snapshot(msgspec.Struct, frozen=True):
         stored = replace(
             self.stored, now=max(now + self.state.header.skew, self.stored.now), skew=skew
         )
-        return Snapshot(self.state, stored, reading.asked_at, reading.heard_at)
+        return Snapshot(self.state, stored, reading.asked_at, max(reading.heard_at, self.heard_at))
 
     def after(self, commit: Commit, state: State) -> "Snapshot":
         """What a load would give now, unless someone else has committed too."""
