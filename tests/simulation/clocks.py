@@ -5,10 +5,16 @@ from collections import deque
 
 from sagas.core import events as e
 from sagas.engine.ports import CarriedTime
+from tests.simulation.kinds import RANGE
 
 # A reading may be this far behind: `FRESH_SECONDS`, and what is lost to rounding.
 MOST_BEHIND = 52
 DELAYS = [0, 0, 1, 10, 25, 45, 200]
+FIRST_ROUGH = 2_000
+
+
+def is_rough(seed):
+    return seed % RANGE % 3_000 >= FIRST_ROUGH
 
 
 class Clocks:
@@ -16,8 +22,8 @@ class Clocks:
 
     def __init__(self, history):
         self.history, self.world, self.clock = history, history.world, history.clock
-        self.rng = rng = random.Random(f"clocks1191/{history.seed}")
-        self.is_rough, self._trips, self._ended = rng.random() < 1 / 3, deque(maxlen=4), {}
+        self.rng = rng = random.Random(f"clocks/{history.seed}")
+        self.is_rough, self._trips, self._ended = is_rough(history.seed), deque(maxlen=4), {}
         engine = self.world.engine
         self._moved_on, engine.moved_on = engine.moved_on, self._check_moved_on
         if not self.is_rough:

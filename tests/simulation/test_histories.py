@@ -12,6 +12,7 @@ from sagas import EventType, Status
 from tests.docs.phases import ROWS
 from tests.simulation.__main__ import check, main
 from tests.simulation.bugs import planted
+from tests.simulation.clocks import FIRST_ROUGH
 from tests.simulation.history import simulate
 from tests.simulation.hunt import hunt
 from tests.simulation.kinds import KINDS, RANGE, kind_of, seeds
@@ -43,12 +44,19 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     assert totals["late landings"] > 100
 
 
+def test_histories_whose_workers_carry_the_clock_keep_every_promise():
+    for seed in seeds(400, first=FIRST_ROUGH):
+        _, story, _ = check(seed)
+        assert story is None, story
+
+
 @pytest.mark.parametrize(
     "seed",
     [
         pytest.param(7740, id="a disputed step whose undo lacks its output"),
         pytest.param(31325, id="a retry of an approval that no keeper has expired"),
         pytest.param(49455, id="a retry of a wait that no keeper has timed out"),
+        pytest.param(1002048, id="a reading that is behind the snapshot that it moves on"),
         pytest.param(4004505, id="a late report on a call whose landing is denied"),
         pytest.param(7003900, id="a session that is closed after a cancel has reached its step"),
     ],
