@@ -18,6 +18,7 @@ from sagas.cli import files, options, screen
 from sagas.cli.target import Target
 from sagas.guard.rules import Mode, Rules
 from sagas.guard.settings import GuardSettings, ServerAddress
+from sagas.guard.surroundings import Surroundings
 from sagas.store.redis.local import ServerError, SharedStore
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", re.ASCII)
@@ -107,6 +108,14 @@ def _rule(flag: str, help: str) -> click.Option:
     help="A name for the server, to tell apart servers that have the same command.",
 )
 @click.option(
+    "--may-differ",
+    multiple=True,
+    metavar="PATTERN",
+    callback=_patterns,
+    help="Variables or headers that don't choose the server's data. The guard carries out the "
+    "undos of a guard that differed only in these. Repeatable.",
+)
+@click.option(
     "--stop-store", is_flag=True, help="Stop the local Redis that guards share, and exit."
 )
 @click.option(
@@ -130,6 +139,7 @@ def guard(
     untrusted_server: bool,
     fails_cleanly: tuple[str, ...],
     name: str | None,
+    may_differ: tuple[str, ...],
     stop_store: bool,
     as_json: bool,
     **timeouts: float,
@@ -150,6 +160,7 @@ def guard(
     declared = guards.read_declared(declare, files.read_bytes, preset, fails_cleanly)
     settings = GuardSettings(
         address=address,
+        surroundings=Surroundings.of(address, may_differ),
         rules=Rules(mode, allow, ask, deny),
         saga=saga,
         tools=tools,

@@ -15,6 +15,7 @@ from sagas.api.backend import Backend
 from sagas.core.messages import GUARDED, PULLED
 from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
+from sagas.guard.surroundings import Surroundings
 from sagas.store.redis.guard_index import GuardIndex
 from sagas.store.redis.store import RedisStore
 
@@ -42,6 +43,7 @@ class GuardRecord(msgspec.Struct, frozen=True):
     at: int
     python: frozenset[str] = frozenset()
     """The names of its file of declarations in Python, and of its preset."""
+    surroundings: Surroundings = Surroundings()
 
 
 class UndoingGuard(NamedTuple):
@@ -91,12 +93,18 @@ def _pid_space() -> str:
 class GuardRegistry:
     """One guard's view of all the guards of its server, itself included."""
 
-    def __init__(self, engine: Engine, saga: str, python: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        saga: str,
+        python: Collection[str] = (),
+        surroundings: Surroundings | None = None,
+    ) -> None:
         assert isinstance(engine.store, RedisStore)
         self.index, self._store = GuardIndex(engine.store, saga), engine.store
         self.me = f"guard-{secrets.token_hex(4)}"
         self._host, self._pid_space = socket.gethostname(), _pid_space()
-        self._python = frozenset(python)
+        self._python, self._surroundings = frozenset(python), surroundings or Surroundings()
         self._stale_since: dict[GuardRecord, float] = {}
 
     def join(self) -> None:
@@ -106,7 +114,7 @@ class GuardRegistry:
 
     def heartbeat(self) -> None:
         where = (self._host, os.getpid(), self._pid_space)
-        record = GuardRecord(self.me, *where, self._store.now(), self._python)
+        record = GuardRecord(self.me, *where, self._store.now(), self._python, self._surroundings)
         self.index.write(self.me, msgspec.json.encode(record))
 
     def leave(self) -> None:
@@ -155,26 +163,31 @@ def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
     header = snapshot.state.header
     if not header.saga.startswith(GUARDED) or header.redacted:
         return None
-    server = backend.read(snapshot).value(header.input)["server"]
+    about = backend.read(snapshot).value(header.input)
+    server = about["server"]
     running = backend.engine.insist(GuardRegistry(backend.engine, header.saga).running)
     needed = sources_needed(snapshot.state.plan)
-    chosen = responsible_guard(running, owner_of(header.key), needed)
+    chosen = responsible_guard(running, owner_of(header.key), needed, about)
     if chosen and needed <= chosen.python:
         return UndoingGuard(server, chosen.pid, chosen.host)
-    having = f" with {' and '.join(sorted(needed))}" if needed else ""
+    wanted = sorted(needed)
+    if running and not chosen:
+        differing = min((each.surroundings.differences(about) for each in running), key=len)
+        wanted.append(f"the same {', '.join(differing)}")
+    having = f" with {' and '.join(wanted)}" if wanted else ""
     return UndoingGuard(server + having, None, None)
 
 
 def responsible_guard(
-    running: list[GuardRecord], owner: str, needed: set[str]
+    running: list[GuardRecord], owner: str, needed: set[str], about: object
 ) -> GuardRecord | None:
-    """Choose which running guard looks after a session.
+    """Choose which running guard looks after a session, whose input is `about`.
 
     The one that opened it comes first, since its server may hold the effects in memory. Next comes
     one that has the declarations in Python that are `needed`.
     """
     return min(
-        running,
+        (record for record in running if not record.surroundings.differences(about)),
         key=lambda record: (record.guard != owner, len(needed - record.python), record.guard),
         default=None,
     )

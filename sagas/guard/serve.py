@@ -64,7 +64,9 @@ class _Guard:
         self._engine, self._settings, self._restart_store = engine, settings, restart_store
         self._pipes, self._upstream = ClientPipes(), Upstream(settings)
         sources = [each.name for each in settings.python]
-        self._registry = GuardRegistry(engine, settings.address.saga, sources)
+        self._registry = GuardRegistry(
+            engine, settings.address.saga, sources, settings.surroundings
+        )
         own = own_tools.TOOLS if settings.tools else ()
         self._tools = ToolCache(settings, own, self._upstream)
         waiting = WaitingCalls(settings.approval_timeout)

@@ -22,6 +22,7 @@ from sagas.guard.settings import GuardSettings, plain_name
 from sagas.guard.turns import Turns
 from sagas.guard.waiting import Place, can_be_sent_again, identity
 from sagas.guard.worker import SessionWorker
+from sagas.reports.build import ReportBuilder
 from sagas.store.redis.guard_index import GuardIndex
 
 Then = Sequence[Callable[[State], Command]]
@@ -132,6 +133,7 @@ class ClientSessions:
                 "server": address.described,
                 "mode": settings.rules.mode,
                 "saga": settings.saga,
+                "surroundings": dict(settings.surroundings.digests),
             }
             self._run_id = self._engine.start(
                 plan,
@@ -186,12 +188,16 @@ class ClientSessions:
             for run_id in self._engine.insist(partial(self._index.sessions, status)):
                 if not (held := self.worker.left_held(self.worker.refresh(run_id))):
                     continue
-                builder = self.worker.read(run_id)
+                if not self._has_same_data(builder := self.worker.read(run_id)):
+                    continue
                 state, now = builder.state, self.worker.now(builder.state)
                 for step_id in held:
                     same = identity(builder.value(state.step(step_id).given)) == call
                     if same and can_be_sent_again(state, step_id, now):
                         yield Place(run_id, step_id)
+
+    def _has_same_data(self, builder: ReportBuilder) -> bool:
+        return not self.settings.surroundings.differences(builder.value(builder.state.header.input))
 
     def left_unconfirmed(self) -> Iterator[str]:
         """Describe the unconfirmed calls that ended earlier sessions, since clients retry them."""

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from sagas.core.ids import digest
 from sagas.core.messages import GUARDED
 from sagas.guard.rules import Rules
+from sagas.guard.surroundings import Surroundings
 from sagas.mcp.declarations import CompensateBlock
 from sagas.mcp.python_files import PythonDeclarations
 from sagas.store.redis.connection import masked
@@ -32,7 +33,7 @@ class ServerAddress:
 
     @property
     def saga(self) -> str:
-        """The saga name of its sessions. Guards that share it may carry out each other's undos.
+        """The saga name of its sessions. Guards that share it, and their surroundings, share undos.
 
         In another folder the same command may reach other data, unless a name says otherwise.
         """
@@ -60,6 +61,7 @@ class GuardSettings:
     """The options of `sagas guard`, which its `--help` describes. Timeouts are in seconds."""
 
     address: ServerAddress
+    surroundings: Surroundings = field(default_factory=Surroundings)
     rules: Rules
     saga: bool
     tools: bool = False

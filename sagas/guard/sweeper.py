@@ -41,9 +41,10 @@ class Sweeper:
         self.caught_up = threading.Event()
         """Set once what earlier guards left has been dealt with. New calls wait for that."""
         self._keys: dict[str, str | None] = {}
+        self._inputs: dict[str, object] = {}
         self._parked: set[str] = set()
         self._left: set[str] = set()
-        """The sessions that need declarations in Python which this guard lacks."""
+        """The sessions that it has said are left for another guard."""
         self._last_warning = ""
         self._behind = False
 
@@ -110,7 +111,7 @@ class Sweeper:
         if key == self._sessions.key:
             if status is not Status.OPEN:
                 self._advance(run_id, status)
-        elif self._is_responsible(owner_of(key), run_id):
+        elif self._is_responsible(owner_of(key), run_id, status):
             self._report_dead_guards(worker.refresh(run_id))
             state = self._advance(run_id, status)
             if state.header.open and worker.unwind_if_failed(run_id):
@@ -132,12 +133,26 @@ class Sweeper:
         with self._sessions.turns.if_free() as free:
             return self._worker.advance(run_id, undos=free)
 
-    def _is_responsible(self, owner: str, run_id: str) -> bool:
+    def _is_responsible(self, owner: str, run_id: str, status: Status) -> bool:
         registry = self._registry
         if registry.liveness(owner) is Liveness.RUNNING:
             return owner == registry.me
         needed = sources_needed(self._worker.engine.load(run_id).state.plan)
-        chosen = responsible_guard(registry.running(), owner, needed)
+        if run_id not in self._inputs:
+            builder = self._worker.read(run_id)
+            self._inputs[run_id] = builder.value(builder.state.header.input)
+        chosen = responsible_guard(registry.running(), owner, needed, about := self._inputs[run_id])
+        differing = self._sessions.settings.surroundings.differences(about)
+        waits = status in (Status.COMPENSATING, Status.RUNNING)
+        if waits and differing and not chosen and run_id not in self._left:
+            self._left.add(run_id)
+            log.warning(
+                "sagas guard: session %s waits for a guard with the same %s. If this one reaches "
+                "the same data, start it with --may-differ %s.",
+                self._key(run_id),
+                ", ".join(differing),
+                ",".join(differing),
+            )
         return chosen is not None and chosen.guard == registry.me
 
     def _report_dead_guards(self, state: State) -> None:

@@ -1,0 +1,67 @@
+"""Guards of one command or URL, whose servers may have different data."""
+
+import pytest
+
+from sagas.guard.settings import ServerAddress
+from sagas.guard.surroundings import Surroundings
+from tests.guard.post import text
+
+pytestmark = pytest.mark.anyio
+
+STORES_NO_DIGESTS = """
+from sagas.cli.main import main
+from sagas.engine.engine import Engine
+
+start = Engine.start
+cut = lambda about: about.partition(b',"surroundings"')[0] + b"}"
+Engine.start = lambda self, plan, about, **more: start(self, plan, cut(about), **more)
+main()
+"""
+
+
+async def test_an_undo_waits_for_a_guard_whose_server_has_the_same_data(post):
+    post.env |= {"DATA": "work.jsonl", "TERM_SESSION_ID": "1", "LAUNCH": "1"}
+    async with post.guard("--mode=log") as client:
+        await client.call_tool("create")
+    (run,) = post.runs()
+    post.env["DATA"] = "home.jsonl"
+    async with post.guard("--may-differ=LAUNCH") as client:
+        await client.call_tool("read")
+        assert "with the same DATA is running" in post.sagas("undo", run.key, "--all")
+    post.env |= {"DATA": "work.jsonl", "TERM_SESSION_ID": "2", "LAUNCH": "2"}
+    async with post.guard() as client:
+        await client.call_tool("read")
+    assert "start it with --may-differ LAUNCH." in post.said()
+    async with post.guard("--may-differ=LAUNCH") as client:
+        await client.call_tool("read")
+    assert post.called() == ["create", "read", "read", "delete", "read"]
+    assert "work.jsonl" not in post.sagas("export", run.key)
+
+
+async def test_an_approval_does_not_cover_other_data(post):
+    async with post.guard() as client:
+        post.decide("approve", await client.call_tool("create"))
+    post.env["DATA"] = "home.jsonl"
+    async with post.guard() as client:
+        assert "needs the user's approval" in text(await client.call_tool("create"))
+    assert post.called() == []
+
+
+async def test_a_session_with_no_digests_is_undone_by_any_guard_of_its_server(post):
+    async with post.guard("--mode=log", code=STORES_NO_DIGESTS) as client:
+        await client.call_tool("create")
+    post.sagas("undo", post.runs()[0].key, "--all")
+    post.env["LAUNCH"] = "2"
+    async with post.guard() as client:
+        await client.call_tool("read")
+    assert post.called() == ["create", "delete", "read"]
+
+
+def test_the_headers_of_a_url_count_and_the_environment_does_not(monkeypatch):
+    def of(**headers):
+        return Surroundings.of(ServerAddress(url="http://localhost/mcp", headers=headers), ())
+
+    about = {"surroundings": dict(of(Tenant="a").digests)}
+    monkeypatch.setenv("DATA", "other")
+    assert of(tenant="a").differences(about) == []
+    assert of(Tenant="b").differences(about) == of().differences(about) == ["tenant"]
