@@ -86,10 +86,9 @@ def test_a_write_with_no_undo_says_so_first_and_is_left_standing(files, folder, 
     assert tree(folder)["bom.txt"] == start["bom.txt"]
 
 
-def test_an_edit_of_bytes_that_are_not_utf8_says_that_it_has_no_undo(files, folder):
-    (folder / "it").write_bytes(b"caf\xe9\r\none\r\n")
+def test_an_edit_says_that_it_changes_line_endings(files, folder):
+    (folder / "it").write_bytes(b"cafe\r\none\r\n")
     request = files.ask("edit_file", path="it", edits=swap("one", "two"))
-    assert "not UTF-8" in request.no_undo
     assert "Every CRLF in the file becomes LF." in request.diff and "-one\n+two\n" in request.diff
 
 

@@ -96,3 +96,15 @@ def test_half_an_emoji_is_said_to_have_no_undo(post, folder):
         reply = request("tools/call", name="write_file", arguments=arguments)
     assert "half a surrogate pair" in reply["result"]["content"][0]["text"]
     assert tree(folder) == start
+
+
+async def test_an_edit_of_a_file_that_is_not_utf8_is_refused(post, folder):
+    large, edit = b"x" * 99 + b"\n", {"path": "it", "edits": [{"oldText": "Bob", "newText": "Al"}]}
+    async with guard(post, folder, "--mode=log") as client:
+        for data in (b"Jos\xe9\nBob", "Bob".encode("utf-16"), b"\xe9" + large * 43_000 + b"Bob"):
+            (folder / "it").write_bytes(data)
+            said = text(await client.call_tool("edit_file", edit))
+            assert "not UTF-8" in said and (folder / "it").read_bytes() == data
+        (folder / "it").write_bytes(large * 43_000 + b"Bob")
+        assert not (await client.call_tool("edit_file", edit)).is_error
+    assert (folder / "it").read_bytes().endswith(b"\nAl")

@@ -135,6 +135,24 @@ class Files:
             return entry._replace(path=inside.path[: -len(name)] or "/")
         return entry
 
+    async def require_utf8(self, ctx: Ctx, entry: Entry) -> None:
+        """An edit writes the whole file back, with U+FFFD for each byte that is not UTF-8."""
+        harm = "An edit would destroy such bytes all through the file, so convert it to UTF-8 first"
+        try:
+            entry.data.decode()
+        except UnicodeDecodeError as error:
+            line = entry.data.count(b"\n", 0, error.start) + 1
+            raise Rejected(f"{entry.path} is not UTF-8 text, at line {line}. {harm}") from None
+        if entry.kind == "unread":
+            # It is too large to fetch, but the server can search what it makes of it.
+            try:
+                await self.preview(ctx, entry.path, [{"oldText": "\ufffd", "newText": "\ufffd"}])
+            except Rejected as error:
+                if "Could not find exact match" in str(error):
+                    return
+                raise
+            raise Rejected(f"{entry.path} has bytes that are not UTF-8, or U+FFFD. {harm}")
+
     async def preview(self, ctx: Ctx, path: str, edits: list[Any]) -> tuple[str, str]:
         """Return a file's real path, and the hunks of the diff that these edits would make."""
         found = _PREVIEW.fullmatch(
@@ -171,12 +189,13 @@ def _declare_rewrites(write: Step[..., Any], edit: Step[..., Any], files: Files)
         if dryRun:
             return Before(Rewrite(path, "", ""), diff=_NOTHING)
         entry = await files.look(ctx, path)
+        await files.require_utf8(ctx, entry)
         # The server matches loosely, so only it can say what the edits will make.
         real, hunks = await files.preview(ctx, path, edits)
         entry, diff = entry._replace(path=real), f"--- {real}\n+++ {real}\n{hunks}"
         if entry.kind != "file":
             return _rewrite(entry, None, diff)
-        old = entry.data.decode(errors="replace")
+        old = entry.data.decode()
         if "\r\n" in old:
             diff = f"Every CRLF in the file becomes LF.\n{diff}"
         # The server makes each CRLF an LF before it edits, and again in both sides of its diff. So
