@@ -65,7 +65,7 @@ class OwnCall(NamedTuple):
     """What the mode takes it for."""
     in_turn: bool
     details: list[str]
-    """What it would do, for its approver."""
+    """The call as the client sent it, and what it would do, for its approver."""
 
 
 class CallEnding(NamedTuple):
@@ -313,9 +313,9 @@ class _RecordedCall:
 
     def _describe(self, *, with_diff: bool) -> list[str]:
         call, sessions, (run_id, step_id) = self._call, self._sessions, self._place
-        lines = wording.call_lines(call.tool, call.arguments)
         if call.own:
-            return lines + call.own.details
+            return call.own.details
+        lines = wording.call_lines(call.tool, call.arguments)
         builder = self._worker.read(run_id)
         lines += wording.impact(builder, step_id, call.info.classification, with_diff)
         return [*lines, *sessions.left_unconfirmed(), *sessions.left_parked(run_id)]

@@ -59,7 +59,7 @@ TOOLS = {
         "Undo your changes through this server, newest first, and say what is still in effect.",
         {"readOnlyHint": False, "destructiveHint": True},
         to=f"A checkpoint's name; or a change's id from {CHANGES}, to undo that change and all "
-        f'later ones; or "{_START}", to undo everything.',
+        f'later ones; or "{_START}", to undo all that have an id.',
     ),
 }
 
@@ -80,15 +80,15 @@ class OwnTools:
 
     def prepare(self, call: ToolCall, reply: Callable[[Json | Exception], None]) -> ToolCall:
         """Return the call with a `send` that does its work. Raises `InvalidInput`."""
-        tool, given, details = call.tool, _argument(call), []
-        arguments = call.arguments
+        tool, given = call.tool, _argument(call)
+        arguments, details = call.arguments, wording.call_lines(tool, call.arguments)
         if tool == UNDO:
             # Earlier calls may still be on their way.
             self._sessions.turns.take(call.turn)
             plan = self._plan(given)
             # So an approval covers these very changes.
             arguments = {"to": given, "changes": [self._id(each) for each in plan.undo]}
-            details = wording.undo_preview(plan)
+            details += wording.undo_preview(plan)
 
         def work() -> tuple[str, bool]:
             if tool == UNDO:
@@ -157,11 +157,18 @@ class OwnTools:
             else f"  - {self._id(each)} {wording.change(each)}"
             for each in self._history(builders)
         ]
-        doubtful = [line for builder in builders for line in wording.doubtful(builder)]
+        besides = self._besides(builders)
         if (more := len(lines) - _MOST_LISTED) > 0:
             lines[:more] = [f"  - {more} earlier ones"]
-        listed = ["In effect, oldest first:", *lines] if lines else ["No change is in effect."]
-        return "\n".join(listed + doubtful)
+        none = "These tools have no change to undo." if besides else "No change is in effect."
+        listed = ["In effect, oldest first:", *lines] if lines else [none]
+        return "\n".join(listed + besides)
+
+    def _besides(self, builders: list[ReportBuilder]) -> list[str]:
+        """What is or may be in effect, and is beyond these tools."""
+        own = (each for each in builders if self._number(each.state.header.run_id))
+        doubtful = [line for builder in own for line in wording.doubtful(builder)]
+        return doubtful + self._sessions.left_by_others()
 
     def _since(self, to: str) -> list[Change]:
         history = self._history(self._builders())
@@ -193,9 +200,8 @@ class OwnTools:
         left = {each[:2] for builder in builders for each in changes.standing(builder)}
         undone = [each for each in plan.undo if each[:2] not in left]
         stays = [each for each in wanted if each[:2] in left]
-        doubtful = [line for builder in builders for line in wording.doubtful(builder)]
         report = wording.undo_report(undone, stays, plan, problem)
-        return "\n".join([report, *doubtful]), bool(problem or plan.conflict)
+        return "\n".join([report, *self._besides(builders)]), bool(problem or plan.conflict)
 
     def _undo_in(self, run_id: str, only: tuple[str, ...]) -> str | None:
         """Returns why it could not be finished, if it could not."""

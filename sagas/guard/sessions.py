@@ -17,7 +17,7 @@ from sagas.core.journal import Payload
 from sagas.core.nodes import Keep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan, SessionTerms
 from sagas.core.state import State
-from sagas.guard import wording
+from sagas.guard import changes, wording
 from sagas.guard.settings import GuardSettings, plain_name
 from sagas.guard.turns import Turns
 from sagas.guard.waiting import Place, can_be_sent_again, identity
@@ -28,6 +28,7 @@ from sagas.store.redis.guard_index import GuardIndex
 Then = Sequence[Callable[[State], Command]]
 
 _MOST_EARLIER = 3
+_MOST_SEARCHED = 20
 
 
 class Paused(Exception):
@@ -198,6 +199,24 @@ class ClientSessions:
 
     def _has_same_data(self, builder: ReportBuilder) -> bool:
         return not self.settings.surroundings.differences(builder.value(builder.state.header.input))
+
+    def left_by_others(self) -> list[str]:
+        """Describe what other guards have done to this server's data, newest session first."""
+        saga, sagas = self.settings.address.saga, self.settings.invocation
+        newest = self._engine.insist(partial(self._engine.store.page, None, saga, None))
+        others, found = [each for each in newest if each not in self.run_ids], list[list[str]]()
+        for number, run_id in enumerate(others):
+            if number == _MOST_SEARCHED or len(found) == _MOST_EARLIER:
+                found.append([f"Older sessions may have changes in effect too: {sagas} ls"])
+                break
+            with suppress(NotFound):
+                builder = self.worker.read(run_id)
+                if builder.state.header.redacted or not self._has_same_data(builder):
+                    continue
+                left = [c for c in changes.standing(builder) if c[:2] not in self.taken_over]
+                if lines := wording.left_by_another(builder, left, sagas):
+                    found.append(lines)
+        return [line for lines in found for line in lines]
 
     def left_unconfirmed(self) -> Iterator[str]:
         """Describe the unconfirmed calls that ended earlier sessions, since clients retry them."""

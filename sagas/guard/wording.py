@@ -224,6 +224,16 @@ def left_parked(builder: ReportBuilder, sagas: str) -> list[str]:
     ]
 
 
+def left_by_another(builder: ReportBuilder, left: Sequence[Change], sagas: str) -> list[str]:
+    if not (lines := _changes("In effect there, newest first:", left[::-1]) + doubtful(builder)):
+        return []
+    return [
+        "Another guard, such as one from before a restart, made changes that these tools can't "
+        f"undo. The user can see them with: {sagas} show {builder.state.header.key}",
+        *lines,
+    ]
+
+
 def left_unconfirmed(builder: ReportBuilder) -> list[str]:
     heading = f"Unconfirmed in {builder.state.header.key} (failed, but may have taken effect):"
     return _listed(builder, heading, "unconfirmed")

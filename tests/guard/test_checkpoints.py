@@ -12,6 +12,23 @@ def deleted(post):
     return [each["arguments"]["id"] for each in post.ledger() if each["tool"] == "delete"]
 
 
+def left_by(run):
+    return [
+        "Another guard, such as one from before a restart, made changes that these tools can't "
+        f"undo. The user can see them with: sagas show {run.key}",
+        "In effect there, newest first:",
+        '  - "create" null',
+    ]
+
+
+async def test_the_tools_tell_of_what_an_earlier_guard_left_in_effect(post):
+    async with post.guard("--mode=log") as client:
+        await client.call_tool("create")
+    async with post.guard("--tools") as client:
+        listed = text(await client.call_tool("sagas_changes")).split("\n")
+        assert listed == ["These tools have no change to undo.", *left_by(post.runs()[0])]
+
+
 async def test_an_agent_lists_its_changes_and_goes_back_with_approval(post):
     async with post.guard("--tools", "--allow=create,send") as client:
         call = client.call_tool
@@ -39,6 +56,7 @@ async def test_an_agent_lists_its_changes_and_goes_back_with_approval(post):
         asked = await call("sagas_undo", {"to": "Ada is in"})
         post.decide("approve", asked)
         assert "It would undo" in text(asked) and deleted(post) == []
+        assert 'Arguments:\n  "to": "Ada is in"\nIt would undo' in text(asked)
         await call("create")
         # The approval did not cover that one.
         post.decide("approve", await call("sagas_undo", {"to": "Ada is in"}))
@@ -63,8 +81,10 @@ async def test_the_tools_cover_a_call_that_an_earlier_guard_left_for_approval(po
             '  - checkpoint "before"',
             '  - 0:create#2 "create" {"name": "Ada"}',
             '  - checkpoint "after"',
+            *(earlier := left_by(post.runs()[0])),
         ]
-        assert text(await call("sagas_undo", {"to": "after"})) == "Nothing was undone."
+        said = text(await call("sagas_undo", {"to": "after"}))
+        assert said.split("\n") == ["Nothing was undone.", *earlier]
         assert not (await call("sagas_undo", {"to": "before"})).is_error
         assert deleted(post) == ["r-2"]
 
