@@ -58,7 +58,7 @@ class ToolCallHandler:
         is_own = self._sessions.settings.tools and tool in own_tools.TOOLS
         info = own_tools.INFO
         if not is_own:
-            info = await self._tools.info(await self._upstream.ready(), tool)
+            info = await self._tools.info(await self._upstream.ready(), tool, params.arguments)
         has_effect = info.classification.kind is not Kind.READONLY
         if has_effect and self._upstream.may_be_running(tool, params.arguments):
             raise Unavailable(STILL_RUNNING)

@@ -61,15 +61,26 @@ class ToolCache:
         )
         return any(self._classify(name).kind is Kind.READONLY for name in held)
 
-    async def info(self, client: Client, name: str) -> ToolInfo:
-        """Classify a tool. Raises `Unavailable` if the tools can't be listed or declared."""
+    async def info(self, client: Client, name: str, arguments: Json | None) -> ToolInfo:
+        """Classify a call. Raises `Unavailable` if the tools can't be listed or declared."""
         if self._listed_by is not client or name not in self._known:
             await self.refresh(client)
         self._require_declared()
+        # A dry run quotes the data, so it must be no way round a rule on reads.
+        if self._is_dry_run(name, arguments or {}) and not self.restricts_reads():
+            return ToolInfo(Classification(Kind.READONLY, "declared", "it is a dry run"))
         classification = self._classify(name)
         undo = classification.compensation
         repeats = bool(undo and self._classify(undo.tool_name).idempotent)
         return ToolInfo(classification, repeats, self._python.by_name.get(plain_name(name)))
+
+    def _is_dry_run(self, name: str, arguments: Json) -> bool:
+        python = self._python.by_name.get(plain_name(name))
+        return any(
+            name in each.dry_runs and arguments.get(each.dry_runs[name]) is True
+            for each in self._settings.python
+            if python and each.name == python.source
+        )
 
     def python_step(self, step: str) -> PythonStep | None:
         """Find a step's functions, from another thread. Raises `Unavailable` as `info` does."""

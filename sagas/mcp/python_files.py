@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,6 +26,8 @@ class PythonDeclarations:
     function: Callable[[Any], object]
     blocks: Mapping[str, CompensateBlock] = field(default_factory=dict)
     fails_cleanly: frozenset[str] = frozenset()
+    dry_runs: Mapping[str, str] = field(default_factory=dict)
+    """By tool, the argument that makes a call only read. Only a preset has any."""
 
     def apply(self, tools: Mapping[str, object]) -> None:
         """Run its `declare`. Any mistake in that raises `InvalidInput`."""
@@ -45,7 +47,8 @@ def read_preset(name: object) -> PythonDeclarations:
     if name not in PRESETS:
         raise InvalidInput(f"the presets are {' and '.join(PRESETS)}, not {name!r:.80}.")
     module = importlib.import_module(f"sagas.mcp.presets.{name}")
-    return _from_module(module, f"the {name} preset")
+    found = _from_module(module, f"the {name} preset")
+    return replace(found, dry_runs=getattr(module, "DRY_RUNS", {}))
 
 
 def read_function(function: Callable[[Any], object]) -> PythonDeclarations:

@@ -24,9 +24,11 @@ def guard(post, folder, *flags, **options):
 
 
 async def undo_200(post, client, make_call, read):
-    chance, start = random.Random(19), read()
-    for _ in range(200):
-        result = await client.call_tool(*make_call(chance))
+    chance, start, changes = random.Random(19), read(), 0
+    while changes < 200:
+        tool, arguments = make_call(chance)
+        changes += not arguments.get("dryRun")
+        result = await client.call_tool(tool, arguments)
         assert not result.is_error, text(result)
     assert read() != start
     [run] = post.runs()
@@ -108,3 +110,17 @@ async def test_an_edit_of_a_file_that_is_not_utf8_is_refused(post, folder):
         (folder / "it").write_bytes(large * 43_000 + b"Bob")
         assert not (await client.call_tool("edit_file", edit)).is_error
     assert (folder / "it").read_bytes().endswith(b"\nAl")
+
+
+@pytest.mark.parametrize("rule", ["--deny=move_file", "--deny=read_*"])
+async def test_a_dry_run_is_a_read_unless_reads_are_restricted(post, folder, rule):
+    edit, start = (
+        {"path": "unended.txt", "edits": [{"oldText": "two", "newText": "2"}]},
+        tree(folder),
+    )
+    async with guard(post, folder, "--tools", rule) as client:
+        said = text(await client.call_tool("edit_file", edit | {"dryRun": True}))
+        assert ("-two" in said) == ("sagas approve" not in said) == (rule == "--deny=move_file")
+        assert text(await client.call_tool("sagas_changes")) == "No change is in effect."
+        assert (await client.call_tool("edit_file", edit | {"dryRun": "false"})).is_error
+    assert tree(folder) == start

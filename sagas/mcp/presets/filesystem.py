@@ -31,6 +31,8 @@ BLOCKS = {
 }
 # Each ends in one rename. Not `write_file`, which may leave part of a new file on a full disk.
 FAILS_CLEANLY = ["edit_file", "move_file"]
+# The argument that makes a call only read, when it is true.
+DRY_RUNS = {"edit_file": "dryRun"}
 
 # A reply holds the file twice, in base64, and must stay within the limit of a message.
 _MOST_READ = 4 * 1024 * 1024
