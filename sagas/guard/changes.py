@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sagas.core.decide.unwind import reversals
-from sagas.core.enums import DO
+from sagas.core.effects import effect_state
+from sagas.core.enums import DO, Kind
 from sagas.mcp.declarations import Unmapped, map_arguments
 from sagas.reports.build import ReportBuilder
 
@@ -22,7 +23,7 @@ Thing = tuple[str, ...]
 
 
 class Change(NamedTuple):
-    """A call whose effect stands."""
+    """A call whose effect stands, or may."""
 
     run_id: str
     step_id: str
@@ -33,6 +34,7 @@ class Change(NamedTuple):
     things: frozenset[Thing]
     """What its undo would touch or, if it has none, what the call did."""
     scope: frozenset[str]
+    in_doubt: bool = False
 
 
 class UndoPlan(NamedTuple):
@@ -67,6 +69,20 @@ def standing(builder: ReportBuilder, since: int = 0) -> list[Change]:
             )
         )
     return found
+
+
+def in_doubt(builder: ReportBuilder) -> Iterator[Change]:
+    """Yield the calls that are unknown or unconfirmed. Nothing undoes these, so they last."""
+    state, plan = builder.state, builder.state.plan
+    for step_id in (node.id for node in plan.steps if plan.is_step(node.id)):
+        step, declared = state.step(step_id), plan.declaration(step_id)
+        doubted = not step.stands and effect_state(step) in ("unknown", "unconfirmed")
+        if doubted and declared.kind is not Kind.READONLY:
+            call = builder.value(step.given) or {}
+            where = (state.header.run_id, step_id, plan.position(step_id))
+            tool, arguments = call.get("tool", ""), call.get("arguments")
+            things, scope = frozenset(_things(arguments)), frozenset(declared.scope)
+            yield Change(*where, tool, arguments, False, things, scope, in_doubt=True)
 
 
 def plan_undo(changes: Sequence[Change]) -> UndoPlan:

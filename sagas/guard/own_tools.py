@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from sagas.core.commands import Undo
@@ -132,12 +132,13 @@ class OwnTools:
         return f"{self._number(change.run_id)}:{change.step_id}"
 
     def _history(self, builders: list[ReportBuilder]) -> list[Change | str]:
-        """This guard's changes that stand, and the names of its checkpoints. Oldest first.
+        """This guard's changes that stand or may, and the names of its checkpoints. Oldest first.
 
         What it took over from another guard came before any effect in its own sessions.
         """
         taken, entries = [*self._sessions.taken_over], list[tuple[tuple[int, ...], Change | str]]()
-        for change in (change for each in builders for change in changes.standing(each)):
+        found = ((*changes.standing(each), *changes.in_doubt(each)) for each in builders)
+        for change in chain.from_iterable(found):
             if number := self._number(change.run_id):
                 entries.append(((len(taken), number, change.position), change))
             elif (place := Place(change.run_id, change.step_id)) in taken:
@@ -156,6 +157,7 @@ class OwnTools:
             if isinstance(each, str)
             else f"  - {self._id(each)} {wording.change(each)}"
             for each in self._history(builders)
+            if isinstance(each, str) or not each.in_doubt
         ]
         besides = self._besides(builders)
         if (more := len(lines) - _MOST_LISTED) > 0:

@@ -172,7 +172,8 @@ def needs_approval(tool: str, details: list[str], run: Run, request: str, second
 
 
 def change(each: Change) -> str:
-    remark = "" if each.has_undo else " (it can't be undone)"
+    lasting = " (it may have taken effect)" if each.in_doubt else " (it can't be undone)"
+    remark = "" if each.has_undo else lasting
     return f"{quoted(each.tool)} {quoted(each.arguments, 200)}{remark}"
 
 

@@ -102,6 +102,17 @@ async def test_an_undo_names_the_calls_that_may_still_be_in_effect(post):
     assert 'Unknown, and may have taken effect:\n  - "send"' in said
 
 
+@pytest.mark.parametrize("then", ["error", "die"])
+async def test_an_undo_stops_for_a_later_call_that_may_have_changed_the_same_thing(post, then):
+    async with post.guard("--tools", "--mode=log") as client:
+        await client.call_tool("create")
+        await client.call_tool("send", {"record": "r-1", "then": then})
+        await client.call_tool("create")
+        stopped = await client.call_tool("sagas_undo", {"to": "start"})
+    assert stopped.is_error and 'would disturb the later "send"' in text(stopped)
+    assert "(it may have taken effect)" in text(stopped) and deleted(post) == ["r-3"]
+
+
 async def test_saga_stops_at_the_newest_checkpoint_and_the_tools_reach_further(post):
     async with post.guard("--tools", "--saga", "--mode=log") as client:
         call = client.call_tool
