@@ -408,3 +408,14 @@ def test_a_repeat_that_a_later_call_may_have_overwritten_is_not_called_done(desk
     assert (third.outcome, "may have overwritten" in third.text) == ("refused", True)
     call("3", "plan", {"to": "basic", "in_addition_to": first.step_id})
     assert desk.ledger == ["basic", "pro", "basic"]
+
+
+@pytest.mark.parametrize("amount", [50, 200, 500])
+def test_an_edit_of_a_requests_args_is_still_in_addition_to_the_earlier_call(desk, amount):
+    first = desk.call("refund", order_id="o1", amount=10).step_id
+    request = desk.call("refund", "b", **LARGE, in_addition_to=first).request
+    edited = {**request.args, "amount": amount}
+    for _ in "12":
+        made = desk.kit.answer("chat", "b", "refund", edited, approved=True, request=request.id)
+        assert (made.outcome, "approver changed" in made.text) == ("done", amount != 500)
+    assert desk.ledger == ["refund o1 10", f"refund o1 {amount}"]

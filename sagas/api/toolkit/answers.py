@@ -35,16 +35,15 @@ def apply_answer(
 ) -> Flow[ToolResult]:
     """`call` makes the call with the approver's arguments, and `find` looks for its step.
 
-    `edit` raises `InvalidInput` if those arguments are not valid.
+    `talk` is loaded. `edit` raises `InvalidInput` if those arguments are not valid.
     """
     for name in answer.keys() - Answer.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {name!r}")
     if not isinstance(approved, bool):
         raise InvalidInput(f"approved takes True or False, not {approved!r:.80}.")
-    talk.load()
     place = find()
     seen = answer.get("request")
-    asked = _place_of(talk, seen) if seen else None
+    asked = place_of(talk, seen) if seen else None
     if asked and not approved and (newer := _request_at(talk, asked)):
         seen = newer.id
     edited = None
@@ -101,7 +100,7 @@ def _too_late(what: str, result: ToolResult) -> ToolResult:
     return replace(result, text=f"{late}\n{result.text}")
 
 
-def _place_of(talk: Conversation, request_id: str) -> Place | None:
+def place_of(talk: Conversation, request_id: str) -> Place | None:
     for session in talk.sessions:
         state = session.state
         at = step_of_request(state.plan, request_id)

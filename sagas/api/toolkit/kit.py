@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from sagas.api.backend import BackendSource
 from sagas.api.session import Session
 from sagas.api.session_driver import SessionOptions
-from sagas.api.toolkit.answers import Answer, apply_answer
+from sagas.api.toolkit.answers import Answer, apply_answer, place_of
 from sagas.api.toolkit.conversation import Conversation, Place
 from sagas.api.toolkit.results import ToolResult, refused, told
-from sagas.api.toolkit.steps import StepTool
+from sagas.api.toolkit.steps import AGAIN, StepTool
 from sagas.api.toolkit.tools import Arguments, Edit, Tool, ToolCode, read_arguments
 from sagas.api.toolkit.undoing import Changes, Checkpoint, UndoSteps
 from sagas.api.waiting import Flow, run_async, run_blocking
@@ -239,6 +239,8 @@ class Toolkit:
         approved: bool,
         answer: Answer,
     ) -> Flow[ToolResult]:
+        talk.load()
+        arguments = self._with_addition(talk, call_id, tool, arguments, answer.get("request"))
         call = partial(self._call, talk, call_id, tool, arguments)
         find = partial(self._find, talk, call_id, tool, arguments)
 
@@ -246,7 +248,17 @@ class Toolkit:
             code, given = self._read(tool, arguments)
             return code.edit(talk, call_id, given)
 
-        return apply_answer(talk, call, find, edit, approved, answer)
+        return (yield from apply_answer(talk, call, find, edit, approved, answer))
+
+    def _with_addition(
+        self, talk: Conversation, call_id: str, tool: str, arguments: Arguments, request: str | None
+    ) -> Arguments:
+        """Keep the model's `in_addition_to`, which a request does not show its approver."""
+        with suppress(InvalidInput):
+            code, given = self._read(tool, arguments)
+            if isinstance(code, StepTool) and request and (asked := place_of(talk, request)):
+                return given if given.get(AGAIN) else given | code.added_to(talk, call_id, asked)
+        return arguments
 
     def _find(
         self, talk: Conversation, call_id: str, tool: str, arguments: Arguments

@@ -139,6 +139,13 @@ class StepTool:
         same = (each for each in later if self._has_args(talk, each, args))
         return next(same, later[0]) if later else None
 
+    def added_to(self, talk: Conversation, call_id: str, asked: Place) -> dict[str, Any]:
+        """The `in_addition_to` that a step was asked for with. Only the step's id records it."""
+        name, stem = self._definition.name, asked.step_id.partition("#")[0]
+        earlier = (each.step_id for each in talk.steps_named(name))
+        after = next((each for each in earlier if id_for(name, call_id, each) == stem), None)
+        return {AGAIN: after} if after else {}
+
     def edit(self, talk: Conversation, call_id: str, given: dict[str, Any]) -> Edit:
         args, after = self._read(given)
 
