@@ -6,12 +6,14 @@ import re
 from decimal import Decimal
 from functools import partial
 from itertools import count
+from typing import Annotated, NamedTuple
 from uuid import uuid4
 
 import jsonschema
 import pydantic.dataclasses
 import pytest
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, TypeAdapter, create_model
+from typing_extensions import TypedDict
 
 from sagas import Conflict, Ctx, InvalidInput, InvalidPlan
 from tests.toolkit.desk import Desk
@@ -109,21 +111,31 @@ def record_of(kind, name, **fields):
     make = dataclasses.field if kind == "dataclass" else Field
     made = {k: make(default_factory=v[1]) for k, v in fields.items() if isinstance(v, tuple)}
     types = {k: v[0] if isinstance(v, tuple) else v for k, v in fields.items()}
+    hinted = {k: Annotated[v, made[k]] if k in made else v for k, v in types.items()}
+    if kind == "typed dict":
+        return TypedDict(name, hinted)
+    if kind == "named tuple":
+        return NamedTuple(name, [*hinted.items()])
     cls = type(name, (BaseModel,) * (kind == "model"), {"__annotations__": types, **made})
     if kind == "model":
         return cls
     return (dataclasses if kind == "dataclass" else pydantic.dataclasses).dataclass(cls)
 
 
-@pytest.mark.parametrize("kind", ["model", "dataclass", "pydantic dataclass"])
+@pytest.mark.parametrize(
+    "kind", ["model", "dataclass", "pydantic dataclass", "typed dict", "named tuple"]
+)
 def test_what_a_defaults_factory_makes_hides_no_repeat_and_makes_none(desk, kind):
     new_id = (int, count(100).__next__)
     stamp = record_of(kind, "Stamp", id=new_id)
     tags = (list[str], lambda: ["web"])
-    line = record_of(kind, "Line", price=int, id=new_id, tags=tags, stamp=(stamp, stamp))
+    make_stamp = partial(TypeAdapter(stamp).validate_python, {})
+    line = record_of(
+        kind, "Line", price=int, id=new_id, tags=tags, stamp=(stamp, lambda: make_stamp())
+    )
 
     def pay(ctx, lines):
-        desk.ledger.append(lines[0].tags)
+        desk.ledger.append(lines[0]["tags"] if kind == "typed dict" else lines[0].tags)
 
     pay.__annotations__ = {"lines": list[line]}
     kit = desk.shop.toolkit([desk.shop.irreversible("pay", approval="never")(pay)])

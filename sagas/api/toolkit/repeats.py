@@ -1,6 +1,6 @@
 """Telling whether a call would repeat an earlier one's effect."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import MISSING, fields, is_dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -20,6 +20,14 @@ class CallArgs(NamedTuple):
     stored: bytes
     given: Mapping[str, Any]
     """As the model wrote them."""
+
+
+class _Shape(NamedTuple):
+    """The fields of a TypedDict or a NamedTuple, whose values don't say which have factories."""
+
+    names: frozenset[str]
+    made: Mapping[str, object]
+    """Each field that has a factory, and its alias."""
 
 
 def is_same(
@@ -50,7 +58,25 @@ def _is_same_at(
         # The step's types have changed since, so only the JSON is left to go by.
         values = [plain(msgspec.json.decode(each.get(name, b"null"))) for each in (old, new)]
     first, second = (_at(each, parts) for each in values)
-    return _alike(first, second, reduce(_part, (name, *parts), given))
+    shapes = [*_shapes(definition.codecs[name].core_schema())]
+    return _alike(first, second, reduce(_part, (name, *parts), given), shapes)
+
+
+def _shapes(schema: Any) -> Iterator[_Shape]:
+    if isinstance(schema, list | tuple):
+        for each in schema:
+            yield from _shapes(each)
+    elif isinstance(schema, dict):
+        if schema.get("type") in ("typed-dict", "named-tuple", "arguments"):
+            listed = schema.get("fields") or schema.get("arguments_schema") or {}
+            named = listed if isinstance(listed, dict) else {each["name"]: each for each in listed}
+            made = {
+                name: each.get("validation_alias") or each.get("alias") or name
+                for name, each in named.items()
+                if "default_factory" in each["schema"]
+            }
+            yield _Shape(frozenset(named), made)
+        yield from _shapes([*schema.values()])
 
 
 def _value(definition: Definition, name: str, text: msgspec.Raw | None) -> Any:
@@ -69,29 +95,36 @@ def _at(value: Any, parts: list[str]) -> Any:
     return value
 
 
-def _alike(old: Any, new: Any, given: Any) -> bool:
+def _alike(old: Any, new: Any, given: Any, shapes: list[_Shape]) -> bool:
     """`==`, but for the ids and times that a factory makes. `given` is `new` as it was written."""
     if isinstance(new, BaseModel) and type(old) is type(new):
         made = {name for name, field in type(new).model_fields.items() if field.default_factory}
-        return _alike_but(made - old.model_fields_set - new.model_fields_set, old, new, given)
+        return _alike_but(
+            made - old.model_fields_set - new.model_fields_set, old, new, given, shapes
+        )
     if is_dataclass(new) and type(old) is type(new):
-        return _alike_but(_left_to_factories(new, given), old, new, given)
+        return _alike_but(_left_to_factories(new, given), old, new, given, shapes)
+    if isinstance(new, tuple) and hasattr(new, "_fields") and type(old) is type(new):
+        old, new = (dict(zip(new._fields, each, strict=True)) for each in (old, new))
+        given = dict(zip(new, given, strict=False)) if isinstance(given, list | tuple) else given
     if isinstance(old, Mapping) and isinstance(new, Mapping):
+        ignored = _left_out(new, given, shapes)
         return old.keys() == new.keys() and all(
-            _alike(old[name], each, _part(given, name)) for name, each in new.items()
+            name in ignored or _alike(old[name], each, _part(given, name), shapes)
+            for name, each in new.items()
         )
     if isinstance(old, list | tuple) and isinstance(new, list | tuple):
         return len(old) == len(new) and all(
-            _alike(old[at], each, _part(given, at)) for at, each in enumerate(new)
+            _alike(old[at], each, _part(given, at), shapes) for at, each in enumerate(new)
         )
     return bool(old == new)
 
 
-def _alike_but(ignored: set[str], old: Any, new: Any, given: Any) -> bool:
+def _alike_but(ignored: set[str], old: Any, new: Any, given: Any, shapes: list[_Shape]) -> bool:
     first, second = (
         {name: value for name, value in _items(each) if name not in ignored} for each in (old, new)
     )
-    return _alike(first, second, given)
+    return _alike(first, second, given, shapes)
 
 
 def _items(record: Any) -> Iterable[tuple[str, Any]]:
@@ -108,6 +141,19 @@ def _left_to_factories(record: Any, given: Any) -> set[str]:
         if field.default_factory is not MISSING or getattr(field.default, "default_factory", None)
         if isinstance(given, Mapping) and field.name not in given
         if not _has_parts(getattr(record, field.name))
+    }
+
+
+def _left_out(record: Mapping[Any, Any], given: Any, shapes: list[_Shape]) -> set[str]:
+    """`_left_to_factories`, for a TypedDict or a NamedTuple."""
+    return {
+        name
+        for shape in shapes
+        if isinstance(given, Mapping) and shape.made.keys() <= record.keys()
+        if shape.names >= record.keys()
+        for name, alias in shape.made.items()
+        if name not in given and isinstance(alias, str) and alias not in given
+        if not _has_parts(record[name])
     }
 
 
