@@ -6,6 +6,7 @@ describe only the launch.
 
 import hashlib
 import os
+import pwd
 import shutil
 import socket
 from fnmatch import fnmatchcase
@@ -43,6 +44,7 @@ class Surroundings(msgspec.Struct, frozen=True):
         found = {name.lower(): value for name, value in address.headers.items()}
         if not address.url:
             found = {k: v for k, v in os.environ.items() if not _matches(k, _OF_THE_LAUNCH)}
+            found = _account() | found
             if not address.name:
                 # Of PATH, only the program that it finds counts.
                 program = os.path.realpath(shutil.which(address.command[0]) or "")
@@ -59,6 +61,15 @@ class Surroundings(msgspec.Struct, frozen=True):
             return []
         differing = {name for name, _ in set(self.digests) ^ set(about["surroundings"].items())}
         return sorted(name for name in differing if not _matches(name, self.may_differ))
+
+
+def _account() -> dict[str, str]:
+    """What programs take these variables for when they are unset, as some launchers leave them."""
+    try:
+        user = pwd.getpwuid(os.getuid())
+    except KeyError:
+        return {}
+    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
