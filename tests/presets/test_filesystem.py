@@ -87,7 +87,8 @@ def test_a_write_with_no_undo_says_so_first_and_is_left_standing(files, folder, 
 
 
 def test_an_edit_says_that_it_changes_line_endings(files, folder):
-    (folder / "it").write_bytes(b"cafe\r\none\r\n")
+    # It is too large to record, so the edit asks.
+    (folder / "it").write_bytes(b"cafe\r\none\r\n" + b"a\r\n" * 5 + b"\x01" * 200_000)
     request = files.ask("edit_file", path="it", edits=swap("one", "two"))
     assert "Every CRLF in the file becomes LF." in request.diff and "-one\n+two\n" in request.diff
 
