@@ -17,16 +17,18 @@ from sagas.core.journal import Payload
 from sagas.core.nodes import Keep
 from sagas.core.plan import Declaration, PlanDocument, RunPlan, SessionTerms
 from sagas.core.state import State
-from sagas.guard import wording
+from sagas.guard import changes, wording
 from sagas.guard.settings import GuardSettings, plain_name
 from sagas.guard.turns import Turns
 from sagas.guard.waiting import Place, can_be_sent_again, identity
 from sagas.guard.worker import SessionWorker
+from sagas.reports.build import ReportBuilder
 from sagas.store.redis.guard_index import GuardIndex
 
 Then = Sequence[Callable[[State], Command]]
 
 _MOST_EARLIER = 3
+_MOST_SEARCHED = 20
 
 
 class Paused(Exception):
@@ -132,6 +134,7 @@ class ClientSessions:
                 "server": address.described,
                 "mode": settings.rules.mode,
                 "saga": settings.saga,
+                "surroundings": dict(settings.surroundings.digests),
             }
             self._run_id = self._engine.start(
                 plan,
@@ -186,12 +189,34 @@ class ClientSessions:
             for run_id in self._engine.insist(partial(self._index.sessions, status)):
                 if not (held := self.worker.left_held(self.worker.refresh(run_id))):
                     continue
-                builder = self.worker.read(run_id)
+                if not self._has_same_data(builder := self.worker.read(run_id)):
+                    continue
                 state, now = builder.state, self.worker.now(builder.state)
                 for step_id in held:
                     same = identity(builder.value(state.step(step_id).given)) == call
                     if same and can_be_sent_again(state, step_id, now):
                         yield Place(run_id, step_id)
+
+    def _has_same_data(self, builder: ReportBuilder) -> bool:
+        return not self.settings.surroundings.differences(builder.value(builder.state.header.input))
+
+    def left_by_others(self) -> list[str]:
+        """Describe what other guards have done to this server's data, newest session first."""
+        saga, sagas = self.settings.address.saga, self.settings.invocation
+        newest = self._engine.insist(partial(self._engine.store.page, None, saga, None))
+        others, found = [each for each in newest if each not in self.run_ids], list[list[str]]()
+        for number, run_id in enumerate(others):
+            if number == _MOST_SEARCHED or len(found) == _MOST_EARLIER:
+                found.append([f"Older sessions may have changes in effect too: {sagas} ls"])
+                break
+            with suppress(NotFound):
+                builder = self.worker.read(run_id)
+                if builder.state.header.redacted or not self._has_same_data(builder):
+                    continue
+                left = [c for c in changes.standing(builder) if c[:2] not in self.taken_over]
+                if lines := wording.left_by_another(builder, left, sagas):
+                    found.append(lines)
+        return [line for lines in found for line in lines]
 
     def left_unconfirmed(self) -> Iterator[str]:
         """Describe the unconfirmed calls that ended earlier sessions, since clients retry them."""

@@ -172,7 +172,8 @@ def needs_approval(tool: str, details: list[str], run: Run, request: str, second
 
 
 def change(each: Change) -> str:
-    remark = "" if each.has_undo else " (it can't be undone)"
+    lasting = " (it may have taken effect)" if each.in_doubt else " (it can't be undone)"
+    remark = "" if each.has_undo else lasting
     return f"{quoted(each.tool)} {quoted(each.arguments, 200)}{remark}"
 
 
@@ -221,6 +222,16 @@ def left_parked(builder: ReportBuilder, sagas: str) -> list[str]:
         f"An earlier session waits for a person: {sagas} why {builder.state.header.key}",
         *_listed(builder, "Unknown there, and may have taken effect:", "unknown"),
         *_remaining(builder, "Standing there:"),
+    ]
+
+
+def left_by_another(builder: ReportBuilder, left: Sequence[Change], sagas: str) -> list[str]:
+    if not (lines := _changes("In effect there, newest first:", left[::-1]) + doubtful(builder)):
+        return []
+    return [
+        "Another guard, such as one from before a restart, made changes that these tools can't "
+        f"undo. The user can see them with: {sagas} show {builder.state.header.key}",
+        *lines,
     ]
 
 

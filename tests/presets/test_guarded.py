@@ -24,9 +24,11 @@ def guard(post, folder, *flags, **options):
 
 
 async def undo_200(post, client, make_call, read):
-    chance, start = random.Random(19), read()
-    for _ in range(200):
-        result = await client.call_tool(*make_call(chance))
+    chance, start, changes = random.Random(19), read(), 0
+    while changes < 200:
+        tool, arguments = make_call(chance)
+        changes += not arguments.get("dryRun")
+        result = await client.call_tool(tool, arguments)
         assert not result.is_error, text(result)
     assert read() != start
     [run] = post.runs()
@@ -95,4 +97,30 @@ def test_half_an_emoji_is_said_to_have_no_undo(post, folder):
         arguments = {"path": "bom.txt", "content": "\ud83d"}
         reply = request("tools/call", name="write_file", arguments=arguments)
     assert "half a surrogate pair" in reply["result"]["content"][0]["text"]
+    assert tree(folder) == start
+
+
+async def test_an_edit_of_a_file_that_is_not_utf8_is_refused(post, folder):
+    large, edit = b"x" * 99 + b"\n", {"path": "it", "edits": [{"oldText": "Bob", "newText": "Al"}]}
+    async with guard(post, folder, "--mode=log") as client:
+        for data in (b"Jos\xe9\nBob", "Bob".encode("utf-16"), b"\xe9" + large * 43_000 + b"Bob"):
+            (folder / "it").write_bytes(data)
+            said = text(await client.call_tool("edit_file", edit))
+            assert "not UTF-8" in said and (folder / "it").read_bytes() == data
+        (folder / "it").write_bytes(large * 43_000 + b"Bob")
+        assert not (await client.call_tool("edit_file", edit)).is_error
+    assert (folder / "it").read_bytes().endswith(b"\nAl")
+
+
+@pytest.mark.parametrize("rule", ["--deny=move_file", "--deny=read_*"])
+async def test_a_dry_run_is_a_read_unless_reads_are_restricted(post, folder, rule):
+    edit, start = (
+        {"path": "unended.txt", "edits": [{"oldText": "two", "newText": "2"}]},
+        tree(folder),
+    )
+    async with guard(post, folder, "--tools", rule) as client:
+        said = text(await client.call_tool("edit_file", edit | {"dryRun": True}))
+        assert ("-two" in said) == ("sagas approve" not in said) == (rule == "--deny=move_file")
+        assert text(await client.call_tool("sagas_changes")) == "No change is in effect."
+        assert (await client.call_tool("edit_file", edit | {"dryRun": "false"})).is_error
     assert tree(folder) == start
