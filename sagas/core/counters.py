@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from sagas.core import events as e
 from sagas.core.decide.answers import BY_CHILD, BY_PROBE
 from sagas.core.enums import DO, READONLY, UNDO_FAILURES, Operation, Outcome, ReasonCode, Status
-from sagas.core.limits import FORMAT
 from sagas.core.state import Hold, State
 
 UNKNOWN = "unknown"
@@ -48,8 +47,6 @@ def over(wait: str) -> str:
 
 def waits(before: State | None, after: State, changed: Collection[str]) -> list[str]:
     """A counter for each wait that begins or ends. Their difference needs no index of the runs."""
-    if after.header.format == FORMAT:
-        return []
     was, now = _waits(before, changed) if before else {}, _waits(after, changed)
     if not (was or now):
         return []

@@ -94,7 +94,7 @@ come in them all. With "leave", it leaves them, and each run whose turn that bri
 """
 
 
-class Commit(Struct, frozen=True, kw_only=True):
+class Commit(Struct, kw_only=True):
     """A change to a run, which applies only if that is still at `revision` and `previous_head`."""
 
     run_id: str

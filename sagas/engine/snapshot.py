@@ -245,26 +245,19 @@ def build_commit(
     for number in range(before.added if before else 0, header.added):
         stored[addition_name(number)] = after.plan.additions[number].encoded()
     held, holds = _leases(snapshot.state) if snapshot else {}, _leases(after)
-    return replace(
-        commit,
-        entry=entry,
-        head=head,
-        header=_encode(header),
-        active=header.active,
-        steps=changed,
-        payloads=stored,
-        format=header.format,
-        previous_status=str(before.status) if before else "",
-        status=str(header.status),
-        leases={name: until - header.skew for name, until in holds.items() if name not in held},
-        ended_leases=[*ended_polls, *(name for name in held if name not in holds)],
-        calls={} if is_plain else _answerable_calls(namespace, draft),
-        new_run=new_run,
-        replicate=replicate,
-        counts=counts(after, events) + waits(snapshot.state if snapshot else None, after, changed),
-        erase=erase,
-        to_archive=header.status.ended or bool(before and before.status.ended),
-        # Each of a session's callers waits for an operation of its own.
-        settles=header.status.settled or bool(header.open and before and before.active[1:]),
-        recent=_recent(snapshot, changed, stored),
-    )
+    commit.entry, commit.head, commit.header = entry, head, _encode(header)
+    commit.active, commit.steps, commit.payloads = header.active, changed, stored
+    commit.format, commit.status = header.format, str(header.status)
+    commit.previous_status = str(before.status) if before else ""
+    commit.leases = {name: end - header.skew for name, end in holds.items() if name not in held}
+    commit.ended_leases = ended_polls + [name for name in held if name not in holds]
+    commit.new_run, commit.replicate, commit.erase = new_run, replicate, erase
+    commit.counts = counts(after, events)
+    if not is_plain:
+        commit.calls = _answerable_calls(namespace, draft)
+        commit.counts = [*commit.counts, *waits(snapshot and snapshot.state, after, changed)]
+    commit.to_archive = header.status.ended or bool(before and before.status.ended)
+    # Each of a session's callers waits for an operation of its own.
+    commit.settles = header.status.settled or bool(header.open and before and before.active[1:])
+    commit.recent = _recent(snapshot, changed, stored)
+    return commit
