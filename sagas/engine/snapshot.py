@@ -255,7 +255,8 @@ def build_commit(
     commit.counts = counts(after, events)
     if not is_plain:
         commit.calls = _answerable_calls(namespace, draft)
-        commit.counts = [*commit.counts, *waits(snapshot and snapshot.state, after, changed)]
+        began_or_ended = waits(snapshot.state if snapshot else None, after, changed)
+        commit.counts = [*commit.counts, *began_or_ended]
     commit.to_archive = header.status.ended or bool(before and before.status.ended)
     # Each of a session's callers waits for an operation of its own.
     commit.settles = header.status.settled or bool(header.open and before and before.active[1:])
