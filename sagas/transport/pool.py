@@ -155,6 +155,10 @@ class AsyncPool(BasePool):
         try:
             self._report(job, "callback", self._call(job))
         except BaseException as error:
+            # Such as the result backend's. A call's own might quote a secret.
+            if isinstance(error, Exception) and not job.is_call:
+                self._report(job, "error_callback", ExceptionInfo())
+                return
             try:
                 raise WorkerLostError(f"the task raised {type(error).__name__}") from None
             except WorkerLostError:
@@ -188,11 +192,22 @@ class AsyncPool(BasePool):
             return self._admit()
 
     def _finish(self, job: Job) -> None:
-        was_full = len(self._running) >= self.limit
-        self._begin(ready := self._release(job))
-        # Otherwise the consumer has nothing to acknowledge or fetch, and `_watch` wakes it soon.
-        if ready or was_full or not job.is_call:
+        with self._lock:
+            was_full = len(self._running) >= self.limit
+            self._running.discard(job)
+            self._in_threads.discard(job)
+        if not self.wake_consumer:
+            self._fill()
+        # Otherwise the consumer has nothing to begin or fetch, and `_watch` wakes it soon.
+        elif self.waiting or was_full or not job.is_call:
             self._wake()
+
+    def _fill(self) -> None:
+        """Begin the tasks that wait. That is the consumer's job, since it may be shutting down."""
+        if self.waiting and not (self._closed or is_cold_shutdown()):
+            with self._lock:
+                ready = self._admit()
+            self._begin(ready)
 
     def _tell(self, job: Job, callback: str, *args: Any) -> None:
         """Have the consumer's thread call one of Celery's callbacks, as it does on prefork.
@@ -214,6 +229,7 @@ class AsyncPool(BasePool):
             # A cold shutdown's signal handler may have come in between, and emptied it.
             if self._callbacks:
                 self._callbacks.popleft()()
+        self._fill()
 
     def _watch(self) -> None:
         """Enforce the threads' time limits, and look out for a step that blocks the loop."""

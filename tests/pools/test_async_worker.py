@@ -131,6 +131,23 @@ def test_a_cold_shutdown_stops_the_calls_and_reports_them_in_doubt(tmp_path):
         assert any(errand.id.encode() in each for each in yard.redis.lrange("celery", 0, -1))
 
 
+def test_a_cold_shutdown_begins_no_task_that_was_waiting(tmp_path):
+    with open_yard(tmp_path, conf={"worker_soft_shutdown_timeout": 1.5}) as yard:
+        yard.employ("-c", "20")
+        for _ in range(20):
+            yard.start("blind", "gate")
+        yard.until_at("gate", 20)
+        waiting = [yard.start("blind", "later") for _ in range(10)]
+        yard.until(lambda: yard.pool()["waiting"] == 10)
+        os.kill(yard.processes.pid("w"), signal.SIGQUIT)
+        # The slots come free while the worker is in its signal handler.
+        yard.processes.until_logged("w", "Initiating Soft Shutdown")
+        yard.open("gate")
+        yard.until_exit()
+        assert [run.report().steps[0].attempts for run in waiting] == [0] * 10
+        assert (yard.redis.llen("celery"), yard.ledger().get("at:later")) == (10, None)
+
+
 def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
     pidfile = tmp_path / "pid"
     flags = ["--detach", f"--pidfile={pidfile}", f"--logfile={tmp_path}/w.log", "-n", "w@depot"]
