@@ -9,7 +9,7 @@ import selectors
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
@@ -130,8 +130,14 @@ def take_more(channel: Any, most: int) -> None:
     connection = channel.client.connection
     connection.send_command("LMPOP", len(lists), *lists, "RIGHT", "COUNT", most)
     name, items = connection.read_response() or (b"", ())
-    for item in items:
+
+    def deliver(item: bytes) -> None:
         channel.connection._deliver(json.loads(item.decode()), lists[name])
+
+    # These have left the broker, so an error in one is raised only once all have had their turn.
+    with ExitStack() as deliveries:
+        for item in reversed(items):
+            deliveries.callback(deliver, item)
 
 
 class RefusesWhenClosed(Mixin):  # type: ignore[misc]

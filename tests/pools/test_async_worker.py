@@ -98,6 +98,17 @@ def test_bulk_intake_keeps_priorities_and_gives_each_queue_its_turn(tmp_path, br
         assert ("one at a time" in yard.processes.log("w")) == (broker != "prefixed")
 
 
+def test_a_message_that_cannot_be_read_costs_none_that_were_fetched_with_it(tmp_path):
+    with open_yard(tmp_path, dedicated=True) as yard:
+        for number in range(10):
+            yard.send("mark", "done", str(number), ignore_result=True)
+            if number == 3:
+                yard.redis.lpush("celery", "not JSON")
+        # It ends the worker, as it does on any pool.
+        subprocess.run([*COMMAND, "worker", *QUIET], env=yard.env, timeout=PATIENCE, check=False)
+        assert len(yard.ledger().get("done", ())) + yard.redis.llen("celery") == 10
+
+
 def test_a_warm_shutdown_finishes_what_has_begun_and_gives_the_rest_back(tmp_path):
     with open_yard(tmp_path) as yard:
         yard.employ("--threads=3", "--autoscale=20,0")
