@@ -1,7 +1,7 @@
 """Django keeps its database connections by thread, and the tasks on an event loop share one.
 
 A signal handler may set a connection up for its task, as when it chooses a tenant's schema. So each
-such task takes the connections away as it begins, and lends them to the thread of its queries.
+such task takes the connections away while it waits, and lends them to the thread of its queries.
 """
 
 import sys
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from sagas.engine.yielding import can_yield
+from sagas.engine.yielding import around_waits, can_yield
 
 _taken: ContextVar[Sequence[Any]] = ContextVar("sagas_django_connections", default=())
 
@@ -25,17 +25,28 @@ def close_django_connections() -> None:
 
 @contextmanager
 def kept_for_this_task() -> Iterator[None]:
-    """Enter it after `task_prerun`, before the task first yields."""
+    """Enter it around the whole task, with its signal handlers."""
     if "django.db" not in sys.modules or not can_yield():
         yield
         return
-    token = _taken.set(taken := _take())
+    taken: list[Any] = []
+
+    @contextmanager
+    def away() -> Iterator[None]:
+        taken[:] = _take()
+        try:
+            yield
+        finally:
+            _drop()
+            _put(taken)
+
+    token = _taken.set(taken)
     try:
-        yield
+        with around_waits(away):
+            yield
     finally:
         _taken.reset(token)
-        # For the handlers of `task_postrun`.
-        _put(taken)
+        _drop()
 
 
 def of_this_task() -> Sequence[Any]:
@@ -45,16 +56,21 @@ def of_this_task() -> Sequence[Any]:
 @contextmanager
 def using(connections: Sequence[Any]) -> Iterator[None]:
     """Make these the connections of this thread, and close them afterwards."""
+    connections = [*connections]
     for each in connections:
         each.inc_thread_sharing()
     _put(connections)
     try:
         yield
     finally:
-        close_django_connections()
-        _take()
+        _drop()
         for each in connections:
             each.dec_thread_sharing()
+
+
+def _drop() -> None:
+    close_django_connections()
+    _take()
 
 
 def _take() -> list[Any]:

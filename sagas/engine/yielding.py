@@ -7,9 +7,9 @@ time with `sleep`, and for anything else with `off_loop`. Outside such a greenle
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, copy_context
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -34,6 +34,7 @@ class _Here(threading.local):
     def __init__(self) -> None:
         self.spare: list[greenlet] = []
         """A new greenlet costs a mapping of memory, so those that have finished are kept."""
+        self.around_waits: dict[greenlet, Callable[[], AbstractContextManager[None]]] = {}
 
 
 _here = _Here()
@@ -58,7 +59,21 @@ def _resume(loop: Loop, paused: greenlet, value: object = None) -> None:
 
 def _yield() -> Any:
     assert _here.running
+    if _here.around_waits and (around := _here.around_waits.get(getcurrent())):
+        with around():
+            return _here.running[1].switch()
     return _here.running[1].switch()
+
+
+@contextmanager
+def around_waits(around: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Until the block ends, each wait of this greenlet's happens inside `around()`."""
+    registered, current = _here.around_waits, getcurrent()
+    registered[current] = around
+    try:
+        yield
+    finally:
+        del registered[current]
 
 
 def spawn(loop: Loop, function: Callable[[], object], context: Context) -> None:

@@ -26,6 +26,7 @@ from celery.exceptions import SoftTimeLimitExceeded, WorkerLostError
 from celery.worker import state
 
 from sagas.engine import yielding
+from sagas.engine.django_connections import kept_for_this_task
 from sagas.engine.event_loop import shared_loop
 from sagas.engine.stopping import STOPPER, Stopper, TaskStopped
 from sagas.transport import compat
@@ -168,7 +169,8 @@ class AsyncPool(BasePool):
             # Only the step's own function is interrupted, so that its outcome is always stored.
             # Its time limit is its timeout: a hard one would free the slot of a call that goes on.
             STOPPER.set(job.stopper)
-            return job.run()
+            with kept_for_this_task():
+                return job.run()
         now, defaults = time.monotonic(), self.options
         for name in ("soft_timeout", "timeout"):
             job.options[name] = job.options[name] or defaults.get(name) or math.inf

@@ -15,7 +15,7 @@ from sagas.core.enums import Outcome
 from sagas.core.errors import InvalidPlan
 from sagas.core.messages import AlertMessage, CallMessage, Message
 from sagas.engine.call import CallResult, describe_error
-from sagas.engine.django_connections import close_django_connections, kept_for_this_task
+from sagas.engine.django_connections import close_django_connections
 from sagas.engine.executor import Executor
 from sagas.engine.masking import Masking
 from sagas.engine.ports import SendReceipt
@@ -146,7 +146,7 @@ class Tasks:
 
         def task(self: Any, *body: Any) -> Any:
             try:
-                with task_context.share_with_async_code(self), kept_for_this_task():
+                with task_context.share_with_async_code(self):
                     return run(self, body)
             except AttemptFailed:
                 raise

@@ -46,6 +46,12 @@ def test_async_steps_that_run_together_each_have_the_connection_of_their_own_tas
     assert [run.wait(PATIENCE).result for run in inn.start("own_connection", 3)] == [True] * 3
 
 
+@on("threads", "sagas")
+def test_an_approval_rule_and_a_validator_have_the_connection_of_their_own_task(inn):
+    reports = [run.wait(PATIENCE) for run in inn.start("ruled", 10)]
+    assert [(report.status, report.result) for report in reports] == [("completed", True)] * 10
+
+
 @everywhere
 def test_the_loop_outlives_an_exit_in_a_child_task_or_a_callback(inn):
     assert [inn.result("unruly") for _ in range(2)] == [1, 1]

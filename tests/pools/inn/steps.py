@@ -4,11 +4,13 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import Annotated
 
 from asgiref.sync import async_to_sync, sync_to_async
 from celery import current_task
 from django.db import connection
 from django.utils import timezone
+from pydantic import AfterValidator
 
 from inn.app import app, greet, note, provider, shop
 from inn.mail import confirm, mail
@@ -94,6 +96,23 @@ async def own_connection(ctx: Ctx) -> bool:
     return await sync_to_async(lambda: connection.chosen_for)() == current_task.request.id
 
 
+def is_anothers_connection() -> bool:
+    query()
+    return getattr(connection, "chosen_for", None) != current_task.request.id
+
+
+def is_own_connection(_: bool) -> bool:
+    return not is_anothers_connection()
+
+
+@shop.pivot("ruled", **ONCE)
+async def ruled(ctx: Ctx) -> Annotated[bool, AfterValidator(is_own_connection)]:
+    await sync_to_async(query)()
+    return False
+
+
+ruled.approval()(is_anothers_connection)
+saga("ruled", ruled)
 loops = set()
 
 
