@@ -18,6 +18,7 @@ import redis
 from msgspec.structs import replace
 
 from sagas.core.errors import NotDurable, StoreUnavailable
+from sagas.engine.background_work import errors_behind
 from sagas.engine.ports import Commit, CommitResult, NotReplicated, Renewal
 from sagas.engine.yielding import in_greenlet
 from sagas.store.redis import durability, round_trips
@@ -206,6 +207,27 @@ def test_when_a_trips_reply_is_lost_each_commit_is_made_once(
     assert all(are_stored(store, commits))
     assert in_greenlets(calls) == [COMMITTED] * 5
     assert all(are_stored(store, commits))
+
+
+@pytest.mark.parametrize("shared", ["trip", "check"])
+def test_a_failure_that_callers_share_shows_none_the_error_that_another_was_handling(
+    linked: tuple[Link, RedisStore], shared: str
+) -> None:
+    link, store = linked
+    calls = committing(store, next_commits(store, 5))
+
+    def while_handling(number: int) -> None:
+        try:
+            raise PermissionError(f"the token of tenant {number}")
+        except PermissionError:
+            calls[number]() if shared == "trip" else store.watch.check()
+
+    link.silence()
+    errors = in_greenlets([partial(while_handling, number) for number in range(5)])
+    for number, error in enumerate(errors):
+        assert isinstance(error, StoreUnavailable)
+        seen = {str(each) for each in errors_behind(error) if isinstance(each, PermissionError)}
+        assert seen == {f"the token of tenant {number}"}
 
 
 def test_on_a_silent_link_a_long_queue_does_not_time_out_in_turns(

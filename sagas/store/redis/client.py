@@ -11,6 +11,7 @@ import redis
 from sagas.core.errors import StoreUnavailable
 from sagas.engine.elapsed import elapsed
 from sagas.engine.ports import NotReplicated
+from sagas.engine.shared_call import own_copy
 from sagas.engine.yielding import off_loop
 from sagas.store.redis.cluster import Redirected, Shard
 from sagas.store.redis.connection import locate, open_client
@@ -204,7 +205,7 @@ class StoreClient:
             return reply
         if isinstance(confirmed, Exception):
             # As after a lost reply, the engine sends this commit again, to whoever is master then.
-            raise confirmed
+            raise own_copy(confirmed)
         if confirmed < self.min_replicas:
             raise NotReplicated(
                 f"the store at {self.address} took the change, but only {confirmed} of "

@@ -18,6 +18,7 @@ from hiredis import pack_command
 
 from sagas.engine.elapsed import elapsed
 from sagas.engine.forks import PerProcess
+from sagas.engine.shared_call import own_copy
 from sagas.engine.yielding import Pause, can_yield, wake
 from sagas.store.redis.connection import take_connection
 
@@ -142,7 +143,7 @@ class RoundTrips:
                     group += _take_waiting(line)
                 # A commit may be sent again, so each caller deals with this as with its own.
                 for request in group:
-                    request.error = error
+                    request.error = own_copy(error)
             line.left_at = math.inf
             line.under_way.difference_update(group)
             wake([request.pause for request in group])
