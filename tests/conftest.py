@@ -35,7 +35,12 @@ class _Loggers(dict):
 logging.root.manager.loggerDict = _Loggers(logging.root.manager.loggerDict)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "soak: it takes long, so it runs only with --soak")
+
+
 def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="Run only the tests that take long.")
     parser.addoption(
         "--without",
         action="append",
@@ -59,12 +64,16 @@ def pytest_runtest_call(item):
         raise
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     def rank(item):
         folder = item.path.parent.name
         return SLOWEST.index(folder) if folder in SLOWEST else len(SLOWEST)
 
-    items.sort(key=rank)
+    def is_wanted(item):
+        return bool(item.get_closest_marker("soak")) == config.getoption("soak")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = sorted(filter(is_wanted, items), key=rank)
 
 
 def pytest_collection_finish():

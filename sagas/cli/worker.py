@@ -13,6 +13,7 @@ from sagas.cli.target import Target
     show_default=True,
     help="How many plain steps and other tasks may run at once.",
 )
+@click.option("--json", is_flag=True, expose_value=False, help="Print a failure to start as JSON.")
 @click.argument("flags", nargs=-1, type=click.UNPROCESSED)
 @click.pass_obj
 def worker(target: Target, threads: int, flags: tuple[str, ...]) -> int:

@@ -294,7 +294,7 @@ class Engine:
                 if asked.heard_at - asked_at >= FRESH_SECONDS:
                     return asked
                 self._time = asked
-        return self._time.at(self.host.monotonic())
+        return self._time.at(self.host.monotonic(), self.host.drift)
 
     def _take_carried_time(self, patience: float) -> None:
         before, carried = self.host.monotonic(), self.insist(self.store.carried_time, patience)

@@ -298,6 +298,9 @@ Packer = Callable[[Message, SendReceipt], BrokerMessage | None]
 class Host:
     """This process's clock, sleep and random bytes. Tests replace it with virtual ones."""
 
+    drift = 0.001
+    """By what share this clock and the store's may run apart."""
+
     def monotonic(self) -> float:
         """The store's time is carried on by this, so it must not stop while the machine sleeps."""
         return elapsed()

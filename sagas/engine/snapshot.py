@@ -32,8 +32,6 @@ _encode = msgspec.json.Encoder().encode
 FRESH_SECONDS = 0.05
 CARRIED_SECONDS = 1.0
 """For how long a quick reading of the store's clock may be carried on by this process's own."""
-# Two clocks may drift apart by a thousandth, and a carried time must never be ahead.
-_SLOWED = 0.999
 _SMALL_PAYLOAD_BYTES = 2_048
 _MOST_RECENT = 8
 
@@ -45,14 +43,13 @@ class TimeReading(NamedTuple):
     asked_at: float
     heard_at: float
 
-    def at(self, monotonic: float) -> "TimeReading":
-        """The same reading, as if it had been made that much later."""
-        passed = max(int((monotonic - self.heard_at) * 1000 * _SLOWED), 0)
+    def at(self, monotonic: float, drift: float) -> "TimeReading":
+        """The same reading, as if it had been made that much later. It is never ahead."""
+        slowed = 1 - drift
+        passed = max(int(round((monotonic - self.heard_at) * 1000 * slowed, 2)), 0)
         time, seconds = Time(self.time.now + passed, self.time.skew), passed / 1000
         # The bounds part by what the clocks may have drifted, or a further carry would add it back.
-        return TimeReading(
-            time, self.asked_at + seconds * _SLOWED, self.heard_at + seconds / _SLOWED
-        )
+        return TimeReading(time, self.asked_at + seconds * slowed, self.heard_at + seconds / slowed)
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -243,6 +243,8 @@ class _StoreProxy:
 
 
 class _SimulatedHost(Host):
+    drift = 0.0
+
     def __init__(self, clock: Scheduler, seed: int) -> None:
         self._clock, self._random = clock, random.Random(seed)
 

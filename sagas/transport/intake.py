@@ -62,7 +62,8 @@ class _Intake:
 
     def _read_many(self, **options: Any) -> Any:
         found, room = self._read_one(**options), self._channel.qos.can_consume_max_estimate()
-        if room != 0 and self._channel.qos.can_consume():
+        # Even if the pool now has enough, or the queues would not get equal shares.
+        if room != 0:
             try:
                 compat.take_more(self._channel, min(room or _AT_ONCE, _AT_ONCE))
             except redis.ResponseError as error:

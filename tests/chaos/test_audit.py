@@ -4,6 +4,7 @@ import copy
 from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
+from itertools import dropwhile
 
 import pytest
 import redis
@@ -112,8 +113,9 @@ def test_an_honest_run_passes_and_the_operator_went_by_the_ledger(evidence, note
     assert violations(evidence, notes, SETTINGS) == []
     histories = {history.report.key: history for history in evidence.histories.values()}
     for order, landed in (("dropped", True), ("errored", False)):
-        answers = [e.data["landed"] for e in histories[order].journal if e.type == "resolved"]
-        assert answers[0] is landed
+        # The freeze of another order may first have caught this one's call on the same worker.
+        since = dropwhile(lambda e: e.data.get("outcome") != "unknown", histories[order].journal)
+        assert next(e.data["landed"] for e in since if e.type == "resolved") is landed
         assert histories[order].report.status is Status.COMPLETED
     for order in ("denied", "cancelled", "declined", "void-refused"):
         assert histories[order].report.status is Status.COMPENSATED

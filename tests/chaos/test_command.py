@@ -88,6 +88,7 @@ def test_a_redis_that_forgets_its_last_second_causes_no_repeat(tmp_path):
     assert summary["parked"].get("writes_lost") or summary["forgotten_starts"]
 
 
+@pytest.mark.soak
 def test_a_worker_that_exits_unasked_fails_the_run_and_its_logs_are_kept(tmp_path):
     with chaos(tmp_path, "--runs=20", "--window=1", "--workers=2", *NO_BLOWS) as process:
         assert "runs ended" in process.stderr.readline()

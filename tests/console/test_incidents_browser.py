@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from redis import Redis
 
 from sagas.admin.stats import stats
@@ -16,6 +17,7 @@ from tests.console.callers import by_cookie
 RUNS = 1_000
 
 
+@pytest.mark.soak
 def test_a_thousand_runs_of_one_outage_go_again_in_four_clicks(page, server, tmp_path, monkeypatch):
     monkeypatch.setattr(desk, "PATIENCE", 300)
     page.set_default_timeout(300_000)

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from sagas import Accepted, Ctx, Landed
 from sagas.engine.keeper import Keeper
 from sagas.store.redis.local import LocalRedis
@@ -11,6 +13,7 @@ from tests.archive.site import Site
 POLLS = 1000
 
 
+@pytest.mark.soak
 def test_a_thousand_polls_add_under_20_kb(tmp_path):
     with (
         LocalRedis(tmp_path / "redis") as server,

@@ -31,6 +31,7 @@ def test_it_is_measured_beside_the_chain_and_its_undos_are_counted(bench):
     assert {name: each["undos"] for name, each in speed["unwind"]["medians"].items()} == {"bulk": 8}
 
 
+@pytest.mark.soak
 def test_every_other_target_gets_a_verdict(bench, monkeypatch):
     monkeypatch.setattr(scaling, "MANY_WORKERS", 2)
     flags = ("--only=handoff", "--backlog=1", "--steps=10", "--runs=12", "--run-steps=1", "--json")
@@ -63,6 +64,7 @@ def test_workflows_get_their_verdicts(bench):
     assert "in a workflow of 20 steps against 10" in "\n".join(tables.lines(found))
 
 
+@pytest.mark.soak
 def test_long_running_work_gets_its_verdicts(bench):
     flags = ("--only=handoff", "--backlog=2", "--children=3", "--runs=12", "--json")
     found = json.loads(bench("--parts=children,accepted", *flags).stdout)

@@ -57,6 +57,7 @@ def test_a_wheel_of_what_the_dockerfile_copies_runs_the_demo(checkout, venv, tmp
     assert said.endswith("Every report agrees with the ledger.\n")
 
 
+@pytest.mark.soak
 def test_pip_install_from_git_runs_the_demo(checkout, venv, tmp_path):
     uv_pip("install", venv, "-c", "ops/requirements.txt", "-r", "pyproject.toml", cwd=checkout)
     install = ("pip", f"--python={venv}", "install", "--quiet", "--no-compile")

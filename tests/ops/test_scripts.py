@@ -34,6 +34,7 @@ def program(path, text):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.soak
 def test_ops_demo_needs_only_python(checkout, bare_path, tmp_path):
     (bare_path / "python3").symlink_to(os.path.realpath(sys.executable))
     env = {"PATH": str(bare_path), "PYTHON": "", "PIP_COMPILE": "0"}

@@ -11,13 +11,13 @@ bug = BUGS.wrap
 
 
 @bug("carry a reading on from when it was asked for", TimeReading.at)
-def _(real, reading, monotonic):
-    return real(reading._replace(heard_at=reading.asked_at), monotonic)
+def _(real, reading, monotonic, drift):
+    return real(reading._replace(heard_at=reading.asked_at), monotonic, drift)
 
 
 @bug("carry a reading on with no room for drift", TimeReading.at)
-def _(real, reading, monotonic):
-    return real(reading, monotonic + (monotonic - reading.heard_at) / 500)
+def _(real, reading, monotonic, drift):
+    return real(reading, monotonic + (monotonic - reading.heard_at) / 500, drift)
 
 
 @bug("take a slow reading for a quick one", Engine._reading)
@@ -29,7 +29,11 @@ def _(real, engine, *args, **kwargs):
 @bug("carry a reading past a jump", Engine.moved_on)
 def _(real, engine, snapshot):
     moved = real(engine, snapshot)
-    reading = engine._time.at(engine.host.monotonic()) if engine._time.time.now else None
+    reading = (
+        engine._time.at(engine.host.monotonic(), engine.host.drift)
+        if engine._time.time.now
+        else None
+    )
     if moved is None and reading and reading.time.skew != snapshot.stored.skew:
         return snapshot.as_of(reading)
     return moved

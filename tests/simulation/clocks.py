@@ -4,7 +4,7 @@ import random
 from collections import deque
 
 from sagas.core import events as e
-from sagas.engine.ports import CarriedTime
+from sagas.engine.ports import CarriedTime, Host
 from tests.simulation.kinds import RANGE
 
 # A reading may be this far behind: `FRESH_SECONDS`, and what is lost to rounding.
@@ -31,6 +31,7 @@ class Clocks:
             self._moved_on = lambda snapshot: snapshot.at(engine.host.monotonic())
         else:
             rate, began = rng.choice([0.999, 1, 1.001]), self.clock.now
+            engine.host.drift = Host.drift
             engine.host.monotonic = lambda: (self.clock.now - began) * rate / 1000
             self.world.memory.carried_time = self._carried_time
 

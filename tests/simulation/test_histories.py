@@ -27,6 +27,7 @@ RARE_ROWS = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.soak
 def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
     totals = Counter()
     for seed in chain(seeds(2500, KINDS.keys() - LONG_RUNNING), seeds(620, LONG_RUNNING)):
@@ -42,6 +43,12 @@ def test_thousands_of_histories_keep_every_promise_and_reach_every_event():
         assert totals[f"reason {code}"]
     assert ROWS - totals.keys() == RARE_ROWS
     assert totals["late landings"] > 100
+
+
+def test_histories_of_every_kind_keep_every_promise():
+    for seed in seeds(600):
+        _, story, _ = check(seed)
+        assert story is None, story
 
 
 def test_histories_whose_workers_carry_the_clock_keep_every_promise():

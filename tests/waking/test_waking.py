@@ -13,6 +13,7 @@ import redis
 
 from sagas import Client, Step, WaitTimeout
 from sagas.api import waiting
+from sagas.engine.yielding import off_loop
 from sagas.store.redis import wakeups
 from sagas.store.redis.local import LOOPBACK, LocalRedis
 from tests.api.bank import QUEUES, Bank, Payment
@@ -173,7 +174,8 @@ def test_a_wait_that_is_given_up_unsubscribes(bank, monkeypatch, ending):
     run, release = bank.transfer.start(SMALL), threading.Event()
     staying = run._backend.wakeups.watch("another")
     held = ending == "cancelled looking"
-    calls = spy(monkeypatch, run, lambda name: held and name == "status" and release.wait(PATIENCE))
+    hold = off_loop(lambda: release.wait(PATIENCE))
+    calls = spy(monkeypatch, run, lambda name: held and name == "status" and hold())
 
     async def give_up():
         wait = asyncio.create_task(run.aio.wait(0.05 if ending == "timeout" else LIMIT))

@@ -36,6 +36,7 @@ def test_a_limit_of_five_is_never_passed_through_kills(site, order):
     assert max(accumulate(1 if each.action == AUTHORISE else -1 for each in effects)) == LIMIT
 
 
+@pytest.mark.soak
 def test_one_bulk_retry_repairs_a_thousand_errors_before_the_call(site, order):
     site.employ()
     orders = [f"{order}-{number}" for number in range(1000)]
