@@ -138,8 +138,13 @@ class Depot:
         def mark(subject, what):
             self.write(subject, what)
 
-        @task(bind=True, acks_late=True)
+        def on_retry(task, *_):
+            self.open(f"{task.request.id}-{task.request.retries + 1}")
+
+        @task(bind=True, acks_late=True, on_retry=on_retry)
         def flaky(task):
+            # Celery sends a retry before it stores RETRY, which could overwrite the next result.
+            self._wait(task.request.retries and f"{task.request.id}-{task.request.retries}")
             if task.request.retries < 2:
                 raise task.retry(countdown=0)
             return task.request.retries
