@@ -8,9 +8,10 @@ from celery import Celery
 
 from sagas import Client, InvalidPlan, Sagas, StoreUnavailable
 from sagas.admin.namespace import run_keeper
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from tests.api.bank import Bank, Payment
 from tests.api.processes import PATIENCE
+from tests.support.ports import free_port
 
 SMALL = Payment(amount=Decimal(1))
 

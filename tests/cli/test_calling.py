@@ -9,8 +9,8 @@ import click
 import pytest
 
 from sagas.cli.main import main
-from sagas.store.redis.local import free_port
 from tests.cli.desk import PATIENCE, SAGAS, Desk, data, error, sagas
+from tests.support.ports import free_port
 
 HEAD = "from celery import Celery\nfrom sagas import *\napp = Celery(set_as_current=False)\n"
 STEP = "@{0}.readonly('{0}.look')\ndef look(ctx: Ctx) -> None: ...\n"

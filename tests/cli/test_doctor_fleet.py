@@ -11,11 +11,12 @@ from typing import Any
 import pytest
 
 from sagas.admin import doctor
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from sagas.transport.presence import versions
 from tests.cli.clinic import MINUTE, Findings, examined, note_worker
 from tests.matrix.site import open_site
 from tests.matrix.till import Till
+from tests.support.ports import free_port
 
 WithApp = Callable[[Till], Findings]
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from sagas import Client
-from sagas.store.redis.local import free_port
+from tests.support.ports import free_port
 
 PAGE = "docs/frameworks.md"
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from redis import Redis
 
-from sagas.store.redis.local import free_port
+from tests.support.ports import free_port
 
 COMMAND = [sys.executable, "-c", "from sagas.cli.server import server; server()"]
 

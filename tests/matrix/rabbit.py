@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.redis.local import LOOPBACK, free_port
+from sagas.store.redis.local import LOOPBACK
+from tests.support.ports import free_port
 
 # Debian's command on PATH is a wrapper, which changes user and uses the system's folders.
 _DEBIAN = "/usr/lib/rabbitmq/bin"

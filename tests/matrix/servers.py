@@ -10,7 +10,8 @@ import redis
 from redis.crc import key_slot
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.redis.local import DURABLE, LOOPBACK, find_server, free_port
+from sagas.store.redis.local import DURABLE, LOOPBACK, find_server
+from tests.support.ports import free_port
 
 SAFE = tuple(f"{name} {value}" for name, value in DURABLE.items())
 SLOTS = 16_384

@@ -13,12 +13,13 @@ import pytest
 from saga_workers.processes import clean_env
 from sagas import Client, InvalidInput, InvalidPlan, Run, StoreUnavailable
 from sagas.engine.ports import Renewal
-from sagas.store.redis.local import LOOPBACK, LocalRedis, free_port
+from sagas.store.redis.local import LOOPBACK, LocalRedis
 from sagas.store.redis.store import RedisStore
 from tests.matrix.servers import SLOTS, Cluster, Servers, client, open_servers, order, slot_of, url
 from tests.matrix.site import PATIENCE, Site, open_site, size
 from tests.matrix.till import Till
 from tests.store.commits import eventually, put
+from tests.support.ports import free_port
 
 # Each of these is on the first of three shards.
 NAMES = [name for name in map("n{}".format, range(40)) if slot_of(name) < SLOTS // 3]

@@ -19,10 +19,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sagas import Client, InvalidInput, InvalidPlan, StoreUnavailable
 from sagas.api.store_location import store_is_broker
-from sagas.store.redis.local import LOOPBACK, free_port
+from sagas.store.redis.local import LOOPBACK
 from sagas.store.redis.store import RedisStore
 from tests.matrix.servers import CLUSTERED, SAFE, SLOTS, open_servers
 from tests.matrix.till import Till
+from tests.support.ports import free_port
 
 PASSWORD = "hunter2"
 

@@ -7,11 +7,11 @@ from uuid import uuid4
 import pytest
 
 from sagas import StoreUnavailable
-from sagas.store.redis.local import free_port
 from sagas.store.redis.store import RedisStore
 from tests.matrix.servers import Group, Servers, client, url
 from tests.matrix.site import open_site, size
 from tests.store.commits import draft, put
+from tests.support.ports import free_port
 
 OPTIONS = {
     "conf": {"broker_transport_options": {"master_name": "main"}},

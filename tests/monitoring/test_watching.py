@@ -10,8 +10,9 @@ import httpx
 import pytest
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from tests.monitoring.till import CARD, HOLDER, Till
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 CELERY = (sys.executable, "-m", "celery")

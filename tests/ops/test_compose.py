@@ -15,7 +15,8 @@ import pytest
 from redis import Redis
 
 from saga_workers.processes import Processes, clean_env
-from sagas.store.redis.local import DURABLE, find_server, free_port
+from sagas.store.redis.local import DURABLE, find_server
+from tests.support.ports import free_port
 from tests.support.postgres import program
 
 

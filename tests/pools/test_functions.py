@@ -8,8 +8,8 @@ from asgiref.sync import async_to_sync, sync_to_async
 from celery import Celery
 
 from sagas import Ctx, InvalidPlan, Landed, NotLanded, Rejected, Sagas
-from sagas.store.redis.local import free_port
 from sagas.testing import Harness
+from tests.support.ports import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 

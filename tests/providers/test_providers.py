@@ -17,7 +17,7 @@ import pytest
 
 from saga_catalogue.providers.client import Declined, Down, Providers
 from saga_catalogue.providers.wire import Payment
-from sagas.store.redis.local import free_port
+from tests.support.ports import free_port
 
 COMMAND = [sys.executable, "-m", "saga_catalogue.providers"]
 TEN = Decimal(10)

@@ -15,9 +15,10 @@ from saga_workers.cluster import Cluster, Pool
 from saga_workers.processes import clean_env
 from saga_workers.settings import Settings
 from sagas import Conflict
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from tests.cli.desk import data, sagas
 from tests.runbook.page import commands, shell_lines
+from tests.support.ports import free_port
 from tests.support.postgres import program
 
 ORDERED = [

@@ -16,11 +16,12 @@ from sqlalchemy.orm import Session
 from saga_workers.processes import Processes, clean_env
 from sagas import Client, Refused
 from sagas.cli.main import main
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from tests.api.processes import ROOT, eventually
 from tests.secrets.flows import ENDINGS, renewal
 from tests.secrets.served import open_till
 from tests.secrets.till import CARD, TOKEN, payment
+from tests.support.ports import free_port
 
 
 @pytest.fixture(scope="module")

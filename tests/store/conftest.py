@@ -9,9 +9,10 @@ import pytest
 
 from sagas.engine.ports import Store
 from sagas.store.memory import MemoryStore
-from sagas.store.redis.local import LocalRedis, find_server, free_port
+from sagas.store.redis.local import LocalRedis, find_server
 from sagas.store.redis.store import RedisStore
 from tests.store.commits import Start, eventually
+from tests.support.ports import free_port
 
 
 @pytest.fixture(scope="module")

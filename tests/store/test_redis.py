@@ -11,9 +11,10 @@ import redis
 from sagas import InvalidInput, StoreUnavailable
 from sagas.engine.ports import CommitResult, NotReplicated, Renewal
 from sagas.store.redis.connection import connect, masked
-from sagas.store.redis.local import LocalRedis, free_port
+from sagas.store.redis.local import LocalRedis
 from sagas.store.redis.store import RedisStore
 from tests.store.commits import DURABLE, Start, draft, load, put
+from tests.support.ports import free_port
 
 
 def test_scripts_are_loaded_again_after_a_flush(on_redis: RedisStore) -> None:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psycopg
 
-from sagas.store.redis.local import free_port
 from tests.api.processes import eventually
+from tests.support.ports import free_port
 
 
 def program(name):

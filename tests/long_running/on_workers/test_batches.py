@@ -31,7 +31,9 @@ class Family:
         return [self.site.applied(each) for each in self.orders]
 
     def children(self):
-        return [self.site.shop.get(step.child) for step in self.run.report().steps if step.child]
+        """In the order of the items. A workflow's report has them in the order of their claims."""
+        steps = sorted(self.run.report().steps, key=lambda step: step.id)
+        return [self.site.shop.get(step.child) for step in steps if step.child]
 
     def until_removed(self):
         """Only where there is an archive."""
