@@ -1,4 +1,4 @@
-"""Imports the app that `-A module:name` names, and finds its `Sagas`."""
+"""Imports the user's code that `module:name` names, and finds an app's `Sagas`."""
 
 import importlib
 import importlib.util
@@ -19,19 +19,24 @@ from sagas.admin.namespace import attached_to
 from sagas.api.app import Sagas
 
 
-def load(spec: str) -> list[Sagas]:
-    """Each `Sagas` that `spec` could mean. There is always at least one."""
+def find(spec: str) -> object:
+    """Import what `MODULE` or `MODULE:NAME` names."""
     module, _, name = spec.partition(":")
     if not all(module.split(".")) or os.sep in module or module.endswith(".py"):
         raise click.UsageError(
-            f"the app is named as a module, such as shop.app or shop.app:shop, not {spec!r}."
+            f"code is named as a module, such as shop.app or shop.app:shop, not {spec!r}."
         )
     with _importing(spec):
         found: object = importlib.import_module(module)
     try:
-        found = reduce(getattr, name.split("."), found) if name else found
+        return reduce(getattr, name.split("."), found) if name else found
     except AttributeError:
         raise click.UsageError(f"module {module!r} has nothing named {name!r}.") from None
+
+
+def load(spec: str) -> list[Sagas]:
+    """Each `Sagas` that `spec` could mean. There is always at least one."""
+    found = find(spec)
     with _importing(spec):
         shops = _sagas_in(found)
     if not shops:
@@ -71,6 +76,5 @@ def _importing(spec: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         raise click.UsageError(
-            f"the app {spec!r} can't be imported from {os.getcwd()}: "
-            f"{type(error).__name__}: {error}"
+            f"{spec!r} can't be imported from {os.getcwd()}: {type(error).__name__}: {error}"
         ) from None

@@ -34,6 +34,7 @@ _MODULES = {
     "console": "console console-user",
     "guard": "guard",
     "worker": "worker",
+    "prove": "prove",
 }
 _OWN = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -1,6 +1,9 @@
-"""Tests your sagas and workflows on the real engine, in memory, with a clock that skips ahead."""
+"""Tests your sagas on the real engine, in memory, and your steps against their providers."""
 
 from sagas.testing.harness import Case, Harness
+from sagas.testing.proving import prove
+from sagas.testing.proving.proof import Finding, Proof
+from sagas.testing.proxy import Proxy
 from sagas.testing.signals import Signal
 
-__all__ = ["Case", "Harness", "Signal"]
+__all__ = ["Case", "Finding", "Harness", "Proof", "Proxy", "Signal", "prove"]

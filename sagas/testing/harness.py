@@ -14,10 +14,9 @@ from sagas.api.planner import Planner
 from sagas.api.run import Run
 from sagas.api.saga import Saga
 from sagas.api.starting import Meta
-from sagas.authoring.provide import Provide
 from sagas.authoring.step import Step, StepFunction
 from sagas.core.context import Duration, Rejected, to_milliseconds
-from sagas.core.errors import InvalidInput, InvalidPlan
+from sagas.core.errors import InvalidInput
 from sagas.reports.models import Report
 from sagas.testing.driver import Driver, Scenario, Script
 from sagas.testing.exploring import Explorer, describe
@@ -32,6 +31,7 @@ from sagas.testing.faults import (
 from sagas.testing.sandbox import Sandbox
 from sagas.testing.schedules import fire
 from sagas.testing.signals import scripted
+from sagas.testing.steps import require_override
 
 In = TypeVar("In")
 R = TypeVar("R")
@@ -183,25 +183,7 @@ class Harness(RunFinder):
             factory: The function that was given to `Provide`.
             replacement: A function of `ctx`, or of nothing, such as `lambda: fake`.
         """
-        steps = self._shop._definitions.values()
-        actions = (action for step in steps for action in step.actions.values())
-        functions = [each for action in actions for each in (action.function, action.probe) if each]
-        functions += (step.before.function for step in steps if step.before)
-        users = [
-            function.signature
-            for function in functions
-            if any(each.factory == factory for each in function.signature.provided.values())
-        ]
-        if not users:
-            raise InvalidInput(f"no step of this application has Provide({factory!r:.80}).")
-        if not callable(replacement):
-            raise InvalidInput("override takes a function that makes the value: lambda: fake.")
-        try:
-            is_async = Provide(replacement).is_async
-        except InvalidPlan as error:
-            raise InvalidInput(str(error)) from None
-        if is_async and not all(each.is_async for each in users):
-            raise InvalidInput("the replacement is async, and a step that would get it is not.")
+        require_override(self._shop._definitions.values(), factory, replacement)
         self._factories[factory] = replacement
 
     def run(

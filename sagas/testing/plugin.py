@@ -1,4 +1,4 @@
-"""The pytest plugin: a fixture, and a harness's trace in the report of a test that fails."""
+"""The pytest plugin: a fixture, and traces and proofs in the report of a test that fails."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
@@ -7,6 +7,7 @@ import pytest
 
 from sagas.api.app import Sagas
 from sagas.testing.harness import Harness
+from sagas.testing.proving.proof import Proof
 
 _USED = pytest.StashKey[dict[Harness, None]]()
 
@@ -34,9 +35,14 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
-    item: pytest.Item,
+    item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if report.failed and call.excinfo:
+        # pytest cuts a long value short in an assertion's message.
+        values = call.excinfo.traceback[-1].locals.values()
+        proofs = {id(each): each for each in values if type(each) is Proof}
+        report.sections += (("saga proof", str(proof)) for proof in proofs.values())
     if not report.passed and _USED in item.stash:
         traces = (harness._trace_text() for harness in item.stash[_USED])
         report.sections += (("saga trace", trace) for trace in traces if trace)

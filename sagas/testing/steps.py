@@ -1,15 +1,40 @@
 """Watches steps' functions: what they do with their `ctx`, and whether they return `Accepted`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sagas.authoring.definition import Definition
+from sagas.authoring.provide import Provide
 from sagas.core.context import CallState, Ctx
 from sagas.core.enums import Operation
+from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.readings import Reader
 from sagas.engine.ports import ChildCode, StepCode
 
 Factories = Mapping[Any, Callable[..., Any]]
+
+
+def require_override(steps: Collection[Definition], factory: object, replacement: object) -> None:
+    """An override that matched nothing would leave the real client in place."""
+    actions = (action for step in steps for action in step.actions.values())
+    functions = [each for action in actions for each in (action.function, action.probe) if each]
+    functions += (step.before.function for step in steps if step.before)
+    users = [
+        function.signature
+        for function in functions
+        if any(each.factory == factory for each in function.signature.provided.values())
+    ]
+    if not users:
+        raise InvalidInput(f"no step under test has Provide({factory!r:.80}).")
+    if not callable(replacement):
+        raise InvalidInput("override takes a function that makes the value: lambda: fake.")
+    try:
+        is_async = Provide(replacement).is_async
+    except InvalidPlan as error:
+        raise InvalidInput(str(error)) from None
+    if is_async and not all(each.is_async for each in users):
+        raise InvalidInput("the replacement is async, and a step that would get it is not.")
 
 
 class WatchedStep:

@@ -248,7 +248,7 @@ def test_bad_arguments_are_refused(depot, h):
         "not a saga of this": lambda: h.crash(Depot().trip),
         "cancel_during takes a step": lambda: h.cancel_during(depot.refund),
         "after takes": lambda: h.cancel_during(depot.render, after=-1),
-        "no step of this application": lambda: h.override(later, real_bank),
+        "no step under test": lambda: h.override(later, real_bank),
         "lambda: fake": lambda: h.override(real_bank, depot.bank),
         "may take only ctx": lambda: h.override(real_bank, lambda url: url),
         "is async": lambda: h.override(real_bank, later),
