@@ -35,6 +35,11 @@ def the_key_has_the_attempt_in_it(c):
     return declare(c, idempotent=True, do=store)
 
 
+@lie("idempotent", "A call with a new key returned, and changed nothing")
+def the_key_is_always_the_same(c):
+    return declare(c, idempotent=True, do=lambda ctx, item: c.store(item, "k", ref=ctx.key))
+
+
 @lie("idempotent", "returned null, and the first call")
 def a_repeat_gives_no_output(c):
     def store(ctx, item):
@@ -93,6 +98,11 @@ def the_probe_is_stale(c):
 @lie("probe", "Asked before any call with its key, the probe said that there was one")
 def the_probe_always_says_yes(c):
     return declare(c, probe=lambda ctx: Landed(next(iter(c.find(ref=ctx.key)), "none")))
+
+
+@lie("probe", "Asked before any call with its key, the probe said that there was one")
+def the_probe_finds_any_call(c):
+    return declare(c, probe=lambda ctx: Landed(c.find()[-1]) if c.find() else NotLanded())
 
 
 @lie("probe", 'gave ["p1"], though the step returned "p1"')

@@ -273,7 +273,7 @@ def test_a_step_gets_its_arguments_as_a_worker_would_give_them():
         return account
 
     assert prove(pay, args=lambda: {"money": {"amount": "1.50"}}, observe=observe).ok
-    assert [entry[1:] for entry in account.entries] == [(Decimal("1.50"), "rent")]
+    assert [entry[1:] for entry in account.entries] == [(Decimal("1.50"), "rent")] * 2
 
 
 def test_a_proof_shows_no_secret_and_no_control_character():

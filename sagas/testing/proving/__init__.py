@@ -94,6 +94,7 @@ def _experiment(experiments: Experiments, proxy: Proxy | None, rejected: Argumen
             return
         experiments.ready(first, DO)
         experiments.plain_call(first, DO)
+        experiments.another_key()
         others = experiments.operations[1:]
         working = [DO, *(each for each in others if experiments.compensation(each))]
         if Operation.UNDO in others and experiments.subject.policy(Operation.UNDO).when_unknown:

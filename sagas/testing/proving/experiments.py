@@ -108,6 +108,21 @@ class Experiments:
                 notes.held(claim(operation, "idempotent"), "The same key twice made one effect.")
         return True
 
+    def another_key(self) -> None:
+        """With an earlier effect standing, a probe or a key that ignores `ctx.key` shows up."""
+        policy = self.subject.policy(DO)
+        with Trial(self.subject) as trial:
+            self.ready(trial, DO)
+            if policy.probe:
+                self._probe_too_early(trial, DO, trial.start)
+            if policy.idempotent and not self._takes_effect(trial):
+                said = (
+                    "A call with a new key returned, and changed nothing. Either the step sends "
+                    "the same key each time, or args gives arguments that have been used."
+                )
+                self.notes.broken("idempotent", said)
+                raise CannotGoOn("Only the first call took effect.")
+
     def compensation(self, operation: Operation) -> bool:
         with Trial(self.subject) as trial:
             return self.ready(trial, operation) and self.plain_call(trial, operation)
@@ -168,9 +183,7 @@ class Experiments:
                 self.notes.held("before", "It changed nothing.")
         if operation is DO:
             return True
-        if not (answer := self.insist(trial, DO)).returned:
-            self._failed(DO, answer)
-        if trial.look_until(DO, lambda seen: seen != trial.start) == trial.start:
+        if not self._takes_effect(trial):
             raise _unseen()
         if not trial.can_call(operation):
             why = "It takes the step's output, and there was none."
@@ -238,6 +251,11 @@ class Experiments:
             return True
         self.notes.broken(claim(operation, "idempotent"), said)
         return False
+
+    def _takes_effect(self, trial: Trial) -> bool:
+        if not (answer := self.insist(trial, DO)).returned:
+            self._failed(DO, answer)
+        return bool(trial.look_until(DO, lambda seen: seen != trial.start) != trial.start)
 
     def _probe_too_early(self, trial: Trial, operation: Operation, start: Any) -> None:
         for _ in range(TRIES):

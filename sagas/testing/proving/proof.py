@@ -23,7 +23,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Proof:
-    """The result of `prove`. Print it, or write `assert proof.ok, proof`."""
+    """The result of `prove`. Print it to see every finding."""
 
     step: str
     """The step's name."""

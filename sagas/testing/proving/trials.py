@@ -129,7 +129,7 @@ class Trial:
         self.done: set[Operation] = set()
         """The operations that have returned, or are known to have changed something."""
         self.trusts_undo = False
-        """Take an undo that returns at its word, since other trials have changed things too."""
+        """An undo that changes anything counts as whole, since other trials have changed things."""
         self.start = self.look()
 
     def __enter__(self) -> "Trial":
@@ -317,6 +317,7 @@ class Trial:
         if not ways:
             return False
         way = min(ways, key=lambda each: each is not Operation.UNDO)
+        stood = self.look() if self.trusts_undo else None
         if self.done <= {DO}:
             self._compensate(way)
         # A step that was not idempotent after all has an effect for each of its outputs.
@@ -324,7 +325,9 @@ class Trial:
             del self.outputs[0]
             self._generations[way] += 1
             self._compensate(way)
-        return Operation.UNDO in self.done and (self.trusts_undo or self._is_as_it_was())
+        if Operation.UNDO not in self.done:
+            return False
+        return bool(self.look() != stood) if self.trusts_undo else self._is_as_it_was()
 
     def _compensate(self, operation: Operation) -> None:
         for _ in range(TRIES):
