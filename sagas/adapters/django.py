@@ -1,9 +1,11 @@
-"""Lets `start_on_commit` write to the outbox inside Django's `transaction.atomic()`."""
+"""Lets the outbox and the barrier write inside Django's `transaction.atomic()`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from importlib import import_module
 from typing import Any
 
+from sqlalchemy import ClauseElement
 from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
@@ -21,6 +23,21 @@ def connection_of(given: object) -> Any | None:
     return given if isinstance(given, wrapper) else None
 
 
+def compiled_for(
+    vendor: str, statement: ClauseElement, parameters: Mapping[str, Any] | None = None
+) -> tuple[str, list[Any]]:
+    """A SQLAlchemy statement and its values, as Django's cursor takes them."""
+    dialect = _DIALECTS[vendor](paramstyle="format")
+    keys: dict[str, Any] = {"column_keys": list(parameters)} if parameters else {}
+    compiled: Any = statement.compile(dialect=dialect, **keys)
+    given = compiled.construct_params(parameters) or {}
+    values = [given[name] for name in getattr(compiled, "positiontup", ())]
+    if vendor == "sqlite":
+        # SQLite compares times as text, so they are written as SQLAlchemy writes them.
+        values = [f"{v:%Y-%m-%d %H:%M:%S.%f}" if isinstance(v, datetime) else v for v in values]
+    return str(compiled), values
+
+
 class DjangoTransaction:
     def __init__(self, connection: Any) -> None:
         if not connection.in_atomic_block:
@@ -33,10 +50,8 @@ class DjangoTransaction:
         self.dialect: str = connection.vendor
 
     def execute(self, statement: Any) -> Sequence[Sequence[Any]]:
-        compiled = statement.compile(dialect=_DIALECTS[self.dialect](paramstyle="format"))
-        values = compiled.params
         with self._connection.cursor() as cursor:
-            cursor.execute(str(compiled), [values[name] for name in compiled.positiontup])
+            cursor.execute(*compiled_for(self.dialect, statement))
             return list(cursor.fetchall())
 
     def is_open(self) -> bool:

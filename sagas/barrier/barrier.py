@@ -10,25 +10,35 @@ import re
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
-from sqlalchemy.orm import Session, scoped_session
+from sqlalchemy.orm import scoped_session
 
-from sagas.barrier import transactions
-from sagas.barrier.transactions import Db
+from sagas.barrier.transactions import ENDED_EARLY, Db
+from sagas.barrier.work import committing, joined, work_of
 from sagas.core.context import Duration, Landed, NotLanded, Rejected, Unavailable, to_milliseconds
 from sagas.core.errors import Conflict, InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_VALUE_BYTES
 from sagas.sql import barrier as rows
 from sagas.sql.barrier import MAX_KEY_LENGTH, BarrierRecord, CallState
 
+
+class DjangoConnection(Protocol):
+    """`django.db.connection`, or one of `django.db.connections`."""
+
+    @property
+    def in_atomic_block(self) -> bool: ...
+
+
+SyncDb = Db | scoped_session[Any] | DjangoConnection
+
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
-    AnyDb = Db | scoped_session[Any] | AsyncSession | AsyncConnection
+    AnyDb = SyncDb | AsyncSession | AsyncConnection
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _ATTEMPT = re.compile("[1-9][0-9]{0,8}")
@@ -43,8 +53,8 @@ class Barrier:
         return call.output
 
     Args:
-        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite. With an async one, write
-            `async with`.
+        db: A SQLAlchemy session or connection, or a Django connection, on PostgreSQL or SQLite.
+            With an async one, write `async with`.
         key: The call's idempotency key, `ctx.key`: up to 255 printable characters.
         args: The call's arguments. Only a digest is stored, to detect a key that is reused.
         do_key: In an undo or remedy, `ctx.do_key`: the key of the call that it compensates.
@@ -97,7 +107,7 @@ class Barrier:
         """Make a barrier from the headers that an HTTP step sends.
 
         Args:
-            db: A SQLAlchemy session or connection, on PostgreSQL or SQLite.
+            db: A session or connection, as for `Barrier`.
             headers: The request's headers. `Idempotency-Key` is required. `Saga-Attempt` and
                 `Saga-Do-Key` are used if they are there.
             args: The call's arguments. Only a digest is stored, to detect a key that is reused.
@@ -146,6 +156,11 @@ class Barrier:
             raise RuntimeError("call.do_output needs a do_key, and belongs under `if call.due:`.")
         return json.loads(self._do.outcome or "null")
 
+    @property
+    def _never_saw_do(self) -> bool:
+        """Whether this is an undo or remedy whose do has left no row at all."""
+        return self._do is not None and self._do.state == CallState.OPEN
+
     def __enter__(self) -> Self:
         self._open(self._given)
         return self
@@ -172,14 +187,14 @@ class Barrier:
         if self._used:
             raise RuntimeError("a Barrier guards one call. Make a new one for each try.")
         self._used = True
-        self._db = db = transactions.resolve(given, "async with")
+        self._db = db = work_of(given, "async with", commit=self._commit)
         try:
-            self._connection = transactions.join(db)
-            self._root = db.get_transaction()
-            self._outer = transactions.savepoint(db)
+            db.join()
+            self._connection = db.connection
+            self._outer = db.savepoint()
             try:
                 self._decide()
-                self._inner = transactions.savepoint(db)
+                self._inner = db.savepoint()
             except BaseException:
                 self._outer.rollback()
                 raise
@@ -188,7 +203,7 @@ class Barrier:
                 db.rollback()
             raise
         self._watch = ExitStack()
-        self._watch.enter_context(transactions.no_commit(db, self._inner))
+        self._watch.enter_context(db.no_commit(self._inner))
         self._inside = True
 
     def _decide(self) -> None:
@@ -224,10 +239,10 @@ class Barrier:
         self._inside = False
         self._watch.close()
         db = self._db
-        if db.get_transaction() is not self._root or not (self._root and self._root.is_active):
+        if db.has_ended():
             db.rollback()
             if error is None or isinstance(error, Rejected):
-                raise RuntimeError(transactions.ENDED_EARLY) from error
+                raise RuntimeError(ENDED_EARLY) from error
             return
         if error is not None and not isinstance(error, Rejected):
             self._abandon()
@@ -244,7 +259,7 @@ class Barrier:
                 db.rollback()
                 raise
         elif error:
-            transactions.warn_if_rolled_back(self._connection)
+            db.warn_if_rolled_back()
         self._landed = error is None
 
     def _record(self, rejection: Rejected | None) -> None:
@@ -259,8 +274,7 @@ class Barrier:
             self._outer.rollback()
             return
         if self._due and not rejection:
-            if isinstance(self._db, Session):
-                self._db.flush()  # The output may be a new row, which gets its id now.
+            self._db.flush()  # The output may be a new row, which gets its id now.
             outcome = _encode_output(self._output)
             self._output = json.loads(outcome)
             self._inner.commit()
@@ -285,22 +299,17 @@ class Barrier:
         """Leave no trace, even if the service catches the error and commits."""
         if self._commit:
             self._db.rollback()
-            return
-        while (newest := self._db.get_nested_transaction()) is not None:
-            newest.rollback()
-            if newest is self._outer:
-                break
+        else:
+            self._db.rollback_to(self._outer)
 
 
-def probe(
-    db: Db | scoped_session[Any], key: str, *, attempt: int | str | None = None
-) -> Landed[Any] | NotLanded:
+def probe(db: SyncDb, key: str, *, attempt: int | str | None = None) -> Landed[Any] | NotLanded:
     """Return `Landed(output)` if the call with this key took effect, or else `NotLanded()`.
 
     It waits for a call that has not yet committed, and then commits `db`.
 
     Args:
-        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite. With an async one, write
+        db: A session or connection, as for `Barrier`. With an async one, write
             `await db.run_sync(probe, key)`.
         key: The idempotency key of the call to look for.
         attempt: The probe's `ctx.attempt`. After a `NotLanded`, the barrier refuses that attempt
@@ -308,28 +317,25 @@ def probe(
     """
     _checked_key(key, "key")
     last = _checked_attempt(attempt)
-    db = transactions.resolve(db, "await db.run_sync(probe, key)")
-    connection = transactions.join(db)
-    try:
+    work = work_of(db, "await db.run_sync(probe, key)", commit=True)
+    work.join()
+    # Never left to the caller: late attempts must be shut out before the answer is sent.
+    with committing(work):
+        trial = work.savepoint()
         # A plain read would miss an uncommitted call.
-        with connection.begin_nested() as trial:
-            known = rows.take(connection, key)
-            if known.state == CallState.OPEN and last and last > (known.fence or 0):
-                rows.write(connection, key, state=CallState.FENCED.value, fence=last)
-            else:
-                trial.rollback()
-        # Never left to the caller: late attempts must be shut out before the answer is sent.
-        db.commit()
-    except BaseException:
-        db.rollback()
-        raise
+        known = rows.take(work.connection, key)
+        if known.state == CallState.OPEN and last and last > (known.fence or 0):
+            rows.write(work.connection, key, state=CallState.FENCED.value, fence=last)
+            trial.commit()
+        else:
+            trial.rollback()
     if known.state == CallState.LANDED:
         return Landed(json.loads(known.outcome or "null"))
     return NotLanded()
 
 
 def prune(
-    db: Db | scoped_session[Any],
+    db: SyncDb,
     older_than: Duration,
     *,
     standing: bool = False,
@@ -338,7 +344,7 @@ def prune(
     """Delete old keys, and return how many. The caller commits.
 
     Args:
-        db: A SQLAlchemy session or connection, on PostgreSQL or SQLite.
+        db: A session or connection, as for `Barrier`.
         older_than: The age, in seconds or as a timedelta. Make it longer than the steps' `key_ttl`.
         standing: Also delete the keys of calls that are still in effect. An undo of such a call
             would then succeed and do nothing.
@@ -350,11 +356,11 @@ def prune(
         raise InvalidInput(str(error)) from None
     if isinstance(limit, bool) or not isinstance(limit, int) or not 0 < limit <= 10**9:
         raise InvalidInput(f"limit takes a count from 1 to 1,000,000,000, not {limit!r}.")
-    db = transactions.resolve(db, "await db.run_sync(prune, older_than)")
-    return rows.delete(transactions.join(db), datetime.now(UTC) - age, standing, limit)
+    with joined(db, "await db.run_sync(prune, older_than)") as work:
+        return rows.delete(work.connection, datetime.now(UTC) - age, standing, limit)
 
 
-def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
+def migrate(db: str | sa.URL | sa.Engine | SyncDb) -> None:
     """Create or upgrade the barrier's table, `sagas_barrier`. It is safe to call at every start.
 
     Args:
@@ -370,7 +376,8 @@ def migrate(db: str | sa.URL | sa.Engine | Db | scoped_session[Any]) -> None:
         with db.begin() as connection:
             migrate(connection)
     else:
-        rows.upgrade(transactions.join(transactions.resolve(db, "await db.run_sync(migrate)")))
+        with joined(db, "await db.run_sync(migrate)") as work:
+            work.upgrade()
 
 
 def _checked_key(key: object, name: str) -> str:

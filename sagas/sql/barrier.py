@@ -1,18 +1,25 @@
 """The barrier's table. Its primary key makes concurrent calls with one key take turns."""
 
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
-from sagas.core.errors import StoreUnavailable
+from sagas.core.errors import Refused, StoreUnavailable
 
 MAX_KEY_LENGTH = 255
 VERSION = "1"
 """The newest migration, whose table is the one below."""
+
+
+class Connection(Protocol):
+    """A SQLAlchemy connection, or what stands for one on Django's."""
+
+    def execute(self, statement: Any, parameters: Any = None, /) -> Any: ...
 
 
 class CallState(StrEnum):
@@ -91,15 +98,37 @@ def upgrade(connection: sa.Connection) -> None:
     migrations.upgrade(connection, "barrier")
 
 
-def take(connection: sa.Connection, key: str) -> BarrierRecord:
+def create(connection: Connection, dialect: str, tables: Callable[[], Collection[str]]) -> None:
+    """`upgrade` for a connection that Alembic can't use. It makes only the newest table."""
+    from sagas.sql.migrations import LOCK
+
+    if dialect == "postgresql":
+        connection.execute(LOCK)
+    if _VERSIONS.name in tables():
+        found = [row[0] for row in connection.execute(sa.select(_VERSIONS)).all()]
+        if found != [VERSION]:
+            raise Refused(
+                f"The barrier has schema version {', '.join(found):.80}, and this release uses "
+                f"{VERSION}. Run `sagas migrate --barrier URL`, or upgrade celery-sagas."
+            )
+        return
+    for table in (_CALLS, _VERSIONS):
+        connection.execute(sa.schema.CreateTable(table))
+        for index in table.indexes:
+            connection.execute(sa.schema.CreateIndex(index))
+    connection.execute(sa.insert(_VERSIONS).values(version_num=VERSION))
+
+
+def take(connection: Connection, key: str) -> BarrierRecord:
     """Lock the key's row, or make it open. Waits for any transaction that has taken it.
 
     Above READ COMMITTED, PostgreSQL fails this rather than give a row that is out of date.
     """
     try:
         rows = connection.execute(_TAKE, {"key": key, "now": datetime.now(UTC)}).all()
-    except sa.exc.DBAPIError as error:
-        if _table_is_missing(error.orig):
+    except Exception as error:
+        # Both SQLAlchemy and Django raise their own error from the driver's.
+        if _table_is_missing(error.__cause__):
             raise StoreUnavailable(
                 "the barrier has no table in this database. Run `sagas migrate --barrier URL`, "
                 "or call sagas.barrier.migrate at start-up."
@@ -116,11 +145,11 @@ def _table_is_missing(error: BaseException | None) -> bool:
     return code == "42P01" or "'42P01'" in str(error) or "no such table" in str(error)
 
 
-def write(connection: sa.Connection, key: str, **columns: Any) -> None:
+def write(connection: Connection, key: str, **columns: Any) -> None:
     connection.execute(_WRITE, {"taken": key, "changed_at": datetime.now(UTC), **columns})
 
 
-def delete(connection: sa.Connection, before: datetime, standing: bool, limit: int) -> int:
+def delete(connection: Connection, before: datetime, standing: bool, limit: int) -> int:
     calls = _CALLS.c
     old = [calls.changed_at < before]
     if not standing:
@@ -128,4 +157,4 @@ def delete(connection: sa.Connection, before: datetime, standing: bool, limit: i
         old.append(~(stands & calls.undone_by.is_(None)))
     # A row that a call has taken is in use, and is left for the next time.
     batch = sa.select(calls.key).where(*old).limit(limit).with_for_update(skip_locked=True)
-    return connection.execute(sa.delete(_CALLS).where(calls.key.in_(batch))).rowcount
+    return int(connection.execute(sa.delete(_CALLS).where(calls.key.in_(batch))).rowcount)

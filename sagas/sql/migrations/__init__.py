@@ -18,7 +18,8 @@ from sagas.core.errors import Refused
 Part = Literal["archive", "outbox", "barrier"]
 
 _FOLDER = Path(__file__).parent
-_ADVISORY_LOCK = int.from_bytes(b"sagas")
+LOCK = sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(b"sagas")))
+"""Makes migrations on PostgreSQL take turns."""
 # Alembic's `op` is one object for the whole process.
 _one_at_a_time = threading.Lock()
 
@@ -65,7 +66,7 @@ def upgrade(connection: sa.Connection, part: Part) -> str | None:
     It runs in the caller's transaction, so that a kill leaves no half-made table.
     """
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        connection.execute(LOCK)
     before, scripts = current(connection, part), _scripts(part)
 
     def steps(heads: tuple[str, ...], _: MigrationContext) -> list[RevisionStep]:
