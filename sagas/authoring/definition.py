@@ -94,6 +94,8 @@ class Definition:
         self.before: BeforeCode | None = None
         self.once_per: tuple[str, ...] = ()
         self.approval_declared = False
+        self.approval_is_shared = False
+        """Its `approval=` was given for several steps at once, so a rule may replace it."""
         self.listeners: list[Callable[[Definition], None]] = []
         self._outside: dict[tuple[str, str, str], dict[Reference, Reference]] = {}
         """The references to outside data, by saga, step id and argument."""

@@ -303,7 +303,7 @@ class Step(StepFunction[P, R]):
                     "Remove the rule, or declare another kind of step."
                 )
             _require_first(definition.rule, label)
-            if definition.approval_declared:
+            if definition.approval_declared and not definition.approval_is_shared:
                 raise InvalidPlan(
                     f"{label} can't be used, since the step also has an approval= option. "
                     "Keep one of them."
