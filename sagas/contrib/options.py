@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 from sagas.authoring.catalogue import Catalogue
 from sagas.authoring.options import StepOptions, choice, require_known_options
@@ -12,7 +12,7 @@ from sagas.core.errors import InvalidPlan
 
 C = TypeVar("C")
 
-ClientSource = C | Callable[[], C] | Callable[[Ctx], C]
+ClientSource: TypeAlias = C | Callable[[], C] | Callable[[Ctx], C]
 """A client, or a function that returns one. It is called before each attempt, as by `Provide`."""
 
 
