@@ -209,3 +209,50 @@ def test_a_call_that_waits_for_approval_can_be_withdrawn_and_corrected(desk, by_
     assert desk.session_run.report().approvals == []
     desk.call("refund", order_id="o1", amount=50)
     assert desk.ledger == ["reserve mug", "release mug", "refund o1 50"]
+
+
+@pytest.mark.parametrize("by", ["model", "person", "cancel under way"])
+def test_an_effect_that_was_remedied_is_made_again_only_on_request(desk, by):
+    def notify(ctx, to):
+        desk.ledger.append(f"notify {to}")
+
+    notify.__annotations__ = {"to": str}
+    step = desk.shop.irreversible("notify", approval="never")(notify)
+
+    @step.remedy()
+    def apologise(ctx) -> None:
+        desk.ledger.append("apologise")
+
+    desk.kit = desk.shop.toolkit([step], undo=True)
+    first, run = desk.call("notify", to="ada").step_id, desk.session_run
+    if by == "model":
+        desk.call("sagas_undo", steps=[first])
+    elif by == "person":
+        desk.kit.session("chat").undo(only=[first])
+    else:
+        run.cancel()
+    for call_id in ("new", "new", "newer"):
+        result = desk.call("notify", call_id, to="ada")
+        assert (result.outcome, "its remedy has since made up" in result.text) == ("refused", True)
+        assert f'in_addition_to="{first}"' in result.text
+    assert desk.ledger == ["notify ada", "apologise"]
+    for _ in "12":
+        assert desk.call("notify", to="ada", in_addition_to=first).outcome == "done"
+    assert desk.ledger == ["notify ada", "apologise", "notify ada"]
+
+
+def test_a_remedied_effect_keeps_its_business_key(desk):
+    def pay(ctx, order_id, amount):
+        desk.ledger.append(f"pay {amount}")
+
+    pay.__annotations__ = {"order_id": str, "amount": int}
+    step = desk.shop.compensable("pay", once_per=["order_id"])(pay)
+    step.undo()(lambda ctx: desk.do("void"))
+    step.remedy()(lambda ctx: desk.do("repay"))
+    desk.kit, desk.faults["void"] = desk.shop.toolkit([step], undo=True), "reject"
+    first = desk.call("pay", order_id="o1", amount=5).step_id
+    desk.call("sagas_undo", steps=[first])
+    result = desk.call("pay", order_id="o1", amount=6)
+    assert (result.outcome, "has since been remedied" in result.text) == ("refused", True)
+    desk.call("pay", order_id="o1", amount=6, in_addition_to=first)
+    assert desk.ledger == ["pay 5", "repay", "pay 6"]

@@ -23,7 +23,7 @@ from sagas.authoring.values.codec import Codec
 from sagas.core.commands import Add
 from sagas.core.decide.session import Busy
 from sagas.core.decide.unwind import is_being_undone
-from sagas.core.effects import is_live
+from sagas.core.effects import effect_state, is_live
 from sagas.core.enums import DO, Kind, ReasonCode
 from sagas.core.errors import InvalidInput, InvalidPlan, Refused
 from sagas.core.notes import plain
@@ -114,12 +114,14 @@ class StepTool:
         """
         engine, steps = talk.backend.engine, talk.steps_named(self._definition.name)
         made = ((each, (_was_denied(each) and _edit_of(talk, each)) or each) for each in steps)
-        live = [(asked, place) for asked, place in made if is_live(place.record)]
+        counted = [
+            (asked, place) for asked, place in made if is_live(place.record) or _was_remedied(place)
+        ]
         for session in talk.sessions:
-            refs = (asked.record.given for asked, _ in live if asked.session is session)
+            refs = (asked.record.given for asked, _ in counted if asked.session is session)
             engine.insist(partial(engine.payloads, session, [*filter(None, refs)]))
         once_per, seen = self._definition.once_per, set()
-        for asked, place in live:
+        for asked, place in counted:
             erased = asked.session.state.header.redacted
             if place.step_id not in seen and (
                 erased or self._has_args(talk, asked, args, once_per)
@@ -174,7 +176,7 @@ class StepTool:
                 if not place and (twin := self._repeated(talk, args, after)):
                     state = twin.session.state
                     if is_being_undone(state, twin.step_id) and not state.header.status.settled:
-                        raise Busy("once the undo is over, this call is no repeat")
+                        raise Busy("once the undo is over, this call may be no repeat")
                     if self._has_args(talk, twin, args):
                         talk.note_same(own_id, twin)
                     place = twin
@@ -190,10 +192,16 @@ class StepTool:
         place = _edit_of(talk, place) or place
         if place.step_id != own_id and not self._has_args(talk, place, args):
             return self._has_same_key(talk, place, args)
-        result = result_of((yield from talk.wait_for_step(place)), place.step_id)
-        if place.step_id == own_id or result.outcome == "refused":
+        run = yield from talk.wait_for_step(place)
+        result = result_of(run, place.step_id)
+        if place.step_id == own_id:
             return result
         repeat = f"This call was not made, since it repeats {place.step_id}."
+        if effect_state(run.state.step(place.step_id)) == "remedied":
+            since = "That call could not be undone, and its remedy has since made up for it."
+            return told("refused", f"{repeat} {since} {_for_another(place)}", place.step_id)
+        if result.outcome == "refused":
+            return result
         more = f" {_for_another(place)}" if result.outcome == "done" else ""
         if more and (later := self._overwriting(talk, place)):
             since = f"{', '.join(later[-3:])} came after that, and may have overwritten it."
@@ -220,6 +228,11 @@ class StepTool:
             f"this call was not made, since {why}: {as_json(earlier)}. {_for_another(twin)}"
             f"\nThat earlier call: {result_of(run, twin.step_id).text}",
         )
+
+
+def _was_remedied(place: Place) -> bool:
+    """A remedy only makes up for an effect, so another call would make that effect twice."""
+    return effect_state(place.record) == "remedied"
 
 
 def _was_denied(place: Place) -> bool:
