@@ -113,7 +113,8 @@ def _rule(flag: str, help: str) -> click.Option:
     metavar="PATTERN",
     callback=_patterns,
     help="Variables or headers that don't choose the server's data. The guard carries out the "
-    "undos of a guard that differed only in these. Repeatable.",
+    "undos of a guard that differed only in these. For a session of an earlier release, give "
+    "the session's key. Repeatable.",
 )
 @click.option(
     "--stop-store", is_flag=True, help="Stop the local Redis that guards share, and exit."

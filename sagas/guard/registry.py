@@ -15,7 +15,7 @@ from sagas.api.backend import Backend
 from sagas.core.messages import GUARDED, PULLED
 from sagas.core.plan import RunPlan
 from sagas.engine.engine import Engine
-from sagas.guard.surroundings import Surroundings
+from sagas.guard.surroundings import Surroundings, wanted_of_guard
 from sagas.store.redis.guard_index import GuardIndex
 from sagas.store.redis.store import RedisStore
 
@@ -167,27 +167,29 @@ def who_undoes(backend: Backend, run_id: str) -> UndoingGuard | None:
     server = about["server"]
     running = backend.engine.insist(GuardRegistry(backend.engine, header.saga).running)
     needed = sources_needed(snapshot.state.plan)
-    chosen = responsible_guard(running, owner_of(header.key), needed, about)
+    chosen = responsible_guard(running, header.key, needed, about)
     if chosen and needed <= chosen.python:
         return UndoingGuard(server, chosen.pid, chosen.host)
     wanted = sorted(needed)
-    if running and not chosen:
-        differing = min((each.surroundings.differences(about) for each in running), key=len)
-        wanted.append(f"the same {', '.join(differing)}")
+    if not chosen and (running or "surroundings" not in about):
+        known = [each.surroundings for each in running] or [Surroundings()]
+        differing = min((each.differences(header.key, about) for each in known), key=len)
+        wanted.append(wanted_of_guard(header.key, differing))
     having = f" with {' and '.join(wanted)}" if wanted else ""
     return UndoingGuard(server + having, None, None)
 
 
 def responsible_guard(
-    running: list[GuardRecord], owner: str, needed: set[str], about: object
+    running: list[GuardRecord], key: str | None, needed: set[str], about: object
 ) -> GuardRecord | None:
     """Choose which running guard looks after a session, whose input is `about`.
 
     The one that opened it comes first, since its server may hold the effects in memory. Next comes
     one that has the declarations in Python that are `needed`.
     """
+    owner = owner_of(key)
     return min(
-        (record for record in running if not record.surroundings.differences(about)),
+        (r for r in running if r.guard == owner or not r.surroundings.differences(key, about)),
         key=lambda record: (record.guard != owner, len(needed - record.python), record.guard),
         default=None,
     )

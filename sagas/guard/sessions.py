@@ -198,7 +198,8 @@ class ClientSessions:
                         yield Place(run_id, step_id)
 
     def _has_same_data(self, builder: ReportBuilder) -> bool:
-        return not self.settings.surroundings.differences(builder.value(builder.state.header.input))
+        header = builder.state.header
+        return not self.settings.surroundings.differences(header.key, builder.value(header.input))
 
     def left_by_others(self) -> list[str]:
         """Describe what other guards have done to this server's data, newest session first."""

@@ -52,15 +52,23 @@ class Surroundings(msgspec.Struct, frozen=True):
         named = ((ascii(name)[1:-1], value) for name, value in sorted(found.items()))
         return cls(tuple((k, _digest(v, address.saga + k)) for k, v in named), may_differ)
 
-    def differences(self, about: object) -> list[str]:
-        """Name what keeps this guard from acting for the session that has this input.
+    def differences(self, key: str | None, about: object) -> list[str]:
+        """Name what keeps this guard from acting for the session that has this key and input.
 
-        A session of an earlier release has no digests, and is open to every guard of its server.
+        A session of an earlier release has no digests, so anything may differ. Its key stands for
+        all of that, and a person vouches for the session by giving the key to `--may-differ`.
         """
-        if not isinstance(about, dict) or "surroundings" not in about:
+        if not isinstance(about, dict):
             return []
-        differing = {name for name, _ in set(self.digests) ^ set(about["surroundings"].items())}
+        differing = {str(key)}
+        if (recorded := about.get("surroundings")) is not None:
+            differing = {name for name, _ in set(self.digests) ^ set(recorded.items())}
         return sorted(name for name in differing if not _matches(name, self.may_differ))
+
+
+def wanted_of_guard(key: str | None, differing: list[str]) -> str:
+    """End the words "a guard with", for these differences."""
+    return f"--may-differ {key}" if differing == [key] else f"the same {', '.join(differing)}"
 
 
 def _account() -> dict[str, str]:

@@ -20,6 +20,7 @@ from sagas.guard.registry import (
     sources_needed,
 )
 from sagas.guard.sessions import ClientSessions
+from sagas.guard.surroundings import wanted_of_guard
 from sagas.guard.worker import SessionWorker
 from sagas.reports.actions import Rehearsal
 from sagas.reports.explain import explain
@@ -30,6 +31,7 @@ _SWEEP_SECONDS = 0.2
 _AFTER_A_FAULT_SECONDS = 3.0
 # How long new calls are held back for an undo that waits, for its backoff or a lease.
 _CATCH_UP_SECONDS = 20.0
+_UNRECORDED = "waits, since an earlier release stored it without its environment"
 _WATCHED = (Status.COMPENSATING, Status.RUNNING, Status.AWAITING_APPROVAL, Status.OPEN)
 
 
@@ -111,7 +113,7 @@ class Sweeper:
         if key == self._sessions.key:
             if status is not Status.OPEN:
                 self._advance(run_id, status)
-        elif self._is_responsible(owner_of(key), run_id, status):
+        elif self._is_responsible(key, run_id, status):
             self._report_dead_guards(worker.refresh(run_id))
             state = self._advance(run_id, status)
             if state.header.open and worker.unwind_if_failed(run_id):
@@ -133,24 +135,25 @@ class Sweeper:
         with self._sessions.turns.if_free() as free:
             return self._worker.advance(run_id, undos=free)
 
-    def _is_responsible(self, owner: str, run_id: str, status: Status) -> bool:
-        registry = self._registry
+    def _is_responsible(self, key: str | None, run_id: str, status: Status) -> bool:
+        registry, owner = self._registry, owner_of(key)
         if registry.liveness(owner) is Liveness.RUNNING:
             return owner == registry.me
         needed = sources_needed(self._worker.engine.load(run_id).state.plan)
         if run_id not in self._inputs:
             builder = self._worker.read(run_id)
             self._inputs[run_id] = builder.value(builder.state.header.input)
-        chosen = responsible_guard(registry.running(), owner, needed, about := self._inputs[run_id])
-        differing = self._sessions.settings.surroundings.differences(about)
+        chosen = responsible_guard(registry.running(), key, needed, about := self._inputs[run_id])
+        differing = self._sessions.settings.surroundings.differences(key, about)
         waits = status in (Status.COMPENSATING, Status.RUNNING)
         if waits and differing and not chosen and run_id not in self._left:
             self._left.add(run_id)
+            wanted = wanted_of_guard(key, differing)
             log.warning(
-                "sagas guard: session %s waits for a guard with the same %s. If this one reaches "
-                "the same data, start it with --may-differ %s.",
-                self._key(run_id),
-                ", ".join(differing),
+                "sagas guard: session %s %s. If this guard reaches the same data, start it with "
+                "--may-differ %s.",
+                key,
+                _UNRECORDED if differing == [key] else f"waits for a guard with {wanted}",
                 ",".join(differing),
             )
         return chosen is not None and chosen.guard == registry.me
