@@ -36,6 +36,7 @@ log = logging.getLogger("sagas")
 
 THREADS_SETTING, DEFAULT_THREADS = "sagas_worker_threads", 32
 _WATCH_SECONDS = 0.05
+_REFUSAL_SECONDS = 1.0
 # For a cold shutdown: time for the calls that were stopped to report it.
 _GRACE_SECONDS = 2.0
 # Hundreds of calls in flight are many young objects, which the default would scan over and over.
@@ -81,6 +82,8 @@ class AsyncPool(BasePool):
         self._for_loop: deque[Job] = deque()
         self._for_threads: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._threads, self._loop_is_woken, self._closed = 0, False, False
+        self._refused_until = 0.0
+        """If the system refused the last thread that was asked for: when to ask again."""
 
     def on_start(self) -> None:
         self._loop = shared_loop()
@@ -113,8 +116,8 @@ class AsyncPool(BasePool):
         ready: list[Job] = []
         for_loop, for_threads = self._waiting[True], self._waiting[False]
         while len(self._running) < self.limit and not self._closed:
-            has_thread = for_threads and len(self._in_threads) < self._most_threads
-            if has_thread and not (for_loop and for_loop[0].number < for_threads[0].number):
+            is_next = for_threads and not (for_loop and for_loop[0].number < for_threads[0].number)
+            if is_next and self._find_thread():
                 self._in_threads.add(job := for_threads.popleft())
             elif for_loop:
                 job = for_loop.popleft()
@@ -122,11 +125,24 @@ class AsyncPool(BasePool):
                 break
             self._running.add(job)
             ready.append(job)
-        while self._threads < len(self._in_threads):
-            self._threads += 1
-            name = f"sagas-task-{self._threads}"
-            threading.Thread(target=self._serve, name=name, daemon=True).start()
         return ready
+
+    def _find_thread(self) -> bool:
+        """Whether a thread is free, or could be started. Call it with the lock held."""
+        if len(self._in_threads) < self._threads:
+            return True
+        if self._threads >= self._most_threads or time.monotonic() < self._refused_until:
+            return False
+        name = f"sagas-task-{self._threads + 1}"
+        try:
+            threading.Thread(target=self._serve, name=name, daemon=True).start()
+        except RuntimeError as error:
+            if not self._refused_until:
+                log.warning("Tasks wait, since the system gives no more threads: %s.", error)
+            self._refused_until = time.monotonic() + _REFUSAL_SECONDS
+            return False
+        self._threads, self._refused_until = self._threads + 1, 0.0
+        return True
 
     def _begin(self, ready: list[Job]) -> None:
         # The list grows, as jobs that are dropped make room for others.
@@ -243,7 +259,11 @@ class AsyncPool(BasePool):
             for job in self._running.copy():
                 if not job.on_loop or now >= job.stopper.deadline:
                     self._enforce_limits(job, now)
-            if self._callbacks:
+            # With no thread at all, no task will end and so begin those that wait.
+            asks_again = 0 < self._refused_until <= now and self._waiting[False]
+            if asks_again and not self.wake_consumer:
+                self._fill()
+            elif asks_again or self._callbacks:
                 self._wake()
 
     def _enforce_limits(self, job: Job, now: float) -> None:

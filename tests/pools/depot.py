@@ -176,6 +176,13 @@ if "DEPOT" in os.environ:
     def note(signal, task_id, **_):
         depot.write(task_id, signal.name)
 
+    def start_unless_refused(thread, start=threading.Thread.start):
+        """A real limit on threads would not bind root."""
+        if thread.name.startswith("sagas-task-") and (depot.folder / "no-threads").exists():
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    threading.Thread.start = start_unless_refused
     signals.worker_process_init.connect(lambda **_: depot.write("worker", "set up"), weak=False)
     signals.task_prerun.connect(note)
     signals.task_postrun.connect(note)

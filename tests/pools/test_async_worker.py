@@ -2,11 +2,17 @@
 
 import json
 import os
+import pwd
 import signal
+import stat
 import subprocess
 import time
+from contextlib import contextmanager
 from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import click
 import psutil
 import pytest
 from click.testing import CliRunner
@@ -159,23 +165,67 @@ def test_a_cold_shutdown_begins_no_task_that_was_waiting(tmp_path):
         assert (yard.redis.llen("celery"), yard.ledger().get("at:later")) == (10, None)
 
 
-def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
-    pidfile = tmp_path / "pid"
-    flags = ["--detach", f"--pidfile={pidfile}", f"--logfile={tmp_path}/w.log", "-n", "w@depot"]
+def test_a_task_for_which_no_thread_can_start_waits_and_costs_no_slot(tmp_path):
     with open_yard(tmp_path) as yard:
-        command = [*COMMAND, "worker", "--threads", "2", "-c", "7", *QUIET, *flags]
-        subprocess.run([*command, "--max-tasks-per-child=5"], env=yard.env, check=True)
-        pid = yard.until(lambda: pidfile.exists() and pidfile.read_text().strip())
-        worker = psutil.Process(int(pid))
-        try:
-            assert settled(yard.start("keyed")).result == "sagas-async"
-            assert (yard.pool()["max-concurrency"], yard.pool()["max-threads"]) == (7, 2)
-            assert "their limits do not apply" in (tmp_path / "w.log").read_text()
-            worker.terminate()
-            yard.until(lambda: not pidfile.exists())
-        finally:
-            if pidfile.exists():
-                worker.kill()
+        yard.open("no-threads")
+        yard.employ("-c", "2", "--prefetch-multiplier=4")
+        plain = [yard.start("plain") for _ in range(3)]
+        yard.processes.until_logged("w", "the system gives no more threads")
+        assert settled(yard.start("keyed")).result == "sagas-async"
+        assert yard.pool()["waiting"] == 3
+        (tmp_path / "no-threads").unlink()
+        assert [settled(run).status for run in plain] == ["completed"] * 3
+        assert [len(yard.ledger()[run.id]) for run in plain] == [1] * 3
+        yard.until(lambda: yard.pool()["running"] == 0)
+
+
+@contextmanager
+def detached(yard, *flags):
+    """Gives the worker's process, and stops it afterwards."""
+    pidfile = yard.folder / "pid"
+    files = [f"--pidfile={pidfile}", f"--logfile={yard.folder}/w.log"]
+    command = [*COMMAND, "worker", "--detach", "-n", "w@depot", *QUIET, *files, *flags]
+    subprocess.run(command, env=yard.env, check=True)
+    pid = yard.until(lambda: pidfile.exists() and pidfile.read_text().strip())
+    worker = psutil.Process(int(pid))
+    try:
+        yield worker
+        worker.terminate()
+        yard.until(lambda: not pidfile.exists())
+    finally:
+        if pidfile.exists():
+            worker.kill()
+
+
+def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
+    flags = ["--threads", "2", "-c", "7", "--max-tasks-per-child=5"]
+    with open_yard(tmp_path) as yard, detached(yard, *flags):
+        assert settled(yard.start("keyed")).result == "sagas-async"
+        assert (yard.pool()["max-concurrency"], yard.pool()["max-threads"]) == (7, 2)
+        assert "their limits do not apply" in (tmp_path / "w.log").read_text()
+
+
+def furthest_account():
+    """Only root may become `nobody`. If `nobody` can't read this Python, root takes its group."""
+    if os.getuid():
+        return os.getuid(), os.getgid()
+    nobody = pwd.getpwnam("nobody")
+    folders = [each for path in (os.__file__, click.__file__) for each in Path(path).parents]
+    can_read = all(each.stat().st_mode & stat.S_IXOTH for each in (*folders, ROOT, *ROOT.parents))
+    return nobody.pw_uid if can_read else 0, nobody.pw_gid
+
+
+def test_a_detached_worker_takes_its_user_and_group_and_owns_its_files():
+    uid, gid = furthest_account()
+    # No other user may enter pytest's folders.
+    with TemporaryDirectory() as name, open_yard(folder := Path(name)) as yard:
+        for each in (folder, folder / "ledger", folder / "results"):
+            os.chown(each, uid, gid)
+        with detached(yard, "--uid", str(uid), "--gid", str(gid)) as worker:
+            assert settled(yard.start("mixed")).status == "completed"
+            assert ({*worker.uids()}, {*worker.gids()}) == ({uid}, {gid})
+            files = [(folder / each).stat() for each in ("pid", "w.log")]
+            assert {(each.st_uid, each.st_gid) for each in files} == {(uid, gid)}
 
 
 @pytest.mark.parametrize(
