@@ -1,6 +1,5 @@
 """`Planner`: reviews the plans that an agent proposes, and starts those that pass."""
 
-import asyncio
 import dataclasses
 from functools import cached_property, partial
 from types import EllipsisType
@@ -18,6 +17,7 @@ from sagas.core.notes import plain
 from sagas.core.plan import picked_fields
 from sagas.core.validation import require_meta
 from sagas.engine.starting import StartRequest
+from sagas.engine.yielding import in_loops_thread
 from sagas.reports.models import Review
 
 In = TypeVar("In")
@@ -116,7 +116,8 @@ class Planner(Lockable[In], Generic[In, R]):
             StoreUnavailable: The store can't be reached, or can't take the run. The run may exist,
                 so repeat the call with the same key.
         """
-        return self._prepare_start(proposal, input, by, reason, meta, key).start()
+        prepare = partial(self._prepare_start, proposal, input, by, reason, meta, key)
+        return in_loops_thread(prepare).start()
 
     def start_on_commit(
         self,
@@ -235,10 +236,9 @@ class AsyncPlanner(Generic[In, R]):
         meta: Meta | None = None,
     ) -> Run[R]:
         """`Planner.start`, for async code."""
-        start = self._planner.start
-        return await asyncio.to_thread(
-            start, proposal, input, key=key, by=by, reason=reason, meta=meta
-        )
+        planner = self._planner
+        start = partial(planner.start, proposal, input, key=key, by=by, reason=reason, meta=meta)
+        return await planner._backend().engine.host.call_async(start)
 
     async def start_on_commit(
         self,

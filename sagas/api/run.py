@@ -1,6 +1,5 @@
 """`Run`: a handle for reading one run and making decisions on it."""
 
-import asyncio
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -23,6 +22,7 @@ from sagas.core.validation import require_label
 from sagas.engine import verify
 from sagas.engine.encryption import MissingKey
 from sagas.engine.snapshot import Snapshot
+from sagas.engine.yielding import in_loops_thread, in_thread
 from sagas.reports import history
 from sagas.reports.actions import Rehearsal
 from sagas.reports.build import ReportBuilder
@@ -130,7 +130,8 @@ class Run(Generic[R]):
         Raises:
             StoreUnavailable: The store can't be reached.
         """
-        return [str(line) for line in explain(self._rehearsal()).lines()]
+        rehearsal = self._rehearsal()
+        return in_loops_thread(lambda: [str(line) for line in explain(rehearsal).lines()])
 
     def actions(self) -> list[Action]:
         """List the decisions that the run would accept now. Nothing is recorded.
@@ -141,7 +142,7 @@ class Run(Generic[R]):
         Raises:
             StoreUnavailable: The store can't be reached.
         """
-        return self._rehearsal().actions()
+        return in_loops_thread(self._rehearsal().actions)
 
     def journal(self) -> list[Event]:
         """Read the run's history.
@@ -153,7 +154,7 @@ class Run(Generic[R]):
             StoreUnavailable: The store can't be reached.
         """
         snapshot, entries = self._history()
-        return self._backend.read(snapshot).journal(read_events(entries))
+        return in_loops_thread(lambda: self._backend.read(snapshot).journal(read_events(entries)))
 
     def verify(self) -> list[str]:
         """Check that the journal is undamaged, and that replaying it gives the stored state.
@@ -165,7 +166,8 @@ class Run(Generic[R]):
             StoreUnavailable: The store can't be reached.
         """
         try:
-            return list(verify.problems(*self._history()))
+            snapshot, entries = self._history()
+            return in_loops_thread(lambda: list(verify.problems(snapshot, entries)))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return [f"the stored state can't be read: {error}"]
 
@@ -179,7 +181,7 @@ class Run(Generic[R]):
             StoreUnavailable: The store can't be reached.
         """
         snapshot, entries = self._history()
-        return _export(self._backend.read(snapshot), snapshot, entries)
+        return in_loops_thread(partial(_export, self._backend.read(snapshot), snapshot, entries))
 
     def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Approve a step that is waiting for approval, so that it runs.
@@ -500,7 +502,9 @@ class Run(Generic[R]):
             InvalidInput: An argument is not valid.
             StoreUnavailable: The store can't be reached.
         """
-        return self._read().preview_undo(decisions.undo_command(last, to, None, force, only)(by=""))
+        builder = self._read()
+        undo = decisions.undo_command(last, to, None, force, only)(by="")
+        return in_loops_thread(partial(builder.preview_undo, undo))
 
     def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Erase an ended run's values for good, in Redis and the archive. Its events stay.
@@ -533,7 +537,7 @@ class Run(Generic[R]):
     def _redact(self, options: DecisionOptions) -> Report[R]:
         report = self._decide(commands.Redact, options)
         if self._backend.archive and not self._rehearse:
-            self._backend.archive.erase(self._backend.engine, self._id)
+            in_thread(partial(self._backend.archive.erase, self._backend.engine, self._id))
         return report
 
     def _rehearsal(self) -> Rehearsal:
@@ -626,7 +630,6 @@ class AsyncRun(Generic[R]):
         self._run = run
 
     async def _call(self, method: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
-        """For what mostly waits. What reads a whole history mostly computes, and gets a thread."""
         return await self._run._backend.engine.host.call_async(partial(method, *args, **named))
 
     async def wait(self, timeout: Duration | None = None, *, until: Until = "settled") -> Report[R]:
@@ -644,23 +647,23 @@ class AsyncRun(Generic[R]):
 
     async def why(self) -> list[str]:
         """`Run.why`, for async code."""
-        return await asyncio.to_thread(self._run.why)
+        return await self._call(self._run.why)
 
     async def actions(self) -> list[Action]:
         """`Run.actions`, for async code."""
-        return await asyncio.to_thread(self._run.actions)
+        return await self._call(self._run.actions)
 
     async def journal(self) -> list[Event]:
         """`Run.journal`, for async code."""
-        return await asyncio.to_thread(self._run.journal)
+        return await self._call(self._run.journal)
 
     async def verify(self) -> list[str]:
         """`Run.verify`, for async code."""
-        return await asyncio.to_thread(self._run.verify)
+        return await self._call(self._run.verify)
 
     async def export(self) -> dict[str, Any]:
         """`Run.export`, for async code."""
-        return await asyncio.to_thread(self._run.export)
+        return await self._call(self._run.export)
 
     async def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.approve`, for async code."""
@@ -700,7 +703,7 @@ class AsyncRun(Generic[R]):
 
     async def redact(self, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.redact`, for async code."""
-        return await asyncio.to_thread(self._run.redact, **options)
+        return await self._call(self._run.redact, **options)
 
     async def retry(self, step_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """`Run.retry`, for async code."""
@@ -749,9 +752,7 @@ class AsyncRun(Generic[R]):
         force: bool = False,
     ) -> UndoPreview:
         """`Run.preview_undo`, for async code."""
-        return await asyncio.to_thread(
-            self._run.preview_undo, last=last, to=to, only=only, force=force
-        )
+        return await self._call(self._run.preview_undo, last=last, to=to, only=only, force=force)
 
 
 def _export(builder: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:

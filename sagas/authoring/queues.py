@@ -11,6 +11,7 @@ from sagas.core.errors import InvalidInput, InvalidPlan
 from sagas.core.limits import MAX_LIMIT, MAX_LOCKS, MAX_STEPS
 from sagas.core.secrets import scrub
 from sagas.core.state import Limit
+from sagas.core.user_code import run_user_code
 from sagas.core.validation import require_label
 
 
@@ -88,7 +89,7 @@ def _require_plain(function: Callable[..., Any], label: str, verb: str) -> None:
 
 def _named(ask: Callable[[], Any], value: object, label: str) -> Any:
     try:
-        return ask()
+        return run_user_code(ask)
     except Exception as error:
         secrets = secrets_in(value)
         said = f"{label} could not be named for this input: {scrub(repr(error), secrets):.200}."

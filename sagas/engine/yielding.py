@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from greenlet import getcurrent, greenlet
 
+from sagas.core import user_code
 from sagas.engine.forks import PerProcess
 
 P = ParamSpec("P")
@@ -96,7 +97,10 @@ def _work(given: list[Callable[[], object]]) -> None:
 
 
 async def in_greenlet(function: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, with no thread. If this is cancelled, the function goes on."""
+    """Like `asyncio.to_thread`, with a thread only for the user's own code.
+
+    If this is cancelled, the function goes on.
+    """
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[Callable[[], T]] = loop.create_future()
     left: list[tuple[asyncio.Event, AsyncIterator[None]]] = []
@@ -104,6 +108,7 @@ async def in_greenlet(function: Callable[[], T]) -> T:
 
     def run() -> None:
         nonlocal is_over
+        user_code.RUNNER.set(in_loops_thread)
         try:
             outcome: Callable[[], T] = partial(lambda value: value, function())
         except BaseException as error:
@@ -220,6 +225,13 @@ def in_thread(function: Callable[[], T], threads: Executor | None = None) -> T:
     if not can_yield():
         return function()
     return wait_for_job((threads or _helpers.get()).submit(copy_context().run, function))
+
+
+def in_loops_thread(function: Callable[[], T]) -> T:
+    """`in_thread`, in the threads of `asyncio.to_thread`. Slow work there holds up no commit."""
+    if not can_yield():
+        return function()
+    return wait_for_task(current_loop().run_in_executor(None, copy_context().run, function))
 
 
 def off_loop(function: Callable[P, T]) -> Callable[P, T]:

@@ -8,13 +8,16 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
 from celery import Celery
 from celery.signals import before_task_publish
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 
 from sagas import Ctx, Plan, Sagas, StoreUnavailable
 from sagas.engine import background_work
@@ -80,6 +83,11 @@ def test_no_call_blocks_the_loop_from_the_first_one_on(bank: Bank, publishes: bo
         assert await fresh.shop.aio.get(run.id) == await fresh.shop.aio.find(key=run.key)
         assert await fresh.shop.aio.find(key="none") is None
         assert (await run.aio.summary()).status == (await run.aio.report()).status
+        assert await run.aio.verify() == []
+        assert len(await run.aio.journal()) == len((await run.aio.export())["journal"])
+        assert "completed" in (await run.aio.why())[0]
+        assert (await run.aio.preview_undo()) and (await run.aio.actions())
+        assert (await run.aio.redact()).status == "completed"
         async with fresh.shop.aio.session(f"free-session-{publishes}") as session:
             await session.keep()
 
@@ -117,23 +125,90 @@ def test_the_archive_is_read_off_the_loop(server: LocalRedis, tmp_path: Any) -> 
     eventually(lambda: [archive.tick(shop._wired.engine)] and shop._store.tombstones.at(run.id))
 
     async def main() -> str:
-        return (await (await build()[0].aio.get(run.id)).aio.report()).status
+        found = await build()[0].aio.get(run.id)
+        assert (await found.aio.report()).status == "compensated"
+        return (await found.aio.redact()).status
 
     with never_blocking():
         assert asyncio.run(main()) == "compensated"
 
 
-def test_hundreds_of_calls_wait_for_redis_with_no_thread_each(server: LocalRedis) -> None:
+def slowly(value: Any = None) -> Any:
+    time.sleep(0)
+    return value
+
+
+class Validated(BaseModel):
+    metadata: Annotated[int, AfterValidator(slowly)] = 1
+
+
+class Serialized(BaseModel):
+    number: Annotated[int, PlainSerializer(slowly)] = 1
+
+
+class Defaulted(BaseModel):
+    number: int = Field(default_factory=lambda: slowly(1))
+
+
+@dataclass
+class Initialised:
+    def __post_init__(self) -> None:
+        slowly()
+
+
+@pytest.mark.parametrize("cls", [Validated, Serialized, Defaulted, Initialised])
+def test_the_users_own_code_may_block(server: LocalRedis, cls: Any) -> None:
+    shop = Sagas(Celery("own", broker=server.url, set_as_current=False))
+
+    def look(ctx, given): ...
+
+    def glance(plan, given):
+        plan.wait_for("word", cls, timeout=600)
+
+    look.__annotations__ = glance.__annotations__ = {"given": cls}
+    step, saga = shop.readonly("look")(look), shop.saga("glance")(glance)
+    saga.locks(lambda given: slowly(["one"]))
+    saga.limit(1)(lambda given: slowly("all"))
+    given, kit = {"metadata": 2} if cls is Validated else {}, shop.toolkit([step], timeout=0)
+
+    async def main() -> None:
+        run = await saga.aio.start(given, key="k")
+        await run.aio.signal("word", given)
+        assert "signalled" in [event.type for event in await run.aio.journal()]
+        assert (await shop.aio.session("s").submit(step, given)).id == "look"
+        assert (await kit.aio.call("chat", "1", "look", {"given": given})).outcome == "unknown"
+
+    with never_blocking():
+        asyncio.run(main())
+
+
+def test_a_start_that_runs_none_of_the_users_code_takes_no_thread(server: LocalRedis) -> None:
+    bank = Bank(server.url)
+
+    async def main() -> None:
+        (threads := ThreadPoolExecutor()).shutdown()
+        asyncio.get_running_loop().set_default_executor(threads)
+        assert (await bank.transfer.aio.start(ONE, key="k")).key == "k"
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    "call", ["summary", "why", "actions", "journal", "verify", "export", "preview_undo"]
+)
+def test_hundreds_of_calls_wait_for_redis_with_no_thread_each(
+    server: LocalRedis, call: str
+) -> None:
     bank = Bank(server.url)
     run = bank.transfer.start(ONE)
 
     async def main() -> None:
         before = set(threading.enumerate())
         with frozen(bank):
-            calls = asyncio.gather(*(run.aio.summary() for _ in range(300)))
+            calls = asyncio.gather(*(getattr(run.aio, call)() for _ in range(300)))
             await until(lambda: waiting_for_redis(bank) == 300)
             assert [each.name for each in set(threading.enumerate()) - before] == ["sagas-redis"]
-        assert {summary.status for summary in await calls} == {"running"}
+        assert await calls == [getattr(run, call)()] * 300
 
     asyncio.run(main())
 

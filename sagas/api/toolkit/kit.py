@@ -1,6 +1,5 @@
 """`Toolkit`: steps as an agent's tools."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -281,7 +280,8 @@ class AsyncToolkit:
 
     async def session(self, conversation: str, *, meta: Mapping[str, str] | None = None) -> Session:
         """`Toolkit.session`, for async code."""
-        return await asyncio.to_thread(self._kit.session, conversation, meta=meta)
+        session = partial(self._kit.session, conversation, meta=meta)
+        return await self._kit._backend().engine.host.call_async(session)
 
     async def call(
         self, conversation: str, call_id: str, tool: str, arguments: Arguments

@@ -1,6 +1,5 @@
 """A toolkit as LangChain tools, for `create_agent` or a LangGraph `ToolNode`."""
 
-import asyncio
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
@@ -70,7 +69,7 @@ def make_tool(kit: "Toolkit", tool: Tool) -> BaseTool:
     async def run_async(sagas_runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
         visit = _Visit(kit, tool.name, arguments, sagas_runtime)
         with visit.turn.taking(visit.position):
-            await visit.turn.wait_for_async(await asyncio.to_thread(visit.earlier))
+            await visit.turn.wait_for_async(await visit.call.read_async(visit.earlier))
             return await visit.call.run_async(visit.message())
 
     return SagaTool(

@@ -4,7 +4,7 @@ A framework resumes with little more than a call id and a yes or no. So each pau
 session, and a decision answers only the request in its mark, never a newer one that nobody saw.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -62,6 +62,9 @@ class ToolCall:
 
     async def run_async(self, flow: Flow[T]) -> T:
         return await run_async(self._kit._backend().engine.host, flow)
+
+    async def read_async(self, read: Callable[[], T]) -> T:
+        return await self._kit._backend().engine.host.call_async(read)
 
     def make(self) -> Flow[ToolResult]:
         """The framework is to pause if the result has a request."""

@@ -1,8 +1,8 @@
 """A toolkit as a capability of a Pydantic AI agent."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pydantic_ai
@@ -57,7 +57,7 @@ class SagaTools(AbstractCapability[Any]):
         # The agent may have put a prefix before our names.
         for tool in (each.name for each in self._kit.tools if asked.tool_name.endswith(each.name)):
             call = ToolCall(self._kit, _conversation(ctx), "", asked.tool_call_id, tool, asked.args)
-            if pause := await asyncio.to_thread(call.last_pause):
+            if pause := await call.read_async(call.last_pause):
                 decision = Decision(False, part.answered_by, str(part.content))
                 result = await call.run_async(call.decide(pause, decision))
                 part.content = result.text
@@ -85,14 +85,14 @@ class SagaTools(AbstractCapability[Any]):
                 (response.metadata or {}).get(_SHOWN, {}).get(call.id),
                 (ctx.tool_call_metadata or {}).get("request_id"),
             ]
-            if pause := await asyncio.to_thread(asked.pause_for, seen):
+            if pause := await call.read_async(partial(asked.pause_for, seen)):
                 by = getattr(ctx, "_answered_by", None)
                 flow = call.decide(pause, Decision(True, by))
         result = await call.run_async(flow)
         if result.request:
             if ctx.tool_call_approved and response:
                 _note_request(ctx, response, result.request.id)
-            raise ApprovalRequired(await asyncio.to_thread(call.shown, result.request))
+            raise ApprovalRequired(await call.read_async(partial(call.shown, result.request)))
         if result.outcome == "refused":
             raise ToolFailed(result.text)
         return result.text

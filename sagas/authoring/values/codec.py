@@ -11,8 +11,8 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial, wraps
+from typing import Any, TypeVar, cast
 
 import msgspec
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -63,12 +63,26 @@ from sagas.core.secrets import (
     rewrite,
     scrub,
 )
+from sagas.core.user_code import run_user_code
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _TYPED = f'"{TYPE}":'.encode()
 _FROM_OUTSIDE = f'"{TYPE}":"{OUTSIDE}"'.encode()
 _NOT_VALIDATION = ("serialization", "metadata", "default")
+_HOOKS = ("function", "default_factory", "post_init", "custom_init", "missing")
 _MOST_ERRORS = 5
 _DOUBT = object()
+
+
+def _may_call_hooks(method: Method) -> Method:
+    @wraps(method)
+    def call(codec: "Codec", /, *args: Any, **named: Any) -> Any:
+        if codec._has_hooks:
+            return run_user_code(partial(method, codec, *args, **named))
+        return method(codec, *args, **named)
+
+    return cast(Method, call)
 
 
 class Codec:
@@ -88,6 +102,7 @@ class Codec:
         self._typed_dicts = any(map(is_typeddict, self._classes))
         kinds = set(_kinds(self._adapter.core_schema))
         self._converts = any(kind.startswith("function") for kind in kinds)
+        self._has_hooks = _has_hooks(self._adapter.core_schema)
         self._collects = any(is_a(each, Collection) for each in members(annotation))
         self._rounds = "float" in kinds and not self._converts
         self._checks_reading = bool(self._classes) or self._rounds
@@ -96,6 +111,7 @@ class Codec:
             self._validate_json = self._adapter.validator.validate_json
             self._serialize = self._adapter.serializer.to_json
 
+    @_may_call_hooks
     def from_given(self, value: object) -> Any:
         """Validate a value from a caller who may pass either JSON data or Python objects."""
         require_storable(value, self.label, secrets=self.secret)
@@ -108,6 +124,7 @@ class Codec:
                 return value
         return self._check_typos(value, self.from_json(text, aliases=True))
 
+    @_may_call_hooks
     def from_caller(self, value: object) -> Any:
         """Validate a Python value, and refuse misspelt keys, since the caller can try again."""
         if self._collects:
@@ -123,6 +140,7 @@ class Codec:
     def _typo_checker(self) -> TypoChecker:
         return TypoChecker(self.core_schema(), self.label)
 
+    @_may_call_hooks
     def from_python(self, value: object) -> Any:
         """Validate a Python value, such as a step's output."""
         if not self._fits(value, []):
@@ -141,6 +159,7 @@ class Codec:
                 self.label, error, possible_secrets(value) if self.secret else ()
             ) from None
 
+    @_may_call_hooks
     def from_json(self, text: bytes, *, aliases: bool = False) -> Any:
         """Validate JSON. Stored JSON uses field names, so that references can follow them.
 
@@ -156,10 +175,12 @@ class Codec:
             return self._from_marked(text, aliases)
         return self._validate(text, aliases)
 
+    @_may_call_hooks
     def record(self, value: object, picked: Collection[str] = ()) -> bytes:
         """Validate a Python value, and write it."""
         return self._write_simple(value) or self.to_json(self.from_python(value), picked)
 
+    @_may_call_hooks
     def rewrite(self, text: bytes) -> bytes:
         """Validate stored JSON, and write it as this type does."""
         return self.to_json(self.from_json(text)) if self._read_simple(text) is _DOUBT else text
@@ -256,6 +277,7 @@ class Codec:
                     return value
         raise errors[-1 if isinstance(errors[-1], DataLoss) or typed else 0]
 
+    @_may_call_hooks
     def to_json(self, value: object, picked: Collection[str] = ()) -> bytes:
         """Write a validated value as JSON. Its secrets are marked, but not yet encrypted.
 
@@ -334,6 +356,7 @@ class Codec:
     def json_schema(self, writer: type[GenerateJsonSchema] = GenerateJsonSchema) -> dict[str, Any]:
         return self._adapter.json_schema(by_alias=False, schema_generator=writer)
 
+    @_may_call_hooks
     def fingerprint(
         self,
         value: object,
@@ -401,6 +424,17 @@ def _kinds(schema: object) -> Iterator[str]:
         schema = [part for key, part in schema.items() if key not in _NOT_VALIDATION]
     for part in schema if isinstance(schema, list | tuple) else ():
         yield from _kinds(part)
+
+
+def _has_hooks(schema: object) -> bool:
+    """Whether pydantic calls a function for it, such as a validator or a serializer."""
+    if isinstance(schema, dict):
+        if callable(schema.get("discriminator")) or any(map(schema.get, _HOOKS)):
+            return True
+        # In a dict that is no schema, these words are the names of fields.
+        skipped = ("metadata", "default") if isinstance(schema.get("type"), str) else ()
+        schema = [part for key, part in schema.items() if key not in skipped]
+    return isinstance(schema, list | tuple) and any(map(_has_hooks, schema))
 
 
 def _scrubbed(error: Exception, value: object) -> str:
