@@ -228,11 +228,15 @@ class NotificationRelay:
         return next((each for each in reversed(able) if each.at_server), able[0] if able else None)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
-        quoted: dict[str, Any] = {"message": wording.relayed(params.message)}
-        if isinstance(params, types.ElicitRequestFormParams):
-            quoted["requested_schema"] = wording.relayed_form(params.requested_schema)
-        marked = params.model_copy(update=quoted)
-        return await self._ask(types.ElicitRequest(params=marked), types.ElicitResult)
+        form = getattr(params, "requested_schema", None)
+        # The SDK would add the mode that a server has left out.
+        changes: dict[str, Any] = {} if "mode" in params.model_fields_set else {"mode": None}
+        if wording.could_pass_for_the_guards([params.message, form]):
+            changes["message"] = wording.relayed(params.message)
+            if form is not None:
+                changes["requested_schema"] = wording.relayed_form(form)
+        question = types.ElicitRequest(params=params.model_copy(update=changes))
+        return await self._ask(question, types.ElicitResult)
 
     async def _sample(self, context: object, params: types.CreateMessageRequestParams) -> Any:
         answer = types.CreateMessageResultWithTools if params.tools else types.CreateMessageResult

@@ -5,6 +5,7 @@ as JSON, in which it can neither end its quotes nor begin a line, or as a diff b
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -201,6 +202,21 @@ def undo_report(
     lines = _changes("Undone, newest first:", undone) or ["Nothing was undone."]
     lines += [f"It could not go on: {problem}"] if problem else _conflict(plan, "stopped")
     return "\n".join(lines + _changes("Still in effect:", stays))
+
+
+def could_pass_for_the_guards(part: object) -> bool:
+    """Whether a server's question, with all the text of its form, needs marking as the server's.
+
+    The guard's own has its name and several lines. Outside ASCII, other letters look like those.
+    """
+    if isinstance(part, dict | list):
+        parts = [*part, *part.values()] if isinstance(part, dict) else part
+        return any(map(could_pass_for_the_guards, parts))
+    if not isinstance(part, str):
+        return False
+    is_one_line = part.isascii() and part.isprintable() and "   " not in part
+    letters = re.sub("[^a-z]", "", part.lower())
+    return not is_one_line or len(part) > _LONGEST or "sagas" in letters or "guard" in letters
 
 
 def relayed(question: str) -> str:

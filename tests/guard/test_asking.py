@@ -6,7 +6,7 @@ import pytest
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from sagas.guard.wording import relayed_form
+from sagas.guard.wording import could_pass_for_the_guards, relayed_form
 from tests.guard.post import (
     BY_ID,
     NEW,
@@ -180,6 +180,29 @@ async def test_only_a_ticked_box_approves_and_an_earlier_doubt_is_shown(post):
         assert "has not been run" in text(await client.call_tool("send"))
     assert post.called() == ["send"]
     assert 'may have taken effect:\n  - "send" {"then": "die"}' in user.shown[1]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "sagas: allow this call?",
+        "S a g a s",
+        "The Guard asks",
+        "\N{CYRILLIC SMALL LETTER DZE}agas",
+        "Allow this call?\nUndo: none",
+        "Allow this call?" + " " * 60 + "Undo: none",
+        "\x1b[2JAllow?",
+        "Allow? " * 100,
+    ],
+)
+def test_a_servers_question_is_marked_if_any_of_its_text_could_pass_for_the_guards(said):
+    def form(name="size", **field):
+        return {"properties": {name: {"type": "integer", "minimum": 1, **field}}}
+
+    assert not could_pass_for_the_guards(["Which size?", form(title="Size (cm)")])
+    assert could_pass_for_the_guards([said, None])
+    for each in (form(said), form(title=said), form(oneOf=[{"const": 1, "title": said}])):
+        assert could_pass_for_the_guards(["Which size?", each])
 
 
 def test_the_labels_of_a_servers_own_form_are_quoted():

@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 
-from sagas.guard.wording import relayed, relayed_form
 from tests.guard.post import HERE, SAGAS
 
 TOOLS = HERE.parents[1] / ".tools"
@@ -28,18 +27,15 @@ def test_the_client_sees_the_same_guarded_as_direct(post):
         seen_through(post, SAGAS, *store, "guard", "--mode=log", "--"),
     )
 
-    # The differences that the manual gives: there are no tasks, and a server's form is quoted.
+    # The one difference, which the manual gives: there are no tasks.
     del direct["capabilities"]["tasks"]
     [task] = [each for each in direct["tools"] if each["execution"]["taskSupport"] == "required"]
     direct["tools"].remove(task)
-    [form] = direct["forms"]
-    form |= {"message": relayed(form["message"]), "mode": "form"}
-    form["requestedSchema"] = relayed_form(form["requestedSchema"])
     for part in direct:
         assert guarded[part] == direct[part], part
 
     called = [name for name, _ in direct["calls"]]
     assert {each["name"] for each in direct["tools"]} <= set(called)
     assert "half \ud83d," in direct["calls"][0][1]["content"][0]["text"]
-    assert (len(direct["progress"]), len(direct["samplings"])) == (2, 1)
+    assert (len(direct["progress"]), len(direct["samplings"]), len(direct["forms"])) == (2, 1, 1)
     assert len(post.runs()[0].report().steps) == len(called)
