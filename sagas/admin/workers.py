@@ -11,7 +11,6 @@ from sagas.transport.intake import IntakeStep
 from sagas.transport.pool import DEFAULT_THREADS, THREADS_SETTING, AsyncPool, is_cold_shutdown
 
 DEFAULT_CONCURRENCY = 500
-_DETACH = ("-D", "--detach")
 
 
 def run_worker(app: Any, flags: Sequence[str], threads: int = DEFAULT_THREADS) -> int:
@@ -22,8 +21,7 @@ def run_worker(app: Any, flags: Sequence[str], threads: int = DEFAULT_THREADS) -
     # Celery's four messages for each slot would be thousands.
     tuning.set_default(app.conf, "worker_prefetch_multiplier", 1)
     app.steps["consumer"].add(IntakeStep)
-    again = [word for word in sys.orig_argv[1:] if word not in _DETACH]
-    status = compat.run_worker_command(app, flags, again)
+    status = compat.run_worker_command(app, flags, sys.orig_argv[1:])
     if is_cold_shutdown():
         # Python would wait for the threads in which async steps are blocked.
         atexit._run_exitfuncs()

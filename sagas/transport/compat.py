@@ -5,6 +5,7 @@ Any release of theirs may change these names. So each function and class here ha
 """
 
 import logging
+import os
 import selectors
 import sys
 import time
@@ -18,6 +19,8 @@ from celery import _state
 from kombu.utils import json
 
 log = logging.getLogger("sagas")
+
+_DETACHED = "_SAGAS_DETACHED"
 
 # The real base class is kombu's, and is chosen by the broker's URL.
 Mixin: Any = object
@@ -53,8 +56,13 @@ def run_worker_command(app: Any, flags: Sequence[str], again: Sequence[str]) -> 
         if options["uid"] or options["gid"]:
             # The new process changes its user, which then has to own these files.
             options.update(uid=None, gid=None, logfile=None, pidfile=None)
+        os.environ[_DETACHED] = "1"
         return detach(python, list(again), **options)
 
+    # The flag can't be taken out of the arguments, since it may be joined to another, as in -ED.
+    if os.environ.pop(_DETACHED, None):
+        [flag] = (each for each in command.worker.params if each.name == "detach")
+        flag.callback = lambda *_: False
     command.detach = detach_again
     # Or a variable named APP would replace the app.
     root.params[0].envvar = None

@@ -184,7 +184,7 @@ def detached(yard, *flags):
     """Gives the worker's process, and stops it afterwards."""
     pidfile = yard.folder / "pid"
     files = [f"--pidfile={pidfile}", f"--logfile={yard.folder}/w.log"]
-    command = [*COMMAND, "worker", "--detach", "-n", "w@depot", *QUIET, *files, *flags]
+    command = [*COMMAND, "worker", "-n", "w@depot", *QUIET, *files, *flags]
     subprocess.run(command, env=yard.env, check=True)
     pid = yard.until(lambda: pidfile.exists() and pidfile.read_text().strip())
     worker = psutil.Process(int(pid))
@@ -198,11 +198,17 @@ def detached(yard, *flags):
 
 
 def test_a_detached_worker_has_this_pool_and_its_flags(tmp_path):
-    flags = ["--threads", "2", "-c", "7", "--max-tasks-per-child=5"]
+    flags = ["--detach", "--threads", "2", "-c", "7", "--max-tasks-per-child=5"]
     with open_yard(tmp_path) as yard, detached(yard, *flags):
         assert settled(yard.start("keyed")).result == "sagas-async"
         assert (yard.pool()["max-concurrency"], yard.pool()["max-threads"]) == (7, 2)
         assert "their limits do not apply" in (tmp_path / "w.log").read_text()
+
+
+def test_a_worker_detaches_once_though_its_flag_is_joined_to_another():
+    # One that detached again and again would end only when its folder had gone.
+    with TemporaryDirectory() as name, open_yard(Path(name)) as yard, detached(yard, "-ED"):
+        assert settled(yard.start("keyed")).result == "sagas-async"
 
 
 def furthest_account():
@@ -221,7 +227,7 @@ def test_a_detached_worker_takes_its_user_and_group_and_owns_its_files():
     with TemporaryDirectory() as name, open_yard(folder := Path(name)) as yard:
         for each in (folder, folder / "ledger", folder / "results"):
             os.chown(each, uid, gid)
-        with detached(yard, "--uid", str(uid), "--gid", str(gid)) as worker:
+        with detached(yard, "-D", "--uid", str(uid), "--gid", str(gid)) as worker:
             assert settled(yard.start("mixed")).status == "completed"
             assert ({*worker.uids()}, {*worker.gids()}) == ({uid}, {gid})
             files = [(folder / each).stat() for each in ("pid", "w.log")]
