@@ -9,9 +9,10 @@ from sagas.core.decide.operator import target
 from sagas.core.ids import call_name, request_id
 from sagas.core.needs import Need, needs
 from sagas.core.state import Cause, Phase
-from sagas.reports.build import ReportBuilder, describe
+from sagas.reports.build import ReportBuilder
 from sagas.reports.explain.searching import call_window
 from sagas.reports.models import PauseRecord
+from sagas.reports.reasons import describe
 from sagas.reports.unrecorded import unrecorded_calls
 
 

@@ -22,10 +22,11 @@ from sagas.core.plan import FUNCTION, Policy
 from sagas.core.state import Child, Op, Phase, Wall
 from sagas.core.titles import filled
 from sagas.reports.actions import Rehearsal, sources_of, troubles
-from sagas.reports.build import ReportBuilder, describe
+from sagas.reports.build import ReportBuilder
 from sagas.reports.explain.searching import call_window, key_warning
 from sagas.reports.history import is_routine
 from sagas.reports.models import Action, ApprovalRequest, Event, ImpactStep, Report, UndoPreview
+from sagas.reports.reasons import describe
 from sagas.reports.unrecorded import UnrecordedCall, unrecorded_calls
 
 MOST_EVENTS = 40

@@ -27,8 +27,8 @@ from sagas.core.validation import require_label, require_meta
 from sagas.engine.ports import Listed, ListedBatch
 from sagas.engine.snapshot import Snapshot, decode_header, decode_step
 from sagas.reports import build
-from sagas.reports.build import describe
 from sagas.reports.models import Summary
+from sagas.reports.reasons import describe
 from sagas.store.redis.search import RedisSearch, has_archive
 
 if TYPE_CHECKING:

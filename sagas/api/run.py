@@ -1,7 +1,7 @@
 """`Run`: a handle for reading one run and making decisions on it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
@@ -181,7 +181,8 @@ class Run(Generic[R]):
             StoreUnavailable: The store can't be reached.
         """
         snapshot, entries = self._history()
-        return in_loops_thread(partial(_export, self._backend.read(snapshot), snapshot, entries))
+        builder = self._backend.read(snapshot)
+        return in_loops_thread(partial(history.export, builder, snapshot.stored.head, entries))
 
     def approve(self, request_id: str, **options: Unpack[DecisionOptions]) -> Report[R]:
         """Approve a step that is waiting for approval, so that it runs.
@@ -753,25 +754,3 @@ class AsyncRun(Generic[R]):
     ) -> UndoPreview:
         """`Run.preview_undo`, for async code."""
         return await self._call(self._run.preview_undo, last=last, to=to, only=only, force=force)
-
-
-def _export(builder: ReportBuilder, snapshot: Snapshot, entries: Sequence[bytes]) -> dict[str, Any]:
-    """Build the JSON document of `Run.export`."""
-    state = snapshot.state
-    report, events = builder.report(), builder.journal(read_events(entries))
-    plan = msgspec.json.decode(state.plan.text)
-    if state.plan.session or state.plan.additions:
-        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
-    return {
-        "format": state.header.format,
-        "namespace": builder.namespace,
-        "head": snapshot.stored.head,
-        "plan_hash": state.header.plan,
-        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
-        "input": builder.value(state.header.input),
-        "report": report.as_dict(),
-        "table": history.table(report, events),
-        "metrics": history.metrics(report, events),
-        "trace": history.trace(events),
-        "journal": [event.as_dict() for event in events],
-    }

@@ -39,8 +39,8 @@ from sagas.core.state import Phase, Ref, State
 from sagas.core.validation import require_label, require_meta, require_step_id
 from sagas.engine import yielding
 from sagas.engine.snapshot import Snapshot
-from sagas.reports.build import describe
 from sagas.reports.models import Report
+from sagas.reports.reasons import describe
 
 log = logging.getLogger("sagas")
 

@@ -9,8 +9,8 @@ from sagas.core.messages import AlertMessage, encode_message
 from sagas.engine.engine import Engine
 from sagas.engine.timeouts import run_async
 from sagas.engine.unawaited import call_fully
-from sagas.reports.build import describe
 from sagas.reports.models import Alert
+from sagas.reports.reasons import describe
 
 Handler = Callable[[Alert], Any]
 

@@ -28,7 +28,7 @@ from sagas.engine.engine import Engine
 from sagas.engine.ports import ChildCode
 from sagas.engine.snapshot import Snapshot
 from sagas.engine.starting import StartRequest
-from sagas.reports.build import describe
+from sagas.reports.reasons import describe
 
 
 def make(engine: Engine, call: ClaimedCall) -> CallResult:

@@ -17,10 +17,9 @@ from sagas.core.decide.unwind import StepToUndo, reversals, undo_obstacle
 from sagas.core.effects import EffectState, effect_state, in_doubt, sentence, titles_use_args
 from sagas.core.enums import EventType, Kind, Operation, ReasonCode, Status, StepState
 from sagas.core.ids import call_name, idempotency_key, request_id
-from sagas.core.nodes import PROPOSAL, Expression, PlanStep, Sleep, Unresolved, WaitFor, references
+from sagas.core.nodes import Sleep, Unresolved, WaitFor
 from sagas.core.notes import plain, traceback_of
 from sagas.core.outline import outline
-from sagas.core.plan import Declaration, Policy
 from sagas.core.positions import split
 from sagas.core.references import Sources
 from sagas.core.state import (
@@ -36,17 +35,15 @@ from sagas.core.state import (
     State,
     StepRecord,
 )
-from sagas.core.titles import filled
 from sagas.reports.delays import delays
+from sagas.reports.impact import impact, impact_step, known_args
 from sagas.reports.models import (
     ApprovalRequest,
     Asking,
     Effect,
     Event,
-    Impact,
     ImpactStep,
     PauseRecord,
-    Reason,
     Report,
     Reversal,
     Review,
@@ -56,46 +53,10 @@ from sagas.reports.models import (
     Wait,
     report_on_demand,
 )
+from sagas.reports.reasons import describe
 
 STALLED_LEASES = 30
 _AS_JSON = object()
-_SENTENCES = {
-    ReasonCode.STEP_FAILED: "{call} failed",
-    ReasonCode.INVALID_ARGUMENTS: "the arguments of {call} are not valid",
-    ReasonCode.APPROVAL_DENIED: "approval for {call} was denied",
-    ReasonCode.APPROVAL_EXPIRED: "the request to approve {call} expired",
-    ReasonCode.CANCELLED: "the run was cancelled",
-    ReasonCode.DEADLINE_PASSED: "the run's deadline passed",
-    ReasonCode.UNKNOWN_OUTCOME: "the outcome of {call} is unknown",
-    ReasonCode.HUNG: "{call} is still running after twice its timeout",
-    ReasonCode.LATE_REPORT: "a late report on {call} contradicts what the run has done since",
-    ReasonCode.COMPENSATION_FAILED: "{call} failed, so the step's effect was not taken back",
-    ReasonCode.INVALID_OUTPUT: "{call} returned, but its output can't be kept",
-    ReasonCode.INVALID_RECORD: "recorded data does not fit the code of {call}",
-    ReasonCode.STEP_MISSING: "no worker has {call} as the plan declares it",
-    ReasonCode.ABANDONED: "the run was abandoned",
-    ReasonCode.UNDO_REQUESTED: "an undo was asked for",
-    ReasonCode.IDLE: "the session was idle for too long",
-    ReasonCode.REQUIREMENT_FAILED: "a requirement was not met",
-    ReasonCode.TOO_MANY_STEPS: "{call} is too long",
-    ReasonCode.SIGNAL_TIMEOUT: "{call} got no signal in time",
-    ReasonCode.LOCK_TIMEOUT: "the run did not get its locks, or its turn, in time",
-    ReasonCode.START_CONFLICT: (
-        "a start from the outbox was dropped: a run with another saga or input has its key"
-    ),
-    ReasonCode.WRITES_LOST: (
-        "the run is held, since Redis may have forgotten calls that the run made"
-    ),
-    ReasonCode.REJECTED: "the workflow gave up",
-    ReasonCode.WORKFLOW_ERROR: "the workflow's function raised an error, or never came back",
-    ReasonCode.DIVERGED: "the workflow's code does not do what the run has recorded",
-    ReasonCode.EFFECT_STANDS: "{call} failed, and some of its steps could not be taken back",
-    ReasonCode.LATE_EFFECT: "{call} is in effect, though the workflow was told that it is not",
-    ReasonCode.STEP_ERROR: "{call} raised an error before it made its call",
-    ReasonCode.EFFECT_LOST: "{call} is not in effect, though the run has gone on as if it were",
-    ReasonCode.CHILD_INCOMPLETE: "the child run of {call} ended neither completed nor compensated",
-}
-_ASKING: dict[str, Asking] = {"never": "no", "always": "yes", "rule": "maybe"}
 _STATE_OF_PHASE = {
     Phase.PENDING: StepState.RETRYING,
     Phase.QUEUED: StepState.QUEUED,
@@ -504,16 +465,6 @@ def context_of(header: Header, progress: bytes | None) -> dict[str, Any]:
     }
 
 
-def describe(cause: Cause, note: object) -> Reason:
-    """Put a cause into one sentence, with its error or the reason that a person gave."""
-    withdrawn = cause.code is ReasonCode.CANCELLED and cause.step
-    template = "{call} was withdrawn" if withdrawn else _SENTENCES[cause.code]
-    text = template.format(call=call_name(cause.step or "", cause.operation))
-    if note := plain(note) or cause.detail:
-        text += f" ({note})"
-    return Reason(code=cause.code, text=text, step_id=cause.step)
-
-
 def step_state(step: StepRecord, header: Header) -> StepState:
     if step.do is None:
         over = header.unwinding or header.abandoned
@@ -538,67 +489,3 @@ def step_state(step: StepRecord, header: Header) -> StepState:
     if step.do.phase is Phase.PENDING and not (step.do.attempts or step.do.failed_reads):
         return StepState.PENDING
     return _STATE_OF_PHASE[step.do.phase]
-
-
-# The impact of steps that have yet to run. Approval requests and planners' reviews show it.
-
-
-def known_args(
-    planned: PlanStep, value_of: Callable[[Expression], Any]
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """The arguments that have a value now, and where each of the others will come from."""
-    args, later = {}, {}
-    for name, expression in planned.args.items():
-        try:
-            args[name] = value_of(expression)
-        except Unresolved:
-            awaited = (ref for ref in references(expression) if ref.step != PROPOSAL)
-            later[name] = ", ".join(map(str, awaited))
-    return args, later
-
-
-def impact_step(
-    planned: PlanStep,
-    declared: Declaration,
-    args: Any,
-    later: dict[str, str],
-    approval: Asking | None = None,
-) -> ImpactStep:
-    reversal: Reversal = "readonly"
-    if declared.kind is not Kind.READONLY:
-        reversal = "undo" if declared.undo else "remedy" if declared.remedy else "none"
-    return ImpactStep(
-        id=planned.id,
-        step=planned.step,
-        kind=declared.kind,
-        scope=list(declared.scope),
-        args=args,
-        later=later,
-        reversal=reversal,
-        approval=approval or ("yes" if declared.always_asks else _ASKING[declared.approval]),
-        conditions=[],
-        title=_title(declared.do, args),
-        undo_title=_title(declared.undo, args),
-        remedy_title=_title(declared.remedy, args),
-    )
-
-
-def _title(policy: Policy | None, args: Any) -> str | None:
-    return filled(policy.title, args) if policy and policy.title else None
-
-
-def impact(
-    standing: list[ImpactStep],
-    follows: list[ImpactStep],
-    *,
-    open_ended: bool = False,
-    takes_back: Sequence[ImpactStep] = (),
-) -> Impact:
-    lasting = [step.id for step in standing + follows if step.reversal in ("remedy", "none")]
-    return Impact(
-        standing=standing,
-        follows=follows,
-        irreversible=lasting,
-        open_ended=open_ended,
-        takes_back=[*takes_back],
-    )

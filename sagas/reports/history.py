@@ -1,13 +1,17 @@
-"""A run's history as a trace, as a table of steps, and as counts."""
+"""A run's history as a trace, as a table of steps, as counts, and as one document."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from sagas.core import events as e
 from sagas.core.enums import EventType, Operation, Status
 from sagas.core.ids import call_name
+from sagas.core.journal import read_events
 from sagas.core.plan import RunPlan
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import Event, Report
 
 _HIDDEN_FIELDS = (
@@ -97,4 +101,26 @@ def metrics(report: Report[Any], events: Sequence[Event]) -> dict[str, int]:
         "compensations": len(operations) - operations.count(Operation.DO),
         "pending_approvals": len(report.approvals),
         "escalations": statuses.count(Status.NEEDS_HUMAN),
+    }
+
+
+def export(builder: ReportBuilder, head: str, entries: Sequence[bytes]) -> dict[str, Any]:
+    """Build the JSON document of `Run.export`. `head` is the digest that ends the journal."""
+    state = builder.state
+    report, events = builder.report(), builder.journal(read_events(entries))
+    plan = msgspec.json.decode(state.plan.text)
+    if state.plan.session or state.plan.additions:
+        plan |= {"steps": state.plan.steps, "catalogue": state.plan.catalogue}
+    return {
+        "format": state.header.format,
+        "namespace": builder.namespace,
+        "head": head,
+        "plan_hash": state.header.plan,
+        "plan": msgspec.json.decode(msgspec.json.encode(plan)),
+        "input": builder.value(state.header.input),
+        "report": report.as_dict(),
+        "table": table(report, events),
+        "metrics": metrics(report, events),
+        "trace": trace(events),
+        "journal": [event.as_dict() for event in events],
     }

@@ -8,8 +8,9 @@ from sagas.core.decide.unwind import is_being_undone
 from sagas.core.effects import effect_state
 from sagas.core.enums import DO, Kind, Status
 from sagas.core.outcomes import final_outcome
-from sagas.reports.build import ReportBuilder, describe
+from sagas.reports.build import ReportBuilder
 from sagas.reports.models import ApprovalRequest
+from sagas.reports.reasons import describe
 
 ToolOutcome = Literal["done", "refused", "waiting", "unknown"]
 

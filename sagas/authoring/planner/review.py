@@ -17,7 +17,7 @@ from sagas.core.plan import RunPlan
 from sagas.core.secrets import masked
 from sagas.core.validation import validate
 from sagas.core.wall import place_wall
-from sagas.reports.build import impact, impact_step, known_args
+from sagas.reports.impact import impact, impact_step, known_args
 from sagas.reports.models import Asking, Finding, ImpactStep, ProposedStep, Review
 
 
