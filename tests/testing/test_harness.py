@@ -20,7 +20,15 @@ def h(cafe):
 
 
 def test_the_public_names_are_these():
-    assert sagas.testing.__all__ == ["Case", "Finding", "Harness", "Proof", "Proxy", "Signal", "prove"]
+    assert sagas.testing.__all__ == [
+        "Case",
+        "Finding",
+        "Harness",
+        "Proof",
+        "Proxy",
+        "Signal",
+        "prove",
+    ]
 
 
 def test_a_saga_runs_with_no_server(cafe, h):
