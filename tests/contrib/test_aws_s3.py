@@ -335,6 +335,15 @@ def test_an_error_in_a_read_leaves_no_doubt_and_a_store_without_tags_is_no_error
     assert files.undone(**files.call("put")).status == "compensated"
 
 
+def test_a_copy_that_fails_in_the_body_of_a_200_is_not_taken_for_a_restore(server):
+    files = Files(server, "versioned")
+    earlier, failures = files.write(), [error(200, "InternalError")]
+    server.before = lambda r: "x-amz-copy-source" in r.headers and failures and failures.pop()
+    report = files.undone(**files.call("put"))
+    assert (report.status, files.now()) == ("compensated", earlier)
+    assert "InternalError" in files.told(report)
+
+
 def test_the_options_reach_each_step(server):
     files = Files(server, prefix="eu", queue="files", timeout=9, approval="always")
     report = files.run(**files.call("put"))

@@ -111,7 +111,17 @@ class Api:
             raise Unavailable(str(error)) from error
 
 
-def _forbid_repeat(response: Any = None, **_: object) -> bool | None:
-    """`None` leaves it to the client, which may follow a redirect or repeat a refused request."""
-    refused = response is not None and 300 <= response[0].status_code < 500
-    return False if _ours.get() and not refused else None
+def _forbid_repeat(
+    operation: Any, response: Any = None, caught_exception: Exception | None = None, **_: object
+) -> None:
+    """The client may still follow a redirect, or repeat a request that was refused.
+
+    This raises, since some versions take `False` for "retry after 0 seconds", without end.
+    """
+    if not _ours.get():
+        return
+    if caught_exception is not None:
+        raise caught_exception
+    # The parsed status, since S3 may report a failed copy in the body of a 200.
+    if (parsed := response[1])["ResponseMetadata"]["HTTPStatusCode"] >= 500:
+        raise exceptions.ClientError(parsed, operation.name)
