@@ -89,6 +89,8 @@ class ReadingChecks(LongChecks):
         self._reads, self._read_by = 0, {}
         self._claimed_with, self._doubted = {}, defaultdict(set)
         """By step: the reading of its call, and its attempts that may have landed."""
+        self._probed_with = {}
+        """By worker and step: the reading of the call that its probe was claimed for."""
         self._shown, self._approved = {}, {}
         # The other checks then take a call with no undo for one of a step that has none.
         self.plan.declaration = partial(self._as_called, self.plan.declaration)
@@ -124,6 +126,8 @@ class ReadingChecks(LongChecks):
                 if not self._doubted[step]:
                     self.require(read, 4, f"{step} was claimed with no fresh reading")
                     self._claimed_with[step] = read
+            case e.ProbeClaimed():
+                self._probed_with[event.worker, step] = self._claimed_with.get(step)
             case e.LeaseLost():
                 self._doubted[step].add(event.attempt)
             case e.Reported() | e.LateReport():
@@ -147,6 +151,9 @@ class ReadingChecks(LongChecks):
     def on_given(self, step, operation, probe, number):
         """It must be the reading that came just before the first call that may have landed."""
         name, read = f"{step}.{operation}{'.probe' * probe}", self._claimed_with.get(step)
+        if probe and operation is DO:
+            # While its worker was frozen, that call may have been cleared and another claimed.
+            read = self._probed_with.pop((self.history.clock.current.name, step), read)
         right = read and read.number == number and not read.saw_own_effect
         self.require(right, 4, f"{name} was given reading {number}, and the call had {read}")
         if operation is Operation.UNDO and read:

@@ -66,6 +66,7 @@ def test_histories_whose_workers_carry_the_clock_keep_every_promise():
         pytest.param(1002048, id="a reading that is behind the snapshot that it moves on"),
         pytest.param(4004505, id="a late report on a call whose landing is denied"),
         pytest.param(7003900, id="a session that is closed after a cancel has reached its step"),
+        pytest.param(7007137, id="a probe that is frozen until its step has a newer reading"),
     ],
 )
 def test_a_rare_history_keeps_every_promise(seed):
