@@ -24,6 +24,7 @@ with needs_extra("stripe"):
     from sagas.contrib.stripe_requests import (
         CAPTURE_KEY,
         KEY,
+        CheckedClient,
         find_payment,
         find_refund,
         is_refunded,
@@ -91,9 +92,10 @@ class StripeSteps(ProviderSteps):
         **options: Unpack[ProviderOptions],
     ) -> None:
         super().__init__(options, prefix="stripe", timeout=_TIMEOUT)
-        provided = self._provide(
+        source = self._provide(
             client, lambda given: isinstance(given, StripeClient), "a stripe.StripeClient"
         )
+        provided: Any = CheckedClient(source.factory)
         taking = self.pivot if choice({"pivot": pivot}, "pivot", False, True) else self.irreversible
 
         def declared(title: str, *, moves_money: bool = False) -> StepOptions:

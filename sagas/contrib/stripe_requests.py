@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 import stripe
 
-from sagas.core.context import Rejected, Unavailable
+from sagas.authoring.provide import Provider
+from sagas.core.context import Ctx, Rejected, Unavailable
+from sagas.core.errors import InvalidInput
 
 T = TypeVar("T", stripe.PaymentIntent, stripe.Refund)
 
@@ -18,6 +20,22 @@ CAPTURE_KEY = "saga_capture_key"
 """The metadata field with the key of the call that captured a payment."""
 
 _PAGE, _MOST_PAGES = 100, 10
+
+
+class CheckedClient(Provider):
+    """Supplies the user's client, once it is fit to send a request."""
+
+    def supply(self, ctx: Ctx) -> Any:
+        client = super().supply(ctx)
+        if isinstance(client, stripe.StripeClient):
+            key = client._requestor.api_key or ""
+            # The HTTP library would refuse the header, and quote it in an error that the run keeps.
+            if not (key.isascii() and key.isprintable()):
+                raise InvalidInput(
+                    "the Stripe client's API key has a line break or another character that no "
+                    "key has. If it comes from a file, strip it."
+                )
+        return client
 
 
 def once(key: str | None = None) -> stripe.RequestOptions:

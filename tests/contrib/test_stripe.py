@@ -482,6 +482,15 @@ def test_wrong_options_are_explained_and_a_key_is_not_shown(server):
             StripeSteps(server.client(), **options)
 
 
+@pytest.mark.parametrize("key", ["sk_test_dummy\n", "sk_test_dummy\r\n", "sk_test_dummy\u200b"])
+def test_a_key_that_no_header_can_hold_is_never_shown_and_leaves_no_doubt(server, caplog, key):
+    shop = Shop(client_at(server.url, key))
+    report = shop.run("order")
+    assert "sk_test" not in repr([report, *shop.h.get(report.run_id).journal(), caplog.text])
+    assert (report.reason.code, server.requests) == ("step_error", [])
+    assert "line break" in report.reason.text
+
+
 def test_the_missing_extra_is_named():
     code = "import sys; sys.modules['stripe'] = None; import sagas.contrib.stripe"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
