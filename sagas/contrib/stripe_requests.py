@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import stripe
 
 from sagas.authoring.provide import Provider
+from sagas.contrib.inherited import once_after_fork
 from sagas.core.context import Ctx, Rejected, Unavailable
 from sagas.core.errors import InvalidInput
 
@@ -35,6 +36,9 @@ class CheckedClient(Provider):
                     "the Stripe client's API key has a line break or another character that no "
                     "key has. If it comes from a file, strip it."
                 )
+            # The default. Another kind keeps no connection, or can't be used once it is closed.
+            if isinstance(http := client._requestor._get_http_client(), stripe.RequestsClient):
+                once_after_fork(http, http.close)
         return client
 
 

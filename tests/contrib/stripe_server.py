@@ -184,6 +184,7 @@ class StripeServer(Account):
     def reset(self):
         super().__init__()
         self.requests, self.now, self._keys, self._faults = [], 0, {}, []
+        self.peers = []
 
     def __enter__(self):
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -270,6 +271,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in parse_qsl(form or url.query):
             outer, _, inner = name.removesuffix("]").partition("[")
             params[outer] = params.get(outer, {}) | {inner: value} if inner else value
+        self.server.stripe.peers.append(self.client_address)
         answer = self.server.stripe.answer(self.command, url.path, params, self.headers)
         if answer is None:
             self.close_connection = True

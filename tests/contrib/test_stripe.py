@@ -1,5 +1,6 @@
 """The Stripe steps, on the real client and the engine in memory."""
 
+import multiprocessing
 import subprocess
 import sys
 from collections import Counter
@@ -462,6 +463,18 @@ def test_a_function_gives_each_tenant_its_client(server):
         shop.h.fail(shop.ship, Rejected("no"))
         shop.h.run(shop.sale, CARD, meta={"url": other.url})
     assert (server.requests, other.ledger) == ([], ["charge 900", "refund 900"])
+
+
+def test_a_forked_process_does_not_use_its_parents_connection(server):
+    client = server.client()
+    steps = StripeSteps(client)
+    client.v1.customers.create()
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=steps.create_customer, args=[Ctx(key="child")])
+    child.start()
+    child.join()
+    steps.create_customer(Ctx(key="parent"))
+    assert server.peers[0] == server.peers[2] != server.peers[1]
 
 
 def test_two_accounts_fit_in_one_app(server):
