@@ -9,7 +9,8 @@ from typing import Any, Unpack
 import sqlalchemy as sa
 from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
-from sqlalchemy.orm import Mapper, Session, sessionmaker
+from sqlalchemy.orm import MANYTOONE, Mapper, Session, sessionmaker, with_parent
+from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.util import await_only
 
 from sagas.authoring.options import StepOptions
@@ -195,12 +196,22 @@ class _Model:
                     match = [each.parent == own[each.column] for each in key.elements]
                     if db.scalar(sa.select(sa.exists().where(*match))):
                         yield f"a row of {key.table.name}", None
+        # A relationship needs no foreign key, and the session would delete or unlink its rows.
+        for link in mapper.relationships:
+            if link.direction is not MANYTOONE and not link.viewonly:
+                related = sa.select(link.entity).where(with_parent(row, link.class_attribute))
+                if db.scalar(sa.select(related.exists())):
+                    yield f"a row of {link.mapper.class_.__name__}", None
 
     def companions(self, db: Session, row: Any) -> Iterable[tuple[str, Any]]:
         # A foreign key often has no index, so looking would scan a table at each insert.
         return ()
 
     def delete(self, db: Session, row: Any) -> None:
+        # A cascade would also delete the rows that this one refers to, which the step did not make.
+        for link in self._mapper.relationships:
+            if link.direction is MANYTOONE and link.cascade.delete:
+                set_committed_value(row, link.key, None)
         db.delete(row)
 
 

@@ -237,6 +237,57 @@ def test_insert_takes_sqlmodel_inheritance_and_keys_of_any_shape(open_desk):
     assert (card.name, twin.name) == ("db.insert_guest_card", "db.twin")
 
 
+class Shelf(DeclarativeBase): ...
+
+
+class Author(Shelf):
+    __tablename__ = "authors"
+    id: Mapped[int] = mapped_column(primary_key=True)
+
+
+class Review(Shelf):
+    __tablename__ = "reviews"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    book_id: Mapped[int | None]
+
+
+class Book(Shelf):
+    __tablename__ = "books"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    author_id: Mapped[int] = mapped_column(sa.ForeignKey("authors.id"))
+    editor_id: Mapped[int] = mapped_column(sa.ForeignKey("authors.id"))
+    author: Mapped[Author] = relationship(foreign_keys=author_id, cascade="all")
+    editor: Mapped[Author] = relationship(
+        foreign_keys=editor_id, cascade="all, delete-orphan", single_parent=True
+    )
+    reviews: Mapped[list[Review]] = relationship(
+        primaryjoin="Book.id == foreign(Review.book_id)", cascade="all"
+    )
+
+
+@pytest.fixture
+def shelf(open_desk):
+    desk = open_desk("sqlite")
+    Shelf.metadata.create_all(desk.engine)
+    desk.sql("INSERT INTO authors VALUES (1), (2)")
+    return desk
+
+
+def test_inserts_undo_does_not_cascade_to_the_rows_that_it_refers_to(shelf):
+    report = shelf.undone(shelf.db.insert(Book), author_id=1, editor_id=2)
+    assert (report.status, shelf.sql("SELECT * FROM books")) == ("compensated", [])
+    assert shelf.sql("SELECT * FROM authors") == [(1,), (2,)]
+
+
+def test_inserts_undo_sees_a_row_that_refers_to_it_with_no_foreign_key(shelf):
+    def review():
+        shelf.sql("INSERT INTO reviews VALUES (7, 1)")
+
+    report = shelf.undone(shelf.db.insert(Book), review, author_id=1, editor_id=2)
+    assert shelf.sql("SELECT * FROM reviews") == [(7, 1)]
+    assert (report.reason.code, len(shelf.sql("SELECT * FROM books"))) == ("compensation_failed", 1)
+
+
 def test_a_secret_argument_reaches_only_the_users_own_table(open_desk):
     desk = open_desk("postgresql+psycopg")
     db = SqlAlchemySteps(desk.engine, approval="always")
