@@ -114,10 +114,19 @@ def test_a_failed_quit_is_a_success(server, shop, fault):
 
 
 @pytest.mark.parametrize(("stage", "status"), [("RCPT", "completed"), ("KEPT", "needs_human")])
-def test_a_socket_with_no_timeout_is_given_one(server, stage, status):
+def test_a_socket_with_no_timeout_is_given_one(server, monkeypatch, stage, status):
+    # The socket gives up with most of the attempt's time left, so a busy machine changes nothing.
+    monkeypatch.setattr("sagas.contrib.smtp._LONGEST_WAIT", 1.5)
     server.fault(stage, "hang")
-    shop = Shop(lambda: connect_to(server.host, server.port, timeout=None), timeout=1.5)
+    shop = Shop(lambda: connect_to(server.host, server.port, timeout=None))
     assert (shop.run().status, len(server.inbox)) == (status, 1)
+
+
+def test_a_socket_times_out_before_the_attempt_does(server):
+    connection, seen = connect_to(server.host, server.port, timeout=None), []
+    server.fault("RCPT", lambda: seen.append(connection.sock.gettimeout()))
+    assert Shop(lambda: connection, timeout=100).run().status == "completed"
+    assert 0 < seen[0] <= 80
 
 
 def test_only_the_wait_for_the_final_answer_outlasts_the_connections_timeout(server):
