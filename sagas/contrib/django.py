@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Unpack
@@ -128,13 +128,19 @@ class _Model:
                 found[field.attname] = Parameter(kind, REQUIRED)
         return found
 
-    def insert(self, db: str, values: dict[str, Any]) -> Any:
+    def insert(self, db: str, values: dict[str, Any]) -> tuple[Any, Mapping[str, Any]]:
         fields = self._model._meta.concrete_fields
         nullable = {each.attname for each in fields if each.null and each.has_default()}
         row = self._model(**{n: v for n, v in values.items() if v is not None or n in nullable})
-        # A parent model's row would otherwise be overwritten if it had the same key.
-        row.save(using=db, force_insert=(models.Model,))
-        return row.pk
+        with _created_in(db) as created:
+            # A parent model's row would otherwise be overwritten if it had the same key.
+            row.save(using=db, force_insert=(models.Model,))
+        # A signal's handler may also link an older row to this one, and that must outlive the undo.
+        return row.pk, {
+            _name(other): self.columns(other)
+            for other in _dependants(row, db)
+            if other._meta.auto_created or _identity(other) in created
+        }
 
     def lock(self, db: str, key: Any) -> Any | None:
         return self._model._base_manager.using(db).select_for_update().filter(pk=key).first()
@@ -147,20 +153,47 @@ class _Model:
         }
 
     def referrers(self, db: str, row: Any) -> Iterator[tuple[str, Any]]:
-        """With theirs in turn, since a signal's handler may have made some along with the row."""
-        seen, left = {(row._meta.concrete_model, row.pk)}, [row]
-        while left:
-            for other in _referring_to(left.pop(), db):
-                if (identity := (other._meta.concrete_model, other.pk)) not in seen:
-                    seen.add(identity)
-                    left.append(other)
-                    yield f"{other._meta.label} {other.pk}", self.columns(other)
-
-    companions = referrers
+        return ((_name(other), self.columns(other)) for other in _dependants(row, db))
 
     def delete(self, db: str, row: Any) -> None:
         # Not `row.delete()`, which a model may have turned into something that keeps the row.
         self._model._base_manager.using(db).filter(pk=row.pk).delete()
+
+
+def _name(row: Any) -> str:
+    return f"{row._meta.label} {row.pk}"
+
+
+def _identity(row: Any) -> tuple[type, Any]:
+    return row._meta.concrete_model, row.pk
+
+
+@contextmanager
+def _created_in(db: str) -> Iterator[set[tuple[type, Any]]]:
+    """Gathers the identity of each new row that is saved, and of its parent models' rows."""
+    found: set[tuple[type, Any]] = set()
+
+    def note(instance: Any, created: bool, using: str, **_: object) -> None:
+        if created and using == db:
+            for model in (instance._meta.concrete_model, *instance._meta.get_parent_list()):
+                found.add((model, getattr(instance, model._meta.pk.attname)))
+
+    models.signals.post_save.connect(note)
+    try:
+        yield found
+    finally:
+        models.signals.post_save.disconnect(note)
+
+
+def _dependants(row: Any, db: str) -> Iterator[Any]:
+    """The rows that refer to it, and theirs in turn."""
+    seen, left = {_identity(row)}, [row]
+    while left:
+        for other in _referring_to(left.pop(), db):
+            if _identity(other) not in seen:
+                seen.add(_identity(other))
+                left.append(other)
+                yield other
 
 
 def _referring_to(row: Any, db: str) -> Iterator[Any]:

@@ -32,8 +32,8 @@ class Model(Protocol):
 
     def fields(self) -> Mapping[str, Parameter]: ...
 
-    def insert(self, db: Any, values: dict[str, Any]) -> Any:
-        """Return the row's primary key."""
+    def insert(self, db: Any, values: dict[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+        """Return the row's primary key, and those `referrers` that were made along with it."""
 
     def lock(self, db: Any, key: Any) -> Any | None: ...
 
@@ -43,9 +43,6 @@ class Model(Protocol):
     def referrers(self, db: Any, row: Any) -> Iterable[tuple[str, Any]]:
         """A name and the values of each row that the deletion would delete, change or orphan."""
 
-    def companions(self, db: Any, row: Any) -> Iterable[tuple[str, Any]]:
-        """The referrers of a new row that its undo may delete with it."""
-
     def delete(self, db: Any, row: Any) -> None: ...
 
 
@@ -53,10 +50,10 @@ def declare_insert(
     steps: DatabaseSteps, model: Model, name: str | None, options: StepOptions
 ) -> Step[..., Inserted]:
     def insert(_ctx: Ctx, _db: Any = steps._handle, **values: Any) -> Inserted:
-        key = model.insert(_db, values)
+        key, companions = model.insert(_db, values)
         # Read back, since the database fills in and rounds values.
         row = model.lock(_db, key)
-        parts = [*model.columns(row).items(), *model.companions(_db, row)]
+        parts = [*model.columns(row).items(), *companions.items()]
         return Inserted(id=key, digests={part: _digest(value) for part, value in parts})
 
     def delete(ctx: Ctx, result: Inserted, _db: Any = steps._handle) -> None:

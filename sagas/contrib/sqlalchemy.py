@@ -1,7 +1,7 @@
 """Steps that write to your own database with SQLAlchemy or SQLModel, through the barrier."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from keyword import iskeyword
 from typing import Any, Unpack
@@ -153,13 +153,14 @@ class _Model:
             or any(column is each for each in filled)
         )
 
-    def insert(self, db: Session, values: dict[str, Any]) -> Any:
+    def insert(self, db: Session, values: dict[str, Any]) -> tuple[Any, Mapping[str, Any]]:
         row = self._mapper.class_(**{name: v for name, v in values.items() if v is not None})
         db.add(row)
         db.flush()
         key = tuple(self._mapper.primary_key_from_instance(row))
         db.expire(row)
-        return key if len(key) > 1 else key[0]
+        # No referrers: a foreign key often has no index, so looking would scan a table each time.
+        return key if len(key) > 1 else key[0], {}
 
     def lock(self, db: Session, key: Any) -> Any | None:
         # `of`, since PostgreSQL can't lock the outer join of an eager relationship.
@@ -202,10 +203,6 @@ class _Model:
                 related = sa.select(link.entity).where(with_parent(row, link.class_attribute))
                 if db.scalar(sa.select(related.exists())):
                     yield f"a row of {link.mapper.class_.__name__}", None
-
-    def companions(self, db: Session, row: Any) -> Iterable[tuple[str, Any]]:
-        # A foreign key often has no index, so looking would scan a table at each insert.
-        return ()
 
     def delete(self, db: Session, row: Any) -> None:
         # A cascade would also delete the rows that this one refers to, which the step did not make.

@@ -176,6 +176,22 @@ def test_inserts_undo_takes_what_a_signal_made_with_the_row(desk):
     assert desk.names() == desk.sql("SELECT * FROM tickets") == []
 
 
+def test_inserts_undo_leaves_an_older_row_that_a_signal_linked_to_it(desk):
+    old = Seat.objects.using(desk.connection.alias).create(name="old")
+    ticket = Ticket.objects.using(desk.connection.alias).create(seat=old)
+
+    def claim_tickets(instance, using, **_):
+        Ticket.objects.using(using).update(seat=instance)
+
+    models.signals.post_save.connect(claim_tickets, Seat)
+    try:
+        report = desk.undone(desk.insert, name="a")
+    finally:
+        models.signals.post_save.disconnect(claim_tickets, Seat)
+    assert desk.sql("SELECT id FROM tickets") == [(ticket.id,)]
+    assert report.reason.code == "compensation_failed"
+
+
 class Throne(Seat):
     height = models.IntegerField()
 
