@@ -1,5 +1,6 @@
 """The Stripe steps, on the real client and the engine in memory."""
 
+import multiprocessing
 import subprocess
 import sys
 from collections import Counter
@@ -464,6 +465,18 @@ def test_a_function_gives_each_tenant_its_client(server):
     assert (server.requests, other.ledger) == ([], ["charge 900", "refund 900"])
 
 
+def test_a_forked_process_does_not_use_its_parents_connection(server):
+    client = server.client()
+    steps = StripeSteps(client)
+    client.v1.customers.create()
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=steps.create_customer, args=[Ctx(key="child")])
+    child.start()
+    child.join()
+    steps.create_customer(Ctx(key="parent"))
+    assert server.peers[0] == server.peers[2] != server.peers[1]
+
+
 def test_two_accounts_fit_in_one_app(server):
     both = Catalogue()
     both.include(StripeSteps(server.client()))
@@ -480,6 +493,15 @@ def test_wrong_options_are_explained_and_a_key_is_not_shown(server):
     for options in ({"pivot": "yes"}, {"accepts": -1}, {"qeue": "pay"}):
         with pytest.raises(InvalidPlan, match=next(iter(options))):
             StripeSteps(server.client(), **options)
+
+
+@pytest.mark.parametrize("key", ["sk_test_dummy\n", "sk_test_dummy\r\n", "sk_test_dummy\u200b"])
+def test_a_key_that_no_header_can_hold_is_never_shown_and_leaves_no_doubt(server, caplog, key):
+    shop = Shop(client_at(server.url, key))
+    report = shop.run("order")
+    assert "sk_test" not in repr([report, *shop.h.get(report.run_id).journal(), caplog.text])
+    assert (report.reason.code, server.requests) == ("step_error", [])
+    assert "line break" in report.reason.text
 
 
 def test_the_missing_extra_is_named():
