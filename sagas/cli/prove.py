@@ -10,8 +10,6 @@ from sagas import Step
 from sagas.cli import apps, options, screen
 from sagas.cli.target import Target
 
-_STYLES = {"held": "green", "broken": "bold red", "not tested": "yellow"}
-
 
 @options.command
 @click.argument("step", metavar="MODULE:STEP")
@@ -32,12 +30,21 @@ _STYLES = {"held": "green", "broken": "bold red", "not tested": "yellow"}
 @click.option(
     "--rejected", metavar="NAME", help="Like --args, for a call that the provider refuses."
 )
+@click.option("--unique-args", is_flag=True, help="No two calls can ever have the same arguments.")
+@click.option(
+    "--patience",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="How long the proxy may withhold a reply. By default, until the step's timeout.",
+)
 @options.meta("A label that the step sees in ctx.meta.")
 @click.option("--yes", is_flag=True, help="Make the real calls without asking.")
 def prove(
     target: Target,
     step: str,
     meta: dict[str, str] | None,
+    unique_args: bool,
+    patience: float | None,
     yes: bool,
     as_json: bool,
     **names: str | None,
@@ -71,18 +78,11 @@ def prove(
         click.confirm("Does it call a sandbox?", abort=True)
     # What a step prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        proof = testing.prove(found, meta=meta, **given)
+        proof = testing.prove(found, meta=meta, unique_args=unique_args, patience=patience, **given)
     if as_json:
         screen.emit(proof.as_dict())
     else:
-        rows = (
-            ((f.verdict, _STYLES[f.verdict]), f.claim, f.detail) for f in proof.findings.values()
-        )
-        screen.table(("VERDICT", "CLAIM", "DETAIL"), rows, wrap=True)
-        for problem in proof.problems:
-            screen.prose(f"Problem: {problem}")
-        for each in proof.left:
-            screen.prose(f"Left at the provider: {each}")
-        screen.say(str(proof).partition("\n")[0])
+        for line in str(proof).splitlines():
+            screen.prose(line, "bold red" if line.startswith(("  broken", "  problem")) else "")
     if not proof.ok:
         raise click.exceptions.Exit(1)

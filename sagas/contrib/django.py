@@ -111,6 +111,7 @@ class DjangoSteps(DatabaseSteps):
 class _Model:
     def __init__(self, model: Any) -> None:
         self._model, self.name = model, model.__name__
+        self.key_name = model._meta.pk.attname if model._meta.pk.concrete else None
 
     def fields(self) -> Mapping[str, Parameter]:
         found = {}

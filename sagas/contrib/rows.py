@@ -4,22 +4,27 @@ import hashlib
 import inspect
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from types import NoneType
+from typing import Any, Generic, Protocol
 
 from pydantic import BaseModel
 from pydantic_core import to_json
+from typing_extensions import TypeVar
 
+from sagas.authoring.annotations import members
 from sagas.authoring.options import StepOptions
 from sagas.authoring.signatures import Parameter
 from sagas.authoring.step import Step
 from sagas.contrib.databases import DatabaseSteps
 from sagas.core.context import Ctx, Rejected
 
+Key = TypeVar("Key", default=Any)
 
-class Inserted(BaseModel):
+
+class Inserted(BaseModel, Generic[Key]):
     """The row that a step has inserted."""
 
-    id: Any
+    id: Key
     """Its primary key. A key of several columns is a tuple."""
     digests: dict[str, str]
     """Of its columns, and of the rows that refer to it. The undo looks for changes by these."""
@@ -29,6 +34,8 @@ class Model(Protocol):
     """A model of an ORM. `db` is the session, or the alias of the database."""
 
     name: str
+    key_name: str | None
+    """The field that is its primary key, unless that has several."""
 
     def fields(self) -> Mapping[str, Parameter]: ...
 
@@ -49,12 +56,19 @@ class Model(Protocol):
 def declare_insert(
     steps: DatabaseSteps, model: Model, name: str | None, options: StepOptions
 ) -> Step[..., Inserted]:
-    def insert(_ctx: Ctx, _db: Any = steps._handle, **values: Any) -> Inserted:
+    fields, keyword = model.fields(), inspect.Parameter.KEYWORD_ONLY
+    # With the key's type, a saga that passes it on wrongly is refused when it is defined.
+    key_field = fields.get(model.key_name or "")
+    kinds = members(key_field.annotation if key_field else Any)
+    output: Any = Inserted.__class_getitem__(next(each for each in kinds if each is not NoneType))
+
+    def insert(_ctx: Ctx, _db: Any = steps._handle, **values: Any) -> Any:
         key, companions = model.insert(_db, values)
         # Read back, since the database fills in and rounds values.
         row = model.lock(_db, key)
         parts = [*model.columns(row).items(), *companions.items()]
-        return Inserted(id=key, digests={part: _digest(value) for part, value in parts})
+        key = getattr(row, model.key_name) if model.key_name else key
+        return output(id=key, digests={part: _digest(value) for part, value in parts})
 
     def delete(ctx: Ctx, result: Inserted, _db: Any = steps._handle) -> None:
         if (row := model.lock(_db, result.id)) is None:
@@ -69,11 +83,11 @@ def declare_insert(
                 raise Rejected(f"someone has since written {other}, which depends on it, {left}")
         model.delete(_db, row)
 
-    fields, keyword = model.fields(), inspect.Parameter.KEYWORD_ONLY
     *own, _ = inspect.signature(insert).parameters.values()
     own += [inspect.Parameter(n, keyword, default=field.default) for n, field in fields.items()]
     vars(insert)["__signature__"] = inspect.Signature(own)
     insert.__annotations__ |= {n: field.annotation for n, field in fields.items()}
+    insert.__annotations__["return"] = delete.__annotations__["result"] = output
     insert.__doc__ = f"Insert one {model.name}."
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", model.name).lower()
     name = f"insert_{words.replace(' ', '_')}" if name is None else name

@@ -131,6 +131,8 @@ class _Model:
         self._columns = {
             name: column for name, column in mapper.columns.items() if isinstance(column, sa.Column)
         }
+        keys = [name for name, column in self._columns.items() if column.primary_key]
+        self.key_name = keys[0] if len(keys) == len(mapper.primary_key) == 1 else None
 
     def fields(self) -> Mapping[str, Parameter]:
         found = {}

@@ -41,16 +41,6 @@ class Link:
         self.held = False
         """The newest request has been delayed."""
 
-    def rest_of_request(self) -> bytes:
-        """Read until the client falls silent. Many send a request's head and body apart."""
-        rest = b""
-        with suppress(OSError, ValueError):
-            while select.select([self.client], [], [], 0.1)[0] and (
-                more := self.client.recv(_CHUNK)
-            ):
-                rest += more
-        return rest
-
     def cut(self) -> None:
         hang_up(self.client)
         hang_up(self.server)
@@ -62,8 +52,8 @@ class Script(Protocol):
     def on_request(self, link: Link, data: bytes, is_first: bool) -> bytes:
         """Return what to send on to the server. It may block, to delay that."""
 
-    def on_reply(self, link: Link) -> bool:
-        """Return whether the client gets what the server has sent."""
+    def on_reply(self, link: Link, data: bytes) -> bool:
+        """Return whether to send it on to the client. If not, the connection is cut."""
 
 
 @dataclass
@@ -89,7 +79,7 @@ class _Orders:
             self._closed.wait(order.delay)
         return data
 
-    def on_reply(self, link: Link) -> bool:
+    def on_reply(self, link: Link, data: bytes) -> bool:
         return not (link.request and self._take(link, delays=False))
 
     def _take(self, link: Link, *, delays: bool) -> _Order | None:
@@ -309,7 +299,7 @@ class Proxy:
         try:
             while data := _receive(link.server):
                 if not _INTERIM.fullmatch(data):
-                    if not self._script.on_reply(link):
+                    if not self._script.on_reply(link, data):
                         break
                     link.is_over = True
                 link.answered.set()
@@ -371,6 +361,15 @@ def _send(end: socket.socket, data: bytes) -> bool:
         end.sendall(data)
         return True
     return False
+
+
+def read_until_silent(end: socket.socket) -> bytes:
+    """The rest of a request or a reply. Many send a head and its body apart."""
+    rest = b""
+    with suppress(OSError, ValueError):
+        while select.select([end], [], [], 0.1)[0] and (more := end.recv(_CHUNK)):
+            rest += more
+    return rest
 
 
 def hang_up(end: socket.socket) -> None:

@@ -6,11 +6,12 @@ from uuid import UUID, uuid4
 
 import pytest
 import sqlalchemy as sa
+from celery import Celery
 from pydantic import Base64Bytes, BaseModel, SecretStr
 
-from sagas import Ctx, InvalidPlan, Plan, Provide, Rejected
+from sagas import Ctx, InvalidPlan, Plan, Provide, Rejected, Sagas
 from sagas.testing import prove
-from tests.contrib.cloud_site import Site
+from tests.contrib.in_memory import Site
 
 _numbers = itertools.count()
 
@@ -110,7 +111,7 @@ def test_a_repeat_and_the_undo_get_the_first_output_with_its_types(desk):
 
 
 @pytest.mark.parametrize("step", ["book", "insert"])
-def test_the_declaration_is_proved(desk, step):
+def test_the_declaration_is_proved(desk, patience, step):
     desk.sql("INSERT INTO seats (name, price) VALUES ('taken', 1)")
     proof = prove(
         getattr(desk, step),
@@ -118,10 +119,25 @@ def test_the_declaration_is_proved(desk, step):
         observe=desk.names,
         rejected=lambda: {"name": "taken"},
         proxy=desk.proxy,
+        patience=patience,
     )
     assert proof.ok, proof
     assert proof.findings["idempotent"].verdict == proof.findings["probe"].verdict == "held"
     assert desk.names() == ["taken"]
+
+
+def test_a_rows_key_has_its_type_when_a_saga_is_defined(desk):
+    shop = Sagas(Celery(set_as_current=False), store="redis://127.0.0.1:1/0")
+    shop.include(desk.db)
+
+    @shop.readonly("show")
+    def show(ctx: Ctx, text: str) -> None: ...
+
+    with pytest.raises(InvalidPlan, match="int"):
+
+        @shop.saga("wrong")
+        def wrong(plan: Plan, name: str) -> None:
+            plan.do(show, text=plan.do(desk.insert, name=name).id)
 
 
 def test_a_lost_reply_to_the_commit_writes_once(desk):

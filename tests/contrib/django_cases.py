@@ -25,9 +25,9 @@ from sagas import (
 from sagas.barrier import Barrier, migrate, probe, prune
 from sagas.contrib.django import DjangoSteps
 from sagas.testing import Proxy
-from tests.contrib.cloud_site import Site, blocks, run
 from tests.contrib.database_cases import *  # noqa: F403
 from tests.contrib.database_cases import Desk, onlooker_at
+from tests.contrib.in_memory import Site, blocks, run
 
 _folder = tempfile.TemporaryDirectory()
 URLS = {"default": f"sqlite:///{_folder.name}/seats.db"}

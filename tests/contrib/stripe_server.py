@@ -29,10 +29,13 @@ DAY = 86_400
 stripe.enable_telemetry = False
 
 
-def client_at(url, key=API_KEY):
+def client_at(url, key=API_KEY, timeout=None):
     """With the retries that Stripe's documentation recommends."""
     addresses = dict.fromkeys(("api", "connect", "files", "meter_events"), url)
-    return stripe.StripeClient(key, base_addresses=addresses, max_network_retries=2)
+    http = timeout and stripe.RequestsClient(timeout=timeout)
+    return stripe.StripeClient(
+        key, base_addresses=addresses, max_network_retries=2, http_client=http
+    )
 
 
 class Refusal(Exception):

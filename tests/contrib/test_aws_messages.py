@@ -8,7 +8,7 @@ from werkzeug import Response
 from sagas import Ctx, InvalidPlan, Plan, Rejected, Unavailable
 from sagas.contrib.aws import Sent, SnsSteps, SqsSteps
 from tests.contrib.aws_server import AwsServer, action_of
-from tests.contrib.cloud_site import Site
+from tests.contrib.in_memory import Site
 
 NAMES = ["send", "send_fifo", "publish", "publish_fifo"]
 each_step = pytest.mark.parametrize("name", NAMES)

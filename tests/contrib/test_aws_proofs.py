@@ -23,18 +23,23 @@ def proxy(server):
         yield running
 
 
-def untested(proof):
+def client(proxy, service, patience):
+    return client_at(proxy.url, service, read_timeout=3 if patience is None else 60)
+
+
+def untested(proof, patience):
     assert proof.ok, proof
-    return {claim for claim, found in proof.findings.items() if found.verdict != "held"}
+    claims = {claim for claim, found in proof.findings.items() if found.verdict != "held"}
+    return claims - ({"timeouts", "undo.timeouts"} if patience == 0 else set())
 
 
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("put", "new"), ("put", "versioned"), ("delete", "plain")],
 )
-def test_the_s3_steps_are_proved(server, proxy, name, kind):
+def test_the_s3_steps_are_proved(server, proxy, patience, name, kind):
     bucket = server.bucket("Enabled" if kind == "versioned" else None)
-    steps = S3Steps(client_at(proxy.url, "s3"))
+    steps = S3Steps(client(proxy, "s3", patience))
 
     def args():
         key = secrets.token_hex(4)
@@ -55,24 +60,26 @@ def test_the_s3_steps_are_proved(server, proxy, name, kind):
         observe=observe,
         rejected=lambda: args() | {"bucket": "no-such-bucket"},
         proxy=proxy,
+        patience=patience,
     )
-    assert untested(proof) <= {"key_ttl", "settle", "undo.key_ttl"}, str(proof)
+    assert untested(proof, patience) <= {"key_ttl", "settle"}
 
 
 @pytest.mark.parametrize("name", ["send", "send_fifo", "publish", "publish_fifo"])
-def test_the_message_steps_are_proved(server, proxy, name):
+def test_the_message_steps_are_proved(server, proxy, patience, name):
     fifo, to_queue = name.endswith("fifo"), name.startswith("send")
     steps, service, field = (SqsSteps, "sqs", "url") if to_queue else (SnsSteps, "sns", "topic")
     target, url = [server.queue(fifo)] * 2 if to_queue else server.topic(fifo)
     args = {field: target, "body": "hello"} | ({"group": "g"} if fifo else {})
     proof = prove(
-        getattr(steps(client_at(proxy.url, service), approval="never"), name),
+        getattr(steps(client(proxy, service, patience), approval="never"), name),
         args=lambda: args,
         observe=lambda: server.waiting(url),
         rejected=lambda: args | {field: target.replace(".fifo", "") + "x" + ".fifo" * fifo},
         proxy=proxy,
+        patience=patience,
     )
-    assert untested(proof) <= {"key_ttl", "settle", "undo.key_ttl"}, str(proof)
+    assert untested(proof, patience) <= {"key_ttl", "settle"}
     assert ("idempotent" in proof.findings) == fifo
 
 

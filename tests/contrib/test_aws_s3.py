@@ -6,7 +6,7 @@ import pytest
 from sagas import Ctx, InvalidPlan, Plan, Unavailable
 from sagas.contrib.aws import Deleted, S3Steps, Stored
 from tests.contrib.aws_server import AwsServer, error
-from tests.contrib.cloud_site import Site
+from tests.contrib.in_memory import Site
 
 KEY = "docs/a b+é?.txt"
 LARGE = os.urandom(1_200_000)

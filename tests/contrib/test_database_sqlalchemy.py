@@ -24,9 +24,9 @@ from sagas import Ctx, InvalidPlan, Plan
 from sagas.barrier import migrate
 from sagas.contrib.sqlalchemy import Inserted, SqlAlchemySteps
 from sagas.testing import Proxy
-from tests.contrib.cloud_site import Site
 from tests.contrib.database_cases import *  # noqa: F403
 from tests.contrib.database_cases import Desk, make_tables, onlooker_at
+from tests.contrib.in_memory import Site
 
 
 class Base(DeclarativeBase): ...

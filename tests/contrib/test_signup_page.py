@@ -21,7 +21,7 @@ from tests.contrib.stripe_server import API_KEY, CARD, DECLINED, StripeServer
 
 ROOT = Path(__file__).parents[2]
 [CODE] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/signup.md").read_text(), re.DOTALL)
-FORM = {"email": "ada@example.com", "bio": "Analyst", "card": CARD}
+FORM = {"email": "ada@example.com", "card": CARD}
 MODELS = """
 from sqlalchemy import create_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -53,7 +53,7 @@ class Site:
             'StripeClient(os.environ["STRIPE_KEY"])': (
                 f'stripe_server.client_at("{stripe.url}", "{API_KEY}")'
             ),
-            'smtplib.SMTP("localhost", 25)': f'smtp_server.connect_to("127.0.0.1", {smtp.port})',
+            'SMTP("localhost", timeout=10)': f'smtp_server.connect_to("127.0.0.1", {smtp.port})',
         }.items():
             assert old in code
             code = code.replace(old, new)

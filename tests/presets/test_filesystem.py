@@ -1,10 +1,13 @@
 import random
 import shutil
+from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
 from sagas import Pending, StepFailed
 from sagas.mcp.presets import diffs
+from sagas.testing import prove
 from tests.presets.imported import Imported
 from tests.presets.servers import FILESYSTEM, TEXTS, file_call, fill, tree, words
 
@@ -30,6 +33,16 @@ def files(_shared, folder):
 
 def swap(old, new):
     return [{"oldText": old, "newText": new}]
+
+
+def test_a_write_is_proved(_shared, folder):
+    def args():
+        (path := folder / f"{uuid4().hex}.txt").write_text("old")
+        return {"path": str(path), "content": "new"}
+
+    step = _shared[1].tools["write_file"]
+    proof = prove(step, args=args, observe=lambda path: Path(path).read_text())
+    assert (proof.ok, proof.findings["probe"].verdict, proof.left) == (True, "held", [])
 
 
 def test_random_edits_are_undone_to_the_same_bytes(files, folder):

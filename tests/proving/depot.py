@@ -77,8 +77,8 @@ def open_depot(tls=None):
 class Client:
     """Over real `requests`, whose urllib3 retries by itself if it is told to."""
 
-    def __init__(self, url, retries=0):
-        self.url, self.session = url, requests.Session()
+    def __init__(self, url, retries=0, timeout=60):
+        self.url, self.timeout, self.session = url, timeout, requests.Session()
         self.session.trust_env = False
         if retries:
             again = Retry(total=retries, allowed_methods=None)
@@ -87,7 +87,9 @@ class Client:
     def send(self, method, path="", key=None, **query):
         headers = {"Idempotency-Key": key} if key else {}
         url = f"{self.url}/parcels{path}"
-        reply = self.session.request(method, url, params=query, headers=headers, timeout=10)
+        reply = self.session.request(
+            method, url, params=query, headers=headers, timeout=self.timeout
+        )
         reply.raise_for_status()
         return reply.json()
 

@@ -1,11 +1,16 @@
 """A true step for the depot, any part of which a test may replace with a false one."""
 
+from functools import partial
 from uuid import uuid4
 
 import requests
 from urllib3.exceptions import NewConnectionError
 
-from sagas import Catalogue, Ctx, Landed, NotLanded
+from sagas import Catalogue, Ctx, Landed, NotLanded, testing
+
+# A timeout takes as long as the client waits, so only the tests that are about one wait for it.
+prove = partial(testing.prove, patience=0)
+UNTESTED = {"key_ttl", "settle", "timeouts", "undo.timeouts"}
 
 
 def fresh():
@@ -60,6 +65,23 @@ def declare(
     if remedy:
         step.remedy(idempotent=True)(remedy)
     return step
+
+
+def by_item(client):
+    """An undo that can't tell its own parcel from another of the same item."""
+
+    def remove(ctx: Ctx, item: str):
+        for number in client.find(item=item):
+            client.remove(number)
+
+    return remove
+
+
+def found_by_item(client):
+    def find(ctx: Ctx, item: str):
+        return Landed(found[0]) if (found := client.find(item=item)) else NotLanded()
+
+    return find
 
 
 def verdicts(proof, verdict):

@@ -7,17 +7,24 @@ import pytest
 import requests
 
 from sagas import Landed, NotLanded, Rejected, Unavailable
-from sagas.testing import prove
 from tests.proving.depot import Client
-from tests.proving.steps import declare, fresh, is_refused, verdicts
+from tests.proving.steps import (
+    by_item,
+    declare,
+    found_by_item,
+    fresh,
+    is_refused,
+    prove,
+    verdicts,
+)
 
 LIES = {}
 SAFE_EITHER_WAY = {"when_unknown": True}
 
 
-def lie(claims, seen, *, needs_proxy=False):
+def lie(claims, seen, *, needs_proxy=False, patience=0):
     def plant(make):
-        LIES[make.__name__] = make, set(claims.split()), seen, needs_proxy
+        LIES[make.__name__] = make, set(claims.split()), seen, needs_proxy, patience
 
     return plant
 
@@ -35,9 +42,45 @@ def the_key_has_the_attempt_in_it(c):
     return declare(c, idempotent=True, do=store)
 
 
-@lie("idempotent", "A call with a new key returned, and changed nothing")
-def the_key_is_always_the_same(c):
-    return declare(c, idempotent=True, do=lambda ctx, item: c.store(item, "k", ref=ctx.key))
+@lie("idempotent", "In another run, a call with a new key returned and changed nothing")
+def the_key_is_the_steps_id(c):
+    return declare(
+        c, kind="retriable", idempotent=True, do=lambda ctx, item: c.store(item, ctx.step_id)
+    )
+
+
+@lie("idempotent", "Later in the same run, a call with a new key returned and changed nothing")
+def the_key_is_the_runs_id(c):
+    return declare(c, idempotent=True, do=lambda ctx, item: c.store(item, ctx.run_id, ref=ctx.key))
+
+
+@lie("same_args", "a call changed nothing, and returned that one's")
+def the_key_is_an_argument(c):
+    return declare(c, kind="retriable", idempotent=True, do=lambda ctx, item: c.store(item, item))
+
+
+@lie("same_args", "a call and its undo left this change")
+def the_undo_goes_by_the_arguments(c):
+    return declare(c, undo=by_item(c))
+
+
+@lie("same_args", "the undo of a call that was never made changed this")
+def an_undo_of_nothing_goes_by_the_arguments(c):
+    return declare(c, undo=by_item(c), undo_options=SAFE_EITHER_WAY)
+
+
+@lie("same_args", "the probe said yes to a call that was never made")
+def the_probe_goes_by_the_arguments(c):
+    return declare(c, probe=found_by_item(c))
+
+
+@lie("errors", "After an outage that began between two of its requests", needs_proxy=True)
+def a_refusal_is_listed_though_the_step_makes_two_requests(c):
+    def store(ctx, item):
+        c.store(item, ref=ctx.key)
+        return c.find(ref=ctx.key)
+
+    return declare(c, do=store, unavailable=is_refused)
 
 
 @lie("idempotent", "returned null, and the first call")
@@ -163,7 +206,27 @@ def the_undo_takes_back_too_much(c):
         for number in c.find():
             c.remove(number)
 
-    return declare(c, undo=remove)
+    return declare(c, undo=remove, idempotent=True)
+
+
+@lie("undo", "Asked to undo the older of two calls, it changed this")
+def the_undo_takes_the_newest(c):
+    return declare(c, undo=lambda ctx: c.remove(c.find()[-1]))
+
+
+@lie("errors", "After a timeout, the step raised ReadTimeout", needs_proxy=True, patience=None)
+def a_timeout_is_listed(c):
+    return declare(Client(c.url, timeout=3), kind="retriable", unavailable=requests.Timeout)
+
+
+@lie("retries", "After a timeout, the client retried by itself", needs_proxy=True, patience=None)
+def the_step_retries_a_timeout_with_no_key(c):
+    def store(ctx, item):
+        with suppress(requests.Timeout):
+            return Client(c.url, timeout=3).store(item)
+        return c.store(item)
+
+    return declare(c, kind="retriable", do=store)
 
 
 @lie("undo", "It raised HTTPError: 404")
@@ -315,9 +378,9 @@ def the_output_is_the_clients_own_object(c):
 
 @pytest.mark.parametrize("name", LIES)
 def test_a_lie_is_caught(name, depot, proxy, client):
-    make, claims, seen, needs_proxy = LIES[name]
+    make, claims, seen, needs_proxy, patience = LIES[name]
     through = proxy if needs_proxy else None
-    proof = prove(make(client), args=fresh, observe=depot.held, proxy=through)
+    proof = prove(make(client), args=fresh, observe=depot.held, proxy=through, patience=patience)
     assert not proof.ok
     assert verdicts(proof, "broken") == claims, proof
     assert seen in proof.findings[min(claims)].detail, proof

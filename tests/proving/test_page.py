@@ -51,7 +51,10 @@ def test_the_first_draft_is_broken_as_the_page_shows(providers):
 
 def test_the_mended_step_passes(providers):
     mend()
-    proof = data(*WORDS, "--yes")
+    proof = data(*WORDS, "--yes", "--unique-args", "--patience", "0")
+    assert {proof["findings"][each]["verdict"] for each in ("same_args", "timeouts")} == {
+        "not tested"
+    }
     assert (proof["ok"], proof["left"], proof["findings"]["errors"]["verdict"]) == (
         True,
         [],
@@ -66,7 +69,7 @@ def test_the_command_makes_no_call_without_a_yes(providers, monkeypatch):
     monkeypatch.setattr(screen, "can_ask", lambda: True)
     assert "many times and for real" in sagas(*WORDS, stdin="n\n", status=1).stdout
     assert providers.ledger().calls == []
-    assert "NOT PROVED" in sagas(*WORDS, stdin="y\n", status=1).stdout
+    assert "NOT PROVED" in sagas(*WORDS, "--patience", "0", stdin="y\n", status=1).stdout
 
 
 def test_the_command_takes_labels_and_names_from_other_modules_and_lists_leftovers(providers):
@@ -81,8 +84,8 @@ def test_the_command_takes_labels_and_names_from_other_modules_and_lists_leftove
     words += ["--args", "test_stock:fresh", "--observe", "test_stock:in_stock"]
     try:
         assert json.loads(sagas(*words, "--meta", "tenant=acme", "--json").stdout)["ok"]
-        assert "Left at the provider: the call with" in sagas(*words, "--meta", "tenant=a").stdout
-        assert "Problem: The step raised KeyError" in sagas(*words, status=1).stdout
+        assert "left at the provider: the call with" in sagas(*words, "--meta", "tenant=a").stdout
+        assert "problem: The step raised KeyError" in sagas(*words, status=1).stdout
     finally:
         del sys.modules["labelled"]
     assert [effect.order for effect in providers.ledger().effects] == ["acme", "a"]

@@ -3,13 +3,16 @@
 import asyncio
 import json
 import logging
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from itertools import count
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -26,10 +29,22 @@ from sagas import (
     Landed,
     NotLanded,
     Provide,
+    Rejected,
 )
-from sagas.testing import Finding, Proof, Proxy, prove
+from sagas.testing import Finding, Proof, Proxy
+from sagas.testing.proving import trials
 from tests.proving.depot import Client
-from tests.proving.steps import declare, fresh, is_invalid, is_refused, verdicts
+from tests.proving.steps import (
+    UNTESTED,
+    by_item,
+    declare,
+    found_by_item,
+    fresh,
+    is_invalid,
+    is_refused,
+    prove,
+    verdicts,
+)
 from tests.support.ports import free_port
 
 EVERYTHING = {
@@ -50,12 +65,12 @@ def test_a_true_step_holds_every_claim_and_leaves_nothing(depot, proxy, client, 
         step, args=fresh, observe=depot.held, proxy=proxy, rejected=lambda: {"item": "gas"}
     )
     assert isinstance(proof, Proof) and proof and proof.ok and proof.step == "parcel.store"
-    own = {"effect", "before", "idempotent", "probe", "retries", "errors", "undo"}
+    own = {"effect", "same_args", "before", "idempotent", "probe", "retries", "errors", "undo"}
     undos = {
         f"undo.{each}" for each in ("idempotent", "probe", "when_unknown", "retries", "errors")
     }
     assert verdicts(proof, "held") == own | undos
-    assert verdicts(proof, "not tested") == {"key_ttl", "settle"}
+    assert verdicts(proof, "not tested") == UNTESTED
     assert "arrived after its repeat" in proof.findings["idempotent"].detail
     assert "Nothing had changed when it raised HTTPError: 422" in proof.findings["errors"].detail
     assert (depot.parcels, proof.left, proof.problems) == ({}, [], [])
@@ -71,14 +86,14 @@ def test_a_true_step_holds_every_claim_and_leaves_nothing(depot, proxy, client, 
 def test_with_no_proxy_lost_replies_are_not_tested(depot, client):
     proof = prove(declare(client), args=fresh, observe=depot.held)
     assert proof.ok
-    assert verdicts(proof, "held") == {"effect", "undo"}
-    why = "It takes a lost reply, so give prove a proxy."
+    assert verdicts(proof, "held") == {"effect", "same_args", "undo"}
+    why = "No reply can be lost without a proxy."
     assert proof.findings["retries"] == Finding("retries", "not tested", why)
     assert proof.findings["undo.idempotent"].verdict == "not tested"
-    assert proof.calls == 4
+    assert proof.calls == 12
     assert str(proof).splitlines()[:2] == [
-        "parcel.store: ok. Real calls: 4.",
-        f"  held        effect           {proof.findings['effect'].detail}",
+        "parcel.store: ok. Real calls: 12.",
+        f"  held    effect     {proof.findings['effect'].detail}",
     ]
     assert json.loads(json.dumps(proof.as_dict()))["findings"]["undo"]["verdict"] == "held"
 
@@ -87,7 +102,7 @@ def test_a_client_that_retries_with_the_key_is_noticed_and_passes(depot, proxy):
     step = declare(Client(proxy.url, retries=2), idempotent=True, rejects=is_invalid)
     proof = prove(step, args=fresh, observe=depot.held, proxy=proxy)
     assert proof.ok
-    assert proof.findings["retries"].detail.startswith("The client retries by itself")
+    assert proof.findings["retries"].detail.startswith("After a lost reply, the client retried")
     assert proof.findings["errors"].verdict == "not tested"
     assert "a rate limit might" in proof.findings["errors"].detail
 
@@ -103,9 +118,61 @@ def test_observe_may_use_the_steps_own_client_and_arguments(depot, proxy, client
     step = declare(client, **EVERYTHING)
     proof = prove(step, args=fresh, observe=lambda item: client.find(item=item), proxy=proxy)
     assert proof.ok
-    assert verdicts(proof, "not tested") == {"key_ttl", "settle"}
-    assert "does not retry" in proof.findings["retries"].detail
+    assert verdicts(proof, "not tested") == UNTESTED
+    assert "did not retry" in proof.findings["retries"].detail
     assert depot.parcels == {}
+
+
+def test_an_observe_that_reads_one_item_sees_an_undo_take_another(depot, client):
+    def remove(ctx):
+        for number in client.find():
+            client.remove(number)
+
+    proof = prove(
+        declare(client, undo=remove), args=fresh, observe=lambda item: client.find(item=item)
+    )
+    assert proof.findings["undo"].detail == "It changed the effect of another call: lost 'p1'."
+
+
+def test_going_by_the_arguments_is_right_if_they_are_unique(depot, client):
+    step = declare(client, probe=found_by_item(client), undo=by_item(client))
+    proof = prove(step, args=fresh, observe=depot.held, unique_args=True)
+    assert (proof.ok, proof.findings["same_args"].verdict) == (True, "not tested")
+
+
+def test_a_refused_call_must_not_be_found_or_undone(depot, client):
+    def store(ctx, item):
+        if client.find(item=item):
+            raise Rejected("it is taken")
+        return client.store(item)
+
+    def taken():
+        client.store("seat")
+        return {"item": "seat"}
+
+    options = {"undo": by_item(client), "undo_options": {"when_unknown": True}}
+    step = declare(client, do=store, probe=found_by_item(client), **options)
+    proof = prove(step, args=fresh, observe=depot.held, rejected=taken, unique_args=True)
+    assert verdicts(proof, "broken") == {"probe", "undo.when_unknown"}
+    assert "about a call that was refused" in proof.findings["probe"].detail
+    assert "After a call that was refused" in proof.findings["undo.when_unknown"].detail
+    # With no proxy, only half of that claim has been tested.
+    assert proof.findings["errors"].verdict == "not tested"
+
+
+def test_a_step_that_sets_a_state_is_not_called_broken():
+    flags, steps = {}, Catalogue()
+
+    class Binary:
+        def __bytes__(self):
+            return b"on"
+
+    @steps.retriable("flag.set", idempotent=True)
+    def set_flag(ctx: Ctx, item: str) -> None:
+        flags[item] = Binary()
+
+    proof = prove(set_flag, args=fresh, observe=lambda: flags)
+    assert (proof.ok, proof.findings["same_args"].verdict) == (True, "not tested")
 
 
 def test_a_step_with_two_keyed_writes_passes(depot, proxy, client):
@@ -140,7 +207,7 @@ def test_async_functions_share_one_client(depot, proxy):
 
     proof = asyncio.run(in_an_async_test())
     assert proof.ok
-    assert verdicts(proof, "not tested") == {"key_ttl", "settle"}
+    assert verdicts(proof, "not tested") == UNTESTED
     assert depot.parcels == {}
 
 
@@ -198,7 +265,7 @@ def test_a_call_that_its_before_function_cannot_undo_is_not_undone(depot, client
     proof = prove(step, args=fresh, observe=depot.held)
     assert proof.findings["undo"].verdict == "not tested"
     assert "it is too large" in proof.findings["undo"].detail
-    assert len(proof.left) == len(depot.parcels) == 2
+    assert len(proof.left) == len(depot.parcels) == 4
 
 
 def test_an_effect_that_shows_late_is_waited_for():
@@ -213,6 +280,7 @@ def test_an_effect_that_shows_late_is_waited_for():
     assert verdicts(prove(send, args=fresh, observe=lambda: shown), "held") == {
         "effect",
         "idempotent",
+        "same_args",
     }
 
 
@@ -233,10 +301,13 @@ def test_an_accepted_call_is_followed_by_its_probe(depot, client):
 
     options = {"do": begin, "undo": remove, "accepts": timedelta(days=1)}
     proof = prove(declare(client, probe=find, **options), args=fresh, observe=depot.held)
-    assert (verdicts(proof, "held"), depot.parcels) == ({"effect", "probe", "undo"}, {})
+    assert (verdicts(proof, "held"), depot.parcels) == (
+        {"effect", "probe", "same_args", "undo"},
+        {},
+    )
     proof = prove(declare(client, **options), args=fresh, observe=depot.held)
     assert proof.findings["undo"].detail == "It takes the step's output, and there was none."
-    assert len(proof.left) == len(depot.parcels) == 2
+    assert len(proof.left) == len(depot.parcels) == 4
 
 
 def test_factories_are_overridden_and_labels_given(depot, client):
@@ -273,13 +344,13 @@ def test_a_step_gets_its_arguments_as_a_worker_would_give_them():
         return account
 
     assert prove(pay, args=lambda: {"money": {"amount": "1.50"}}, observe=observe).ok
-    assert [entry[1:] for entry in account.entries] == [(Decimal("1.50"), "rent")] * 2
+    assert [entry[1:] for entry in account.entries] == [(Decimal("1.50"), "rent")] * 5
 
 
 def test_a_proof_shows_no_secret_and_no_control_character():
     held, steps = [], Catalogue()
 
-    @steps.retriable("card.save", idempotent=True)
+    @steps.retriable("card.save", idempotent=True, settle=0)
     def save(ctx: Ctx, card: SecretStr) -> SecretStr:
         if held:
             raise ValueError(f"{card.get_secret_value()} is known \x1b[2J")
@@ -290,6 +361,81 @@ def test_a_proof_shows_no_secret_and_no_control_character():
     assert verdicts(proof, "broken") == {"idempotent"}
     said = str(proof) + json.dumps(proof.as_dict())
     assert "4242" not in said and "hunter2" not in said and "\x1b" not in said
+
+
+def test_a_secret_output_whose_reply_was_lost_is_not_shown(depot, proxy, client):
+    def issue(ctx: Ctx, item: str) -> SecretStr:
+        client.store(token := f"hunter2-{uuid4().hex}")
+        return SecretStr(token)
+
+    step = declare(client, kind="retriable", do=issue, unavailable=requests.ConnectionError)
+    proof = prove(step, args=fresh, observe=depot.held, proxy=proxy)
+    assert verdicts(proof, "broken") == {"errors"}
+    assert "hunter2" not in str(proof)
+
+
+def lands_late(effects, name):
+    def call(ctx: Ctx) -> None:
+        threading.Timer(0.3, effects.append, [name]).start()
+        raise TimeoutError
+
+    return call
+
+
+def test_a_remedy_in_doubt_is_not_called_again():
+    effects, steps = [], Catalogue()
+    charge = steps.pivot("charge", approval="never", settle=60)(
+        lambda ctx: effects.append("charge")
+    )
+    charge.remedy()(lands_late(effects, "refund"))
+    proof = prove(charge, args=dict, observe=lambda: effects)
+    assert verdicts(proof, "broken") == {"remedy"}
+    assert effects == ["charge", "charge", "refund", "refund"]
+
+
+def test_a_step_in_doubt_is_not_called_again_and_is_listed():
+    effects = []
+    charge = Catalogue().retriable("charge", settle=60)(lands_late(effects, "charge"))
+    proof = prove(charge, args=dict, observe=lambda: effects)
+    assert (effects, len(proof.left), proof.calls) == (["charge"], 1, 1)
+
+
+def test_a_call_that_may_yet_land_is_listed(monkeypatch):
+    monkeypatch.setattr(trials, "_LONGEST_DOUBT", 0)
+    charge = Catalogue().retriable("charge", settle=600)(lands_late([], "charge"))
+    [left] = prove(charge, args=dict, observe=list).left
+    assert left.endswith("An attempt failed, and may still land.")
+
+
+def test_what_an_undo_has_left_is_named(depot, proxy, client):
+    step = declare(client, undo=lambda ctx: None)
+    proof = prove(step, args=fresh, observe=depot.held)
+    assert all(any(repr(number) in each for each in proof.left) for number in depot.parcels)
+
+
+def test_a_client_that_outlasts_the_patience_is_not_tested_for_timeouts(depot, proxy, client):
+    step = declare(client, kind="retriable")
+    proof = prove(step, args=fresh, observe=depot.held, proxy=proxy, patience=0.05)
+    why = "The client was still waiting for its reply after 0.05 s."
+    assert (proof.ok, proof.findings["timeouts"]) == (True, Finding("timeouts", "not tested", why))
+
+
+def test_a_client_with_no_timeout_is_stopped_by_the_steps(depot, proxy, client):
+    step = declare(client, kind="retriable", idempotent=True, timeout=3)
+    proof = prove(step, args=fresh, observe=depot.held, proxy=proxy, patience=None)
+    assert proof.ok
+    assert "After a timeout, the client did not retry" in proof.findings["retries"].detail
+
+
+def test_an_observe_that_is_bound_to_its_thread_is_named(depot, proxy, client):
+    with closing(sqlite3.connect(":memory:")) as db:
+
+        def observe():
+            return db.execute("SELECT ?", [len(depot.parcels)]).fetchone()
+
+        proof = prove(declare(client), args=fresh, observe=observe, proxy=proxy)
+    assert proof.problems[0].startswith("Called from the proxy's thread, observe failed: Program")
+    assert depot.parcels == {}
 
 
 def test_a_step_is_interrupted_at_its_timeout(depot, client):
@@ -326,7 +472,7 @@ def test_a_client_that_bypasses_the_proxy_proves_nothing(depot, proxy):
     proof = prove(declare(Client(depot.url)), args=fresh, observe=depot.held, proxy=proxy)
     assert not proof.ok
     assert proof.problems == [
-        "The step sent nothing through the proxy. Point the step's client at the proxy."
+        "The step sent nothing through the proxy. Point its client at the proxy."
     ]
 
 
@@ -368,6 +514,4 @@ def test_pytest_shows_the_whole_proof_of_a_test_that_fails(tmp_path):
     )
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
     _, section = done.stdout.decode().split(" saga proof ")
-    assert (
-        "broken      idempotent  A repeat with the same key changed something: gained 1" in section
-    )
+    assert "broken  idempotent  A repeat with the same key changed something: gained 1" in section

@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sagas import InvalidInput
-from sagas.testing import Proxy, prove
+from sagas.testing import Proxy
 from tests.api.processes import eventually
 from tests.proving.depot import Client, open_depot
-from tests.proving.steps import declare, fresh, is_refused, verdicts
+from tests.proving.steps import declare, fresh, is_refused, prove, verdicts
 from tests.support.ports import free_port
 
 

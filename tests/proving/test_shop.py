@@ -10,9 +10,9 @@ from saga_catalogue.providers.actions import ACTIONS
 from saga_workers.settings import Settings
 from saga_workers.shop import Shop
 from sagas import Step
-from sagas.testing import Proxy, prove
+from sagas.testing import Proxy
 from tests.providers.test_providers import serving
-from tests.proving.steps import verdicts
+from tests.proving.steps import UNTESTED, prove, verdicts
 
 TEN = Decimal(10)
 PLAIN = {"sku": "kettle", "qty": 1, "amount": TEN, "to": "ada@example.com", "month": 1}
@@ -71,4 +71,4 @@ def test_a_step_of_the_shop_is_proved(site, name):
     if name == "stock.hold":
         # Its remedy is for goods that have been shipped, which these have not.
         untested = {each for each in untested if not each.startswith("remedy")}
-    assert untested <= {"key_ttl", "settle"}, proof
+    assert untested <= UNTESTED | {"remedy.timeouts"}, proof

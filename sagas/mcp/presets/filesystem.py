@@ -332,4 +332,11 @@ def _text(result: Result) -> str:
 
 def _landed(text: str) -> Landed[Result]:
     parts = [{"type": "text", "text": text}]
-    return Landed({"content": parts, "structuredContent": {"content": text}})
+    return Landed(
+        {
+            "content": parts,
+            "structuredContent": {"content": text},
+            "isError": False,
+            "resultType": "complete",
+        }
+    )

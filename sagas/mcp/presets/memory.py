@@ -175,4 +175,10 @@ def _result(tool: str, change: Change) -> Result:
         added += ({"entityName": at, "addedObservations": x.added} for at, x in change.observations)
         text = json.dumps(added, indent=2, ensure_ascii=False)
         structured = {"results" if verb == "add" else noun: added}
-    return {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+    content = [{"type": "text", "text": text}]
+    return {
+        "content": content,
+        "structuredContent": structured,
+        "isError": False,
+        "resultType": "complete",
+    }

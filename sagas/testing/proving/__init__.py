@@ -5,11 +5,14 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from sagas.api.waiting import seconds
 from sagas.authoring.definition import Definition
 from sagas.authoring.step import Step, StepFunction
-from sagas.core.enums import DO, Operation
+from sagas.core.context import Duration
+from sagas.core.enums import DO
 from sagas.core.errors import InvalidInput
-from sagas.testing.proving.experiments import Experiments
+from sagas.testing.proving import other_calls
+from sagas.testing.proving.experiments import UNDO, Experiments
 from sagas.testing.proving.lost_replies import LostReplies
 from sagas.testing.proving.proof import Notes, Proof
 from sagas.testing.proving.trials import CannotGoOn, Subject, Trial
@@ -28,6 +31,8 @@ def prove(
     observe: Callable[..., object],
     proxy: Proxy | None = None,
     rejected: Arguments | None = None,
+    unique_args: bool = False,
+    patience: Duration | None = None,
     override: Mapping[Any, Callable[..., Any]] | None = None,
     meta: Mapping[str, str] | None = None,
 ) -> Proof:
@@ -47,6 +52,10 @@ def prove(
         proxy: A `Proxy` that the step's client is pointed at. With it, replies are also lost,
             requests delayed and connections refused.
         rejected: Like `args`, but for a call that the provider refuses, such as a declined card.
+        unique_args: No two calls of the step can ever have the same arguments, as when one is an id
+            that is made for each run. Two such calls are then not tried.
+        patience: For how long the proxy may withhold a reply, to see what the client does when it
+            times out. By default, until the step's own timeout. With 0, that is not tried.
         override: For each factory of a `Provide`, a function to call in its place.
         meta: The labels that the functions see as `ctx.meta`.
 
@@ -69,12 +78,16 @@ def prove(
     observed, factories = _observed_args(definition, observe), dict(override or {})
     for factory, replacement in factories.items():
         require_override([definition], factory, replacement)
-    subject, notes = Subject(definition, args, observe, observed, factories, meta or {}), Notes()
+    longest = seconds(patience, "patience")
+    subject, notes = (
+        Subject(definition, args, observe, observed, factories, meta or {}, proxy),
+        Notes(),
+    )
     experiments = Experiments(subject, notes)
-    experiments.list_claims(has_proxy=proxy is not None)
+    experiments.list_claims(has_proxy=proxy is not None, unique_args=unique_args)
     log.warning('Proving step "%s", with real calls that have real effects.', definition.name)
     try:
-        _experiment(experiments, proxy, rejected)
+        _experiment(experiments, rejected, unique_args, longest)
     except CannotGoOn as problem:
         cause = proxy._unreachable if proxy else None
         notes.problems.append(f"{problem} {cause}" if cause else str(problem))
@@ -85,7 +98,10 @@ def prove(
     return Proof(definition.name, notes.findings, notes.problems, subject.left, subject.calls)
 
 
-def _experiment(experiments: Experiments, proxy: Proxy | None, rejected: Arguments | None) -> None:
+def _experiment(
+    experiments: Experiments, rejected: Arguments | None, unique_args: bool, patience: float
+) -> None:
+    findings, proxy = experiments.notes.findings, experiments.subject.proxy
     # The first effect stands throughout, which shows up an undo that takes back more than its own.
     with Trial(experiments.subject) as first:
         experiments.require_steady(first)
@@ -94,18 +110,23 @@ def _experiment(experiments: Experiments, proxy: Proxy | None, rejected: Argumen
             return
         experiments.ready(first, DO)
         experiments.plain_call(first, DO)
-        experiments.another_key()
+        # The undo is tested before any clean-up relies on it.
         others = experiments.operations[1:]
-        working = [DO, *(each for each in others if experiments.compensation(each))]
-        if Operation.UNDO in others and experiments.subject.policy(Operation.UNDO).when_unknown:
+        working = [DO, *(each for each in others if experiments.compensation(each, first))]
+        if experiments.undoes_when_unknown(first):
             experiments.undo_when_unknown()
+        other_calls.other_arguments(experiments, first)
+        # What is broken for one call would only be found broken again.
+        if UNDO in working and not experiments.notes.any_broken:
+            other_calls.undo_out_of_turn(experiments)
+        if "same_args" in findings and not unique_args and not experiments.notes.any_broken:
+            other_calls.same_arguments(experiments)
         if rejected:
-            experiments.rejection(rejected)
+            experiments.rejection(rejected, has_proxy=proxy is not None)
         if proxy:
             for operation in working:
-                LostReplies(experiments, proxy, operation).run()
-        verdicts = {each.verdict for each in experiments.notes.findings.values()}
-        first.trusts_undo = "broken" not in verdicts
+                LostReplies(experiments, proxy, operation).run(patience)
+        first.trusts_undo = not experiments.notes.any_broken
 
 
 def _definition_of(step: object) -> Definition:

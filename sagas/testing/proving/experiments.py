@@ -12,6 +12,7 @@ UNDO, REMEDY = Operation.UNDO, Operation.REMEDY
 WHO = {DO: "step", UNDO: "undo", REMEDY: "remedy"}
 
 _NOT_REACHED = "The experiments did not get this far."
+_DOCUMENTED = "Only the provider's documentation can tell."
 
 
 def claim(operation: Operation, name: str = "") -> str:
@@ -28,13 +29,13 @@ class Experiments:
         self.is_readonly = self.definition.declaration.kind is Kind.READONLY
         self.operations = [each for each in WHO if each in self.definition.actions]
 
-    def list_claims(self, *, has_proxy: bool) -> None:
+    def list_claims(self, *, has_proxy: bool, unique_args: bool) -> None:
         """Give each claim its place in the proof, as untested until an experiment says more."""
         untested = self.notes.untested
         if self.is_readonly:
             untested("readonly", _NOT_REACHED)
             return
-        no_proxy = _NOT_REACHED if has_proxy else "It takes a lost reply, so give prove a proxy."
+        no_proxy = _NOT_REACHED if has_proxy else "No reply can be lost without a proxy."
         for operation in self.operations:
             policy, settings = self.subject.policy(operation), self.definition.actions[operation]
             made = {
@@ -47,13 +48,16 @@ class Experiments:
             }
             for name in (name for name, is_made in made.items() if is_made):
                 untested(claim(operation, name), _NOT_REACHED)
+            if operation is DO and (policy.idempotent or policy.probe or UNDO in self.operations):
+                why = "You say that no two calls have the same arguments."
+                untested("same_args", why if unique_args else _NOT_REACHED)
             if operation is UNDO and not policy.idempotent:
                 untested("undo.idempotent", "It is not declared, so the undo is not called twice.")
             untested(claim(operation, "retries"), no_proxy)
             untested(claim(operation, "errors"), no_proxy)
         if any(self.subject.policy(each).idempotent for each in self.operations):
-            untested("key_ttl", "Take it from the provider's documentation.")
-        untested("settle", "Take it from the provider's documentation, and your network.")
+            untested("key_ttl", _DOCUMENTED)
+        untested("settle", _DOCUMENTED)
 
     def require_steady(self, trial: Trial) -> None:
         if (again := trial.look()) != trial.start:
@@ -78,7 +82,7 @@ class Experiments:
         notes, policy, who = self.notes, self.subject.policy(operation), WHO[operation]
         start = trial.look()
         if policy.probe:
-            self._probe_too_early(trial, operation, start)
+            self.probe_too_early(trial, operation, start)
         answer = self.insist(trial, operation)
         if not answer.returned:
             self._failed(operation, answer)
@@ -98,43 +102,34 @@ class Experiments:
         if policy.probe and answer.outcome is Outcome.LANDED:
             if self.probe_finds(trial, operation, answer, "after the call"):
                 notes.held(claim(operation, "probe"), "It said no before the call, and yes after.")
-            self._require_no_change(trial, claim(operation, "probe"), seen, "The probe")
+            self.require_no_change(trial, claim(operation, "probe"), seen, "The probe")
         if policy.idempotent:
             seen = trial.look()
             again = self.insist(trial, operation)
-            if self._require_no_change(
+            if self.require_no_change(
                 trial, claim(operation, "idempotent"), seen, "A repeat with the same key"
             ) and self.repeat_agrees(operation, answer, again, "A repeat with the same key"):
                 notes.held(claim(operation, "idempotent"), "The same key twice made one effect.")
         return True
 
-    def another_key(self) -> None:
-        """With an earlier effect standing, a probe or a key that ignores `ctx.key` shows up."""
-        policy = self.subject.policy(DO)
+    def compensation(self, operation: Operation, beside: Trial) -> bool:
         with Trial(self.subject) as trial:
-            self.ready(trial, DO)
-            if policy.probe:
-                self._probe_too_early(trial, DO, trial.start)
-            if policy.idempotent and not self._takes_effect(trial):
-                said = (
-                    "A call with a new key returned, and changed nothing. Either the step sends "
-                    "the same key each time, or args gives arguments that have been used."
-                )
-                self.notes.broken("idempotent", said)
-                raise CannotGoOn("Only the first call took effect.")
-
-    def compensation(self, operation: Operation) -> bool:
-        with Trial(self.subject) as trial:
-            return self.ready(trial, operation) and self.plain_call(trial, operation)
+            other = beside.look()
+            works = self.ready(trial, operation) and self.plain_call(trial, operation)
+            # `observe` may read only what belongs to the arguments that it is given.
+            if works and operation is UNDO and (seen := beside.look()) != other:
+                change = self.subject.difference(other, seen)
+                self.notes.broken("undo", f"It changed the effect of another call: {change}.")
+            return works
 
     def undo_when_unknown(self) -> None:
         notes, name = self.notes, "undo.when_unknown"
         with Trial(self.subject) as trial:
             self.ready(trial, DO)
-            if trial.no_undo is not None:
+            if not self.undoes_when_unknown(trial):
                 return
             answer = self.insist(trial, UNDO)
-            if self._require_no_change(trial, name, trial.start, "With nothing to undo, the undo"):
+            if self.require_no_change(trial, name, trial.start, "With nothing to undo, the undo"):
                 if answer.returned:
                     notes.held(name, "It changed nothing when the step had not run.")
                 else:
@@ -156,20 +151,37 @@ class Experiments:
             what = f"left this: {change}" if answer.returned else f"raised {answer.error}"
             notes.broken(name, f"Without the result of a step that had landed, the undo {what}.")
 
-    def rejection(self, args: Callable[[], Any]) -> None:
+    def rejection(self, args: Callable[[], Any], *, has_proxy: bool) -> None:
+        notes = self.notes
         with Trial(self.subject, args) as trial:
             self.ready(trial, DO)
             answer = self.insist(trial, DO)
             if answer.returned:
-                self.notes.problems.append("The step did not fail with the arguments of rejected.")
-            elif answer.outcome is Outcome.UNKNOWN:
-                self.notes.problems.append(
+                notes.problems.append("The step did not fail with the arguments of rejected.")
+                return
+            if answer.outcome is Outcome.UNKNOWN:
+                notes.problems.append(
                     f"With the arguments of rejected, the step raised {answer.error}. That is not "
                     "listed in rejects, so the engine would leave the call in doubt."
                 )
-            elif trial.look() == trial.start:
-                said = f"Nothing had changed when it raised {answer.error}."
-                self.notes.held("errors", said)
+            if trial.look() != trial.start:
+                return
+            said = f"Nothing had changed when it raised {answer.error}."
+            if has_proxy and answer.outcome is not Outcome.UNKNOWN:
+                notes.held("errors", said)
+            elif answer.outcome is not Outcome.UNKNOWN:
+                notes.untested("errors", f"{said} The rest takes a lost reply, so give a proxy.")
+            if self.subject.policy(DO).probe and trial.probe(DO).returned:
+                notes.broken("probe", "Asked about a call that was refused, the probe said yes.")
+            # The engine calls it if the reply that refused the step is lost.
+            if self.undoes_when_unknown(trial):
+                self.insist(trial, UNDO)
+                who = "After a call that was refused, the undo"
+                self.require_no_change(trial, "undo.when_unknown", trial.start, who)
+
+    def undoes_when_unknown(self, trial: Trial) -> bool:
+        undo = self.definition.declaration.undo
+        return bool(undo and undo.when_unknown and trial.no_undo is None)
 
     def ready(self, trial: Trial, operation: Operation) -> bool:
         """Do what comes before the operation in a run. Returns whether it can now be called."""
@@ -179,11 +191,11 @@ class Experiments:
                     break
             else:
                 raise CannotGoOn(f"The before function raised {read.error}.")
-            if self._require_no_change(trial, "before", trial.start, "The before function"):
+            if self.require_no_change(trial, "before", trial.start, "The before function"):
                 self.notes.held("before", "It changed nothing.")
         if operation is DO:
             return True
-        if not self._takes_effect(trial):
+        if not self.takes_effect(trial):
             raise _unseen()
         if not trial.can_call(operation):
             why = "It takes the step's output, and there was none."
@@ -195,18 +207,20 @@ class Experiments:
     def insist(
         self, trial: Trial, operation: Operation, look: Callable[[], Any] | None = None
     ) -> Answer:
-        """Call the operation, and again after an error that has changed nothing."""
+        """Call the operation, and again after an error if that is safe."""
         look = look or trial.look
         start = look()
         for number in range(TRIES):
             time.sleep(0.1 * number)
             if (answer := trial.call(operation)).returned:
                 break
+            if not self.subject.policy(operation).idempotent:
+                trial.wait_out_doubt(operation, look)
             if (seen := look()) != start:
                 trial.done.add(operation)
                 self.error_followed_effect(operation, answer, start, seen, "")
                 break
-            if answer.outcome is Outcome.REJECTED:
+            if not trial.may_repeat(operation, answer):
                 break
         return answer
 
@@ -252,12 +266,12 @@ class Experiments:
         self.notes.broken(claim(operation, "idempotent"), said)
         return False
 
-    def _takes_effect(self, trial: Trial) -> bool:
+    def takes_effect(self, trial: Trial) -> bool:
         if not (answer := self.insist(trial, DO)).returned:
             self._failed(DO, answer)
         return bool(trial.look_until(DO, lambda seen: seen != trial.start) != trial.start)
 
-    def _probe_too_early(self, trial: Trial, operation: Operation, start: Any) -> None:
+    def probe_too_early(self, trial: Trial, operation: Operation, start: Any) -> None:
         for _ in range(TRIES):
             if not (answer := trial.probe(operation)).error:
                 break
@@ -265,7 +279,7 @@ class Experiments:
             what = f"failed with {answer.error}" if answer.error else "said that there was one"
             said = f"Asked before any call with its key, the probe {what}."
             self.notes.broken(claim(operation, "probe"), said)
-        self._require_no_change(trial, claim(operation, "probe"), start, "The probe")
+        self.require_no_change(trial, claim(operation, "probe"), start, "The probe")
 
     def _judge_effect(
         self, trial: Trial, operation: Operation, answer: Answer, start: Any, seen: Any
@@ -301,7 +315,7 @@ class Experiments:
         else:
             self.notes.broken(claim(operation), f"It raised {answer.error}.")
 
-    def _require_no_change(self, trial: Trial, name: str, start: Any, who: str) -> bool:
+    def require_no_change(self, trial: Trial, name: str, start: Any, who: str) -> bool:
         if (seen := trial.look()) != start:
             change = self.subject.difference(start, seen)
             self.notes.broken(name, f"{who} changed something: {change}.")
@@ -311,5 +325,5 @@ class Experiments:
 def _unseen() -> CannotGoOn:
     return CannotGoOn(
         "The step returned, and observe saw no change. Either the step did nothing, or observe "
-        "does not read what it changes, or args gives the same arguments each time."
+        "does not read what it changes, or it is given the same key or arguments each time."
     )

@@ -5,6 +5,7 @@ reply brings news of an effect, and how many changes one untroubled call makes. 
 more than that has taken effect twice.
 """
 
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,10 +14,13 @@ from typing import Any
 from sagas.core.enums import DO, Operation, Outcome
 from sagas.testing.proving.experiments import WHO, Experiments, claim
 from sagas.testing.proving.trials import TRIES, Answer, CannotGoOn, Trial
-from sagas.testing.proxy import Link, Proxy, hang_up
+from sagas.testing.proxy import Link, Proxy, hang_up, read_until_silent
 
 _LONGEST_DELAY = 5.0
 _MOST_DROPS = 4
+_OWN_CONNECTION = "Have observe open a connection of its own."
+_BETWEEN = "after an outage that began between two of its requests"
+_WITH_THE_NEXT = getattr(socket, "MSG_MORE", 0)
 
 
 class Watch:
@@ -33,10 +37,15 @@ class Watch:
         """The number of the change whose reply is to be lost."""
         self.outage: ExitStack | None = None
         """If it is set, connections are refused from the lost reply until this is closed."""
+        self.silence: float | None = None
+        """For how long at most the client is left waiting for that reply."""
+        self.delivers = False
+        """The outage begins just after that reply, which is not lost."""
         self.hold: tuple[int, float] | None = None
         """The number of the request to delay, and for how long at most."""
         self.struck_at: int | None = None
         """How many requests there had been when the fault happened."""
+        self.failure: CannotGoOn | None = None
         self.release, self.held = threading.Event(), list[Link]()
         self._looking = threading.Lock()
 
@@ -55,7 +64,7 @@ class Watch:
             return data
         self.requests += 1
         if self.hold and self.requests == self.hold[0]:
-            data += link.rest_of_request()
+            data += read_until_silent(link.client)
             self.struck_at, link.held = self.requests, True
             self.held.append(link)
             hang_up(link.client)
@@ -63,22 +72,32 @@ class Watch:
             self.release.set()
         return data
 
-    def on_reply(self, link: Link) -> bool:
+    def on_reply(self, link: Link, data: bytes) -> bool:
         if not self._looking.acquire(blocking=False):
             return True
         try:
-            # If `observe` has failed for good, the next look says so.
-            with suppress(CannotGoOn):
-                if self._note():
-                    self.effective.append(self.requests)
+            if self._note():
+                self.effective.append(self.requests)
             if self.changes != self.drop_after or self.struck_at is not None:
                 return True
             self.struck_at = self.requests
-            if self.outage:
-                self.outage.enter_context(self._proxy.refuse())
-            return False
+        except CannotGoOn as failure:
+            self.failure = failure
+            return True
         finally:
             self._looking.release()
+        if self.silence is not None:
+            self.release.wait(self.silence)
+            self.release.set()
+        if self.outage:
+            # This link is left out of the cut, since its reply may be yet to be sent.
+            self._proxy._links.discard(link)
+            self.outage.enter_context(self._proxy.refuse())
+        if self.delivers:
+            # The reply waits for the hang-up, so the client's next request must connect anew.
+            with suppress(OSError):
+                link.client.sendall(data + read_until_silent(link.server), _WITH_THE_NEXT)
+        return False
 
     def _note(self) -> bool:
         if changed := (seen := self._trial.look()) != self.states[-1]:
@@ -104,18 +123,23 @@ class LostReplies:
         self._policy, self._who = self._subject.policy(operation), WHO[operation]
         self._whole = 0
         """How many changes one call makes."""
+        self._requests = 0
+        """How many requests it sends."""
         self._retries = False
 
-    def run(self) -> None:
+    def run(self, patience: float) -> None:
         if not (effective := self._untroubled()):
             return
         if self._policy.idempotent and self._policy.settle:
             # Straight after the untroubled call, so that the client's connections are as they were.
             self._late_request(effective[0])
-        for number in range(1, min(len(effective), _MOST_DROPS) + 1):
+        for number, request in enumerate(effective[:_MOST_DROPS], 1):
             self._lost_reply(number)
-        self._lost_reply_in_an_outage(len(effective))
+            if request < self._requests:
+                self._outage_after(number, delivers=True)
+        self._outage_after(len(effective), delivers=False)
         self._outage()
+        self._silence(len(effective), patience)
         settings = self._experiments.definition.actions[self._operation].settings
         if self._retries and not self._policy.probe and (settings.rejects or settings.unavailable):
             why = (
@@ -129,16 +153,19 @@ class LostReplies:
             with watch.watching():
                 answer = self._experiments.insist(trial, self._operation, watch.look)
             watch.look()
-            self._whole = watch.changes
+            self._whole, self._requests = watch.changes, watch.requests
         if answer.returned and watch.effective:
             return watch.effective
+        if watch.failure:
+            raise CannotGoOn(f"Called from the proxy's thread, {watch.failure} {_OWN_CONNECTION}")
         why = "No reply that passed the proxy followed an effect, so there was none to lose."
         if not answer.returned:
             why = f"Through the proxy, the {self._who} raised {answer.error}."
+            why += f" It may have waited for observe. {_OWN_CONNECTION}" if watch.requests else ""
         elif not watch.requests:
-            why = f"The {self._who} sent nothing through the proxy."
+            why = f"The {self._who} sent nothing through the proxy. Point its client at the proxy."
         if self._operation is DO:
-            self._notes.problems.append(f"{why} Point the step's client at the proxy.")
+            self._notes.problems.append(why)
         for name in ("retries", "errors"):
             self._notes.untested(self._claim(name), why)
         return []
@@ -147,25 +174,44 @@ class LostReplies:
         with self._trial() as (trial, watch):
             watch.drop_after = number
             answer = self._attempt(trial, watch)
-            watch.look()
-            if watch.struck_at is None:
-                return
-            name, retries = self._claim("retries"), watch.requests > watch.struck_at
-            self._retries |= retries
-            if second := self._second_effect(watch):
-                said = f"After a lost reply, the client retried by itself, and {second}."
-                self._notes.broken(name, f"{said} Turn its retries off, or send ctx.key.")
-                return
-            if retries:
-                self._notes.held(name, "The client retries by itself, and made no second effect.")
-            else:
-                self._notes.held(name, "The client does not retry by itself.")
-            self._settle(trial, watch, answer, "after a lost reply")
+            self._after_loss(trial, watch, answer, "a lost reply")
 
-    def _lost_reply_in_an_outage(self, number: int) -> None:
+    def _silence(self, number: int, patience: float) -> None:
+        """Clients raise other errors, and retry by other rules, when they time out."""
+        if not patience:
+            self._notes.untested(self._claim("timeouts"), "With no patience, no reply is withheld.")
+            return
+        with self._trial() as (trial, watch):
+            # Outside the main thread, nothing interrupts a client that has no timeout.
+            watch.drop_after, watch.silence = number, min(patience, self._policy.timeout / 1000 + 1)
+            try:
+                answer = self._attempt(trial, watch)
+                gave_up = not watch.release.is_set()
+            finally:
+                watch.release.set()
+            self._after_loss(trial, watch, answer, "a timeout" if gave_up else "a lost reply")
+            if not gave_up:
+                why = f"The client was still waiting for its reply after {watch.silence:g} s."
+                self._notes.untested(self._claim("timeouts"), why)
+
+    def _after_loss(self, trial: Trial, watch: Watch, answer: Answer, loss: str) -> None:
+        watch.look()
+        if watch.struck_at is None:
+            return
+        name, retries = self._claim("retries"), watch.requests > watch.struck_at
+        self._retries |= retries
+        if second := self._second_effect(watch):
+            said = f"After {loss}, the client retried by itself, and {second}."
+            self._notes.broken(name, f"{said} Turn its retries off, or send ctx.key.")
+            return
+        did = "retried by itself, with no second effect" if retries else "did not retry by itself"
+        self._notes.held(name, f"After {loss}, the client {did}.")
+        self._settle(trial, watch, answer, f"after {loss}")
+
+    def _outage_after(self, number: int, *, delivers: bool) -> None:
         with self._trial() as (trial, watch):
             with ExitStack() as outage:
-                watch.drop_after, watch.outage = number, outage
+                watch.drop_after, watch.outage, watch.delivers = number, outage, delivers
                 answer = self._attempt(trial, watch)
                 if watch.struck_at is None:
                     return
@@ -174,7 +220,8 @@ class LostReplies:
             if blind and watch.changes == self._whole:
                 said = "When it could not reach the provider, the probe said no to a landed call."
                 self._notes.broken(self._claim("probe"), f"{said} Let it raise.")
-            self._settle(trial, watch, answer, "after a lost reply and a refused connection")
+            when = "after a lost reply and a refused connection"
+            self._settle(trial, watch, answer, _BETWEEN if delivers else when)
 
     def _outage(self) -> None:
         with self._trial() as (trial, watch):
@@ -202,8 +249,8 @@ class LostReplies:
             watch.hold = number, min(self._policy.settle / 1000, longest)
             with watch.watching():
                 try:
-                    first = answer = trial.call(self._operation)
-                    if watch.held and not first.returned:
+                    answer = trial.call(self._operation)
+                    if watch.held and not answer.returned:
                         answer = self._experiments.insist(trial, self._operation, watch.look)
                     overtaken = answer.returned and not watch.release.is_set()
                     watch.look()
@@ -257,7 +304,7 @@ class LostReplies:
         with watch.watching():
             for _ in range(TRIES):
                 answer = trial.call(self._operation)
-                if answer.returned or watch.changes:
+                if watch.changes or not trial.may_repeat(self._operation, answer):
                     break
         if watch.changes:
             trial.done.add(self._operation)

@@ -1,8 +1,9 @@
 """Copies of what `observe` returns, and the difference between two of them in words."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, SupportsBytes
 
 import pydantic_core
 from pydantic import BaseModel
@@ -15,7 +16,7 @@ def snapshot(value: object) -> Any:
 
     Other objects are refused, since many compare by their id or their primary key alone.
     """
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, SupportsBytes | bytearray | memoryview):
         return bytes(value)
     if isinstance(value, BaseModel):
         return snapshot(dict(value))
@@ -35,6 +36,13 @@ def snapshot(value: object) -> Any:
             "dicts, dataclasses or pydantic models"
         ) from None
     return value
+
+
+def parts(value: Any, at: str = "") -> Counter[str]:
+    """Each thing that a snapshot holds, and where."""
+    if isinstance(value, dict):
+        return sum((parts(item, f"{at}[{name!r}]") for name, item in value.items()), Counter())
+    return Counter(f"{at} {item!r}" for item in (value if isinstance(value, list) else [value]))
 
 
 def difference(old: Any, new: Any) -> str:

@@ -49,13 +49,16 @@ class Proof:
         return {"ok": self.ok, **asdict(self)}
 
     def __repr__(self) -> str:
-        width = max(map(len, self.findings))
+        tested = [each for each in self.findings.values() if each.verdict != "not tested"]
+        untested: dict[str, list[str]] = {}
+        for each in self.findings.values():
+            if each.verdict == "not tested":
+                untested.setdefault(each.detail, []).append(each.claim)
+        width = max((len(each.claim) for each in tested), default=0)
         lines = [f"{self.step}: {'ok' if self.ok else 'NOT PROVED'}. Real calls: {self.calls}."]
         lines += (f"  problem: {each}" for each in self.problems)
-        lines += (
-            f"  {each.verdict:10}  {each.claim:{width}}  {each.detail}"
-            for each in self.findings.values()
-        )
+        lines += (f"  {each.verdict:6}  {each.claim:{width}}  {each.detail}" for each in tested)
+        lines += (f"  not tested: {', '.join(names)}. {why}" for why, names in untested.items())
         lines += (f"  left at the provider: {each}" for each in self.left)
         return "\n".join(map(escape, lines))
 
@@ -66,6 +69,10 @@ class Notes:
     def __init__(self) -> None:
         self.findings: dict[str, Finding] = {}
         self.problems: list[str] = []
+
+    @property
+    def any_broken(self) -> bool:
+        return any(each.verdict == "broken" for each in self.findings.values())
 
     def held(self, claim: str, detail: str) -> None:
         known = self.findings.get(claim)

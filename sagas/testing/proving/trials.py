@@ -40,12 +40,14 @@ from sagas.engine.masking import Masking
 from sagas.engine.timeouts import StepTimeout, call_within, run_async, wait_out
 from sagas.engine.unawaited import call_fully
 from sagas.testing.proving.observations import difference, snapshot
+from sagas.testing.proxy import Proxy
 
 T = TypeVar("T")
 
 TRIES = 3
 """For a call that the experiment does not hinder. The one before may have cut its connection."""
 _MOST_SHOWN = 300
+_LONGEST_DOUBT = 10.0
 
 
 class CannotGoOn(Exception):
@@ -63,6 +65,8 @@ class Answer(NamedTuple):
     believed: bool = False
     """The engine would take the error to mean that nothing happened, and ask no probe."""
     marked: bool = True
+    unsent: bool = False
+    """The proxy shows that no request of this attempt went out."""
 
     @property
     def returned(self) -> bool:
@@ -79,6 +83,9 @@ class Subject:
     observed_args: list[str]
     factories: Mapping[Any, Callable[..., Any]]
     meta: Mapping[str, str]
+    proxy: Proxy | None
+    proxied: set[Operation] = field(default_factory=set)
+    """The operations whose requests have been seen to pass the proxy."""
     lag: float = 0.0
     """How long to wait for `observe` to catch up with a call."""
     calls: int = 0
@@ -87,6 +94,9 @@ class Subject:
 
     def policy(self, operation: Operation) -> Policy:
         return self.definition.declaration.policy(operation)
+
+    def requests(self) -> int:
+        return len(self.proxy._requests) if self.proxy else 0
 
     def shorten(self, text: str) -> str:
         text = scrub(text, self.secrets)
@@ -102,6 +112,9 @@ class Subject:
         return self.shorten(msgspec.json.encode(value).decode())
 
     def difference(self, old: Any, new: Any) -> str:
+        if self.definition.declaration.secret_output:
+            # After a lost reply, the provider holds a secret that no mask here has seen.
+            return "(not shown, since the step handles a secret output or state)"
         return self.shorten(difference(old, new))
 
     def ask(self, name: str, function: Callable[[], Any], read: Callable[[Any], T]) -> T:
@@ -116,11 +129,21 @@ class Subject:
 class Trial:
     """Use it in `with`, which takes back whatever it can of what was done."""
 
-    def __init__(self, subject: Subject, args: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        args: Callable[[], Any] | None = None,
+        *,
+        args_of: "Trial | None" = None,
+        run_of: "Trial | None" = None,
+    ) -> None:
         self._subject, self._definition = subject, subject.definition
-        self._args = subject.ask("rejected" if args else "args", args or subject.args, self._store)
+        name, make = ("rejected", args) if args else ("args", subject.args)
+        self._args: bytes = args_of._args if args_of else subject.ask(name, make, self._store)
         subject.secrets += secrets_in(self._args)
-        self._run_id = new_run_id(int(time.time() * 1000), secrets.token_bytes(9))
+        run_id = new_run_id(int(time.time() * 1000), secrets.token_bytes(9))
+        self._run_id: str = run_of._run_id if run_of else run_id
+        self._step_id = f"{subject.definition.name}[1]" if run_of else subject.definition.name
         self._attempts, self._generations = Counter[Operation](), Counter[Operation]()
         self._before: bytes | None = None
         self.no_undo: str | None = None
@@ -128,6 +151,9 @@ class Trial:
         """Each output that the step has given. More than one shows a second effect."""
         self.done: set[Operation] = set()
         """The operations that have returned, or are known to have changed something."""
+        self._doubted: dict[Operation, tuple[float, Any]] = {}
+        """The operations that may yet land: until when, and what was observed before them."""
+        self._seen: Any = None
         self.trusts_undo = False
         """An undo that changes anything counts as whole, since other trials have changed things."""
         self.start = self.look()
@@ -152,10 +178,33 @@ class Trial:
         codecs = self._definition.codecs
         named = {n: codecs[n].from_json(bytes(values[n])) for n in subject.observed_args}
         time.sleep(subject.lag)
+        observe = partial(subject.ask, "observe", partial(subject.observe, **named), snapshot)
         for _ in range(TRIES - 1):
             with suppress(CannotGoOn):
-                return subject.ask("observe", partial(subject.observe, **named), snapshot)
-        return subject.ask("observe", partial(subject.observe, **named), snapshot)
+                self._seen = observe()
+                return self._seen
+        self._seen = observe()
+        return self._seen
+
+    def wait_out_doubt(self, operation: Operation, look: Callable[[], Any]) -> None:
+        """Watch for a failed call to land after all, until its `settle` is over or for a while."""
+        if operation not in self._doubted:
+            return
+        quiet_at, before = self._doubted[operation]
+        for _ in paced(min(quiet_at - time.monotonic(), _LONGEST_DOUBT)):
+            is_quiet = time.monotonic() >= quiet_at
+            if operation in self.done or look() != before:
+                self.done.add(operation)
+                break
+        if is_quiet or operation in self.done:
+            del self._doubted[operation]
+
+    def may_repeat(self, operation: Operation, answer: Answer) -> bool:
+        """Whether another attempt is safe and could help, after one that changed nothing."""
+        if answer.returned or answer.outcome is Outcome.REJECTED:
+            return False
+        did_nothing = answer.unsent or (answer.believed and operation not in self._doubted)
+        return did_nothing or self._subject.policy(operation).idempotent
 
     def look_until(self, operation: Operation, wanted: Callable[[Any], bool]) -> Any:
         """A call may land until `settle` after it has returned, and that is how long this waits."""
@@ -192,6 +241,19 @@ class Trial:
 
     def call(self, operation: Operation) -> Answer:
         """Make one attempt. An undo or a remedy is given the step's first output, if any."""
+        subject, before, requests = self._subject, self._seen, self._subject.requests()
+        answer = self._attempt(operation)
+        has_sent = subject.requests() > requests
+        if answer.returned and has_sent:
+            subject.proxied.add(operation)
+        elif not answer.returned and not has_sent and operation in subject.proxied:
+            return answer._replace(unsent=True)
+        elif not answer.returned and answer.marked and answer.outcome is not Outcome.REJECTED:
+            quiet_at = time.monotonic() + subject.policy(operation).settle / 1000
+            self._doubted[operation] = quiet_at, self._doubted.get(operation, (0, before))[1]
+        return answer
+
+    def _attempt(self, operation: Operation) -> Answer:
         definition, policy = self._definition, self._subject.policy(operation)
         self._attempts[operation] += 1
         self._subject.calls += 1
@@ -284,7 +346,7 @@ class Trial:
         ctx = Ctx(
             key=self._key(operation),
             run_id=self._run_id,
-            step_id=self._definition.name,
+            step_id=self._step_id,
             attempt=self._attempts[operation] or 1,
             deadline=datetime.now(UTC) + timedelta(seconds=seconds),
             do_key=None if operation is DO else self._key(DO),
@@ -294,8 +356,8 @@ class Trial:
         return call_within(partial(call_fully, function, ctx), seconds, is_async)
 
     def _key(self, operation: Operation) -> str:
-        name, generation = self._definition.name, self._generations[operation]
-        return idempotency_key("prove", self._run_id, name, operation, generation)
+        generation = self._generations[operation]
+        return idempotency_key("prove", self._run_id, self._step_id, operation, generation)
 
     def _store(self, values: object) -> bytes:
         definition = self._definition
@@ -309,6 +371,10 @@ class Trial:
     def _clean_up(self) -> bool:
         """Undo the step, or else remedy it. Returns whether nothing is left."""
         declaration = self._definition.declaration
+        for operation in list(self._doubted):
+            self.wait_out_doubt(operation, self.look)
+        if self._doubted:
+            return False
         if not self._attempts or (not self.done and self._is_as_it_was()):
             return True
         if declaration.kind is Kind.READONLY or DO not in self.done | self._attempts.keys():
@@ -317,12 +383,18 @@ class Trial:
         if not ways:
             return False
         way = min(ways, key=lambda each: each is not Operation.UNDO)
-        stood = self.look() if self.trusts_undo else None
+        if self.trusts_undo and Operation.UNDO in self.done:
+            return True
+        # An `observe` that has failed is no reason to leave the effect.
+        with suppress(CannotGoOn):
+            self.look()
+        stood = self._seen
         if self.done <= {DO}:
             self._compensate(way)
         # A step that was not idempotent after all has an effect for each of its outputs.
         while len(self.outputs) > 1 and self._subject.policy(way).takes_result:
             del self.outputs[0]
+            self.done.discard(way)
             self._generations[way] += 1
             self._compensate(way)
         if Operation.UNDO not in self.done:
@@ -332,9 +404,9 @@ class Trial:
     def _compensate(self, operation: Operation) -> None:
         for _ in range(TRIES):
             answer = self.call(operation)
-            if answer.returned or not (
-                answer.believed or self._subject.policy(operation).idempotent
-            ):
+            if not self._subject.policy(operation).idempotent:
+                self.wait_out_doubt(operation, self.look)
+            if operation in self.done or not self.may_repeat(operation, answer):
                 return
 
     def _is_as_it_was(self) -> bool:
@@ -343,7 +415,12 @@ class Trial:
     def _describe(self) -> str:
         show = self._subject.show
         said = f"the call with the key {self._key(DO)} and the arguments {show(self._args)}"
+        if Operation.UNDO in self.done and self._seen != self.start:
+            change = self._subject.difference(self.start, self._seen)
+            return f"{said}. Its undo ran, and this has changed since before it: {change}."
         said += f", which returned {show(self.outputs[0])}" if self.outputs else ""
+        if self._doubted:
+            return f"{said}. An attempt failed, and may still land."
         return said + (". Its remedy ran." if Operation.REMEDY in self.done else ".")
 
 

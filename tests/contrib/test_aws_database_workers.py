@@ -31,7 +31,9 @@ def cloud(_postgres, tmp_path_factory):
         aws, store = stack.enter_context(AwsServer()), stack.enter_context(LocalRedis(folder))
         env = {"FOLDER": str(folder), "DATABASE": url, "AWS": aws.url, "STORE": store.url}
         env = {f"CLOUD_{name}": value for name, value in env.items()}
-        stack.enter_context(worker(folder / "log", "tests.contrib.cloud_app", "-c", "1", **env))
+        stack.enter_context(
+            worker(folder / "log", "tests.contrib.aws_database_app", "-c", "1", **env)
+        )
         client = Client(store.url)
         app = stack.enter_context(Celery(broker=store.url, set_as_current=False))
 

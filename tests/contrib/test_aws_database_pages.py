@@ -2,7 +2,7 @@ import boto3
 
 from sagas.testing import Harness
 from tests.contrib.aws_server import AwsServer
-from tests.contrib.cloud_site import blocks, run
+from tests.contrib.in_memory import blocks, run
 
 
 def test_the_page_on_aws_does_what_it_says(monkeypatch):
