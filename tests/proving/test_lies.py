@@ -56,7 +56,13 @@ def the_key_is_the_runs_id(c):
 
 @lie("same_args", "a call changed nothing, and returned that one's")
 def the_key_is_an_argument(c):
-    return declare(c, kind="retriable", idempotent=True, do=lambda ctx, item: c.store(item, item))
+    return declare(
+        c,
+        kind="pivot",
+        idempotent=True,
+        do=lambda ctx, item: c.store(item, item),
+        remedy=lambda ctx: c.store("apology", ctx.key),
+    )
 
 
 @lie("same_args", "a call and its undo left this change")

@@ -60,7 +60,9 @@ def test_a_true_step_holds_every_claim_and_leaves_nothing(depot, proxy, client, 
     def gone(ctx):
         return NotLanded() if client.find(ref=ctx.do_key) else Landed(None)
 
-    step = declare(client, **EVERYTHING, before=lambda ctx: client.find(), undo_probe=gone)
+    step = declare(
+        client, **EVERYTHING, before=lambda ctx: client.find(), undo_probe=gone, settle=5
+    )
     proof = prove(
         step, args=fresh, observe=depot.held, proxy=proxy, rejected=lambda: {"item": "gas"}
     )
@@ -168,8 +170,9 @@ def test_a_step_that_sets_a_state_is_not_called_broken():
             return b"on"
 
     @steps.retriable("flag.set", idempotent=True)
-    def set_flag(ctx: Ctx, item: str) -> None:
+    def set_flag(ctx: Ctx, item: str) -> str:
         flags[item] = Binary()
+        return item
 
     proof = prove(set_flag, args=fresh, observe=lambda: flags)
     assert (proof.ok, proof.findings["same_args"].verdict) == (True, "not tested")
@@ -268,20 +271,60 @@ def test_a_call_that_its_before_function_cannot_undo_is_not_undone(depot, client
     assert len(proof.left) == len(depot.parcels) == 4
 
 
-def test_an_effect_that_shows_late_is_waited_for():
-    shown, keys, steps = [], set(), Catalogue()
+@pytest.mark.parametrize(("is_keyed", "verdict"), [(True, "held"), (False, "broken")])
+def test_an_effect_that_shows_late_is_waited_for(is_keyed, verdict):
+    sent, copies, steps = {}, [{}], Catalogue()
 
-    @steps.retriable("mail.send", idempotent=True, settle=60)
+    @steps.retriable("mail.send", idempotent=True, settle=0.1)
     def send(ctx: Ctx, item: str) -> None:
-        if ctx.key not in keys:
-            threading.Timer(0.05, shown.append, [item]).start()
-        keys.add(ctx.key)
+        sent[ctx.key if is_keyed else len(sent)] = item
 
-    assert verdicts(prove(send, args=fresh, observe=lambda: shown), "held") == {
-        "effect",
-        "idempotent",
-        "same_args",
-    }
+    def one_look_behind():
+        copies.append(dict(sent))
+        return copies.pop(0)
+
+    assert (
+        prove(send, args=fresh, observe=one_look_behind).findings["idempotent"].verdict == verdict
+    )
+
+
+def test_one_effect_is_undone_once_though_its_repeat_gave_another_output():
+    stock, keys, steps = [100], set(), Catalogue()
+
+    @steps.compensable("reserve", idempotent=True)
+    def reserve(ctx: Ctx) -> bool:
+        is_new = ctx.key not in keys
+        keys.add(ctx.key)
+        stock[0] -= is_new
+        return is_new
+
+    @reserve.undo()
+    def release(ctx: Ctx, result: bool) -> None:
+        stock[0] += 1
+
+    assert verdicts(prove(reserve, args=dict, observe=lambda: stock), "broken") == {"idempotent"}
+    assert stock == [100]
+
+
+def test_a_remedy_that_may_have_landed_unseen_is_not_called_again():
+    charges, refunds, steps = [], [], Catalogue()
+    charge = steps.pivot("charge", approval="never", settle=0)(lambda ctx: charges.append(ctx.key))
+
+    @charge.remedy()
+    def refund(ctx: Ctx) -> None:
+        refunds.append(ctx.do_key)
+        raise TimeoutError
+
+    prove(charge, args=dict, observe=lambda: charges)
+    assert sorted(refunds) == sorted(charges)
+
+
+def test_an_undo_of_a_version_that_a_newer_one_hides_is_true():
+    versions, steps = {}, Catalogue()
+    write = steps.compensable("write")(lambda ctx, item: versions.update({ctx.key: item}))
+    write.undo()(lambda ctx: versions.pop(ctx.do_key))
+    proof = prove(write, args=fresh, observe=lambda: list(versions.values())[-1:])
+    assert (proof.ok, proof.left, versions) == (True, [], {})
 
 
 def test_an_accepted_call_is_followed_by_its_probe(depot, client):

@@ -15,7 +15,8 @@ from sagas.testing.proving import other_calls
 from sagas.testing.proving.experiments import UNDO, Experiments
 from sagas.testing.proving.lost_replies import LostReplies
 from sagas.testing.proving.proof import Notes, Proof
-from sagas.testing.proving.trials import CannotGoOn, Subject, Trial
+from sagas.testing.proving.subject import CannotGoOn, Subject
+from sagas.testing.proving.trials import Trial
 from sagas.testing.proxy import Proxy
 from sagas.testing.steps import require_override
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sagas.core.enums import DO, Kind, Operation, Outcome
+from sagas.testing.proving.calls import Answer, same
 from sagas.testing.proving.proof import Notes
-from sagas.testing.proving.trials import TRIES, Answer, CannotGoOn, Subject, Trial, same
+from sagas.testing.proving.subject import CannotGoOn, Subject
+from sagas.testing.proving.trials import TRIES, Trial
 
 UNDO, REMEDY = Operation.UNDO, Operation.REMEDY
 WHO = {DO: "step", UNDO: "undo", REMEDY: "remedy"}
@@ -106,10 +108,13 @@ class Experiments:
         if policy.idempotent:
             seen = trial.look()
             again = self.insist(trial, operation)
-            if self.require_no_change(
-                trial, claim(operation, "idempotent"), seen, "A repeat with the same key"
-            ) and self.repeat_agrees(operation, answer, again, "A repeat with the same key"):
-                notes.held(claim(operation, "idempotent"), "The same key twice made one effect.")
+            name, what = claim(operation, "idempotent"), "A repeat with the same key"
+            if (now := trial.look_for_change(operation, seen)) != seen:
+                trial.is_doubled = True
+                change = self.subject.difference(seen, now)
+                notes.broken(name, f"{what} changed something: {change}.")
+            elif self.repeat_agrees(operation, answer, again, what):
+                notes.held(name, "The same key twice made one effect.")
         return True
 
     def compensation(self, operation: Operation, beside: Trial) -> bool:

@@ -12,8 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from sagas.core.enums import DO, Operation, Outcome
+from sagas.testing.proving.calls import Answer
 from sagas.testing.proving.experiments import WHO, Experiments, claim
-from sagas.testing.proving.trials import TRIES, Answer, CannotGoOn, Trial
+from sagas.testing.proving.subject import CannotGoOn
+from sagas.testing.proving.trials import TRIES, Trial
 from sagas.testing.proxy import Link, Proxy, hang_up, read_until_silent
 
 _LONGEST_DELAY = 5.0
@@ -27,7 +29,7 @@ class Watch:
     """The proxy's script for one trial."""
 
     def __init__(self, trial: Trial, proxy: Proxy) -> None:
-        self._trial, self._proxy = trial, proxy
+        self.trial, self._proxy = trial, proxy
         self.states: list[Any] = [trial.look()]
         """Each different thing that has been observed, in order."""
         self.requests = 0
@@ -100,7 +102,7 @@ class Watch:
         return False
 
     def _note(self) -> bool:
-        if changed := (seen := self._trial.look()) != self.states[-1]:
+        if changed := (seen := self.trial.look()) != self.states[-1]:
             self.states.append(seen)
         return bool(changed)
 
@@ -161,7 +163,12 @@ class LostReplies:
         why = "No reply that passed the proxy followed an effect, so there was none to lose."
         if not answer.returned:
             why = f"Through the proxy, the {self._who} raised {answer.error}."
-            why += f" It may have waited for observe. {_OWN_CONNECTION}" if watch.requests else ""
+            if lag := self._subject.lag:
+                why += (
+                    f" Each reply waits {lag:.1f} s for observe, which lags. Allow the client that."
+                )
+            elif watch.requests:
+                why += f" It may have waited for observe. {_OWN_CONNECTION}"
         elif not watch.requests:
             why = f"The {self._who} sent nothing through the proxy. Point its client at the proxy."
         if self._operation is DO:
@@ -313,6 +320,7 @@ class LostReplies:
     def _second_effect(self, watch: Watch) -> str | None:
         if watch.changes <= self._whole or watch.states[-1] == watch.states[self._whole]:
             return None
+        watch.trial.is_doubled = True
         change = self._subject.difference(watch.states[0], watch.states[-1])
         return f"made a second effect. In all: {change}"
 

@@ -4,9 +4,11 @@ A probe, an undo or a key that goes by anything but `ctx.key` passes every test 
 """
 
 from sagas.core.enums import DO
-from sagas.testing.proving.experiments import UNDO, Experiments
+from sagas.testing.proving.calls import same
+from sagas.testing.proving.experiments import REMEDY, UNDO, Experiments
 from sagas.testing.proving.observations import parts
-from sagas.testing.proving.trials import CannotGoOn, Trial, same
+from sagas.testing.proving.subject import CannotGoOn
+from sagas.testing.proving.trials import Trial
 
 _CLAIM = "same_args"
 _AFTER = "After another call with the same arguments,"
@@ -43,9 +45,9 @@ def undo_out_of_turn(experiments: Experiments) -> None:
                 return
             now = older.look_until(UNDO, lambda seen: seen != both)
             own, other = parts(alone) - parts(older.start), parts(both) - parts(alone)
-            # With a mere count, taking back either effect looks the same.
-            took_the_other = now == alone and own != other and own <= parts(both)
-            if took_the_other or now == both or (other and now == older.start):
+            # A count, or a value that the newer call has overwritten, shows neither call's part.
+            spared_its_own = own != other and own <= parts(both) and now in (alone, both)
+            if spared_its_own or (other and now == older.start):
                 change = experiments.subject.difference(both, now) or "nothing"
                 said = f"Asked to undo the older of two calls, it changed this: {change}."
                 experiments.notes.broken("undo", said)
@@ -89,7 +91,7 @@ def _second_call(experiments: Experiments, first: Trial) -> str | None:
         if not answer.returned:
             notes.held(_CLAIM, f"A second call with the same arguments raised {answer.error}.")
             return None
-        changed = second.look() != second.start
+        changed = second.look_for_change(DO, second.start) != second.start
         if UNDO in experiments.operations and second.can_call(UNDO):
             undone = experiments.insist(second, UNDO)
             seen = second.look_until(UNDO, lambda seen: seen == second.start or not undone.returned)
@@ -99,11 +101,16 @@ def _second_call(experiments: Experiments, first: Trial) -> str | None:
         elif not changed:
             # It made nothing, so there is nothing to remedy.
             second.forget(DO)
-            if first.outputs and same(answer.output, first.outputs[0]) and answer.output != b"null":
-                return (
-                    f"a call changed nothing, and returned that one's {subject.show(answer.output)}"
-                )
-            why = "A second call changed nothing, which is right only if the step sets a state."
+            is_theirs = len(subject.outputs) > 1 and any(
+                same(answer.output, o) for o in first.outputs
+            )
+            if is_theirs and REMEDY in experiments.operations:
+                theirs = subject.show(answer.output)
+                return f"a call changed nothing, and returned that one's {theirs} for its remedy"
+            why = (
+                "A second call with the same arguments changed nothing. That is right if the step "
+                "sets a state, and wrong if each call should add something."
+            )
             notes.untested(_CLAIM, why)
             return None
     notes.held(_CLAIM, "A second call with the same arguments left the first one's effect alone.")
