@@ -162,6 +162,16 @@ def test_a_refused_call_must_not_be_found_or_undone(depot, client):
     assert proof.findings["errors"].verdict == "not tested"
 
 
+def test_the_before_function_may_be_what_refuses_a_call(depot, client):
+    def read(ctx, item):
+        if item == "gas" or client.find(item=item):
+            raise Rejected("not here")
+
+    step = declare(client, before=read)
+    proof = prove(step, args=fresh, observe=depot.held, rejected=lambda: {"item": "gas"})
+    assert (proof.ok, proof.findings["same_args"].verdict, depot.parcels) == (True, "held", {})
+
+
 def test_a_step_that_sets_a_state_is_not_called_broken():
     flags, steps = {}, Catalogue()
 

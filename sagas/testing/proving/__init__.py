@@ -80,10 +80,8 @@ def prove(
     for factory, replacement in factories.items():
         require_override([definition], factory, replacement)
     longest = seconds(patience, "patience")
-    subject, notes = (
-        Subject(definition, args, observe, observed, factories, meta or {}, proxy),
-        Notes(),
-    )
+    subject = Subject(definition, args, observe, observed, factories, meta or {}, proxy)
+    notes = Notes()
     experiments = Experiments(subject, notes)
     experiments.list_claims(has_proxy=proxy is not None, unique_args=unique_args)
     log.warning('Proving step "%s", with real calls that have real effects.', definition.name)

@@ -159,7 +159,8 @@ class Experiments:
     def rejection(self, args: Callable[[], Any], *, has_proxy: bool) -> None:
         notes = self.notes
         with Trial(self.subject, args) as trial:
-            self.ready(trial, DO)
+            if not self.ready(trial, DO, may_be_refused=True):
+                return
             answer = self.insist(trial, DO)
             if answer.returned:
                 notes.problems.append("The step did not fail with the arguments of rejected.")
@@ -188,12 +189,14 @@ class Experiments:
         undo = self.definition.declaration.undo
         return bool(undo and undo.when_unknown and trial.no_undo is None)
 
-    def ready(self, trial: Trial, operation: Operation) -> bool:
+    def ready(self, trial: Trial, operation: Operation, *, may_be_refused: bool = False) -> bool:
         """Do what comes before the operation in a run. Returns whether it can now be called."""
         if self.definition.before:
             for _ in range(TRIES):
                 if (read := trial.read_before()).returned:
                     break
+                if may_be_refused and read.outcome is Outcome.REJECTED:
+                    return False
             else:
                 raise CannotGoOn(f"The before function raised {read.error}.")
             if self.require_no_change(trial, "before", trial.start, "The before function"):

@@ -72,7 +72,8 @@ def _unmade_call(experiments: Experiments, first: Trial) -> str | None:
     """As when the second call's worker dies before it has begun."""
     subject = experiments.subject
     with Trial(subject, args_of=first) as second:
-        experiments.ready(second, DO)
+        if not experiments.ready(second, DO, may_be_refused=True):
+            return None
         if subject.policy(DO).probe and second.probe(DO).returned:
             return "the probe said yes to a call that was never made"
         if experiments.undoes_when_unknown(second):
@@ -86,7 +87,9 @@ def _unmade_call(experiments: Experiments, first: Trial) -> str | None:
 def _second_call(experiments: Experiments, first: Trial) -> str | None:
     subject, notes = experiments.subject, experiments.notes
     with Trial(subject, args_of=first) as second:
-        experiments.ready(second, DO)
+        if not experiments.ready(second, DO, may_be_refused=True):
+            notes.held(_CLAIM, "The before function refused a second call with the same arguments.")
+            return None
         answer = experiments.insist(second, DO)
         if not answer.returned:
             notes.held(_CLAIM, f"A second call with the same arguments raised {answer.error}.")
