@@ -263,17 +263,10 @@ class Proxy:
                 self._links.add(link := Link(client, server))
                 if self._listener is None:
                     link.cut()
-                replies = _start(self._carry, self._pass_replies, link)
-                self._carry(self._pass_requests, link)
+                replies = _start(self._pass_replies, link)
+                self._pass_requests(link)
                 replies.join()
                 self._links.discard(link)
-
-    def _carry(self, direction: Callable[[Link], None], link: Link) -> None:
-        try:
-            direction(link)
-        except Exception as error:
-            self._errors.append(error)
-            link.cut()
 
     def _pass_requests(self, link: Link) -> None:
         data = _receive(link.client)
@@ -305,6 +298,9 @@ class Proxy:
                 link.answered.set()
                 if not _send(link.client, data):
                     break
+        except Exception as error:
+            # From the user's `when`. It is noted before the cut, which lets their test go on.
+            self._errors.append(error)
         finally:
             link.answered.set()
             link.cut()
