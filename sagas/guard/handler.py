@@ -36,9 +36,12 @@ class ToolCallHandler:
         self._own = own_tools.OwnTools(sessions)
         self.caught_up = asyncio.Event()
         """Calls are held back until it is set."""
+        self._arrivals = asyncio.Lock()
 
     async def serve(self, request: PendingRequest, params: types.CallToolRequestParams) -> Json:
-        await self.caught_up.wait()
+        # Without the lock, a call that came as the wait ended would overtake those that waited.
+        async with self._arrivals:
+            await self.caught_up.wait()
         turns, turn = self._sessions.turns, object()
         # Before its kind is known, so that effects keep the order in which they came.
         turns.join(turn)
